@@ -1,0 +1,98 @@
+"""Read a call's arguments as plain JSON, within the limits."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import DecodeError, json
+
+from sayso.core.action import Arguments
+
+SIZE_LIMIT = 1024 * 1024
+DEPTH_LIMIT = 64
+_TOO_BIG = "the arguments are larger than the limit of 1 MiB"
+_TOO_DEEP = f"the arguments are nested deeper than the limit of {DEPTH_LIMIT} levels"
+
+
+class BadArguments(ValueError):
+    """The message says what the model should fix."""
+
+
+def parse(given: Mapping[str, Any] | str | bytes | None) -> Arguments:
+    """A private copy of a mapping, or the meaning of a model's JSON text."""
+    try:
+        if isinstance(given, str | bytes):
+            if len(given) > SIZE_LIMIT:
+                raise BadArguments(_TOO_BIG)
+            given = json.decode(given) if given.strip() else {}
+        if not isinstance(given, Mapping):
+            raise BadArguments("the arguments must be a JSON object")
+        arguments: Arguments = _copy(given, DEPTH_LIMIT, [SIZE_LIMIT])
+        if len(json.encode(arguments)) > SIZE_LIMIT:
+            raise BadArguments(_TOO_BIG)
+    except RecursionError:
+        raise BadArguments(_TOO_DEEP) from None
+    except BadArguments:
+        raise
+    except (DecodeError, ValueError) as error:
+        raise BadArguments(f"the arguments are not valid JSON ({error})") from None
+    return arguments
+
+
+def _copy(value: Any, levels: int, room: list[int]) -> Any:
+    kind = type(value)
+    # Counting on the way stops a huge or self-repeating value early.
+    room[0] -= len(value) + 2 if kind is str else 1
+    if room[0] < 0:
+        raise BadArguments(_TOO_BIG)
+    if kind is str or kind is int or kind is bool or value is None:
+        return value
+    if kind is float:
+        if not math.isfinite(value):
+            raise BadArguments(f"{value} is not a number that JSON allows")
+        return value
+    if not levels:
+        raise BadArguments(_TOO_DEEP)
+    if kind is dict or isinstance(value, Mapping):
+        return {_key(key): _copy(item, levels - 1, room) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return [_copy(item, levels - 1, room) for item in value]
+    return _copy(_plain(value), levels, room)
+
+
+def _key(key: Any) -> str:
+    return key if type(key) is str else str(_plain(key))
+
+
+def _plain(value: Any) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    if hasattr(value, "get_secret_value"):
+        return value.get_secret_value()
+    try:
+        return to_jsonable_python(value)
+    except ValueError:
+        raise BadArguments(f"a value of type {type(value).__name__} is not JSON") from None
+
+
+def canonical(value: Any) -> bytes:
+    """Equal for equal JSON: key order does not matter, and 340.0 is 340."""
+    return json.encode(_whole_numbers(value), order="sorted")
+
+
+def _whole_numbers(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if kind is list:
+        return [_whole_numbers(item) for item in value]
+    return int(value) if kind is float and value.is_integer() else value
+
+
+def changes(before: Arguments, after: Arguments) -> dict[str, tuple[Any, Any]]:
+    """The arguments that differ, each as (old, new)."""
+    return {
+        name: (before.get(name), after.get(name))
+        for name in {**before, **after}
+        if (name in before) != (name in after) or canonical(before[name]) != canonical(after[name])
+    }

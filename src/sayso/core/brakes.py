@@ -1,0 +1,35 @@
+"""Pauses and grants: what a person has stopped, or allowed in advance."""
+
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from sayso.core.principal import Principal
+
+
+class Pause(Struct, frozen=True, omit_defaults=True):
+    by: str
+    at: float
+    tool: str | None = None
+    """A name or a glob. None is every tool."""
+    agent: str | None = None
+    reason: str | None = None
+
+    def covers(self, agent: str, tool: str) -> bool:
+        return self.agent in (None, agent) and (
+            self.tool in (None, tool) or fnmatchcase(tool, self.tool)
+        )
+
+
+class Grant(Struct, frozen=True, omit_defaults=True):
+    """Names its agent and tool exactly, so it never reaches another's tool of the same name."""
+
+    id: str
+    agent: str
+    tool: str
+    by: Principal
+    at: float
+    until: float
+    run_id: str | None = None
+    condition: str | None = None
+    reason: str | None = None

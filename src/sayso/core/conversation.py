@@ -1,0 +1,132 @@
+"""A conversation in one neutral shape, read from the formats that model APIs use."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct, json
+
+from sayso.core.ids import digest
+from sayso.core.results import STORED_LIMIT, as_text, storable
+from sayso.core.secrets import NO_SECRETS, Scrubber
+from sayso.core.text import clip
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    role: str
+    """system, user, assistant or tool."""
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    answers: str | None = None
+    """The id of the call that a tool message answers."""
+
+
+class Excerpt(Struct, frozen=True, omit_defaults=True):
+    """New messages, on top of an excerpt of the same run that was sent before."""
+
+    messages: tuple[Message, ...] = ()
+    base: str | None = None
+
+    @property
+    def key(self) -> str | None:
+        return digest(json.encode(self))[:20] if self.messages else self.base
+
+
+def read(item: Any) -> list[Message]:
+    """One entry of a Chat Completions, Responses or Anthropic history, as a dict or an object."""
+    if isinstance(item, Message):
+        return [item]
+    if isinstance(item, str):
+        return [Message("user", _text(item))]
+    kind, role = field(item, "type"), field(item, "role")
+    if role is None:
+        return _read_item(item, kind)
+    role = "system" if role == "developer" else _text(role)
+    content = field(item, "content") or field(item, "refusal")
+    calls = [_chat_call(call) for call in _items(field(item, "tool_calls"))]
+    results, texts = [], []
+    for block in content if isinstance(content, list | tuple) else [content]:
+        if field(block, "type") == "tool_use":
+            calls.append(_call(field(block, "id"), field(block, "name"), field(block, "input")))
+        elif field(block, "type") == "tool_result":
+            answers = _text(field(block, "tool_use_id"))
+            results.append(Message("tool", _text(field(block, "content")), answers=answers))
+        else:
+            texts.append(block)
+    text, answered = _text(texts), _text(field(item, "tool_call_id")) or None
+    if results and not text:
+        return results
+    return [*results, Message(role, text, tuple(calls), answered)]
+
+
+def field(item: Any, name: str) -> Any:
+    if type(item) is dict or isinstance(item, Mapping):
+        return item.get(name)
+    return getattr(item, name, None)
+
+
+def _items(value: Any) -> list[Any] | tuple[Any, ...]:
+    return value if isinstance(value, list | tuple) else ()
+
+
+def _read_item(item: Any, kind: Any) -> list[Message]:
+    call_id = field(item, "call_id")
+    if kind in ("function_call", "custom_tool_call"):
+        arguments = field(item, "arguments") or field(item, "input")
+        return [Message("assistant", calls=(_call(call_id, field(item, "name"), arguments),))]
+    if kind in ("function_call_output", "custom_tool_call_output"):
+        return [Message("tool", _text(field(item, "output")), answers=_text(call_id))]
+    if kind == "reasoning":
+        summary = _text(field(item, "summary"))
+        return [Message("assistant", summary)] if summary else []
+    return [Message("system", _text(item))]
+
+
+def _chat_call(call: Any) -> ToolCall:
+    body = field(call, "function") or field(call, "custom") or call
+    arguments = field(body, "arguments") or field(body, "input") or field(body, "args")
+    return _call(field(call, "id"), field(body, "name"), arguments)
+
+
+def _call(id: Any, name: Any, arguments: Any) -> ToolCall:
+    return ToolCall(_text(id), _text(name), as_text(storable(arguments or {}, NO_SECRETS)))
+
+
+def _text(content: Any) -> str:
+    if content is None:
+        return ""
+    if isinstance(content, str):
+        return content if content.isascii() else content.encode(errors="backslashreplace").decode()
+    if isinstance(content, list | tuple):
+        return "\n".join(filter(None, map(_text, content)))
+    for name in ("text", "thinking", "refusal"):
+        if isinstance(text := field(content, name), str):
+            return _text(text)
+    if isinstance(kind := field(content, "type"), str):
+        return f"[{_text(kind)}]"
+    return as_text(storable(content, NO_SECRETS))
+
+
+def scrubbed(message: Message, scrubber: Scrubber) -> Message:
+    calls = tuple(ToolCall(c.id, c.name, scrubber.text(c.arguments)) for c in message.calls)
+    return Message(message.role, scrubber.text(message.text), calls, message.answers)
+
+
+def within_limit(messages: list[Message]) -> list[Message]:
+    """The latest messages that fit the stored limit, with a mark where the rest were."""
+    room, kept = STORED_LIMIT, []
+    for left, message in zip(range(len(messages), 0, -1), reversed(messages), strict=True):
+        size = len(json.encode(message))
+        if size > room:
+            text = " ".join([message.text, *(f"{c.name}({c.arguments})" for c in message.calls)])
+            kept.append(Message(message.role[:32], clip(text, room // 2)))
+            kept.append(Message("system", f"[cut: {left} message(s) shortened or left out]"))
+            break
+        room -= size
+        kept.append(message)
+    return kept[::-1]

@@ -1,0 +1,85 @@
+"""Misuse, refused decisions and store faults. What a model or a reviewer chose is an outcome."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from sayso.core.outcome import Outcome
+
+
+class SaysoError(Exception):
+    """The base of all that sayso raises. The message is one line that names the fix."""
+
+    code: ClassVar[str] = "ERROR"
+
+
+class UsageError(SaysoError):
+    """The caller's own input is wrong."""
+
+    code = "BAD_INPUT"
+
+
+class PolicyError(UsageError):
+    """A policy file or a condition cannot be used."""
+
+    code = "BAD_POLICY"
+
+
+class EditRefused(UsageError):
+    """A reviewer's edit breaks the tool's schema or rules. The action is unchanged."""
+
+    code = "EDIT_REFUSED"
+
+
+class NotFound(SaysoError):
+    code = "NOT_FOUND"
+
+
+class Forbidden(SaysoError):
+    code = "FORBIDDEN"
+
+
+class Conflict(SaysoError):
+    """The action is no longer as the caller saw it: decided, expired or edited."""
+
+    code = "CONFLICT"
+
+
+class StoreError(SaysoError):
+    """The store cannot be used as it is: missing, damaged or written by a newer sayso."""
+
+    code = "STORE_ERROR"
+
+
+class StoreUnavailable(StoreError):
+    """The store did not answer. The same request is safe to send again."""
+
+    code = "STORE_UNAVAILABLE"
+
+
+class MissingExtra(SaysoError):
+    code = "MISSING_EXTRA"
+
+    @classmethod
+    def named(cls, extra: str, feature: str) -> "MissingExtra":
+        return cls(f"{feature} needs the '{extra}' extra: pip install 'sayso[{extra}]'")
+
+
+class NotExecuted(SaysoError):
+    """A gated function was called directly and has no value to return."""
+
+    code = "NOT_EXECUTED"
+
+    def __init__(self, outcome: "Outcome") -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return self.outcome.message
+
+
+class ToolError(Exception):
+    """Raised by a tool or its check to say that nothing happened. The model reads the message."""
+
+
+class OutcomeUnknown(Exception):
+    """Raised by a tool that lost track of its effect. A person is asked what happened."""

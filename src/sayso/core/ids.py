@@ -1,0 +1,66 @@
+"""Identifiers and digests."""
+
+import os
+import re
+import threading
+import time
+from functools import lru_cache
+from hashlib import sha256
+
+from sayso.core.errors import NotFound, UsageError
+from sayso.core.text import one_line
+
+NAME_LIMIT = 512
+_ACTION_ID = re.compile(r"act_[0-7][0-9a-f]{15}")
+_lock = threading.Lock()
+_latest = 0
+
+
+def new_number() -> int:
+    """Milliseconds, then 21 random bits. Rising, so that new rows land at an index's end."""
+    global _latest
+    number = time.time_ns() // 1_000_000 << 21 | int.from_bytes(os.urandom(3)) >> 3
+    with _lock:
+        _latest = number = max(number, _latest + 1 + (number & 0xFF))
+    return number
+
+
+def action_id(number: int) -> str:
+    return f"act_{number:016x}"
+
+
+def action_number(id: str) -> int:
+    if not isinstance(id, str) or not _ACTION_ID.fullmatch(id):
+        raise no_such_action(id)
+    return int(id[4:], 16)
+
+
+def no_such_action(id: object) -> NotFound:
+    return NotFound(f"There is no action '{one_line(str(id), 60)}'. `sayso list` shows the ids.")
+
+
+def new_token() -> str:
+    return os.urandom(12).hex()
+
+
+def digest(data: bytes) -> str:
+    return sha256(data).hexdigest()
+
+
+def key_of(*names: str) -> str:
+    """128 bits that stand for the names, in a form that any database can index."""
+    return sha256(repr(names).encode()).hexdigest()[:32]
+
+
+@lru_cache(maxsize=1024)
+def run_key(agent: str, run_id: str) -> str:
+    """Two agents' runs are apart even under one id."""
+    return key_of(agent, run_id)
+
+
+def checked_name(what: str, name: str) -> str:
+    if not (isinstance(name, str) and 0 < len(name) <= NAME_LIMIT and name.isprintable()):
+        raise UsageError(
+            f"The {what} must be 1 to {NAME_LIMIT} printable characters, not {name!r:.60}"
+        )
+    return name

@@ -1,0 +1,64 @@
+"""What the agent gets back from a call."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sayso.core.action import Action, Arguments
+from sayso.core.status import Code, Status
+from sayso.core.wording import USER_MESSAGES, message_for
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Outcome:
+    """An action as it stood when the call returned."""
+
+    action: Action
+    result: Any = field(default=None, compare=False)
+    """The tool's value, a staged value, or what a person recorded."""
+    exception: BaseException | None = field(default=None, compare=False)
+    """What the tool raised, if it ran in this call."""
+
+    @property
+    def id(self) -> str:
+        return self.action.id
+
+    @property
+    def status(self) -> Status:
+        return self.action.status
+
+    @property
+    def code(self) -> Code:
+        return self.action.code
+
+    @property
+    def arguments(self) -> Arguments:
+        """As they ran or will run: with a reviewer's edits, and with secrets masked."""
+        return self.action.arguments
+
+    @property
+    def settled(self) -> bool:
+        """False while the action waits for a person or for its tool."""
+        return self.action.settled
+
+    @property
+    def message(self) -> str:
+        """What to tell the model."""
+        return message_for(self.action)
+
+    @property
+    def stop(self) -> bool:
+        """The run should end, and show `user_message`."""
+        return self.action.code in USER_MESSAGES
+
+    @property
+    def user_message(self) -> str | None:
+        """What to tell the customer: why the run stops, or the queue's holding message."""
+        return USER_MESSAGES.get(self.action.code) or self.holding_message
+
+    @property
+    def holding_message(self) -> str | None:
+        waits = self.action.status in (Status.PENDING, Status.HANDED_OFF)
+        return self.action.holding_message if waits else None
+
+    def __repr__(self) -> str:
+        return f"<Outcome {self.id} {self.action.tool} {self.status} {self.code}>"

@@ -1,0 +1,77 @@
+"""A plan's steps, and what it means for a call to match one."""
+
+from typing import Any
+
+from msgspec import Struct, convert
+
+from sayso.core.action import Action, Arguments
+from sayso.core.arguments import canonical
+from sayso.core.sentence import spoken_value
+
+PLAN_TOOL = "propose_plan"
+STEP_LIMIT = 100
+
+
+class Bound(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What an argument that is not known yet may turn out to be."""
+
+    minimum: float | None = None
+    maximum: float | None = None
+    enum: list[Any] | None = None
+    prefix: str | None = None
+    max_length: int | None = None
+
+    def __post_init__(self) -> None:
+        limits = (self.minimum, self.maximum, self.enum, self.prefix or None, self.max_length)
+        if all(limit is None for limit in limits):
+            raise ValueError("an open argument needs minimum, maximum, enum, prefix or max_length")
+
+    def allows(self, value: Any) -> bool:
+        number, text = type(value) in (int, float), type(value) is str
+        return (
+            (self.minimum is None or (number and value >= self.minimum))
+            and (self.maximum is None or (number and value <= self.maximum))
+            and (self.enum is None or canonical(value) in map(canonical, self.enum))
+            and (self.prefix is None or (text and value.startswith(self.prefix)))
+            and (self.max_length is None or (text and len(value) <= self.max_length))
+        )
+
+    def __str__(self) -> str:
+        limits = {
+            "at least {}": self.minimum,
+            "at most {}": self.maximum,
+            "one of {}": self.enum,
+            "starting with {}": self.prefix,
+            "up to {} characters": self.max_length,
+        }
+        return " and ".join(
+            words.format(spoken_value(limit, 10_000))
+            for words, limit in limits.items()
+            if limit is not None
+        )
+
+
+class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    name: str
+    arguments: Arguments = {}
+    open: dict[str, Bound] = {}
+    # The rest is filled in by the desk.
+    summary: str = ""
+    note: str | None = None
+    """Why approving the plan will not let this step through, if so."""
+    spec_key: str = ""
+    struck: bool = False
+
+    def matches(self, tool: str, arguments: Arguments) -> bool:
+        fixed = {name: value for name, value in arguments.items() if name not in self.open}
+        return (
+            tool == self.name
+            and canonical(fixed) == canonical(self.arguments)
+            and all(
+                name in arguments and b.allows(arguments[name]) for name, b in self.open.items()
+            )
+        )
+
+
+def steps_of(plan: Action) -> list[Step]:
+    return convert(plan.arguments.get("steps", []), list[Step])

@@ -1,0 +1,16 @@
+"""What a list of actions can be filtered and ordered by."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from sayso.core.action import Action
+
+Order = Literal["newest", "urgent", "risk"]
+"""The last two list only the actions that need a person."""
+
+
+class Page(Struct, frozen=True):
+    actions: list[Action]
+    next: str | None = None
+    """The cursor of the following page."""

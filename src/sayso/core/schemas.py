@@ -1,0 +1,72 @@
+"""Check arguments against a JSON Schema, and fill its defaults."""
+
+from copy import deepcopy
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from msgspec import json
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from sayso.core.action import Arguments
+from sayso.core.arguments import BadArguments
+from sayso.core.errors import UsageError
+from sayso.core.text import one_line
+
+
+def validator(schema: dict[str, Any]) -> Validator:
+    return _validator(json.encode(schema))
+
+
+@lru_cache(maxsize=1024)
+def _validator(encoded: bytes) -> Validator:
+    schema = json.decode(encoded)
+    try:
+        kind = validator_for(schema, default=Draft202012Validator)
+        kind.check_schema(schema)
+    except (SchemaError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        cause = error.message if isinstance(error, SchemaError) else str(error)
+        raise UsageError(f"The schema is not valid JSON Schema: {one_line(cause)}") from None
+    # An empty registry: a `$ref` never makes this process fetch a URL.
+    return kind(schema, registry=Registry())
+
+
+def validated(schema: dict[str, Any], arguments: Arguments) -> Arguments:
+    check = validator(schema)
+    try:
+        errors = list(islice(check.iter_errors(arguments), 5))
+    except (Unresolvable, RecursionError) as error:
+        raise BadArguments(f"the tool's schema has a `$ref` that leads nowhere: {error}") from None
+    if errors:
+        raise BadArguments("; ".join(_explain(error) for error in errors))
+    filled: Arguments = _with_defaults(schema, arguments)
+    # Schemas often give a default, such as null, that they would not accept.
+    return filled if filled == arguments or check.is_valid(filled) else arguments
+
+
+def _explain(error: Any) -> str:
+    # The library's messages quote the value, which may be secret or huge.
+    where = ".".join(map(str, error.absolute_path))
+    message = error.message.replace(repr(error.instance), "the value", 1)
+    if error.validator in ("required", "additionalProperties"):
+        message = error.message
+    return one_line(f"{where}: {message}" if where else message, 300)
+
+
+def _with_defaults(schema: Any, value: Any) -> Any:
+    if not isinstance(schema, dict):
+        return value
+    if isinstance(value, list):
+        return [_with_defaults(schema.get("items"), item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = schema.get("properties", {})
+    filled = {name: _with_defaults(fields.get(name), item) for name, item in value.items()}
+    for name, field in fields.items():
+        if name not in filled and isinstance(field, dict) and "default" in field:
+            filled[name] = deepcopy(field["default"])
+    return filled

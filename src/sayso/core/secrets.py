@@ -1,0 +1,78 @@
+"""Keep the values of `secret` arguments out of all that is stored or shown."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from sayso.core.action import Arguments
+
+MASK = "[secret]"
+# Shorter values are masked only where they stand alone, or they would shred ordinary words.
+_SHORT = 4
+
+
+def split(arguments: Arguments, names: Iterable[str]) -> tuple[Arguments, Arguments]:
+    """The arguments as they may be shown, and the secret ones."""
+    hidden = {name: arguments[name] for name in names if arguments.get(name) is not None}
+    if not hidden:
+        return arguments, hidden
+    # A secret repeated inside another argument is hidden there too, and restored for the tool.
+    scrubber = Scrubber(hidden.values())
+    shown = {name: MASK if name in hidden else scrubber.strings(v) for name, v in arguments.items()}
+    return shown, {name: v for name, v in arguments.items() if name in hidden or shown[name] != v}
+
+
+class Scrubber:
+    """Replaces the given values, also in their escaped forms."""
+
+    def __init__(self, values: Iterable[Any] = ()) -> None:
+        forms = {form for leaf in _leaves(list(values)) for form in _forms(leaf)}
+        patterns = [
+            re.escape(form) if len(form) >= _SHORT else rf"(?<!\w){re.escape(form)}(?!\w)"
+            for form in sorted(forms, key=len, reverse=True)
+        ]
+        self._pattern = re.compile("|".join([re.escape(MASK), *patterns])) if patterns else None
+
+    def __bool__(self) -> bool:
+        return self._pattern is not None
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(MASK, text) if self._pattern else text
+
+    def strings(self, value: Any) -> Any:
+        return self._walk(value, numbers=False)
+
+    def value(self, value: Any) -> Any:
+        return self._walk(value, numbers=True) if self._pattern else value
+
+    def _walk(self, value: Any, *, numbers: bool) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.text(k): self._walk(v, numbers=numbers) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self._walk(item, numbers=numbers) for item in value]
+        if numbers and type(value) in (int, float) and self.text(str(value)) != str(value):
+            return MASK
+        return value
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif isinstance(value, float) and value.is_integer():
+        yield str(int(value))
+    elif value is not None and not isinstance(value, bool) and str(value).strip():
+        yield str(value)
+
+
+def _forms(secret: str) -> set[str]:
+    raw = secret.encode(errors="backslashreplace")
+    escaped = {json.dumps(secret, ensure_ascii=ascii)[1:-1] for ascii in (True, False)}
+    return {secret, repr(secret)[1:-1], quote(raw, safe=""), quote_plus(raw), *escaped}
+
+
+NO_SECRETS = Scrubber()

@@ -1,0 +1,69 @@
+"""The one sentence that says what the agent wants."""
+
+import re
+from typing import Any
+
+from msgspec import json
+
+from sayso.core.action import Arguments
+from sayso.core.text import label
+
+# Only names and plain number formats: `str.format` would let a template reach attributes.
+_FIELD = re.compile(r"([$€£]?)\{(\w+)((?:\.\w+)*)(?::(,?(?:\.\d{1,2}[f%])?))?\}")
+_VALUE_LIMIT = 120
+_FIELDS_SHOWN = 3
+
+
+def fields(template: str) -> set[str]:
+    """The arguments that a `summary` template names."""
+    return {match[2] for match in _FIELD.finditer(template)}
+
+
+def sentence(tool: str, template: str | None, arguments: Arguments) -> str:
+    """Fill the tool's `summary`, or make a sentence from its name and first plain arguments."""
+    if template:
+        return _FIELD.sub(lambda match: _fill(match, arguments), template)
+    parts = []
+    for name, value in arguments.items():
+        if value not in (None, "", []) and _is_plain(value):
+            parts.append(f"{name.replace('_', ' ')[:40]} {spoken_value(value, 60)}")
+            if len(parts) == _FIELDS_SHOWN:
+                break
+    if parts and len(arguments) > len(parts):
+        parts.append("…")
+    return f"{label(tool)}: {', '.join(parts)}" if parts else label(tool)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is list:
+        return not isinstance(value[0], dict | list)
+    return type(value) is not dict
+
+
+def _fill(match: re.Match[str], arguments: Arguments) -> str:
+    currency, name, path, number_format = match.groups()
+    value = arguments.get(name)
+    for step in path.split(".")[1:]:
+        value = value.get(step) if isinstance(value, dict) else None
+    if type(value) in (int, float) and -1e15 < value < 1e15:  # type: ignore[operator]
+        if number_format:
+            return f"{currency}{value:{number_format}}"
+        if currency and isinstance(value, float) and value % 1 and round(value, 2) == value:
+            return f"{currency}{value:.2f}"
+    return currency + spoken_value(value)
+
+
+def spoken_value(value: Any, limit: int = _VALUE_LIMIT) -> str:
+    if type(value) is str:
+        text = value
+    elif value is None:
+        text = "(none)"
+    elif type(value) is bool:
+        text = "yes" if value else "no"
+    elif type(value) is list:
+        text = ", ".join(spoken_value(item, limit) for item in value[:limit])
+    elif type(value) is dict:
+        text = json.encode(value).decode()
+    else:
+        text = str(value).removesuffix(".0")
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,61 @@
+"""Make text from users and models safe to store and honest to show."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+_NOT_PLAIN = re.compile(r"[^\n\t -~]")
+_HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Zl", "Zp"})
+# Letters and marks that draw nothing: fillers, and selectors that can smuggle bytes.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0"
+    r"\U000e0000-\U000e0fff]"
+)
+
+
+def visible(text: str) -> str:
+    """Spell out control, bidi and zero-width characters. Newlines and tabs stay."""
+    return _NOT_PLAIN.sub(_spell, text.replace("\r\n", "\n"))
+
+
+def _spell(match: re.Match[str]) -> str:
+    character = match.group()
+    if unicodedata.category(character) in _HIDDEN_CATEGORIES or _BLANK.match(character):
+        return f"⟨U+{ord(character):04X}⟩"
+    return character
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """For a log line, a subject or a table cell."""
+    line = " ".join(visible(text[: limit * 4]).split())
+    return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def clip(text: str, limit: int) -> str:
+    """Text that can be stored: at most `limit` bytes of UTF-8, with a mark where it was cut."""
+    data = text.encode(errors="backslashreplace")
+    if len(data) <= limit:
+        return data.decode()
+    kept = data[: max(limit - 48, 0)].decode(errors="ignore")
+    return f"{kept}… [cut: {len(data):,} bytes in all]"
+
+
+@lru_cache(maxsize=2048)
+def label(name: str) -> str:
+    """`order_id` and `orderId` both read as "Order id"."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[_\-.]+", " ", name).strip().lower()
+    return words.capitalize() or name
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A " Did you mean …?" to end a message with, or nothing."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(str(word)[:200], list(choices), n=1)
+    return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def not_one_of(what: str, word: object, choices: Iterable[str]) -> str:
+    options = [str(choice) for choice in choices]
+    return f"{word!r} is not a {what}: use {', '.join(options)}.{suggestion(word, options)}"

@@ -1,0 +1,44 @@
+"""What an agent declares about a tool: all that the desk knows of it."""
+
+from enum import StrEnum
+from functools import cached_property
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, json
+
+from sayso.core.ids import digest
+from sayso.core.risk import Risk, Tier
+
+
+class Runner(StrEnum):
+    WORKER = "worker"  # any process of the same agent
+    CALLER = "caller"  # only the calling framework, whose tools need their live context
+    HOST = "host"  # a host such as a coding agent, which reports back
+
+
+class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
+    name: str
+    description: str = ""
+    schema: dict[str, Any] = {}
+    tier: Tier | None = None
+    risk: Risk | None = None
+    read_only: bool = False
+    idempotent: bool = False
+    summary: str | None = None
+    auto_if: str | None = None
+    human_only_if: str | None = None
+    queue: str | None = None
+    timeout: Annotated[float, Meta(gt=0, le=3e9)] | None = None
+    on_timeout: str | None = None
+    secret: tuple[str, ...] = ()
+    shadow: bool = False
+    runner: Runner = Runner.WORKER
+
+    @cached_property
+    def key(self) -> str:
+        return digest(json.encode(self))[:24]
+
+    @cached_property
+    def schema_key(self) -> str:
+        """Changes when the meaning of stored arguments may have."""
+        return digest(json.encode(self.schema, order="sorted"))[:16]

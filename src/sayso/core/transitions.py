@@ -1,0 +1,80 @@
+"""Every legal change of status. A move that is not in the table cannot happen.
+
+Three rules shape it. Only a claim leads from a decision to `running`, so a tool starts once.
+A final status has no way out. Time never moves an action towards running.
+"""
+
+from enum import StrEnum
+
+from sayso.core.action import Action
+from sayso.core.errors import Conflict
+from sayso.core.status import Status as S
+
+
+class Move(StrEnum):
+    """What happened. Its value is the type of the audit event."""
+
+    PROPOSE = "proposed"
+    STAGE = "staged"
+    VOTE = "voted"
+    APPROVE = "approved"
+    REJECT = "rejected"
+    COMPLETE = "completed"
+    CANCEL = "cancelled"
+    EXPIRE = "expired"
+    ESCALATE = "escalated"
+    REASSIGN = "reassigned"
+    EXTEND = "extended"
+    REFER = "referred"
+    BLOCK = "blocked"
+    CLAIM = "claimed"
+    SUCCEED = "succeeded"
+    FAIL = "failed"
+    LOSE = "lost"
+    CONFIRM = "confirmed"
+    DISMISS = "dismissed"
+
+
+_UNDECIDED = (S.PENDING, S.STAGED, S.HANDED_OFF)
+
+TRANSITIONS: dict[Move, dict[S, S]] = {
+    Move.STAGE: {S.RUNNING: S.STAGED},
+    Move.VOTE: {S.PENDING: S.PENDING, S.STAGED: S.STAGED},
+    Move.APPROVE: {S.PENDING: S.APPROVED, S.STAGED: S.APPROVED},
+    Move.REJECT: dict.fromkeys(_UNDECIDED, S.REJECTED),
+    Move.COMPLETE: {S.HANDED_OFF: S.SUCCEEDED},
+    Move.CANCEL: dict.fromkeys((*_UNDECIDED, S.APPROVED), S.CANCELLED),
+    Move.EXPIRE: dict.fromkeys((*_UNDECIDED, S.APPROVED), S.EXPIRED),
+    Move.ESCALATE: {status: status for status in _UNDECIDED},
+    Move.REASSIGN: {status: status for status in (*_UNDECIDED, S.UNKNOWN)},
+    Move.EXTEND: {status: status for status in (*_UNDECIDED, S.APPROVED)},
+    Move.REFER: {S.APPROVED: S.PENDING},
+    Move.BLOCK: {S.APPROVED: S.BLOCKED},
+    # From `unknown` only for an idempotent tool.
+    Move.CLAIM: {S.APPROVED: S.RUNNING, S.UNKNOWN: S.RUNNING},
+    # From `unknown`: the holder's late result. From `approved`: a plan's last step was taken.
+    Move.SUCCEED: dict.fromkeys((S.RUNNING, S.UNKNOWN, S.APPROVED), S.SUCCEEDED),
+    Move.FAIL: dict.fromkeys((S.RUNNING, S.UNKNOWN), S.FAILED),
+    Move.LOSE: {S.RUNNING: S.UNKNOWN},
+    Move.CONFIRM: {S.UNKNOWN: S.SUCCEEDED},
+    Move.DISMISS: {S.UNKNOWN: S.FAILED},
+}
+
+
+def next_status(action: Action, move: Move) -> S:
+    status = TRANSITIONS[move].get(action.status)
+    if status is None:
+        raise Conflict(f"{action.id} cannot be {move}: {_standing(action)}.")
+    return status
+
+
+def _standing(action: Action) -> str:
+    if action.status is S.HANDED_OFF:
+        return "it is for a person to do, so complete it or reject it"
+    if action.status is S.UNKNOWN:
+        return "nobody knows whether it ran, so resolve it"
+    if action.status in (S.REJECTED, S.CANCELLED):
+        return f"{action.decided_by} already {action.status} it"
+    if action.decided_by and action.status is not S.EXPIRED:
+        return f"{action.decided_by} already decided it, and its status is {action.status}"
+    return f"its status is {action.status}"

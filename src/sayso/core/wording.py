@@ -1,0 +1,152 @@
+"""What a model is told for each code: what happened, whether it ran, and what to do next."""
+
+from msgspec import json
+
+from sayso.core.action import Action, Kind
+from sayso.core.arguments import changes
+from sayso.core.results import as_text
+from sayso.core.status import Code
+
+USER_MESSAGES = {
+    Code.REJECTION_LIMIT: (
+        "I can't go ahead with this: a reviewer has declined it. "
+        "A member of the team will need to take it from here."
+    ),
+}
+
+_NOT_RUN = "{tool} did not run."
+_TEMPLATES = {
+    Code.APPROVAL_PENDING: (
+        "{tool} is waiting for a person's approval (action {id}) and has not run. Do not call it "
+        "again and do not say that it is done; you will get the result.{holding}"
+    ),
+    Code.STAGED: (
+        "{tool} ran against a staging copy and is NOT live (action {id}). It goes live only if a "
+        "person approves. You may continue, but do not say that it is done. Staged result: {staged}"
+    ),
+    Code.HANDED_OFF: (
+        "Only a person may do this, so {tool} has not run. Your recommendation was handed to one "
+        "(action {id}). Do not call it again; you will get their result.{holding}"
+    ),
+    Code.QUESTION_PENDING: (
+        "Your question is with a person (action {id}). Do not ask again or assume an answer."
+        "{holding}"
+    ),
+    Code.APPROVED: (
+        "{tool} is approved and has not started yet (action {id}). Do not call it again; you will "
+        "get the result."
+    ),
+    Code.PLAN_APPROVED: (
+        "A reviewer approved the plan. Nothing has run yet: now make these calls, in this order, "
+        "with exactly these arguments, and no step that is not listed: {steps}"
+    ),
+    Code.RUNNING: "{tool} is running (action {id}). Do not call it again; you will get the result.",
+    Code.OUTCOME_UNKNOWN: (
+        "{tool} was interrupted and may or may not have taken effect (action {id}). A person has "
+        "been asked to check. Do not call it again, and do not say that it worked or failed."
+    ),
+    Code.SUCCEEDED: "{result}",
+    Code.SUCCEEDED_WITH_EDITS: "{tool} ran. Result: {result}",
+    Code.COMPLETED_BY_PERSON: "A person did this instead of {tool}. Their result: {result}",
+    Code.CONFIRMED_BY_PERSON: (
+        "{tool} was interrupted, and a person confirmed that it took effect. Result: {result}"
+    ),
+    Code.ANSWERED: "A person answered: {result}",
+    Code.PLAN_COMPLETED: "Every approved step of the plan has been called: {steps}",
+    Code.TOOL_FAILED: "{tool} failed and changed nothing: {error}",
+    Code.TOOL_MAY_HAVE_RUN: (
+        "{tool} failed, but its effect may have happened: {error} Check before you try again; "
+        "an identical call will go to a person."
+    ),
+    Code.STAGING_FAILED: "{tool} could not be staged, and nothing live was changed: {error}",
+    Code.UNKNOWN_TOOL: "Nothing ran: {error} Call one of the tools that you were given.",
+    Code.INVALID_ARGUMENTS: _NOT_RUN + " Fix the arguments and call it again: {error}",
+    Code.CHECK_FAILED: _NOT_RUN + " It would have failed: {error} Do not repeat it unchanged.",
+    Code.REJECTION_LIMIT: (
+        _NOT_RUN + " Reviewers have rejected it too often, so it is blocked in this conversation. "
+        "Stop, and tell the user that a person has to take over."
+    ),
+    Code.PAUSED: _NOT_RUN + " {error} Do not retry; tell the user that it is unavailable for now.",
+    Code.TOOL_CHANGED: (
+        _NOT_RUN + " The tool changed after this call was proposed. Propose it afresh if it is "
+        "still needed."
+    ),
+    Code.POLICY_CHANGED: (
+        _NOT_RUN + " The rules were tightened after it was approved: {error} Propose it afresh if "
+        "it is still needed."
+    ),
+    Code.ARGUMENTS_CHANGED: (
+        _NOT_RUN + " Its stored arguments are not the ones that were approved. Tell the user that "
+        "a person has to look into it."
+    ),
+    Code.TARGET_CHANGED: (
+        "{tool} did not go live: its target changed after the preview that the reviewer saw. "
+        "Look at the target again before you propose it afresh."
+    ),
+    Code.EARLIER_CALL_FAILED: (
+        "{tool} did not go live, because an earlier call that was promoted with it did not succeed."
+    ),
+    Code.TOOL_REJECTED: (
+        "A person rejected this (action {id}), so {tool} did not run.{reason} Do not repeat the "
+        "call. Tell the user, or take another approach."
+    ),
+    Code.APPROVAL_TIMEOUT: (
+        "Nobody decided in time (action {id}), so {tool} did not run. {fallback}"
+    ),
+    Code.APPROVAL_STALE: (
+        "The approval of {tool} lapsed before it was used (action {id}), so it did not run. "
+        "{fallback}"
+    ),
+    Code.CANCELLED: "The request was cancelled (action {id}), so {tool} did not run.{reason}",
+}
+_FALLBACK = "Tell the user that it has not been done and that a person will have to follow up."
+
+
+def message_for(action: Action) -> str:
+    result = "Done." if action.result is None else as_text(action.result)
+    if action.code is Code.SUCCEEDED:
+        return result
+    holding = action.holding_message
+    message = _TEMPLATES[action.code].format(
+        id=action.id,
+        tool="the plan" if action.kind is Kind.PLAN else action.tool,
+        result=result,
+        error=_ended(action.error or ""),
+        reason=f" Reason: {_ended(action.reason)}" if action.reason else "",
+        holding=f" Tell the user: {holding}" if holding else "",
+        fallback=action.on_timeout or _FALLBACK,
+        staged=as_text(action.preview.result) if action.preview else "",
+        steps=_live_steps(action) if action.kind is Kind.PLAN else "",
+    )
+    return _edits(action) + message
+
+
+def _ended(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def _edits(action: Action) -> str:
+    if action.proposed is None:
+        return ""
+    if action.kind is Kind.PLAN:
+        return "The reviewer changed or struck some steps. "
+    edits = ", ".join(
+        f"{name} from {json.encode(old).decode()} to {json.encode(new).decode()}"
+        for name, (old, new) in changes(action.proposed, action.arguments).items()
+    )
+    reason = f" Reason: {_ended(action.reason)}" if action.reason else ""
+    return (
+        f"A reviewer changed {edits or 'a secret argument'}.{reason} The arguments are now "
+        f"{as_text(action.arguments)}; report these, and do not ask for the original again. "
+    )
+
+
+def _live_steps(action: Action) -> str:
+    steps = action.arguments.get("steps", ())
+    return as_text(
+        [
+            {key: step[key] for key in ("name", "arguments", "open") if key in step}
+            for step in steps
+            if not step.get("struck")
+        ]
+    )
