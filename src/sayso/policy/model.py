@@ -1,0 +1,113 @@
+"""The shape of a policy file."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from sayso.core.risk import Tier
+
+Length = str | float
+"""Seconds, or text such as "15m". `sayso.core.durations.seconds` reads it."""
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1)]
+DEFAULT_QUEUE = "default"
+
+
+class Section(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Route(Section, frozen=True):
+    condition: str = field(name="if")
+    queue: str
+
+
+class ToolRule(Section, frozen=True):
+    tier: Tier | None = None
+    read_only: bool | None = None
+    summary: str | None = None
+    auto_if: str | None = None
+    human_only_if: str | None = None
+    queue: str | None = None
+    route: tuple[Route, ...] | None = None
+    timeout: Length | None = None
+    min_confidence: Share | None = None
+    review_riskiest: Share | None = None
+    spot_check: Share | None = None
+
+
+class Escalation(Section, frozen=True):
+    after: Length
+    to: tuple[str, ...] = ()
+    notify: tuple[str, ...] = ()
+
+
+class OnCall(Section, frozen=True):
+    """A PagerDuty schedule whose on-call person owns the queue. `owner` is the fallback."""
+
+    schedule: str
+    token_env: str = "PAGERDUTY_TOKEN"
+    url: str = "https://api.pagerduty.com"
+
+
+class Queue(Section, frozen=True):
+    owner: str
+    on_call: OnCall | None = None
+    reviewers: tuple[str, ...] = ()
+    notify: tuple[str, ...] = ()
+    timeout: Length | None = None
+    escalate: tuple[Escalation, ...] = ()
+    approvals: Count = 1
+    self_approval: bool = True
+    """Whether the person that a run acts on behalf of may approve its calls."""
+    holding_message: str | None = None
+    hold_after: Length | None = None
+
+
+class Person(Section, frozen=True):
+    """How channels reach and recognise a reviewer."""
+
+    email: str | None = None
+    slack: str | None = None
+    pagerduty: str | None = None
+
+
+class Budget(Section, frozen=True):
+    tools: tuple[str, ...]
+    limit: Annotated[float, Meta(ge=0)]
+    sum: str | None = None
+    """The argument to add up. Without it, calls are counted."""
+    per: str | None = None
+    """"run", "agent", or "args.NAME" for each value of an argument. Without it, one for all."""
+    window: Length | None = None
+    overflow: Literal["human_only", "approve"] = "human_only"
+
+
+class Settings(Section, frozen=True):
+    timeout: Length | None = None
+    stale_after: Length | None = None
+    rejection_limit: Count | None = None
+    min_confidence: Share | None = None
+    retention: Length | None = None
+    inbox_url: str | None = None
+
+
+class Policy(Section, frozen=True):
+    settings: Settings = Settings()
+    tools: dict[str, ToolRule] = {}
+    queues: dict[str, Queue] = {}
+    people: dict[str, Person] = {}
+    channels: dict[str, dict[str, Any]] = {}
+    """Each has a `kind`, whose module checks the other keys."""
+    budgets: dict[str, Budget] = {}
+
+
+class PolicyVersion(Struct, frozen=True, omit_defaults=True):
+    number: int
+    agent: str | None
+    """The one agent that it holds for. None is the operator's, which holds for all and wins."""
+    text: str
+    policy: Policy
+    applied_by: str
+    applied_at: float
+    restores: int | None = None

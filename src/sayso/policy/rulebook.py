@@ -1,0 +1,143 @@
+"""The rules that hold for one agent: its code, under its own policy, under the operator's."""
+
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+from msgspec import Struct, structs
+
+from sayso.core.durations import seconds
+from sayso.core.risk import Tier
+from sayso.core.tools import ToolSpec
+from sayso.policy.model import DEFAULT_QUEUE, Budget, Policy, Route, Settings, ToolRule
+
+DECISION_TIMEOUT = 30 * 60
+DAY = 24 * 3600
+HOLDING_MESSAGE = "We're looking into it and will get back to you shortly."
+HOLD_AFTER = 30
+_TOOLS_REMEMBERED = 4096
+
+S = TypeVar("S", bound=Struct)
+
+
+class ToolPolicy(Struct, frozen=True):
+    """Every rule for one tool, merged."""
+
+    tier: Tier
+    reason: str
+    read_only: bool
+    summary: str | None
+    auto_if: str | None
+    code_may_relax: bool
+    """False once a policy sets the tier or `auto_if`, which overrides the code's callable."""
+    human_only_if: tuple[str, ...]
+    queue: str
+    route: tuple[Route, ...]
+    timeout: float | None
+    min_confidence: float
+    review_riskiest: float | None
+    spot_check: float | None
+    budgets: dict[str, Budget]
+    uses_signals: bool
+
+
+class Rulebook:
+    def __init__(self, own: Policy | None = None, operator: Policy | None = None) -> None:
+        self.layers = [policy for policy in (own, operator) if policy is not None]
+        settings = Settings()
+        for policy in self.layers:
+            settings = _overlaid(settings, policy.settings)
+        self.settings = settings
+        self.queues = {k: v for policy in self.layers for k, v in policy.queues.items()}
+        self.people = {k: v for policy in self.layers for k, v in policy.people.items()}
+        self.channels = {k: v for policy in self.layers for k, v in policy.channels.items()}
+        self.budgets = {k: v for policy in self.layers for k, v in policy.budgets.items()}
+        self.rejection_limit = settings.rejection_limit or 2
+        self.stale_after = seconds(settings.stale_after or 3600)
+        self.timeout = seconds(settings.timeout or DECISION_TIMEOUT)
+        self._tools: dict[str, ToolPolicy] = {}
+
+    def for_tool(self, spec: ToolSpec) -> ToolPolicy:
+        policy = self._tools.get(spec.key)
+        if policy is None:
+            if len(self._tools) > _TOOLS_REMEMBERED:
+                self._tools.clear()
+            policy = self._tools[spec.key] = self._merge(spec)
+        return policy
+
+    def _merge(self, spec: ToolSpec) -> ToolPolicy:
+        tier, reason = _declared_tier(spec)
+        merged = ToolRule(
+            read_only=spec.read_only,
+            summary=spec.summary,
+            auto_if=spec.auto_if,
+            queue=spec.queue,
+            timeout=spec.timeout,
+            min_confidence=self.settings.min_confidence,
+        )
+        # Lines that must not be crossed add up. Everything else is replaced.
+        lines, code_may_relax = [spec.human_only_if], True
+        for pattern, rule in self._matching(spec.name):
+            if rule.tier is not None:
+                tier, reason = rule.tier, f"The policy sets [tools.{pattern}] to {rule.tier}."
+                merged = structs.replace(merged, auto_if=None, review_riskiest=None)
+            elif rule.read_only and not (spec.tier or spec.risk or merged.tier):
+                tier, reason = Tier.AUTO, f"The policy marks [tools.{pattern}] as read-only."
+            if rule.queue is not None:
+                merged = structs.replace(merged, route=None)
+            code_may_relax &= rule.tier is None and rule.auto_if is None
+            lines.append(rule.human_only_if)
+            merged = _overlaid(merged, rule)
+        route = merged.route or ()
+        conditions = [*lines, merged.auto_if, *(choice.condition for choice in route)]
+        return ToolPolicy(
+            tier=tier,
+            reason=reason,
+            read_only=bool(merged.read_only),
+            summary=merged.summary,
+            auto_if=merged.auto_if,
+            code_may_relax=code_may_relax,
+            human_only_if=tuple(dict.fromkeys(filter(None, lines))),
+            queue=merged.queue or DEFAULT_QUEUE,
+            route=route,
+            timeout=seconds(merged.timeout) if merged.timeout else None,
+            min_confidence=0.8 if merged.min_confidence is None else merged.min_confidence,
+            review_riskiest=merged.review_riskiest,
+            spot_check=merged.spot_check,
+            budgets={
+                name: budget
+                for name, budget in self.budgets.items()
+                if any(fnmatchcase(spec.name, pattern) for pattern in budget.tools)
+            },
+            uses_signals=any("signals" in condition for condition in conditions if condition),
+        )
+
+    def _matching(self, tool: str) -> list[tuple[str, ToolRule]]:
+        """Weakest first: by layer, then globs from short to long, then the exact name."""
+        return [
+            (pattern, policy.tools[pattern])
+            for policy in self.layers
+            for pattern in sorted(policy.tools, key=lambda p: (p == tool, len(p)))
+            if pattern == tool or fnmatchcase(tool, pattern)
+        ]
+
+
+def _declared_tier(spec: ToolSpec) -> tuple[Tier, str]:
+    if spec.tier is not None:
+        return spec.tier, _DECLARED[spec.tier]
+    if spec.risk is not None:
+        return spec.risk.tier, f"The tool is rated {spec.risk}."
+    if spec.read_only:
+        return Tier.AUTO, "The tool is read-only."
+    return Tier.APPROVE, "The tool is not classified, so it needs approval."
+
+
+_DECLARED = {
+    Tier.AUTO: "The tool is set to run by itself.",
+    Tier.APPROVE: "The tool is set to need approval.",
+    Tier.HUMAN_ONLY: "The tool is set to be done by a person only.",
+}
+
+
+def _overlaid(base: S, top: S) -> S:
+    given: dict[str, Any] = {k: v for k, v in structs.asdict(top).items() if v is not None}
+    return structs.replace(base, **given)
