@@ -1,0 +1,1 @@
+"""Rows in SQLite or PostgreSQL. The store knows no rules: it reads, and writes under guards."""

@@ -1,0 +1,152 @@
+"""What both databases share. SQL here is portable, with `?` for parameters."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sayso.core.errors import StoreError
+from sayso.core.events import LoggedEvent, logged
+from sayso.core.ids import action_id
+from sayso.core.watchers import Listener, Watchers
+from sayso.store.changes import DEPLOYMENT, Changes
+from sayso.store.group_commit import GroupCommit
+
+Row = tuple[Any, ...]
+_CACHED_ROWS = 4096
+_CACHED_ROW_SIZE = 16 * 1024
+_CHANGES_NAMED = 2000
+_WATCH_LINGERS = 2.0
+log = logging.getLogger("sayso")
+
+
+class Store(ABC):
+    url: str
+    """Names the store from any directory, with no password in it."""
+
+    def __init__(self) -> None:
+        self.known_texts: set[str] = set()
+        self.reset()
+
+    def reset(self) -> None:
+        """Start with no threads or locks, as a forked child must."""
+        self.cache: dict[str | int, tuple[int, str]] = {}
+        self.contended = threading.Lock()
+        self.watchers = Watchers()
+        self._group = GroupCommit(self._write)
+        self._watching = False
+        self._watch_lock = threading.Lock()
+
+    @abstractmethod
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        """A look-up by key."""
+
+    @abstractmethod
+    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        """A read that may take long, and so must not hold up commits."""
+
+    @abstractmethod
+    def now(self) -> float: ...
+
+    @abstractmethod
+    def log_end(self) -> int:
+        """A position in the log at or below which no event can still appear."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Drop the connections. The next use opens new ones."""
+
+    @abstractmethod
+    def using(self, index: str) -> str:
+        """Words after a table's name that steer the planner, if it needs them."""
+
+    @abstractmethod
+    def _write(self, batch: list[Changes]) -> list[bool]: ...
+
+    @abstractmethod
+    def _follow(self) -> Iterator[list[str | None]]:
+        """Block briefly, then yield what other processes changed. Begins with [None]."""
+
+    def commit(self, changes: Changes) -> bool:
+        if not self._group.commit(changes):
+            return False
+        if self.watchers:
+            self.watchers.wake({changed(event[0]) for event in changes.events})
+        return True
+
+    def remember(self, key: str | int, token: int, doc: str) -> None:
+        """A guess at a row. Whoever relies on it guards their write with the token."""
+        if len(doc) > _CACHED_ROW_SIZE and isinstance(key, int):
+            self.cache.pop(key, None)
+        elif len(doc) <= _CACHED_ROW_SIZE * 4:
+            if len(self.cache) >= _CACHED_ROWS:
+                self.cache = dict(list(self.cache.items())[-_CACHED_ROWS // 8 :])
+            self.cache[key] = (token, doc)
+
+    def records(self, prefix: str, *, after: str = "", limit: int = 2**31) -> list[tuple[str, str]]:
+        """The (key, JSON) of the records under a prefix, in order of key."""
+        return self.scan(
+            "SELECT key, doc FROM sayso_records WHERE key > ? AND key < ? ORDER BY key LIMIT ?",
+            (max(prefix, after), prefix + "\U0010ffff", limit),
+        )
+
+    def text(self, key: str) -> str | None:
+        rows = self.fetch("SELECT body FROM sayso_texts WHERE key = ?", (key,))
+        return rows[0][0] if rows else None
+
+    def texts(self, prefix: str) -> dict[str, str]:
+        sql = "SELECT key, body FROM sayso_texts WHERE key > ? AND key < ?"
+        return dict(self.scan(sql, (prefix, prefix + "\U0010ffff")))
+
+    def event_rows(
+        self, after: int, through: int, limit: int, *, newest: bool = False
+    ) -> list[Row]:
+        """(position, body, details) for a stretch of the log."""
+        return self.scan(
+            "SELECT position, body, details FROM sayso_events WHERE position > ? AND position <= ?"
+            f" ORDER BY position {'DESC' if newest else 'ASC'} LIMIT ?",
+            (after, through, limit),
+        )
+
+    def chain(self, number: int) -> list[LoggedEvent]:
+        sql = "SELECT position, body, details FROM sayso_events WHERE action = ? ORDER BY number"
+        return [logged(*row) for row in self.scan(sql, (number,))]
+
+    def watch(self, action_id: str | None, listener: Listener) -> None:
+        """One thread per process follows the store, however many listen."""
+        self.watchers.add(action_id, listener)
+        with self._watch_lock:
+            if not self._watching:
+                self._watching = True
+                threading.Thread(target=self._watch, name="sayso-watch", daemon=True).start()
+
+    def _watch(self) -> None:
+        needed_at = time.monotonic()
+        while True:
+            try:
+                for action_ids in self._follow():
+                    self.watchers.wake(action_ids)
+                    if self.watchers:
+                        needed_at = time.monotonic()
+                    elif time.monotonic() - needed_at > _WATCH_LINGERS:
+                        break
+            except StoreError as error:
+                log.debug("Lost sight of the store, and will try again: %s", error)
+                time.sleep(0.5)
+            with self._watch_lock:
+                if not self.watchers:
+                    self._watching = False
+                    return
+
+    def _changed_since(self, position: int) -> tuple[int, list[str | None]]:
+        end = self.log_end()
+        if not 0 <= end - position <= _CHANGES_NAMED:
+            return end, [None]
+        sql = "SELECT action FROM sayso_events WHERE position > ? AND position <= ?"
+        return end, list({changed(number) for (number,) in self.fetch(sql, (position, end))})
+
+
+def changed(number: int) -> str | None:
+    return None if number == DEPLOYMENT else action_id(number)

@@ -1,0 +1,64 @@
+"""One open store per database and process, so that all its users share commits and a watcher."""
+
+import os
+import threading
+from weakref import WeakValueDictionary
+
+from sayso.core.errors import MissingExtra
+from sayso.store.base import Store
+from sayso.store.sqlite import SqliteStore
+
+_lock = threading.RLock()
+_open: WeakValueDictionary[str, Store] = WeakValueDictionary()
+_forking: list[Store] = []
+
+
+def open_store(url: str, *, create: bool) -> Store:
+    """`url` is a PostgreSQL URL or an absolute path."""
+    with _lock:
+        store = _open.get(url)
+        if store is None or _was_replaced(store):
+            store = _open[url] = _connect(url, create)
+        return store
+
+
+def _was_replaced(store: Store) -> bool:
+    return isinstance(store, SqliteStore) and not (
+        os.path.exists(store.url) and os.stat(store.url).st_ino == store.inode
+    )
+
+
+def _connect(url: str, create: bool) -> Store:
+    if not url.startswith("postgres"):
+        return SqliteStore(url, create=create)
+    try:
+        from sayso.store.postgres import PostgresStore
+    except ImportError:
+        raise MissingExtra.named("postgres", "A postgresql:// URL") from None
+    return PostgresStore(url, create=create)
+
+
+def _before_fork() -> None:
+    _lock.acquire()
+    _forking[:] = _open.values()
+    for store in _forking:
+        if isinstance(store, SqliteStore):
+            store.before_fork()
+
+
+def _after_fork(*, in_child: bool) -> None:
+    for store in _forking:
+        if isinstance(store, SqliteStore):
+            store.after_fork()
+        if in_child:
+            store.reset()
+    _forking.clear()
+    _lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )

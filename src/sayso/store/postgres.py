@@ -1,0 +1,230 @@
+"""The store for many machines. The database's clock rules."""
+
+import re
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from importlib.resources import files
+from queue import LifoQueue
+from typing import Any
+from zlib import crc32
+
+import psycopg
+from msgspec import json
+from psycopg.conninfo import conninfo_to_dict
+
+from sayso.core.errors import StoreError, StoreUnavailable, UsageError
+from sayso.core.text import one_line
+from sayso.store import migrations
+from sayso.store.base import Row, Store, changed
+from sayso.store.changes import Changes
+
+Connection = psycopg.Connection[Row]
+Pool = LifoQueue[Connection | None]
+
+_DIALECT = {
+    "integer": "BIGINT",
+    "serial": "BIGINT GENERATED ALWAYS AS IDENTITY",
+    "real": "DOUBLE PRECISION",
+    "key": 'TEXT COLLATE "C"',
+    "and_id": ", id",
+    "clustered": "",
+}
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": 5,
+    "application_name": "sayso",
+    "client_encoding": "utf8",
+    # Notice a peer that vanished without closing the connection.
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
+_SESSION = """
+    SET default_transaction_isolation = 'read committed'; SET lock_timeout = '10s'; SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'"""
+_COMMIT = "SELECT sayso_commit_1(?::jsonb)"
+_COMMIT_UNSYNCED = _COMMIT + ", set_config('synchronous_commit', 'off', true)"
+_LOCK_SPACE = 1935767923  # "says" as four bytes; `commit.sql` has it too
+_LOG_STRIPE, _STRIPES = 0, 2048
+_POOL_SIZE = 4
+_SLOW_POLL = 2.0
+_CLOCK_TRUSTED = 5.0
+_inherited: list[Pool] = []
+
+
+class PostgresStore(Store):
+    def __init__(self, url: str, *, create: bool) -> None:
+        self.url = re.sub(
+            r"(://[^:/@]*):.*@", r"\1@", re.sub(r"(?<=[?&])password=[^&]*&?", "", url)
+        )
+        try:
+            self._settings: dict[str, Any] = {**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)}
+        except psycopg.Error:
+            raise UsageError(
+                f"{self.url} is not a PostgreSQL URL: write postgresql://USER:PASSWORD@HOST/DATABASE"
+            ) from None
+        self._pools: list[Pool] = []
+        super().__init__()
+        weakref.finalize(self, _close, self._pools)
+        try:
+            with self._connect() as db:
+                self._prepare(db, create)
+        except psycopg.Error as error:
+            raise self._explained(error) from None
+
+    def reset(self) -> None:
+        super().reset()
+        # A forked child keeps its parent's sockets untouched: closing them would end both.
+        _inherited.extend(self._pools)
+        self._pools[:] = self._writer, self._readers = _pool(1), _pool(_POOL_SIZE)
+        self._clock = (0.0, -_CLOCK_TRUSTED, 0.0)
+
+    def _prepare(self, db: Connection, create: bool) -> None:
+        def exists(finder: str, name: str) -> bool:
+            return db.execute(f"SELECT {finder}('{name}') IS NOT NULL").fetchall() == [(True,)]
+
+        if exists("to_regclass", "sayso_format"):
+            current = migrations.stored_format(db.execute, self.url) == migrations.FORMAT
+            if current and exists("to_regproc", "sayso_commit_1"):
+                return
+        elif not create:
+            raise migrations.missing(self.url)
+        # Held by the session, so that the transaction after it sees the winner's tables.
+        db.execute(f"SELECT pg_advisory_lock({_LOCK_SPACE}, -1)")
+        with db.transaction():
+            migrations.migrate(db.execute, _DIALECT, self.url)
+            if not exists("to_regproc", "sayso_commit_1"):
+                db.execute((files("sayso.store") / "commit.sql").read_bytes())
+
+    def _connect(self) -> Connection:
+        db: Connection = psycopg.connect(
+            **self._settings, autocommit=True, cursor_factory=psycopg.RawCursor
+        )
+        db.execute(_SESSION)
+        return db
+
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        return self._run(self._readers, sql, parameters, prepare=True)
+
+    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        # Planned afresh: the best plan for a list depends on its filters' values.
+        return self._run(self._readers, sql, parameters, prepare=False)
+
+    def _run(self, pool: Pool, sql: str, parameters: Sequence[Any], *, prepare: bool) -> list[Row]:
+        db = pool.get()
+        try:
+            if db is not None:
+                try:
+                    return db.execute(_numbered(sql), parameters, prepare=prepare).fetchall()
+                except psycopg.OperationalError:
+                    # An idle connection dies with a restart. Guards make a repeated write harmless.
+                    if not db.closed:
+                        raise
+            db = None
+            db = self._connect()
+            return db.execute(_numbered(sql), parameters, prepare=prepare).fetchall()
+        except psycopg.Error as error:
+            raise self._explained(error) from None
+        finally:
+            pool.put(db)
+
+    def now(self) -> float:
+        there, steady, wall = self._clock
+        passed = time.monotonic() - steady
+        # The wall clock shows a suspend, which the steady one sleeps through.
+        if passed < _CLOCK_TRUSTED and abs(time.time() - wall - passed) < 1:
+            return there + passed
+        return self._set_clock(self.fetch("SELECT extract(epoch FROM clock_timestamp())")[0][0])
+
+    def _set_clock(self, there: Any) -> float:
+        self._clock = (float(there), time.monotonic(), time.time())
+        return float(there)
+
+    def log_end(self) -> int:
+        # Positions are drawn before their commits, out of order. Every writer shares this lock,
+        # so whoever has it alone sees the sequence with no write in flight.
+        sql = f"""
+            WITH barrier AS MATERIALIZED
+                (SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {_LOG_STRIPE}))
+            SELECT pg_sequence_last_value(pg_get_serial_sequence('sayso_events', 'position'))
+            FROM barrier"""
+        return self.fetch(sql)[0][0] or 0
+
+    def using(self, index: str) -> str:
+        return ""
+
+    def _write(self, batch: list[Changes]) -> list[bool]:
+        sql = _COMMIT if any(changes.synced for changes in batch) else _COMMIT_UNSYNCED
+        request = json.encode((_locks(batch), batch)).decode()
+        written, there = self._run(self._writer, sql, (request,), prepare=True)[0][0].split()
+        self._set_clock(there)
+        return [flag == "1" for flag in written]
+
+    def _follow(self) -> Iterator[list[str | None]]:
+        try:
+            with self._connect() as db:
+                db.execute("LISTEN sayso")
+                position = self.log_end()
+                yield [None]
+                while True:
+                    heard = False
+                    for notice in db.notifies(timeout=_SLOW_POLL):
+                        heard = True
+                        yield [changed(int(n)) for n in notice.payload.split() if n.isdecimal()]
+                    # Behind a pooler that drops notifications, only this poll sees changes.
+                    position, action_ids = self._changed_since(position)
+                    yield [] if heard else action_ids
+        except psycopg.Error as error:
+            raise self._explained(error) from None
+
+    def close(self) -> None:
+        _close(self._pools)
+
+    def _explained(self, error: psycopg.Error) -> StoreError:
+        cause = one_line(str(error).partition("\n")[0].rpartition("failed: ")[2])
+        if isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction):
+            return StoreUnavailable(
+                f"Cannot use PostgreSQL at {self.url}: {cause}. Check the URL and the server."
+            )
+        return StoreError(f"PostgreSQL at {self.url} refused a statement: {cause}.")
+
+
+def _pool(size: int) -> Pool:
+    pool: Pool = LifoQueue()
+    for _ in range(size):
+        pool.put(None)
+    return pool
+
+
+def _close(pools: list[Pool]) -> None:
+    for pool in pools:
+        with pool.mutex:
+            for db in filter(None, pool.queue):
+                db.close()
+            pool.queue[:] = [None] * len(pool.queue)
+
+
+@lru_cache(maxsize=512)
+def _numbered(sql: str) -> bytes:
+    first, *rest = sql.split("?")
+    return (first + "".join(f"${n}{part}" for n, part in enumerate(rest, 1))).encode()
+
+
+def _locks(batch: list[Changes]) -> list[int]:
+    """Each stripe that the batch touches, doubled, plus one if it writes there."""
+    writes = {_LOG_STRIPE: False}
+    for changes in batch:
+        for key in (*changes.record_guards, *changes.action_guards):
+            writes.setdefault(_stripe(key), False)
+        rows = (row[0] for row in (*changes.inserts, *changes.updates))
+        texts = {name.rpartition("/")[0] for name in (*changes.texts, *changes.rewrites)}
+        for key in (*changes.records, *rows, *texts):
+            writes[_stripe(key)] = True
+    return sorted(stripe * 2 + exclusive for stripe, exclusive in writes.items())
+
+
+def _stripe(key: object) -> int:
+    return 1 + crc32(str(key).encode()) % _STRIPES

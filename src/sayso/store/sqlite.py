@@ -1,0 +1,239 @@
+"""The default store: one file, shared by the processes of one machine."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from sayso.core.errors import StoreError, StoreUnavailable
+from sayso.store import migrations
+from sayso.store.base import Row, Store
+from sayso.store.changes import ABSENT, Changes
+
+LOCK_TIMEOUT = 10.0
+_POLL = 0.004
+_DIALECT = {
+    "integer": "INTEGER",
+    "serial": "INTEGER",
+    "real": "REAL",
+    "key": "TEXT",
+    "and_id": "",  # every index ends in the row's id already
+    "clustered": " WITHOUT ROWID",
+}
+_UPDATE = (
+    "UPDATE sayso_actions SET token = ?2, status = ?3, queue = ?4, due_at = ?5, urgency = ?6,"
+    " safety = ?7, doc = ?8 WHERE id = ?1"
+)
+_PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
+
+
+class _Link:
+    """A connection, opened on first use, for one thread at a time."""
+
+    def __init__(self, path: str) -> None:
+        self.lock = threading.Lock()
+        self.synced = True
+        self._path = path
+        self._connection: sqlite3.Connection | None = None
+
+    def connection(self) -> sqlite3.Connection:
+        if self._connection is None:
+            connection = sqlite3.connect(
+                f"{Path(self._path).as_uri()}?mode=rw",
+                uri=True,
+                timeout=LOCK_TIMEOUT,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            # Without `fullfsync`, macOS acknowledges what is still in the drive's cache.
+            connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON"
+            )
+            self._connection, self.synced = connection, True
+        return self._connection
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+
+class SqliteStore(Store):
+    def __init__(self, path: str, *, create: bool) -> None:
+        self.url = path
+        self._links = self._writer, self._reader, self._scanner = [_Link(path) for _ in range(3)]
+        super().__init__()
+        if not os.path.exists(path):
+            if not create:
+                raise migrations.missing(path)
+            try:
+                # Conversations and open secrets are for the owner's eyes only.
+                os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+            except OSError as error:
+                raise StoreError(
+                    f"Cannot create the database {path}: {error.strerror}. Check its folder."
+                ) from None
+        self.inode = os.stat(path).st_ino
+        try:
+            self._prepare(self._writer.connection(), create)
+        except sqlite3.Error as error:
+            raise self._explained(error) from None
+
+    def _prepare(self, db: sqlite3.Connection, create: bool) -> None:
+        if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'sayso_format'").fetchall():
+            current = migrations.stored_format(db.execute, self.url) == migrations.FORMAT
+            if current and db.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
+                return
+        elif not create:
+            raise migrations.missing(self.url)
+        give_up = time.monotonic() + LOCK_TIMEOUT
+        while True:
+            try:
+                db.executescript("PRAGMA page_size = 2048; PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                # This pragma fails at once, without the busy timeout, when two processes race.
+                if "BUSY" not in error.sqlite_errorname or time.monotonic() > give_up:
+                    raise
+                time.sleep(0.01)
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            migrations.migrate(db.execute, _DIALECT, self.url)
+
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        # The writer's page cache is warm; any other connection's is emptied by each commit.
+        return self._read(
+            self._reader if self._writer.lock.locked() else self._writer, sql, parameters
+        )
+
+    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        return self._read(self._scanner, sql, parameters)
+
+    def _read(self, link: _Link, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        with link.lock:
+            try:
+                return link.connection().execute(sql, parameters).fetchall()
+            except sqlite3.Error as error:
+                raise self._explained(error) from None
+
+    def now(self) -> float:
+        return time.time()
+
+    def log_end(self) -> int:
+        return self.fetch("SELECT max(position) FROM sayso_events")[0][0] or 0
+
+    def using(self, index: str) -> str:
+        return f"INDEXED BY {index}" if index else "NOT INDEXED"
+
+    def _write(self, batch: list[Changes]) -> list[bool]:
+        link = self._writer
+        synced = any(changes.synced for changes in batch)
+        with link.lock:
+            try:
+                db = link.connection()
+                if synced != link.synced:
+                    db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+                    link.synced = synced
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    written = _apply(db, batch)
+            except sqlite3.Error as error:
+                raise self._explained(error) from None
+            if any(changes.erases_secret for changes in batch):
+                _empty_journal(db)
+            return written
+
+    def _follow(self) -> Iterator[list[str | None]]:
+        position, seen = self.log_end(), None
+        yield [None]
+        while True:
+            action_ids: list[str | None] = []
+            if (version := self._read(self._reader, "PRAGMA data_version")) != seen:
+                position, action_ids = self._changed_since(position)
+            seen = version
+            yield action_ids
+            time.sleep(_POLL)
+
+    def close(self) -> None:
+        for link in self._links:
+            with link.lock:
+                link.close()
+
+    def before_fork(self) -> None:
+        """A connection carried into a child breaks SQLite's file locks, so none is left open."""
+        for link in self._links:
+            link.lock.acquire()
+            link.close()
+
+    def after_fork(self) -> None:
+        for link in self._links:
+            link.lock.release()
+
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        name = getattr(error, "sqlite_errorname", "")
+        if "BUSY" in name:
+            return StoreUnavailable(
+                f"The database {self.url} is locked by another program. Close it and try again."
+            )
+        if any(word in name for word in _PASSING):
+            return StoreUnavailable(f"Cannot use the database {self.url}: {error}. Check the disk.")
+        return StoreError(
+            f"Cannot use {self.url} as a database: {error}. Check the path and its permissions."
+        )
+
+
+def _apply(db: sqlite3.Connection, batch: list[Changes]) -> list[bool]:
+    tokens = _tokens(db, batch)
+    written = []
+    for changes in batch:
+        guards = (*changes.record_guards.items(), *changes.action_guards.items())
+        written.append(all(tokens.get(key, ABSENT) == token for key, token in guards))
+        if not written[-1]:
+            continue
+        for row in changes.inserts:
+            db.execute("INSERT INTO sayso_actions VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)
+            tokens[row[0]] = changes.token
+        for row in changes.updates:
+            db.execute(_UPDATE, row)
+            tokens[row[0]] = changes.token
+        for row in changes.events:
+            db.execute("INSERT INTO sayso_events VALUES (NULL,?,?,?,?)", row)
+        for key, doc in changes.records.items():
+            if doc is None:
+                db.execute("DELETE FROM sayso_records WHERE key = ?", (key,))
+            else:
+                db.execute("REPLACE INTO sayso_records VALUES (?,?,?)", (key, changes.token, doc))
+            tokens[key] = ABSENT if doc is None else changes.token
+        if changes.texts:
+            db.executemany("INSERT OR IGNORE INTO sayso_texts VALUES (?,?)", changes.texts.items())
+        for key, body in changes.rewrites.items():
+            if body is None:
+                db.execute("DELETE FROM sayso_texts WHERE key = ?", (key,))
+            else:
+                db.execute("UPDATE sayso_texts SET body = ? WHERE key = ?", (body, key))
+        for number in changes.purges:
+            db.execute("UPDATE sayso_events SET details = NULL WHERE action = ?", (number,))
+    return written
+
+
+def _tokens(db: sqlite3.Connection, batch: list[Changes]) -> dict[Any, int]:
+    keys = {key for changes in batch for key in changes.record_guards}
+    numbers = {number for changes in batch for number in changes.action_guards}
+    sql = (
+        f"SELECT key, token FROM sayso_records WHERE key IN ({','.join('?' * len(keys))}) UNION ALL"
+        f" SELECT id, token FROM sayso_actions WHERE id IN ({','.join('?' * len(numbers))})"
+    )
+    return dict(db.execute(sql, (*keys, *numbers)))
+
+
+def _empty_journal(db: sqlite3.Connection) -> None:
+    """Old copies of an erased page live on in the write-ahead log until it is reset."""
+    with contextlib.suppress(sqlite3.Error):
+        try:
+            db.executescript("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            db.execute(f"PRAGMA busy_timeout = {int(LOCK_TIMEOUT * 1000)}")
