@@ -1,0 +1,96 @@
+"""Calling again is resuming: find the action that a proposal repeats."""
+
+from typing import Any
+
+from msgspec import json
+
+from sayso.core.action import Action, Arguments
+from sayso.core.arguments import canonical
+from sayso.core.ids import digest, new_token
+from sayso.core.status import FINAL, Code, Status
+from sayso.desk import state
+from sayso.desk.state import Attempt
+from sayso.desk.work import Work
+
+_TWINS_SEARCHED = 200
+
+
+class Attempts:
+    """All the times that a run asked for one tool with the same arguments.
+
+    They are filed under the arguments both as given and as validated. The first survives a deploy
+    that changes a default; the second sees through a default that is spelt out.
+    """
+
+    def __init__(self, work: Work, run_key: str, tool: str, *forms: Any) -> None:
+        self._work = work
+        salt = f"{work.controls.salt or work.set_controls().salt} {tool} ".encode()
+        prints = {digest(salt + canonical(form))[:24] for form in forms if form is not None}
+        keys = (state.attempts_key(run_key, fingerprint) for fingerprint in sorted(prints))
+        self._filed = {key: work.unit.get(key, list[Attempt], rare=True) or [] for key in keys}
+        self.all = [attempt for filed in self._filed.values() for attempt in filed]
+
+    def replayed(self, call_id: str, turn: str) -> str | None:
+        """A shorter turn key knows less of where the call stood, and in doubt it is a replay."""
+        for attempt in reversed(self.all):
+            if attempt.call_id == call_id and (
+                turn.startswith(attempt.turn) or attempt.turn.startswith(turn)
+            ):
+                return attempt.action
+        return None
+
+    def earlier(self) -> list[Action]:
+        """The twins since the last one that a later call can safely repeat, newest first."""
+        twins = []
+        for id in sorted({attempt.action for attempt in self.all}, reverse=True)[:_TWINS_SEARCHED]:
+            if twin := self._work.find(id):
+                twins.append(twin)
+                alone = twin.turn is None or not twin.twins
+                if twin.status is Status.SUCCEEDED and twin.delivered and alone:
+                    break
+        return twins
+
+    def joinable(self, twins: list[Action], turn: str) -> Action | None:
+        """A twin whose end the model has not heard. Twins of one turn are meant to be two."""
+        siblings = {attempt.action for attempt in self.all if turn and attempt.turn == turn}
+        for twin in reversed(twins):
+            if twin.id not in siblings and not (twin.status in FINAL and twin.delivered):
+                return twin
+        return None
+
+    def add(self, *attempts: Attempt) -> None:
+        for key, filed in self._filed.items():
+            self._work.unit.put(key, [*filed, *attempts])
+
+
+def doubt_from(twins: list[Action]) -> str | None:
+    """Why the same call may not simply run again."""
+    for twin in twins:
+        if twin.code is Code.TOOL_MAY_HAVE_RUN:
+            return f"The same call failed before and may have taken effect ({twin.id})."
+        if twin.status is Status.REJECTED:
+            reason = f" Reason: {twin.reason}" if twin.reason else ""
+            return f"{twin.decided_by} rejected the same call before ({twin.id}).{reason}"
+        if twin.edited:
+            return f"{twin.decided_by} edited the same call before, to: {twin.summary} ({twin.id})."
+        if twin.code is Code.APPROVAL_TIMEOUT:
+            return f"The same call was put to a person before, and expired ({twin.id})."
+        if twin.status is Status.SUCCEEDED:
+            break
+    return None
+
+
+def seal_secrets(work: Work, action_id: str, secrets: Arguments) -> str | None:
+    """Keep secrets for the tool. Their digest has a salt of its own, which is erased with them."""
+    if not secrets:
+        return None
+    sealed = (new_token(), secrets)
+    work.unit.put(state.secret_key(action_id), sealed)
+    return digest(json.encode(sealed))
+
+
+def secrets_intact(work: Work, action: Action) -> bool:
+    if action.secret_digest is None:
+        return True
+    stored = work.unit.doc(state.secret_key(action.id)) or ""
+    return digest(stored.encode()) == action.secret_digest

@@ -1,0 +1,108 @@
+"""Policy versions. They are only ever added, so each action can name the one that judged it."""
+
+from msgspec import json
+
+from sayso.core.errors import Forbidden, NotFound
+from sayso.core.ids import checked_name, digest, key_of
+from sayso.desk import state
+from sayso.desk.local import LocalDesk, answers, commits
+from sayso.desk.requests.policies import (
+    AdoptPolicy,
+    ApplyPolicy,
+    PoliciesInForce,
+    PolicyHistory,
+    RollBack,
+)
+from sayso.desk.work import Work
+from sayso.policy.loading import parse
+from sayso.policy.model import Policy, PolicyVersion
+
+
+@answers(ApplyPolicy)
+def apply_policy(desk: LocalDesk, request: ApplyPolicy) -> PolicyVersion:
+    text, agent = request.text.removeprefix("\ufeff").replace("\r\n", "\n"), request.agent
+    if agent is not None:
+        checked_name("agent name", agent)
+    policy = parse(text, request.source)
+
+    def apply(work: Work) -> PolicyVersion:
+        current = _in_force(work, agent)
+        if request.at_start:
+            key, mark = f"started-with/{key_of(agent or '')}", digest(text.encode())
+            if current and work.unit.get(key, str) == mark:
+                return current
+            work.unit.put(key, mark)
+        return current if current and current.text == text else _add(work, agent, text, policy)
+
+    return desk.commit(apply, guess=False)
+
+
+@answers(AdoptPolicy)
+def adopt_policy(desk: LocalDesk, request: AdoptPolicy) -> None:
+    if not desk.caller.direct:
+        raise Forbidden(
+            "An agent's token cannot apply a policy. Have an admin run `sayso policy apply`, "
+            "or start the server with --policy."
+        )
+    apply_policy(desk, ApplyPolicy(request.text, request.source, desk.caller.name, at_start=True))
+
+
+@answers(RollBack)
+def roll_back(desk: LocalDesk, request: RollBack) -> PolicyVersion:
+    history = policy_history(desk, PolicyHistory())
+    number = request.number
+    if number is None:
+        own = [version for version in history if version.agent == request.agent]
+        # A second rollback goes further back, and does not undo the first.
+        latest = (own[-1].restores or own[-1].number) if own else 0
+        number = max((version.number for version in own if version.number < latest), default=None)
+    old = next((version for version in history if version.number == number), None)
+    if old is None:
+        wanted = "earlier policy version" if request.number is None else f"policy version {number}"
+        raise NotFound(f"There is no {wanted}. `sayso policy history` lists them.")
+
+    def restore(work: Work) -> PolicyVersion:
+        current, restores = _in_force(work, old.agent), old.restores or old.number
+        if current and restores in (current.number, current.restores):
+            return current
+        return _add(work, old.agent, old.text, old.policy, restores)
+
+    return desk.commit(restore, guess=False)
+
+
+def _in_force(work: Work, agent: str | None) -> PolicyVersion | None:
+    controls = work.controls
+    return work.policy(controls.agent_policies.get(agent) if agent else controls.operator_policy)
+
+
+def _add(
+    work: Work, agent: str | None, text: str, policy: Policy, restores: int | None = None
+) -> PolicyVersion:
+    controls = work.controls
+    number = controls.latest_policy + 1
+    version = PolicyVersion(number, agent, text, policy, work.caller.name, work.now, restores)
+    work.unit.put(state.policy_key(number), version)
+    if agent is None:
+        work.set_controls(latest_policy=number, operator_policy=number)
+    else:
+        agents = {**controls.agent_policies, agent: number}
+        work.set_controls(latest_policy=number, agent_policies=agents)
+    work.audit(
+        "policy_applied",
+        version=number,
+        agent=agent,
+        restores=restores,
+        digest=digest(text.encode()),
+    )
+    return version
+
+
+@commits(PoliciesInForce, guess=False)
+def policies_in_force(work: Work, request: PoliciesInForce) -> list[PolicyVersion]:
+    versions = (_in_force(work, agent) for agent in (None, *sorted(work.controls.agent_policies)))
+    return [version for version in versions if version]
+
+
+@answers(PolicyHistory)
+def policy_history(desk: LocalDesk, request: PolicyHistory) -> list[PolicyVersion]:
+    return [json.decode(doc, type=PolicyVersion) for _, doc in desk.store.records("policy/")]

@@ -1,0 +1,272 @@
+"""Claim, lease and finish. The claim is the last point at which anything can say no."""
+
+from itertools import islice
+from typing import Any
+
+from msgspec import convert, json, to_builtins
+from msgspec.structs import replace
+
+from sayso.core.action import Action, Arguments, Basis, Kind, Preview
+from sayso.core.errors import Conflict, UsageError
+from sayso.core.ids import run_key
+from sayso.core.results import storable
+from sayso.core.risk import Tier
+from sayso.core.secrets import NO_SECRETS, Scrubber
+from sayso.core.status import FINAL, Code, Status
+from sayso.core.text import clip
+from sayso.core.tools import Runner, ToolSpec
+from sayso.core.transitions import Move
+from sayso.desk import attempts, checkpoints, editing, judging, ordering, queues, state
+from sayso.desk.drafting import TEXT_LIMIT
+from sayso.desk.judging import Verdict
+from sayso.desk.local import LocalDesk, answers, commits
+from sayso.desk.requests.calls import Findings
+from sayso.desk.requests.running import (
+    Chores,
+    Claim,
+    Claimed,
+    Collect,
+    Discarded,
+    Finish,
+    GetArguments,
+    ListChores,
+    Renew,
+)
+from sayso.desk.sweeping import sweep
+from sayso.desk.weighing import Weighing
+from sayso.desk.work import Work
+from sayso.policy import verdict as conditions
+from sayso.store import listing
+
+_CHORES_LISTED = 200
+# A caller that is still there should get the tool's live value and its exception.
+_HEAD_START = 0.5
+_CLAIM_REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.TARGET_CHANGED, None)
+
+
+@commits(GetArguments, guess=False)
+def get_arguments(work: Work, request: GetArguments) -> Arguments:
+    action = work.load(request.id)
+    return {**action.arguments, **work.secrets(action)}
+
+
+@commits(Claim)
+def claim(work: Work, request: Claim) -> Claimed:
+    action = work.load(request.id)
+    if request.findings.refusal not in _CLAIM_REFUSALS:
+        raise UsageError(f"{request.findings.refusal} is not a reason to refuse a claim.")
+    intact = action.intact and attempts.secrets_intact(work, action)
+    if not action.claimable or request.digest not in (None, action.digest):
+        return Claimed(action)
+    if judging.pause_on(work, action.agent, action.tool):
+        return Claimed(action)
+    if request.probe:
+        holder = ordering.obstacles(work, action).holder
+        return Claimed(action, holder.id if holder else None)
+    spec = request.tool or work.spec(action.spec_key)
+    changed = (spec.name, spec.schema_key) != (action.tool, action.schema_key)
+    if action.status is Status.UNKNOWN:
+        human_only = work.rules(action.agent).for_tool(spec).tier is Tier.HUMAN_ONLY
+        if not intact or changed or human_only or not spec.idempotent or request.findings.refusal:
+            return Claimed(action)
+    elif not intact:
+        return Claimed(_block(work, action, Code.ARGUMENTS_CHANGED, "The digest does not match."))
+    elif changed:
+        return Claimed(_block(work, action, Code.TOOL_CHANGED, "The tool's schema has changed."))
+    else:
+        holder, trouble = ordering.obstacles(work, action)
+        if holder:
+            return Claimed(action, holder.id)
+        if stopped := _stopped(work, action, spec, request.findings, trouble):
+            return Claimed(stopped)
+    return Claimed(
+        work.move(
+            action,
+            Move.CLAIM,
+            Code.RUNNING,
+            executor=request.executor,
+            attempts=action.attempts + 1,
+            started_at=work.now,
+            deadline=work.now + request.lease,
+        )
+    )
+
+
+def _stopped(
+    work: Work, action: Action, spec: ToolSpec, findings: Findings, trouble: Action | None
+) -> Action | None:
+    """Judge the approved call again, by today's rules and by those that only its agent has."""
+    rules = work.rules(action.agent)
+    policy, by_person = rules.for_tool(spec), action.basis is Basis.PERSON
+    if trouble and action.preview:
+        return _block(work, action, Code.EARLIER_CALL_FAILED, ordering.explain(trouble))
+    if findings.refusal is Code.TARGET_CHANGED:
+        return _block(work, action, findings.refusal, findings.cause or "")
+    if action.edited and (cause := findings.cause or findings.human_only):
+        return editing.undo(work, action, spec, _text(work, action, cause))
+    if findings.refusal:
+        code = Code.CHECK_FAILED if findings.refusal is Code.CHECK_FAILED else Code.TOOL_CHANGED
+        return _block(work, action, code, findings.cause or "")
+
+    arguments = {**action.arguments, **work.secrets(action)}
+    facts = conditions.variables(action.agent, action.run, action.tool, arguments, action.signals)
+    if policy.tier is Tier.HUMAN_ONLY:
+        return _block(work, action, Code.POLICY_CHANGED, policy.reason)
+    if line := findings.human_only or conditions.crossed_line(policy, facts):
+        return _block(work, action, Code.POLICY_CHANGED, line)
+    queue = conditions.queue_for(policy, facts, [])
+    if by_person and not (
+        len(action.votes) >= queues.approvals(rules, queue)
+        and (queue == action.queue or judging.enough(work, rules, action.votes, queue, action.run))
+    ):
+        return _block(work, action, Code.POLICY_CHANGED, f"The queue '{queue}' has to approve it.")
+
+    shown = (action.rule, *action.notes)
+    doubts = [d for doubt in findings.doubts if (d := _text(work, action, doubt)) not in shown]
+    if trouble:
+        doubts.append(ordering.explain(trouble))
+    if not by_person and policy.tier is Tier.APPROVE:
+        objection = work.run_state(action.run_key).objections.get(action.tool)
+        low_risk = action.basis is Basis.LOW_RISK and policy.review_riskiest is not None
+        verdict = Verdict(policy.tier, policy.reason, queue, Weighing(low_risk=low_risk), [])
+        if action.basis is Basis.PLAN and objection != "call":
+            verdict.tier = Tier.AUTO
+        elif not objection:
+            run = work.run_state(action.run_key)
+            judging.relax(work, verdict, rules, policy, run, action.run, findings, facts)
+        if verdict.tier is not Tier.AUTO:
+            doubts.append(policy.reason)
+    if doubts:
+        notes = (*action.notes, *doubts[1:])
+        return editing.refer(work, action, spec, queue=queue, rule=doubts[0], notes=notes)
+    return None
+
+
+def _block(work: Work, action: Action, code: Code, cause: str) -> Action:
+    cause = _text(work, action, cause)
+    return work.move(action, Move.BLOCK, code, details={"cause": cause}, error=cause)
+
+
+def _scrubber(work: Work, action: Action) -> Scrubber:
+    return editing.scrubber(work, action) if action.secret_digest else NO_SECRETS
+
+
+def _text(work: Work, action: Action, text: str) -> str:
+    return clip(_scrubber(work, action).text(text), TEXT_LIMIT)
+
+
+@commits(Renew)
+def renew(work: Work, request: Renew) -> None:
+    agent, until = work.caller.name, work.now + request.lease
+    for id, executor in request.actions.items():
+        # Read without timers: a holder that is late but alive keeps a lease that nobody saw lapse.
+        action = work.unit.action(id)
+        held = (agent, Status.RUNNING, executor)
+        if action and (action.agent, action.status, action.executor) == held:
+            work.mark(action, deadline=until)
+    for run_id, holder in request.runs.items():
+        checkpoint = checkpoints.find(work, run_key(agent, run_id))
+        if checkpoint and checkpoint.holder == holder:
+            checkpoints.save(work, agent, replace(checkpoint, held_until=until))
+
+
+@commits(Finish)
+def finish(work: Work, request: Finish) -> Action:
+    action = work.unit.action(request.id)
+    if action is None or action.agent != work.caller.name:
+        return work.load(request.id)
+    if action.executor != request.executor:
+        if action.attempts > 1 or action.preview:
+            return action
+        raise Conflict(f"{action.id} is not claimed under this executor token.")
+    if action.resolved_by:
+        # A person has given their account. The holder's goes beside it, for whoever looks.
+        late = f"Its executor reported later that it ended as '{request.ending}'."
+        if late in action.notes:
+            return action
+        return work.note(replace(action, notes=(*action.notes, late)), "reported", {"note": late})
+    if action.status not in (Status.RUNNING, Status.UNKNOWN):
+        return action
+
+    scrubber = _scrubber(work, action)
+    error = _text(work, action, request.error or "no cause was given")
+    if action.staging:
+        return _staged(work, action, request, scrubber, error)
+    if request.ending == "staged":
+        raise UsageError(f"{action.id} was claimed to run live, so it cannot end as staged.")
+    if request.ending == "unknown":
+        if action.status is Status.UNKNOWN:
+            return action
+        return work.move(action, Move.LOSE, Code.OUTCOME_UNKNOWN, deadline=None, error=error)
+    if request.ending == "succeeded":
+        code = Code.SUCCEEDED_WITH_EDITS if action.edited else Code.SUCCEEDED
+        result = storable(request.result, scrubber)
+        return work.move(
+            action, Move.SUCCEED, code, result=result, error=None, delivered=request.deliver
+        )
+    # After a second attempt, "nothing happened" says nothing about the first.
+    certain = action.read_only or (request.ending == "failed" and action.attempts == 1)
+    code = Code.TOOL_FAILED if certain else Code.TOOL_MAY_HAVE_RUN
+    details = {"error": error}
+    return work.move(
+        action, Move.FAIL, code, details=details, error=error, delivered=request.deliver
+    )
+
+
+def _staged(work: Work, action: Action, request: Finish, scrubber: Scrubber, error: str) -> Action:
+    if request.ending != "staged" or request.preview is None:
+        return work.move(action, Move.FAIL, Code.STAGING_FAILED, error=error, delivered=True)
+    parts: dict[str, Any] = to_builtins(request.preview)
+    preview = convert({name: storable(part, scrubber) for name, part in parts.items()}, Preview)
+    rules = work.rules(action.agent)
+    timeout = rules.for_tool(work.spec(action.spec_key)).timeout
+    asking = queues.asking(work, rules, action.queue, timeout)
+    return work.move(action, Move.STAGE, Code.STAGED, staging=False, preview=preview, **asking)
+
+
+@commits(Collect)
+def collect(work: Work, request: Collect) -> Action:
+    action = work.load(request.id)
+    if action.status in FINAL and not action.delivered:
+        return work.mark(action, delivered=True)
+    return action
+
+
+@answers(ListChores)
+def list_chores(desk: LocalDesk, request: ListChores) -> Chores:
+    next_at, work, agent = sweep(desk), desk.scratch(), desk.caller.name
+
+    times = [next_at]
+
+    def for_a_worker(action: Action) -> bool:
+        starts_at = (action.decided_at or action.created_at) + _HEAD_START
+        if action.attended and work.now < starts_at and desk.clock is None:
+            times.append(starts_at)
+            return False
+        return (
+            action.claimable
+            and action.kind is Kind.CALL
+            and action.runner is Runner.WORKER
+            and not judging.pause_on(work, agent, action.tool)
+        )
+
+    where = listing.Filter((Status.APPROVED, Status.UNKNOWN), agent=agent, keep=for_a_worker)
+    # Oldest first, since later calls may be held by them.
+    runnable = list(islice(listing.every(desk.store, where), 50 * _CHORES_LISTED))[::-1]
+    leftovers = desk.store.records(state.cleanup_prefix(agent), limit=_CHORES_LISTED)
+    ready = [json.decode(doc) for _, doc in desk.store.records(checkpoints.ready_prefix(agent))]
+    times += [held_until for _, held_until in ready if held_until > work.now]
+    return Chores(
+        runnable[:_CHORES_LISTED],
+        [json.decode(doc) for _, doc in leftovers],
+        [run_id for run_id, held_until in ready if held_until <= work.now][:_CHORES_LISTED],
+        min(filter(None, times), default=None),
+    )
+
+
+@commits(Discarded)
+def discarded(work: Work, request: Discarded) -> None:
+    action = work.load(request.id)
+    key = state.cleanup_prefix(action.agent) + action.id
+    if work.unit.doc(key) is not None:
+        work.unit.delete(key)

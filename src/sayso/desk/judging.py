@@ -1,0 +1,173 @@
+"""The order of evaluation: the tier, then what may relax it, then what may tighten it."""
+
+from dataclasses import dataclass
+
+from sayso.core.action import Arguments, Basis, Kind, Reservation, RunInfo
+from sayso.core.brakes import Pause
+from sayso.core.ids import run_key
+from sayso.core.principal import Principal
+from sayso.core.risk import Tier
+from sayso.core.status import Code
+from sayso.desk import budgets, permissions, planning, queues
+from sayso.desk.requests.calls import Call, Findings
+from sayso.desk.state import RunState
+from sayso.desk.weighing import Weighing, weigh
+from sayso.desk.work import Work
+from sayso.policy import verdict as conditions
+from sayso.policy.rulebook import Rulebook, ToolPolicy
+from sayso.policy.verdict import Variables
+
+
+@dataclass(slots=True)
+class Verdict:
+    tier: Tier
+    rule: str
+    queue: str
+    weighing: Weighing
+    notes: list[str]
+    basis: Basis | None = None
+    """What lets the call run without a person, if anything does."""
+    by: str | None = None
+    reservations: tuple[Reservation, ...] = ()
+    plan: str | None = None
+    off_plan: bool = False
+    after: str | None = None
+
+    def relax(self, basis: Basis, rule: str, by: str | None = None) -> None:
+        self.tier, self.basis, self.rule, self.by = Tier.AUTO, basis, rule, by
+
+    def tighten(self, tier: Tier, rule: str) -> None:
+        if self.tier is Tier.AUTO or (self.tier, tier) == (Tier.APPROVE, Tier.HUMAN_ONLY):
+            self.tier, self.basis, self.rule, self.by = tier, None, rule, None
+        else:
+            self.notes.append(rule)
+
+
+def pause_on(work: Work, agent: str, tool: str) -> Pause | None:
+    for pause in work.controls.pauses:
+        if pause.covers(agent, tool):
+            return pause
+    return None
+
+
+def refusal(work: Work, call: Call, rules: Rulebook, run: RunState) -> tuple[Code, str] | None:
+    """Why the call ends here, without a person."""
+    if run.rejections.get(call.tool.name, 0) >= rules.rejection_limit:
+        count = run.rejections[call.tool.name]
+        return Code.REJECTION_LIMIT, f"The tool was rejected {count} time(s) in this run."
+    if call.findings.refusal:
+        return call.findings.refusal, call.findings.cause or "It was refused."
+    if pause := pause_on(work, work.caller.name, call.tool.name):
+        reason = f": {pause.reason.rstrip('.')}" if pause.reason else ""
+        return Code.PAUSED, f"It is paused by {pause.by}{reason}."
+    return None
+
+
+def judge(
+    work: Work,
+    call: Call,
+    shown: Arguments,
+    rules: Rulebook,
+    run: RunState,
+    *,
+    doubt: str | None = None,
+    explain: bool = False,
+) -> Verdict:
+    """Also takes the call's share of its budgets, and its step of a plan."""
+    agent, tool, findings = work.caller.name, call.tool.name, call.findings
+    policy, notes = rules.for_tool(call.tool), list(findings.notes)
+    if call.kind is Kind.QUESTION:
+        return Verdict(
+            Tier.HUMAN_ONLY, "The agent has a question.", policy.queue, Weighing(), notes
+        )
+    weighing = weigh(work, call, shown, policy, explain=explain)
+    facts = conditions.variables(agent, call.run, tool, call.arguments, weighing.signals)
+    queue = conditions.queue_for(policy, facts, notes)
+    verdict = Verdict(policy.tier, policy.reason, queue, weighing, notes)
+    if policy.tier is Tier.AUTO:
+        verdict.basis = Basis.AUTO
+    elif policy.tier is Tier.APPROVE and tool not in run.objections:
+        relax(work, verdict, rules, policy, run, call.run, findings, facts)
+    if run.plan:
+        _follow_plan(work, verdict, call, shown, rules, run)
+
+    if line := findings.human_only or conditions.crossed_line(policy, facts):
+        verdict.tighten(Tier.HUMAN_ONLY, line)
+    if policy.budgets:
+        key = run_key(agent, call.run.id)
+        verdict.reservations, over = budgets.reserve(
+            work, policy.budgets, agent, key, call.arguments
+        )
+        if over:
+            verdict.tighten(*over)
+    # A person who approved this very step has been asked already.
+    signals = () if verdict.basis is Basis.PLAN else weighing.doubts
+    for reason in filter(None, (doubt, *findings.doubts, *signals)):
+        verdict.tighten(Tier.APPROVE, reason)
+    return verdict
+
+
+def relax(
+    work: Work,
+    verdict: Verdict,
+    rules: Rulebook,
+    policy: ToolPolicy,
+    run: RunState,
+    info: RunInfo,
+    findings: Findings,
+    facts: Variables,
+) -> None:
+    if findings.auto and policy.code_may_relax:
+        return verdict.relax(Basis.CONDITION, "The tool's `auto_if` holds.")
+    if policy.auto_if and conditions.permits(policy.auto_if, facts, verdict.notes):
+        return verdict.relax(Basis.CONDITION, f"It runs by itself when `{policy.auto_if}`.")
+    for grant in (*run.grants, *work.controls.grants):
+        if (
+            (grant.agent, grant.tool) == (facts["agent"], facts["tool"])
+            and grant.until > work.now
+            and enough(work, rules, (grant.by,), verdict.queue, info)
+            and (not grant.condition or conditions.permits(grant.condition, facts, verdict.notes))
+        ):
+            rule = f"{grant.by.name} allowed it in advance ({grant.id})."
+            return verdict.relax(Basis.GRANT, rule, grant.by.name)
+    if verdict.weighing.low_risk:
+        share = f"{policy.review_riskiest:.0%}"
+        verdict.relax(Basis.LOW_RISK, f"It is not among the riskiest {share} of this tool's calls.")
+    return None
+
+
+def enough(
+    work: Work, rules: Rulebook, people: tuple[Principal, ...], queue: str, run: RunInfo
+) -> bool:
+    """Whether these people could have approved the call in its own queue."""
+    entitled = {
+        person.name
+        for person in people
+        if permissions.reviews(work, rules, person, queue)
+        and not permissions.is_own_request(rules, person, queue, run)
+    }
+    return len(entitled) >= queues.approvals(rules, queue)
+
+
+def _follow_plan(
+    work: Work, verdict: Verdict, call: Call, shown: Arguments, rules: Rulebook, run: RunState
+) -> None:
+    plan = planning.current(work, run)
+    if plan is None:
+        return
+    taken = planning.take_step(work, plan, run, call.tool, shown)
+    verdict.plan, verdict.off_plan = plan.id, taken is None
+    if taken is None:
+        return
+    number, verdict.after = taken
+    # Whoever was brought in to decide the plan stands for its queue, and for no other.
+    decided_here = plan.queue == verdict.queue and len(plan.votes) >= queues.approvals(
+        rules, plan.queue
+    )
+    if (
+        verdict.tier is not Tier.HUMAN_ONLY
+        and run.objections.get(call.tool.name) != "call"
+        and (decided_here or enough(work, rules, plan.votes, verdict.queue, call.run))
+    ):
+        rule = f"It is step {number} of a plan that {plan.decided_by} approved."
+        verdict.relax(Basis.PLAN, rule, plan.decided_by)

@@ -1,0 +1,84 @@
+"""The desk on a database."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, TypeVar
+
+from sayso.core.errors import Forbidden
+from sayso.core.principal import Principal, Role
+from sayso.core.watchers import Listener
+from sayso.desk.protocol import Clock, Reply, Request
+from sayso.desk.work import Work
+from sayso.store.base import Store
+from sayso.store.unit import Unit, transact
+
+T = TypeVar("T")
+Case = TypeVar("Case", bound=Callable[..., Any])
+_cases: dict[type, Callable[["LocalDesk", Any], Any]] = {}
+
+
+def answers(request: type[Request[Any]]) -> Callable[[Case], Case]:
+    """Register `case(desk, request)`, which makes its own commits, if any."""
+
+    def register(case: Case) -> Case:
+        _cases[request] = case
+        return case
+
+    return register
+
+
+def commits(request: type[Request[Any]], *, guess: bool = True) -> Callable[[Case], Case]:
+    """Register `case(work, request)` as one commit. It runs again if it loses a race."""
+
+    def register(case: Case) -> Case:
+        _cases[request] = lambda desk, sent: desk.commit(lambda work: case(work, sent), guess=guess)
+        return case
+
+    return register
+
+
+class LocalDesk:
+    def __init__(self, store: Store, caller: Principal, *, clock: Clock | None = None) -> None:
+        self.store = store
+        self.caller = caller
+        self.clock = clock
+        self.url = store.url
+
+    def acting_as(self, caller: Principal) -> "LocalDesk":
+        return LocalDesk(self.store, caller, clock=self.clock)
+
+    def ask(self, request: Request[Reply]) -> Reply:
+        kind, caller = type(request), self.caller
+        holds_database = caller.direct and caller.role is Role.REVIEWER
+        if caller.role not in kind.roles and not (holds_database and Role.ADMIN in kind.roles):
+            raise Forbidden(
+                f"{caller.name} has the {caller.role} role, and this needs "
+                f"{' or '.join(sorted(kind.roles))}."
+            )
+        if kind not in _cases:
+            import_module(kind.__module__.replace(".requests.", ".cases."))
+        reply: Reply = _cases[kind](self, request)
+        return reply
+
+    def commit(self, command: Callable[[Work], T], *, guess: bool = True) -> T:
+        return transact(
+            self.store, lambda unit: command(Work(unit, self.caller, self.now())), guess=guess
+        )
+
+    def scratch(self) -> Work:
+        """For reading. Nothing written to it is kept."""
+        return Work(Unit(self.store, guess=False), self.caller, self.now())
+
+    def now(self) -> float:
+        return self.clock() if self.clock else self.store.now()
+
+    def watch(self, action_id: str | None, listener: Listener) -> None:
+        self.store.watch(action_id, listener)
+
+    def unwatch(self, action_id: str | None, listener: Listener) -> None:
+        self.store.watchers.remove(action_id, listener)
+
+    def start_duties(self) -> None:
+        from sayso.desk.duties import start_once
+
+        start_once(self)

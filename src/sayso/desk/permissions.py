@@ -1,0 +1,90 @@
+"""Who may see and decide which actions."""
+
+from typing import TYPE_CHECKING
+
+from sayso.core.action import Action, RunInfo
+from sayso.core.errors import Forbidden
+from sayso.core.principal import Principal, Role
+from sayso.desk import queues, state
+from sayso.policy.rulebook import Rulebook
+
+if TYPE_CHECKING:
+    from sayso.desk.work import Work
+
+
+def may_see(work: "Work", action: Action) -> bool:
+    caller = work.caller
+    if caller.role is Role.AGENT:
+        return action.agent == caller.name
+    return caller.role is not Role.REVIEWER or caller.direct or may_decide(work, caller, action)
+
+
+def may_decide(work: "Work", person: Principal, action: Action) -> bool:
+    if person.role is Role.REVIEWER and person.name in (action.owner, *action.invited):
+        return True
+    return reviews(work, work.rules(action.agent), person, action.queue)
+
+
+def reviews(work: "Work", rules: Rulebook, person: Principal, name: str) -> bool:
+    """Whether a person decides for a whole queue. One that no policy defines is open to all."""
+    if person.role is not Role.REVIEWER:
+        return person.role is Role.ADMIN
+    if person.queues is not None:
+        return name in person.queues
+    queue = rules.queues.get(name)
+    return (
+        queue is None
+        or "*" in queue.reviewers
+        or person.name in (queue.owner, *queue.reviewers)
+        or person.name == queues.owner(work, queue)
+    )
+
+
+def is_own_request(rules: Rulebook, person: Principal, name: str, run: RunInfo) -> bool:
+    """Whether a queue bars this person because the run acts on their behalf."""
+    queue = rules.queues.get(name)
+    if queue is None or queue.self_approval or run.on_behalf_of is None:
+        return False
+    listed = rules.people.get(person.name)
+    names = (person.name, listed.email, listed.slack) if listed else (person.name,)
+    return run.on_behalf_of.casefold() in (known.casefold() for known in names if known)
+
+
+def require_decider(work: "Work", action: Action, *, approving: bool = False) -> None:
+    person, rules = work.caller, work.rules(action.agent)
+    if not may_decide(work, person, action):
+        ask = f" Ask its owner, {action.owner}." if action.owner else ""
+        raise Forbidden(f"{person.name} is not a reviewer of the queue '{action.queue}'.{ask}")
+    if approving and is_own_request(rules, person, action.queue, action.run):
+        raise Forbidden(
+            f"This run acts on behalf of {person.name}, so the queue '{action.queue}' needs "
+            "someone else to approve it."
+        )
+
+
+def invite(work: "Work", action: Action, names: tuple[str, ...]) -> tuple[str, ...]:
+    """The action's invited people with these added, whose lists now look into its queue."""
+    for name in names:
+        key = state.invitations_key(name)
+        known = work.unit.get(key, list[str]) or []
+        if action.queue not in known:
+            work.unit.put(key, [*known, action.queue])
+    return tuple(dict.fromkeys((*action.invited, *names)))
+
+
+def queue_bounds(work: "Work") -> tuple[set[str] | None, set[str]]:
+    """The only queues, and the queues not, in which the caller can have anything to decide."""
+    caller = work.caller
+    if caller.role is not Role.REVIEWER:
+        return None, set()
+    books = [work.rules(agent) for agent in (None, *work.controls.agent_policies)]
+    mine = set(work.unit.get(state.invitations_key(caller.name), list[str]) or ())
+    if caller.queues is not None:
+        for rules in books:
+            mine |= {n for n, q in rules.queues.items() if caller.name == queues.owner(work, q)}
+        return mine | set(caller.queues), set()
+    return None, {
+        name
+        for name in books[0].queues.keys() - mine
+        if not any(reviews(work, rules, caller, name) for rules in books)
+    }

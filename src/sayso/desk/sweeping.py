@@ -1,0 +1,44 @@
+"""Fire the timers that are due on actions that nobody is looking at."""
+
+import logging
+from functools import partial
+
+from sayso.core.errors import StoreError, StoreUnavailable
+from sayso.core.ids import action_id
+from sayso.core.principal import SYSTEM
+from sayso.desk.local import LocalDesk
+from sayso.desk.work import Work
+from sayso.store import listing
+
+_BATCH = 50
+log = logging.getLogger("sayso")
+
+
+def sweep(desk: LocalDesk) -> float | None:
+    """Returns when the next timer is due."""
+    desk, limit = desk.acting_as(SYSTEM), 1
+    stuck: set[tuple[int, float]] = set()
+    while True:
+        timers = [t for t in listing.due(desk.store, limit + len(stuck)) if t not in stuck]
+        now = desk.now()
+        due = [timer for timer in timers if timer[1] <= now]
+        if not due:
+            return timers[0][1] if timers else None
+        desk.commit(partial(_fire, due, stuck), guess=False)
+        limit = _BATCH
+
+
+def _fire(due: list[tuple[int, float]], stuck: set[tuple[int, float]], work: Work) -> None:
+    for timer in due:
+        try:
+            action = work.unit.action(action_id(timer[0]))
+        except StoreUnavailable:
+            raise
+        except StoreError as error:
+            log.error("%s", error)
+            action = None
+        # One damaged row must not stop every other deadline.
+        if action is None or action.due_at is None or action.due_at > work.now:
+            stuck.add(timer)
+        else:
+            work.find(action.id)
