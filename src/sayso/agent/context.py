@@ -1,0 +1,22 @@
+"""What a running tool can know about its call."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sayso.agent.run import Run
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """Annotate a parameter with this. The model never sees it."""
+
+    action_id: str | None
+    """Pass it on as an idempotency key. None until the call is stored."""
+    run: "Run"
+    deps: Any
+    """What the application gave as `Gate(deps=...)`."""
+
+
+entered_runs: ContextVar[tuple["Run", ...]] = ContextVar("sayso_runs", default=())

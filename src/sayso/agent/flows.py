@@ -1,0 +1,205 @@
+"""Write a procedure once, and run it from sync or async code.
+
+A flow is a generator of ordinary blocking code. It yields only for what differs between the two
+worlds: a long wait, an awaitable, or the start of a user's blocking function.
+"""
+
+import contextlib
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+_LONGEST_SLEEP = 3600.0
+
+
+class Bell:
+    """Yield it to sleep until it rings or times out. Reset `rung` before you look."""
+
+    __slots__ = ("rung", "timeout", "wake")
+
+    def __init__(self) -> None:
+        self.rung = False
+        self.timeout = _LONGEST_SLEEP
+        self.wake: Callable[[], object] | None = None
+
+    def __call__(self, action_id: str | None = None) -> None:
+        self.rung = True
+        if wake := self.wake:
+            wake()
+
+    def within(self, *limits: float | None) -> "Bell":
+        self.timeout = max(min([_LONGEST_SLEEP, *(s for s in limits if s is not None)]), 0.001)
+        return self
+
+    def sleep(self) -> None:
+        event = threading.Event()
+        self.wake = event.set
+        if not self.rung:
+            event.wait(self.timeout)
+
+
+class Abandoned(BaseException):
+    """The async caller was cancelled. Raised at a yield, before any user function has started."""
+
+
+Effect = Bell | Awaitable[Any] | None
+"""None says that the code after it may block for long."""
+Flow = Generator[Effect, Any, T]
+
+
+def invoke(function: Callable[[], Any]) -> Flow[Any]:
+    """Call a user's function, sync or async."""
+    yield None
+    value = function()
+    return (yield value) if inspect.isawaitable(value) else value
+
+
+def _step(flow: Flow[T], value: Any, error: BaseException | None) -> tuple[bool, Any]:
+    try:
+        return False, flow.send(value) if error is None else flow.throw(error)
+    except StopIteration as stop:
+        return True, stop.value
+
+
+def drive(flow: Flow[T], loop: "asyncio.AbstractEventLoop | None" = None) -> T:
+    """Run a flow in this thread. Awaitables go to `loop` while that runs in another thread."""
+    value: Any = None
+    error: BaseException | None = None
+    while True:
+        done, effect = _step(flow, value, error)
+        if done:
+            return effect  # type: ignore[no-any-return]
+        value = error = None
+        try:
+            if isinstance(effect, Bell):
+                effect.sleep()
+            elif effect is not None:
+                value = _await_here(effect, loop)
+        except BaseException as raised:
+            error = raised
+
+
+def _await_here(awaitable: Awaitable[T], loop: "asyncio.AbstractEventLoop | None") -> T:
+    import asyncio
+
+    async def awaited() -> T:
+        return await awaitable
+
+    if loop is not None and loop.is_running():
+        future = asyncio.run_coroutine_threadsafe(awaited(), loop)
+        finished = threading.Event()
+        future.add_done_callback(lambda _: finished.set())
+        while not finished.wait(0.5):
+            if loop.is_closed():
+                future.cancel()
+        if future.cancelled():
+            raise asyncio.CancelledError
+        return future.result()
+    if asyncio._get_running_loop() is None:
+        return asyncio.run(awaited())
+    # This thread's loop is blocked by the sync call that we are in.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(contextvars.copy_context().run, asyncio.run, awaited()).result()
+
+
+@cache
+def _pools(pid: int) -> tuple[ThreadPoolExecutor, ThreadPoolExecutor]:
+    """Apart, so that slow tools cannot keep a decision from being read."""
+    return ThreadPoolExecutor(16, "sayso-desk"), ThreadPoolExecutor(256, "sayso-tool")
+
+
+async def adrive(flow: Flow[T]) -> T:
+    """Run a flow's steps in threads, and its waits on the event loop, where they hold nothing."""
+    import asyncio
+
+    context = contextvars.copy_context()
+    context.run(caller_loop.set, asyncio.get_running_loop())
+    value: Any = None
+    error: BaseException | None = None
+    slow = False
+    while True:
+        step = _pools(os.getpid())[slow].submit(context.run, _step, flow, value, error)
+        try:
+            done, effect = await _result_of(step)
+        except asyncio.CancelledError:
+            # The step goes on in its thread, and may have made a claim that has to be ended.
+            _pools(os.getpid())[1].submit(_wind_up, context, flow, step)
+            raise
+        if done:
+            return effect  # type: ignore[no-any-return]
+        value = error = None
+        slow = effect is None
+        del step
+        try:
+            if isinstance(effect, Bell):
+                await _Alarm(effect, asyncio.get_running_loop()).future
+            elif effect is not None:
+                # In the flow's context, where the current run is set.
+                value = await context.run(asyncio.ensure_future, effect)
+        except GeneratorExit:
+            raise
+        except BaseException as raised:
+            error = raised
+
+
+caller_loop: contextvars.ContextVar["asyncio.AbstractEventLoop | None"] = contextvars.ContextVar(
+    "sayso_caller_loop", default=None
+)
+
+
+def _result_of(step: Future[T]) -> "asyncio.Future[T]":
+    """Like `wrap_future`, but cancelling it leaves the step alone."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[T] = loop.create_future()
+
+    def copy() -> None:
+        if not future.done():
+            error = step.exception()
+            future.set_exception(error) if error else future.set_result(step.result())
+
+    step.add_done_callback(lambda _: _call_soon(loop, copy))
+    return future
+
+
+def _call_soon(loop: "asyncio.AbstractEventLoop", callback: Callable[[], object]) -> None:
+    with contextlib.suppress(RuntimeError):  # the loop has closed, and nobody is left to tell
+        loop.call_soon_threadsafe(callback)
+
+
+class _Alarm:
+    __slots__ = ("future", "timer")
+
+    def __init__(self, bell: Bell, loop: "asyncio.AbstractEventLoop") -> None:
+        self.future: asyncio.Future[None] = loop.create_future()
+        self.timer = loop.call_later(bell.timeout, self._go_off)
+        bell.wake = self
+        if bell.rung:
+            self._go_off()
+
+    def __call__(self) -> None:
+        _call_soon(self.future.get_loop(), self._go_off)
+
+    def _go_off(self) -> None:
+        self.timer.cancel()
+        if not self.future.done():
+            self.future.set_result(None)
+
+
+def _wind_up(context: contextvars.Context, flow: Flow[Any], step: Future[tuple[bool, Any]]) -> None:
+    with contextlib.suppress(BaseException):
+        done, effect = step.result()
+        while not done:
+            if inspect.iscoroutine(effect):
+                effect.close()
+            done, effect = context.run(_step, flow, None, Abandoned())

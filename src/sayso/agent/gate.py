@@ -1,0 +1,228 @@
+"""The gate: an agent's tools, and its way to the desk. It has no way to decide."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+
+from sayso.agent import following
+from sayso.agent.attention import Attention
+from sayso.agent.evidence import Witnesses
+from sayso.agent.flows import Flow, adrive, drive
+from sayso.agent.gated import gated
+from sayso.agent.leases import Leases
+from sayso.agent.run import Run
+from sayso.agent.tool import Tool, ToolOptions
+from sayso.agent.transcript import Transcript
+from sayso.agent.waking import ResumeHandler
+from sayso.agent.worker import Worker
+from sayso.core import arguments
+from sayso.core.action import Action, RunInfo
+from sayso.core.durations import Duration, seconds
+from sayso.core.errors import StoreUnavailable, UsageError
+from sayso.core.ids import checked_name, new_token
+from sayso.core.outcome import Outcome
+from sayso.core.principal import Principal, Role
+from sayso.core.tools import Runner
+from sayso.desk.connect import Url, connect, resolve
+from sayso.desk.protocol import Clock, Desk
+from sayso.desk.requests.calls import DEFAULT_LEASE
+from sayso.desk.requests.reading import GetAction
+
+if TYPE_CHECKING:
+    import asyncio
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Handler = TypeVar("Handler", bound=ResumeHandler)
+_RUNS_REMEMBERED = 512
+_unconnected: ContextVar[bool] = ContextVar("sayso_unconnected", default=False)
+
+
+@contextlib.contextmanager
+def unconnected() -> Iterator[None]:
+    """Gates made inside touch no store until used, so a command can import one and redirect it."""
+    token = _unconnected.set(True)
+    try:
+        yield
+    finally:
+        _unconnected.reset(token)
+
+
+class Gate:
+    def __init__(
+        self,
+        name: str,
+        version: str | None = None,
+        *,
+        url: Url | None = None,
+        token: str | None = None,
+        policy: str | PathLike[str] | None = None,
+        deps: Any = None,
+        lease: Duration = DEFAULT_LEASE,
+        clock: Clock | None = None,
+    ) -> None:
+        self.name = checked_name("agent name", name)
+        self.version = None if version is None else checked_name("version", str(version))
+        self.deps = deps
+        self.tools: dict[str, Tool] = {}
+        self.witnesses = Witnesses()
+        self.resume_handler: ResumeHandler | None = None
+        self.leases = Leases(lambda: self.desk, min(seconds(lease), 86400))
+        self.policy_file = policy
+        self.policy_text: str | None = None
+        if policy is not None:
+            from sayso.policy.loading import parse, read_text
+
+            self.policy_text = read_text(policy)
+            parse(self.policy_text, str(policy))
+        self._lock = threading.RLock()
+        self._worker: Worker | None = None
+        self.redirect(url, token=token, clock=clock)
+        if not _unconnected.get():
+            # An application may start before its database does. The first call will say so.
+            with contextlib.suppress(StoreUnavailable):
+                self._connect()
+
+    def redirect(
+        self, url: Url | None, *, token: str | None = None, clock: Clock | None = None
+    ) -> None:
+        """Use another store from now on, such as a test's."""
+        self.close()
+        self.url, self.token, self.clock = resolve(url), token, clock
+        self.attention = Attention(self)
+        self._desk: Desk | None = None
+        self._transcripts: dict[str, Transcript] = {}
+
+    @property
+    def desk(self) -> Desk:
+        return self._desk or self._connect()
+
+    def _connect(self) -> Desk:
+        with self._lock:
+            if self._desk is None:
+                agent = Principal(self.name, Role.AGENT, direct=True)
+                desk = connect(self.url, agent, token=self.token, create=True, clock=self.clock)
+                if self.policy_text is not None:
+                    from sayso.desk.requests.policies import AdoptPolicy
+
+                    desk.ask(AdoptPolicy(self.policy_text, str(self.policy_file)))
+                self._desk = desk
+            return self._desk
+
+    @overload
+    def tool(self, function: Function, /, **options: Unpack[ToolOptions]) -> Function: ...
+
+    @overload
+    def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[Function], Function]: ...
+
+    def tool(self, function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+        """Register a function as a tool, and gate it. With no options it needs approval."""
+
+        def register(function: Callable[..., Any]) -> Callable[..., Any]:
+            if not callable(function):
+                raise UsageError("A tool's options are keywords: @gate.tool(tier='approve').")
+            inner = Tool.of(function)
+            tool = Tool(
+                inner.signature.function if inner and inner.signature else function, **options
+            )
+            if self.tools.setdefault(tool.name, tool) is not tool:
+                raise UsageError(
+                    f"{self.name} has a tool '{tool.name}' already. Pass another `name`."
+                )
+            return gated(self, tool)
+
+        return register if function is None else register(function)
+
+    def on_resume(self, handler: Handler) -> Handler:
+        """Register `handler(run, checkpoint, outcomes)`, which workers call to wake a run."""
+        self.resume_handler = handler
+        return handler
+
+    def run(
+        self,
+        id: str | None = None,
+        *,
+        on_behalf_of: str | None = None,
+        link: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        parent: Run | str | None = None,
+        on_hold: Callable[[str], Any] | None = None,
+    ) -> Run:
+        """The run with this id, such as a ticket's. `on_hold` is given each holding message."""
+        id = f"run-{new_token()}" if id is None else checked_name("run id", id)
+        parents: tuple[str, ...] = ()
+        if isinstance(parent, Run):
+            parents = (*parent.info.parents, parent.id)
+            on_behalf_of, link = on_behalf_of or parent.info.on_behalf_of, link or parent.info.link
+        elif parent is not None:
+            parents = (*self.transcript(checked_name("parent's id", parent)).parents, parent)
+        if parents:
+            self.transcript(id).parents = parents
+        if on_behalf_of is not None:
+            checked_name("`on_behalf_of`", on_behalf_of)
+        if link is not None and not (isinstance(link, str) and link.isprintable()):
+            raise UsageError(f"A run's `link` must be a URL, not {link!r:.60}.")
+        try:
+            plain = arguments.parse(metadata) if metadata else {}
+        except arguments.BadArguments as error:
+            raise UsageError(f"A run's `metadata` is stored like arguments, and {error}.") from None
+        return Run(self, RunInfo(id, on_behalf_of, link, plain, parents), on_hold)
+
+    def get(self, id: str) -> Outcome:
+        """An action as it stands. This neither waits nor runs anything."""
+        action = self.desk.ask(GetAction(id))
+        return following.outcome_of(action, self.tool_for(action))
+
+    def resume(self, id: str, wait: float | None = None, *, tool: Tool | None = None) -> Outcome:
+        """From any process: wait for the decision, and run the call if it was approved."""
+        return drive(self._resume(id, wait, tool))
+
+    async def aresume(
+        self, id: str, wait: float | None = None, *, tool: Tool | None = None
+    ) -> Outcome:
+        return await adrive(self._resume(id, wait, tool))
+
+    def _resume(self, id: str, wait: float | None, tool: Tool | None) -> Flow[Outcome]:
+        ends = following.until(wait)
+        action = self.desk.ask(GetAction(id))
+        flow = following.follow(
+            self.run_of(action),
+            action,
+            tool or self.tool_for(action),
+            following.FOREVER if ends is None else ends,
+        )
+        del action
+        return (yield from flow)
+
+    def worker(self, *, concurrency: int = 8) -> Worker:
+        """For calls whose caller has gone: `.start()` it, `.run()` it, or `.drain()` once."""
+        return Worker(self, concurrency=concurrency)
+
+    def start_worker(self, loop: "asyncio.AbstractEventLoop | None" = None) -> Worker:
+        """The gate's own background worker, started if it is not running."""
+        with self._lock:
+            if self._worker is None or not self._worker.running:
+                self._worker = Worker(self).start()
+            self._worker.loop = loop or self._worker.loop
+            return self._worker
+
+    def close(self) -> None:
+        """Stop the gate's own worker, once its tools have finished."""
+        if self._worker:
+            self._worker.stop()
+
+    def tool_for(self, action: Action) -> Tool | None:
+        return self.tools.get(action.tool) if action.runner is Runner.WORKER else None
+
+    def run_of(self, action: Action) -> Run:
+        return Run(self, action.run)
+
+    def transcript(self, run_id: str) -> Transcript:
+        with self._lock:
+            transcripts = self._transcripts
+            transcripts[run_id] = found = transcripts.pop(run_id, None) or Transcript()
+            if len(transcripts) > _RUNS_REMEMBERED:
+                del transcripts[next(iter(transcripts))]
+            return found

@@ -1,0 +1,59 @@
+"""The heartbeat. It has its own thread, so a tool that blocks the event loop keeps its lease."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from sayso.core.errors import SaysoError, StoreUnavailable
+from sayso.desk.protocol import Desk, Request
+from sayso.desk.requests.running import Renew
+
+log = logging.getLogger("sayso")
+
+
+class Leases:
+    def __init__(self, desk: Callable[[], Desk], length: float) -> None:
+        self.length = length
+        self._desk = desk
+        self._pid = 0
+        self._lock = threading.Lock()
+        self.actions: dict[str, str] = {}
+        self.runs: dict[str, str] = {}
+        self._unsent: list[Request[Any]] = []
+
+    def hold(self, held: dict[str, str], id: str, token: str) -> None:
+        """Add to `actions` or `runs`. Pop it to let go."""
+        with self._lock:
+            if self._pid != os.getpid():
+                # What a parent holds is not a forked child's to keep alive.
+                for inherited in (self.actions, self.runs, self._unsent):
+                    inherited.clear()
+                self._pid = os.getpid()
+                threading.Thread(target=self._beat, name="sayso-heartbeat", daemon=True).start()
+            held[id] = token
+
+    def keep_sending(self, request: Request[Any]) -> None:
+        """A result that the store could not take is offered for as long as the process lives."""
+        self._unsent.append(request)
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(self.length / 4)
+            with self._lock:
+                if not (self.actions or self.runs or self._unsent):
+                    self._pid = 0
+                    return
+                renewal = Renew(self.actions.copy(), self.runs.copy(), self.length)
+            for request in (renewal, *self._unsent):
+                try:
+                    self._desk().ask(request)
+                except StoreUnavailable as error:
+                    log.warning("%s", error)
+                    break
+                except SaysoError as error:
+                    log.error("%s", error)
+                if request is not renewal:
+                    self._unsent.remove(request)

@@ -1,0 +1,178 @@
+"""From what a model asked for to a call that the desk can judge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from msgspec import to_builtins
+
+from sayso.agent.context import ToolContext
+from sayso.agent.evidence import NO_EVIDENCE
+from sayso.agent.flows import Flow
+from sayso.agent.tool import NOTHING_FOUND, Tool, described
+from sayso.agent.transcript import Sent, Transcript, turn_key
+from sayso.core import arguments
+from sayso.core.action import Arguments, Kind
+from sayso.core.arguments import BadArguments
+from sayso.core.ids import digest, key_of, new_token
+from sayso.core.plans import PLAN_TOOL
+from sayso.core.secrets import MASK
+from sayso.core.status import Code
+from sayso.core.text import clip, one_line, suggestion
+from sayso.core.tools import ToolSpec
+from sayso.desk.requests.calls import Call, Findings
+
+if TYPE_CHECKING:
+    from sayso.agent.run import Run
+
+_PLAN = ToolSpec(name=PLAN_TOOL, description="A plan of calls, approved together.")
+_TEXT_LIMIT = 64 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRequest:
+    """One call of a model's turn."""
+
+    name: str | Tool
+    arguments: Mapping[str, Any] | str | None = None
+    call_id: str | None = None
+    reasoning: str | None = None
+    confidence: Any = None
+    samples: Any = None
+    kind: Kind = Kind.CALL
+
+
+@dataclass(slots=True)
+class Prepared:
+    call: Call
+    tool: Tool | None
+    values: dict[str, Any]
+    transcript: Transcript
+    sent: Sent | None
+
+
+def prepare(
+    run: "Run", request: ToolRequest, context: Sequence[Any] | None, turn: str | None
+) -> Flow[Prepared]:
+    gate, transcript = run.gate, run.transcript
+    tool = request.name if isinstance(request.name, Tool) else gate.tools.get(str(request.name))
+    spec = tool.spec if tool else _unknown_spec(run, request)
+    fields: dict[str, Any] = {}
+    given: Arguments | None = None
+    values: dict[str, Any] = {}
+    findings, evidence = NOTHING_FOUND, NO_EVIDENCE
+    try:
+        stored = given = arguments.parse({} if request.arguments is None else request.arguments)
+        transcript.hide([given.get(name) for name in spec.secret])
+        if request.kind is Kind.PLAN:
+            stored, fields["step_tools"] = _plan(run, given)
+        elif tool:
+            stored, values = _validated(tool, given)
+    except BadArguments as error:
+        findings = Findings(Code.INVALID_ARGUMENTS, str(error))
+        stored = _as_refused(given, spec) if request.kind is not Kind.PLAN else {}
+    if tool is None and request.kind is not Kind.PLAN:
+        cause = f"there is no tool '{spec.name}'.{suggestion(spec.name, gate.tools)}"
+        findings = Findings(Code.UNKNOWN_TOOL, cause)
+    elif tool and findings is NOTHING_FOUND:
+        tool_context = ToolContext(None, run, gate.deps)
+        if tool.callables:
+            findings = yield from tool.examine(tool.validator.validate(stored)[1], tool_context)
+        if not findings.refusal:
+            evidence = yield from gate.witnesses.gather(
+                tool, stored, tool_context, context, request.confidence, request.samples
+            )
+    if given is None:
+        fields["given"] = digest(
+            ascii(request.arguments if isinstance(request.arguments, str) else new_token()).encode()
+        )
+    elif given != stored:
+        fields["given"] = given
+
+    call_id = _storable_id(request.call_id)
+    sent = None
+    if context is not None:
+        tools = {**gate.tools, tool.name: tool} if tool and tool.spec.secret else gate.tools
+        fields["conversation"], sent = transcript.excerpt(context, tools)
+        if not turn and sent.last and any(call.id == call_id for call in sent.last.calls):
+            turn = turn_key(sent.last.calls)
+    reasoning = request.reasoning
+    if reasoning is None and sent and sent.last and sent.last.role == "assistant":
+        reasoning = sent.last.text
+    call = Call(
+        run=run.info,
+        call_id=call_id,
+        tool=spec,
+        arguments=stored,
+        validated=request.kind is Kind.CALL,
+        kind=request.kind,
+        version=gate.version,
+        turn=_storable_turn(turn),
+        reasoning=clip(transcript.scrubber.text(str(reasoning)), _TEXT_LIMIT)
+        if reasoning
+        else None,
+        findings=findings,
+        evidence=evidence,
+        **fields,
+    )
+    return Prepared(call, tool, values, transcript, sent)
+
+
+def _validated(tool: Tool, given: Arguments) -> tuple[Arguments, dict[str, Any]]:
+    try:
+        return tool.validator.validate(given)
+    except BadArguments:
+        raise
+    except Exception as error:
+        raise BadArguments(f"reading them raised {one_line(described(error))}") from None
+
+
+def _as_refused(given: Arguments | None, spec: ToolSpec) -> Arguments:
+    """Under a misspelt name a secret would be stored in the clear, so strangers are masked."""
+    known = spec.schema.get("properties")
+    if not (spec.secret and known and given):
+        return given or {}
+    return {name: value if name in known else MASK for name, value in given.items()}
+
+
+def _unknown_spec(run: "Run", request: ToolRequest) -> ToolSpec:
+    if request.kind is Kind.PLAN:
+        return _PLAN
+    secret = {name for tool in run.gate.tools.values() for name in tool.spec.secret}
+    name = "".join(c for c in one_line(str(request.name), 120) if c.isprintable()) or "(no name)"
+    return ToolSpec(name=name, secret=tuple(sorted(secret)))
+
+
+def _plan(run: "Run", given: Arguments) -> tuple[Arguments, tuple[ToolSpec, ...]]:
+    """Fill each step's defaults as its later call will. The desk checks the rest."""
+    steps, specs = given.get("steps"), {}
+    if not isinstance(steps, list):
+        return given, ()
+    filled = []
+    for number, step in enumerate(steps, 1):
+        tool = run.gate.tools.get(str(step.get("name"))) if isinstance(step, dict) else None
+        if tool and isinstance(known := step.get("arguments", {}), dict):
+            specs[tool.name] = tool.spec
+            run.transcript.hide([known.get(name) for name in tool.spec.secret])
+            if not step.get("open"):
+                try:
+                    step = {**step, "arguments": _validated(tool, known)[0]}
+                except BadArguments as error:
+                    raise BadArguments(f"step {number} ({tool.name}): {error}") from None
+        filled.append(step)
+    return {"steps": to_builtins(filled)}, tuple(specs.values())
+
+
+def _storable_id(call_id: object) -> str:
+    if call_id is None or call_id == "":
+        return f"call_{new_token()}"
+    text = str(call_id)
+    return text if len(text) <= 200 and text.isprintable() else key_of(text)
+
+
+def _storable_turn(turn: str | None) -> str:
+    """Only `turn_key` makes keys that begin one another: "turn-1" is not "turn-10"."""
+    if not turn:
+        return ""
+    made_here = len(turn) in (16, 33) and not turn.strip("0123456789abcdef.")
+    return turn if made_here else key_of(turn)

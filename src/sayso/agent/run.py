@@ -1,0 +1,267 @@
+"""One conversation or job of an agent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+
+from sayso.agent import following
+from sayso.agent.context import entered_runs
+from sayso.agent.flows import Flow, adrive, caller_loop, drive, invoke
+from sayso.agent.following import FOREVER
+from sayso.agent.proposing import ToolRequest, prepare
+from sayso.agent.tool import Tool
+from sayso.agent.transcript import Transcript
+from sayso.agent.waking import storable_state
+from sayso.core.action import Action, Kind, RunInfo
+from sayso.core.durations import Duration
+from sayso.core.ids import new_token
+from sayso.core.outcome import Outcome
+from sayso.core.plans import PLAN_TOOL
+from sayso.core.status import Status
+from sayso.desk.requests.calls import Assess, Assessment, Suspension
+from sayso.desk.requests.decisions import Cancel
+from sayso.desk.requests.runs import CancelRun, Release, Suspend
+
+if TYPE_CHECKING:
+    from sayso.agent.gate import Gate
+
+QUESTION_TOOL = "ask_a_person"
+GivenArguments = Mapping[str, Any] | str | None
+
+
+class TurnOptions(TypedDict, total=False):
+    context: Sequence[Any] | None
+    """The conversation, as chat messages."""
+    wait: float | None
+    """Seconds. By default a sync call waits for its decision, and any other returns at once."""
+    turn: str | None
+    """Shared by the calls of one model turn. By default it is read from `context`."""
+    checkpoint: Any
+    """JSON state, stored with a call that has to wait, for the gate's `on_resume` handler."""
+
+
+class AskOptions(TurnOptions, total=False):
+    call_id: str | None
+    reasoning: str | None
+
+
+class CallOptions(AskOptions, total=False):
+    confidence: float | None
+    samples: Any
+
+
+class Run:
+    """Made by `gate.run(id)`. It holds no state of its own: any process can make it again."""
+
+    __slots__ = ("gate", "info", "on_hold")
+
+    def __init__(
+        self, gate: "Gate", info: RunInfo, on_hold: Callable[[str], Any] | None = None
+    ) -> None:
+        self.gate = gate
+        self.info = info
+        self.on_hold = on_hold
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.gate.transcript(self.info.id)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id!r} of {self.gate.name!r}>"
+
+    def __enter__(self) -> Self:
+        entered_runs.set((*entered_runs.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        entered_runs.set(entered_runs.get()[:-1])
+
+    def call(
+        self, name: str | Tool, arguments: GivenArguments = None, **options: Unpack[CallOptions]
+    ) -> Outcome:
+        """Propose a call. The same call id and arguments again give the same action."""
+        return drive(self._one(name, arguments, Kind.CALL, **options))[0]
+
+    async def acall(
+        self, name: str | Tool, arguments: GivenArguments = None, **options: Unpack[CallOptions]
+    ) -> Outcome:
+        return (await adrive(self._one(name, arguments, Kind.CALL, **options)))[0]
+
+    def call_all(
+        self, requests: Sequence[ToolRequest], **options: Unpack[TurnOptions]
+    ) -> list[Outcome]:
+        """Propose a model's whole turn, so that a reviewer sees it at once; then wait, in order."""
+        return drive(self._whole_turn(requests, options))
+
+    async def acall_all(
+        self, requests: Sequence[ToolRequest], **options: Unpack[TurnOptions]
+    ) -> list[Outcome]:
+        return await adrive(self._whole_turn(requests, options))
+
+    def ask(
+        self,
+        question: str,
+        options: Sequence[str] = (),
+        *,
+        queue: str | None = None,
+        timeout: Duration | None = None,
+        **how: Unpack[AskOptions],
+    ) -> Outcome:
+        """Hand a question to a person. Their answer is the outcome's `result`."""
+        return drive(self._question(question, options, queue, timeout, how))[0]
+
+    async def aask(
+        self,
+        question: str,
+        options: Sequence[str] = (),
+        *,
+        queue: str | None = None,
+        timeout: Duration | None = None,
+        **how: Unpack[AskOptions],
+    ) -> Outcome:
+        return (await adrive(self._question(question, options, queue, timeout, how)))[0]
+
+    def propose_plan(
+        self, steps: Sequence[Mapping[str, Any]], **options: Unpack[AskOptions]
+    ) -> Outcome:
+        """Ask for approval of several calls at once. Each step is `{"name", "arguments"}`."""
+        return drive(self._one(PLAN_TOOL, {"steps": steps}, Kind.PLAN, **options))[0]
+
+    async def apropose_plan(
+        self, steps: Sequence[Mapping[str, Any]], **options: Unpack[AskOptions]
+    ) -> Outcome:
+        return (await adrive(self._one(PLAN_TOOL, {"steps": steps}, Kind.PLAN, **options)))[0]
+
+    def assess(
+        self,
+        name: str | Tool,
+        arguments: GivenArguments = None,
+        *,
+        context: Sequence[Any] | None = None,
+        confidence: float | None = None,
+        samples: Any = None,
+    ) -> Assessment:
+        """The tier and risk score that a call would get. Nothing is stored."""
+        request = ToolRequest(name, arguments, confidence=confidence, samples=samples)
+        return drive(self._assess(request, context))
+
+    async def aassess(
+        self,
+        name: str | Tool,
+        arguments: GivenArguments = None,
+        *,
+        context: Sequence[Any] | None = None,
+        confidence: float | None = None,
+        samples: Any = None,
+    ) -> Assessment:
+        request = ToolRequest(name, arguments, confidence=confidence, samples=samples)
+        return await adrive(self._assess(request, context))
+
+    def suspend(self, state: Any, waiting_for: Sequence[Outcome | str]) -> None:
+        """Have the gate's `on_resume` handler called with `state` once these have settled."""
+        ids = [item if isinstance(item, str) else item.id for item in waiting_for]
+        self.gate.desk.ask(Suspend(self.info, storable_state(state, self.transcript), ids))
+
+    def cancel(self, id: str | None = None, *, reason: str | None = None) -> list[Action]:
+        """Withdraw one action, or all that have not started in this run and its sub-runs."""
+        if id is None:
+            return self.gate.desk.ask(CancelRun(self.id, reason=reason))
+        return [self.gate.desk.ask(Cancel(id, reason))]
+
+    def _assess(self, request: ToolRequest, context: Sequence[Any] | None) -> Flow[Assessment]:
+        prepared = yield from prepare(self, request, context, None)
+        return self.gate.desk.ask(Assess(prepared.call))
+
+    def _question(
+        self,
+        question: str,
+        options: Sequence[str],
+        queue: str | None,
+        timeout: Duration | None,
+        how: AskOptions,
+    ) -> Flow[list[Outcome]]:
+        tool = Tool(None, name=QUESTION_TOOL, tier="human_only", queue=queue, timeout=timeout)
+        asked = {"question": question, "options": options}
+        return self._one(tool, asked, Kind.QUESTION, **how)
+
+    def _one(
+        self,
+        name: str | Tool,
+        arguments: GivenArguments,
+        kind: Kind,
+        *,
+        call_id: str | None = None,
+        reasoning: str | None = None,
+        confidence: Any = None,
+        samples: Any = None,
+        **options: Unpack[TurnOptions],
+    ) -> Flow[list[Outcome]]:
+        request = ToolRequest(name, arguments, call_id, reasoning, confidence, samples, kind)
+        return self._turn([request], only_if_held=False, **options)
+
+    def _whole_turn(
+        self, requests: Sequence[ToolRequest], options: TurnOptions
+    ) -> Flow[list[Outcome]]:
+        # The same calls again are the same turn, so its key comes from their ids.
+        if not options.get("turn"):
+            options["turn"] = " ".join(str(r.call_id or new_token()) for r in requests)
+        return self._turn(list(requests), only_if_held=True, **options)
+
+    def _turn(
+        self,
+        requests: list[ToolRequest],
+        *,
+        only_if_held: bool,
+        context: Sequence[Any] | None = None,
+        wait: float | None = None,
+        turn: str | None = None,
+        checkpoint: Any = None,
+    ) -> Flow[list[Outcome]]:
+        gate, suspending = self.gate, checkpoint is not None
+        ends = following.until(0 if suspending and wait is None else wait)
+        waits = None if ends is None else bool(wait)
+        holder = new_token() if suspending and wait else None
+        if holder:
+            gate.leases.hold(gate.leases.runs, self.id, holder)
+        try:
+            outcomes, tools = [], []
+            while requests:
+                prepared = yield from prepare(self, requests.pop(0), context, turn)
+                suspension = None
+                if suspending:
+                    state = storable_state(checkpoint, prepared.transcript)
+                    suspension = Suspension(state, only_if_held, holder)
+                outcomes.append((yield from following.propose(self, prepared, waits, suspension)))
+                tools.append(prepared.tool)
+                del prepared
+            for index, tool in enumerate(tools):
+                if _needs_following(outcomes[index]):
+                    outcomes[index] = yield from self._follow(outcomes[index].action, tool, ends)
+            return outcomes
+        finally:
+            if holder:
+                gate.leases.runs.pop(self.id, None)
+                gate.desk.ask(Release(self.id, holder))
+
+    def _follow(self, action: Action, tool: Tool | None, ends: float | None) -> Flow[Outcome]:
+        by_default = ends is None
+        if ends is None:
+            ends = FOREVER if action.holds_turn else 0
+        on_hold = self.on_hold if action.holds_turn else None
+        outcome = yield from following.follow(self, action, tool, ends, on_hold)
+        if self.on_hold and not action.holds_turn and outcome.holding_message:
+            yield from invoke(partial(self.on_hold, outcome.holding_message))
+        if by_default and not outcome.settled:
+            self.gate.attention.left_waiting(outcome.action)
+            self.gate.start_worker(caller_loop.get())
+        return outcome
+
+
+def _needs_following(outcome: Outcome) -> bool:
+    if outcome.status is Status.UNKNOWN:
+        return outcome.exception is None and outcome.action.claimable
+    return not outcome.settled

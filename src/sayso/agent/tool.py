@@ -1,0 +1,174 @@
+"""A tool as its agent's process knows it: the spec, and the Python that the desk never sees."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from copy import copy
+from functools import partial
+from typing import Any, TypedDict, Unpack
+
+from sayso.agent.context import ToolContext
+from sayso.agent.flows import Flow, invoke
+from sayso.agent.hooks import Hook
+from sayso.agent.signature import SchemaValidator, Signature, SignatureValidator, Validator
+from sayso.agent.staging import Stager
+from sayso.core import sentence
+from sayso.core.durations import Duration, seconds
+from sayso.core.errors import ToolError, UsageError
+from sayso.core.ids import checked_name
+from sayso.core.risk import Risk, Tier
+from sayso.core.status import Code
+from sayso.core.text import not_one_of, one_line, suggestion
+from sayso.core.tools import Runner, ToolSpec
+from sayso.desk.requests.calls import Findings
+from sayso.policy import conditions
+
+Condition = str | Callable[..., Any]
+NOTHING_FOUND = Findings()
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    tier: Tier | str | None
+    risk: Risk | None
+    read_only: bool
+    idempotent: bool
+    summary: str | None
+    auto_if: Condition | None
+    human_only_if: Condition | None
+    queue: str | None
+    timeout: Duration | None
+    on_timeout: str | None
+    secret: str | Iterable[str]
+    check: Callable[..., Any] | None
+    shadow: Callable[..., Any] | None
+
+
+class Tool:
+    """Without a function it can be proposed, and is run by whoever has one."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any] | None,
+        runner: Runner = Runner.WORKER,
+        **options: Unpack[ToolOptions],
+    ) -> None:
+        for option in options.keys() - ToolOptions.__annotations__.keys():
+            hint = suggestion(option, ToolOptions.__annotations__)
+            raise UsageError(f"A tool has no option '{option}'.{hint}")
+        self.signature = Signature(function) if function else None
+        name = options.get("name") or (self.signature.name if self.signature else "")
+        self.name = checked_name("tool name", name)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise UsageError(f"{name} is a generator, whose body would run outside the gate.")
+        schema = options.get("schema")
+        self.validator: Validator = (
+            SignatureValidator(self.signature)
+            if self.signature and schema is None
+            else SchemaValidator(schema or {"type": "object"})
+        )
+        known = self.validator.schema.get("properties", {})
+        given: dict[str, Any] = dict(options)
+        self._hooks = {
+            what: Hook(what, hook, known)
+            for what in ("check", "human_only_if", "auto_if")
+            if (hook := given.get(what)) is not None
+            and (what == "check" or not isinstance(hook, str))
+        }
+        shadow = options.get("shadow")
+        self.stager = None if shadow is None else Stager(shadow, known)
+        self.spec = self._describe(runner, options)
+
+    def _describe(self, runner: Runner, options: ToolOptions) -> ToolSpec:
+        tier, risk, secret = options.get("tier"), options.get("risk"), options.get("secret", ())
+        if tier is not None and tier not in list(Tier):
+            raise UsageError(f"{self.name}: {not_one_of('tier', tier, Tier)}")
+        if risk is not None and not isinstance(risk, Risk):
+            raise UsageError(f"{self.name}: `risk` takes a Risk, such as Risk({risk!r}).")
+        if any(type(options.get(flag, False)) is not bool for flag in ("read_only", "idempotent")):
+            raise UsageError(f"{self.name}: `read_only` and `idempotent` take True or False.")
+        secret = (*([secret] if isinstance(secret, str) else secret), *self.validator.secret)
+        self._require_arguments("secret", secret)
+        self._require_arguments("summary", sentence.fields(options.get("summary") or ""))
+        auto_if, human_only_if = options.get("auto_if"), options.get("human_only_if")
+        for condition in (auto_if, human_only_if):
+            if isinstance(condition, str):
+                conditions.compiled(condition)
+        queue, timeout = options.get("queue"), options.get("timeout")
+        doc = inspect.getdoc(self.signature.function) if self.signature else None
+        return ToolSpec(
+            name=self.name,
+            description=options.get("description") or doc or "",
+            schema=self.validator.schema,
+            tier=None if tier is None else Tier(tier),
+            risk=risk,
+            read_only=options.get("read_only", False),
+            idempotent=options.get("idempotent", False),
+            summary=options.get("summary"),
+            auto_if=auto_if if isinstance(auto_if, str) else None,
+            human_only_if=human_only_if if isinstance(human_only_if, str) else None,
+            queue=None if queue is None else checked_name("queue name", queue),
+            timeout=None if timeout is None else seconds(timeout),
+            on_timeout=options.get("on_timeout"),
+            secret=tuple(dict.fromkeys(secret)),
+            shadow=self.stager is not None,
+            runner=runner,
+        )
+
+    def _require_arguments(self, what: str, names: Iterable[str]) -> None:
+        schema = self.validator.schema
+        if "properties" in schema and not schema.get("additionalProperties"):
+            for name in set(names) - set(schema["properties"]):
+                raise UsageError(
+                    f"{self.name}: `{what}` names '{name}', which is not one of its arguments."
+                    f"{suggestion(name, schema['properties'])}"
+                )
+
+    @staticmethod
+    def of(function: object) -> "Tool | None":
+        """The tool behind a function that `gate.tool` returned."""
+        tool = getattr(function, "__sayso_tool__", None)
+        return tool if isinstance(tool, Tool) else None
+
+    def bound_to(self, function: Callable[..., Any] | None) -> "Tool":
+        """The same tool, run by another function: a framework's own way to call it."""
+        tool = copy(self)
+        tool.signature = Signature(function) if function else None
+        return tool
+
+    @property
+    def callables(self) -> tuple[str, ...]:
+        """Which of `check`, `human_only_if` and `auto_if` are Python."""
+        return tuple(self._hooks)
+
+    def examine(self, values: dict[str, Any], context: ToolContext) -> Flow[Findings]:
+        found: dict[str, Any] = {}
+        for what, hook in self._hooks.items():
+            try:
+                answer = yield from invoke(partial(hook, values, context))
+            except Exception as error:
+                if what == "check" and isinstance(error, ToolError):
+                    return Findings(Code.CHECK_FAILED, str(error) or "its check refused it")
+                fault = f"The tool's `{what}` raised {one_line(described(error), 2000)}"
+            else:
+                if what == "check" and (answer is False or isinstance(answer, str)):
+                    return Findings(Code.CHECK_FAILED, answer or "its check refused it")
+                if type(answer) is bool or (what == "check" and answer is None):
+                    found |= _MEANING[what] if answer else {}
+                    continue
+                fault = f"The tool's `{what}` gave a {type(answer).__name__}, not True or False."
+            found |= {_STRICTER[what]: fault if what == "human_only_if" else (fault,)}
+        return Findings(**found) if found else NOTHING_FOUND
+
+
+_MEANING: dict[str, dict[str, Any]] = {
+    "check": {},
+    "auto_if": {"auto": True},
+    "human_only_if": {"human_only": "Only a person may do this: the tool's `human_only_if` holds."},
+}
+_STRICTER = {"check": "doubts", "auto_if": "notes", "human_only_if": "human_only"}
+
+
+def described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,203 @@
+"""A person who decides, from Python."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from sayso.core import arguments as reading
+from sayso.core.action import Action, Arguments, Kind
+from sayso.core.brakes import Grant, Pause
+from sayso.core.durations import Duration, seconds
+from sayso.core.errors import EditRefused, UsageError
+from sayso.core.ids import checked_name
+from sayso.core.principal import Principal, Role
+from sayso.core.results import storable
+from sayso.core.secrets import NO_SECRETS
+from sayso.core.status import Status
+from sayso.core.text import not_one_of
+from sayso.desk.connect import Url, connect, resolve
+from sayso.desk.protocol import Clock, Desk
+from sayso.desk.requests import decisions
+from sayso.desk.requests.brakes import Brakes, GiveGrant, ListBrakes, RevokeGrant, SetPause, Unpause
+from sayso.desk.requests.reading import Card, GetAction, GetCard, ListActions
+from sayso.desk.requests.runs import CancelRun
+
+
+class Reviewer:
+    """Each decision returns the action as it then stands, or raises a `SaysoError`.
+
+    `revision`, where it is taken, binds a decision to the revision that the person read.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        url: Url | None = None,
+        token: str | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self.name = checked_name("reviewer's name", name)
+        self.url, self._token, self._clock = resolve(url), token, clock
+        self._desk: Desk | None = None
+
+    @property
+    def desk(self) -> Desk:
+        if self._desk is None:
+            person = Principal(self.name, Role.REVIEWER, direct=True)
+            self._desk = connect(self.url, person, token=self._token, clock=self._clock)
+        return self._desk
+
+    def pending(self, *, queue: str | None = None, limit: int | None = None) -> list[Action]:
+        """What this person can decide, most urgent first: with hand-offs, plans and unknowns."""
+        return list(self._pages(ListActions(queue=queue, mine=True, order="urgent"), limit))
+
+    def actions(
+        self,
+        *statuses: Status | str,
+        agent: str | None = None,
+        tool: str | None = None,
+        run_id: str | None = None,
+        search: str = "",
+        limit: int | None = None,
+    ) -> Iterator[Action]:
+        """Actions in any status, newest first."""
+        for status in set(statuses) - set(Status):
+            raise UsageError(not_one_of("status", status, Status))
+        wanted = tuple(map(Status, statuses))
+        request = ListActions(wanted, agent=agent, tool=tool, run_id=run_id, search=search)
+        return self._pages(request, limit)
+
+    def _pages(self, request: ListActions, limit: int | None) -> Iterator[Action]:
+        while limit is None or limit > 0:
+            page = self.desk.ask(replace(request, limit=min(limit or 500, 500)))
+            yield from page.actions
+            if page.next is None:
+                return
+            request, limit = replace(request, cursor=page.next), limit and limit - len(page.actions)
+
+    def get(self, id: str) -> Action:
+        return self.desk.ask(GetAction(id))
+
+    def card(self, id: str) -> Card:
+        """The action with its tool, conversation, events, twins and the rest of its run."""
+        return self.desk.ask(GetCard(id))
+
+    def approve(
+        self,
+        id: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        reason: str | None = None,
+        revision: int | None = None,
+    ) -> Action:
+        """`arguments` is an edit, merged over the original."""
+        edit = None if arguments is None else _edit(arguments)
+        return self.desk.ask(decisions.Approve(id, edit, _text(reason), revision=revision))
+
+    def approve_plan(
+        self,
+        id: str,
+        *,
+        strike: Sequence[int] = (),
+        edit: Mapping[int, Mapping[str, Any]] | None = None,
+        reason: str | None = None,
+        revision: int | None = None,
+    ) -> Action:
+        """Approve a plan, less the steps in `strike` and with `edit`. Steps count from 1."""
+        plan, edit = self.get(id), edit or {}
+        if plan.kind is not Kind.PLAN:
+            raise UsageError(f"{id} is not a plan.")
+        steps = dict(enumerate(plan.arguments.get("steps", ()), 1))
+        for number in {*strike, *edit} - steps.keys():
+            raise EditRefused(f"The plan has no step {number!r}: it has 1 to {len(steps)}.")
+        for number in strike:
+            steps[number]["struck"] = True
+        for number, changes in edit.items():
+            step = steps[number]
+            step["arguments"] = {**step.get("arguments", {}), **changes}
+            step["open"] = {
+                n: bound for n, bound in step.get("open", {}).items() if n not in changes
+            }
+        revision = plan.revision if revision is None else revision
+        return self.approve(id, {"steps": list(steps.values())}, reason=reason, revision=revision)
+
+    def reject(self, id: str, reason: str | None = None, *, revision: int | None = None) -> Action:
+        return self.desk.ask(decisions.Reject(id, _text(reason), revision=revision))
+
+    def complete(self, id: str, result: Any = None, *, revision: int | None = None) -> Action:
+        """Record that a human-only action was done, or answer a question."""
+        result = storable(result, NO_SECRETS)
+        return self.desk.ask(decisions.Complete(id, result, revision=revision))
+
+    def resolve(
+        self, id: str, *, happened: bool, result: Any = None, reason: str | None = None
+    ) -> Action:
+        """Say whether an `unknown` action took effect."""
+        if type(happened) is not bool:
+            raise UsageError(f"`happened` is True or False, not {happened!r}.")
+        result = storable(result, NO_SECRETS)
+        return self.desk.ask(decisions.Resolve(id, happened, result, _text(reason)))
+
+    def cancel(self, id: str, reason: str | None = None) -> Action:
+        return self.desk.ask(decisions.Cancel(id, _text(reason)))
+
+    def cancel_run(self, agent: str, run_id: str, reason: str | None = None) -> list[Action]:
+        return self.desk.ask(CancelRun(run_id, agent, _text(reason)))
+
+    def promote(self, ids: Sequence[str]) -> list[Action]:
+        """Approve a run's staged calls together. They go live in order, until one fails."""
+        return self.desk.ask(decisions.Promote(list(ids)))
+
+    def lift(self, id: str) -> Action:
+        """Lift the rejection limit, given any action of the blocked tool in its run."""
+        return self.desk.ask(decisions.Lift(id))
+
+    def reassign(self, id: str, to: str) -> Action:
+        return self.desk.ask(decisions.Reassign(id, to))
+
+    def extend(self, id: str, by: Duration) -> Action:
+        return self.desk.ask(decisions.Extend(id, seconds(by)))
+
+    def grant(
+        self,
+        agent: str,
+        tool: str,
+        *,
+        run_id: str | None = None,
+        duration: Duration | None = None,
+        condition: str | None = None,
+        reason: str | None = None,
+    ) -> Grant:
+        """Let later calls of a tool run without asking: in one run, for a time, or both."""
+        length = None if duration is None else seconds(duration)
+        return self.desk.ask(GiveGrant(agent, tool, run_id, length, condition, _text(reason)))
+
+    def revoke(self, grant_id: str) -> None:
+        self.desk.ask(RevokeGrant(grant_id))
+
+    def pause(
+        self, *, tool: str | None = None, agent: str | None = None, reason: str | None = None
+    ) -> Pause:
+        """Stop one tool, one agent, or with neither, everything."""
+        return self.desk.ask(SetPause(tool, agent, _text(reason)))
+
+    def unpause(self, *, tool: str | None = None, agent: str | None = None) -> list[Pause]:
+        """End the pause that was set with these arguments. Returns the pauses still in force."""
+        return self.desk.ask(Unpause(tool, agent))
+
+    def brakes(self) -> Brakes:
+        """The pauses and grants in force."""
+        return self.desk.ask(ListBrakes())
+
+
+def _edit(arguments: Mapping[str, Any] | str) -> Arguments:
+    try:
+        return reading.parse(arguments)
+    except reading.BadArguments as error:
+        raise EditRefused(f"The edit was refused: {error}.") from None
+
+
+def _text(text: str | None) -> str | None:
+    return None if text is None else str(text).encode(errors="backslashreplace").decode()

@@ -1,0 +1,70 @@
+"""Fixtures for every suite. `deployment` runs a test once per kind of `url`."""
+
+import os
+
+import pytest
+
+from sayso.core.clock import ManualClock
+from sayso.desk import duties
+from tests.deployment import Deployment
+from tests.postgres import Postgres, find_programs
+
+os.environ.update(
+    LANGSMITH_TRACING="false",
+    LANGCHAIN_TRACING_V2="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1",
+    DO_NOT_TRACK="1",
+)
+for name in ("SAYSO_URL", "SAYSO_TOKEN"):
+    os.environ.pop(name, None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"A skip fails in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    programs = find_programs()
+    if programs is None:
+        pytest.skip("PostgreSQL is not installed")
+    server = Postgres(programs, "-c fsync=off")
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+def _store_url(kind, request, tmp_path):
+    if kind == "postgres":
+        return request.getfixturevalue("postgres").new_url()
+    return str(tmp_path / "sayso.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_url(request, tmp_path):
+    """The URL of an empty database of each kind."""
+    return _store_url(request.param, request, tmp_path)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def deployment(request, tmp_path, clock):
+    """Gates and reviewers on one store, with one injected clock."""
+    made = Deployment(_store_url(request.param, request, tmp_path), clock, tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture(autouse=True)
+def _no_duties_left_running():
+    yield
+    duties.stop_all()

@@ -1,0 +1,69 @@
+"""A throwaway PostgreSQL on loopback."""
+
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+
+def find_programs():
+    """The folder with `initdb`, or None."""
+    candidates = [
+        os.environ.get("SAYSO_TEST_POSTGRES_BIN"),
+        os.path.dirname(shutil.which("initdb") or ""),
+        *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True),
+        *sorted(glob.glob("/opt/homebrew/opt/postgresql*/bin"), reverse=True),
+    ]
+    return next((Path(c) for c in candidates if c and Path(c, "initdb").exists()), None)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Postgres:
+    def __init__(self, programs, settings=""):
+        self.programs = programs
+        self.settings = settings
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="sayso-pg-"))
+        # PostgreSQL refuses to run as root.
+        self.user = "nobody" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run("initdb", "-U", "sayso", "-A", "trust", "-E", "UTF8", "--no-sync")
+        self.start()
+
+    def _run(self, program, *arguments):
+        command = [self.programs / program, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, capture_output=True)
+
+    def start(self):
+        options = (
+            f"-p {self.port} -k {self.folder} -c listen_addresses=127.0.0.1"
+            f" -c max_connections=300 {self.settings}"
+        )
+        self._run("pg_ctl", "-w", "-l", self.folder / "log", "-o", options, "start")
+
+    def stop(self):
+        """As a crash would: without a checkpoint."""
+        self._run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+    def remove(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def new_url(self):
+        """A URL whose tables live in a schema of their own, which is quicker than a database."""
+        import psycopg
+
+        url, schema = f"postgresql://sayso@127.0.0.1:{self.port}/postgres", f"s{uuid.uuid4().hex}"
+        with psycopg.connect(url, autocommit=True) as db:
+            db.execute(f"CREATE SCHEMA {schema}")
+        return f"{url}?options=-csearch_path%3D{schema}"
