@@ -1,0 +1,91 @@
+"""Ask a model why it makes a call, in the tool's schema, and take the answer out again."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sayso.core import arguments
+from sayso.core.results import as_text
+
+_REASONING = {
+    "type": "string",
+    "description": (
+        "One or two sentences for the person who reviews this call: why it is right, and which "
+        "facts support it."
+    ),
+}
+_CONFIDENCE = {
+    "type": "number",
+    "description": (
+        "From 0 to 1: the chance that a careful reviewer would approve this exact call. Give a "
+        "low number if you guessed an argument or the request was unclear."
+    ),
+}
+
+
+class Explained(NamedTuple):
+    arguments: Any
+    """For the tool. What cannot be read comes back as given, so that the gate names the fault."""
+    reasoning: str | None = None
+    confidence: Any = None
+    """Unchecked: the gate sends a call with a senseless one to a person."""
+
+
+class Explaining:
+    """The `reasoning` and `confidence` fields of one tool.
+
+    A tool that has an argument of such a name keeps it, and the field gets a longer name.
+    """
+
+    __slots__ = ("_confidence", "_reasoning", "_schema")
+
+    def __init__(
+        self, schema: Mapping[str, Any], *, reasoning: bool = True, confidence: bool = False
+    ) -> None:
+        self._schema = _unwrapped(schema)
+        taken = _argument_names(self._schema)
+        self._reasoning = _free_name("reasoning", taken) if reasoning else None
+        self._confidence = _free_name("confidence", taken) if confidence else None
+
+    def schema(self, *, required: bool = True) -> dict[str, Any]:
+        """What the model is shown. Required fields keep a strict schema strict."""
+        # A model writes fields in order: its reasons before the arguments, its confidence after.
+        first = {self._reasoning: dict(_REASONING)} if self._reasoning else {}
+        last = {self._confidence: dict(_CONFIDENCE)} if self._confidence else {}
+        properties = {**first, **self._schema.get("properties", {}), **last}
+        schema = {"type": "object", **self._schema, "properties": properties}
+        if required and (first or last):
+            schema["required"] = [*first, *schema.get("required", ()), *last]
+        return schema
+
+    def split(self, given: Any) -> Explained:
+        """Take the fields out of a mapping or of the model's JSON text. Either may be missing."""
+        try:
+            plain = arguments.parse({} if given is None else given)
+        except arguments.BadArguments:
+            return Explained(given)
+        reasoning = plain.pop(self._reasoning, None) if self._reasoning else None
+        confidence = plain.pop(self._confidence, None) if self._confidence else None
+        said = as_text(reasoning).strip() if reasoning else ""
+        return Explained(plain, said or None, confidence)
+
+
+def _unwrapped(schema: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A recursive model's schema is only a `$ref`, whose target would not admit the fields."""
+    group, _, name = str(schema.get("$ref", "")).removeprefix("#/").partition("/")
+    if group in ("$defs", "definitions") and isinstance(schema.get(group, {}).get(name), dict):
+        return {**schema[group][name], **{k: v for k, v in schema.items() if k != "$ref"}}
+    return schema
+
+
+def _argument_names(schema: Any) -> set[str]:
+    if not isinstance(schema, Mapping):
+        return set()
+    branches = (branch for key in ("allOf", "anyOf", "oneOf") for branch in schema.get(key, ()))
+    own = {*schema.get("properties", ()), *schema.get("required", ())}
+    return own.union(*map(_argument_names, branches))
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_for_reviewer"
+    return name
