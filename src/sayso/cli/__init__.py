@@ -1,0 +1,63 @@
+"""The `sayso` command."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from sayso.cli.commands import COMMANDS, overview
+from sayso.core.errors import SaysoError
+from sayso.core.text import one_line, suggestion, visible
+
+USAGE_STATUS = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("--help", "-h", "help"):
+        print(overview())
+        return 0
+    if name == "--version":
+        from importlib.metadata import version
+
+        print(f"sayso {version('sayso')}")
+        return 0
+    command = COMMANDS.get(name)
+    if command is None:
+        hint = suggestion(name, COMMANDS) or " `sayso --help` lists them."
+        hint = " Options go after the command's name." if name.startswith("-") else hint
+        complain(f"There is no command '{one_line(name, 40)}'.{hint}")
+        return USAGE_STATUS
+    try:
+        module, _, attribute = command.target.partition(":")
+        target = getattr(import_module(f"sayso.cli.{module}"), attribute)
+        return int(target(rest)) if command.raw else invoke(target, name, rest)
+    except SaysoError as error:
+        complain(str(error))
+    except BaseException:
+        if command.failure == 1:
+            raise
+        sys.excepthook(*sys.exc_info())
+    return command.failure
+
+
+def invoke(target: Any, name: str, arguments: Sequence[str]) -> int:
+    """Run a typer function or group. Bad usage is reported, and gives status 2."""
+    import typer
+
+    app = target
+    if not isinstance(target, typer.Typer):
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        app.command()(target)
+    try:
+        typer.main.get_command(app).main(
+            list(arguments), f"sayso {name}", help_option_names=["-h", "--help"]
+        )
+    except SystemExit as ended:
+        return int(ended.code or 0)
+    return 0
+
+
+def complain(message: str) -> None:
+    print(f"sayso: {visible(message)}", file=sys.stderr)

@@ -1,0 +1,66 @@
+"""Every command, and where it lives. Only the module of the one that is run is imported."""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    target: str
+    """`module:name` in this package: a function with typer's annotations, or a `typer.Typer`."""
+    summary: str
+    failure: int = 1
+    """The exit status after any error. A host lets a call through unless its hook exits 2."""
+    raw: bool = False
+    """The target is `main(arguments) -> status`, which reads its own options."""
+
+
+SECTIONS: dict[str, dict[str, Command]] = {
+    "Start": {
+        "demo": Command("demo:demo", "Watch a scripted agent ask for approval, and decide."),
+        "check": Command("check:check", "List an agent's tools and tiers, and find mistakes."),
+        "serve": Command("serve:serve", "Run the inbox and the JSON API."),
+        "work": Command("work:work", "Run approved calls whose caller has gone."),
+    },
+    "Review": {
+        "review": Command("review:review", "Decide what is waiting, one action at a time."),
+        "list": Command("reading:list_actions", "List what needs a person, or other actions."),
+        "show": Command("reading:show", "Show one action in full."),
+        "approve": Command("deciding:approve", "Approve an action, as it is or edited."),
+        "reject": Command("deciding:reject", "Reject an action."),
+        "complete": Command("deciding:complete", "Record a hand-off's result, or answer."),
+        "resolve": Command("deciding:resolve", "Say whether an unknown action took effect."),
+        "promote": Command("deciding:promote", "Take a run's staged calls live, in order."),
+        "cancel": Command("deciding:cancel", "Cancel an action, or all that a run has open."),
+        "reassign": Command("deciding:reassign", "Give a waiting action another owner."),
+        "extend": Command("deciding:extend", "Move a waiting action's deadline."),
+        "lift": Command("deciding:lift", "Let a run use a tool again after its rejections."),
+    },
+    "Control": {
+        "policy": Command("policy:app", "Apply, show and roll back policy files."),
+        "grant": Command("brakes:grants", "Let a tool run without asking, for a run or a time."),
+        "pause": Command("brakes:pause", "Stop one tool, one agent or everything."),
+        "unpause": Command("brakes:unpause", "End a pause."),
+        "token": Command("token:app", "Create, list and revoke tokens."),
+        "user": Command("user:app", "Invite and manage the people who sign in."),
+    },
+    "Learn": {
+        "stats": Command("stats:stats", "Show approval rates and waiting times."),
+        "advise": Command("advise:advise", "Suggest policy changes from past decisions."),
+        "backtest": Command("backtest:backtest", "Try a policy file on past actions."),
+        "audit": Command("audit:app", "Verify or export the audit log."),
+        "purge": Command("audit:purge", "Erase the content of old actions."),
+    },
+    "Connect": {
+        "mcp": Command("mcp:mcp", "Put the gate in front of an MCP server."),
+        "hook": Command("hook:main", "Gate a coding agent's tool calls.", failure=2, raw=True),
+    },
+}
+COMMANDS = {name: command for section in SECTIONS.values() for name, command in section.items()}
+
+
+def overview() -> str:
+    lines = ["Usage: sayso COMMAND [OPTIONS]", "", "Keep people in control of what AI agents do."]
+    for title, section in SECTIONS.items():
+        lines += ["", f"{title}:"]
+        lines += [f"  {name:<10}{command.summary}" for name, command in section.items()]
+    lines += ["", "`sayso COMMAND --help` lists a command's options. New here? Try `sayso demo`."]
+    return "\n".join(lines)
