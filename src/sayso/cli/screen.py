@@ -1,0 +1,75 @@
+"""Terminal output. All text passes through `visible`, so none of it can act on the terminal."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from sayso.core.text import one_line, visible
+
+Style = Literal["", "bold", "dim", "red", "green", "yellow", "cyan"]
+Piece = str | tuple[str, Style]
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_WIDEST = 100
+_CELL_LIMIT = 200
+
+
+def interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def width() -> int:
+    return max(min(shutil.get_terminal_size((_WIDEST, 24)).columns, _WIDEST), 40)
+
+
+def say(*pieces: Piece, end: str = "\n") -> None:
+    """Print one line, made of plain and `(text, style)` pieces."""
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    line = ""
+    for piece in pieces:
+        text, style = (piece, "") if isinstance(piece, str) else piece
+        line += (
+            f"\x1b[{_CODES[style]}m{visible(text)}\x1b[0m" if style and coloured else visible(text)
+        )
+    print(line, end=end, flush=True)
+
+
+def wrapped(text: str, columns: int) -> Iterator[str]:
+    """Lines that fit, with no character dropped. A line that the terminal wraps has no margin."""
+    fitting = re.compile(rf".{{1,{columns}}}$|.{{1,{columns - 1}}} |.{{{columns}}}")
+    for line in visible(text).expandtabs(4).split("\n"):
+        for part in fitting.findall(line) or [""]:
+            if part.isascii():
+                yield part
+            else:
+                from rich.cells import chop_cells
+
+                yield from chop_cells(part, columns)
+
+
+def field(name: str, text: str, style: Style = "", *, margin: int = 14) -> None:
+    """A labelled value, in full. Its lines stay right of the margin, so none passes for a label."""
+    if len(name := one_line(name, 10_000)) > margin - 4:
+        for line in wrapped(name, width() - 2):
+            say("  ", (line, "dim"))
+        name = ""
+    for line in wrapped(text, width() - margin):
+        say((f"  {name}".ljust(margin), "dim"), (line, style))
+        name = ""
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns. In a terminal the last one wraps. A cell may be `(text, style)`."""
+    cells: list[list[tuple[str, Style]]] = [[(header.upper(), "dim") for header in headers]]
+    for row in rows:
+        styled = (cell if isinstance(cell, tuple) else (cell, "") for cell in row)
+        cells.append([(one_line(str(text), _CELL_LIMIT), style) for text, style in styled])
+    sizes = [max(len(row[index][0]) for row in cells) + 2 for index in range(len(headers) - 1)]
+    room = shutil.get_terminal_size().columns - sum(sizes) if sys.stdout.isatty() else _CELL_LIMIT
+    for *first, (last, style) in cells:
+        start: list[Piece] = [(t.ljust(size), s) for (t, s), size in zip(first, sizes, strict=True)]
+        for line in wrapped(last, room if room >= 24 else _CELL_LIMIT):
+            say(*start, (line, style))
+            start = [" " * sum(sizes)]
