@@ -1,0 +1,112 @@
+"""Where an action stands, and what an audit event says, in a reviewer's words."""
+
+from typing import Literal, NamedTuple
+
+from sayso.core.action import Action, Basis, Kind
+from sayso.core.events import LoggedEvent
+from sayso.core.sentence import spoken_value
+from sayso.core.status import Code, Status
+from sayso.core.text import label
+
+Tone = Literal["waiting", "good", "warning", "bad", "quiet"]
+# A waiting agent or a worker claims an approval within moments.
+PICKUP_SECONDS = 10
+
+
+class Standing(NamedTuple):
+    word: str
+    tone: Tone
+    sentence: str
+
+
+_STANDINGS: dict[Code | Status, tuple[str, Tone, str]] = {
+    Status.PENDING: ("Waiting", "waiting", "It waits for a decision."),
+    Status.STAGED: ("Staged", "waiting", "It ran against a staging target. Nothing is live yet."),
+    Status.HANDED_OFF: ("Hand-off", "waiting", "Only a person may do this. sayso never runs it."),
+    Code.QUESTION_PENDING: ("Question", "waiting", "The agent waits for an answer."),
+    Status.APPROVED: ("Approved", "good", "{allowed} It is about to run."),
+    Code.PLAN_APPROVED: ("Approved", "good", "{allowed} Each step may now run once, in order."),
+    Status.RUNNING: ("Running", "good", "{allowed} It is running."),
+    Status.UNKNOWN: (
+        "Outcome unknown",
+        "warning",
+        "It started, and then its process went silent. Check whether it took effect.",
+    ),
+    Status.SUCCEEDED: ("Done", "good", "{allowed} It ran."),
+    Code.PLAN_COMPLETED: ("Done", "good", "{allowed} The agent reached its last step."),
+    Code.COMPLETED_BY_PERSON: ("Done by hand", "good", "{by} did it by hand."),
+    Code.ANSWERED: ("Answered", "good", "{by} answered it."),
+    Code.CONFIRMED_BY_PERSON: ("Done", "good", "{resolver} confirmed that it took effect."),
+    Status.FAILED: ("Failed", "bad", "{allowed} It failed, and nothing happened."),
+    Code.TOOL_MAY_HAVE_RUN: ("Failed", "bad", "{allowed} It failed, and may have taken effect."),
+    Code.STAGING_FAILED: ("Failed", "bad", "It could not be staged. Nothing went live."),
+    Status.REJECTED: ("Rejected", "bad", "{by} rejected it."),
+    Status.CANCELLED: ("Cancelled", "quiet", "{by} cancelled it."),
+    Status.EXPIRED: ("Expired", "quiet", "Nobody decided in time, so it did not run."),
+    Code.APPROVAL_STALE: ("Expired", "warning", "{allowed} Nothing ran it in time."),
+    Status.BLOCKED: ("Blocked", "bad", "It was stopped before it ran."),
+    Status.INVALID: ("Invalid", "quiet", "It was refused before anyone was asked."),
+}
+_EVENTS = {
+    "proposed": "proposed it",
+    "staged": "staged it",
+    "voted": "approved it, and more approvals were needed",
+    "approved": "approved it",
+    "rejected": "rejected it",
+    "completed": "completed it",
+    "cancelled": "cancelled it",
+    "expired": "let it expire",
+    "escalated": "escalated it",
+    "reassigned": "reassigned it",
+    "extended": "extended its deadline",
+    "referred": "sent it to a person",
+    "blocked": "blocked it",
+    "claimed": "started it",
+    "succeeded": "finished it",
+    "failed": "reported that it failed",
+    "lost": "lost track of it",
+    "confirmed": "confirmed that it took effect",
+    "dismissed": "found that it did not take effect",
+    "joined": "asked for it again",
+    "lifted": "lifted the rejection limit",
+    "suspended": "suspended its run",
+    "reported": "reported on it late",
+    "paused": "set a pause",
+    "unpaused": "ended a pause",
+    "granted": "gave a grant",
+    "grant_revoked": "revoked a grant",
+}
+
+
+def unclaimed(action: Action, now: float) -> bool:
+    """Whether it was approved a while ago and no process has started it."""
+    since = action.decided_at or action.created_at
+    return action.code is Code.APPROVED and now - since >= PICKUP_SECONDS
+
+
+def standing(action: Action, now: float) -> Standing:
+    word, tone, sentence = _STANDINGS.get(action.code) or _STANDINGS[action.status]
+    if unclaimed(action, now):
+        word, tone, sentence = "Not picked up", "warning", "{allowed} Nothing has started it yet."
+    elif action.status is Status.PENDING and action.kind is Kind.PLAN:
+        word = "Plan"
+    names = {"by": action.decided_by, "resolver": action.resolved_by, "allowed": _allowed(action)}
+    return Standing(word, tone, sentence.format(**names))
+
+
+def _allowed(action: Action) -> str:
+    if action.basis is not Basis.PERSON:
+        return "It needed no decision."
+    people = " and ".join(vote.name for vote in action.votes) or action.decided_by
+    return f"{people} approved it{' with edits' if action.edited else ''}."
+
+
+def happening(logged: LoggedEvent) -> str:
+    """What the event's actor did: the words that follow their name."""
+    event, details = logged.event, logged.details or {}
+    words = _EVENTS.get(event.type) or label(event.type).lower()
+    if event.type in ("approved", "voted") and "arguments" in details:
+        return f"edited and {words}"
+    if event.type in ("escalated", "reassigned") and details.get("to"):
+        return f"{words} to {spoken_value(details['to'])}"
+    return words
