@@ -1,0 +1,1 @@
+"""People, and the tokens, sessions and links that prove who is asking."""

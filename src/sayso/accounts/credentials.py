@@ -1,0 +1,126 @@
+"""Tokens, sessions and one-time links. Each is `sayso_<id>_<256 random bits>`, stored hashed."""
+
+import re
+import secrets
+from hmac import compare_digest
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from sayso.accounts import people
+from sayso.accounts.errors import Unauthenticated
+from sayso.accounts.model import Account, Credential, Issued, Use
+from sayso.core.ids import digest
+from sayso.core.principal import Principal, Role
+from sayso.store.base import Store
+from sayso.store.unit import Unit
+
+_SECRET = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{64}")
+_REMEDIES = {
+    Use.TOKEN: "An admin makes one with `sayso token create`.",
+    Use.SESSION: "Sign in again.",
+    Use.LINK: "Ask an admin for a new one.",
+}
+
+
+class _Stored(Struct, frozen=True):
+    credential: Credential
+    hash: str
+
+
+class Identity(Struct, frozen=True):
+    principal: Principal
+    credential: Credential
+    account: Account | None
+
+
+def _key(use: Use, id: str = "") -> str:
+    return f"credential/{use}/{id}"
+
+
+def issue(
+    unit: Unit,
+    use: Use,
+    holder: Account | Principal,
+    now: float,
+    *,
+    by: str,
+    role: Role | None = None,
+    lasts: float | None = None,
+    label: str | None = None,
+    id: str | None = None,
+) -> Issued:
+    """`holder` is a person's account, or an agent."""
+    account = holder if isinstance(holder, Account) else None
+    credential = Credential(
+        id=id or secrets.token_hex(8),
+        use=use,
+        name=holder.name,
+        role=role or holder.role,
+        created_at=now,
+        created_by=by,
+        account=account.id if account else None,
+        generation=account.generation if account else 0,
+        expires_at=None if lasts is None else now + lasts,
+        label=label,
+    )
+    secret = f"sayso_{credential.id}_{secrets.token_hex(32)}"
+    unit.put(_key(use, credential.id), _Stored(credential, digest(secret.encode())))
+    return Issued(credential, secret)
+
+
+def identify(unit: Unit, use: Use, secret: str, now: float) -> Identity:
+    shape = _SECRET.fullmatch(secret)
+    stored = unit.get(_key(use, shape[1]), _Stored) if shape else None
+    if stored is None or not compare_digest(stored.hash, digest(secret.encode())):
+        raise Unauthenticated(f"This server does not know that {use}. {_REMEDIES[use]}")
+    credential = stored.credential
+    if fault := _fault(unit, credential, now):
+        raise Unauthenticated(f"That {use} {fault}. {_REMEDIES[use]}")
+    if credential.account is None:
+        return Identity(Principal(credential.name, credential.role), credential, None)
+    account = people.load(unit, credential.name)
+    role = credential.role if use is Use.TOKEN else account.role
+    return Identity(people.principal(account, role), credential, account)
+
+
+def _fault(unit: Unit, credential: Credential, now: float) -> str | None:
+    if credential.revoked_at is not None:
+        return "has been used" if credential.use is Use.LINK else "was revoked"
+    if credential.expires_at is not None and credential.expires_at <= now:
+        return "has expired"
+    if credential.account is None:
+        return None
+    account = people.find(unit, credential.name)
+    if account is None or account.id != credential.account:
+        return "belongs to an account that was removed"
+    if credential.use is not Use.TOKEN:
+        return None if account.generation == credential.generation else "was revoked"
+    return None if people.covers(account, credential.role) else "has a role that its holder lost"
+
+
+def find(unit: Unit, use: Use, id: str) -> Credential | None:
+    stored = unit.get(_key(use, id), _Stored) if id.isalnum() and len(id) == 16 else None
+    return stored.credential if stored else None
+
+
+def revoke(unit: Unit, credential: Credential, now: float) -> None:
+    key = _key(credential.use, credential.id)
+    if stored := unit.get(key, _Stored):
+        unit.put(key, replace(stored, credential=replace(stored.credential, revoked_at=now)))
+
+
+def every(store: Store, use: Use) -> list[Credential]:
+    found = (json.decode(doc, type=_Stored).credential for _, doc in store.records(_key(use)))
+    return sorted(found, key=lambda credential: credential.created_at)
+
+
+def valid(unit: Unit, use: Use, now: float) -> list[Credential]:
+    return [found for found in every(unit.store, use) if not _fault(unit, found, now)]
+
+
+def forget_expired(unit: Unit, now: float) -> None:
+    for use in (Use.SESSION, Use.LINK):
+        for credential in every(unit.store, use):
+            if (credential.expires_at or now) < now:
+                unit.delete(_key(use, credential.id))

@@ -1,0 +1,53 @@
+"""Accounts and credentials, as they are listed. Nothing here is secret."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from sayso.core.principal import Role
+
+
+class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    id: str
+    """New each time a name is added, so that nothing of a removed account comes back to life."""
+    name: str
+    role: Role
+    created_at: float
+    queues: tuple[str, ...] | None = None
+    """The queues that a reviewer is limited to. Null leaves it to the policy."""
+    email: str | None = None
+    """Single sign-on finds the account by it, the first time."""
+    has_password: bool = False
+    subject: str | None = None
+    """Stands for the issuer and subject that single sign-on has tied it to."""
+    signed_in_at: float | None = None
+    generation: int = 0
+    """Sessions and links of an earlier generation have ended."""
+
+
+class Use(StrEnum):
+    TOKEN = "token"
+    SESSION = "session"
+    LINK = "link"
+
+
+class Credential(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    id: str
+    use: Use
+    name: str
+    role: Role
+    created_at: float
+    created_by: str
+    account: str | None = None
+    """The id of a person's account. Agents have none."""
+    generation: int = 0
+    expires_at: float | None = None
+    revoked_at: float | None = None
+    label: str | None = None
+    """What a token is for, or a session's browser."""
+
+
+class Issued(Struct, frozen=True):
+    credential: Credential
+    secret: str
+    """Shown this once: only its hash is stored."""

@@ -1,0 +1,60 @@
+"""Accounts in the store. Names differ by more than case, so one person cannot vote twice."""
+
+from msgspec import json
+
+from sayso.accounts.model import Account
+from sayso.core.errors import NotFound, UsageError
+from sayso.core.ids import checked_name, key_of, new_token
+from sayso.core.principal import SYSTEM, Principal, Role
+from sayso.core.text import one_line
+from sayso.store.base import Store
+from sayso.store.unit import Unit
+
+_PREFIX = "account/"
+
+
+def _key(name: str) -> str:
+    return _PREFIX + key_of(name.casefold())
+
+
+def find(unit: Unit, name: str) -> Account | None:
+    return unit.get(_key(name), Account)
+
+
+def load(unit: Unit, name: str) -> Account:
+    account = find(unit, name)
+    if account is None:
+        raise NotFound(f"Nobody is called '{one_line(name, 60)}'. `sayso user list` shows who is.")
+    return account
+
+
+def everyone(store: Store) -> list[Account]:
+    accounts = (json.decode(doc, type=Account) for _, doc in store.records(_PREFIX))
+    return sorted(accounts, key=lambda account: account.name.casefold())
+
+
+def new(name: str, role: Role, now: float) -> Account:
+    if checked_name("person's name", name) != name.strip():
+        raise UsageError(f"A person's name cannot start or end with a space: {name!r:.60}.")
+    if name.casefold() in (SYSTEM.name, "*"):
+        raise UsageError(f"The name '{name}' is reserved. Choose another.")
+    return Account(id=new_token(), name=name, role=role, created_at=now)
+
+
+def save(unit: Unit, account: Account) -> Account:
+    unit.put(_key(account.name), account)
+    return account
+
+
+def delete(unit: Unit, account: Account) -> None:
+    unit.delete(_key(account.name))
+
+
+def principal(account: Account, role: Role | None = None) -> Principal:
+    role = role or account.role
+    return Principal(account.name, role, account.queues if role is Role.REVIEWER else None)
+
+
+def covers(account: Account, role: Role) -> bool:
+    """An admin may hold a token with fewer rights."""
+    return account.role in (role, Role.ADMIN)

@@ -1,0 +1,1 @@
+"""The web server: the JSON API, the inbox and signing in."""

@@ -1,0 +1,64 @@
+"""The ASGI application."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sayso.desk.local import LocalDesk
+from sayso.server import web
+from sayso.server.site import Site
+
+if TYPE_CHECKING:
+    from sayso.accounts.oidc import Provider
+
+_HEADERS = {
+    b"content-security-policy": b"default-src 'none'; script-src 'self'; style-src 'self'; "
+    b"img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    b"frame-ancestors 'none'",
+    b"x-content-type-options": b"nosniff",
+    b"referrer-policy": b"same-origin",
+    b"cache-control": b"no-store",
+}
+
+
+def create_app(
+    desk: LocalDesk, *, public_url: str | None = None, provider: "Provider | None" = None
+) -> Starlette:
+    """`public_url` is where people reach the server, with its path prefix if it has one."""
+    site = Site(desk, public_url, provider)
+    routes: list[BaseRoute] = [web.live]
+    for name in ("sayso.server.slack", "sayso.server.inbox"):
+        if find_spec(name):
+            routes += getattr(import_module(name), "routes", [])
+    app = Starlette(routes=routes, middleware=[Middleware(_Surround, site)])
+    app.router.redirect_slashes = False
+    app.state.site = site
+    return app
+
+
+class _Surround:
+    """Takes paths with or without the prefix, since proxies differ, and adds the safety headers."""
+
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        self._app = app
+        self._prefix = site.prefix
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                own = dict(message["headers"])
+                added = (header for header in _HEADERS.items() if header[0] not in own)
+                message["headers"] = [*message["headers"], *added]
+            await send(message)
+
+        if self._prefix and scope["type"] == "http":
+            path = scope["path"]
+            if not path.startswith(f"{self._prefix}/"):
+                scope["path"] = self._prefix + ("/" if path == self._prefix else path)
+            scope["root_path"] = self._prefix
+        await self._app(scope, receive, send_with_headers)

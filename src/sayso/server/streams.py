@@ -1,0 +1,158 @@
+"""Event streams. One task reads each changed action once, for all who listen."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import json
+from starlette.responses import StreamingResponse
+
+from sayso.accounts.errors import Unauthenticated
+from sayso.accounts.model import Use
+from sayso.core.errors import StoreError
+from sayso.core.principal import Principal
+from sayso.desk import permissions
+from sayso.desk.wire import HEARTBEAT
+
+if TYPE_CHECKING:
+    from sayso.server.site import Site
+
+log = logging.getLogger("sayso")
+_RESET = b"event: reset\ndata: {}\n\n"
+_BACKLOG_LIMIT = 256 * 1024
+_BREATHER = 0.01
+
+
+class _Subscriber:
+    def __init__(self, use: Use, secret: str, principal: Principal, bell: asyncio.Event) -> None:
+        self.use, self.secret, self.principal, self.bell = use, secret, principal, bell
+        self.backlog = b"retry: 1000\n" + _RESET
+        self.ended = False
+
+    def offer(self, events: bytes) -> None:
+        """A reader that has fallen behind is told to look at everything again."""
+        fits = len(self.backlog) + len(events) <= _BACKLOG_LIMIT
+        self.backlog = self.backlog + events if fits else _RESET
+        self.bell.set()
+
+
+class Streams:
+    def __init__(self, site: "Site") -> None:
+        self.closed = False
+        self.bells: set[asyncio.Event] = set()
+        """One for each stream and long poll. All ring when the server stops."""
+        self._site = site
+        self._subscribers: set[_Subscriber] = set()
+        self._relay: asyncio.Task[None] | None = None
+
+    def close(self) -> None:
+        self.closed = True
+        for bell in self.bells:
+            bell.set()
+
+    def response(self, use: Use, secret: str, principal: Principal) -> StreamingResponse:
+        return StreamingResponse(
+            self._stream(use, secret, principal),
+            media_type="text/event-stream",
+            headers={"x-accel-buffering": "no"},
+        )
+
+    async def _stream(self, use: Use, secret: str, principal: Principal) -> AsyncIterator[bytes]:
+        subscriber = _Subscriber(use, secret, principal, asyncio.Event())
+        self._subscribers.add(subscriber)
+        self.bells.add(subscriber.bell)
+        if self._relay is None:
+            self._relay = asyncio.create_task(self._relay_changes())
+        try:
+            # The relay is watching before the first event tells the reader to look.
+            await asyncio.sleep(0)
+            while not (self.closed or subscriber.ended):
+                subscriber.bell.clear()
+                events, subscriber.backlog = subscriber.backlog, b""
+                if events:
+                    yield events
+                await subscriber.bell.wait()
+        finally:
+            self._subscribers.discard(subscriber)
+            self.bells.discard(subscriber.bell)
+            if not self._subscribers and self._relay:
+                self._relay.cancel()
+                self._relay = None
+
+    async def _relay_changes(self) -> None:
+        loop, bell, lock = asyncio.get_running_loop(), asyncio.Event(), threading.Lock()
+        changed: set[str | None] = set()
+
+        def heard(id: str | None) -> None:
+            with lock:
+                first = not changed
+                changed.add(id)
+            if first:
+                ring(loop, bell)
+
+        self._site.desk.watch(None, heard)
+        beat_at = loop.time() + HEARTBEAT
+        try:
+            while True:
+                await rung(bell, beat_at - loop.time())
+                with lock:
+                    ids = changed.copy()
+                    changed.clear()
+                if beat := loop.time() >= beat_at:
+                    beat_at = loop.time() + HEARTBEAT
+                subscribers = list(self._subscribers)
+                try:
+                    news = await self._site.off_loop(self._news, subscribers, ids, beat)
+                except Exception as error:
+                    # They will connect again, and prove again who they are.
+                    log.warning("%s", error, exc_info=not isinstance(error, StoreError))
+                    news = dict.fromkeys(subscribers)
+                for subscriber, events in news.items():
+                    subscriber.ended |= events is None
+                    subscriber.offer(events or b"")
+                await asyncio.sleep(_BREATHER)
+        finally:
+            self._site.desk.unwatch(None, heard)
+
+    def _news(
+        self, subscribers: list[_Subscriber], ids: set[str | None], beat: bool
+    ) -> dict[_Subscriber, bytes | None]:
+        """What to send to whom. None ends a stream whose credential no longer holds."""
+        news: dict[_Subscriber, bytes | None] = {}
+        work = self._site.desk.scratch()
+        actions = [] if None in ids else [work.unit.action(id) for id in ids if id]
+        seen_by: dict[Principal, bytes] = {}
+        for subscriber in subscribers:
+            if beat or None in ids:
+                try:
+                    identity = self._site.identify(subscriber.use, subscriber.secret)
+                except Unauthenticated:
+                    news[subscriber] = None
+                    continue
+                subscriber.principal = identity.principal
+            work.caller = caller = subscriber.principal
+            if caller not in seen_by:
+                seen_by[caller] = b"".join(
+                    b"event: change\ndata: %s\n\n" % json.encode({"id": a.id, "status": a.status})
+                    for a in actions
+                    if a and permissions.may_see(work, a)
+                )
+            if events := _RESET if None in ids else seen_by[caller] or (b":\n\n" if beat else b""):
+                news[subscriber] = events
+        return news
+
+
+def ring(loop: asyncio.AbstractEventLoop, bell: asyncio.Event) -> None:
+    """From any thread, even after the server has stopped."""
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(bell.set)
+
+
+async def rung(bell: asyncio.Event, within: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(within):
+            await bell.wait()
+    bell.clear()

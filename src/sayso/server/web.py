@@ -1,0 +1,174 @@
+"""What an HTML page needs: who is signed in, a checked form, links and templates."""
+
+from collections.abc import Callable
+from hmac import compare_digest
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import ImmutableMultiDict
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from sayso.accounts.credentials import Identity
+from sayso.accounts.errors import Unauthenticated
+from sayso.accounts.model import Use
+from sayso.core.errors import Forbidden, SaysoError, UsageError
+from sayso.core.ids import digest
+from sayso.core.principal import Principal, Role
+from sayso.desk.local import LocalDesk
+from sayso.desk.protocol import PEOPLE
+from sayso.desk.wire import status_of
+from sayso.server.site import read_body, site_of
+
+SESSION_COOKIE = "sayso_session"
+FORM_LIMIT = 4 * 2**20
+"""Room for the largest arguments, percent-encoded."""
+_PUBLIC_FORM_LIMIT = 16 * 1024
+_FIELD_LIMIT = 10_000
+_HERE = Path(__file__).parent
+
+templates = Environment(
+    loader=FileSystemLoader([_HERE / "inbox" / "templates", _HERE / "templates"]),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+
+
+class Visit:
+    """One request for a page."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.site = site_of(request)
+        self.path: dict[str, str] = request.path_params
+        self.query = request.query_params
+        self.form: ImmutableMultiDict[str, str] = ImmutableMultiDict()
+        self.session = request.cookies.get(SESSION_COOKIE, "")
+        self.identity: Identity | None = None
+
+    @property
+    def me(self) -> Principal:
+        assert self.identity, "a public page has nobody signed in"
+        return self.identity.principal
+
+    @property
+    def desk(self) -> LocalDesk:
+        return self.site.desk.acting_as(self.me)
+
+    @property
+    def csrf(self) -> str:
+        return digest(f"csrf {self.session}".encode()) if self.identity else ""
+
+    @property
+    def here(self) -> str:
+        """This page's path and query, without the prefix."""
+        scope, prefix = self.request.scope, self.site.prefix
+        path = scope["path"]
+        path = path[len(prefix) :] if f"{path}/".startswith(f"{prefix}/") else path
+        query = scope["query_string"].decode("latin-1")
+        return quote(path or "/") + (f"?{query}" if query else "")
+
+    def url(self, path: str, /, **query: Any) -> str:
+        """A link within the server. Parameters that are None or empty are left out."""
+        given = {name: value for name, value in query.items() if value not in (None, "")}
+        return self.site.prefix + path + (f"?{urlencode(given, doseq=True)}" if given else "")
+
+    def full_url(self, path: str) -> str:
+        return (self.site.public_url or str(self.request.base_url).rstrip("/")) + path
+
+    def redirect(self, path: str, /, **query: Any) -> Response:
+        """`path` may come from a visitor: one that would leave this server goes to its inbox."""
+        within = path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable()
+        return RedirectResponse(self.url(path if within else "/", **query), 303)
+
+    def render(self, template: str, /, status: int = 200, **context: Any) -> Response:
+        me = self.identity.principal if self.identity else None
+        shared = {"visit": self, "url": self.url, "csrf": self.csrf, "me": me}
+        html = templates.get_template(template).render(shared | context)
+        return HTMLResponse(html.encode(errors="backslashreplace"), status)
+
+    def refuse(self, status: int, message: str) -> Response:
+        return self.render("refused.html", status, code=status, message=message)
+
+
+Handler = Callable[[Visit], Response]
+
+
+class Page(Route):
+    """Its handler runs in a thread. With `roles=None` it is public."""
+
+    def __init__(
+        self, path: str, handler: Handler, method: str, roles: frozenset[Role] | None
+    ) -> None:
+        super().__init__(path, self._answer, methods=[method], name=handler.__name__)
+        self.handler = handler
+        self.roles = roles
+
+    async def _answer(self, request: Request) -> Response:
+        visit = Visit(request)
+        try:
+            if request.method == "POST":
+                _require_same_origin(visit)
+                # Before the body, so that strangers cannot make the server read much.
+                await run_in_threadpool(self._admit, visit)
+                await self._read_form(visit)
+            return await run_in_threadpool(self._handle, visit)
+        except SaysoError as error:
+            if isinstance(error, Unauthenticated) and self.roles and not visit.identity:
+                back = visit.here if request.method != "POST" else None
+                return visit.redirect("/sign-in", next=None if back == "/" else back)
+            return await run_in_threadpool(visit.refuse, status_of(error), str(error))
+
+    def _admit(self, visit: Visit) -> None:
+        if self.roles and not visit.identity:
+            visit.identity = visit.site.identify(Use.SESSION, visit.session)
+            if visit.me.role not in self.roles:
+                needed = " or ".join(sorted(self.roles))
+                raise Forbidden(f"You have the {visit.me.role} role, and this needs {needed}.")
+
+    async def _read_form(self, visit: Visit) -> None:
+        body = await read_body(visit.request, FORM_LIMIT if self.roles else _PUBLIC_FORM_LIMIT)
+        try:
+            fields = parse_qsl(body.decode(), True, errors="strict", max_num_fields=_FIELD_LIMIT)
+        except ValueError as error:
+            raise UsageError(f"The form cannot be read: {error}.") from None
+        visit.form = ImmutableMultiDict(fields)
+        sent = visit.form.get("csrf") or visit.request.headers.get("x-csrf-token", "")
+        if self.roles and not compare_digest(sent.encode(), visit.csrf.encode()):
+            raise Forbidden("This form is from an earlier sign-in. Reload it and try again.")
+
+    def _handle(self, visit: Visit) -> Response:
+        self._admit(visit)
+        return self.handler(visit)
+
+
+def page(
+    path: str, method: str = "GET", *, roles: frozenset[Role] | None = PEOPLE
+) -> Callable[[Handler], Page]:
+    """Turn `handler(visit)` into a route. A `SaysoError` that it raises becomes a page."""
+    return lambda handler: Page(path, handler, method, roles)
+
+
+def _require_same_origin(visit: Visit) -> None:
+    """Browsers say where a form came from. This also covers signing in, which has no token yet."""
+    headers = visit.request.headers
+    if site := headers.get("sec-fetch-site"):
+        same = site in ("same-origin", "none")
+    else:
+        hosts = (headers.get("host"), urlsplit(visit.site.public_url or "").netloc or None)
+        same = "origin" not in headers or headers["origin"].partition("://")[2] in hosts
+    if not same:
+        raise Forbidden("This form was sent from another site, so nothing was done.")
+
+
+@page("/live")
+def live(visit: Visit) -> Response:
+    """The API's event stream, for a signed-in browser."""
+    return visit.site.streams.response(Use.SESSION, visit.session, visit.me)

@@ -1,0 +1,76 @@
+"""A real server in a thread, and ways into it."""
+
+import httpx2
+from msgspec.structs import replace
+
+from sayso.accounts import credentials, people
+from sayso.accounts.model import Use
+from sayso.core.ids import digest
+from sayso.core.principal import SYSTEM, Principal, Role
+from sayso.desk.connect import connect
+from sayso.server.app import create_app
+from sayso.server.serving import Server, listen
+from sayso.server.web import SESSION_COOKIE
+
+
+class Running:
+    """Runs no duties, so only the test moves things on. Credentials leave no audit events."""
+
+    def __init__(self, store_url, clock=None, *, prefix="", port=0, **options):
+        self.desk = connect(store_url, SYSTEM, create=True, clock=clock)
+        listener = listen("127.0.0.1", port)
+        self.port = listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}{prefix}"
+        options.setdefault("public_url", self.url if prefix else None)
+        self.app = create_app(self.desk, **options)
+        self.server = Server(self.app, listener).start()
+
+    def _issue(self, use, role, name, queues=None):
+        role = Role(role)
+
+        def issue(work):
+            holder = Principal(name, role)
+            if role is not Role.AGENT:
+                holder = people.find(work.unit, name) or people.new(name, role, work.now)
+                if use is not Use.TOKEN or not people.covers(holder, role):
+                    holder = replace(holder, role=role)
+                holder = people.save(work.unit, replace(holder, queues=queues or holder.queues))
+            return credentials.issue(work.unit, use, holder, work.now, by="test", role=role)
+
+        return self.desk.commit(issue).secret
+
+    def token(self, role, name, queues=None):
+        return self._issue(Use.TOKEN, role, name, queues)
+
+    def link(self, role, name, queues=None):
+        """A one-time sign-in link. Its page has a button named "Sign in"."""
+        return f"{self.url}/welcome/{self._issue(Use.LINK, role, name, queues)}"
+
+    def cookie(self, role, name, queues=None):
+        """A session, in the form that Playwright's `context.add_cookies([...])` takes."""
+        session = self._issue(Use.SESSION, role, name, queues)
+        return {"name": SESSION_COOKIE, "value": session, "url": self.url + "/"}
+
+    def browser(self, role, name, queues=None):
+        """A signed-in HTTP client that sends the CSRF token with each request."""
+        session = self.cookie(role, name, queues)["value"]
+        headers = {"x-csrf-token": digest(f"csrf {session}".encode())}
+        return self.client(cookies={SESSION_COOKIE: session}, headers=headers)
+
+    def client(self, **options):
+        # With no TLS in use, loading the system's certificates would only cost time.
+        return httpx2.Client(
+            base_url=self.url, verify=False, trust_env=False, timeout=60, **options
+        )
+
+    def api(self, role, name, queues=None):
+        return self.client(headers={"authorization": f"Bearer {self.token(role, name, queues)}"})
+
+    def close(self, *, wait=False):
+        self.server.stop(wait=wait)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
