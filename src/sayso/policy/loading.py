@@ -1,24 +1,92 @@
-"""Read and check a policy file."""
+"""Read and check a policy file. Every mistake is named with its file and line."""
 
+import re
 import tomllib
+from collections.abc import Callable, Iterable
 from os import PathLike
-from pathlib import Path
+from typing import Any
 
 from msgspec import ValidationError, convert
 
 from sayso.core.errors import PolicyError
+from sayso.core.text import one_line
+from sayso.policy import checks, shapes
+from sayso.policy.lines import Lines
 from sayso.policy.model import Policy
+from sayso.policy.shapes import Mistake
+
+Check = Callable[[Policy], Iterable[Mistake]]
+SIZE_LIMIT = 1024 * 1024
+_REPORTED = 50
+
+
+class Mistakes(PolicyError):
+    """The message names the first mistake, and `lines` has them all."""
+
+    def __init__(self, lines: list[str]) -> None:
+        more = f" ({len(lines) - 1} more after it.)" if lines[1:] else ""
+        super().__init__(lines[0] + more)
+        self.lines = lines
 
 
 def read_text(path: str | PathLike[str]) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise PolicyError(f"Cannot read the policy file {path}: {error}") from None
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read(SIZE_LIMIT + 1)
+    except OSError as error:
+        raise PolicyError(f"Cannot read the policy file {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise PolicyError(f"The policy file {path} is not UTF-8. Save it as UTF-8.") from None
 
 
-def parse(text: str, source: str = "policy") -> Policy:
+def parse(text: str, source: str = "policy", *more: Check) -> Policy:
+    """`more` are checks of what lies outside this layer, such as a channel's options."""
+    tables = _tables(text, source)
     try:
-        return convert(tomllib.loads(text), Policy)
-    except (tomllib.TOMLDecodeError, ValidationError) as error:
-        raise PolicyError(f"{source}: {error}") from None
+        policy = convert(tables, Policy)
+    except ValidationError:
+        raise Mistakes(located(shapes.mistakes(tables, Policy), text, source)) from None
+    found = (mistake for check in (checks.mistakes, *more) for mistake in check(policy))
+    if lines := located(found, text, source):
+        raise Mistakes(lines)
+    return policy
+
+
+def located(mistakes: Iterable[Mistake], text: str, source: str) -> list[str]:
+    """The first mistakes as "FILE, line N: message", in the order of the file."""
+    found = [mistake for _, mistake in zip(range(_REPORTED), mistakes, strict=False)]
+    if not found:
+        return []
+    lines = Lines(text)
+    numbered = sorted({(lines.of(path), message) for path, message in found})
+    return [_at(source, line, message) for line, message in numbered]
+
+
+def _at(source: str, line: int, message: str) -> str:
+    return one_line(f"{source}, line {line}: {message}", 1000)
+
+
+def _tables(text: str, source: str) -> dict[str, Any]:
+    if len(text) > SIZE_LIMIT:
+        raise PolicyError(f"{source} is larger than the limit of 1 MiB for a policy.")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise Mistakes([_bad_syntax(str(error), text, source)]) from None
+    except (RecursionError, ValueError):
+        raise PolicyError(f"{source} nests too deeply, or has too long a number.") from None
+
+
+def _bad_syntax(error: str, text: str, source: str) -> str:
+    cause, _, place = error.rpartition(" (at ")
+    lines = text.rstrip().split("\n")
+    numbers = re.findall(r"\d+", place) or [len(lines)]
+    number = min(int(numbers[0]), len(lines))
+    line, hint = lines[number - 1], ""
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        hint = ' Use straight quotes (").'
+    elif re.fullmatch(r"""[^"']*=\s*[^\s"'\[{][^"']*""", line) and "overwrite" not in cause:
+        hint = " Text needs quotes."
+    elif not line.partition("=")[0].isascii():
+        hint = " A name with accents needs quotes."
+    return _at(source, number, f"`{one_line(line, 80)}` is not valid TOML: {cause}.{hint}")

@@ -1,0 +1,170 @@
+"""Mistakes in a well-formed policy that the file alone shows. Each file must stand by itself."""
+
+import math
+import re
+from collections.abc import Collection, Iterator
+
+from sayso.core.durations import seconds, spoken
+from sayso.core.errors import UsageError
+from sayso.core.ids import checked_name
+from sayso.core.text import one_line, suggestion
+from sayso.policy.conditions import compiled
+from sayso.policy.lines import Path
+from sayso.policy.model import DEFAULT_QUEUE, Budget, Length, Policy, Queue, ToolRule
+from sayso.policy.rulebook import DECISION_TIMEOUT
+from sayso.policy.shapes import Mistake
+
+_ARGUMENT = r"[^.\s]+(\.[^.\s]+)*"
+_EVERYONE = "*"
+
+
+def mistakes(policy: Policy) -> Iterator[Mistake]:
+    yield from _lengths(policy.settings, ("settings",), "timeout", "stale_after", "retention")
+    address = policy.settings.inbox_url
+    if address is not None and not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", address):
+        yield ("settings", "inbox_url"), "`inbox_url` must be an address such as https://host/path."
+    for table in ("tools", "queues", "people", "channels", "budgets"):
+        for name in getattr(policy, table):
+            yield from _name(name, (table, name), f"name in [{table}]")
+    for name, rule in policy.tools.items():
+        yield from _tool(policy, rule, ("tools", name))
+    for name, queue in policy.queues.items():
+        yield from _queue(policy, queue, ("queues", name))
+    for name, budget in policy.budgets.items():
+        yield from _budget(budget, ("budgets", name))
+    yield from _people(policy)
+
+
+def conditions_of(rule: ToolRule, path: Path) -> Iterator[tuple[Path, str]]:
+    for key in ("auto_if", "human_only_if"):
+        if (condition := getattr(rule, key)) is not None:
+            yield (*path, key), condition
+    for index, route in enumerate(rule.route or ()):
+        yield (*path, "route", index, "if"), route.condition
+
+
+def _tool(policy: Policy, rule: ToolRule, path: Path) -> Iterator[Mistake]:
+    yield from _lengths(rule, path, "timeout")
+    for place, condition in conditions_of(rule, path):
+        try:
+            compiled(condition)
+        except UsageError as error:
+            yield place, str(error)
+    queues = {*policy.queues, DEFAULT_QUEUE}
+    if rule.queue is not None:
+        yield from _defined(rule.queue, queues, "queue", "queues", (*path, "queue"))
+    for index, route in enumerate(rule.route or ()):
+        yield from _defined(
+            route.queue, queues, "queue", "queues", (*path, "route", index, "queue")
+        )
+
+
+def _queue(policy: Policy, queue: Queue, path: Path) -> Iterator[Mistake]:
+    yield from _lengths(queue, path, "timeout", "hold_after")
+    people = [((*path, "owner"), queue.owner), *_listed(queue.reviewers, (*path, "reviewers"))]
+    channels = _listed(queue.notify, (*path, "notify"))
+    for index, step in enumerate(queue.escalate):
+        people += _listed(step.to, (*path, "escalate", index, "to"))
+        channels += _listed(step.notify, (*path, "escalate", index, "notify"))
+    for place, name in people:
+        if name == _EVERYONE and place[2] == "reviewers":
+            continue
+        if name.strip() in ("", _EVERYONE):
+            yield place, f"`{place[2]}` must name a person."
+        elif policy.people:
+            yield from _defined(name, policy.people, "reviewer", "people", place)
+        else:
+            yield from _name(name, place, "reviewer's name")
+    for place, name in channels:
+        yield from _defined(name, policy.channels, "channel", "channels", place)
+    approvers = len({name for _, name in people}) + bool(queue.on_call)
+    if queue.approvals > approvers and _EVERYONE not in queue.reviewers:
+        yield (
+            (*path, "approvals"),
+            f"The queue needs {queue.approvals} approvals, and only {approvers} can approve. "
+            "Add `reviewers`.",
+        )
+    yield from _escalations(policy, queue, path)
+
+
+def _escalations(policy: Policy, queue: Queue, path: Path) -> Iterator[Mistake]:
+    deadline = _read(queue.timeout or policy.settings.timeout or DECISION_TIMEOUT)
+    previous = 0.0
+    for index, step in enumerate(queue.escalate):
+        place = (*path, "escalate", index)
+        yield from _lengths(step, place, "after")
+        if (after := _read(step.after)) is None:
+            continue
+        late = f"The escalation after {spoken(after)}"
+        if deadline is not None and after >= deadline:
+            yield (
+                (*place, "after"),
+                f"{late} would never happen: the deadline is {spoken(deadline)}. "
+                "Make it sooner, or raise the queue's `timeout`.",
+            )
+        elif after <= previous:
+            yield (
+                (*place, "after"),
+                f"{late} must be later than the one before it, at {spoken(previous)}. "
+                "Each `after` counts from when the wait began.",
+            )
+        previous = after
+
+
+def _budget(budget: Budget, path: Path) -> Iterator[Mistake]:
+    yield from _lengths(budget, path, "window")
+    if not budget.tools:
+        yield (*path, "tools"), "`tools` must name at least one tool."
+    if not math.isfinite(budget.limit):
+        yield (*path, "limit"), "`limit` must be a finite number."
+    if budget.sum is not None and not re.fullmatch(_ARGUMENT, budget.sum):
+        yield (*path, "sum"), '`sum` must name one argument, such as "amount".'
+    if budget.per is not None and not re.fullmatch(rf"run|agent|args\.{_ARGUMENT}", budget.per):
+        per = one_line(budget.per, 60)
+        hint = suggestion(per, ("run", "agent", f"args.{per.rpartition('.')[2]}"))
+        yield (*path, "per"), f'`per` must be "run", "agent" or "args.NAME", not "{per}".{hint}'
+
+
+def _people(policy: Policy) -> Iterator[Mistake]:
+    """An id that two people share would let one decide as the other."""
+    for key in ("slack", "pagerduty"):
+        holders: dict[str, str] = {}
+        for name, person in policy.people.items():
+            if (id := getattr(person, key)) and holders.setdefault(id, name) != name:
+                yield ("people", name, key), f"This `{key}` id is also given to {holders[id]}."
+
+
+def _listed(names: tuple[str, ...], path: Path) -> list[tuple[Path, str]]:
+    return [((*path, index), name) for index, name in enumerate(names)]
+
+
+def _defined(
+    name: str, known: Collection[str], what: str, table: str, path: Path
+) -> Iterator[Mistake]:
+    if name not in known:
+        name = one_line(name, 60)
+        hint = suggestion(name, known) or f" Define it as [{table}.{name}]."
+        yield path, f"There is no {what} '{name}'.{hint}"
+
+
+def _name(name: str, path: Path, what: str) -> Iterator[Mistake]:
+    try:
+        checked_name(what, name)
+    except UsageError as error:
+        yield path, f"{error}."
+
+
+def _lengths(section: object, path: Path, *keys: str) -> Iterator[Mistake]:
+    for key in keys:
+        try:
+            if (length := getattr(section, key)) is not None:
+                seconds(length)
+        except UsageError as error:
+            yield (*path, key), f"{error}."
+
+
+def _read(length: Length) -> float | None:
+    try:
+        return seconds(length)
+    except UsageError:
+        return None
