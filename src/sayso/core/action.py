@@ -155,6 +155,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     secret_digest: str | None = None
     reservations: tuple[Reservation, ...] = ()
     awaited: bool = False
+    purged: bool = False
     last_request: str | None = None
     event_count: int = 0
     event_head: str = ""
@@ -194,6 +195,10 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
         if self.deadline is not None and self.escalates_at is not None:
             return min(self.escalates_at, self.deadline)
         return self.deadline
+
+    @property
+    def result_digest(self) -> str:
+        return digest(json.encode((self.salt, self.result)))[:32]
 
     @property
     def intact(self) -> bool:

@@ -103,6 +103,8 @@ _FALLBACK = "Tell the user that it has not been done and that a person will have
 
 
 def message_for(action: Action) -> str:
+    if action.purged:
+        return f"This call was made before (action {action.id}) and ended as {action.status}."
     result = "Done." if action.result is None else as_text(action.result)
     if action.code is Code.SUCCEEDED:
         return result

@@ -15,7 +15,7 @@ def follow(work: "Work", before: Action | None, action: Action, move: Move) -> N
     if action.status in FINAL:
         if action.secret_digest:
             work.unit.delete(state.secret_key(action.id))
-            work.unit.changes.erases_secret = True
+            work.unit.changes.erases = True
         may_have_run = action.status is Status.SUCCEEDED or action.code is Code.TOOL_MAY_HAVE_RUN
         if action.reservations and not may_have_run:
             budgets.release(work, action.reservations)

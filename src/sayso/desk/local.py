@@ -1,10 +1,11 @@
 """The desk on a database."""
 
+import contextlib
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar
 
-from sayso.core.errors import Forbidden
+from sayso.core.errors import Forbidden, StoreError
 from sayso.core.principal import Principal, Role
 from sayso.core.watchers import Listener
 from sayso.desk.protocol import Clock, Reply, Request
@@ -14,6 +15,7 @@ from sayso.store.unit import Unit, transact
 
 T = TypeVar("T")
 Case = TypeVar("Case", bound=Callable[..., Any])
+_COMMITS_PER_SEAL = 2000
 _cases: dict[type, Callable[["LocalDesk", Any], Any]] = {}
 
 
@@ -58,7 +60,17 @@ class LocalDesk:
         if kind not in _cases:
             import_module(kind.__module__.replace(".requests.", ".cases."))
         reply: Reply = _cases[kind](self, request)
+        if self.store.commits > _COMMITS_PER_SEAL:
+            self._seal()
         return reply
+
+    def _seal(self) -> None:
+        """Where no server or worker runs, the log is still sealed now and then."""
+        from sayso.desk.sealing import seal
+
+        self.store.commits = 0
+        with contextlib.suppress(StoreError):
+            seal(self, batches=1)
 
     def commit(self, command: Callable[[Work], T], *, guess: bool = True) -> T:
         return transact(

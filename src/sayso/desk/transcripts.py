@@ -19,7 +19,7 @@ def keep(work: Work, run_key: str, excerpt: Excerpt | None, scrubber: Scrubber) 
             message = json.decode(body, type=Message)
             if (clean := scrubbed(message, scrubber)) != message:
                 changes.rewrites[key] = json.encode(clean).decode()
-                changes.erases_secret = True
+                changes.erases = True
     if excerpt is None or not excerpt.messages:
         return excerpt.base if excerpt else None
     names = []

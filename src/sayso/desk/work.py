@@ -120,6 +120,8 @@ class Work:
         details: dict[str, Any],
     ) -> Action:
         details["code"] = action.code
+        if action.result is not None:
+            details["result_digest"] = action.result_digest
         action = self.note(action, move, details, actor)
         consequences.follow(self, before, action, move)
         return action

@@ -26,7 +26,11 @@ class Store(ABC):
     url: str
     """Names the store from any directory, with no password in it."""
 
+    gapless = False
+    """Whether the log's positions count up by one."""
+
     def __init__(self) -> None:
+        self.commits = 0
         self.known_texts: set[str] = set()
         self.reset()
 
@@ -72,6 +76,7 @@ class Store(ABC):
     def commit(self, changes: Changes) -> bool:
         if not self._group.commit(changes):
             return False
+        self.commits += 1
         if self.watchers:
             self.watchers.wake({changed(event[0]) for event in changes.events})
         return True
@@ -109,6 +114,10 @@ class Store(ABC):
             f" ORDER BY position {'DESC' if newest else 'ASC'} LIMIT ?",
             (after, through, limit),
         )
+
+    def event_bodies(self, after: int, through: int, limit: int) -> list[Row]:
+        sql = "SELECT position, body FROM sayso_events WHERE position > ? AND position <= ?"
+        return self.scan(f"{sql} ORDER BY position LIMIT ?", (after, through, limit))
 
     def chain(self, number: int) -> list[LoggedEvent]:
         sql = "SELECT position, body, details FROM sayso_events WHERE action = ? ORDER BY number"

@@ -26,4 +26,5 @@ class Changes(Struct, array_like=True):
     purges: list[int] = []
     """Actions whose events lose their details."""
     synced: bool = True
-    erases_secret: bool = False
+    erases: bool = False
+    """It removes something private, of which no old copy should stay in a journal."""

@@ -73,6 +73,18 @@ def due(store: Store, limit: int) -> list[tuple[int, float]]:
     return store.scan(sql, (limit,))
 
 
+def oldest(store: Store, after: int, limit: int, agent: str | None = None) -> list[Action]:
+    test, values = ("AND agent = ?", [agent]) if agent else ("", [])
+    sql = f"SELECT id, doc FROM sayso_actions WHERE id > ? {test} ORDER BY id LIMIT ?"
+    return [decoded(*row) for row in store.scan(sql, (after, *values, limit))]
+
+
+def has_unpurged(store: Store, run_key: str, except_numbers: Collection[int]) -> bool:
+    """Purges go from old to new, so looking from the newest soon finds one."""
+    found = _walk(store, Filter(run_key=run_key), None, 4)
+    return any(not action.purged and number not in except_numbers for (_, number), action in found)
+
+
 def _position(cursor: str | None) -> Position | None:
     if cursor is None:
         return None

@@ -63,6 +63,8 @@ class _Link:
 
 
 class SqliteStore(Store):
+    gapless = True
+
     def __init__(self, path: str, *, create: bool) -> None:
         self.url = path
         self._links = self._writer, self._reader, self._scanner = [_Link(path) for _ in range(3)]
@@ -143,7 +145,7 @@ class SqliteStore(Store):
                     written = _apply(db, batch)
             except sqlite3.Error as error:
                 raise self._explained(error) from None
-            if any(changes.erases_secret for changes in batch):
+            if any(changes.erases for changes in batch):
                 _empty_journal(db)
             return written
 

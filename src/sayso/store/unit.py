@@ -23,7 +23,7 @@ from sayso.store.changes import ABSENT, DEPLOYMENT, Changes
 
 T = TypeVar("T")
 _CONTENTION_TIMEOUT = 30.0
-_DEPLOYMENT_HEAD = "audit/deployment"
+DEPLOYMENT_HEAD = "audit/deployment"
 _encode = json.Encoder().encode
 
 
@@ -101,7 +101,7 @@ class Unit:
     ) -> tuple[int, str]:
         """Add an event to an action's chain or the deployment's. Returns its length and head."""
         if action is None:
-            count, head = self.get(_DEPLOYMENT_HEAD, tuple[int, str]) or (0, "")
+            count, head = self.get(DEPLOYMENT_HEAD, tuple[int, str]) or (0, "")
             number, id, status, call = DEPLOYMENT, None, None, None
         else:
             count, head = action.event_count, action.event_head
@@ -118,7 +118,7 @@ class Unit:
         self.changes.events.append((number, count + 1, body.decode(), detail.decode()))
         chain = count + 1, digest(body)
         if action is None:
-            self.put(_DEPLOYMENT_HEAD, chain)
+            self.put(DEPLOYMENT_HEAD, chain)
         return chain
 
     def commit(self) -> bool:

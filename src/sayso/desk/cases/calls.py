@@ -39,7 +39,7 @@ def propose(desk: LocalDesk, request: Propose) -> Action | None:
             sweep(desk)
         if request.executor and _reads_freely(work, draft):
             return None
-        return _suspended(work, request, _propose(work, request, draft))
+        return _suspended(work, request, store_call(work, request, draft))
 
     return desk.commit(attempt)
 
@@ -55,7 +55,7 @@ def _reads_freely(work: Work, draft: Draft) -> bool:
     return verdict.tier is Tier.AUTO
 
 
-def _propose(work: Work, request: Propose, draft: Draft) -> Action:
+def store_call(work: Work, request: Propose, draft: Draft) -> Action:
     call, key = draft.call, draft.run_key
     conversation = transcripts.keep(work, key, call.conversation, draft.scrubber)
     unread = call.findings.refusal and call.given is not None
