@@ -7,18 +7,28 @@ from sayso.desk.requests.policies import ApplyPolicy
 
 
 class Deployment:
-    def __init__(self, store_url, clock, folder):
+    """With `http`, they reach it through a real server. `admin` and `store` are always direct."""
+
+    def __init__(self, store_url, clock, folder, *, http=False):
         self.store_url = store_url
-        self.url = store_url
         self.clock = clock
         self.folder = folder
         self.admin = connect(store_url, Principal("admin", Role.ADMIN), create=True, clock=clock)
         self.store = self.admin.store
+        self.server = None
+        if http:
+            from tests.server.running import Running
+
+            self.server = Running(store_url, clock)
+        self.url = self.server.url if self.server else store_url
         self._gates = []
+        self._tokens = {}
 
     def token(self, role, name):
         """What a gate or reviewer needs beside `url`. A database needs none."""
-        return
+        if self.server and (role, name) not in self._tokens:
+            self._tokens[role, name] = self.server.token(role, name)
+        return self._tokens.get((role, name))
 
     def gate(self, name="support", **options):
         options = {"version": "v1", "clock": self.clock, **options}
@@ -34,4 +44,6 @@ class Deployment:
     def close(self):
         for gate in self._gates:
             gate.close()
+        if self.server:
+            self.server.close()
         self.store.close()

@@ -19,12 +19,25 @@ TIME_HEADER = "sayso-time"
 """On each reply: the store's time. It also tells a sayso server's replies from a proxy's."""
 CALLER_HEADER = "sayso-caller"
 """Optional: `agent NAME` or `person NAME`, percent-encoded. The token must be theirs."""
+COMPACT = "return=minimal"
+"""A `Prefer` header that leaves out of a reply the fields that have their default."""
 HEARTBEAT = 15.0
 """The longest silence on an event stream."""
 
 
 class TooLarge(UsageError):
     code = "TOO_LARGE"
+
+
+def too_large(limit: int) -> TooLarge:
+    return TooLarge(f"The request is larger than the limit of {limit // 1024:,} KiB.")
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    """The data of an event. With no id, anything may have changed."""
+
+    id: str | None = None
+    status: str | None = None
 
 
 class Problem(Struct, frozen=True):

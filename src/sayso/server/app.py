@@ -5,12 +5,15 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sayso.core.errors import SaysoError
 from sayso.desk.local import LocalDesk
-from sayso.server import web
+from sayso.server import api, web
+from sayso.server.refusals import refuse
 from sayso.server.site import Site
 
 if TYPE_CHECKING:
@@ -31,11 +34,15 @@ def create_app(
 ) -> Starlette:
     """`public_url` is where people reach the server, with its path prefix if it has one."""
     site = Site(desk, public_url, provider)
-    routes: list[BaseRoute] = [web.live]
+    routes: list[BaseRoute] = [*api.routes, web.live]
     for name in ("sayso.server.slack", "sayso.server.inbox"):
         if find_spec(name):
             routes += getattr(import_module(name), "routes", [])
-    app = Starlette(routes=routes, middleware=[Middleware(_Surround, site)])
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(_Surround, site)],
+        exception_handlers=dict.fromkeys((SaysoError, HTTPException, Exception), refuse),
+    )
     app.router.redirect_slashes = False
     app.state.site = site
     return app

@@ -16,7 +16,7 @@ from sayso.core.errors import UsageError
 from sayso.core.principal import SYSTEM
 from sayso.core.text import one_line
 from sayso.desk.local import LocalDesk
-from sayso.desk.wire import TooLarge
+from sayso.desk.wire import too_large
 from sayso.server.streams import Streams
 
 if TYPE_CHECKING:
@@ -73,4 +73,4 @@ async def read_body(request: Request, limit: int) -> bytes:
                 return b"".join(chunks)
         except ClientDisconnect:
             raise UsageError("The request ended before its body did.") from None
-    raise TooLarge(f"The request is larger than the limit of {limit:,} bytes.")
+    raise too_large(limit)

@@ -15,7 +15,7 @@ from sayso.accounts.model import Use
 from sayso.core.errors import StoreError
 from sayso.core.principal import Principal
 from sayso.desk import permissions
-from sayso.desk.wire import HEARTBEAT
+from sayso.desk.wire import HEARTBEAT, Change
 
 if TYPE_CHECKING:
     from sayso.server.site import Site
@@ -136,7 +136,7 @@ class Streams:
             work.caller = caller = subscriber.principal
             if caller not in seen_by:
                 seen_by[caller] = b"".join(
-                    b"event: change\ndata: %s\n\n" % json.encode({"id": a.id, "status": a.status})
+                    b"event: change\ndata: %s\n\n" % json.encode(Change(a.id, a.status))
                     for a in actions
                     if a and permissions.may_see(work, a)
                 )

@@ -1,0 +1,5 @@
+"""The desk through a server."""
+
+from sayso.desk.remote.desk import RemoteDesk
+
+__all__ = ["RemoteDesk"]

@@ -1,0 +1,134 @@
+"""From HTTP to a request, and from a reply to JSON."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from msgspec import DecodeError, Struct, ValidationError, convert, inspect, json
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+
+from sayso.core.action import Action
+from sayso.core.errors import UsageError
+from sayso.core.outcome import Outcome
+from sayso.core.text import one_line, suggestion
+from sayso.desk import wire
+from sayso.desk.protocol import Request
+
+_DEPTH_LIMIT = 300
+"""Past what an agent may store, and well short of what would overflow a reader's stack."""
+_TOO_DEEP = f"The body is nested deeper than the limit of {_DEPTH_LIMIT} levels."
+
+
+class Advice(Struct, frozen=True):
+    """What to do with an action. These fields are added to each one in a reply."""
+
+    message: str
+    """What to tell the model."""
+    stop: bool
+    """The run should end, and show `user_message`."""
+    user_message: str | None
+    """What to tell the customer: why the run stops, or the queue's holding message."""
+    settled: bool
+    """Waiting longer would gain nothing."""
+    claimable: bool
+    """It may run: claim it."""
+
+
+def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> Request[Any]:
+    in_query = operation.method == "GET"
+    fields = _query(operation, http) if in_query else _object(body)
+    known = _fields(operation.kind)
+    for name in fields.keys() - known.keys():
+        raise UsageError(f"There is no field '{one_line(name, 60)}'.{suggestion(name, known)}")
+    for name, value in http.path_params.items():
+        if fields.setdefault(name, value) != value:
+            raise UsageError(f"The request names one `{name}` in its path and another beside it.")
+    try:
+        return convert(fields, operation.kind, strict=not in_query)
+    except ValidationError as error:
+        raise UsageError(f"The request is not valid: {one_line(str(error), 300)}") from None
+
+
+@cache
+def _fields(kind: type) -> dict[str, bool]:
+    """Whether each takes several values."""
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    return {
+        field.encode_name: any(
+            isinstance(option, inspect.CollectionType)
+            for option in getattr(field.type, "types", [field.type])
+        )
+        for field in info.fields
+    }
+
+
+def _query(operation: wire.Operation, http: HttpRequest) -> dict[str, Any]:
+    query, several = http.query_params, _fields(operation.kind)
+    return {name: query.getlist(name) if several.get(name) else query[name] for name in query}
+
+
+def _object(body: bytes) -> dict[str, Any]:
+    try:
+        fields = json.decode(body or b"{}", type=dict[str, Any])
+    except RecursionError:
+        raise UsageError(_TOO_DEEP) from None
+    except (DecodeError, ValueError) as error:
+        raise UsageError(f"The body must be a JSON object: {one_line(str(error))}") from None
+    if body.count(b"[") + body.count(b"{") > _DEPTH_LIMIT:
+        level: list[Any] = [fields]
+        for _ in range(_DEPTH_LIMIT):
+            inner = (value.values() if type(value) is dict else value for value in level)
+            level = [item for items in inner for item in items if type(item) in (dict, list)]
+        if level:
+            raise UsageError(_TOO_DEEP)
+    return fields
+
+
+def encoded(operation: wire.Operation, http: HttpRequest, reply: Any) -> bytes:
+    compact = http.headers.get("prefer") == wire.COMPACT
+    return json.encode(reply if compact else _speller(operation.reply)(reply))
+
+
+def response(content: bytes, status: int = 200, now: float | None = None) -> Response:
+    headers = {wire.TIME_HEADER: repr(now or time.time())}
+    return Response(content, status, headers, "application/json")
+
+
+@cache
+def _speller(reply: Any) -> Callable[[Any], Any]:
+    return _in_full if _holds_structs(inspect.type_info(reply)) else lambda value: value
+
+
+def _holds_structs(info: inspect.Type) -> bool:
+    inner = [*getattr(info, "types", ()), *getattr(info, "item_types", ())]
+    inner += filter(None, (getattr(info, n, None) for n in ("item_type", "value_type", "type")))
+    return isinstance(info, inspect.StructType) or any(map(_holds_structs, inner))
+
+
+@cache
+def _layout(kind: type) -> list[tuple[str, str, bool]]:
+    info = inspect.type_info(kind)
+    assert isinstance(info, inspect.StructType)
+    return [(field.name, field.encode_name, _holds_structs(field.type)) for field in info.fields]
+
+
+def _in_full(value: Any) -> Any:
+    """Every field, so that a client in another language needs to know no defaults."""
+    if isinstance(value, dict):
+        return {key: _in_full(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_in_full(item) for item in value]
+    if not isinstance(value, Struct) or value.__struct_config__.array_like:
+        return value
+    fields = {
+        key: _in_full(getattr(value, name)) if nested else getattr(value, name)
+        for name, key, nested in _layout(type(value))
+    }
+    if isinstance(value, Action):
+        told = Outcome(value)
+        advice = Advice(told.message, told.stop, told.user_message, value.settled, value.claimable)
+        fields |= _in_full(advice)
+    return fields

@@ -1,0 +1,137 @@
+"""The OpenAPI description, made from the requests' own types and docstrings."""
+
+import ast
+import inspect
+import re
+import sys
+from functools import cache
+from importlib.metadata import version
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct, json
+from starlette.requests import Request
+from starlette.responses import Response
+
+from sayso.desk import wire
+from sayso.server.api import waiting
+from sayso.server.api.bodies import Advice
+from sayso.server.site import site_of
+
+Schema = dict[str, Any]
+_REFUSALS = {
+    "400": "The input is wrong.",
+    "401": "The token is missing, unknown, expired or revoked.",
+    "403": "The token's holder may not do this.",
+    "404": "There is no such thing, or the caller may not see it.",
+    "409": "It is no longer as the caller saw it.",
+    "413": "The body is larger than 32 MiB.",
+    "503": "The store cannot be used. After `STORE_UNAVAILABLE`, send the same request again.",
+}
+
+
+def describe(request: Request) -> Response:
+    servers = [{"url": site_of(request).prefix or "/"}]
+    return Response(json.encode(document() | {"servers": servers}), media_type="application/json")
+
+
+@cache
+def document() -> Schema:
+    operations = [*wire.operations(), waiting.WAIT, waiting.EVENTS]
+    types = [Advice, wire.Problem, *(t for one in operations for t in (one.kind, one.reply))]
+    (_, problem, *schemas), components = json.schema_components(
+        types, ref_template="#/components/schemas/{name}"
+    )
+    _add_docstrings(components)
+    action = components["Action"]
+    action["properties"] |= components.pop("Advice")["properties"]
+    action["required"] = list(action["properties"])
+
+    paths: dict[str, Schema] = {}
+    for one, asked, reply in zip(operations, schemas[::2], schemas[1::2], strict=True):
+        request = components.pop(asked["$ref"].rpartition("/")[2])
+        paths.setdefault(wire.API + one.path, {})[one.method.lower()] = _operation(
+            one, request, reply
+        )
+    content = {"application/json": {"schema": problem}}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "sayso",
+            "version": version("sayso"),
+            "description": "Times are seconds since the epoch. Any request may be sent again "
+            "after a lost reply; where one has a `request_id`, send the same one.",
+        },
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "responses": {
+                status: {"description": text, "content": content}
+                for status, text in _REFUSALS.items()
+            },
+        },
+    }
+
+
+def _operation(one: wire.Operation, request: Schema, reply: Schema) -> Schema:
+    text = inspect.getdoc(one.kind) or ""
+    fields, required = request["properties"], request["required"]
+    outside = list(fields) if one.method == "GET" else one.in_path
+    media = "text/event-stream" if one is waiting.EVENTS else "application/json"
+    described = {
+        "operationId": re.sub(r"\B(?=[A-Z])", "_", one.kind.__name__).lower(),
+        "tags": [one.kind.__module__.rpartition(".")[2]],
+        "summary": text.partition("\n")[0],
+        "description": f"{text}\n\nRoles: {', '.join(sorted(one.kind.roles))}.",
+        "parameters": [
+            {
+                "name": name,
+                "in": "path" if name in one.in_path else "query",
+                "required": name in required,
+                "schema": fields.pop(name),
+            }
+            for name in outside
+        ],
+        "responses": {
+            "200": {"description": "Done.", "content": {media: {"schema": reply}}},
+            **{status: {"$ref": f"#/components/responses/{status}"} for status in _REFUSALS},
+        },
+    }
+    if fields:
+        request["required"] = [name for name in required if name in fields]
+        content = {"application/json": {"schema": request}}
+        described["requestBody"] = {"required": bool(request["required"]), "content": content}
+    return described
+
+
+def _add_docstrings(components: dict[str, Schema]) -> None:
+    """msgspec takes a class's docstring, but Python keeps a field's only in the source."""
+    unseen = Struct.__subclasses__()
+    while unseen:
+        kind = unseen.pop()
+        unseen += kind.__subclasses__()
+        schema = components.get(f"{kind.__module__}.{kind.__name__}") or components.get(
+            kind.__name__, {}
+        )
+        fields = schema.get("properties", {})
+        if tuple(fields) == kind.__struct_encode_fields__:
+            for parent in kind.__mro__:
+                for name, text in _docstrings(parent.__module__).get(parent.__name__, {}).items():
+                    fields.get(name, {}).setdefault("description", text)
+
+
+@cache
+def _docstrings(module: str) -> dict[str, dict[str, str]]:
+    """By class, then field."""
+    if not module.startswith("sayso."):
+        return {}
+    found: dict[str, dict[str, str]] = {}
+    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+        if isinstance(node, ast.ClassDef):
+            for pair in pairwise(node.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found.setdefault(node.name, {})[name] = text
+    return found

@@ -1,0 +1,72 @@
+"""Answer a request of the desk for whoever holds the bearer token."""
+
+from urllib.parse import unquote
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from sayso.accounts.errors import Unauthenticated
+from sayso.accounts.model import Use
+from sayso.core.errors import Forbidden
+from sayso.core.principal import Role
+from sayso.core.text import one_line
+from sayso.desk import wire
+from sayso.desk.local import LocalDesk
+from sayso.server.api import bodies
+from sayso.server.site import read_body, site_of
+
+_SMALL_BODY = 64 * 1024
+
+
+def bearer(request: Request) -> str:
+    """The API takes no cookie, so another site cannot make a browser call it."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated(
+            "Send `Authorization: Bearer TOKEN`. An admin makes one with `sayso token create`."
+        )
+    return token.strip()
+
+
+def desk_for(request: Request, roles: frozenset[Role]) -> LocalDesk:
+    site = site_of(request)
+    caller = site.identify(Use.TOKEN, bearer(request)).principal
+    if claim := request.headers.get(wire.CALLER_HEADER):
+        kind, _, name = unquote(claim).partition(" ")
+        if caller.role is Role.AGENT:
+            agrees = (kind, name) == ("agent", caller.name)
+        else:
+            agrees = (kind, name.casefold()) == ("person", caller.name.casefold())
+        if not agrees:
+            wanted = "agent" if kind == "agent" else "reviewer"
+            raise Forbidden(
+                f"This token belongs to the {caller.role} '{caller.name}', not to the {wanted} "
+                f"'{one_line(name, 80)}'. `sayso token create --{wanted} NAME` makes another."
+            )
+    if caller.role not in roles:
+        needed = " or ".join(sorted(roles))
+        raise Forbidden(f"{caller.name} has the {caller.role} role, and this needs {needed}.")
+    return site.desk.acting_as(caller)
+
+
+class Endpoint:
+    def __init__(self, operation: wire.Operation) -> None:
+        self._operation = operation
+
+    async def answer(self, request: Request) -> Response:
+        site, headers, body = site_of(request), request.headers, b""
+        if self._operation.method != "GET":
+            # A stranger cannot make the server hold much, and a usual call changes thread once.
+            if (
+                "transfer-encoding" in headers
+                or int(headers.get("content-length", 0)) > _SMALL_BODY
+            ):
+                await site.off_loop(desk_for, request, self._operation.kind.roles)
+            body = await read_body(request, wire.BODY_LIMIT)
+        return await site.off_loop(self._ask, request, body)
+
+    def _ask(self, request: Request, body: bytes) -> Response:
+        operation = self._operation
+        desk = desk_for(request, operation.kind.roles)
+        reply = desk.ask(bodies.request_from(operation, request, body))
+        return bodies.response(bodies.encoded(operation, request, reply), now=desk.now())
