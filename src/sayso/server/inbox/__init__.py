@@ -1,0 +1,26 @@
+"""The inbox: pages that show actions and pass decisions to the desk. They hold no policy."""
+
+from typing import Any
+
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount
+from starlette.staticfiles import StaticFiles
+
+from sayso.server.inbox import filters, frame
+from sayso.server.web import templates
+
+
+class _Kept(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["cache-control"] = "public, max-age=31536000, immutable"
+        return response
+
+
+filters.install(templates)
+templates.globals["frame_of"] = frame.frame_of
+templates.filters["counted"] = frame.counted
+
+routes: list[BaseRoute] = [
+    Mount("/static", _Kept(directory=filters.STATIC)),
+]

@@ -1,0 +1,71 @@
+"""What templates need in order to write times, names and files."""
+
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment
+from markupsafe import Markup, escape
+
+from sayso.core.durations import spoken
+from sayso.core.ids import digest
+from sayso.core.text import label, one_line, visible
+from sayso.review import narrating, presenting
+
+STATIC = Path(__file__).parent / "static"
+
+
+def install(templates: Environment) -> None:
+    templates.finalize = _visible
+    templates.filters.update(
+        label=label,
+        one_line=one_line,
+        moment=moment,
+        left=left,
+        ticks=ticks,
+        shown=presenting.shown,
+        decoded=presenting.decoded,
+    )
+    templates.globals.update(static=static, narrating=narrating, presenting=presenting)
+
+
+def _visible(value: Any) -> Any:
+    """Runs on all that a template prints, so that no page can forget it."""
+    return visible(value) if type(value) is str else value
+
+
+@cache
+def static(name: str) -> str:
+    """A path that changes with the file, so that browsers may keep it for good."""
+    return f"/static/{name}?v={digest((STATIC / name).read_bytes())[:10]}"
+
+
+def moment(at: float, style: str = "minutes") -> Markup:
+    """In UTC. The page's script turns it into the reader's own time."""
+    time = datetime.fromtimestamp(at, UTC)
+    clock = f"{time:%H:%M:%S}" if style == "seconds" else f"{time:%H:%M}"
+    return Markup('<time datetime="{}" data-style="{}">{}</time>').format(
+        time.isoformat(timespec="seconds"), style, f"{time.day} {time:%b %Y}, {clock} UTC"
+    )
+
+
+def left(deadline: float, now: float) -> Markup:
+    """The time left, which the page's script counts down."""
+    rest = deadline - now
+    unit = 1 if rest < 60 else 60 if rest < 86400 else 3600
+    return Markup('<time datetime="PT{}S" data-deadline="{}"{}>{}</time>').format(
+        max(int(rest), 0),
+        deadline,
+        Markup(' class="soon"') if rest < 300 else "",
+        spoken(rest // unit * unit),
+    )
+
+
+def ticks(text: str) -> Markup:
+    """Rules quote conditions in backticks."""
+    parts = [escape(part) for part in visible(text).split("`")]
+    if len(parts) % 2 == 0:
+        return escape(visible(text))
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if n % 2 else part for n, part in enumerate(parts))
