@@ -1,5 +1,6 @@
 """What a running tool can know about its call."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -20,3 +21,5 @@ class ToolContext:
 
 
 entered_runs: ContextVar[tuple["Run", ...]] = ContextVar("sayso_runs", default=())
+cleared: ContextVar[dict[object, Callable[[], Any]]] = ContextVar("sayso_cleared")
+"""By tool: the approved call that an adapter is about to make through its framework. Used once."""

@@ -13,7 +13,7 @@ from sayso.agent.proposing import Prepared
 from sayso.agent.tool import NOTHING_FOUND, Tool, described
 from sayso.core.action import Action, Arguments
 from sayso.core.arguments import BadArguments, changes
-from sayso.core.errors import OutcomeUnknown, StoreUnavailable, ToolError
+from sayso.core.errors import OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.results import storable
@@ -131,6 +131,8 @@ def _call(run: "Run", tool: Tool, values: dict[str, Any], action_id: str | None)
 
 
 def _ending(error: BaseException) -> Ending:
+    if isinstance(error, ToolPaused):
+        return "paused"
     if isinstance(error, ToolError | Abandoned):
         return "failed"
     if isinstance(error, OutcomeUnknown) or not isinstance(error, Exception):

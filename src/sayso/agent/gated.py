@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sayso.agent import following
-from sayso.agent.context import entered_runs
-from sayso.agent.flows import Flow, adrive, drive
+from sayso.agent.context import cleared, entered_runs
+from sayso.agent.flows import Flow, adrive, drive, invoke
 from sayso.agent.proposing import ToolRequest, prepare
 from sayso.agent.run import Run
 from sayso.agent.tool import Tool
@@ -26,6 +26,8 @@ def gated(gate: "Gate", tool: Tool) -> Callable[..., Any]:
     signature = whole.replace(parameters=shown)
 
     def flow(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
+        if approved := cleared.get({}).pop(tool, None):
+            return invoke(approved)
         given: dict[str, Any] = {}
         for name, value in signature.bind(*args, **kwargs).arguments.items():
             spread = whole.parameters[name].kind is inspect.Parameter.VAR_KEYWORD

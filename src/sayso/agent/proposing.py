@@ -107,7 +107,7 @@ def prepare(
         validated=request.kind is Kind.CALL,
         kind=request.kind,
         version=gate.version,
-        turn=_storable_turn(turn),
+        turn=key_of(turn) if turn else "",
         reasoning=clip(transcript.scrubber.text(str(reasoning)), _TEXT_LIMIT)
         if reasoning
         else None,
@@ -168,11 +168,3 @@ def _storable_id(call_id: object) -> str:
         return f"call_{new_token()}"
     text = str(call_id)
     return text if len(text) <= 200 and text.isprintable() else key_of(text)
-
-
-def _storable_turn(turn: str | None) -> str:
-    """Only `turn_key` makes keys that begin one another: "turn-1" is not "turn-10"."""
-    if not turn:
-        return ""
-    made_here = len(turn) in (16, 33) and not turn.strip("0123456789abcdef.")
-    return turn if made_here else key_of(turn)

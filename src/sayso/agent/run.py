@@ -17,7 +17,6 @@ from sayso.core.durations import Duration
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.plans import PLAN_TOOL
-from sayso.core.status import Status
 from sayso.desk.requests.calls import Assess, Assessment, Suspension
 from sayso.desk.requests.decisions import Cancel
 from sayso.desk.requests.runs import CancelRun, Release, Suspend
@@ -201,7 +200,7 @@ class Run:
         **options: Unpack[TurnOptions],
     ) -> Flow[list[Outcome]]:
         request = ToolRequest(name, arguments, call_id, reasoning, confidence, samples, kind)
-        return self._turn([request], only_if_held=False, **options)
+        return self._turn([request], whole_turn=False, **options)
 
     def _whole_turn(
         self, requests: Sequence[ToolRequest], options: TurnOptions
@@ -209,13 +208,13 @@ class Run:
         # The same calls again are the same turn, so its key comes from their ids.
         if not options.get("turn"):
             options["turn"] = " ".join(str(r.call_id or new_token()) for r in requests)
-        return self._turn(list(requests), only_if_held=True, **options)
+        return self._turn(list(requests), whole_turn=True, **options)
 
     def _turn(
         self,
         requests: list[ToolRequest],
         *,
-        only_if_held: bool,
+        whole_turn: bool,
         context: Sequence[Any] | None = None,
         wait: float | None = None,
         turn: str | None = None,
@@ -234,7 +233,7 @@ class Run:
                 suspension = None
                 if suspending:
                     state = storable_state(checkpoint, prepared.transcript)
-                    suspension = Suspension(state, only_if_held, holder)
+                    suspension = Suspension(state, whole_turn, holder)
                 outcomes.append((yield from following.propose(self, prepared, waits, suspension)))
                 tools.append(prepared.tool)
                 del prepared
@@ -262,6 +261,5 @@ class Run:
 
 
 def _needs_following(outcome: Outcome) -> bool:
-    if outcome.status is Status.UNKNOWN:
-        return outcome.exception is None and outcome.action.claimable
-    return not outcome.settled
+    """A tool that has just raised is not entered again in the same call."""
+    return outcome.exception is None and (outcome.action.claimable or not outcome.settled)

@@ -63,11 +63,27 @@ class Transcript:
 
 
 def turn_key(calls: Sequence[ToolCall], before: Sequence[Message] = ()) -> str:
-    """Names a model turn by its calls and the message before them, which outlive a trimmed history.
+    """Names a model turn by its calls, so that trimming or rewriting the history leaves it alone.
 
-    If that message was trimmed too, the key is a prefix of the full one, which the desk takes for
-    the same turn: a stored result is safer than a second run.
+    A turn that repeats an earlier call, id and all, is told apart by the answer that call got, if
+    that names an action, or else by the count of repeats. Trimming lowers the count, which gives
+    an earlier turn's key: a stored result is safer than a second run.
     """
-    key = digest(json.encode([(call.id, call.name, call.arguments) for call in calls]))[:16]
-    anchor = next((m for m in reversed(before) if m.role not in ("system", "assistant")), None)
-    return f"{key}.{digest(json.encode(anchor))[:16]}" if anchor else key
+    own, ids = [_identity(call) for call in calls], {call.id for call in calls}
+    repeats, answer, repeated = 0, "", set[str]()
+    for message in before:
+        for call in message.calls:
+            repeated.discard(call.id)
+            if call.id in ids and _identity(call) in own:
+                repeats += 1
+                repeated.add(call.id)
+        if message.answers in repeated:
+            answer = message.text if "(action act_" in message.text else ""
+    return digest(json.encode((own, answer or repeats)))[:16]
+
+
+def _identity(call: ToolCall) -> tuple[str, str, str]:
+    try:
+        return call.id, call.name, arguments.canonical(arguments.parse(call.arguments)).decode()
+    except arguments.BadArguments:
+        return call.id, call.name, call.arguments

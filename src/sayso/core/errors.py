@@ -83,3 +83,7 @@ class ToolError(Exception):
 
 class OutcomeUnknown(Exception):
     """Raised by a tool that lost track of its effect. A person is asked what happened."""
+
+
+class ToolPaused(Exception):
+    """Raised by an adapter: the framework suspended the tool, and will call it again."""

@@ -120,14 +120,14 @@ def message_for(action: Action) -> str:
         staged=as_text(action.preview.result) if action.preview else "",
         steps=_live_steps(action) if action.kind is Kind.PLAN else "",
     )
-    return _edits(action) + message
+    return edits_told(action) + message
 
 
 def _ended(text: str) -> str:
     return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
-def _edits(action: Action) -> str:
+def edits_told(action: Action) -> str:
     if action.proposed is None:
         return ""
     if action.kind is Kind.PLAN:

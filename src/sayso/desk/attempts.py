@@ -31,11 +31,9 @@ class Attempts:
         self.all = [attempt for filed in self._filed.values() for attempt in filed]
 
     def replayed(self, call_id: str, turn: str) -> str | None:
-        """A shorter turn key knows less of where the call stood, and in doubt it is a replay."""
+        """Where either side does not know its turn, the call id alone makes it a replay."""
         for attempt in reversed(self.all):
-            if attempt.call_id == call_id and (
-                turn.startswith(attempt.turn) or attempt.turn.startswith(turn)
-            ):
+            if attempt.call_id == call_id and (turn == attempt.turn or not (turn and attempt.turn)):
                 return attempt.action
         return None
 

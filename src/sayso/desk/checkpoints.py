@@ -10,6 +10,8 @@ from sayso.core.action import Action, RunInfo
 from sayso.core.errors import UsageError
 from sayso.core.ids import key_of, run_key
 from sayso.core.results import STORED_LIMIT
+from sayso.core.tools import Runner
+from sayso.desk.requests.calls import Suspension
 from sayso.desk.state import Checkpoint
 
 if TYPE_CHECKING:
@@ -33,25 +35,33 @@ def check_size(state: Any) -> None:
         raise UsageError("The checkpoint is larger than the limit of 8 MiB. Nothing was queued.")
 
 
+def is_ready(action: Action) -> bool:
+    """An approved call that only its framework can run wakes the run, as an outcome does."""
+    return action.settled or (action.runner is Runner.CALLER and action.claimable)
+
+
 def suspend(
     work: "Work",
     run: RunInfo,
     state: Any,
     actions: Iterable[Action],
-    holder: str | None,
-    lease: float,
+    how: Suspension | None = None,
+    lease: float = 0,
 ) -> None:
     """Replace the run's state. It still waits for all that it has not been told the end of."""
-    agent = work.caller.name
+    agent, how = work.caller.name, how or Suspension(None)
     key = run_key(agent, run.id)
     earlier = find(work, key) or Checkpoint(run, (), ())
-    kept = (work.find(id) for id in earlier.waits)
-    waits = {action.id: action for action in kept if action and not action.delivered}
+    waits = {
+        action.id: action
+        for action in filter(None, map(work.find, earlier.waits))
+        if not action.delivered and (action.holds_turn or not how.whole_turn)
+    }
     waits |= {a.id: work.mark(a, awaited=True, delivered=False) for a in actions}
-    unsettled = tuple(id for id, action in waits.items() if not action.settled)
-    checkpoint = replace(earlier, run=run, waits=tuple(waits), unsettled=unsettled, failures=0)
-    if holder and checkpoint.held_until <= work.now:
-        checkpoint = replace(checkpoint, holder=holder, held_until=work.now + lease)
+    unsettled = tuple(id for id, action in waits.items() if not is_ready(action))
+    checkpoint = replace(earlier, run=run, waits=tuple(waits), unsettled=unsettled, wakes=0)
+    if how.holder and checkpoint.held_until <= work.now:
+        checkpoint = replace(checkpoint, holder=how.holder, held_until=work.now + lease)
     work.unit.put(state_key(key), state)
     save(work, agent, checkpoint)
 

@@ -21,6 +21,6 @@ def follow(work: "Work", before: Action | None, action: Action, move: Move) -> N
             budgets.release(work, action.reservations)
         if action.staging or action.preview:
             work.unit.put(state.cleanup_prefix(action.agent) + action.id, action.id)
-    if action.awaited and action.settled:
+    if action.awaited and checkpoints.is_ready(action):
         checkpoints.settle(work, action)
     announcing.announce(work, before, action, move)

@@ -86,6 +86,8 @@ def judge(
     verdict = Verdict(policy.tier, policy.reason, queue, weighing, notes)
     if policy.tier is Tier.AUTO:
         verdict.basis = Basis.AUTO
+        if run.objected(tool, Kind.PLAN) and not policy.read_only:
+            verdict.tighten(Tier.APPROVE, "A reviewer objected to this tool's step in a plan.")
     elif policy.tier is Tier.APPROVE and tool not in run.objections:
         relax(work, verdict, rules, policy, run, call.run, findings, facts)
     if run.plan:
@@ -166,7 +168,7 @@ def _follow_plan(
     )
     if (
         verdict.tier is not Tier.HUMAN_ONLY
-        and run.objections.get(call.tool.name) != "call"
+        and not run.objected(call.tool.name, Kind.CALL)
         and (decided_here or enough(work, rules, plan.votes, verdict.queue, call.run))
     ):
         rule = f"It is step {number} of a plan that {plan.decided_by} approved."

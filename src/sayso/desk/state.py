@@ -1,10 +1,8 @@
 """The records that the desk keeps beside actions, and their keys."""
 
-from typing import Literal
-
 from msgspec import Struct
 
-from sayso.core.action import RunInfo
+from sayso.core.action import Kind, RunInfo
 from sayso.core.brakes import Grant, Pause
 from sayso.core.ids import key_of
 
@@ -32,10 +30,13 @@ class RunState(Struct, frozen=True, omit_defaults=True):
     """What people have said about a run. Most runs have none."""
 
     rejections: dict[str, int] = {}
-    objections: dict[str, Literal["call", "plan"]] = {}
-    """Tools that a person rejected, edited or struck here. Nothing relaxes them any more."""
+    objections: dict[str, set[Kind]] = {}
+    """Tools that a person rejected, edited or struck here: in a call, in a plan, or both."""
     grants: tuple[Grant, ...] = ()
     plan: PlanProgress | None = None
+
+    def objected(self, tool: str, kind: Kind) -> bool:
+        return kind in self.objections.get(tool, ())
 
 
 class Attempt(Struct, frozen=True, array_like=True):
@@ -52,7 +53,8 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
     unsettled: tuple[str, ...]
     holder: str | None = None
     held_until: float = 0
-    failures: int = 0
+    wakes: int = 0
+    """How often a handler was called with this state."""
 
 
 class OnCallNow(Struct, frozen=True):

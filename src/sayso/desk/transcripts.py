@@ -36,11 +36,14 @@ def keep(work: Work, run_key: str, excerpt: Excerpt | None, scrubber: Scrubber) 
 
 def conversation(work: Work, action: Action) -> list[Message]:
     """As it stood when the call was proposed."""
-    if action.conversation is None:
+    return read(work, action.run_key, action.conversation)
+
+
+def read(work: Work, run_key: str, name: str | None) -> list[Message]:
+    if name is None:
         return []
-    prefix = f"{action.run_key}/"
+    prefix, parts = f"{run_key}/", []
     texts = work.unit.store.texts(prefix)
-    parts, name = [], action.conversation
     while listing := texts.pop(f"{prefix}x{name}", None):
         base, names = json.decode(listing, type=Listing)
         parts.append(names)

@@ -32,6 +32,7 @@ class ToolRule(Section, frozen=True):
     route: tuple[Route, ...] | None = None
     timeout: Length | None = None
     min_confidence: Share | None = None
+    min_agreement: Share | None = None
     review_riskiest: Share | None = None
     spot_check: Share | None = None
 
@@ -88,6 +89,7 @@ class Settings(Section, frozen=True):
     stale_after: Length | None = None
     rejection_limit: Count | None = None
     min_confidence: Share | None = None
+    min_agreement: Share | None = None
     retention: Length | None = None
     inbox_url: str | None = None
 

@@ -34,6 +34,7 @@ class ToolPolicy(Struct, frozen=True):
     route: tuple[Route, ...]
     timeout: float | None
     min_confidence: float
+    min_agreement: float
     review_riskiest: float | None
     spot_check: float | None
     budgets: dict[str, Budget]
@@ -73,6 +74,7 @@ class Rulebook:
             queue=spec.queue,
             timeout=spec.timeout,
             min_confidence=self.settings.min_confidence,
+            min_agreement=self.settings.min_agreement,
         )
         # Lines that must not be crossed add up. Everything else is replaced.
         lines, code_may_relax = [spec.human_only_if], True
@@ -101,6 +103,7 @@ class Rulebook:
             route=route,
             timeout=seconds(merged.timeout) if merged.timeout else None,
             min_confidence=0.8 if merged.min_confidence is None else merged.min_confidence,
+            min_agreement=1.0 if merged.min_agreement is None else merged.min_agreement,
             review_riskiest=merged.review_riskiest,
             spot_check=merged.spot_check,
             budgets={

@@ -8,10 +8,11 @@ from typing import Any
 from msgspec import json
 
 from sayso.core.action import Action
-from sayso.core.errors import UsageError
+from sayso.core.errors import StoreError, UsageError
+from sayso.core.ids import action_number
 from sayso.core.query import Order, Page
 from sayso.core.status import Status
-from sayso.store.base import Store
+from sayso.store.base import Store, log
 from sayso.store.rows import decoded
 
 _SORT_COLUMNS = {"urgent": "urgency", "risk": "safety"}
@@ -77,6 +78,19 @@ def oldest(store: Store, after: int, limit: int, agent: str | None = None) -> li
     test, values = ("AND agent = ?", [agent]) if agent else ("", [])
     sql = f"SELECT id, doc FROM sayso_actions WHERE id > ? {test} ORDER BY id LIMIT ?"
     return [decoded(*row) for row in store.scan(sql, (after, *values, limit))]
+
+
+def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
+    """Up to 2,000 actions as they are stored. One that is gone or damaged is left out."""
+    sql = f"SELECT id, doc FROM sayso_actions WHERE id IN ({','.join('?' * len(ids)) or 'NULL'})"
+    found = {}
+    for row in store.scan(sql, [action_number(id) for id in ids]):
+        try:
+            action = decoded(*row)
+            found[action.id] = action
+        except StoreError as error:
+            log.error("%s", error)
+    return found
 
 
 def has_unpurged(store: Store, run_key: str, except_numbers: Collection[int]) -> bool:

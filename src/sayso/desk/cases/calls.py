@@ -163,13 +163,20 @@ def _first_event(work: Work, action: Action) -> Action:
 
 
 def _suspended(work: Work, request: Propose, action: Action) -> Action:
+    call, suspension = request.call, request.checkpoint
+    if suspension is None:
+        return action
+    hidden = secrets.split(call.arguments, call.tool.secret)[1]
+    state = (
+        secrets.Scrubber(hidden.values()).strings(suspension.state) if hidden else suspension.state
+    )
     runs_now = action.status is Status.RUNNING and action.executor == request.executor
     waits = not action.settled and (action.staging or not runs_now)
-    if request.checkpoint and waits and (action.holds_turn or not request.checkpoint.only_if_held):
-        call, holder = request.call, request.checkpoint.holder
-        hidden = secrets.split(call.arguments, call.tool.secret)[1]
-        state = secrets.Scrubber(hidden.values()).strings(request.checkpoint.state)
-        checkpoints.suspend(work, call.run, state, [action], holder, request.lease)
+    if waits and (action.holds_turn or not suspension.whole_turn):
+        checkpoints.suspend(work, call.run, state, [action], suspension, request.lease)
+    elif suspension.whole_turn and checkpoints.find(work, action.run_key):
+        # A handler that dies after this call must go on from here, or its model would ask again.
+        work.unit.put(checkpoints.state_key(action.run_key), state)
     return action
 
 

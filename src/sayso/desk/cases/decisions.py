@@ -1,7 +1,7 @@
 """What a person's decision does."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -125,18 +125,10 @@ def reject(work: Work, action: Action, request: Reject) -> Action:
 
 def _object(work: Work, action: Action) -> None:
     """From now on nothing relaxes the tool in this run, but a plan's own approved steps stand."""
-    earlier = work.run_state(action.run_key).objections
-    if action.kind is Kind.PLAN:
-        objections = {**_each(planning.objected_tools(action), "plan"), **earlier}
-    else:
-        objections = {**earlier, **_each([action.tool], "call")}
+    objections = dict(work.run_state(action.run_key).objections)
+    for tool in planning.objected_tools(action) if action.kind is Kind.PLAN else [action.tool]:
+        objections[tool] = {*objections.get(tool, ()), action.kind}
     work.set_run_state(action.run_key, objections=objections)
-
-
-def _each(
-    tools: Iterable[str], kind: Literal["call", "plan"]
-) -> dict[str, Literal["call", "plan"]]:
-    return dict.fromkeys(tools, kind)
 
 
 @decides(Complete, approving=True)

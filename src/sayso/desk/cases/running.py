@@ -126,13 +126,12 @@ def _stopped(
     if trouble:
         doubts.append(ordering.explain(trouble))
     if not by_person and policy.tier is Tier.APPROVE:
-        objection = work.run_state(action.run_key).objections.get(action.tool)
+        run = work.run_state(action.run_key)
         low_risk = action.basis is Basis.LOW_RISK and policy.review_riskiest is not None
         verdict = Verdict(policy.tier, policy.reason, queue, Weighing(low_risk=low_risk), [])
-        if action.basis is Basis.PLAN and objection != "call":
+        if action.basis is Basis.PLAN and not run.objected(action.tool, Kind.CALL):
             verdict.tier = Tier.AUTO
-        elif not objection:
-            run = work.run_state(action.run_key)
+        elif action.tool not in run.objections:
             judging.relax(work, verdict, rules, policy, run, action.run, findings, facts)
         if verdict.tier is not Tier.AUTO:
             doubts.append(policy.reason)
@@ -194,9 +193,12 @@ def finish(work: Work, request: Finish) -> Action:
         return _staged(work, action, request, scrubber, error)
     if request.ending == "staged":
         raise UsageError(f"{action.id} was claimed to run live, so it cannot end as staged.")
-    if request.ending == "unknown":
+    if request.ending in ("paused", "unknown"):
         if action.status is Status.UNKNOWN:
             return action
+        if request.ending == "paused" and action.runner is Runner.CALLER:
+            stale_at = work.now + work.rules(action.agent).stale_after
+            return work.move(action, Move.PAUSE, Code.APPROVED, deadline=stale_at)
         return work.move(action, Move.LOSE, Code.OUTCOME_UNKNOWN, deadline=None, error=error)
     if request.ending == "succeeded":
         code = Code.SUCCEEDED_WITH_EDITS if action.edited else Code.SUCCEEDED

@@ -30,7 +30,7 @@ def suspend(work: Work, request: Suspend) -> None:
     actions = [work.load(id) for id in request.waiting_for]
     if not actions or any(action.run.id != request.run.id for action in actions):
         raise UsageError("A run is suspended on one or more of its own actions.")
-    checkpoints.suspend(work, request.run, request.state, actions, None, 0)
+    checkpoints.suspend(work, request.run, request.state, actions)
     # An event, so that workers look at the run even if its actions have all settled.
     work.note(work.load(actions[0].id), "suspended", {})
 
@@ -45,7 +45,8 @@ def wake(work: Work, request: Wake) -> Wakeup | None:
     if checkpoint.held_until > work.now and checkpoint.holder != request.holder:
         return None
     held = replace(checkpoint, holder=request.holder, held_until=work.now + request.lease)
-    checkpoints.save(work, agent, held)
+    retried = checkpoint.holder == request.holder
+    checkpoints.save(work, agent, replace(held, wakes=checkpoint.wakes + (not retried)))
     actions = [work.load(id) for id in checkpoint.waits]
     actions = [work.mark(action, delivered=action.settled) for action in actions]
     state: Any = json.decode(work.unit.doc(checkpoints.state_key(key)) or "null")
@@ -61,18 +62,13 @@ def release(work: Work, request: Release) -> None:
         return
     actions = [work.load(id) for id in checkpoint.waits]
     checkpoint = checkpoints.find(work, key) or checkpoint
-    if request.failed:
-        delay = min(2 ** min(checkpoint.failures, 10), _LONGEST_DELAY)
-        checkpoint = replace(
-            checkpoint, held_until=work.now + delay, failures=checkpoint.failures + 1
-        )
-    elif all(action.delivered for action in actions):
+    if all(action.delivered for action in actions) and not request.failed:
         checkpoints.drop(work, agent, key)
         return
-    else:
-        checkpoint = replace(checkpoint, held_until=0)
-    checkpoints.save(work, agent, replace(checkpoint, holder=None))
-    if not checkpoint.unsettled and not request.failed:
+    stuck = request.failed or checkpoint.wakes > 0
+    delay = min(2 ** min(checkpoint.wakes, 10), _LONGEST_DELAY) if stuck else 0
+    checkpoints.save(work, agent, replace(checkpoint, holder=None, held_until=work.now + delay))
+    if not (checkpoint.unsettled or stuck):
         work.note(actions[-1], "suspended", {})
 
 

@@ -49,7 +49,7 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown
     """For a plan: the tools that its steps name."""
     version: str | None = None
     turn: Annotated[str, Meta(pattern="^[A-Za-z0-9._-]*$", max_length=128)] = ""
-    """Shared by the calls of one model turn. A key that begins another names the same turn."""
+    """Shared by the calls of one model turn. It tells apart turns that reuse a call id."""
     reasoning: str | None = None
     conversation: Excerpt | None = None
     findings: Findings = Findings()
@@ -58,8 +58,8 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown
 
 class Suspension(Struct, frozen=True, omit_defaults=True):
     state: Any
-    only_if_held: bool = False
-    """Do not wait for an action that lets the agent keep talking."""
+    whole_turn: bool = False
+    """The state is a loop's, at this turn. It waits only for the actions that hold the turn."""
     holder: str | None = None
     """Set by a caller that goes on waiting. No worker wakes the run while its lease lasts."""
 

@@ -15,6 +15,8 @@ class ApplyPolicy(Request[PolicyVersion], frozen=True):
     agent: str | None = None
     at_start: bool = False
     """A process is starting with this file, which must not undo a rollback unless it changed."""
+    check_secrets: bool = True
+    """Whether the answering process must have the channels' secrets."""
 
 
 class AdoptPolicy(Request[None], frozen=True):

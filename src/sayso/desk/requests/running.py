@@ -9,7 +9,7 @@ from sayso.core.tools import ToolSpec
 from sayso.desk.protocol import AGENTS, Request
 from sayso.desk.requests.calls import DEFAULT_LEASE, Findings, Lease
 
-Ending = Literal["succeeded", "failed", "may_have_run", "unknown", "staged"]
+Ending = Literal["succeeded", "failed", "may_have_run", "unknown", "staged", "paused"]
 
 
 class Claimed(Struct, frozen=True, omit_defaults=True):
