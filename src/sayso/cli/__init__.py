@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 from sayso.cli.commands import COMMANDS, overview
@@ -29,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         hint = " Options go after the command's name." if name.startswith("-") else hint
         complain(f"There is no command '{one_line(name, 40)}'.{hint}")
         return USAGE_STATUS
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         module, _, attribute = command.target.partition(":")
         target = getattr(import_module(f"sayso.cli.{module}"), attribute)

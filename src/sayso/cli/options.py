@@ -1,7 +1,10 @@
 """The options that commands share, and the desk that they lead to."""
 
 import getpass
+import json
 import os
+import sys
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import msgspec
@@ -9,6 +12,7 @@ import typer
 
 from sayso.core.ids import checked_name
 from sayso.core.principal import Principal, Role
+from sayso.core.text import visible
 from sayso.desk.connect import connect, is_server, resolve
 from sayso.desk.protocol import Desk
 from sayso.review.reviewer import Reviewer
@@ -35,6 +39,13 @@ As = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ActionId = Annotated[str, typer.Argument(metavar="ID")]
+Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="One agent.")]
+Tool = Annotated[str | None, typer.Option("--tool", metavar="NAME", help="One tool.")]
+Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="One queue.")]
+RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="One run.")]
+Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 GateTarget = Annotated[
     str, typer.Argument(metavar="MODULE:GATE", help="Such as app:gate or /path/app.py:gate.")
 ]
@@ -72,12 +83,29 @@ def operator(
     url: str | None, token: str | None, name: str | None = None, *, create: bool = False
 ) -> Desk:
     """For reading and administering: all of a database, or all that a token allows."""
-    caller = Principal(person(url, token, name), Role.ADMIN, direct=True)
+    named = "" if name is None and is_server(resolve(url)) else person(url, token, name)
+    caller = Principal(named, Role.ADMIN, direct=True)
     return connect(url, caller, token=token, create=create)
 
 
 def print_json(value: Any) -> None:
-    """ASCII only, so that nothing in it can act on a terminal."""
-    import json
+    print(_as_json(value, indent=2))
 
-    print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+def print_json_list(values: Iterable[Any]) -> None:
+    """One item to a line, as they come."""
+    lead = "["
+    for value in values:
+        print(lead, _as_json(value), sep="\n", end="")
+        lead = ","
+    print("[]" if lead == "[" else "\n]")
+
+
+def _as_json(value: Any, indent: int | None = None) -> str:
+    """ASCII only, so that nothing in it can act on a terminal."""
+    return json.dumps(msgspec.to_builtins(value), indent=indent)
+
+
+def print_file(text: str) -> None:
+    """Exactly as it is, unless a terminal would get it."""
+    print(visible(text) if sys.stdout.isatty() else text, end="" if text.endswith("\n") else "\n")

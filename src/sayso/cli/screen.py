@@ -36,6 +36,22 @@ def say(*pieces: Piece, end: str = "\n") -> None:
     print(line, end=end, flush=True)
 
 
+def ask(prompt: str) -> str:
+    return input(visible(prompt)).strip()
+
+
+def confirm(question: str) -> bool:
+    return ask(f"{question} [y/N] ").lower() in ("y", "yes")
+
+
+def drop_typed_ahead() -> None:
+    """Keys pressed before an action was on the screen must not decide it."""
+    if sys.platform != "win32":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
 def wrapped(text: str, columns: int) -> Iterator[str]:
     """Lines that fit, with no character dropped. A line that the terminal wraps has no margin."""
     fitting = re.compile(rf".{{1,{columns}}}$|.{{1,{columns - 1}}} |.{{{columns}}}")
@@ -51,7 +67,7 @@ def wrapped(text: str, columns: int) -> Iterator[str]:
 
 def field(name: str, text: str, style: Style = "", *, margin: int = 14) -> None:
     """A labelled value, in full. Its lines stay right of the margin, so none passes for a label."""
-    if len(name := one_line(name, 10_000)) > margin - 4:
+    if len(name := visible(name).replace("\n", "⟨U+000A⟩")) > margin - 4:
         for line in wrapped(name, width() - 2):
             say("  ", (line, "dim"))
         name = ""

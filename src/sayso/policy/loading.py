@@ -23,7 +23,7 @@ _REPORTED = 50
 class Mistakes(PolicyError):
     """The message names the first mistake, and `lines` has them all."""
 
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, *lines: str) -> None:
         more = f" ({len(lines) - 1} more after it.)" if lines[1:] else ""
         super().__init__(lines[0] + more)
         self.lines = lines
@@ -45,10 +45,10 @@ def parse(text: str, source: str = "policy", *more: Check) -> Policy:
     try:
         policy = convert(tables, Policy)
     except ValidationError:
-        raise Mistakes(located(shapes.mistakes(tables, Policy), text, source)) from None
+        raise Mistakes(*located(shapes.mistakes(tables, Policy), text, source)) from None
     found = (mistake for check in (checks.mistakes, *more) for mistake in check(policy))
     if lines := located(found, text, source):
-        raise Mistakes(lines)
+        raise Mistakes(*lines)
     return policy
 
 
@@ -72,7 +72,7 @@ def _tables(text: str, source: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise Mistakes([_bad_syntax(str(error), text, source)]) from None
+        raise Mistakes(_bad_syntax(str(error), text, source)) from None
     except (RecursionError, ValueError):
         raise PolicyError(f"{source} nests too deeply, or has too long a number.") from None
 

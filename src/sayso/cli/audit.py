@@ -1,0 +1,122 @@
+"""`sayso audit` and `sayso purge`."""
+
+import sys
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sayso.cli import options
+from sayso.cli.options import As, Json, Token, Url
+from sayso.cli.screen import confirm, interactive, say
+from sayso.core.durations import seconds, spoken
+from sayso.core.errors import UsageError
+from sayso.desk.protocol import Desk
+from sayso.desk.requests.audit import Purge, VerifyLog
+from sayso.desk.requests.policies import PoliciesInForce
+from sayso.review.export import Format, exported
+
+app = options.group("Verify or export the audit log.")
+
+
+@app.command()
+def verify(
+    anchor: Annotated[
+        str | None, typer.Option(metavar="HASH", help="An earlier seal, which must still be there.")
+    ] = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Check every hash chain and seal. Exits 1 if the log was altered."""
+    found = options.operator(url, token).ask(VerifyLog(anchor))
+    if as_json:
+        options.print_json(found)
+    elif found.problems:
+        say(("The audit log does not verify:", "red"))
+        for problem in found.problems:
+            say(f"  {problem}")
+    else:
+        purged = f", {found.purged:,} of them purged" if found.purged else ""
+        counts = f"{found.events:,} events of {found.actions:,} actions{purged}."
+        say(("The audit log verifies: ", "green"), counts)
+        if found.seal:
+            say(f"Seal: {found.seal.hash}")
+            say(("Keep it outside the database, and give it as --anchor next time.", "dim"))
+    raise typer.Exit(bool(found.problems))
+
+
+@app.command()
+def export(
+    format: Annotated[
+        Format | None, typer.Option(help="[default: jsonl, or csv for an --output ending in .csv]")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="A new file to write.")
+    ] = None,
+    after: Annotated[
+        int, typer.Option(min=0, max=2**62, metavar="POSITION", help="Only later events.")
+    ] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Write the audit log, oldest event first."""
+    wants_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
+    pieces = exported(
+        options.operator(url, token), format or ("csv" if wants_csv else "jsonl"), after=after
+    )
+    # The first piece comes before the file, so that a refusal leaves nothing behind.
+    pieces = chain([next(pieces)], pieces)
+    if output is None and sys.stdout.isatty():
+        for piece in pieces:
+            say(piece, end="")
+        return
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(output.open("xb")) if output else sys.stdout.buffer
+            file.writelines(piece.encode() for piece in pieces)
+            file.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise UsageError(f"Cannot write {output or 'the log'}: {error.strerror}.") from None
+
+
+def purge(
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="LENGTH", help="Such as 90d. [default: the policy's `retention`]"),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    yes: options.Yes = False,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Erase the arguments, conversations and results of actions that ended long ago.
+
+    The audit log still verifies, rates stay as they are, and no purged call can run again.
+    """
+    desk = options.operator(url, token, name)
+    age = _retention(desk) if older_than is None else seconds(older_than)
+    which = f"action(s) that ended over {spoken(age)} ago"
+    if interactive() and not (yes or dry_run):
+        count = desk.ask(Purge(age, dry_run=True))
+        if count and not confirm(f"Erase the content of {count:,} {which}, for good?"):
+            raise UsageError("Nothing was purged.")
+    count = desk.ask(Purge(age, dry_run))
+    if as_json:
+        options.print_json({"purged": count, "dry_run": dry_run})
+    else:
+        say(f"{'Would purge' if dry_run else 'Purged'} {count:,} {which}.")
+
+
+def _retention(desk: Desk) -> float:
+    for version in desk.ask(PoliciesInForce()):
+        if version.agent is None and version.policy.settings.retention:
+            return seconds(version.policy.settings.retention)
+    raise UsageError("Give --older-than, such as 90d, or set `retention` in the policy.")

@@ -1,0 +1,122 @@
+"""`sayso policy`."""
+
+from typing import Annotated
+
+import typer
+
+from sayso.cli import complain, options
+from sayso.cli.card import moment
+from sayso.cli.options import As, Json, Token, Url
+from sayso.cli.screen import say, table
+from sayso.core.errors import NotFound
+from sayso.desk.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
+from sayso.policy.loading import parse, read_text
+from sayso.policy.model import PolicyVersion
+
+app = options.group("Apply, show and roll back policy files.")
+Whose = Annotated[
+    str | None,
+    typer.Option("--agent", metavar="NAME", help="One agent's own policy, not the operator's."),
+]
+Version = Annotated[int | None, typer.Argument(metavar="[VERSION]")]
+
+
+@app.command()
+def apply(
+    file: Annotated[str, typer.Argument(metavar="FILE")],
+    agent: Whose = None,
+    secrets: Annotated[
+        bool, typer.Option(help="Require the channels' secrets here, or on the server.")
+    ] = True,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Check a policy file, and put it in force as a new version."""
+    text = read_text(file)
+    parse(text, file)
+    desk = options.operator(url, token, name, create=True)
+    before = {version.number for version in desk.ask(PoliciesInForce())}
+    version = desk.ask(ApplyPolicy(text, file, agent, check_secrets=secrets))
+    if as_json:
+        options.print_json(version)
+    elif version.number in before:
+        say(f"Nothing changed: {file} is in force already, as version {version.number}.")
+    else:
+        say(
+            (f"Version {version.number} is in force", "green"),
+            f" for {_whom(version)} in {desk.url}",
+        )
+
+
+@app.command()
+def show(
+    number: Version = None,
+    agent: Whose = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Print the policy in force, or one version. The output is a policy file."""
+    desk = options.operator(url, token)
+    if number is not None:
+        found = [version for version in desk.ask(PolicyHistory()) if version.number == number]
+        if not found:
+            raise NotFound(f"There is no version {number}. `sayso policy history` lists them.")
+    else:
+        in_force = desk.ask(PoliciesInForce())
+        found = [version for version in in_force if version.agent == agent]
+        if others := [v.agent for v in in_force if v.agent and agent is None]:
+            complain(f"These agents have their own policy, see --agent: {', '.join(others)}.")
+    if as_json:
+        options.print_json(found[0] if found else None)
+    elif not found:
+        say(f"# {f'{agent} has no policy of its own' if agent else 'No policy is applied'}.")
+    else:
+        complain(f"Version {found[0].number}, for {_whom(found[0])}.")
+        options.print_file(found[0].text)
+
+
+@app.command()
+def history(as_json: Json = False, url: Url = None, token: Token = None) -> None:
+    """List every version, oldest first."""
+    versions = options.operator(url, token).ask(PolicyHistory())
+    in_force = {version.agent: version.number for version in versions}
+
+    def remark(version: PolicyVersion) -> str:
+        restores = f"restores {version.restores}" if version.restores else ""
+        current = "in force" if in_force[version.agent] == version.number else ""
+        return ", ".join(filter(None, (current, restores)))
+
+    if as_json:
+        options.print_json(versions)
+    elif versions:
+        rows = (
+            (v.number, moment(v.applied_at), v.applied_by, _whom(v), remark(v)) for v in versions
+        )
+        table(("version", "applied", "by", "for", ""), rows)
+    else:
+        say("No policy has been applied.")
+
+
+@app.command()
+def rollback(
+    number: Version = None,
+    agent: Whose = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Put an earlier version in force again. By default, the one before the present one."""
+    version = options.operator(url, token, name).ask(RollBack(number, agent))
+    if as_json:
+        options.print_json(version)
+    else:
+        restores = f" It restores version {version.restores}." if version.restores else ""
+        say((f"Version {version.number} is in force", "green"), f" for {_whom(version)}.{restores}")
+
+
+def _whom(version: PolicyVersion) -> str:
+    return f"the agent {version.agent}" if version.agent else "all agents"

@@ -1,0 +1,123 @@
+"""`sayso review`."""
+
+import shlex
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from sayso.cli import dialogue, options
+from sayso.cli.card import print_card
+from sayso.cli.screen import drop_typed_ahead, interactive, say
+from sayso.core.action import Action, Kind
+from sayso.core.errors import StoreUnavailable
+from sayso.core.status import NEEDS_PERSON, Status
+from sayso.review.reviewer import Reviewer
+
+_LOOK_AHEAD = 100
+_SLOW_POLL = 5.0
+_BREATHER = 0.1
+
+
+def review(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this action.")] = None,
+    queue: options.Queue = None,
+    wait: Annotated[bool, typer.Option(help="Wait for more when nothing is left.")] = True,
+    url: options.Url = None,
+    token: options.Token = None,
+    name: options.As = None,
+) -> None:
+    """Decide what is waiting, most urgent first.
+
+    Without a terminal it prints each action with the commands that decide it, and decides nothing.
+    """
+    reviewer = options.reviewer(url, token, name)
+    if not interactive():
+        return _print_waiting(reviewer, id, queue)
+    with suppress(dialogue.Quit, EOFError, KeyboardInterrupt):
+        if id is None:
+            review_all(reviewer, queue, lambda: wait)
+        else:
+            dialogue.decide(reviewer, id)
+    return say()
+
+
+def review_all(reviewer: Reviewer, queue: str | None, keep_waiting: Callable[[], bool]) -> None:
+    seen: set[tuple[str, int, Status]] = set()
+    changed, told = threading.Event(), ""
+
+    def listener(_: str | None) -> None:
+        changed.set()
+
+    def is_new(action: Action) -> bool:
+        if action.status is not Status.UNKNOWN and reviewer.name in (v.name for v in action.votes):
+            return False
+        return (action.id, action.revision, action.status) not in seen
+
+    reviewer.desk.watch(None, listener)
+    try:
+        while True:
+            changed.clear()
+            try:
+                waiting = reviewer.pending(queue=queue, limit=len(seen) + _LOOK_AHEAD)
+                seen.update((a.id, a.revision, a.status) for a in waiting if not is_new(a))
+                if fresh := list(filter(is_new, waiting)):
+                    if seen or told:
+                        drop_typed_ahead()
+                    _print_count(len(fresh))
+                    action = dialogue.decide(reviewer, fresh[0].id)
+                    seen.add((action.id, action.revision, action.status))
+                    told = ""
+                    continue
+                left = f" {len(waiting)} that you passed still wait." if waiting else ""
+                news = f"Nothing needs {reviewer.name} now.{left}"
+            except StoreUnavailable as error:
+                if not keep_waiting():
+                    raise
+                news = str(error)
+            if not keep_waiting():
+                return say(news)
+            if news != told:
+                say()
+                say(told := news, (" Watching for more; Ctrl-C quits.", "dim"))
+            changed.wait(_SLOW_POLL)
+            time.sleep(_BREATHER)
+    finally:
+        reviewer.desk.unwatch(None, listener)
+
+
+def _print_count(count: int) -> None:
+    say()
+    say((f"── {min(count, _LOOK_AHEAD)}{'+' * (count >= _LOOK_AHEAD)} to review ──", "dim"))
+
+
+def _print_waiting(reviewer: Reviewer, id: str | None, queue: str | None) -> None:
+    ids = [id] if id else [a.id for a in reviewer.pending(queue=queue, limit=_LOOK_AHEAD)]
+    if not ids:
+        say(f"Nothing needs {reviewer.name} now.")
+    for card in map(reviewer.card, ids):
+        print_card(card)
+        print_next_steps(card.action, reviewer.desk.url)
+    if len(ids) == _LOOK_AHEAD:
+        say(f"\nThese are the {_LOOK_AHEAD} most urgent. `sayso list` has the rest.")
+
+
+def print_next_steps(action: Action, url: str) -> None:
+    if action.status not in NEEDS_PERSON:
+        return
+    if action.status is Status.UNKNOWN:
+        commands = ["resolve {} --happened", "resolve {} --did-not-happen"]
+    else:
+        result = "ANSWER" if action.kind is Kind.QUESTION else "RESULT"
+        agree = f"complete {{}} --result {result}"
+        commands = [
+            agree if action.status is Status.HANDED_OFF else "approve {}",
+            "reject {} --reason REASON",
+        ]
+        commands = [f"{command} --revision {action.revision}" for command in commands]
+    say()
+    for command in commands:
+        say((f"sayso {command.format(action.id)} --url {shlex.quote(url)}", "dim"))

@@ -1,0 +1,63 @@
+"""`sayso work`."""
+
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any
+
+import typer
+
+from sayso.cli import options
+from sayso.cli.gates import load_gate
+from sayso.cli.screen import say
+from sayso.core.errors import SaysoError
+
+_INTERRUPTED = 130
+
+
+def work(
+    target: options.GateTarget,
+    once: Annotated[bool, typer.Option("--once", help="Do what is ready, then exit.")] = False,
+    concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="Calls at once.")] = 8,
+    url: options.Url = None,
+    token: options.Token = None,
+) -> None:
+    """Run an agent's approved calls whose caller has gone, and wake its suspended runs.
+
+    On a database it also fires deadlines and delivers notifications. Ctrl-C or SIGTERM lets
+    running calls finish; a second one exits at once, and leaves them `unknown`.
+    """
+    gate = load_gate(target, url, token)
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("sayso").setLevel(logging.INFO)
+    desk, worker = gate.desk, gate.worker(concurrency=concurrency)
+    stop_on_sigterm()
+    # Tools run off the main thread, so that a signal never interrupts one.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            if once:
+                return say(f"Did {pool.submit(worker.drain).result()} job(s) for {gate.name}.")
+            desk.start_duties()
+            worker.start()
+            say(f"Working for {gate.name} on {desk.url}. Ctrl-C stops.")
+            while worker.running:
+                time.sleep(1)
+            raise SaysoError("The worker stopped after the error above.")
+        except KeyboardInterrupt:
+            _on_signals(lambda *_: os._exit(_INTERRUPTED))
+            say("Stopping, once running calls have finished.")
+            worker.stop()
+    return gate.close()
+
+
+def stop_on_sigterm() -> None:
+    """Both signals raise KeyboardInterrupt, also in a shell's background job."""
+    _on_signals(signal.default_int_handler)
+
+
+def _on_signals(handler: Callable[..., Any]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
