@@ -9,6 +9,8 @@ class NoticeType(StrEnum):
     WAITING = "action.waiting"
     ESCALATED = "action.escalated"
     REASSIGNED = "action.reassigned"
+    CHANGED = "action.changed"
+    """It still waits, after a vote, an edit, an extension or a move to another queue."""
     DECIDED = "action.decided"
     """It no longer needs a person: approved, rejected, completed, cancelled or resolved."""
     EXPIRED = "action.expired"
@@ -21,6 +23,22 @@ class NoticeType(StrEnum):
     REJECTION_LIMIT = "run.rejection_limit"
     ALERT = "alert"
     """About no single action, such as a rising rejection rate. It has `text`."""
+    TEST = "test"
+
+    @property
+    def asks(self) -> bool:
+        """Whether it is a request, which stands until a person or a deadline settles it."""
+        return self.name in ("WAITING", "ESCALATED", "REASSIGNED", "UNKNOWN")
+
+    @property
+    def revises(self) -> bool:
+        """Whether it makes earlier requests about the action out of date."""
+        return self.name in ("CHANGED", "DECIDED", "EXPIRED", "REASSIGNED")
+
+    @property
+    def is_news(self) -> bool:
+        """Whether a person should get a new message for it."""
+        return self.name not in ("CHANGED", "DECIDED")
 
 
 class Notice(Struct, frozen=True, omit_defaults=True):
@@ -32,5 +50,11 @@ class Notice(Struct, frozen=True, omit_defaults=True):
     queue: str
     to: tuple[str, ...]
     at: float
-    action: str | None = None
+    actions: tuple[str, ...] = ()
+    """Several once a burst has been combined, and none in an alert."""
     text: str | None = None
+    revised: bool = False
+    """The earlier requests have been brought up to date."""
+    begun: bool = False
+    """Its contents are fixed, and it may have been sent."""
+    failures: int = 0

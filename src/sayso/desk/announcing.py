@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from sayso.core.action import Action, Kind
-from sayso.core.ids import new_number, new_token
+from sayso.core.ids import action_id, new_number, new_token
 from sayso.core.notices import Notice, NoticeType
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Code, Status
 from sayso.core.transitions import Move
-from sayso.desk import queues, state
+from sayso.desk import outbox, queues
+from sayso.policy.model import Queue
 
 if TYPE_CHECKING:
     from sayso.desk.work import Work
@@ -22,10 +23,15 @@ _BY_MOVE = {
 
 
 def announce(work: "Work", before: Action | None, action: Action, move: Move) -> None:
-    if action.queue in work.rules(action.agent).queues and (type := _type(before, action, move)):
+    if not ((before and before.notifies) or action.queue in work.rules(action.agent).queues):
+        return
+    if before and before.queue != action.queue and before.status in UNDECIDED:
+        # An edit moved it, so its new queue has not heard of it.
+        waits = action.status in UNDECIDED
+        notify(work, before, NoticeType.CHANGED if waits else NoticeType.DECIDED)
+        before = None
+    if type := _type(before, action, move):
         notify(work, action, type)
-        if before and before.queue != action.queue:
-            notify(work, before, NoticeType.DECIDED)
 
 
 def _type(before: Action | None, action: Action, move: Move) -> NoticeType | None:
@@ -37,7 +43,7 @@ def _type(before: Action | None, action: Action, move: Move) -> NoticeType | Non
         return NoticeType.EXPIRED
     waited = before is not None and before.status in NEEDS_PERSON
     if action.status in UNDECIDED:
-        return None if waited else NoticeType.WAITING
+        return NoticeType.CHANGED if waited else NoticeType.WAITING
     if waited:
         return NoticeType.DECIDED
     risk, ran = action.risk, action.status in (Status.SUCCEEDED, Status.FAILED)
@@ -45,9 +51,7 @@ def _type(before: Action | None, action: Action, move: Move) -> NoticeType | Non
 
 
 def notify(work: "Work", action: Action, type: NoticeType) -> None:
-    queue = work.rules(action.agent).queues.get(action.queue)
-    if queue is None:
-        return
+    queue = work.rules(action.agent).queues.get(action.queue) or Queue(owner="")
     steps = queue.escalate[: action.escalations]
     to: tuple[str, ...] = (action.owner or queues.owner(work, queue),)
     channels = queue.notify
@@ -55,10 +59,15 @@ def notify(work: "Work", action: Action, type: NoticeType) -> None:
         to = (*to, *(name for name in queue.reviewers if name != "*"))
     elif type is NoticeType.ESCALATED:
         to, channels = steps[-1].to or to, steps[-1].notify or channels
-    elif type in (NoticeType.DECIDED, NoticeType.EXPIRED):
-        # Every channel that was told of the wait hears of its end.
+    elif type.revises:
+        # Every channel that was told of the wait hears what became of it.
         channels = (*channels, *(channel for step in steps for channel in step.notify))
-    post(work, type, channels, action.agent, action.queue, to, action=action.id)
+    lanes = [outbox.lane_of(work, action.agent, channel) for channel in channels]
+    if type.revises:
+        # The policy may have dropped a channel from the queue since then.
+        mentions = work.unit.get(outbox.mentions_key(action.id), outbox.Mentions)
+        lanes += [lane for lane, _ in mentions or ()]
+    _post(work, type, lanes, action.agent, action.queue, to, action, None)
 
 
 def post(
@@ -69,11 +78,27 @@ def post(
     queue: str,
     to: Iterable[str],
     *,
-    action: str | None = None,
-    text: str | None = None,
+    text: str,
 ) -> None:
-    people = tuple(dict.fromkeys(to))
-    for channel in dict.fromkeys(channels):
+    """Send words that are about no single action."""
+    lanes = [outbox.lane_of(work, agent, channel) for channel in channels]
+    _post(work, type, lanes, agent, queue, to, None, text)
+
+
+def _post(
+    work: "Work",
+    type: NoticeType,
+    lanes: list[outbox.Lane],
+    agent: str,
+    queue: str,
+    to: Iterable[str],
+    action: Action | None,
+    text: str | None,
+) -> None:
+    people, actions = tuple(filter(None, dict.fromkeys(to))), (action.id,) if action else ()
+    # The action's own chain gives the order, which no machine's clock can upset.
+    place = f"{action.id}/{action.event_count:09d}" if action else action_id(new_number())
+    for lane in dict.fromkeys(lanes):
         id = f"msg_{new_number():016x}{new_token()[:8]}"
-        notice = Notice(id, type, channel, agent, queue, people, work.now, action, text)
-        work.unit.put(state.outbox_prefix(channel) + id, notice)
+        notice = Notice(id, type, lane.channel, agent, queue, people, work.now, actions, text)
+        work.unit.put(f"{lane.prefix}{place}/{id}", notice)

@@ -1,0 +1,140 @@
+"""The records behind delivery, and their keys."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, json
+
+from sayso.core.ids import key_of
+from sayso.core.notices import Notice, NoticeType
+from sayso.store.base import Store
+
+if TYPE_CHECKING:
+    from sayso.desk.work import Work
+    from sayso.policy.rulebook import Rulebook
+
+PAGE = 1000
+COURIERS = "courier/"
+SERVED_AT = "delivery/served-at"
+_OUTBOX = "outbox/"
+
+
+class Lane(Struct, frozen=True):
+    """One channel's share of the outbox. Two agents' own policies may each have an "ops"."""
+
+    channel: str
+    agent: str | None
+    """None for a channel of the operator's policy."""
+
+    @property
+    def key(self) -> str:
+        return key_of(self.channel, self.agent or "")
+
+    @property
+    def prefix(self) -> str:
+        return f"{_OUTBOX}{self.key}/"
+
+    @property
+    def state_key(self) -> str:
+        return f"lane/{self.key}"
+
+    def table(self, work: "Work") -> dict[str, Any] | None:
+        return work.rules(self.agent).channels.get(self.channel)
+
+
+class Dropped(Struct, frozen=True):
+    """A notification that was given up."""
+
+    at: float
+    type: NoticeType
+    action: str | None
+    error: str
+
+
+class Pace(Struct, frozen=True, array_like=True):
+    """How many messages of one sort went out in the minute that began at `since`."""
+
+    since: float
+    count: int
+    latest: float
+
+
+class LaneState(Struct, frozen=True, omit_defaults=True):
+    sent_at: float | None = None
+    failures: int = 0
+    """Since the last success."""
+    error: str | None = None
+    error_at: float | None = None
+    options: str = ""
+    """Stands for the options that failed. With new ones there is no need to wait."""
+    paused_until: float = 0
+    retry_at: float = 0
+    """Until then, only what has not failed yet is tried."""
+    dropped: tuple[Dropped, ...] = ()
+    paces: dict[str, Pace] = {}
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """A message that asks people for something, kept until all its actions are settled."""
+
+    notice: Notice
+    waiting: tuple[str, ...]
+    receipt: str | None = None
+
+
+class Courier(Struct, frozen=True, omit_defaults=True):
+    """A process that delivers."""
+
+    until: float
+    lacks: dict[str, str] = {}
+    """Why it cannot use some lanes, by their keys."""
+
+
+Mentions = list[tuple[Lane, str]]
+"""The open requests that name an action, by lane and id."""
+
+
+def request_key(id: str) -> str:
+    return f"request/{id}"
+
+
+def mentions_key(action_id: str) -> str:
+    return f"mentions/{action_id}"
+
+
+def lane_of(work: "Work", agent: str | None, channel: str) -> Lane:
+    return Lane(channel, None if channel in work.rules(None).channels else agent)
+
+
+def rulebooks(work: "Work") -> dict[str | None, "Rulebook"]:
+    return {agent: work.rules(agent) for agent in (None, *work.controls.agent_policies)}
+
+
+def lanes(work: "Work") -> list[Lane]:
+    """Of the policies in force."""
+    found = (
+        lane_of(work, a, name) for a, rules in rulebooks(work).items() for name in rules.channels
+    )
+    return list(dict.fromkeys(found))
+
+
+def busy_lanes(store: Store) -> Iterator[Lane]:
+    """Hops from lane to lane, without reading what waits in them."""
+    after = ""
+    while first := store.records(_OUTBOX, after=after, limit=1):
+        key, doc = first[0]
+        notice, prefix = json.decode(doc, type=Notice), key[: key.index("/", len(_OUTBOX)) + 1]
+        shared = Lane(notice.channel, None)
+        yield shared if shared.prefix == prefix else Lane(notice.channel, notice.agent)
+        after = prefix + "~"
+
+
+def notices(store: Store, lane: Lane) -> dict[str, Notice]:
+    """A page of them by key: the oldest action's first, and each action's in their order."""
+    return {
+        key: json.decode(doc, type=Notice) for key, doc in store.records(lane.prefix, limit=PAGE)
+    }
+
+
+def couriers(store: Store) -> dict[str, Courier]:
+    return {key: json.decode(doc, type=Courier) for key, doc in store.records(COURIERS)}

@@ -1,0 +1,96 @@
+"""Plain-text mail over SMTP. Its link only opens the card, so a scanner can decide nothing."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from sayso.notify.channel import TIMEOUT, Channel, DeliveryError, Problems, secret
+from sayso.notify.message import Message
+from sayso.policy.model import Person
+
+_ADDRESS = re.compile(r"[^\s@<>,;:\"()]+@[^\s@<>,;:\"()]+")
+_NAMED_ADDRESS = re.compile(rf"[^<>,;:\"@\r\n]*<({_ADDRESS.pattern})>|({_ADDRESS.pattern})")
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+
+
+class Email(Channel):
+    host: str
+    sender: str
+    port: Annotated[int, Meta(ge=1, le=65535)] = 587
+    to: tuple[str, ...] = ()
+    """Addresses that get every message, beside the people that it is meant for."""
+    security: Literal["starttls", "tls", "none"] | None = None
+    user: str | None = None
+    password_env: str | None = None
+
+    def problems(self) -> Problems:
+        if not re.fullmatch(r"[\w.-]+|[\da-fA-F:]*::[\da-fA-F:]*", self.host):
+            yield "host", "`host` is a name such as smtp.example.com. The port goes in `port`."
+        if not _NAMED_ADDRESS.fullmatch(self.sender):
+            yield "sender", "`sender` must be an address, or a name and an <address>."
+        if wrong := [address for address in self.to if not _ADDRESS.fullmatch(address)]:
+            yield "to", f"{wrong[0]!r:.60} is not an e-mail address."
+        if (self.user is None) != (self.password_env is None):
+            yield "user" if self.user else "password_env", "Give both `user` and `password_env`."
+        elif self.user and self.security == "none" and self.host not in _THIS_MACHINE:
+            yield "security", 'With "none", the password would cross the network in the clear.'
+
+    def reaches(self, person: Person) -> bool:
+        return bool(self.to or person.email)
+
+    def send(self, message: Message) -> None:
+        own = (person.email for person in message.to.values() if person.email)
+        recipients = list(dict.fromkeys((*own, *self.to)))
+        if not recipients:
+            names = ", ".join(message.to) or "the channel"
+            raise DeliveryError(f"No address for {names}. Add `email` to [people], or `to`.")
+        refused = self._submit(message, recipients)
+        if refused:
+            address, (code, words) = min(refused.items(), key=lambda item: item[1][0])
+            cause = f"{self.host} refused {address}: {code} {words.decode(errors='replace')}"
+            # If it refuses everyone, the fault is more likely the setup's, such as a missing login.
+            raise DeliveryError(cause, permanent=code >= 500 and len(refused) < len(recipients))
+
+    def _submit(self, message: Message, recipients: list[str]) -> dict[str, tuple[int, bytes]]:
+        import smtplib
+        import ssl
+        from email.message import EmailMessage
+        from email.policy import SMTP
+        from email.utils import formatdate
+
+        domain = self.sender.rstrip(">").rpartition("@")[2].encode("idna").decode()
+        mail = EmailMessage(SMTP.clone(cte_type="7bit"))
+        mail["From"], mail["To"] = self.sender, ", ".join(recipients)
+        # "=?" would open an encoded word, which can hold anything, line breaks included.
+        mail["Subject"] = message.subject.replace("=?", "= ?")
+        mail["Date"], mail["Message-ID"] = formatdate(usegmt=True), f"<{message.id}@{domain}>"
+        mail["Auto-Submitted"] = "auto-generated"
+        if message.action:
+            mail["References"] = f"<{message.action.id}@{domain}>"
+        mail.set_content(message.text)
+
+        usual = "tls" if self.port == 465 else "none" if self.host in _THIS_MACHINE else "starttls"
+        security, address = self.security or usual, (self.host, self.port, domain)
+        try:
+            with (
+                smtplib.SMTP_SSL(*address, timeout=TIMEOUT, context=ssl.create_default_context())
+                if security == "tls"
+                else smtplib.SMTP(*address, timeout=TIMEOUT)
+            ) as server:
+                if security == "starttls":
+                    server.starttls(context=ssl.create_default_context())
+                if self.user and self.password_env:
+                    server.login(self.user, secret(self.password_env))
+                return server.send_message(mail, to_addrs=recipients)
+        except smtplib.SMTPRecipientsRefused as error:
+            return error.recipients
+        except smtplib.SMTPResponseException as error:
+            code, words = error.smtp_code, error.smtp_error
+            said = words.decode(errors="replace") if isinstance(words, bytes) else words
+            permanent = isinstance(error, smtplib.SMTPDataError) and code >= 500
+            raise DeliveryError(
+                f"{self.host} answered {code} {said}", permanent=permanent
+            ) from None
+        except OSError as error:
+            raise DeliveryError(f"Cannot send through {self.host}:{self.port}: {error}") from None

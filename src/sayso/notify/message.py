@@ -1,0 +1,144 @@
+"""What a channel is given to send, and its words."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from sayso.core import conversation as conversations
+from sayso.core.action import Action, Kind
+from sayso.core.durations import spoken
+from sayso.core.notices import NoticeType
+from sayso.core.status import UNDECIDED, Status
+from sayso.core.text import one_line, visible
+from sayso.notify.details import Details, details
+from sayso.policy.model import Person
+from sayso.review.narrating import standing
+
+_LEADS = {
+    NoticeType.WAITING: "Approval needed",
+    NoticeType.ESCALATED: "Escalated",
+    NoticeType.REASSIGNED: "Reassigned",
+    NoticeType.EXPIRED: "Expired unanswered",
+    NoticeType.STALE: "Approved but never run",
+    NoticeType.UNKNOWN: "Outcome unknown",
+    NoticeType.FINISHED: "Finished",
+    NoticeType.BLOCKED: "Blocked after approval",
+    NoticeType.REJECTION_LIMIT: "Rejection limit reached",
+}
+_AT_LIMIT = "The agent may no longer use this tool in this run, so a person has to take over."
+_TEXT_ROOM = 20_000
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    id: str
+    """The same on every try, so that a receiver can drop repeats."""
+    type: NoticeType
+    queue: str
+    at: float
+    """When it happened."""
+    now: float
+    to: dict[str, Person] = {}
+    """The people that it is meant for, by name."""
+    actions: tuple[Action, ...] = ()
+    """As they stand now, with secrets masked. A digest has its first few, and an alert none."""
+    count: int = 1
+    """Above one, it is a digest of that many actions."""
+    waiting: int = 0
+    """How many of them it still asks a person about."""
+    alert: str | None = None
+    conversation: tuple[conversations.Message, ...] = ()
+    inbox_url: str | None = None
+    receipt: str | None = None
+
+    @property
+    def action(self) -> Action | None:
+        """Its one action, unless it is a digest or an alert."""
+        return self.actions[0] if self.count == 1 and self.actions else None
+
+    @property
+    def link(self) -> str | None:
+        return self.link_to(self.action) if self.action else self.inbox_url
+
+    def link_to(self, action: Action) -> str | None:
+        return self.inbox_url and f"{self.inbox_url}/actions/{action.id}"
+
+    @property
+    def lead(self) -> str:
+        """A few words of ours that say what kind of news it is."""
+        action = self.action
+        if self.type.asks and not self.waiting:
+            if action is None:
+                return "All settled"
+            return "Moved" if action.queue != self.queue else standing(action, 0).word
+        if action and self.type is NoticeType.WAITING:
+            if action.status is Status.HANDED_OFF:
+                return "Question" if action.kind is Kind.QUESTION else "For a person to do"
+        elif action and self.type is NoticeType.FINISHED:
+            return standing(action, 0).word
+        return _LEADS.get(self.type, self.type.title())
+
+    @property
+    def headline(self) -> str:
+        if self.action:
+            return self.action.summary
+        return self.alert or f"{self.count} actions in the queue {self.queue}"
+
+    @property
+    def subject(self) -> str:
+        return one_line(f"{self.lead}: {self.headline}")
+
+    @property
+    def state(self) -> str:
+        """Where things stand, in a sentence or two."""
+        action = self.action
+        if action is None:
+            settled_some = self.type.asks and 0 < self.waiting < self.count
+            return f"{self.waiting} of them still need a person." if settled_some else ""
+        if action.queue != self.queue:
+            return visible(f"It moved to the queue {action.queue}.")
+        sentences = [standing(action, 0).sentence]
+        if action.status in UNDECIDED and action.deadline is not None:
+            if action.approvals_needed > 1:
+                by = "".join(f", by {vote.name}" for vote in action.votes)
+                sentences.append(
+                    f"Approvals: {len(action.votes)} of {action.approvals_needed}{by}."
+                )
+            at = datetime.fromtimestamp(action.deadline, UTC)
+            left = spoken(action.deadline - self.now)
+            sentences.append(f"It expires at {at:%H:%M} UTC on {at.day} {at:%b}, in {left}.")
+        if self.type is NoticeType.REJECTION_LIMIT:
+            sentences.append(_AT_LIMIT)
+        return visible(" ".join(sentences))
+
+    def details(self, room: int) -> Details:
+        """What a person needs in order to decide, in about `room` characters."""
+        return details(self.action, self.conversation, room) if self.action else Details([], True)
+
+    @property
+    def text(self) -> str:
+        """The whole message as plain text. A bar sets off each line of a longer value."""
+        lines = [self.subject if self.action else visible(f"{self.lead}: {self.headline}")]
+        if self.link:
+            where = f"Open it: {self.link}"
+        else:
+            where = f"See it with: sayso show {self.action.id}" if self.action else ""
+        lines += [*filter(None, (self.state, where)), ""]
+        shown = self.details(_TEXT_ROOM)
+        for name, value in shown.items:
+            rows = value.split("\n")
+            lines.append(
+                f"{name}: {value}" if len(rows) == 1 else "\n  | ".join([f"{name}:", *rows])
+            )
+        if not shown.whole:
+            lines += ["", "This was shortened. Open the action to read all of it."]
+        if self.count > 1:
+            for action in self.actions:
+                lines += [f"- {one_line(action.summary)}", f"  {self.link_to(action) or action.id}"]
+            if more := self.unlisted:
+                lines.append(f"and {more} more")
+        return "\n".join(lines).strip() + "\n"
+
+    @property
+    def unlisted(self) -> int:
+        """How many actions a digest is about beyond those that it names."""
+        return (self.waiting if self.type.asks else self.count) - len(self.actions)
