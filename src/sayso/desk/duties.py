@@ -4,10 +4,13 @@ import atexit
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 
 from sayso.core.errors import StoreError
 from sayso.core.principal import SYSTEM
+from sayso.desk import on_call, outbox, purging, sealing, slack_socket
+from sayso.desk.delivery import FLUSH_PATIENCE, deliver
 from sayso.desk.local import LocalDesk
 from sayso.desk.sweeping import sweep
 from sayso.store.base import Store
@@ -15,6 +18,7 @@ from sayso.store.base import Store
 Duty = Callable[[LocalDesk, threading.Event], None]
 """Runs in a thread of its own until the event is set."""
 
+_SETTLING = 1.0
 log = logging.getLogger("sayso")
 _lock = threading.Lock()
 _started: dict[tuple[int, Store], "Duties"] = {}
@@ -29,8 +33,25 @@ def every(period: float, chore: Callable[[LocalDesk], object]) -> Duty:
     return repeat
 
 
+def _settled(duty: Duty) -> Duty:
+    """Not for a script or a command that is about to exit."""
+
+    def later(desk: LocalDesk, stopping: threading.Event) -> None:
+        if not stopping.wait(_SETTLING):
+            duty(desk, stopping)
+
+    return later
+
+
 def _duties() -> dict[str, Duty]:
-    return {"timers": every(0.5, sweep)}
+    return {
+        "delivery": deliver,
+        "timers": every(0.5, sweep),
+        "on-call": every(2, on_call.refresh_all),
+        "slack": _settled(slack_socket.listen),
+        "seals": _settled(every(10, sealing.seal)),
+        "retention": _settled(every(3600, purging.apply_retention)),
+    }
 
 
 class Duties:
@@ -45,23 +66,28 @@ class Duties:
             thread.start()
 
     def _keep(self, duty: Duty) -> None:
-        while not self._stopping.is_set():
+        """Each duty runs at least once, so that even the briefest script delivers."""
+        while True:
             try:
                 duty(self._desk, self._stopping)
             except StoreError as error:
                 log.warning("%s", error)
             except Exception:
                 log.exception("A background duty failed, and will start again.")
-            self._stopping.wait(2)
+            if self._stopping.wait(2):
+                return
 
-    def stop(self, patience: float = 3) -> None:
+    def stop(self) -> None:
         self._stopping.set()
+        give_up = time.monotonic() + FLUSH_PATIENCE + 1
         for thread in self._threads:
-            thread.join(patience)
+            thread.join(max(give_up - time.monotonic(), 0))
 
 
-def start_once(desk: LocalDesk) -> None:
-    """For a process with no server in it. They run until it exits."""
+def start_once(desk: LocalDesk, *, inbox_url: str | None = None) -> None:
+    """They run until the process exits. Links use `inbox_url` unless a policy sets its own."""
+    if inbox_url is not None:
+        desk.commit(lambda work: work.unit.put(outbox.SERVED_AT, inbox_url))
     with _lock:
         if (key := (os.getpid(), desk.store)) not in _started:
             _started[key] = Duties(desk)
@@ -70,5 +96,7 @@ def start_once(desk: LocalDesk) -> None:
 @atexit.register
 def stop_all() -> None:
     with _lock:
-        while _started:
-            _started.popitem()[1].stop()
+        running = list(_started.values())
+        _started.clear()
+    for duties in running:
+        duties.stop()

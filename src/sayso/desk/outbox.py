@@ -102,6 +102,10 @@ def mentions_key(action_id: str) -> str:
     return f"mentions/{action_id}"
 
 
+def socket_fault_key(app_token_env: object) -> str:
+    return f"slack-socket/{key_of(str(app_token_env))}"
+
+
 def lane_of(work: "Work", agent: str | None, channel: str) -> Lane:
     return Lane(channel, None if channel in work.rules(None).channels else agent)
 

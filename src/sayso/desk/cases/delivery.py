@@ -42,6 +42,9 @@ def get_delivery_health(desk: LocalDesk, request: GetDeliveryHealth) -> Delivery
         )
     for lane, health in channels.items():
         warnings += _troubles(lane, health, live, work.now)
+        variable = (lane.table(work) or {}).get("app_token_env")
+        if variable and (fault := work.unit.get(outbox.socket_fault_key(variable), str)):
+            warnings.append(f"The buttons of the channel '{lane.channel}' do nothing. {fault}")
     warnings += [*on_call.troubles(work), *silent.values()]
     lines = [one_line(warning, 600) for warning in warnings]
     return DeliveryHealth(lines, bool(live), sorted(silent), list(channels.values()), work.now)

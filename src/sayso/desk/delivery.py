@@ -1,0 +1,179 @@
+"""Deliver the outbox: a thread for each channel that has work, so a dead one delays no other."""
+
+import contextlib
+import logging
+import threading
+import time
+
+from sayso.core.errors import StoreError
+from sayso.core.ids import new_token
+from sayso.desk import leasing, outbox
+from sayso.desk.local import LocalDesk
+from sayso.desk.outbox import Courier, Lane
+from sayso.desk.sending import Sender
+from sayso.desk.work import Work
+from sayso.notify import Channel, DeliveryError
+from sayso.notify.checking import build
+
+FLUSH_PATIENCE = 5.0
+_POLL = 0.5
+# A busy store rings for every call, and most calls notify nobody.
+_SHORTEST_ROUND = 0.02
+_BEAT = 10
+_BEATS_MISSED = 3
+log = logging.getLogger("sayso")
+
+
+def deliver(desk: LocalDesk, stopping: threading.Event) -> None:
+    dispatcher = Dispatcher(desk)
+
+    def ring_when_stopping() -> None:
+        stopping.wait()
+        dispatcher.ring()
+
+    threading.Thread(target=ring_when_stopping, daemon=True).start()
+    try:
+        while not stopping.is_set():
+            try:
+                dispatcher.round()
+            except StoreError as error:
+                log.warning("%s", error)
+                stopping.wait(2)
+            stopping.wait(_SHORTEST_ROUND)
+            dispatcher.bell.wait(_POLL)
+    finally:
+        dispatcher.leave()
+    dispatcher.flush()
+
+
+class Dispatcher:
+    def __init__(self, desk: LocalDesk) -> None:
+        self.bell = threading.Event()
+        self._desk = desk
+        self._id = new_token()
+        self._channels: dict[Lane, Channel] = {}
+        self._lacks: dict[str, str] = {}
+        self._threads: dict[Lane, threading.Thread] = {}
+        self._resting: dict[Lane, float] = {}
+        self._policies: object = None
+        self._watching = False
+        self._beat_at: float | None = None
+        self._renewed_at = 0.0
+        self._hold = True
+
+    def ring(self, action_id: str | None = None) -> None:
+        self.bell.set()
+
+    def round(self) -> None:
+        self.bell.clear()
+        self._follow_policy()
+        self._show_presence()
+        self._renew()
+        for lane in outbox.busy_lanes(self._desk.store):
+            if lane not in self._threads and self._resting.get(lane, 0) <= time.monotonic():
+                self._start(lane)
+
+    def _follow_policy(self) -> None:
+        work = self._desk.scratch()
+        policies = (work.controls.operator_policy, work.controls.agent_policies)
+        if policies != self._policies:
+            channels: dict[Lane, Channel] = {}
+            lacks = {}
+            for lane in outbox.lanes(work):
+                try:
+                    channels[lane] = build(lane.channel, lane.table(work) or {})
+                except DeliveryError as error:
+                    lacks[lane.key] = str(error)
+            self._channels, self._lacks = channels, lacks
+            self._policies, self._beat_at = policies, None
+
+    def _show_presence(self) -> None:
+        """With no channel in any policy, this costs the store nothing."""
+        if not (self._channels or self._lacks):
+            return
+        if not self._watching:
+            self._watching = True
+            self._desk.watch(None, self.ring)
+        if self._beat_at is None or self._beat_at + _BEAT <= self._desk.now():
+            self._desk.commit(self._beat)
+            self._beat_at = self._desk.now()
+
+    def _beat(self, work: Work) -> None:
+        for key, courier in outbox.couriers(self._desk.store).items():
+            if courier.until <= work.now:
+                work.unit.delete(key)
+        alive = Courier(work.now + _BEAT * _BEATS_MISSED, self._lacks)
+        work.unit.put(outbox.COURIERS + self._id, alive)
+        work.unit.changes.synced = False
+
+    def _renew(self) -> None:
+        """A lane's own thread may be stuck in a send for longer than its lease."""
+        if self._renewed_at + leasing.RENEWAL <= time.monotonic():
+            self._renewed_at = time.monotonic()
+            for lane in list(self._threads):
+                leasing.take(self._desk, lane.key, self._id, renewing=True)
+
+    def _start(self, lane: Lane) -> None:
+        if lane.key in self._lacks:
+            return self._leave_to_others(lane)
+        if lane not in self._channels and (table := lane.table(self._desk.scratch())) is not None:
+            # Its channel has passed from an agent's policy to the operator's, or the other way.
+            try:
+                self._channels[lane] = build(lane.channel, table)
+            except DeliveryError:
+                return None
+        name = f"sayso-channel-{lane.channel}"
+        thread = threading.Thread(target=self._drain, args=(lane,), name=name, daemon=True)
+        self._threads[lane] = thread
+        return thread.start()
+
+    def _leave_to_others(self, lane: Lane) -> None:
+        if lane not in self._resting and not self._has_company(lane):
+            why = self._lacks[lane.key]
+            log.warning("Channel '%s': notifications wait in the outbox. %s", lane.channel, why)
+        self._resting[lane] = 0
+
+    def _has_company(self, lane: Lane) -> bool:
+        """Whether another process can deliver this lane."""
+        now, mine = self._desk.now(), outbox.COURIERS + self._id
+        return any(
+            key != mine and courier.until > now and lane.key not in courier.lacks
+            for key, courier in outbox.couriers(self._desk.store).items()
+        )
+
+    def _drain(self, lane: Lane) -> None:
+        channel, policies = self._channels.get(lane), self._policies
+        sender, moved = Sender(self._desk, lane, channel, self._id), False
+        try:
+            while policies is self._policies and sender.send_ready(
+                hold=self._hold or self._has_company(lane)
+            ):
+                moved = True
+        except StoreError as error:
+            log.warning("%s", error)
+        except Exception:
+            log.exception("Delivery to the channel '%s' failed, and will go on.", lane.channel)
+        # What is left waits for a retry, a digest or another process, and must not spin.
+        self._resting[lane] = 0 if moved else time.monotonic() + _POLL / 2
+        del self._threads[lane]
+        if moved:
+            self.ring()
+
+    def leave(self) -> None:
+        self._desk.unwatch(None, self.ring)
+        if self._watching:
+            with contextlib.suppress(StoreError):
+                self._desk.commit(lambda work: work.unit.delete(outbox.COURIERS + self._id))
+
+    def flush(self) -> None:
+        """Send what can be sent now. The last process to leave holds no digest back."""
+        give_up, self._hold = time.monotonic() + FLUSH_PATIENCE, False
+        waiting = list(outbox.busy_lanes(self._desk.store))
+        self._follow_policy()
+        while (waiting or self._threads) and time.monotonic() < give_up:
+            for lane in [lane for lane in waiting if lane not in self._threads]:
+                waiting.remove(lane)
+                self._start(lane)
+            for thread in list(self._threads.values()):
+                thread.join(_SHORTEST_ROUND)
+            self._renew()
