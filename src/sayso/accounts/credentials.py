@@ -1,6 +1,5 @@
 """Tokens, sessions and one-time links. Each is `sayso_<id>_<256 random bits>`, stored hashed."""
 
-import re
 import secrets
 from hmac import compare_digest
 
@@ -9,13 +8,12 @@ from msgspec.structs import replace
 
 from sayso.accounts import people
 from sayso.accounts.errors import Unauthenticated
-from sayso.accounts.model import Account, Credential, Issued, Use
+from sayso.accounts.model import SECRET, Account, Credential, Issued, Use
 from sayso.core.ids import digest
 from sayso.core.principal import Principal, Role
 from sayso.store.base import Store
 from sayso.store.unit import Unit
 
-_SECRET = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{64}")
 _REMEDIES = {
     Use.TOKEN: "An admin makes one with `sayso token create`.",
     Use.SESSION: "Sign in again.",
@@ -70,7 +68,7 @@ def issue(
 
 
 def identify(unit: Unit, use: Use, secret: str, now: float) -> Identity:
-    shape = _SECRET.fullmatch(secret)
+    shape = SECRET.fullmatch(secret)
     stored = unit.get(_key(use, shape[1]), _Stored) if shape else None
     if stored is None or not compare_digest(stored.hash, digest(secret.encode())):
         raise Unauthenticated(f"This server does not know that {use}. {_REMEDIES[use]}")
@@ -86,7 +84,7 @@ def identify(unit: Unit, use: Use, secret: str, now: float) -> Identity:
 
 def _fault(unit: Unit, credential: Credential, now: float) -> str | None:
     if credential.revoked_at is not None:
-        return "has been used" if credential.use is Use.LINK else "was revoked"
+        return "has been used or replaced" if credential.use is Use.LINK else "was revoked"
     if credential.expires_at is not None and credential.expires_at <= now:
         return "has expired"
     if credential.account is None:
@@ -104,23 +102,30 @@ def find(unit: Unit, use: Use, id: str) -> Credential | None:
     return stored.credential if stored else None
 
 
-def revoke(unit: Unit, credential: Credential, now: float) -> None:
-    key = _key(credential.use, credential.id)
+def revoke(unit: Unit, credential: Credential, now: float) -> Credential:
+    key, revoked = _key(credential.use, credential.id), replace(credential, revoked_at=now)
     if stored := unit.get(key, _Stored):
-        unit.put(key, replace(stored, credential=replace(stored.credential, revoked_at=now)))
+        unit.put(key, replace(stored, credential=revoked))
+    return revoked
 
 
-def every(store: Store, use: Use) -> list[Credential]:
+def revoke_links(unit: Unit, account: Account, now: float) -> None:
+    for link in valid(unit, Use.LINK, now, account):
+        revoke(unit, link, now)
+
+
+def _every(store: Store, use: Use) -> list[Credential]:
     found = (json.decode(doc, type=_Stored).credential for _, doc in store.records(_key(use)))
     return sorted(found, key=lambda credential: credential.created_at)
 
 
-def valid(unit: Unit, use: Use, now: float) -> list[Credential]:
-    return [found for found in every(unit.store, use) if not _fault(unit, found, now)]
+def valid(unit: Unit, use: Use, now: float, of: Account | None = None) -> list[Credential]:
+    held = (one for one in _every(unit.store, use) if of is None or one.account == of.id)
+    return [credential for credential in held if not _fault(unit, credential, now)]
 
 
 def forget_expired(unit: Unit, now: float) -> None:
     for use in (Use.SESSION, Use.LINK):
-        for credential in every(unit.store, use):
+        for credential in _every(unit.store, use):
             if (credential.expires_at or now) < now:
                 unit.delete(_key(use, credential.id))

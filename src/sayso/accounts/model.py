@@ -1,10 +1,13 @@
-"""Accounts and credentials, as they are listed. Nothing here is secret."""
+"""Accounts and credentials, as they are listed."""
 
+import re
 from enum import StrEnum
 
 from msgspec import Struct
 
 from sayso.core.principal import Role
+
+SECRET = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{64}")
 
 
 class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -23,6 +26,7 @@ class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
     signed_in_at: float | None = None
     generation: int = 0
     """Sessions and links of an earlier generation have ended."""
+    request_id: str | None = None
 
 
 class Use(StrEnum):
@@ -51,3 +55,14 @@ class Issued(Struct, frozen=True):
     credential: Credential
     secret: str
     """Shown this once: only its hash is stored."""
+
+    @property
+    def path(self) -> str:
+        """Where on a server a link leads."""
+        return f"/welcome/{self.secret}"
+
+
+def id_in(text: str) -> str:
+    """A credential's id, given that or the whole secret."""
+    shape = SECRET.fullmatch(text)
+    return shape[1] if shape else text

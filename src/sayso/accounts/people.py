@@ -33,6 +33,12 @@ def everyone(store: Store) -> list[Account]:
     return sorted(accounts, key=lambda account: account.name.casefold())
 
 
+def with_email(store: Store, email: str) -> list[Account]:
+    # `lower` and `casefold` would take the Kelvin sign for a k, and so one mailbox for another.
+    wanted = email.encode().lower()
+    return [one for one in everyone(store) if one.email and one.email.encode().lower() == wanted]
+
+
 def new(name: str, role: Role, now: float) -> Account:
     if checked_name("person's name", name) != name.strip():
         raise UsageError(f"A person's name cannot start or end with a space: {name!r:.60}.")
@@ -48,6 +54,17 @@ def save(unit: Unit, account: Account) -> Account:
 
 def delete(unit: Unit, account: Account) -> None:
     unit.delete(_key(account.name))
+    unit.delete(password_key(account))
+    unit.put(f"removed-{_key(account.name)}", True)
+
+
+def was_removed(unit: Unit, name: str) -> bool:
+    """For ways of deciding that need no account, such as Slack."""
+    return unit.doc(f"removed-{_key(name)}") is not None and find(unit, name) is None
+
+
+def password_key(account: Account) -> str:
+    return f"password/{account.id}"
 
 
 def principal(account: Account, role: Role | None = None) -> Principal:

@@ -1,5 +1,6 @@
 """The ASGI application."""
 
+import time
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.core.errors import SaysoError
 from sayso.desk.local import LocalDesk
-from sayso.server import api, web
+from sayso.server import accounts, api, inbox, monitoring, web
 from sayso.server.refusals import refuse
 from sayso.server.site import Site
 
@@ -34,13 +35,15 @@ def create_app(
 ) -> Starlette:
     """`public_url` is where people reach the server, with its path prefix if it has one."""
     site = Site(desk, public_url, provider)
-    routes: list[BaseRoute] = [*api.routes, web.live]
-    for name in ("sayso.server.slack", "sayso.server.inbox"):
+    metrics = monitoring.Metrics(site)
+    routes: list[BaseRoute] = [*api.routes, *monitoring.routes(metrics), web.live, *accounts.routes]
+    routes += inbox.routes
+    for name in ("sayso.server.slack",):
         if find_spec(name):
             routes += getattr(import_module(name), "routes", [])
     app = Starlette(
         routes=routes,
-        middleware=[Middleware(_Surround, site)],
+        middleware=[Middleware(_Surround, site, metrics)],
         exception_handlers=dict.fromkeys((SaysoError, HTTPException, Exception), refuse),
     )
     app.router.redirect_slashes = False
@@ -49,18 +52,26 @@ def create_app(
 
 
 class _Surround:
-    """Takes paths with or without the prefix, since proxies differ, and adds the safety headers."""
+    """Counts replies and adds safety headers. Paths may lack the prefix, since proxies differ."""
 
-    def __init__(self, app: ASGIApp, site: Site) -> None:
+    def __init__(self, app: ASGIApp, site: Site, metrics: monitoring.Metrics) -> None:
         self._app = app
+        self._metrics = metrics
         self._prefix = site.prefix
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began = time.perf_counter()
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 own = dict(message["headers"])
                 added = (header for header in _HEADERS.items() if header[0] not in own)
                 message["headers"] = [*message["headers"], *added]
+                # The pattern, since a path holds ids and a stranger could make any number.
+                route = scope.get("route")
+                known = scope["method"] in (getattr(route, "methods", None) or ())
+                name = f"{scope['method']} {route.path}" if route and known else "other"
+                self._metrics.observe(name, message["status"], time.perf_counter() - began)
             await send(message)
 
         if self._prefix and scope["type"] == "http":

@@ -12,7 +12,7 @@ from sayso.server.api import bodies
 from sayso.server.web import Visit
 
 
-async def refuse(request: Request, error: Exception) -> Response:
+def refuse(request: Request, error: Exception) -> Response:
     visit, headers = Visit(request), {}
     if isinstance(error, SaysoError):
         status, problem = wire.status_of(error), wire.Problem(error.code, str(error))

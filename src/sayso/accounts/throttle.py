@@ -1,0 +1,44 @@
+"""Limits on guessing passwords. The counts are in the store, so all servers share them."""
+
+from msgspec import json
+
+from sayso.accounts.errors import Throttled
+from sayso.core.durations import spoken
+from sayso.core.ids import key_of
+from sayso.store.unit import Unit
+
+WINDOW = 15 * 60
+_PREFIX = "guesses/"
+
+
+def _limits(name: str, address: str) -> dict[str, int]:
+    """The first is the lowest, so that one stranger cannot lock a person out."""
+    return {
+        _PREFIX + key_of("both", name.casefold(), address): 5,
+        _PREFIX + key_of("name", name.casefold()): 25,
+        _PREFIX + key_of("address", address): 50,
+    }
+
+
+def charge(unit: Unit, name: str, address: str, now: float) -> None:
+    """Count a guess before it is checked, so that many at once get no further than one by one."""
+    for key, limit in _limits(name, address).items():
+        recent = [at for at in unit.get(key, list[float]) or () if at > now - WINDOW]
+        if len(recent) >= limit:
+            wait = spoken(max(recent[0] + WINDOW - now, 1))
+            raise Throttled(f"Too many wrong passwords. Try again in {wait}.")
+        unit.put(key, [*recent, now])
+
+
+def refund(unit: Unit, name: str, address: str) -> None:
+    """The guess was right."""
+    own, *shared = _limits(name, address)
+    unit.delete(own)
+    for key in shared:
+        unit.put(key, (unit.get(key, list[float]) or [])[:-1])
+
+
+def forget_old(unit: Unit, now: float) -> None:
+    for key, doc in unit.store.records(_PREFIX):
+        if max(json.decode(doc), default=0) <= now - WINDOW and unit.doc(key) == doc:
+            unit.delete(key)

@@ -1,0 +1,134 @@
+"""`sayso serve`."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sayso.cli import options
+from sayso.cli.screen import say
+from sayso.core.errors import SaysoError, UsageError
+from sayso.core.principal import SYSTEM
+from sayso.core.text import one_line
+from sayso.desk.connect import connect, is_server, resolve
+
+if TYPE_CHECKING:
+    from sayso.accounts.oidc import Provider
+
+DEFAULT_PORT = 8420
+log = logging.getLogger("sayso")
+
+
+def _option(metavar: str, help: str, variable: str | None = None) -> object:
+    return typer.Option(metavar=metavar, help=help, envvar=variable)
+
+
+def serve(
+    url: options.Url = None,
+    host: Annotated[str, _option("ADDRESS", "Where to listen.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="0 takes any free one.")
+    ] = DEFAULT_PORT,
+    policy: Annotated[str | None, _option("FILE", "A policy for all agents.")] = None,
+    app: Annotated[str | None, _option("MODULE:GATE", "Also be this gate's worker.")] = None,
+    public_url: Annotated[
+        str | None, _option("URL", "Where people reach it, with any prefix.", "SAYSO_PUBLIC_URL")
+    ] = None,
+    proxy: Annotated[
+        list[str] | None,
+        _option("NETWORK", "Believe X-Forwarded-For from here. [default: loopback]", "SAYSO_PROXY"),
+    ] = None,
+    oidc_issuer: Annotated[
+        str | None, _option("URL", "Offer single sign-on.", "SAYSO_OIDC_ISSUER")
+    ] = None,
+    oidc_client_id: Annotated[
+        str | None,
+        _option("ID", "Its secret is read from SAYSO_OIDC_CLIENT_SECRET.", "SAYSO_OIDC_CLIENT_ID"),
+    ] = None,
+    oidc_trust_email: Annotated[
+        bool,
+        typer.Option(
+            "--oidc-trust-email",
+            envvar="SAYSO_OIDC_TRUST_EMAIL",
+            help="For a provider that sends no email_verified, and lets nobody pick an address.",
+        ),
+    ] = False,
+) -> None:
+    """Run the inbox, the JSON API and the background duties in one process."""
+    from sayso.desk.local import LocalDesk
+    from sayso.desk.requests.accounts import CheckReviewers
+    from sayso.desk.requests.policies import ApplyPolicy
+    from sayso.desk.signing_in import first_link
+    from sayso.policy.loading import parse, read_text
+    from sayso.server.launch import serving
+
+    provider = _provider(oidc_issuer, oidc_client_id, oidc_trust_email)
+    text = read_text(policy) if policy else ""
+    parse(text, policy or "")
+    gate = None
+    if app:
+        from sayso.cli.gates import load_gate
+
+        gate = load_gate(app)
+        url = url or (None if is_server(gate.url) else gate.url)
+    url = resolve(url)
+    if is_server(url):
+        raise UsageError(f"{url} is a server. Give --url a SQLite path or postgresql://…")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    desk = connect(url, SYSTEM, create=True)
+    assert isinstance(desk, LocalDesk)
+    warnings = []
+    if policy:
+        warnings = desk.ask(CheckReviewers(text, policy))
+        desk.ask(ApplyPolicy(text, policy, at_start=True))
+
+    stopping = _on_signals()
+    with ExitStack() as stops:
+        server = stops.enter_context(
+            serving(desk, host, port, public_url=public_url, provider=provider, proxies=proxy or ())
+        )
+        if gate:
+            gate.redirect(url)
+            stops.enter_context(gate.worker().start())
+        link = first_link(desk)
+        say("sayso is serving ", (server.url, "bold"), f" from {desk.url}")
+        if link:
+            say("Sign in as the admin. This link works once, within an hour:")
+            say("  ", (server.url + link, "cyan"))
+        if host not in ("127.0.0.1", "::1", "localhost") and not server.url.startswith("https:"):
+            warnings.append("Tokens cross the network unencrypted. Put a TLS proxy in front.")
+        for warning in warnings:
+            print(f"Warning: {one_line(warning, 400)}", file=sys.stderr)
+        while not stopping.wait(1):
+            if not server.running:
+                raise SaysoError("The server stopped. The log above says why.")
+
+
+def _provider(issuer: str | None, client_id: str | None, trust_email: bool) -> "Provider | None":
+    if not (issuer or client_id):
+        return None
+    if not (issuer and client_id):
+        raise UsageError("Single sign-on needs both --oidc-issuer and --oidc-client-id.")
+    from sayso.accounts.oidc import Provider
+
+    secret = os.environ.get("SAYSO_OIDC_CLIENT_SECRET") or None
+    return Provider(issuer, client_id, secret, trust_email=trust_email)
+
+
+def _on_signals() -> threading.Event:
+    """The first signal lets running tools finish. A second ends the process."""
+    stopping = threading.Event()
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stopping.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    return stopping

@@ -1,0 +1,77 @@
+"""`sayso token`."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from sayso.accounts.model import id_in
+from sayso.cli import options
+from sayso.cli.screen import say, table
+from sayso.core.durations import seconds
+from sayso.core.errors import UsageError
+from sayso.core.principal import Role
+from sayso.desk.requests.tokens import CreateToken, ListTokens, RevokeToken
+
+app = options.group("Create, list and revoke the tokens that reach a server.")
+Holder = Annotated[str | None, typer.Option(metavar="NAME")]
+
+
+@app.command()
+def create(
+    agent: Holder = None,
+    reviewer: Holder = None,
+    auditor: Holder = None,
+    admin: Holder = None,
+    label: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
+    expires: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 90d.")] = None,
+    url: options.Url = None,
+    token: options.Token = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print a new token, and nothing else. Only its hash is stored."""
+    holders = {Role.AGENT: agent, Role.REVIEWER: reviewer, Role.AUDITOR: auditor, Role.ADMIN: admin}
+    given = [(name, role) for role, name in holders.items() if name is not None]
+    if len(given) != 1:
+        raise UsageError("Say whose token it is: one of --agent, --reviewer, --auditor, --admin.")
+    request = CreateToken(*given[0], label, seconds(expires) if expires else None)
+    issued = options.operator(url, token, create=True).ask(request)
+    if as_json:
+        options.print_json(issued)
+    else:
+        print(issued.secret)
+
+
+@app.command("list")
+def list_tokens(
+    url: options.Url = None, token: options.Token = None, as_json: options.Json = False
+) -> None:
+    """List the tokens that work."""
+    tokens = options.operator(url, token).ask(ListTokens())
+    if as_json:
+        options.print_json(tokens)
+    elif not tokens:
+        say("There are no tokens. `sayso token create --agent NAME` makes one.")
+    else:
+        table(
+            ["id", "role", "name", "created", "expires", "label"],
+            (
+                (t.id, t.role, t.name, day(t.created_at), day(t.expires_at), t.label or "")
+                for t in tokens
+            ),
+        )
+
+
+@app.command()
+def revoke(
+    id: Annotated[str, typer.Argument(help="Its id, or the token itself.")],
+    url: options.Url = None,
+    token: options.Token = None,
+) -> None:
+    """End a token now."""
+    revoked = options.operator(url, token).ask(RevokeToken(id_in(id)))
+    say(f"Revoked {revoked.id}, a token of the {revoked.role} {revoked.name}.")
+
+
+def day(at: float | None) -> str:
+    return "never" if at is None else f"{datetime.fromtimestamp(at):%Y-%m-%d}"

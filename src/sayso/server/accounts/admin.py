@@ -1,0 +1,141 @@
+"""People and tokens."""
+
+from collections.abc import Callable
+from typing import Any
+
+from starlette.responses import Response
+
+from sayso.accounts import people
+from sayso.core.durations import seconds
+from sayso.core.errors import Conflict, UsageError
+from sayso.core.ids import new_token
+from sayso.core.principal import Role
+from sayso.core.text import not_one_of
+from sayso.desk.protocol import ADMINS
+from sayso.desk.requests import accounts, tokens
+from sayso.desk.wire import status_of
+from sayso.server.web import Visit, page
+
+Screen = Callable[..., Response]
+
+
+def _people(visit: Visit, status: int = 200, **shown: Any) -> Response:
+    return _render(
+        visit, "people.html", status, shown, people=visit.desk.ask(accounts.ListAccounts())
+    )
+
+
+def _person(visit: Visit, status: int = 200, **shown: Any) -> Response:
+    account = people.load(visit.desk.scratch().unit, visit.query.get("name", ""))
+    sessions = visit.desk.ask(accounts.ListSessions(account.name))
+    return _render(visit, "person.html", status, shown, account=account, sessions=sessions)
+
+
+def _tokens(visit: Visit, status: int = 200, **shown: Any) -> Response:
+    return _render(visit, "tokens.html", status, shown, tokens=visit.desk.ask(tokens.ListTokens()))
+
+
+def _render(
+    visit: Visit, template: str, status: int, shown: dict[str, Any], **context: Any
+) -> Response:
+    """A form carries a request id, so that reloading its result adds nothing a second time."""
+    usual = {"error": None, "issued": None, "now": visit.desk.now(), "request_id": new_token()}
+    return visit.render(template, status, **usual | shown, **context)
+
+
+def _or_again(screen: Screen, visit: Visit, change: Callable[[], Response]) -> Response:
+    """A refused form comes back as it was typed, with the cause."""
+    try:
+        return change()
+    except (UsageError, Conflict) as error:
+        return screen(visit, status_of(error), error=error)
+
+
+def _role(visit: Visit) -> Role:
+    role = visit.form.get("role", "")
+    if role not in tuple(Role):
+        raise UsageError(not_one_of("role", role[:40], Role))
+    return Role(role)
+
+
+def _details(visit: Visit) -> dict[str, Any]:
+    role = _role(visit)
+    queues = tuple(filter(None, map(str.strip, visit.form.get("queues", "").split(","))))
+    return {
+        "role": role,
+        "queues": queues if queues and role is Role.REVIEWER else None,
+        "email": visit.form.get("email", "").strip() or None,
+    }
+
+
+def _new(visit: Visit) -> dict[str, Any]:
+    form = visit.form
+    return {"name": form.get("name", "").strip(), "request_id": form.get("request") or new_token()}
+
+
+@page("/people", roles=ADMINS)
+def list_people(visit: Visit) -> Response:
+    return _people(visit)
+
+
+@page("/people", "POST", roles=ADMINS)
+def invite(visit: Visit) -> Response:
+    def add() -> Response:
+        account = visit.desk.ask(accounts.AddAccount(**_new(visit), **_details(visit)))
+        return _people(visit, issued=visit.desk.ask(accounts.CreateLink(account.name)))
+
+    return _or_again(_people, visit, add)
+
+
+@page("/people/person", roles=ADMINS)
+def show_person(visit: Visit) -> Response:
+    return _person(visit)
+
+
+@page("/people/person", "POST", roles=ADMINS)
+def manage_person(visit: Visit) -> Response:
+    name, ask = visit.query.get("name", ""), visit.desk.ask
+
+    def manage() -> Response:
+        match visit.form.get("do"):
+            case "link":
+                return _person(visit, issued=ask(accounts.CreateLink(name)))
+            case "sign-out":
+                ask(accounts.EndSessions(name))
+                return visit.redirect("/people/person", name=name)
+            case "remove":
+                ask(accounts.RemoveAccount(name))
+            case _:
+                ask(accounts.ChangeAccount(name, **_details(visit)))
+        return visit.redirect("/people")
+
+    return _or_again(_person, visit, manage)
+
+
+@page("/tokens", roles=ADMINS)
+def list_tokens(visit: Visit) -> Response:
+    return _tokens(visit)
+
+
+@page("/tokens", "POST", roles=ADMINS)
+def create_token(visit: Visit) -> Response:
+    def create() -> Response:
+        lasts = visit.form.get("lasts")
+        request = tokens.CreateToken(
+            role=_role(visit),
+            label=visit.form.get("label", "").strip() or None,
+            seconds=seconds(lasts) if lasts else None,
+            **_new(visit),
+        )
+        return _tokens(visit, issued=visit.desk.ask(request))
+
+    return _or_again(_tokens, visit, create)
+
+
+@page("/tokens/{id}/revoke", "POST", roles=ADMINS)
+def revoke_token(visit: Visit) -> Response:
+    visit.desk.ask(tokens.RevokeToken(visit.path["id"]))
+    return visit.redirect("/tokens")
+
+
+routes = [list_people, invite, show_person, manage_person, list_tokens, create_token, revoke_token]

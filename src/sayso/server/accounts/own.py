@@ -1,0 +1,53 @@
+"""A person's own password and sessions."""
+
+from starlette.responses import Response
+
+from sayso.core.errors import Forbidden, SaysoError, UsageError
+from sayso.desk import signing_in
+from sayso.desk.requests.accounts import EndSessions, ListSessions
+from sayso.desk.wire import status_of
+from sayso.server.accounts.entering import browser_of, enter, may_have_password
+from sayso.server.web import Visit, page
+
+
+def _show(visit: Visit, error: SaysoError | None = None) -> Response:
+    assert visit.identity
+    assert visit.identity.account
+    return visit.render(
+        "account.html",
+        status_of(error) if error else 200,
+        account=visit.identity.account,
+        asks_password=may_have_password(visit, visit.identity.account),
+        sessions=visit.desk.ask(ListSessions())[::-1],
+        current=visit.identity.credential.id,
+        now=visit.desk.now(),
+        error=error,
+    )
+
+
+@page("/account")
+def account(visit: Visit) -> Response:
+    return _show(visit)
+
+
+@page("/account/password", "POST")
+def change_password(visit: Visit) -> Response:
+    assert visit.identity
+    assert visit.identity.account
+    own, old, new = visit.identity.account, visit.form.get("old", ""), visit.form.get("new", "")
+    if not may_have_password(visit, own):
+        raise Forbidden("Your account uses single sign-on, so it has no password.")
+    try:
+        session = signing_in.change_password(visit.site.desk, own, old, new, browser_of(visit))
+    except (Forbidden, UsageError) as error:
+        return _show(visit, error)
+    return enter(visit, session, "/account", changed="password")
+
+
+@page("/account/sessions", "POST")
+def end_sessions(visit: Visit) -> Response:
+    visit.desk.ask(EndSessions(id=visit.form.get("id")))
+    return visit.redirect("/account")
+
+
+routes = [account, change_password, end_sessions]

@@ -1,0 +1,46 @@
+"""A whole server: the application on a port, with the background duties."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from sayso.core.errors import StoreError
+from sayso.desk import duties
+from sayso.desk.local import LocalDesk
+from sayso.desk.signing_in import tidy
+from sayso.server.app import create_app
+from sayso.server.serving import Server, listen
+
+if TYPE_CHECKING:
+    from sayso.accounts.oidc import Provider
+
+_TIDY_EVERY = 600
+
+
+@contextmanager
+def serving(
+    desk: LocalDesk,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    *,
+    public_url: str | None = None,
+    provider: "Provider | None" = None,
+    proxies: Sequence[str] = (),
+) -> Iterator[Server]:
+    """Port 0 takes any that is free."""
+    app = create_app(desk, public_url=public_url, provider=provider)
+    server, stopping = Server(app, listen(host, port), proxies=proxies), threading.Event()
+
+    def keep_tidy() -> None:
+        while not stopping.wait(_TIDY_EVERY):
+            with suppress(StoreError):
+                tidy(desk)
+
+    with ExitStack() as stops:
+        duties.start_once(desk, inbox_url=server.url)
+        stops.callback(duties.stop_all)
+        stops.callback(server.start().stop)
+        stops.callback(stopping.set)
+        threading.Thread(target=keep_tidy, name="sayso-tidy", daemon=True).start()
+        yield server
