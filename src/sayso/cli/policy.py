@@ -8,7 +8,9 @@ from sayso.cli import complain, options
 from sayso.cli.card import moment
 from sayso.cli.options import As, Json, Token, Url
 from sayso.cli.screen import say, table
-from sayso.core.errors import NotFound
+from sayso.core.errors import NotFound, PolicyError
+from sayso.desk.connect import is_server, resolve
+from sayso.desk.requests.accounts import CheckReviewers
 from sayso.desk.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
 from sayso.policy.loading import parse, read_text
 from sayso.policy.model import PolicyVersion
@@ -35,8 +37,13 @@ def apply(
 ) -> None:
     """Check a policy file, and put it in force as a new version."""
     text = read_text(file)
-    parse(text, file)
+    if is_server(resolve(url)):
+        parse(text, file)
+    else:
+        _check_here(text, file, secrets)
     desk = options.operator(url, token, name, create=True)
+    for warning in desk.ask(CheckReviewers(text, file)):
+        complain(warning)
     before = {version.number for version in desk.ask(PoliciesInForce())}
     version = desk.ask(ApplyPolicy(text, file, agent, check_secrets=secrets))
     if as_json:
@@ -48,6 +55,17 @@ def apply(
             (f"Version {version.number} is in force", "green"),
             f" for {_whom(version)} in {desk.url}",
         )
+
+
+def _check_here(text: str, file: str, secrets: bool) -> None:
+    """Before the database is opened, so that a bad file creates none."""
+    from sayso.desk.cases.policies import checked
+
+    checked(text, file, secrets=False)
+    try:
+        checked(text, file, secrets=secrets)
+    except PolicyError as error:
+        raise PolicyError(f"{error} If another process delivers, pass --no-secrets.") from None
 
 
 @app.command()

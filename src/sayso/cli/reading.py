@@ -55,9 +55,9 @@ def list_actions(
         tuple(map(Status, words)), queue, agent, tool, run, search, mine=mine, order=order
     )
     if as_json:
-        return options.print_json_list(reviewer._pages(request, limit))
+        return options.print_json_list(reviewer.matching(request, limit))
     rows = limit or _TABLE_ROWS
-    actions = list(reviewer._pages(request, rows + 1))
+    actions = list(reviewer.matching(request, rows + 1))
     if actions:
         print_actions(actions[:rows], reviewer.desk.now())
     else:

@@ -10,10 +10,11 @@ from typing import Annotated, Any
 
 import typer
 
-from sayso.cli import options
+from sayso.cli import complain, options
 from sayso.cli.gates import load_gate
 from sayso.cli.screen import say
 from sayso.core.errors import SaysoError
+from sayso.desk.connect import is_server
 
 _INTERRUPTED = 130
 
@@ -40,6 +41,7 @@ def work(
         try:
             if once:
                 return say(f"Did {pool.submit(worker.drain).result()} job(s) for {gate.name}.")
+            _warn_of_secrets(gate.url)
             desk.start_duties()
             worker.start()
             say(f"Working for {gate.name} on {desk.url}. Ctrl-C stops.")
@@ -51,6 +53,14 @@ def work(
             say("Stopping, once running calls have finished.")
             worker.stop()
     return gate.close()
+
+
+def _warn_of_secrets(url: str) -> None:
+    if not is_server(url):
+        from sayso.desk.cases.policies import missing_secrets
+
+        for line in missing_secrets(options.operator(url, None)):
+            complain(f"{line} Another process must deliver through that channel.")
 
 
 def stop_on_sigterm() -> None:

@@ -16,7 +16,6 @@ class Types(NamedTuple):
     """The only values, where the schema lists them."""
     missing: str | None = None
     """Set when there is no such argument: a suggestion, or an empty text."""
-    decimal: bool = False
 
 
 def types_at(schema: Schema, path: Sequence[str]) -> Types:
@@ -60,9 +59,6 @@ def _summed(options: list[Schema]) -> Types:
         return Types()
     listed = (o["type"] if isinstance(o["type"], list) else [o["type"]] for o in options)
     names = {"number" if name == "integer" else name for some in listed for name in some}
-    # pydantic takes a Decimal as a number or as text, and stores it as text.
-    if "number" in names and any(o["type"] == "string" and "pattern" in o for o in options):
-        return Types(frozenset(names - {"number"}), decimal=True)
     values = [option for option in options if option["type"] != "null"]
     if not all("enum" in option or "const" in option for option in values):
         return Types(frozenset(names))

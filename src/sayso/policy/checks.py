@@ -143,7 +143,7 @@ def _defined(
 ) -> Iterator[Mistake]:
     if name not in known:
         name = one_line(name, 60)
-        hint = suggestion(name, known) or f" Define it as [{table}.{name}]."
+        hint = suggestion(name, known) or f" Define it in this file, as [{table}.{name}]."
         yield path, f"There is no {what} '{name}'.{hint}"
 
 

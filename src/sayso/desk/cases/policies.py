@@ -1,11 +1,14 @@
 """Policy versions. They are only ever added, so each action can name the one that judged it."""
 
+from collections.abc import Iterable
+
 from msgspec import json
 
 from sayso.core.errors import Forbidden, NotFound
 from sayso.core.ids import checked_name, digest, key_of
 from sayso.desk import state
 from sayso.desk.local import LocalDesk, answers, commits
+from sayso.desk.protocol import Desk
 from sayso.desk.requests.policies import (
     AdoptPolicy,
     ApplyPolicy,
@@ -14,8 +17,23 @@ from sayso.desk.requests.policies import (
     RollBack,
 )
 from sayso.desk.work import Work
-from sayso.policy.loading import parse
+from sayso.policy.loading import Mistakes, parse
 from sayso.policy.model import Policy, PolicyVersion
+from sayso.policy.shapes import Mistake
+
+
+def checked(text: str, source: str, *, secrets: bool) -> Policy:
+    """With its channels' options and, if this process is to deliver, their secrets."""
+
+    def channels(policy: Policy) -> Iterable[Mistake]:
+        # The channels are slow to import, and most agents' policies have none.
+        if not (policy.channels or any(queue.on_call for queue in policy.queues.values())):
+            return ()
+        from sayso.notify.checking import problems
+
+        return problems(policy, secrets=secrets)
+
+    return parse(text, source, channels)
 
 
 @answers(ApplyPolicy)
@@ -23,7 +41,7 @@ def apply_policy(desk: LocalDesk, request: ApplyPolicy) -> PolicyVersion:
     text, agent = request.text.removeprefix("\ufeff").replace("\r\n", "\n"), request.agent
     if agent is not None:
         checked_name("agent name", agent)
-    policy = parse(text, request.source)
+    policy = checked(text, request.source, secrets=request.check_secrets)
 
     def apply(work: Work) -> PolicyVersion:
         current = _in_force(work, agent)
@@ -95,6 +113,19 @@ def _add(
         digest=digest(text.encode()),
     )
     return version
+
+
+def missing_secrets(desk: Desk, *, operator_only: bool = False) -> list[str]:
+    """What this process lacks in order to deliver under the policies in force, a line each."""
+    lines: list[str] = []
+    for version in desk.ask(PoliciesInForce()):
+        if operator_only and version.agent:
+            continue
+        try:
+            checked(version.text, f"Policy version {version.number}", secrets=True)
+        except Mistakes as found:
+            lines += found.lines
+    return lines
 
 
 @commits(PoliciesInForce, guess=False)

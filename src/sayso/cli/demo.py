@@ -1,0 +1,176 @@
+"""`sayso demo`."""
+
+import logging
+import os
+import sys
+import tempfile
+import time
+import webbrowser
+from contextlib import ExitStack, suppress
+from typing import Annotated
+
+import typer
+
+from sayso import Gate, Outcome, Reviewer, Status
+from sayso.cli import dialogue
+from sayso.cli.card import TONES
+from sayso.cli.screen import drop_typed_ahead, field, interactive, say, width, wrapped
+from sayso.cli.work import stop_on_sigterm
+from sayso.core.principal import SYSTEM, Role
+from sayso.demo.ledger import Ledger
+from sayso.demo.story import Review, Speaker, Story, scripted_review
+from sayso.demo.tools import support_gate
+from sayso.desk.connect import connect
+from sayso.desk.local import LocalDesk
+from sayso.desk.requests.audit import VerifyLog
+from sayso.review.narrating import standing
+
+_REVIEWER = "support-lead"
+_BEAT = 0.45
+_MARGIN = 13
+
+
+def demo(
+    terminal: Annotated[
+        bool, typer.Option("--terminal", help="Review here, and not in the inbox.")
+    ] = False,
+    scripted: Annotated[
+        bool, typer.Option("--scripted", help="Play the reviewer too, as without a terminal.")
+    ] = False,
+    browser: Annotated[bool, typer.Option(help="Open the inbox in your browser.")] = True,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 0,
+) -> None:
+    """Watch a scripted support agent ask for approval, and be its reviewer.
+
+    It needs no model and no API key. Its files are in a temporary folder, and go when it ends.
+    """
+    scripted = scripted or not interactive()
+    # The story says what is waiting.
+    logging.getLogger("sayso").setLevel(logging.ERROR)
+    stop_on_sigterm()
+    say(("sayso demo", "bold"))
+    role = "The reviewer is scripted too." if scripted else "You are its reviewer."
+    for line in wrapped(
+        "A scripted support agent: no model, no API key. The gate, the audit log and the shop's "
+        f"ledger are real. {role}",
+        width(),
+    ):
+        say((line, "dim"))
+    with ExitStack() as stack, suppress(dialogue.Quit, EOFError, KeyboardInterrupt):
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-demo-"))
+        ledger = Ledger(os.path.join(folder, "ledger.db"))
+        gate = support_gate(os.path.join(folder, "sayso.db"), ledger)
+        desk = connect(gate.url, SYSTEM)
+        assert isinstance(desk, LocalDesk)
+        stack.callback(desk.store.close)
+        reviewer, inbox = Reviewer(_REVIEWER, url=gate.url), None
+        if scripted:
+            review = scripted_review(gate, reviewer)
+        elif terminal:
+            review = _in_terminal(gate, reviewer)
+        else:
+            review = inbox = Inbox(gate, desk, stack, port, browser=browser)
+        Story(gate, ledger, Narrator(_BEAT if interactive() else 0), review).play()
+        _conclude(ledger, desk)
+        if inbox:
+            say()
+            say("The inbox stays open, with the history and the audit log. Ctrl-C ends the demo.")
+            while True:
+                time.sleep(60)
+    say()
+
+
+class Narrator:
+    def __init__(self, beat: float) -> None:
+        self._beat = beat
+        self._waited: set[str] = set()
+
+    def hear(self, speaker: Speaker, text: str) -> None:
+        time.sleep(self._beat)
+        if speaker == "Customer":
+            say()
+        field(speaker, text, "bold" if speaker == "Customer" else "", margin=_MARGIN)
+
+    def see(self, outcome: Outcome) -> None:
+        time.sleep(self._beat)
+        action = outcome.action
+        _, tone, sentence = standing(action, action.created_at)
+        if action.id in self._waited:
+            field("", sentence, TONES[tone], margin=_MARGIN)
+        elif outcome.settled:
+            field("runs", f"{action.summary} (read-only)", "dim", margin=_MARGIN)
+        else:
+            self._waited.add(action.id)
+            verb = "asks" if action.status is Status.PENDING else "hands off"
+            field(verb, action.summary, "yellow", margin=_MARGIN)
+            field("", action.rule, "dim", margin=_MARGIN)
+
+    def explain(self, text: str) -> None:
+        time.sleep(self._beat)
+        field("", text, "cyan", margin=_MARGIN)
+
+
+def _in_terminal(gate: Gate, reviewer: Reviewer) -> Review:
+    def review(outcome: Outcome) -> Outcome:
+        while True:
+            drop_typed_ahead()
+            decided = dialogue.decide(reviewer, outcome.id)
+            outcome = gate.resume(outcome.id, wait=0)
+            # An edit that the tool's own check refuses comes back as a new revision.
+            if outcome.settled or outcome.action.revision == decided.revision:
+                say()
+                return outcome
+
+    return review
+
+
+class Inbox:
+    """Serves on loopback, and invites the person in once there is something to decide."""
+
+    def __init__(
+        self, gate: Gate, desk: LocalDesk, stack: ExitStack, port: int, *, browser: bool
+    ) -> None:
+        from sayso.desk.signing_in import link_for
+        from sayso.server.launch import serving
+
+        self._gate, self._browser = gate, browser
+        server = stack.enter_context(serving(desk, port=port))
+        self._link: str | None = server.url + link_for(desk, _REVIEWER, Role.ADMIN)
+
+    def __call__(self, outcome: Outcome) -> Outcome:
+        if self._link:
+            say()
+            say(("The agent is waiting for you.", "bold"), " Approve, edit or reject in the inbox:")
+            say("  ", (self._link, "cyan"))
+            say(("The link works once. No browser here? Run `sayso demo --terminal`.", "dim"))
+            say()
+            if self._browser and _has_desktop():
+                webbrowser.open(self._link)
+            self._link = None
+        else:
+            field("", "Waiting for you in the inbox…", "dim", margin=_MARGIN)
+        return self._gate.resume(outcome.id)
+
+
+def _has_desktop() -> bool:
+    """Without one, `webbrowser` would take over the terminal with a text browser."""
+    named = any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
+    return named or sys.platform in ("darwin", "win32")
+
+
+def _conclude(ledger: Ledger, desk: LocalDesk) -> None:
+    say()
+    say(("What really happened", "bold"))
+    entries = "\n".join(f"{entry['what']} ({entry['by']})" for entry in ledger.entries())
+    field("Ledger", entries or "Nothing changed.", margin=_MARGIN)
+    log = desk.ask(VerifyLog())
+    verdict = log.problems[0] if log.problems else "The hash chains verify."
+    field("Audit", f"{log.events} events of {log.actions} calls. {verdict}", margin=_MARGIN)
+    say()
+    say(("Gate a tool of your own", "bold"))
+    say('  gate = Gate("support")')
+    say()
+    say(('  @gate.tool(tier="approve", human_only_if="args.amount > 500")', "cyan"))
+    say("  def issue_refund(order_id: str, amount: float) -> str: ...")
+    say()
+    say("Then decide with `sayso review`, or in the inbox with `sayso serve`.")

@@ -1,0 +1,175 @@
+"""What `sayso check` finds out about some gates, their policies and their deployment."""
+
+from collections.abc import Iterable
+from glob import has_magic
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from sayso.agent.gate import Gate
+from sayso.agent.run import QUESTION_TOOL
+from sayso.core.errors import Forbidden, PolicyError
+from sayso.core.plans import PLAN_TOOL
+from sayso.core.risk import Tier
+from sayso.desk.cases.policies import checked
+from sayso.desk.connect import is_server
+from sayso.desk.protocol import Desk
+from sayso.desk.requests.accounts import CheckReviewers
+from sayso.desk.requests.delivery import GetDeliveryHealth, TryChannels
+from sayso.desk.requests.policies import PoliciesInForce
+from sayso.desk.requests.reading import ListActions
+from sayso.notify.checking import problems, unheard
+from sayso.notify.trial import Trial, try_channels
+from sayso.policy import fitting
+from sayso.policy.loading import located, read_text
+from sayso.policy.model import DEFAULT_QUEUE, Policy
+from sayso.policy.rulebook import Rulebook
+from sayso.policy.shapes import Mistake
+
+
+class ToolReport(Struct):
+    agent: str
+    tool: str
+    tier: Tier
+    reason: str
+    queue: str
+    exceptions: list[str]
+    """What can give one call another tier or queue."""
+
+
+class Report(Struct):
+    policies: list[str] = []
+    tools: list[ToolReport] = []
+    trials: list[Trial] = []
+    warnings: list[str] = []
+    mistakes: list[str] = []
+
+
+class Source(NamedTuple):
+    name: str
+    text: str
+    policy: Policy
+    stored: bool = False
+
+
+class Inspection:
+    """`desk` is None where there is no store to read. Nothing is applied."""
+
+    def __init__(self, gates: list[Gate], policy_file: str | None, desk: Desk | None) -> None:
+        self.report = Report()
+        self._gates, self._desk = gates, desk
+        self._sources: dict[str | None, Source] = {}
+        for version in desk.ask(PoliciesInForce()) if desk else ():
+            name = f"Policy version {version.number}"
+            self._sources[version.agent] = Source(name, version.text, version.policy, stored=True)
+        if policy_file is not None:
+            self._read(None, policy_file, read_text(policy_file))
+        for gate in gates:
+            if gate.policy_text is not None:
+                self._read(gate.name, str(gate.policy_file), gate.policy_text)
+        if gates:
+            wanted = {None, *(gate.name for gate in gates)}
+            self._sources = {a: source for a, source in self._sources.items() if a in wanted}
+
+    def _read(self, agent: str | None, name: str, text: str) -> None:
+        self._sources[agent] = Source(name, text, checked(text, name, secrets=False))
+
+    def run(self, *, send: bool) -> Report:
+        report = self.report
+        for agent, source in self._sources.items():
+            report.policies.append(source.name)
+            self._examine_policy(agent, source)
+        for gate in self._gates:
+            self._examine_gate(gate)
+        if self._desk and all(source.stored for source in self._sources.values()):
+            report.warnings += self._desk.ask(GetDeliveryHealth()).warnings
+        elif self._desk and not self._desk.ask(GetDeliveryHealth()).delivering:
+            self._warn_that_nothing_delivers()
+        if send:
+            self._send()
+        report.warnings = list(dict.fromkeys(report.warnings))
+        return report
+
+    def _warn_that_nothing_delivers(self) -> None:
+        if any(source.policy.channels for source in self._sources.values()):
+            self.report.warnings.append(
+                "Nothing is delivering notifications. Run `sayso serve` or `sayso work`."
+            )
+
+    def _examine_policy(self, agent: str | None, source: Source) -> None:
+        report, policy, desk = self.report, source.policy, self._desk
+        gates = [gate for gate in self._gates if agent in (None, gate.name)]
+        specs = [tool.spec for gate in gates for tool in gate.tools.values()]
+
+        def seen(pattern: str) -> bool:
+            """Other agents' tools, and a framework's own, show only in the calls made so far."""
+            if pattern in (QUESTION_TOOL, PLAN_TOOL):
+                return True
+            return bool(desk and desk.ask(ListActions(agent=agent, tool=pattern, limit=1)).actions)
+
+        def place(found: Iterable[Mistake]) -> list[str]:
+            return located(found, source.text, source.name)
+
+        if gates:
+            report.mistakes += place(fitting.misfits(policy, specs))
+            unknown = set(fitting.unknown_tools(policy, specs, seen))
+            # The operator's globs may well be for agents that are not being checked.
+            excused = set() if agent or not source.stored else unknown
+            excused = excused - set(fitting.unknown_tools(policy, specs, has_magic))
+            report.mistakes += place(unknown - excused)
+            report.warnings += place(excused)
+        if not (desk and is_server(desk.url)):
+            report.warnings += place(problems(policy, secrets=True))
+        report.warnings += unheard(policy).values()
+        if desk:
+            try:
+                report.warnings += desk.ask(CheckReviewers(source.text, source.name))
+            except PolicyError as error:
+                report.mistakes.append(str(error))
+            except Forbidden:
+                report.warnings.append("Reviewers' names were not checked: that takes an admin.")
+
+    def _examine_gate(self, gate: Gate) -> None:
+        report, layers = self.report, (self._sources.get(gate.name), self._sources.get(None))
+        rules = Rulebook(*(source.policy if source else None for source in layers))
+        used: set[str] = set()
+        for tool in gate.tools.values():
+            policy = rules.for_tool(tool.spec)
+            exceptions = [f"human-only if {condition}" for condition in policy.human_only_if]
+            exceptions += [f"auto if {policy.auto_if}"] if policy.auto_if else []
+            exceptions += [
+                f"its Python `{name}`"
+                for name in tool.callables
+                if name != "auto_if" or policy.code_may_relax
+            ]
+            exceptions += [f"budget {name}" for name in policy.budgets]
+            exceptions += [f"queue {route.queue} if {route.condition}" for route in policy.route]
+            report.tools.append(
+                ToolReport(
+                    gate.name, tool.name, policy.tier, policy.reason, policy.queue, exceptions
+                )
+            )
+            report.mistakes += [
+                f"{tool.name}: {m}" for m in fitting.code_mistakes(tool.spec, rules)
+            ]
+            report.warnings += [f"{tool.name}: {c}" for c in fitting.cautions(tool.spec, rules)]
+            used |= fitting.queues_used(tool.spec, rules)
+        if not gate.tools:
+            report.warnings.append(f"The gate '{gate.name}' has no tools.")
+        if DEFAULT_QUEUE in used - rules.queues.keys():
+            report.warnings.append(
+                f"The queue '{DEFAULT_QUEUE}' has no owner and notifies nobody: its calls show "
+                f"only in the agent's log and the inbox. Define [queues.{DEFAULT_QUEUE}]."
+            )
+
+    def _send(self) -> None:
+        desk, report = self._desk, self.report
+        on_server = desk is not None and is_server(desk.url)
+        for source in self._sources.values():
+            if not (on_server and source.stored):
+                report.trials += try_channels(source.policy)
+        if desk and on_server and any(source.stored for source in self._sources.values()):
+            report.trials += desk.ask(TryChannels())
+        report.mistakes += [f"{t.what}: {t.detail}" for t in report.trials if not t.ok]
+        if not report.trials:
+            report.mistakes.append("There is no channel to send through. Define [channels.NAME].")

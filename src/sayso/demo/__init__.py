@@ -1,0 +1,1 @@
+"""A scripted support agent on a small real ledger, for `sayso demo`."""
