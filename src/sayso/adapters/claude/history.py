@@ -1,0 +1,59 @@
+"""The end of a session's transcript, for the reviewer. Nothing depends on finding it."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from msgspec import json
+
+from sayso.adapters.claude.events import Event
+from sayso.core import conversation
+from sayso.core.conversation import Message, ToolCall
+from sayso.core.text import clip
+
+# Each call sends its own copy, since a hook remembers nothing.
+_TAIL = 1024 * 1024
+_MESSAGES = 30
+_TEXT = 2000
+
+
+def recent(event: Event) -> list[Message]:
+    messages: list[Message] = []
+    for line in reversed(_last_lines(event)):
+        with contextlib.suppress(ValueError, RecursionError):
+            if message := conversation.field(json.decode(line), "message"):
+                messages[:0] = map(_short, conversation.read(message))
+        if len(messages) >= _MESSAGES:
+            break
+    return messages
+
+
+def reasoning(event: Event, messages: list[Message]) -> str | None:
+    """What the model has said since it last heard anything, and what it says of the call."""
+    said = [event.remark]
+    # The transcript may lag, and what led to another call would mislead.
+    if any(call.id == event.tool_use_id for message in messages for call in message.calls):
+        for message in reversed(messages):
+            if message.role != "assistant":
+                break
+            said.insert(0, message.text)
+    return "\n".join(filter(None, said)) or None
+
+
+def _last_lines(event: Event) -> list[bytes]:
+    try:
+        path = Path(event.transcript_path or "")
+        if event.agent_id:
+            path = path.with_suffix("") / "subagents" / f"agent-{event.agent_id}.jsonl"
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, 0))
+            return file.read(_TAIL).splitlines()
+    except (OSError, ValueError):
+        return []
+
+
+def _short(message: Message) -> Message:
+    calls = tuple(
+        ToolCall(call.id, call.name, clip(call.arguments, _TEXT)) for call in message.calls
+    )
+    return Message(message.role, clip(message.text, _TEXT), calls, message.answers)

@@ -1,0 +1,156 @@
+"""Answer a host's hook events. The host runs the tool, so "allow" is the claim's receipt."""
+
+import os
+import time
+
+from sayso.adapters.claude import history
+from sayso.adapters.claude.events import Event, Reply, decision
+from sayso.agent.flows import Bell, Flow
+from sayso.core.action import Action
+from sayso.core.conversation import Excerpt, Message
+from sayso.core.errors import Conflict, UsageError
+from sayso.core.ids import key_of, new_token
+from sayso.core.outcome import Outcome
+from sayso.core.principal import Principal, Role
+from sayso.core.results import storable
+from sayso.core.secrets import NO_SECRETS
+from sayso.core.status import FINAL, Code, Status
+from sayso.core.text import clip
+from sayso.core.wording import edits_told
+from sayso.desk.connect import connect, is_server, resolve
+from sayso.desk.requests.calls import Call, LogRead, Propose
+from sayso.desk.requests.reading import GetAction, ListActions
+from sayso.desk.requests.running import Claim, Collect, Ending, Finish
+
+WAIT = 45.0
+"""With `GRACE`, less than the 60 seconds that the SDK gives a hook by default."""
+GRACE = 10.0
+"""How long after the wait a hook denies, whatever it is stuck in."""
+HOST_MARGIN = 30
+"""How long after the wait the host is told to give up on the hook."""
+# Nothing is there to renew it. A later result is still accepted.
+_LEASE = 1800.0
+_AGAIN = "Do not say that it is done, and do not try another way to do it."
+_WAITING = (
+    "{tool} is waiting for a person's approval (action {id}) and has not run. Make exactly the "
+    "same call again to go on waiting: it runs once, when it has been approved. " + _AGAIN
+)
+_HANDED_OFF = (
+    "Only a person may do this, so {tool} has not run. It was handed to one (action {id}). Make "
+    "exactly the same call later to get their result. " + _AGAIN
+)
+_RUNNING = "The same call is already running (action {id}), so it was not started again."
+
+
+class Host:
+    def __init__(self, url: str | None, token: str | None, wait: float) -> None:
+        url = url or os.environ.get("SAYSO_URL")
+        if not (url and is_server(resolve(url))):
+            raise UsageError(
+                "An agent with a shell could edit a database, so this needs a sayso server: "
+                "give its http(s):// URL, or set SAYSO_URL."
+            )
+        self._desk = connect(url, Principal("", Role.AGENT), token=token)
+        self._wait = wait
+
+    def answer(self, event: Event) -> Flow[Reply]:
+        if event.hook_event_name == "PreToolUse":
+            return (yield from self._decide(event))
+        self._record(event)
+        return {}
+
+    def _decide(self, event: Event) -> Flow[Reply]:
+        ends = time.monotonic() + self._wait
+        # The first half lets the later event find this claim. The second half makes it single-use.
+        executor = _claim_mark(event) + new_token()
+        call = _call(event, history.recent(event))
+        action = self._desk.ask(Propose(call, executor, _LEASE))
+        if action is None:
+            return {}  # a look-up, which the host's own permissions still govern
+        if action.executor != executor:
+            action = yield from self._claim(action, executor, ends)
+        if action.status is Status.RUNNING and action.executor == executor:
+            return _allowed(event, action)
+        if action.status in FINAL and not action.delivered:
+            action = self._desk.ask(Collect(action.id))
+        return _denied(Outcome(action))
+
+    def _claim(self, action: Action, executor: str, ends: float) -> Flow[Action]:
+        desk, bell, watching = self._desk, Bell(), False
+        try:
+            while True:
+                if action.claimable:
+                    action = desk.ask(Claim(action.id, executor, _LEASE)).action
+                left = ends - time.monotonic()
+                if left <= 0 or action.status not in (Status.PENDING, Status.APPROVED):
+                    return action
+                if watching:
+                    yield bell.within(left, action.due_at and action.due_at - desk.now())
+                else:
+                    desk.watch(action.id, bell)
+                    watching = True
+                bell.rung = False
+                action = desk.ask(GetAction(action.id))
+        finally:
+            if watching:
+                desk.unwatch(action.id, bell)
+
+    def _record(self, event: Event) -> None:
+        failed = event.hook_event_name == "PostToolUseFailure"
+        error = clip(event.error or "no cause was given", 16384) if failed else None
+        result = storable(event.tool_response, NO_SECRETS)
+        started = (Status.RUNNING, Status.UNKNOWN)
+        asked = ListActions(started, tool=event.tool_name, run_id=event.run.id, limit=1000)
+        for action in self._desk.ask(asked).actions:
+            if action.executor and action.executor.startswith(_claim_mark(event)):
+                ending: Ending = "may_have_run" if failed else "succeeded"
+                self._desk.ask(Finish(action.id, action.executor, ending, result, error))
+                return
+        try:
+            self._desk.ask(LogRead(_call(event, []), result, error))
+        except UsageError:
+            raise Conflict(f"No call of {event.tool_name} is waiting for this result.") from None
+
+
+def _claim_mark(event: Event) -> str:
+    return key_of(event.tool_use_id)[:24]
+
+
+def _call(event: Event, messages: list[Message]) -> Call:
+    return Call(
+        run=event.run,
+        call_id=event.tool_use_id,
+        tool=event.tool,
+        arguments=event.arguments,
+        reasoning=history.reasoning(event, messages),
+        conversation=Excerpt(tuple(messages)) if messages else None,
+    )
+
+
+def _allowed(event: Event, action: Action) -> Reply:
+    reason = f"Approved by {action.decided_by}." if action.decided_by else action.rule
+    if not action.edited:
+        return decision("allow", reason)
+    told = edits_told(action).strip()
+    return decision("allow", reason, updatedInput=action.arguments, additionalContext=told)
+
+
+def _denied(outcome: Outcome) -> Reply:
+    """The core's words for an open action say not to call again, which here is the only way on."""
+    reason = outcome.message
+    if outcome.code is Code.SUCCEEDED:
+        reason = f"This call has run already (action {outcome.id}). Its result: {reason}"
+    elif not outcome.settled:
+        words = {Status.RUNNING: _RUNNING, Status.HANDED_OFF: _HANDED_OFF}.get(outcome.status)
+        reason = (words or _WAITING).format(tool=outcome.action.tool, id=outcome.id)
+    reply = decision("deny", clip(reason, 8000))
+    return (
+        {**reply, "continue": False, "stopReason": outcome.user_message} if outcome.stop else reply
+    )
+
+
+def apology(event_name: object, cause: str) -> str:
+    """What the model is told when the hook itself fails."""
+    if event_name in ("PostToolUse", "PostToolUseFailure"):
+        return f"The tool ran, but its result was not recorded. Do not run it again. {cause}"
+    return f"The call was denied, because it could not be checked. {cause}"

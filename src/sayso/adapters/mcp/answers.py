@@ -1,0 +1,80 @@
+"""Between a server's results, stored results, and what a client is told."""
+
+import contextlib
+from typing import Any
+
+from mcp import types
+
+from sayso.core.outcome import Outcome
+from sayso.core.results import as_text
+from sayso.core.status import Code, Status
+from sayso.core.wording import edits_told
+
+META_KEY = "sayso/action"
+_PROTOCOL_META = "io.modelcontextprotocol/"
+_RAN = (Code.SUCCEEDED, Code.SUCCEEDED_WITH_EDITS)
+
+
+class ServerError(Exception):
+    """A result marked `isError`. It does not promise that nothing happened."""
+
+    def __init__(self, result: types.CallToolResult) -> None:
+        super().__init__(" ".join(b.text for b in result.content if b.type == "text"))
+        self.result = result
+
+
+def stored(result: types.CallToolResult) -> Any:
+    """Bare text where that is all there is, since reviewers read it."""
+    whole = result.model_dump(
+        mode="json", by_alias=True, exclude_none=True, exclude={"is_error", "result_type", "meta"}
+    )
+    if meta := {k: v for k, v in (result.meta or {}).items() if not k.startswith(_PROTOCOL_META)}:
+        whole["_meta"] = meta
+    match whole:
+        case {"content": [{"type": "text", "text": str(text), **more}], **rest}:
+            return whole if more or rest else text
+    return whole
+
+
+def text(words: str, *, error: bool) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=words)], is_error=error)
+
+
+def answer(outcome: Outcome, called: types.Tool | None, fetcher: str) -> types.CallToolResult:
+    """`called` is the tool that the client called, or None if it called the `fetcher`."""
+    action = outcome.action
+    if outcome.code in _RAN:
+        result = _restored(outcome.result)
+        if action.edited:
+            result.content.insert(0, types.TextContent(text=f"{edits_told(action)}It ran:"))
+    elif action.read_only and isinstance(outcome.exception, ServerError):
+        result = _restored(stored(outcome.exception.result))
+        result.is_error = True
+    elif outcome.settled:
+        result = text(outcome.message, error=outcome.status is not Status.SUCCEEDED)
+        if outcome.stop:
+            result.content.append(types.TextContent(text=f"Tell the user: {outcome.user_message}"))
+    else:
+        # Frameworks end a run after a few errors of one tool, and asking again is no error.
+        how = f'To get it, call {fetcher} with {{"id": "{action.id}"}}.'
+        result = text(f"{outcome.message} {how}", error=called is not None)
+    if (
+        called
+        and called.output_schema
+        and result.structured_content is None
+        and not result.is_error
+    ):
+        # Clients raise on anything else that lacks the promised structure.
+        note = "This succeeded. It is marked as an error only because it has no structured result."
+        result.content.append(types.TextContent(text=note))
+        result.is_error = True
+    facts = {"id": action.id, "status": action.status, "code": action.code, "stop": outcome.stop}
+    result.meta = {**(result.meta or {}), META_KEY: facts}
+    return result
+
+
+def _restored(result: Any) -> types.CallToolResult:
+    if isinstance(result, dict):
+        with contextlib.suppress(ValueError):
+            return types.CallToolResult.model_validate(result)
+    return text(as_text(result), error=False)

@@ -1,0 +1,144 @@
+"""Answer a tool call in time, whatever the reviewer and the tool are doing."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+
+from sayso.adapters.mcp import answers
+from sayso.adapters.mcp.catalog import Catalog
+from sayso.adapters.mcp.sessions import Sessions
+from sayso.adapters.mcp.upstream import Unreachable
+from sayso.agent import executing
+from sayso.agent.flows import Flow, adrive
+from sayso.agent.gate import Gate
+from sayso.agent.proposing import Prepared, ToolRequest, prepare
+from sayso.agent.run import Run
+from sayso.agent.tool import Tool
+from sayso.core.action import Action
+from sayso.core.errors import SaysoError
+from sayso.core.ids import new_token
+from sayso.core.outcome import Outcome
+from sayso.core.status import Status
+from sayso.desk.requests.calls import Propose
+
+T = TypeVar("T")
+log = logging.getLogger("sayso")
+RUN_KEY = "sayso/run"
+# It has no function, so whoever waits with it runs nothing.
+_ONLOOKER = Tool(None, name="onlooker")
+_FETCHER = types.Tool(
+    name="sayso_result",
+    description=(
+        "Get the result of a call that is waiting for a person's approval or is still running. "
+        "Waits a little, and never runs the call again."
+    ),
+    input_schema={
+        "type": "object",
+        "properties": {"id": {"type": "string", "description": "The action's id, act_..."}},
+        "required": ["id"],
+        "additionalProperties": False,
+    },
+    annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+)
+
+
+class Calls:
+    """A client that gives up cancels its request, so no call with side effects runs in one.
+
+    Such calls run in tasks of their own or in the gate's worker. Their outcomes count as
+    undelivered, so that a retry joins them, until a request is there to take the answer.
+    """
+
+    def __init__(self, gate: Gate, catalog: Catalog, *, wait: float, run_id: str | None) -> None:
+        self._gate = gate
+        self._catalog = catalog
+        self._wait = wait
+        self._run_id = run_id
+        self._sessions = Sessions(gate)
+        self._under_way: set[asyncio.Task[Any]] = set()
+
+    @property
+    def fetcher(self) -> types.Tool:
+        name = _FETCHER.name
+        while name in self._catalog.entries:
+            name += "_"
+        return _FETCHER.model_copy(update={"name": name})
+
+    async def answer(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        ends, fetcher = time.monotonic() + self._wait, self.fetcher.name
+        try:
+            if params.name == fetcher:
+                id = str((params.arguments or {}).get("id"))
+                return answers.answer(await self._follow(context, id, ends), None, fetcher)
+            if params.name not in self._catalog.entries:
+                await self._catalog.refresh()
+            entry = self._catalog.entries.get(params.name)
+            request = ToolRequest(params.name, params.arguments)
+            if entry:
+                arguments, reasoning, _ = entry.fields.split(params.arguments)
+                request = ToolRequest(entry.tool, arguments, reasoning=reasoning)
+            outcome = await self._call(context, request, ends)
+            return answers.answer(outcome, entry.listed if entry else _FETCHER, fetcher)
+        except Unreachable as error:
+            return answers.text(f"Nothing ran. {error}", error=True)
+        except SaysoError as error:
+            log.warning("%s", error)
+            return answers.text(f"sayso has no result to give: {error}", error=True)
+
+    async def finish(self) -> None:
+        """Let the tools that have started end."""
+        while self._under_way:
+            await asyncio.wait(self._under_way)
+
+    async def _call(
+        self, context: ServerRequestContext[Any], request: ToolRequest, ends: float
+    ) -> Outcome:
+        run_id = self._run_id or dict(context.meta or {}).get(RUN_KEY)
+        started = self._apart(self._start(run_id, request))
+        run, prepared, action, execution = await asyncio.shield(started)
+        if action is None:
+            with self._catalog.reporting(None, context.session.report_progress):
+                return await adrive(executing.read(run, prepared))
+        if execution:
+            with self._catalog.reporting(action.id, context.session.report_progress):
+                await asyncio.wait([execution], timeout=max(ends - time.monotonic(), 0))
+        outcome = await self._follow(context, action.id, ends)
+        if execution and outcome.status is Status.SUCCEEDED:
+            # The store keeps 8 MiB of a result, and this is all of it.
+            return Outcome(outcome.action, (await asyncio.shield(execution)).result)
+        return outcome
+
+    async def _start(
+        self, run_id: Any, request: ToolRequest
+    ) -> tuple[Run, Prepared, Action | None, asyncio.Task[Outcome] | None]:
+        executor, execution = new_token(), None
+        run, prepared, action = await adrive(self._propose(run_id, request, executor))
+        if action and prepared.tool and action.executor == executor:
+            flow = executing.execute(run, action, prepared.tool, prepared.values, deliver=False)
+            execution = self._apart(adrive(flow))
+        return run, prepared, action, execution
+
+    def _propose(
+        self, run_id: Any, request: ToolRequest, executor: str
+    ) -> Flow[tuple[Run, Prepared, Action | None]]:
+        gate = self._gate
+        run = gate.run(self._sessions.current() if run_id is None else run_id)
+        prepared = yield from prepare(run, request, None, None)
+        return run, prepared, gate.desk.ask(Propose(prepared.call, executor, gate.leases.length))
+
+    async def _follow(self, context: ServerRequestContext[Any], id: str, ends: float) -> Outcome:
+        with self._catalog.reporting(id, context.session.report_progress):
+            return await self._gate.aresume(id, max(ends - time.monotonic(), 0), tool=_ONLOOKER)
+
+    def _apart(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._under_way.add(task)
+        task.add_done_callback(self._under_way.discard)
+        return task

@@ -1,0 +1,136 @@
+"""The server's tools as the gate's tools, kept in step with the server's list."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+from mcp import Client, types
+from mcp.server.subscriptions import InMemorySubscriptionBus, ToolsListChanged
+from mcp.shared.dispatcher import ProgressFnT
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from sayso.adapters.explaining import Explaining
+from sayso.adapters.mcp import answers
+from sayso.adapters.mcp.upstream import Unreachable, Upstream
+from sayso.agent.context import ToolContext
+from sayso.agent.gate import Gate
+from sayso.agent.tool import Tool
+from sayso.core.errors import OutcomeUnknown, ToolError, UsageError
+from sayso.core.text import one_line
+
+log = logging.getLogger("sayso")
+_CHANGED = "the server changed or withdrew the tool after this call was proposed"
+_caller: ContextVar[ProgressFnT | None] = ContextVar("sayso_mcp_caller", default=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    listed: types.Tool
+    """As the server gave it."""
+    offered: types.Tool
+    """As clients see it."""
+    fields: Explaining
+    tool: Tool
+
+
+class Catalog:
+    def __init__(self, gate: Gate, upstream: Upstream, *, reasoning: bool) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.changes = InMemorySubscriptionBus()
+        self._gate = gate
+        self._upstream = upstream
+        self._reasoning = reasoning
+        self._listed: list[types.Tool] = []
+        self._listed_by: Client | None = None
+        self._refreshing = asyncio.Lock()
+        self._audience: list[tuple[str | None, ProgressFnT]] = []
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            self._listed_by, listed = await self._upstream.tools()
+            if listed == self._listed:
+                return
+            self._listed = listed
+            entries = filter(None, map(self._entry, listed))
+            self.entries = {entry.tool.name: entry for entry in entries}
+            # A new dict, since workers read the old one in their threads.
+            self._gate.tools = {name: entry.tool for name, entry in self.entries.items()}
+        await self.changes.publish(ToolsListChanged())
+
+    @contextlib.contextmanager
+    def reporting(self, action_id: str | None, to: ProgressFnT) -> Iterator[None]:
+        """Pass on the progress of an action, or with None of a look-up that is made inside."""
+        self._audience.append((action_id, to))
+        token = _caller.set(to)
+        try:
+            yield
+        finally:
+            _caller.reset(token)
+            self._audience.remove((action_id, to))
+
+    def _entry(self, listed: types.Tool) -> Entry | None:
+        if (known := self.entries.get(listed.name)) and known.listed == listed:
+            return known
+
+        async def unchanged(context: ToolContext) -> str | None:
+            # A server need not announce a change, so it is asked before an approved call runs.
+            if context.action_id:
+                await self.refresh()
+            return None if self._offers(listed) else _CHANGED
+
+        async def call(_sayso_context: ToolContext, /, **arguments: Any) -> Any:
+            return await self._call(listed, arguments, _sayso_context.action_id)
+
+        try:
+            if listed.execution and listed.execution.task_support == "required":
+                raise UsageError("It runs only as an MCP task.")
+            tool = Tool(
+                call,
+                name=listed.name,
+                description=listed.description or "",
+                schema=listed.input_schema,
+                check=unchanged,
+            )
+        except UsageError as error:
+            log.warning("The tool '%s' is left out. %s", one_line(listed.name, 80), error)
+            return None
+        fields = Explaining(listed.input_schema, reasoning=self._reasoning)
+        schema = fields.schema(required=False) if self._reasoning else listed.input_schema
+        offered = listed.model_copy(update={"input_schema": schema, "execution": None})
+        return Entry(listed, offered, fields, tool)
+
+    def _offers(self, listed: types.Tool) -> bool:
+        entry = self.entries.get(listed.name)
+        return entry is not None and entry.listed.input_schema == listed.input_schema
+
+    async def _call(self, listed: types.Tool, arguments: dict[str, Any], id: str | None) -> Any:
+        try:
+            if await self._upstream.client() is not self._listed_by:
+                await self.refresh()
+        except Unreachable as error:
+            raise ToolError(str(error)) from None
+        client, caller = self._listed_by, _caller.get()
+        if not (client and self._offers(listed)):
+            raise ToolError(_CHANGED)
+
+        async def progressed(progress: float, total: float | None, message: str | None) -> None:
+            for report in [to for of, to in self._audience if of == id and (id or to is caller)]:
+                await report(progress, total, message)
+
+        try:
+            result = await client.call_tool(listed.name, arguments, progress_callback=progressed)
+        except SessionNotFoundError:
+            self._upstream.drop(client)
+            raise ToolError("the MCP server had ended its session; call the tool again") from None
+        except ConnectionClosedError as error:
+            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+                raise ToolError("the MCP server cannot be reached") from None
+            raise OutcomeUnknown("the MCP server went away before it answered") from None
+        if result.is_error:
+            raise answers.ServerError(result)
+        return answers.stored(result)

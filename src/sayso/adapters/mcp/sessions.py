@@ -1,0 +1,41 @@
+"""Which run a call belongs to. MCP names no conversation, and its connections come and go."""
+
+from sayso.agent.gate import Gate
+from sayso.core.ids import key_of
+from sayso.core.status import OPEN
+from sayso.desk.requests.reading import ListActions
+
+QUIET = 3600
+_PREFIX = "session-"
+_LOOKED_AT = 50
+
+
+class Sessions:
+    """A run lasts until nothing is open and the agent has been quiet for an hour.
+
+    The store says which run that is, so a retry after a restart finds its action, and
+    reconnecting does not reset the count of rejections.
+    """
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._latest = ("", 0.0)
+
+    def current(self) -> str:
+        id, used_at = self._latest
+        now = self._gate.desk.now()
+        if now - used_at >= QUIET:
+            id = self._find(now)
+        self._latest = (id, now)
+        return id
+
+    def _find(self, now: float) -> str:
+        desk = self._gate.desk
+        latest = desk.ask(ListActions(limit=_LOOKED_AT)).actions
+        recent = [a for a in latest if now - (a.finished_at or a.created_at) < QUIET]
+        still_open = desk.ask(ListActions(tuple(sorted(OPEN)), limit=_LOOKED_AT)).actions
+        for action in (*still_open, *recent):
+            if action.run_id.startswith(_PREFIX):
+                return action.run_id
+        # Not random, so that two proxies that start together agree.
+        return _PREFIX + key_of(self._gate.name, *(action.id for action in latest[:1]))[:8]

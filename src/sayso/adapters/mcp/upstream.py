@@ -1,0 +1,231 @@
+"""The connection to the server behind the gate. After it breaks, the next request opens another."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Self, TypeVar
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters, types
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.server.subscriptions import InMemorySubscriptionBus
+from mcp.shared.exceptions import MCPError, SessionNotFoundError
+from mcp.shared.subscriptions import event_from_wire
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from sayso.adapters.mcp.address import Address
+from sayso.core.errors import SaysoError
+from sayso.core.text import one_line
+
+T = TypeVar("T")
+log = logging.getLogger("sayso")
+# `npx` and `uvx` may have to download the server first.
+_START_PATIENCE = 120
+_PAGE_LIMIT = 1000
+
+
+class Unreachable(SaysoError):
+    code = "MCP_SERVER_UNREACHABLE"
+
+
+class Link:
+    """One connection. It has a task of its own, since the SDK ties it to the one that opens it."""
+
+    def __init__(self, address: Address, changes: InMemorySubscriptionBus) -> None:
+        self._address = address
+        self._changes = changes
+        self._listeners: list[asyncio.Task[None]] = []
+        self.ended = asyncio.Event()
+        self.opened: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self.task = asyncio.create_task(self._keep())
+
+    async def _keep(self) -> None:
+        client = Client(
+            self._transport(), message_handler=self._heard, cache=None, validate_tool_results=False
+        )
+        try:
+            with anyio.fail_after(_START_PATIENCE) as patience:
+                async with client:
+                    await self._listen(
+                        client,
+                        tools_list_changed=True,
+                        prompts_list_changed=True,
+                        resources_list_changed=True,
+                    )
+                    patience.deadline = float("inf")
+                    self.opened.set_result(client)
+                    await self.ended.wait()
+        except Exception as error:
+            failure = Unreachable(
+                f"Cannot reach the MCP server {self._address.label}: {_why(error)}"
+            )
+            if self.opened.done():
+                log.warning("%s", failure)
+            else:
+                self.opened.set_exception(failure)
+        finally:
+            self.ended.set()
+            for listener in self._listeners:
+                listener.cancel()
+
+    @contextlib.asynccontextmanager
+    async def _transport(self) -> AsyncIterator[Any]:
+        address = self._address
+        if address.url:
+            # A tool may be silent for long, and giving up on it would make its outcome unknown.
+            timeout = httpx2.Timeout(30, read=None)
+            async with (
+                httpx2.AsyncClient(headers=dict(address.headers), timeout=timeout) as http,
+                streamable_http_client(
+                    address.url,
+                    http_client=http,
+                    max_sse_event_size=None,
+                    keep_open_on_network_error=True,
+                ) as streams,
+            ):
+                yield streams
+            return
+        command, *arguments = address.words
+        server = StdioServerParameters(command=command, args=arguments, env=address.environment)
+        async with stdio_client(server) as (output, input), anyio.create_task_group() as tasks:
+            # The SDK does not say when an idle server exits, so its output is watched on the way.
+            inlet, outlet = anyio.create_memory_object_stream[Any]()
+
+            async def relay() -> None:
+                with inlet, contextlib.suppress(anyio.BrokenResourceError):
+                    async for message in output:
+                        await inlet.send(message)
+                self.ended.set()
+
+            tasks.start_soon(relay)
+            with outlet:
+                yield outlet, input
+            tasks.cancel_scope.cancel()
+
+    async def _heard(self, message: Any) -> None:
+        if isinstance(message, Exception):
+            return
+        params = message.params.model_dump() if message.params else None
+        if event := event_from_wire(message.method, params):
+            await self._changes.publish(event)
+
+    async def subscribe(self, uri: str) -> None:
+        client = await self.opened
+        if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            return await self._listen(client, resource_subscriptions=[uri])
+        request = types.SubscribeRequest(params=types.SubscribeRequestParams(uri=uri))
+        await client.session.send_request(request, types.EmptyResult)
+        return None
+
+    async def _listen(self, client: Client, **wanted: Any) -> None:
+        """A new server reports changes only while asked to. They too arrive at `_heard`."""
+        if client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            return
+        answered = asyncio.Event()
+
+        async def listen() -> None:
+            try:
+                while True:
+                    try:
+                        async with client.listen(**wanted) as events:
+                            answered.set()
+                            async for _ in events:
+                                pass
+                    except Exception:
+                        if not answered.is_set():
+                            return  # it has no changes to report
+                    await asyncio.sleep(1)
+            finally:
+                answered.set()
+
+        self._listeners.append(asyncio.create_task(listen()))
+        await answered.wait()
+
+
+class Upstream:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.changes = InMemorySubscriptionBus()
+        self._link: Link | None = None
+        self._subscribed: dict[str, Link] = {}
+
+    async def __aenter__(self) -> Self:
+        await self.client()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if link := self._link:
+            link.ended.set()
+            await link.task
+
+    async def client(self) -> Client:
+        link = self._link
+        if renewed := link is None or link.ended.is_set():
+            link = self._link = Link(self.address, self.changes)
+        assert link
+        client = await asyncio.shield(link.opened)
+        for uri in list(self._subscribed) if renewed else ():
+            with contextlib.suppress(MCPError):
+                await self.subscribe(uri)
+        return client
+
+    def drop(self, client: Client) -> None:
+        """Give up a connection whose session the server has forgotten."""
+        link = self._link
+        if (
+            link
+            and not link.ended.is_set()
+            and link.opened.done()
+            and link.opened.result() is client
+        ):
+            link.ended.set()
+
+    async def ask(self, question: Callable[[Client], Awaitable[T]]) -> T:
+        """For requests that change nothing, which may be sent twice."""
+        client = await self.client()
+        try:
+            return await question(client)
+        except SessionNotFoundError:
+            self.drop(client)
+        return await question(await self.client())
+
+    async def subscribe(self, uri: str) -> None:
+        await self.client()
+        link = self._link
+        assert link
+        if self._subscribed.get(uri) is not link:
+            await link.subscribe(uri)
+            self._subscribed[uri] = link
+
+    async def tools(self) -> tuple[Client, list[types.Tool]]:
+        """Every page of the list, and the connection that gave it."""
+        try:
+            return await self.ask(_all_tools)
+        except (MCPError, ValueError) as error:
+            raise Unreachable(
+                f"The MCP server {self.address.label} did not list its tools: {_why(error)}"
+            ) from None
+
+
+async def _all_tools(client: Client) -> tuple[Client, list[types.Tool]]:
+    tools: list[types.Tool] = []
+    cursor = None
+    for _ in range(_PAGE_LIMIT):
+        if client.server_capabilities.tools is None:
+            return client, tools
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            return client, tools
+    raise ValueError(f"the list goes on for more than {_PAGE_LIMIT} pages")
+
+
+def _why(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TimeoutError):
+        return f"it did not answer within {_START_PATIENCE} seconds"
+    return one_line(str(error) or type(error).__name__, 300)

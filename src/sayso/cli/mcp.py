@@ -1,0 +1,164 @@
+"""`sayso mcp`. Standard output belongs to the protocol, so all else goes to standard error."""
+
+import asyncio
+import os
+import signal
+import socket
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sayso.agent.attention import command
+from sayso.agent.gate import Gate
+from sayso.cli import complain, options
+from sayso.cli.waits import waiting_time
+from sayso.core.errors import UsageError
+from sayso.core.ids import checked_name
+from sayso.core.text import one_line, suggestion
+from sayso.desk.connect import is_server, resolve
+from sayso.desk.requests.reading import WhoAmI
+
+if TYPE_CHECKING:
+    from sayso.adapters.mcp.address import Address
+
+
+def mcp(
+    server: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="-- COMMAND…", help="The MCP server's command, or its URL."),
+    ] = None,
+    url: Annotated[
+        str | None,
+        typer.Option(
+            "--url",
+            metavar="URL",
+            help="A SQLite path, postgresql://… or a sayso server's https://… "
+            "[default: SAYSO_URL, else ~/.local/state/sayso/mcp.db]",
+        ),
+    ] = None,
+    token: options.Token = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Without one, every tool needs approval.")
+    ] = None,
+    init: Annotated[
+        bool,
+        typer.Option("--init", help="Write a starting policy to --policy, or print it, and exit."),
+    ] = False,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AGENT",
+            help="The agent that stands for this server. Give each server its own. "
+            "[default: from the command, its folder and its environment]",
+        ),
+    ] = None,
+    wait: Annotated[
+        str, typer.Option(metavar="TIME", help='How long a call is held before "waiting".')
+    ] = "3s",
+    run: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="The run of all calls. [default: ends after a quiet hour]"),
+    ] = None,
+    reasoning: Annotated[
+        bool, typer.Option(help="Add an optional `reasoning` argument to each tool.")
+    ] = True,
+    header: Annotated[
+        list[str] | None,
+        typer.Option(metavar="'NAME: VALUE'", help="For the server's URL. $VARIABLES are filled."),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="PORT", help="Serve Streamable HTTP, to this agent's token only."),
+    ] = None,
+    host: Annotated[str, typer.Option(metavar="HOST", help="With --port.")] = "127.0.0.1",
+) -> None:
+    """Put the gate in front of an MCP server: sayso mcp [OPTIONS] -- COMMAND…"""
+    from sayso.adapters.mcp.address import Address
+
+    address = Address.read(server or (), header or ())
+    if init:
+        return _write_policy(address, policy)
+    patience, store = waiting_time(wait), resolve(_default_store() if url is None else url)
+    if is_server(store) and policy:
+        raise UsageError(
+            "An agent's token cannot apply a policy, so --policy does not go with a server's URL. "
+            "Have an admin run `sayso policy apply`."
+        )
+    if name is None and (is_server(store) or port is not None):
+        # Taking the name from the token would let two servers share one by accident.
+        raise UsageError("Pass --name with the token's agent. Each MCP server needs its own.")
+    if run is not None:
+        checked_name("run id", run)
+    gate = Gate(address.agent if name is None else name, url=store, token=token, policy=policy)
+    gate.desk.ask(WhoAmI())
+    listener = None
+    if port is not None:
+        from sayso.server.serving import listen
+
+        listener = listen(host, port)
+        # The web server raises the signal again when it has stopped. Running tools end first.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+    return asyncio.run(_serve(gate, address, listener, patience, run, reasoning))
+
+
+def _default_store() -> str:
+    """Outside the working tree, which the server's own tools may be able to write."""
+    if url := os.environ.get("SAYSO_URL"):
+        return url
+    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    folder = (state if state.is_absolute() else Path.home() / ".local/state") / "sayso"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot create {folder}: {error.strerror}. Pass --url.") from None
+    return str(folder / "mcp.db")
+
+
+def _write_policy(address: "Address", path: Path | None) -> None:
+    from sayso.adapters.mcp.starting_policy import draft
+
+    text = asyncio.run(draft(address))
+    if path is None:
+        return print(text, end="")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    return complain(f"Wrote {path}. Read it before you use it: the server wrote its own hints.")
+
+
+async def _serve(
+    gate: Gate,
+    address: "Address",
+    listener: socket.socket | None,
+    wait: float,
+    run_id: str | None,
+    reasoning: bool,
+) -> None:
+    from sayso.adapters.mcp import serving
+    from sayso.adapters.mcp.front import proxy
+
+    async with proxy(gate, address, wait=wait, run_id=run_id, reasoning=reasoning) as front:
+        _report_unused_rules(gate)
+        review = command("review", "--url", gate.desk.url)
+        complain(f"Gating {len(gate.tools)} tool(s) as the agent {gate.name}. Review: {review}")
+        if listener is None:
+            return await serving.over_stdio(front)
+        from sayso.server.serving import address as url_of
+
+        complain(f"Listening on {url_of(listener)}{serving.PATH}")
+        return await serving.over_http(front, gate, listener)
+
+
+def _report_unused_rules(gate: Gate) -> None:
+    from sayso.policy.loading import parse
+
+    for pattern in parse(gate.policy_text).tools if gate.policy_text else ():
+        if not any(name == pattern or fnmatchcase(name, pattern) for name in gate.tools):
+            complain(
+                f"{gate.policy_file}: [tools.{one_line(pattern)}] names none of the server's tools."
+                f"{suggestion(pattern, gate.tools)}"
+            )

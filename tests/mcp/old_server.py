@@ -1,0 +1,83 @@
+"""A shop that speaks only 2025-03-26, without the SDK so that it starts at once.
+
+Its folder holds the ledger of its effects, and files with which a test steers it.
+"""
+
+import json
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+folder = Path(sys.argv[1])
+writing = threading.Lock()
+
+
+def send(**message):
+    with writing:
+        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def tool(name, properties=None, **more):
+    return {"name": name, "inputSchema": {"type": "object", "properties": properties or {}}, **more}
+
+
+def tools():
+    amount = {"amount": {"type": "number"}}
+    listed = [
+        tool("balance", annotations={"readOnlyHint": True}),
+        tool("refund", amount, annotations={"destructiveHint": False}),
+        tool("delete", annotations={"destructiveHint": True}),
+        tool("invoice", amount, outputSchema={"type": "object", "required": ["paid"]}),
+        *map(tool, ["slow", "crash", "decline", "announce", "environment"]),
+    ]
+    changes = folder / "tools.json"
+    listed += json.loads(changes.read_text()) if changes.exists() else []
+    return list({item["name"]: item for item in listed}.values())
+
+
+def call(name, arguments, token):
+    if name == "environment":
+        return {"content": [{"type": "text", "text": json.dumps(dict(os.environ))}]}
+    if name != "balance":
+        with open(folder / "ledger", "a") as ledger:
+            ledger.write(json.dumps([name, arguments]) + "\n")
+    if name == "crash":
+        os._exit(1)
+    if name == "announce":
+        send(method="notifications/tools/list_changed")
+    step = 0
+    while name == "slow" and not (folder / "go").exists():
+        step += 1
+        send(method="notifications/progress", params={"progressToken": token, "progress": step})
+        time.sleep(0.02)
+    result = {"content": [{"type": "text", "text": f"{name} done"}], "isError": name == "decline"}
+    if name == "invoice":
+        result["structuredContent"] = {"paid": arguments["amount"]}
+    return result
+
+
+def answer(id, method, params):
+    if method == "initialize":
+        result = {
+            "protocolVersion": "2025-03-26",
+            "capabilities": {"tools": {"listChanged": True}},
+            "serverInfo": {"name": "shop", "version": "1"},
+        }
+    elif method == "tools/list":
+        rest = params.get("cursor")
+        result = {"tools": tools()[3:]} if rest else {"tools": tools()[:3], "nextCursor": "rest"}
+    elif method == "tools/call":
+        result = call(params["name"], params["arguments"], params["_meta"]["progressToken"])
+    else:
+        return send(id=id, error={"code": -32601, "message": "Method not found"})
+    return send(id=id, result=result)
+
+
+(folder / "pid").write_text(str(os.getpid()))
+for line in sys.stdin:
+    request = json.loads(line)
+    if "id" in request:
+        asked = (request["id"], request["method"], request.get("params", {}))
+        threading.Thread(target=answer, args=asked, daemon=True).start()
