@@ -10,7 +10,9 @@ from sayso.core.conversation import Message
 from sayso.core.durations import spoken
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Status
 from sayso.core.text import one_line
+from sayso.desk.protocol import Desk
 from sayso.desk.requests.reading import Card
+from sayso.desk.requests.signals import GetSignals, SignalCard
 from sayso.review import narrating, presenting
 from sayso.review.presenting import Field, Mark, Shown, as_lines
 
@@ -26,11 +28,12 @@ _SIGNS: dict[Mark, str] = {"added": "+", "removed": "-"}
 _SPEAKERS = {"assistant": "Agent", "user": "User", "tool": "Result", "system": "System"}
 _RECENT_MESSAGES = 5
 _RECENT_LINES = 3
+_PLAIN_FACTS = 2
 
 
-def print_card(card: Card, *, whole: bool = False) -> None:
-    """`whole` adds all of the conversation, and the history."""
-    action = card.action
+def print_card(desk: Desk, card: Card, *, whole: bool = False) -> SignalCard:
+    """`whole` adds all of the conversation and signals, and the history."""
+    action, signals = card.action, desk.ask(GetSignals(card.action.id))
     standing = narrating.standing(action, card.now)
     say()
     say((standing.word.upper(), TONES[standing.tone]), (f"  {action.id}", "dim"))
@@ -47,6 +50,7 @@ def print_card(card: Card, *, whole: bool = False) -> None:
     if action.preview:
         _print_preview(action.preview)
     _print_ending(action)
+    _print_signals(signals, whole)
     print_conversation(card.conversation, whole=whole)
     if whole:
         _heading("History")
@@ -54,6 +58,7 @@ def print_card(card: Card, *, whole: bool = False) -> None:
             happened = f"{logged.event.actor} {narrating.happening(logged)}"
             field("", f"{moment(logged.event.at)}  {happened}", margin=2)
     _print_context(card)
+    return signals
 
 
 def moment(at: float) -> str:
@@ -136,6 +141,16 @@ def _print_preview(preview: Preview) -> None:
         field("After", _text(presenting.shown(preview.after)), "green")
     if preview.result is not None:
         field("Result", _text(presenting.shown(preview.result)))
+
+
+def _print_signals(signals: SignalCard, whole: bool) -> None:
+    facts = [f for n, f in enumerate(signals.facts) if whole or f.warns or n < _PLAIN_FACTS]
+    if facts or signals.score is not None:
+        _heading("Signals")
+    if signals.score is not None:
+        field("Risk", f"{signals.score:.0%}, the estimated chance of an edit or a rejection")
+    for fact in facts:
+        field("Warning" if fact.warns else "Fact", fact.text, "yellow" if fact.warns else "dim")
 
 
 def _print_ending(action: Action) -> None:

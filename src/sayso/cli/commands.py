@@ -29,6 +29,7 @@ SECTIONS: dict[str, dict[str, Command]] = {
         "complete": Command("deciding:complete", "Record a hand-off's result, or answer."),
         "resolve": Command("deciding:resolve", "Say whether an unknown action took effect."),
         "promote": Command("deciding:promote", "Take a run's staged calls live, in order."),
+        "spot-check": Command("deciding:spot_check", "Judge a call that ran by itself."),
         "cancel": Command("deciding:cancel", "Cancel an action, or all that a run has open."),
         "reassign": Command("deciding:reassign", "Give a waiting action another owner."),
         "extend": Command("deciding:extend", "Move a waiting action's deadline."),
@@ -61,6 +62,6 @@ def overview() -> str:
     lines = ["Usage: sayso COMMAND [OPTIONS]", "", "Keep people in control of what AI agents do."]
     for title, section in SECTIONS.items():
         lines += ["", f"{title}:"]
-        lines += [f"  {name:<10}{command.summary}" for name, command in section.items()]
+        lines += [f"  {name:<12}{command.summary}" for name, command in section.items()]
     lines += ["", "`sayso COMMAND --help` lists a command's options. New here? Try `sayso demo`."]
     return "\n".join(lines)

@@ -13,6 +13,7 @@ from sayso.core import arguments as reading
 from sayso.core.action import Action, Kind
 from sayso.core.errors import EditRefused, UsageError
 from sayso.core.status import OPEN, Status
+from sayso.desk.requests.signals import SpotCheck
 
 Revision = Annotated[
     int | None,
@@ -61,7 +62,7 @@ def approve(
     edit = edits.from_options(card, given, settings or (), strike or [])
     decidable = card.action.status in (Status.PENDING, Status.STAGED)
     if decidable and interactive() and not yes and revision is None:
-        print_card(card)
+        print_card(reviewer.desk, card)
         edit.show(card.action)
         if not confirm("Approve?"):
             raise UsageError("Nothing was approved.")
@@ -112,6 +113,20 @@ def resolve(
     """Say what became of a call whose process vanished while it ran."""
     reviewer = options.reviewer(url, token, name)
     _print(reviewer.resolve(id, happened=happened, result=_parsed(result), reason=reason), as_json)
+
+
+def spot_check(
+    id: ActionId,
+    right: Annotated[bool, typer.Option("--right/--wrong", help="Whether it should have run.")],
+    reason: Reason = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Judge a call that ran by itself and was drawn for a look. Its status does not change."""
+    action = options.reviewer(url, token, name).desk.ask(SpotCheck(id, right, reason))
+    _print(action, as_json, f"Recorded that {id} was {'right' if right else 'wrong'}.")
 
 
 def cancel(

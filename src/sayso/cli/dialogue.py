@@ -11,10 +11,11 @@ from sayso.core.action import Action, Kind
 from sayso.core.errors import Conflict, Forbidden, UsageError
 from sayso.core.status import NEEDS_PERSON, Status
 from sayso.desk.requests.reading import Card
+from sayso.desk.requests.signals import SpotCheck
 from sayso.review.reviewer import Reviewer
 
 Step = Callable[[], Action | None]
-"""Returns the decided action, or None to ask again."""
+"""Returns the decided action, the card's own if there is no more to say, or None to ask again."""
 
 
 class Choice(NamedTuple):
@@ -33,8 +34,8 @@ def decide(reviewer: Reviewer, id: str) -> Action:
         import readline  # noqa: F401 - gives `input` line editing
     card = reviewer.card(id)
     while True:
-        print_card(card)
-        if card.action.status not in NEEDS_PERSON:
+        signals = print_card(reviewer.desk, card)
+        if card.action.status not in NEEDS_PERSON and not signals.spot_check:
             return card.action
         try:
             return Dialogue(reviewer, card).hold()
@@ -79,6 +80,12 @@ class Dialogue:
         choices = []
         if not card.may_decide:
             say((f"{self.reviewer.name} is not a reviewer of this queue. See --as.", "yellow"))
+        elif status not in NEEDS_PERSON:
+            say(("Spot check: this ran by itself. Should it have?", "yellow"))
+            choices += [
+                Choice("y", "right", lambda: self._judge(right=True)),
+                Choice("n", "wrong", lambda: self._judge(right=False)),
+            ]
         elif status is Status.UNKNOWN:
             choices += [
                 Choice("y", "it took effect", lambda: self._resolve(happened=True)),
@@ -148,15 +155,19 @@ class Dialogue:
             self.id, happened=happened, result=found if happened else None, reason=found
         )
 
+    def _judge(self, *, right: bool) -> Action:
+        reason = None if right else ask("What was wrong? ") or None
+        self.reviewer.desk.ask(SpotCheck(self.id, right, reason))
+        say(("Recorded.", "green"))
+        return self.action
+
     def _promote(self) -> Action | None:
         ids = sorted([self.id, *(a.id for a in self.card.run if a.status is Status.STAGED)])
         if not agrees_to_promote(self.reviewer, ids):
             return None
-        promoted = {action.id: action for action in self.reviewer.promote(ids)}
-        mine = promoted.pop(self.id)
-        for action in promoted.values():
+        for action in self.reviewer.promote(ids):
             report(action)
-        return mine
+        return self.action
 
     def _conversation(self) -> None:
         print_conversation(self.card.conversation, whole=True)
@@ -164,7 +175,7 @@ class Dialogue:
 
 def agrees_to_promote(reviewer: Reviewer, ids: list[str]) -> bool:
     for id in ids:
-        print_card(reviewer.card(id))
+        print_card(reviewer.desk, reviewer.card(id))
     return confirm(f"Take these {len(ids)} live, in order?")
 
 

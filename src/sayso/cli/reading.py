@@ -1,6 +1,7 @@
 """`sayso list` and `sayso show`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Annotated
 
 import msgspec
@@ -33,6 +34,9 @@ def list_actions(
     search: Annotated[str, typer.Option(metavar="WORDS", help="Words that it contains.")] = "",
     mine: Annotated[bool, typer.Option("--mine", help="Only what you may decide.")] = False,
     riskiest: Annotated[bool, typer.Option("--riskiest", help="Highest score first.")] = False,
+    spot_checks: Annotated[
+        bool, typer.Option("--spot-checks", help="Calls that ran by themselves and await a look.")
+    ] = False,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="[default: 50; with --json, all]")
     ] = None,
@@ -54,10 +58,12 @@ def list_actions(
     request = ListActions(
         tuple(map(Status, words)), queue, agent, tool, run, search, mine=mine, order=order
     )
+    most = limit if as_json else (limit or _TABLE_ROWS) + 1
+    found = _spot_checks(reviewer, request) if spot_checks else reviewer.matching(request, most)
     if as_json:
-        return options.print_json_list(reviewer.matching(request, limit))
+        return options.print_json_list(islice(found, limit))
     rows = limit or _TABLE_ROWS
-    actions = list(reviewer.matching(request, rows + 1))
+    actions = list(islice(found, rows + 1))
     if actions:
         print_actions(actions[:rows], reviewer.desk.now())
     else:
@@ -65,6 +71,14 @@ def list_actions(
     if actions[rows:]:
         say((f"There are more than these {rows}. Raise --limit, or filter.", "dim"))
     return None
+
+
+def _spot_checks(reviewer: Reviewer, filters: ListActions) -> Iterator[Action]:
+    from sayso.desk.requests.signals import ListSpotChecks
+
+    if filters != ListActions(order="urgent"):
+        raise UsageError("--spot-checks takes no other filter.")
+    return iter(reviewer.desk.ask(ListSpotChecks(limit=1000)))
 
 
 def print_actions(actions: list[Action], now: float) -> None:
@@ -110,5 +124,5 @@ def show(
     if as_json:
         more = {"conversation": card.conversation, "events": card.events}
         return options.print_json(msgspec.to_builtins(card.action) | more)
-    print_card(card, whole=True)
+    print_card(reviewer.desk, card, whole=True)
     return print_next_steps(card.action, reviewer.desk.url)

@@ -3,7 +3,6 @@
 import shlex
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated
 
@@ -14,7 +13,8 @@ from sayso.cli.card import print_card
 from sayso.cli.screen import drop_typed_ahead, interactive, say
 from sayso.core.action import Action, Kind
 from sayso.core.errors import StoreUnavailable
-from sayso.core.status import NEEDS_PERSON, Status
+from sayso.core.status import NEEDS_PERSON, UNDECIDED, Status
+from sayso.desk.requests.signals import ListSpotChecks
 from sayso.review.reviewer import Reviewer
 
 _LOOK_AHEAD = 100
@@ -39,13 +39,13 @@ def review(
         return _print_waiting(reviewer, id, queue)
     with suppress(dialogue.Quit, EOFError, KeyboardInterrupt):
         if id is None:
-            review_all(reviewer, queue, lambda: wait)
+            _review_all(reviewer, queue, wait)
         else:
             dialogue.decide(reviewer, id)
     return say()
 
 
-def review_all(reviewer: Reviewer, queue: str | None, keep_waiting: Callable[[], bool]) -> None:
+def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
     seen: set[tuple[str, int, Status]] = set()
     changed, told = threading.Event(), ""
 
@@ -53,7 +53,7 @@ def review_all(reviewer: Reviewer, queue: str | None, keep_waiting: Callable[[],
         changed.set()
 
     def is_new(action: Action) -> bool:
-        if action.status is not Status.UNKNOWN and reviewer.name in (v.name for v in action.votes):
+        if action.status in UNDECIDED and reviewer.name in (v.name for v in action.votes):
             return False
         return (action.id, action.revision, action.status) not in seen
 
@@ -64,7 +64,8 @@ def review_all(reviewer: Reviewer, queue: str | None, keep_waiting: Callable[[],
             try:
                 waiting = reviewer.pending(queue=queue, limit=len(seen) + _LOOK_AHEAD)
                 seen.update((a.id, a.revision, a.status) for a in waiting if not is_new(a))
-                if fresh := list(filter(is_new, waiting)):
+                fresh = list(filter(is_new, waiting))
+                if fresh := fresh or list(filter(is_new, _spot_checks(reviewer, queue))):
                     if seen or told:
                         drop_typed_ahead()
                     _print_count(len(fresh))
@@ -75,10 +76,10 @@ def review_all(reviewer: Reviewer, queue: str | None, keep_waiting: Callable[[],
                 left = f" {len(waiting)} that you passed still wait." if waiting else ""
                 news = f"Nothing needs {reviewer.name} now.{left}"
             except StoreUnavailable as error:
-                if not keep_waiting():
+                if not wait:
                     raise
                 news = str(error)
-            if not keep_waiting():
+            if not wait:
                 return say(news)
             if news != told:
                 say()
@@ -87,6 +88,11 @@ def review_all(reviewer: Reviewer, queue: str | None, keep_waiting: Callable[[],
             time.sleep(_BREATHER)
     finally:
         reviewer.desk.unwatch(None, listener)
+
+
+def _spot_checks(reviewer: Reviewer, queue: str | None) -> list[Action]:
+    drawn = reviewer.desk.ask(ListSpotChecks(limit=_LOOK_AHEAD))
+    return [action for action in drawn if queue in (None, action.queue)]
 
 
 def _print_count(count: int) -> None:
@@ -99,7 +105,7 @@ def _print_waiting(reviewer: Reviewer, id: str | None, queue: str | None) -> Non
     if not ids:
         say(f"Nothing needs {reviewer.name} now.")
     for card in map(reviewer.card, ids):
-        print_card(card)
+        print_card(reviewer.desk, card)
         print_next_steps(card.action, reviewer.desk.url)
     if len(ids) == _LOOK_AHEAD:
         say(f"\nThese are the {_LOOK_AHEAD} most urgent. `sayso list` has the rest.")

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
+from rich.cells import cell_len, chop_cells
+
 from sayso.core.text import one_line, visible
 
 Style = Literal["", "bold", "dim", "red", "green", "yellow", "cyan"]
@@ -56,18 +58,15 @@ def wrapped(text: str, columns: int) -> Iterator[str]:
     """Lines that fit, with no character dropped. A line that the terminal wraps has no margin."""
     fitting = re.compile(rf".{{1,{columns}}}$|.{{1,{columns - 1}}} |.{{{columns}}}")
     for line in visible(text).expandtabs(4).split("\n"):
-        for part in fitting.findall(line) or [""]:
-            if part.isascii():
-                yield part
-            else:
-                from rich.cells import chop_cells
-
-                yield from chop_cells(part, columns)
+        if line.isascii() or cell_len(line) == len(line):
+            yield from fitting.findall(line) or [""]
+        else:
+            yield from chop_cells(line, columns)
 
 
 def field(name: str, text: str, style: Style = "", *, margin: int = 14) -> None:
     """A labelled value, in full. Its lines stay right of the margin, so none passes for a label."""
-    if len(name := visible(name).replace("\n", "⟨U+000A⟩")) > margin - 4:
+    if len(name := visible(name).replace("\n", "⟨U+000A⟩")) > max(margin - 4, 0):
         for line in wrapped(name, width() - 2):
             say("  ", (line, "dim"))
         name = ""

@@ -47,10 +47,9 @@ class Story:
                 "Now the agent sends that call again, as it would after a crash."
             )
             again = self._latest_call()
-            self._audience.explain(
-                f'It gets the stored result, "{again.result}" '
-                f"Refunds in the ledger: {len(self._ledger.entries())}."
-            )
+            count = len(self._ledger.entries())
+            self._audience.explain(f"It gets the stored result: {again.result}")
+            self._audience.explain(f"The ledger still has {count} refund.")
         paid = refund.arguments["amount"]
         self._reply(refund, f"I'm sorry about that. ${paid:g} is on its way back to your card.")
 
@@ -64,7 +63,7 @@ class Story:
         self._reply(refund, "A colleague has refunded the roaster.")
 
     def _closure(self) -> None:
-        self._say("Customer", "One last thing: please close my account.")
+        self._say("Customer", "One last thing: please close my account, customer-1042.")
         why = "The customer asked to close their account, and has no open orders."
         closure = self._call("close_account", {"user_id": "customer-1042"}, why)
         if closure.status is Status.SUCCEEDED:
