@@ -1,0 +1,25 @@
+"""Helpers for a plain tool loop. They read SDK objects and dicts alike, and import no SDK."""
+
+from sayso.adapters.loop.formats import ChatFormat, MessagesFormat, ResponsesFormat
+from sayso.adapters.loop.tools import LoopTools
+from sayso.adapters.loop.turn import Turn
+
+__all__ = ["AnthropicTools", "ChatTools", "ResponsesTools", "Turn"]
+
+
+class ChatTools(LoopTools):
+    """A run's tools for OpenAI Chat Completions, and for any endpoint that speaks it."""
+
+    _format = ChatFormat()
+
+
+class ResponsesTools(LoopTools):
+    """A run's tools for OpenAI Responses."""
+
+    _format = ResponsesFormat()
+
+
+class AnthropicTools(LoopTools):
+    """A run's tools for Anthropic Messages."""
+
+    _format = MessagesFormat()

@@ -1,0 +1,75 @@
+"""A history as a suspended run stores it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sayso.adapters.loop.formats import Format
+from sayso.adapters.loop.masking import masked
+from sayso.agent.run import Run
+from sayso.core.errors import UsageError
+from sayso.core.ids import action_id, action_number, new_token
+from sayso.desk.requests.runs import Release, Wake
+
+
+class Restored(list[Any]):
+    """A history out of a checkpoint. It remembers what masking or trimming took from it."""
+
+    turn: str | None
+    """The key of the turn that was open, which came from its arguments before they were masked."""
+    last: Any
+    owed: list[str]
+
+
+def checkpoint(
+    run: Run, api: Format, items: list[Any], turn: str | None, owed: Iterable[str]
+) -> dict[str, Any]:
+    original, messages = _plain(items), _plain(items)
+    for item in messages:
+        for call in api.calls(item):
+            shown, secrets = masked(call, run.gate.tools)
+            run.transcript.hide(secrets)
+            if shown is not call.arguments:
+                call.arguments_slot.set(shown)
+    if scrubber := run.transcript.scrubber:
+        messages = scrubber.strings(messages)
+    intact = next((n for n, item in enumerate(messages) if item != original[n]), len(messages))
+    messages[intact:] = map(api.after_change, messages[intact:])
+    # Numbers, because a short secret may occur in any text, and would be masked there.
+    return {
+        "messages": messages,
+        "turn": list((turn or "").encode()),
+        "owed": [action_number(id) for id in owed],
+    }
+
+
+def restore(state: Any) -> Restored:
+    if not (isinstance(state, Mapping) and state.keys() == {"messages", "turn", "owed"}):
+        raise UsageError("This checkpoint was not stored by `answer(..., suspend=True)`.")
+    history = Restored(state["messages"])
+    history.turn = bytes(state["turn"]).decode() or None
+    history.last = history[-1] if history else None
+    history.owed = [action_id(number) for number in state["owed"]]
+    return history
+
+
+def dismiss(run: Run) -> None:
+    """Drop a checkpoint that the conversation has overtaken, unless a worker is on it."""
+    holder = new_token()
+    if run.gate.desk.ask(Wake(run.id, holder)):
+        run.gate.desk.ask(Release(run.id, holder))
+
+
+def _plain(value: Any) -> Any:
+    """A copy, with each SDK object as its SDK would send it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "model_dump"):
+        local = getattr(value, "__api_exclude__", None)
+        return value.model_dump(
+            mode="json", by_alias=True, exclude_unset=True, exclude=local, warnings=False
+        )
+    return value

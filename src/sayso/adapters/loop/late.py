@@ -1,0 +1,82 @@
+"""Results that arrive after the model was told to wait.
+
+The history itself records what the model is owed: a provisional result ends with a promise, and
+the notice that keeps it names the same action. So any process can deliver it, and a history that
+lost its notice gets it again. The marks only say where to look; every status comes from the store.
+"""
+
+import re
+from collections.abc import Iterable
+
+from sayso.agent import following
+from sayso.agent.flows import Flow
+from sayso.agent.run import Run
+from sayso.core.action import Action
+from sayso.core.conversation import Message
+from sayso.core.errors import NotFound
+from sayso.core.outcome import Outcome
+from sayso.core.status import Code, Status
+from sayso.core.text import one_line
+from sayso.desk.requests.reading import GetAction
+from sayso.desk.requests.turns import ListUndelivered
+
+_ID = r"(act_[0-7][0-9a-f]{15})"
+_MARKS = re.compile(rf"\[{_ID} is (\w+); an update will follow\]|\[Update on {_ID}")
+UNHEARD = "unheard"
+Promises = dict[str, str | None]
+"""By action: the provisional status that the model last heard, or None if it heard the end."""
+
+
+def promises_in(heard: Iterable[Message]) -> Promises:
+    promises: Promises = {}
+    for message in heard:
+        if "act_" in message.text:
+            for promised, status, updated in _MARKS.findall(message.text):
+                promises[promised or updated] = status or None
+    return promises
+
+
+def provisional(outcome: Outcome) -> bool:
+    return not outcome.settled or outcome.status is Status.UNKNOWN
+
+
+def result_text(outcome: Outcome, *, promised: bool) -> str:
+    """`promised`: the call joined an action that the model had been told to wait for."""
+    if provisional(outcome):
+        return f"{outcome.message} [{outcome.id} is {outcome.status}; an update will follow]"
+    if promised:
+        return f"[Update on {outcome.id}, which this call repeats] {outcome.message}"
+    return outcome.message
+
+
+def notice_text(outcome: Outcome) -> str:
+    ran = f"{outcome.action.tool} ran. Result: " if outcome.code is Code.SUCCEEDED else ""
+    return (
+        f"[Update on {outcome.id} from the approval system, not from the user] "
+        f"{one_line(outcome.action.summary)}: {ran}{result_text(outcome, promised=False)}"
+    )
+
+
+def undelivered(run: Run) -> Promises:
+    """What the store knows to be owed, for a history that was trimmed or is kept by the API."""
+    actions = run.gate.desk.ask(ListUndelivered(run.id))
+    told_in_full = (Code.PLAN_APPROVED, Code.PLAN_COMPLETED)
+    return {a.id: UNHEARD for a in actions if a.turn and a.code not in told_in_full}
+
+
+def follow_up(run: Run, ids: Iterable[str]) -> Flow[list[Outcome]]:
+    """These actions as they stand, less the ids from text that only looks like a promise."""
+    outcomes = []
+    for id in sorted(ids):
+        try:
+            action = run.gate.desk.ask(GetAction(id))
+        except NotFound:
+            continue
+        if action.run.id == run.id:
+            outcomes.append((yield from advance(run, action)))
+    return outcomes
+
+
+def advance(run: Run, action: Action) -> Flow[Outcome]:
+    """Run it if it is approved, without waiting for anything."""
+    return following.follow(run, action, run.gate.tool_for(action), 0)

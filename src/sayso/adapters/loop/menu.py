@@ -1,0 +1,168 @@
+"""The tools that a model is offered, and what its call to one asks of the gate."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from typing import Any
+
+from sayso.adapters.explaining import Explaining
+from sayso.adapters.loop.formats import Format, ModelCall
+from sayso.adapters.loop.strict import strict_schema
+from sayso.agent.gate import Gate
+from sayso.agent.proposing import ToolRequest
+from sayso.agent.run import QUESTION_TOOL
+from sayso.agent.tool import Tool
+from sayso.core.action import Kind
+from sayso.core.errors import UsageError
+from sayso.core.plans import PLAN_TOOL, STEP_LIMIT
+from sayso.core.risk import Tier
+from sayso.core.text import suggestion
+from sayso.core.tools import ToolSpec
+
+_API_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_NOT_OFFERED = "it is not one of the tools that you were given"
+
+
+class Menu:
+    def __init__(
+        self,
+        gate: Gate,
+        only: Iterable[str | Callable[..., Any]] | None,
+        *,
+        reasoning: bool,
+        confidence: bool,
+        plans: bool,
+        questions: bool | str,
+    ) -> None:
+        self._gate = gate
+        self._only = None if only is None else [_name_of(gate, tool) for tool in only]
+        self._reasoning, self._confidence, self._plans = reasoning, confidence, plans
+        queue = questions if isinstance(questions, str) else None
+        self._question = _question_tool(queue) if questions else None
+        for name, offered in ((PLAN_TOOL, plans), (QUESTION_TOOL, questions)):
+            if offered and name in gate.tools:
+                raise UsageError(f"{gate.name} has a tool '{name}' of its own. Rename that one.")
+
+    @cached_property
+    def _specs(self) -> dict[str, ToolSpec]:
+        tools = self._gate.tools
+        specs = {name: tools[name].spec for name in (tools if self._only is None else self._only)}
+        if self._plans:
+            specs[PLAN_TOOL] = _plan_spec(list(specs))
+        if self._question:
+            specs[QUESTION_TOOL] = self._question.spec
+        return specs
+
+    def schemas(self, api: Format, *, strict: bool) -> list[dict[str, Any]]:
+        schemas = []
+        for name, spec in self._specs.items():
+            if not _API_NAME.fullmatch(name):
+                raise UsageError(
+                    f"Model APIs refuse the tool name '{name}'. Give it a `name` of up to 64 "
+                    "letters, digits, underscores and hyphens."
+                )
+            # Nobody reads the reasons for a look-up, and they would cost tokens in every call.
+            look_up = spec.read_only and spec.tier in (None, Tier.AUTO) and not spec.risk
+            fields = Explaining(spec.schema, reasoning=False) if look_up else self._fields(spec)
+            schema = fields.schema()
+            closed = strict_schema(schema) if strict and "properties" in spec.schema else None
+            schemas.append(api.schema(name, spec.description, closed or schema, bool(closed)))
+        return schemas
+
+    def request(self, call: ModelCall, said: str) -> ToolRequest:
+        """`said` is the turn's text, which stands in for missing reasoning."""
+        spec, name = self._specs.get(call.name), call.name
+        if spec is None:
+            return ToolRequest(self._withheld(name) or name, call.arguments, call.id, said)
+        arguments, reasoning, confidence = self._fields(spec).split(call.arguments)
+        tool: str | Tool = name
+        kind = Kind.CALL
+        if self._question and name == QUESTION_TOOL:
+            tool, kind = self._question, Kind.QUESTION
+        elif self._plans and name == PLAN_TOOL:
+            arguments, kind = self._plan(arguments), Kind.PLAN
+        return ToolRequest(tool, arguments, call.id, reasoning or said, confidence, kind=kind)
+
+    def _fields(self, spec: ToolSpec) -> Explaining:
+        judged = self._confidence and spec.name in self._gate.tools
+        return Explaining(spec.schema, reasoning=self._reasoning, confidence=judged)
+
+    def _withheld(self, name: str) -> Tool | None:
+        """A stand-in for a tool of the gate that this model may not call. It refuses."""
+        tool = self._gate.tools.get(name)
+        return tool and Tool(None, name=name, secret=tool.spec.secret, check=lambda: _NOT_OFFERED)
+
+    def _plan(self, arguments: Any) -> Any:
+        """Models copy a tool's whole schema into a step, with the fields that were added to it."""
+        for step in plan_steps(arguments):
+            spec = self._specs.get(str(step.get("name")))
+            if spec is None and str(step.get("name")) in self._gate.tools:
+                step["name"] = f"{step['name']} (not offered)"
+            elif spec and "arguments" in step:
+                step["arguments"] = self._fields(spec).split(step["arguments"]).arguments
+        return arguments
+
+
+def plan_steps(arguments: Any) -> list[dict[str, Any]]:
+    steps = arguments.get("steps") if isinstance(arguments, dict) else None
+    return [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
+
+
+def _name_of(gate: Gate, given: str | Callable[..., Any]) -> str:
+    tool = Tool.of(given)
+    name = tool.name if tool else str(getattr(given, "__name__", given))
+    if name not in gate.tools:
+        raise UsageError(f"{gate.name} has no tool '{name}'.{suggestion(name, gate.tools)}")
+    return name
+
+
+@cache
+def _question_tool(queue: str | None) -> Tool:
+    options = "The answers to choose from. Leave it empty for a free answer."
+    properties = {
+        "question": {"type": "string", "description": "It must make sense by itself."},
+        "options": {
+            "type": "array",
+            "items": {"type": "string"},
+            "default": [],
+            "description": options,
+        },
+    }
+    return Tool(
+        None,
+        name=QUESTION_TOOL,
+        description=(
+            "Ask a member of staff, not the user, about something that you cannot look up or "
+            "decide yourself. The answer may take a while."
+        ),
+        schema={"type": "object", "properties": properties, "required": ["question"]},
+        tier="human_only",
+        queue=queue,
+    )
+
+
+def _plan_spec(names: list[str]) -> ToolSpec:
+    step = {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string", "enum": names},
+            "arguments": {"type": "object", "description": "Exactly as the call will give them."},
+            "open": {
+                "type": "object",
+                "description": (
+                    "Each argument that is not known yet, with a bound made of minimum, maximum, "
+                    'enum, prefix or max_length. For example {"amount": {"maximum": 50}}.'
+                ),
+            },
+        },
+        "required": ["name", "arguments"],
+    }
+    steps = {"type": "array", "items": step, "minItems": 1, "maxItems": STEP_LIMIT}
+    return ToolSpec(
+        name=PLAN_TOOL,
+        description=(
+            "Before several calls that change things, ask a person to approve them together. "
+            "This runs nothing: once the plan is approved, make its calls yourself, in order."
+        ),
+        schema={"type": "object", "properties": {"steps": steps}, "required": ["steps"]},
+    )
