@@ -75,6 +75,14 @@ _EVENTS = {
     "unpaused": "ended a pause",
     "granted": "gave a grant",
     "grant_revoked": "revoked a grant",
+    "spot_passed": "checked it afterwards, and found it right",
+    "spot_failed": "checked it afterwards, and found it wrong",
+    "policy_applied": "applied a policy",
+    "link_created": "made a sign-in link",
+    "password_set": "set a password",
+    "token_created": "made a token",
+    "token_revoked": "revoked a token",
+    "account_removed": "removed an account",
 }
 
 

@@ -6,7 +6,18 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from sayso.server.inbox import filters, frame
+from sayso.server.inbox import (
+    audit,
+    batches,
+    brakes,
+    deciding,
+    delivery,
+    editing,
+    filters,
+    frame,
+    reading,
+    runs,
+)
 from sayso.server.web import templates
 
 
@@ -20,7 +31,16 @@ class _Kept(StaticFiles):
 filters.install(templates)
 templates.globals["frame_of"] = frame.frame_of
 templates.filters["counted"] = frame.counted
+templates.tests["batchable"] = batches.batchable
 
 routes: list[BaseRoute] = [
+    *reading.routes,
+    *deciding.routes,
+    *editing.routes,
+    *batches.routes,
+    *runs.routes,
+    *brakes.routes,
+    *delivery.routes,
+    *audit.routes,
     Mount("/static", _Kept(directory=filters.STATIC)),
 ]

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
+from sayso.core.action import Action
 from sayso.core.durations import spoken
 from sayso.core.ids import digest
 from sayso.core.text import label, one_line, visible
@@ -24,6 +25,9 @@ def install(templates: Environment) -> None:
         moment=moment,
         left=left,
         ticks=ticks,
+        percent="{:.0%}".format,
+        version=version,
+        stamp=stamp,
         shown=presenting.shown,
         decoded=presenting.decoded,
     )
@@ -60,6 +64,16 @@ def left(deadline: float, now: float) -> Markup:
         Markup(' class="soon"') if rest < 300 else "",
         spoken(rest // unit * unit),
     )
+
+
+def version(action: Action) -> str:
+    """Once this differs, the buttons of an open card no longer apply."""
+    return f"{action.status}.{action.revision}"
+
+
+def stamp(action: Action, now: float) -> str:
+    """Once this differs, an open card is out of date."""
+    return f"{action.event_count}.{narrating.standing(action, now).tone}"
 
 
 def ticks(text: str) -> Markup:

@@ -167,7 +167,7 @@ async function updateCard(fresh) {
   if (state.dataset.version === card.dataset.version) return;
   $("#news").replaceChildren(...state.children);
   card.dataset.version = state.dataset.version;
-  for (const control of $$(".bar button:not([popovertargetaction]), .bar .button", card)) {
+  for (const control of $$(".choices :is(button, .button)", card)) {
     if (control.matches("button")) control.disabled = true;
     else control.setAttribute("aria-disabled", "true");
   }

@@ -1,0 +1,65 @@
+"""Decide several reversible calls at once, after seeing each in full."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from sayso.core.action import Action, Kind
+from sayso.core.errors import NotFound, UsageError
+from sayso.core.ids import new_token
+from sayso.core.status import Status
+from sayso.desk.protocol import DECIDERS
+from sayso.desk.requests.decisions import Approve, Reject
+from sayso.desk.requests.reading import GetAction
+from sayso.server.inbox.deciding import REFUSALS, bound, in_words, typed
+from sayso.server.inbox.views import View
+from sayso.server.web import Visit, page
+
+_LIMIT = 200
+
+
+def batchable(action: Action) -> bool:
+    return action.reversible and action.kind is Kind.CALL and action.status is Status.PENDING
+
+
+def _chosen(visit: Visit, ids: list[str]) -> list[Action]:
+    if not 0 < len(ids) <= _LIMIT:
+        raise UsageError(f"Select 1 to {_LIMIT} calls for a batch.")
+    actions = [visit.desk.ask(GetAction(id)) for id in dict.fromkeys(ids)]
+    for action in actions:
+        if not action.reversible:
+            raise UsageError(f"{action.id} cannot be undone, so it has to be decided by itself.")
+    return actions
+
+
+def _render(visit: Visit, status: int = 200, **context: Any) -> Response:
+    now = visit.desk.now()
+    return visit.render("batch.html", status, view=View.of(visit), now=now, **context)
+
+
+@page("/batch", roles=DECIDERS)
+def batch(visit: Visit) -> Response:
+    actions = _chosen(visit, visit.query.getlist("pick"))
+    return _render(visit, actions=actions, nonce=new_token(), refused=None)
+
+
+@page("/batch", "POST", roles=DECIDERS)
+def decide_batch(visit: Visit) -> Response:
+    verb, reason = visit.form.get("verb"), typed(visit, "reason")
+    if verb not in ("approve", "reject"):
+        raise UsageError("A batch is either approved or rejected.")
+    picks = [pick.partition(":") for pick in visit.form.getlist("pick")]
+    bindings = {id: bound(visit, revision) for id, _, revision in picks}
+    actions, refused = _chosen(visit, list(bindings)), []
+    for action in actions:
+        decision = Approve if verb == "approve" else Reject
+        try:
+            visit.desk.ask(decision(action.id, reason=reason, **bindings[action.id]))
+        except (*REFUSALS, NotFound) as error:
+            refused.append((action, in_words(error, action.id)))
+    if refused:
+        return _render(visit, 409, actions=actions, refused=refused, verb=verb)
+    return visit.redirect("/", **View.of(visit).params(), **{verb: len(actions)})
+
+
+routes = [batch, decide_batch]

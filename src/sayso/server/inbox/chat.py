@@ -1,0 +1,57 @@
+"""A conversation as a card shows it: what was said, with each call folded into one line."""
+
+from dataclasses import dataclass
+
+from sayso.core import arguments
+from sayso.core.conversation import Message, ToolCall
+from sayso.core.sentence import sentence
+from sayso.core.text import one_line
+
+_MESSAGES_SHOWN = 80
+_SPOKEN_UNFOLDED = 4
+
+
+@dataclass
+class Entry:
+    role: str
+    """user, assistant, system, or tool for a call and its result."""
+    text: str | None = None
+    call: ToolCall | None = None
+
+    @property
+    def sentence(self) -> str:
+        assert self.call
+        try:
+            given = arguments.parse(self.call.arguments)
+        except arguments.BadArguments:
+            given = {}
+        return one_line(sentence(self.call.name[:100], None, given))
+
+
+@dataclass
+class Chat:
+    left_out: int
+    earlier: list[Entry]
+    latest: list[Entry]
+
+    @property
+    def last_request(self) -> str | None:
+        said = (entry.text for entry in reversed(self.latest) if entry.role == "user")
+        return next(said, None)
+
+
+def of(messages: list[Message], *, whole: bool) -> Chat:
+    shown = messages if whole else messages[-_MESSAGES_SHOWN:]
+    entries: list[Entry] = []
+    unanswered: dict[str | None, Entry] = {}
+    for message in shown:
+        if message.role == "tool" and (asked := unanswered.pop(message.answers, None)):
+            asked.text = message.text
+        elif message.text:
+            entries.append(Entry(message.role, message.text))
+        for call in message.calls:
+            unanswered[call.id] = Entry("tool", call=call)
+            entries.append(unanswered[call.id])
+    spoken = [n for n, entry in enumerate(entries) if entry.role in ("user", "assistant")]
+    fold = spoken[-_SPOKEN_UNFOLDED] if len(spoken) > _SPOKEN_UNFOLDED and not whole else 0
+    return Chat(len(messages) - len(shown), entries[:fold], entries[fold:])

@@ -1,0 +1,90 @@
+"""Which list a page shows. It travels in the query of every link and form."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sayso.core.errors import UsageError
+from sayso.core.query import Page
+from sayso.core.status import NEEDS_PERSON, Status
+from sayso.core.text import not_one_of
+from sayso.desk.requests.reading import ListActions
+from sayso.desk.requests.signals import ListSpotChecks
+from sayso.server.web import Visit
+
+TITLES = {
+    "inbox": "Inbox",
+    "in-progress": "In progress",
+    "spot-checks": "Spot checks",
+    "history": "History",
+}
+_STATUSES = {"inbox": NEEDS_PERSON, "in-progress": {Status.APPROVED, Status.RUNNING}}
+_FILTERS = ("q", "queue", "agent", "tool", "status")
+_SEARCH_LIMIT = 200
+PAGE_SIZE = 50
+
+
+@dataclass(frozen=True)
+class View:
+    name: str = "inbox"
+    q: str | None = None
+    queue: str | None = None
+    agent: str | None = None
+    tool: str | None = None
+    status: str | None = None
+    sort: str | None = None
+    cursor: str | None = None
+
+    @classmethod
+    def of(cls, visit: Visit, name: str | None = None) -> "View":
+        given = {key: visit.query.get(key) or None for key in (*_FILTERS, "sort", "cursor")}
+        view = cls(name or visit.query.get("in") or "inbox", **given)
+        if view.name not in TITLES:
+            raise UsageError(not_one_of("list", view.name, TITLES))
+        if view.status not in (None, *view.statuses):
+            raise UsageError(not_one_of("status in this list", view.status, view.statuses))
+        if view.sort not in (None, "risk"):
+            raise UsageError(not_one_of("way to sort", view.sort, ["risk"]))
+        if len(view.q or "") > _SEARCH_LIMIT:
+            raise UsageError(f"A search can have up to {_SEARCH_LIMIT} characters.")
+        return view
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.name]
+
+    @property
+    def home(self) -> str:
+        return "/" if self.name == "inbox" else f"/{self.name}"
+
+    @property
+    def statuses(self) -> list[Status]:
+        return [status for status in Status if status in _STATUSES.get(self.name, Status)]
+
+    @property
+    def filtered(self) -> bool:
+        return any(getattr(self, name) for name in _FILTERS)
+
+    def params(self, **changes: Any) -> dict[str, Any]:
+        """For a link to `home`."""
+        return {k: v for k, v in vars(replace(self, **changes)).items() if v and k != "name"}
+
+    @property
+    def carried(self) -> dict[str, Any]:
+        """For a link to any other path, which has to name the list too."""
+        return self.params() | ({} if self.name == "inbox" else {"in": self.name})
+
+    def page(self, visit: Visit, limit: int = PAGE_SIZE) -> Page:
+        if self.name == "spot-checks":
+            return Page(visit.desk.ask(ListSpotChecks(limit=limit)))
+        statuses = self.statuses if self.name == "in-progress" else []
+        request = ListActions(
+            (Status(self.status),) if self.status else tuple(statuses),
+            self.queue,
+            self.agent,
+            self.tool,
+            search=self.q or "",
+            order="newest" if self.name != "inbox" else "risk" if self.sort else "urgent",
+            limit=limit,
+            cursor=self.cursor,
+        )
+        return visit.desk.ask(request)
