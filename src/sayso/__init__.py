@@ -1,6 +1,7 @@
 """Keep people in control of what AI agents do."""
 
 from sayso.agent.context import ToolContext
+from sayso.agent.evidence import CONFIDENCE_PROMPT, ProposedCall, Sampler
 from sayso.agent.gate import Gate
 from sayso.agent.proposing import ToolRequest
 from sayso.agent.run import Run
@@ -13,15 +14,18 @@ from sayso.core.status import Code, Status
 from sayso.review.reviewer import Reviewer
 
 __all__ = [
+    "CONFIDENCE_PROMPT",
     "Action",
     "Code",
     "Gate",
     "NotExecuted",
     "Outcome",
     "OutcomeUnknown",
+    "ProposedCall",
     "Reviewer",
     "Risk",
     "Run",
+    "Sampler",
     "SaysoError",
     "Staged",
     "Status",

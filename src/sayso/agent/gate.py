@@ -30,6 +30,7 @@ from sayso.desk.connect import Url, connect, resolve
 from sayso.desk.protocol import Clock, Desk
 from sayso.desk.requests.calls import DEFAULT_LEASE
 from sayso.desk.requests.reading import GetAction
+from sayso.desk.requests.runs import Wakeup
 
 if TYPE_CHECKING:
     import asyncio
@@ -68,6 +69,7 @@ class Gate:
         self.deps = deps
         self.tools: dict[str, Tool] = {}
         self.witnesses = Witnesses()
+        self.signal = self.witnesses.add
         self.resume_handler: ResumeHandler | None = None
         self.leases = Leases(lambda: self.desk, min(seconds(lease), 86400))
         self.policy_file = policy
@@ -154,7 +156,7 @@ class Gate:
         id = f"run-{new_token()}" if id is None else checked_name("run id", id)
         parents: tuple[str, ...] = ()
         if isinstance(parent, Run):
-            parents = (*parent.info.parents, parent.id)
+            parents = parent.info.lineage
             on_behalf_of, link = on_behalf_of or parent.info.on_behalf_of, link or parent.info.link
         elif parent is not None:
             parents = (*self.transcript(checked_name("parent's id", parent)).parents, parent)
@@ -186,7 +188,11 @@ class Gate:
 
     def _resume(self, id: str, wait: float | None, tool: Tool | None) -> Flow[Outcome]:
         ends = following.until(wait)
-        action = self.desk.ask(GetAction(id))
+        # A claim checks the stored action itself, so one that was last seen approved needs no read.
+        action = self.desk.recall(id)
+        runner = tool or (action and self.tool_for(action))
+        if not (action and action.claimable and runner and runner.signature):
+            action = self.desk.ask(GetAction(id))
         flow = following.follow(
             self.run_of(action),
             action,
@@ -216,8 +222,8 @@ class Gate:
     def tool_for(self, action: Action) -> Tool | None:
         return self.tools.get(action.tool) if action.runner is Runner.WORKER else None
 
-    def run_of(self, action: Action) -> Run:
-        return Run(self, action.run)
+    def run_of(self, stored: Action | Wakeup) -> Run:
+        return Run(self, stored.run)
 
     def transcript(self, run_id: str) -> Transcript:
         with self._lock:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from msgspec import to_builtins
 
 from sayso.agent.context import ToolContext
-from sayso.agent.evidence import NO_EVIDENCE
 from sayso.agent.flows import Flow
 from sayso.agent.tool import NOTHING_FOUND, Tool, described
 from sayso.agent.transcript import Sent, Transcript, turn_key
@@ -52,7 +51,12 @@ class Prepared:
 
 
 def prepare(
-    run: "Run", request: ToolRequest, context: Sequence[Any] | None, turn: str | None
+    run: "Run",
+    request: ToolRequest,
+    context: Sequence[Any] | None,
+    turn: str | None,
+    *,
+    assessing: bool = False,
 ) -> Flow[Prepared]:
     gate, transcript = run.gate, run.transcript
     tool = request.name if isinstance(request.name, Tool) else gate.tools.get(str(request.name))
@@ -60,7 +64,7 @@ def prepare(
     fields: dict[str, Any] = {}
     given: Arguments | None = None
     values: dict[str, Any] = {}
-    findings, evidence = NOTHING_FOUND, NO_EVIDENCE
+    findings = NOTHING_FOUND
     try:
         stored = given = arguments.parse({} if request.arguments is None else request.arguments)
         transcript.hide([given.get(name) for name in spec.secret])
@@ -74,14 +78,9 @@ def prepare(
     if tool is None and request.kind is not Kind.PLAN:
         cause = f"there is no tool '{spec.name}'.{suggestion(spec.name, gate.tools)}"
         findings = Findings(Code.UNKNOWN_TOOL, cause)
-    elif tool and findings is NOTHING_FOUND:
+    elif tool and tool.callables and findings is NOTHING_FOUND:
         tool_context = ToolContext(None, run, gate.deps)
-        if tool.callables:
-            findings = yield from tool.examine(tool.validator.validate(stored)[1], tool_context)
-        if not findings.refusal:
-            evidence = yield from gate.witnesses.gather(
-                tool, stored, tool_context, context, request.confidence, request.samples
-            )
+        findings = yield from tool.examine(tool.validator.validate(stored)[1], tool_context)
     if given is None:
         fields["given"] = digest(
             ascii(request.arguments if isinstance(request.arguments, str) else new_token()).encode()
@@ -112,9 +111,14 @@ def prepare(
         if reasoning
         else None,
         findings=findings,
-        evidence=evidence,
         **fields,
     )
+    confidence, samples, witnesses = request.confidence, request.samples, gate.witnesses
+    has_evidence = witnesses.own or confidence is not None or samples is not None
+    if has_evidence and tool and request.kind is Kind.CALL and not findings.refusal:
+        call = yield from witnesses.gather(
+            run, tool, call, confidence, samples, context, assessing=assessing
+        )
     return Prepared(call, tool, values, transcript, sent)
 
 

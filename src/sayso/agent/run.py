@@ -172,7 +172,7 @@ class Run:
         return [self.gate.desk.ask(Cancel(id, reason))]
 
     def _assess(self, request: ToolRequest, context: Sequence[Any] | None) -> Flow[Assessment]:
-        prepared = yield from prepare(self, request, context, None)
+        prepared = yield from prepare(self, request, context, None, assessing=True)
         return self.gate.desk.ask(Assess(prepared.call))
 
     def _question(

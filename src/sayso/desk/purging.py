@@ -16,6 +16,7 @@ from sayso.core.ids import action_number, key_of
 from sayso.core.status import FINAL
 from sayso.core.text import label
 from sayso.desk import checkpoints, state
+from sayso.desk.learning import catch_up
 from sayso.desk.local import LocalDesk
 from sayso.desk.sweeping import sweep
 from sayso.desk.verifying import PURGED
@@ -29,6 +30,7 @@ def purge(
     desk: LocalDesk, older_than: float, agent: str | None = None, *, dry_run: bool = False
 ) -> int:
     sweep(desk)
+    catch_up(desk)
     cutoff, purged = desk.now() - older_than, 0
     # All before this action is purged, so a daily purge does not read the whole history.
     mark = f"purged-through/{key_of(agent or '')}"

@@ -1,12 +1,30 @@
 """What a call's signals mean for its tier."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
 
-from sayso.desk.requests.calls import Call
+from sayso.core.action import Arguments
+from sayso.core.conversation import Message
+from sayso.core.ids import run_key
+from sayso.core.principal import SYSTEM
+from sayso.core.risk import Tier
+from sayso.core.tools import ToolSpec
+from sayso.desk import learning, lessons, transcripts
+from sayso.desk.lessons import ToolHistory
+from sayso.desk.local import LocalDesk
+from sayso.desk.requests.calls import Call, Evidence
 from sayso.desk.work import Work
 from sayso.policy.rulebook import ToolPolicy
+from sayso.signals import facts, testimony
+from sayso.signals.experience import RANKING_NEEDS
+from sayso.signals.model import Model
+
+# How much of a backlog a caller waits for. A server or a worker leaves none.
+_BACKLOG_FOR_AN_ASSESSMENT = 200_000
+BACKLOG_IN_PASSING = 20_000
+_NO_EVIDENCE = Evidence()
 
 
 class Weighing(Struct, frozen=True):
@@ -20,11 +38,103 @@ class Weighing(Struct, frozen=True):
     """The tool is opted in to `review_riskiest`, and this call is outside that share."""
 
 
+_NOTHING_TO_WEIGH = Weighing()
+
+
 def weigh(
     work: Work, call: Call, shown: dict[str, Any], policy: ToolPolicy, *, explain: bool = False
 ) -> Weighing:
     """`shown` is the arguments with secrets masked. `explain` asks for the reasons too."""
-    confidence, doubts = call.evidence.confidence, call.evidence.doubts
-    if confidence is not None and confidence < policy.min_confidence:
-        doubts += (f"The agent's confidence is {confidence:.0%}.",)
-    return Weighing(doubts=doubts)
+    evidence, store, agent = call.evidence, work.unit.store, work.caller.name
+    in_depth = explain or needs_history(policy)
+    signals: dict[str, Any] = {}
+    doubts: tuple[str, ...] = ()
+    if evidence != _NO_EVIDENCE:
+        forms, said = (call.arguments, call.given), (evidence.confidence, evidence.samples)
+        signals, faults = testimony.checked(call.tool.name, forms, *said, evidence.signals)
+        doubts = (*evidence.doubts, *faults, *doubts_from(signals, policy))
+    elif policy.read_only and policy.tier is Tier.AUTO and not in_depth:
+        return _NOTHING_TO_WEIGH
+    if not in_depth:
+        model = lessons.model(store, agent)
+        tool = model.tool(call.tool)
+        score = model.score(tool, tool.cues(signals, shown), tool.inside_split(shown))
+        return Weighing(score, signals, doubts)
+
+    desk = LocalDesk(store, SYSTEM, clock=lambda: work.now)
+    learning.catch_up(desk, _BACKLOG_FOR_AN_ASSESSMENT if explain else BACKLOG_IN_PASSING)
+    # Read apart from the proposal, which should not run again because a lesson was learned.
+    reader = desk.scratch()
+
+    def conversation() -> list[Message]:
+        if call.conversation is None:
+            return []
+        earlier = transcripts.read(reader, run_key(agent, call.run.id), call.conversation.base)
+        return [*earlier, *call.conversation.messages]
+
+    lessons_of = (
+        lessons.model(store, agent, fresh=True),
+        lessons.history(reader, agent, call.tool.name),
+    )
+    return weigh_in_depth(
+        reader,
+        *lessons_of,
+        call.tool,
+        policy,
+        shown,
+        Weighing(None, signals, doubts),
+        call.run.id,
+        conversation,
+        explain=explain,
+    )
+
+
+def needs_history(policy: ToolPolicy) -> bool:
+    return policy.uses_signals or policy.review_riskiest is not None
+
+
+def doubts_from(signals: dict[str, Any], policy: ToolPolicy) -> list[str]:
+    said = facts.of_testimony(signals, policy.min_confidence, policy.min_agreement)
+    return [fact.text for fact in said if fact.warns]
+
+
+def weigh_in_depth(
+    work: Work,
+    model: Model,
+    history: ToolHistory,
+    spec: ToolSpec,
+    policy: ToolPolicy,
+    arguments: Arguments,
+    heard: Weighing,
+    run_id: str,
+    conversation: Callable[[], list[Message]],
+    *,
+    explain: bool = False,
+) -> Weighing:
+    """Add what takes the tool's history and the conversation to what was `heard` from the agent."""
+    tool, signals = model.tool(spec), heard.signals
+    score = model.score(tool, tool.cues(signals, arguments), tool.inside_split(arguments))
+    messages = conversation() if explain or policy.uses_signals else []
+    found = lessons.structure(work, history, tool, spec, arguments, messages)
+    low_risk = False
+    # A call unlike any that was approved is reviewed, however well its tool has done.
+    familiar = found.approved_before and not found.outside and tool.counts[1] >= RANKING_NEEDS
+    if policy.review_riskiest is not None and policy.review_riskiest < 1 and familiar:
+        # One lot for the whole run, so that asking again in other words does not draw again.
+        lot = learning.lot(work.controls.salt, history.agent, spec.name, run_id)
+        low_risk = (
+            history.experience.share_riskier(model, tool, score, lot) >= policy.review_riskiest
+        )
+    reasons: tuple[str, ...] = ()
+    if explain:
+        said = facts.of_testimony(signals, policy.min_confidence, policy.min_agreement)
+        told = (
+            *said,
+            *facts.of_history(tool, arguments),
+            *facts.of_precedents(found, tool, arguments),
+            *facts.of_conversation(found, arguments),
+        )
+        reasons = (*heard.doubts, *(fact.text for fact in told))
+    if policy.uses_signals:
+        signals = {**signals, **found.signals, "score": score}
+    return Weighing(score, signals, heard.doubts, reasons, low_risk)

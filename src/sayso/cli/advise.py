@@ -1,0 +1,52 @@
+"""sayso advise"""
+
+from typing import Annotated
+
+import typer
+
+from sayso.cli import options
+from sayso.cli.screen import Style, say, width, wrapped
+from sayso.cli.stats import Agent, Tool
+from sayso.core.errors import UsageError
+from sayso.desk.requests.insights import DAYS_OF_EVIDENCE, GetAdvice
+from sayso.insights.drift import BAR
+
+_STYLES: dict[str, Style] = {"tighten": "red", "warning": "yellow", "relax": "green"}
+
+
+def advise(
+    url: options.Url = None,
+    token: options.Token = None,
+    agent: Agent = None,
+    tool: Tool = None,
+    min_rate: Annotated[
+        float,
+        typer.Option(metavar="SHARE", help="The lower bound that the approval rate must reach."),
+    ] = BAR,
+    min_days: Annotated[
+        int, typer.Option(min=0, max=36500, metavar="N", help="The days that evidence must span.")
+    ] = DAYS_OF_EVIDENCE,
+    as_json: options.Json = False,
+) -> None:
+    """Say which tools could run by themselves, and which have got worse. It changes nothing."""
+    if not 0.5 <= min_rate < 1:
+        raise UsageError(f"--min-rate is a share from 0.5 to below 1, such as {BAR}.")
+    found = options.operator(url, token).ask(GetAdvice(min_rate, min_days, agent, tool))
+    if as_json:
+        options.print_json(found)
+        return
+    if not found:
+        say("No advice: not enough decisions yet on any tool that needs approval.")
+    for advice in found:
+        say((advice.kind.ljust(9), _STYLES.get(advice.kind, "dim")), end="")
+        say((advice.tool, "bold"), (f" of {advice.agent}", "dim"))
+        for text in (advice.headline, *advice.evidence):
+            for line in wrapped(text, width() - 9):
+                say(" " * 9, line)
+        # Unwrapped, so that it can be copied.
+        for line in ["", *advice.snippet.splitlines()] if advice.snippet else []:
+            say(" " * 9, (line, "cyan"))
+        say()
+    if any(advice.snippet for advice in found):
+        say("Put a snippet in your policy file, try it with `sayso backtest FILE`,")
+        say("then apply it with `sayso policy apply FILE`.")

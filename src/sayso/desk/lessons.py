@@ -1,0 +1,99 @@
+"""The records that hold what has been learned from decisions, and their keys."""
+
+from time import monotonic
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct, field
+
+from sayso.core.action import Arguments
+from sayso.core.conversation import Message
+from sayso.core.ids import key_of
+from sayso.core.tools import ToolSpec
+from sayso.desk.work import Work
+from sayso.insights.drift import Watch
+from sayso.signals import precedents, values
+from sayso.signals.experience import Experience
+from sayso.signals.facts import Structure
+from sayso.signals.model import Model, ToolModel
+from sayso.store.base import Store
+from sayso.store.unit import Unit
+
+CURSOR = "learned/cursor"
+DAYS = "learned/day/"
+TOOLS = "learned/tool/"
+SPOT_CHECKS = "spot-check/"
+_SNAPSHOT_LASTS = 5.0
+_snapshots: WeakKeyDictionary[Store, dict[str, tuple[float, Model]]] = WeakKeyDictionary()
+
+
+class Cursor(Struct, omit_defaults=True):
+    position: int = 0
+    """Every event of the log up to here has been counted, in the commits that moved it."""
+    last_decisions: dict[str, float] = {}
+
+
+class ToolHistory(Struct, omit_defaults=True):
+    agent: str
+    tool: str
+    spec_key: str = ""
+    experience: Experience = field(default_factory=Experience)
+    watch: Watch = field(default_factory=Watch)
+    spot_checks: list[str] = []
+    """The latest calls that were drawn for one."""
+
+
+def model_key(agent: str) -> str:
+    return f"learned/model/{key_of(agent)}"
+
+
+def tool_key(agent: str, tool: str) -> str:
+    return TOOLS + key_of(agent, tool)
+
+
+def day_prefix(number: int) -> str:
+    return f"{DAYS}{max(number, 0):07d}/"
+
+
+def resource_key(work: Work, agent: str, resource: tuple[str, str]) -> str:
+    """`order_id` and `items.order_ids` name one kind of thing."""
+    kind = resource[0].rpartition(".")[2].removesuffix("s")
+    return f"learned/touched/{key_of(work.controls.salt, agent, kind, resource[1])}"
+
+
+def model(store: Store, agent: str, *, fresh: bool = False) -> Model:
+    """This process's copy, which spares a proposal the read. Nobody may change it."""
+    known = _snapshots.get(store) or _snapshots.setdefault(store, {})
+    until, found = known.get(agent, (0.0, None))
+    if fresh or found is None or until < monotonic():
+        found = Unit(store, guess=False).get(model_key(agent), Model) or Model()
+        known[agent] = monotonic() + _SNAPSHOT_LASTS, found
+    return found
+
+
+def forget_models(store: Store) -> None:
+    _snapshots.pop(store, None)
+
+
+def history(work: Work, agent: str, tool: str) -> ToolHistory:
+    return work.unit.get(tool_key(agent, tool), ToolHistory) or ToolHistory(agent, tool)
+
+
+def structure(
+    work: Work,
+    known: ToolHistory,
+    tool: ToolModel,
+    spec: ToolSpec,
+    arguments: Arguments,
+    conversation: list[Message],
+) -> Structure:
+    fixed = values.choices_in(spec.schema)
+    named = precedents.resources(arguments, fixed)
+    return Structure(
+        approved_before=known.experience.patterns.get(precedents.pattern(arguments, fixed), 0),
+        outside=precedents.outside(tool.ranges, arguments),
+        resources=named,
+        untouched=[r for r in named if not work.unit.doc(resource_key(work, known.agent, r))],
+        unmentioned=precedents.unmentioned(arguments, named, conversation)
+        if conversation
+        else None,
+    )

@@ -1,0 +1,1 @@
+"""What people's decisions add up to: rates, warnings and advice."""

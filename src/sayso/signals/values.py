@@ -1,0 +1,124 @@
+"""Read arguments as amounts, identifiers and choices, knowing nothing of the tool."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import lru_cache
+from math import inf
+from typing import Any
+
+from sayso.core.action import Arguments
+from sayso.core.ids import key_of
+from sayso.core.secrets import MASK
+
+NAME_LIMIT = 64
+_CHOICES_LIMIT = 32
+_IDENTIFYING_NAME = re.compile(r"(?i:(?:^|[_.-])(?:id|uuid|number)s?$)|[a-z](?:Id|ID)s?$")
+_IDENTIFYING_TEXT = re.compile(r"(?=\S*[\d@/_.#-])\S{3,200}")
+_STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
+_EDGES = [0.0, *(float(f"{step}e{power}") for power in range(-2, 12) for step in _STEPS), inf]
+
+Choices = dict[str, dict[str, Any]]
+"""For each argument with a fixed set of values, those values under their marks."""
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value with its dotted path. The items of a list share the list's path."""
+    if type(value) is dict:
+        for name, item in value.items():
+            yield from leaves(item, f"{path}.{name}"[: NAME_LIMIT + 1] if path else name)
+    elif type(value) is list:
+        for item in value:
+            yield from leaves(item, path)
+    else:
+        yield path[:NAME_LIMIT], value
+
+
+def is_number(value: Any) -> bool:
+    return type(value) is int or type(value) is float
+
+
+@lru_cache(maxsize=1024)
+def _identifies(path: str) -> bool:
+    return _IDENTIFYING_NAME.search(path) is not None
+
+
+def amounts(arguments: Arguments) -> Iterator[tuple[str, float]]:
+    return ((p, value) for p, value in leaves(arguments) if is_number(value) and not _identifies(p))
+
+
+def identifiers(arguments: Arguments, choices: Choices) -> Iterator[tuple[str, str]]:
+    """Values that name a thing: an id, an address, a path."""
+    for path, value in leaves(arguments):
+        if type(value) is int and _identifies(path):
+            yield path, str(value)
+        elif (
+            type(value) is str
+            and 0 < len(value) <= 200
+            and MASK not in value
+            and path not in choices
+            and (_identifies(path) or _IDENTIFYING_TEXT.fullmatch(value))
+        ):
+            yield path, value
+
+
+def mark(value: Any) -> str:
+    """Stands for a choice in tallies."""
+    return "#" + key_of(repr(value))[:8]
+
+
+def choices_in(schema: dict[str, Any]) -> Choices:
+    properties = schema.get("properties")
+    found = {
+        name: {mark(option): option for option in _options(part, schema, 3)}
+        for name, part in (properties.items() if isinstance(properties, dict) else ())
+    }
+    return {name: marks for name, marks in found.items() if 1 < len(marks) <= _CHOICES_LIMIT}
+
+
+def _options(part: Any, schema: dict[str, Any], depth: int) -> list[str | bool]:
+    if not isinstance(part, dict) or not depth:
+        return []
+    if part.get("type") == "boolean":
+        return [True, False]
+    if isinstance(part.get("enum"), list):
+        return [option for option in part["enum"] if type(option) is str]
+    branches = part["anyOf"] if isinstance(part.get("anyOf"), list) else []
+    if isinstance(named := schema.get("$defs"), dict) and "$ref" in part:
+        branches = [named.get(str(part["$ref"]).removeprefix("#/$defs/"))]
+    inner = (_options(branch, schema, depth - 1) for branch in branches[:_CHOICES_LIMIT])
+    return [option for options in inner for option in options]
+
+
+def bins(arguments: Arguments, choices: Choices) -> dict[str, str]:
+    """Each top-level choice as its mark, and each amount as the next round number up."""
+    found = {}
+    for name, value in arguments.items():
+        if len(name) > NAME_LIMIT:
+            continue
+        if is_number(value) and value >= 0 and not _identifies(name):
+            found[name] = f"{_EDGES[bisect_left(_EDGES, value)]:g}"
+        elif name in choices and (marked := mark(value)) in choices[name]:
+            found[name] = marked
+    return found
+
+
+Counts = tuple[float, float]
+"""(objections, decisions). An objection is an edit or a rejection."""
+Bins = dict[str, dict[str, Counts]]
+_ARGUMENTS_TALLIED = 16
+
+
+def add_counts(tally: dict[str, Counts], key: str, counts: Counts) -> None:
+    objections, decisions = tally.get(key, (0, 0))
+    tally[key] = objections + counts[0], decisions + counts[1]
+
+
+def add_to_bin(tally: Bins, name: str, bin: str, counts: Counts) -> None:
+    if name in tally or len(tally) < _ARGUMENTS_TALLIED:
+        add_counts(tally.setdefault(name, {}), bin, counts)
+
+
+def ascending(by_bin: dict[str, Counts]) -> list[tuple[float, Counts]]:
+    """An argument's amount bins, by their upper edges."""
+    return sorted((float(bin), counts) for bin, counts in by_bin.items() if bin[0] != "#")
