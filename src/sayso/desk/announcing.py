@@ -23,7 +23,8 @@ _BY_MOVE = {
 
 
 def announce(work: "Work", before: Action | None, action: Action, move: Move) -> None:
-    if not ((before and before.notifies) or action.queue in work.rules(action.agent).queues):
+    told = before is not None and (before.notifies or before.escalations)
+    if not (told or action.queue in work.rules(action.agent).queues):
         return
     if before and before.queue != action.queue and before.status in UNDECIDED:
         # An edit moved it, so its new queue has not heard of it.
@@ -102,3 +103,4 @@ def _post(
         id = f"msg_{new_number():016x}{new_token()[:8]}"
         notice = Notice(id, type, lane.channel, agent, queue, people, work.now, actions, text)
         work.unit.put(f"{lane.prefix}{place}/{id}", notice)
+        work.posted = True

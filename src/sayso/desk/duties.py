@@ -6,10 +6,11 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from pkgutil import resolve_name
 
 from sayso.core.errors import StoreError
 from sayso.core.principal import SYSTEM
-from sayso.desk import on_call, outbox, purging, sealing, slack_socket
+from sayso.desk import on_call, outbox
 from sayso.desk.delivery import FLUSH_PATIENCE, deliver
 from sayso.desk.local import LocalDesk
 from sayso.desk.sweeping import sweep
@@ -20,7 +21,7 @@ Duty = Callable[[LocalDesk, threading.Event], None]
 
 _SETTLING = 1.0
 log = logging.getLogger("sayso")
-_lock = threading.Lock()
+_lock, _importing = threading.Lock(), threading.Lock()
 _started: dict[tuple[int, Store], "Duties"] = {}
 
 
@@ -33,14 +34,16 @@ def every(period: float, chore: Callable[[LocalDesk], object]) -> Duty:
     return repeat
 
 
-def _settled(duty: Duty) -> Duty:
-    """Not for a script or a command that is about to exit."""
+def _later(name: str, period: float | None = None) -> Duty:
+    """A duty, or with `period` a chore, that a script which is about to exit need not even load."""
 
-    def later(desk: LocalDesk, stopping: threading.Event) -> None:
+    def settled(desk: LocalDesk, stopping: threading.Event) -> None:
         if not stopping.wait(_SETTLING):
-            duty(desk, stopping)
+            with _importing:
+                found = resolve_name(name)
+            (every(period, found) if period else found)(desk, stopping)
 
-    return later
+    return settled
 
 
 def _duties() -> dict[str, Duty]:
@@ -48,9 +51,10 @@ def _duties() -> dict[str, Duty]:
         "delivery": deliver,
         "timers": every(0.5, sweep),
         "on-call": every(2, on_call.refresh_all),
-        "slack": _settled(slack_socket.listen),
-        "seals": _settled(every(10, sealing.seal)),
-        "retention": _settled(every(3600, purging.apply_retention)),
+        "slack": _later("sayso.desk.slack_socket:listen"),
+        "seals": _later("sayso.desk.sealing:seal", 10),
+        "retention": _later("sayso.desk.purging:apply_retention", 3600),
+        "learning": _later("sayso.desk.learning:catch_up", 5),
     }
 
 

@@ -62,14 +62,13 @@ def answer(desk: LocalDesk, payload: Any, vouches: Vouches) -> dict[str, Any] | 
     if not desk.commit(lambda work: _first_sight(work, click), guess=False):
         raise Conflict("This interaction was received before.")
     try:
-        person = _person(work, action, click.user)
+        theirs = desk.acting_as(_person(work, action, click.user))
+        permissions.require_decider(theirs.scratch(), action)
         _require_current(action, click)
         if click.values is None and click.verb is not Verb.APPROVE:
-            as_them = desk.acting_as(person).scratch()
-            permissions.require_decider(as_them, action)
             _show(channel, click, forms.form(click.verb, action))
         else:
-            desk.acting_as(person).ask(_decision(action, click))
+            theirs.ask(_decision(action, click))
     except SaysoError as error:
         return _refuse(channel, action, click, error)
     return None
