@@ -5,12 +5,15 @@ from msgspec.structs import replace
 
 from sayso.accounts import credentials, people
 from sayso.accounts.model import Use
-from sayso.core.ids import digest
 from sayso.core.principal import SYSTEM, Principal, Role
 from sayso.desk.connect import connect
 from sayso.server.app import create_app
 from sayso.server.serving import Server, listen
-from sayso.server.web import SESSION_COOKIE
+from sayso.server.web import SESSION_COOKIE, csrf_token
+
+
+def csrf_of(client):
+    return csrf_token(client.cookies[SESSION_COOKIE])
 
 
 class Running:
@@ -54,8 +57,9 @@ class Running:
     def browser(self, role, name, queues=None):
         """A signed-in HTTP client that sends the CSRF token with each request."""
         session = self.cookie(role, name, queues)["value"]
-        headers = {"x-csrf-token": digest(f"csrf {session}".encode())}
-        return self.client(cookies={SESSION_COOKIE: session}, headers=headers)
+        client = self.client(cookies={SESSION_COOKIE: session})
+        client.headers["x-csrf-token"] = csrf_of(client)
+        return client
 
     def client(self, **options):
         # With no TLS in use, loading the system's certificates would only cost time.

@@ -1,4 +1,4 @@
-"""Tokens, sessions and one-time links. Each is `sayso_<id>_<256 random bits>`, stored hashed."""
+"""Tokens, sessions and one-time links. Each is `sayso_<id>_<160 random bits>`, stored hashed."""
 
 import secrets
 from hmac import compare_digest
@@ -62,7 +62,7 @@ def issue(
         expires_at=None if lasts is None else now + lasts,
         label=label,
     )
-    secret = f"sayso_{credential.id}_{secrets.token_hex(32)}"
+    secret = f"sayso_{credential.id}_{secrets.token_hex(20)}"
     unit.put(_key(use, credential.id), _Stored(credential, digest(secret.encode())))
     return Issued(credential, secret)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sayso.core.principal import Role
 
-SECRET = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{64}")
+SECRET = re.compile(r"sayso_([0-9a-f]{16})_[0-9a-f]{40}")
 
 
 class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -12,7 +12,7 @@ import typer
 
 from sayso.cli import options
 from sayso.cli.screen import say
-from sayso.core.errors import SaysoError, UsageError
+from sayso.core.errors import PolicyError, SaysoError, UsageError
 from sayso.core.principal import SYSTEM
 from sayso.core.text import one_line
 from sayso.desk.connect import connect, is_server, resolve
@@ -60,16 +60,18 @@ def serve(
     ] = False,
 ) -> None:
     """Run the inbox, the JSON API and the background duties in one process."""
+    from sayso.desk.cases.policies import checked, missing_secrets
     from sayso.desk.local import LocalDesk
     from sayso.desk.requests.accounts import CheckReviewers
     from sayso.desk.requests.policies import ApplyPolicy
     from sayso.desk.signing_in import first_link
-    from sayso.policy.loading import parse, read_text
+    from sayso.policy.loading import read_text
     from sayso.server.launch import serving
 
     provider = _provider(oidc_issuer, oidc_client_id, oidc_trust_email)
     text = read_text(policy) if policy else ""
-    parse(text, policy or "")
+    if policy:
+        checked(text, policy, secrets=True)
     gate = None
     if app:
         from sayso.cli.gates import load_gate
@@ -79,20 +81,24 @@ def serve(
     url = resolve(url)
     if is_server(url):
         raise UsageError(f"{url} is a server. Give --url a SQLite path or postgresql://…")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
     desk = connect(url, SYSTEM, create=True)
     assert isinstance(desk, LocalDesk)
     warnings = []
     if policy:
         warnings = desk.ask(CheckReviewers(text, policy))
         desk.ask(ApplyPolicy(text, policy, at_start=True))
+    for problem in missing_secrets(desk, operator_only=True):
+        raise PolicyError(problem)
+    # An agent's own policy must not be able to keep the server from starting.
+    warnings += missing_secrets(desk)
 
-    stopping = _on_signals()
     with ExitStack() as stops:
         server = stops.enter_context(
             serving(desk, host, port, public_url=public_url, provider=provider, proxies=proxy or ())
         )
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        log.setLevel(logging.INFO)
+        stopping = _on_signals()
         if gate:
             gate.redirect(url)
             stops.enter_context(gate.worker().start())

@@ -1,19 +1,16 @@
 """The ASGI application."""
 
 import time
-from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.core.errors import SaysoError
 from sayso.desk.local import LocalDesk
-from sayso.server import accounts, api, inbox, monitoring, web
+from sayso.server import accounts, api, inbox, monitoring, slack, web
 from sayso.server.refusals import refuse
 from sayso.server.site import Site
 
@@ -36,13 +33,9 @@ def create_app(
     """`public_url` is where people reach the server, with its path prefix if it has one."""
     site = Site(desk, public_url, provider)
     metrics = monitoring.Metrics(site)
-    routes: list[BaseRoute] = [*api.routes, *monitoring.routes(metrics), web.live, *accounts.routes]
-    routes += inbox.routes
-    for name in ("sayso.server.slack",):
-        if find_spec(name):
-            routes += getattr(import_module(name), "routes", [])
+    pages = [web.live, *accounts.routes, *inbox.routes]
     app = Starlette(
-        routes=routes,
+        routes=[*api.routes, *monitoring.routes(metrics), *slack.routes, *pages],
         middleware=[Middleware(_Surround, site, metrics)],
         exception_handlers=dict.fromkeys((SaysoError, HTTPException, Exception), refuse),
     )

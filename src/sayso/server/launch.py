@@ -3,9 +3,11 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from ipaddress import ip_network
 from typing import TYPE_CHECKING
 
-from sayso.core.errors import StoreError
+from sayso.core.errors import StoreError, UsageError
+from sayso.core.text import one_line
 from sayso.desk import duties
 from sayso.desk.local import LocalDesk
 from sayso.desk.signing_in import tidy
@@ -30,6 +32,13 @@ def serving(
 ) -> Iterator[Server]:
     """Port 0 takes any that is free."""
     app = create_app(desk, public_url=public_url, provider=provider)
+    for proxy in proxies:
+        try:
+            ip_network(proxy)
+        except ValueError:
+            raise UsageError(
+                f"The proxy '{one_line(proxy, 60)}' is not an address or a network like 10.0.0.0/8."
+            ) from None
     server, stopping = Server(app, listen(host, port), proxies=proxies), threading.Event()
 
     def keep_tidy() -> None:

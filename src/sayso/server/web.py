@@ -41,6 +41,10 @@ templates = Environment(
 )
 
 
+def csrf_token(session: str) -> str:
+    return digest(f"csrf {session}".encode())
+
+
 class Visit:
     """One request for a page."""
 
@@ -64,7 +68,7 @@ class Visit:
 
     @property
     def csrf(self) -> str:
-        return digest(f"csrf {self.session}".encode()) if self.identity else ""
+        return csrf_token(self.session) if self.identity else ""
 
     @property
     def here(self) -> str:

@@ -119,6 +119,9 @@ class RemoteDesk:
             return StoreError(f"{said}, towards {one_line(target)}. Give the server's final URL.")
         return StoreError(f"{said}, not as a sayso server would. Check the URL and its prefix.")
 
+    def recall(self, action_id: str) -> None:
+        """No action is kept on this side."""
+
     def now(self) -> float:
         return self._clock() if self._clock else time.time() + line_to(self.url).clock_offset
 

@@ -21,7 +21,7 @@ _DEPTH_LIMIT = 300
 _TOO_DEEP = f"The body is nested deeper than the limit of {_DEPTH_LIMIT} levels."
 
 
-class Advice(Struct, frozen=True):
+class Guidance(Struct, frozen=True):
     """What to do with an action. These fields are added to each one in a reply."""
 
     message: str
@@ -129,6 +129,8 @@ def _in_full(value: Any) -> Any:
     }
     if isinstance(value, Action):
         told = Outcome(value)
-        advice = Advice(told.message, told.stop, told.user_message, value.settled, value.claimable)
-        fields |= _in_full(advice)
+        guidance = Guidance(
+            told.message, told.stop, told.user_message, value.settled, value.claimable
+        )
+        fields |= _in_full(guidance)
     return fields

@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from sayso.desk import wire
 from sayso.server.api import waiting
-from sayso.server.api.bodies import Advice
+from sayso.server.api.bodies import Guidance
 from sayso.server.site import site_of
 
 Schema = dict[str, Any]
@@ -38,18 +38,18 @@ def describe(request: Request) -> Response:
 @cache
 def document() -> Schema:
     operations = [*wire.operations(), waiting.WAIT, waiting.EVENTS]
-    types = [Advice, wire.Problem, *(t for one in operations for t in (one.kind, one.reply))]
-    (_, problem, *schemas), components = json.schema_components(
+    types = [Guidance, wire.Problem, *(t for one in operations for t in (one.kind, one.reply))]
+    (guidance, problem, *schemas), components = json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
     _add_docstrings(components)
     action = components["Action"]
-    action["properties"] |= components.pop("Advice")["properties"]
+    action["properties"] |= components.pop(_name(guidance))["properties"]
     action["required"] = list(action["properties"])
 
     paths: dict[str, Schema] = {}
     for one, asked, reply in zip(operations, schemas[::2], schemas[1::2], strict=True):
-        request = components.pop(asked["$ref"].rpartition("/")[2])
+        request = components.pop(_name(asked))
         paths.setdefault(wire.API + one.path, {})[one.method.lower()] = _operation(
             one, request, reply
         )
@@ -73,6 +73,10 @@ def document() -> Schema:
             },
         },
     }
+
+
+def _name(reference: Schema) -> str:
+    return str(reference["$ref"]).rpartition("/")[2]
 
 
 def _operation(one: wire.Operation, request: Schema, reply: Schema) -> Schema:

@@ -1,0 +1,132 @@
+"""`sayso serve` as a process."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+
+from sayso import Gate, Reviewer
+from sayso.cli import main
+from sayso.core.errors import StoreUnavailable
+from tests.deployment import Deployment
+from tests.gate.shop import eventually
+
+APP = """
+from sayso import Gate
+
+gate = Gate("support")
+
+@gate.tool
+def refund(amount: int) -> str:
+    return "refunded by the server"
+"""
+POLICY = '[tools.refund]\nqueue = "payments"\n[queues.payments]\nowner = "support-lead"'
+
+
+def test_one_process_gives_a_way_in_a_policy_a_worker_and_a_prompt_stop(
+    processes, tmp_path, capsys
+):
+    (tmp_path / "app.py").write_text(APP)
+    (tmp_path / "policy.toml").write_text(POLICY)
+    served = processes.serve("--policy", "policy.toml", "--app", "app:gate")
+    assert served.url.startswith("http://127.0.0.1:")
+    browser = httpx2.Client(base_url=served.url, trust_env=False, timeout=60)
+    browser.post(served.said(r"(http\S+/welcome/\S+)\n"))
+    assert browser.get("/people").status_code == 200
+
+    def token(*holder):
+        main(["token", "create", *holder, "--url", str(tmp_path / "sayso.db")])
+        return capsys.readouterr().out
+
+    gate = Gate("support", url=served.url, token=token("--agent", "support"))
+
+    @gate.tool
+    def refund(amount: int) -> str:
+        raise AssertionError("the caller has gone")
+
+    asked = gate.run("ticket").call("refund", {"amount": 3}, wait=0)
+    assert asked.action.queue == "payments"
+    lead = Reviewer("support-lead", url=served.url, token=token("--reviewer", "support-lead"))
+    lead.approve(asked.id)
+    assert eventually(lambda: gate.get(asked.id).result) == "refunded by the server"
+
+    with browser.stream("GET", "/live") as live:
+        assert served.stop() == 0
+        assert b"event: reset" in live.read()
+    assert "ERROR" not in served.output
+    again = processes.serve()
+    assert again.url
+    assert again.stop() == 0
+    assert "/welcome/" not in again.output
+
+
+def test_copies_share_one_postgres(processes, postgres, tmp_path):
+    url = postgres.new_url()
+    copies = [processes.serve("--url", url) for _ in range(2)]
+    first, second = (copy.url for copy in copies)
+    shared, effects = Deployment(url, None, tmp_path, http=True), []
+    gates = [
+        Gate("support", url=one, token=shared.token("agent", "support")) for one in (first, second)
+    ]
+    for gate in gates:
+        gate.tool(name="deploy")(lambda: effects.append("deployed"))
+    asked = gates[0].run("release").call("deploy", {}, wait=0)
+    with ThreadPoolExecutor() as pool:
+        waits = [pool.submit(gate.resume, asked.id, 100) for gate in gates]
+        Reviewer("lead", url=second, token=shared.token("reviewer", "lead")).approve(asked.id)
+        assert {wait.result().status for wait in waits} == {"succeeded"}
+    assert effects == ["deployed"]
+
+    with httpx2.Client(trust_env=False, timeout=60) as browser:
+        browser.post(copies[0].said(r"(http\S+/welcome/\S+)\n"))
+        assert browser.get(f"{second}/people").status_code == 200
+    shared.close()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--port {taken}", "Address already in use"),
+        ("--policy missing.toml", "missing.toml"),
+        ("--policy bad.toml", "Did you mean 'tier'"),
+        ("--app missing:gate", "no module 'missing'"),
+        ("--url http://127.0.0.1:{taken}", "is a server"),
+        ("--public-url sayso.example", "public URL must look like"),
+        ("--proxy gateway", "not an address or a network"),
+        ("--oidc-issuer https://id.example", "needs both"),
+        ("--oidc-issuer http://id.example --oidc-client-id sayso", "must be an https://"),
+    ],
+)
+def test_a_bad_option_gets_one_line(tmp_path, monkeypatch, capsys, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bad.toml").write_text('[tools.refund]\nteir = "auto"')
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["serve", *arguments.format(taken=taken.getsockname()[1]).split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+def test_metrics_count_requests_and_name_queues_only_to_an_auditor(shop, server):
+    id = shop.refund().id
+    shop.reviewer.get(id)
+    public = server.client().get("/metrics").text
+    assert 'sayso_http_requests_total{route="GET /api/v1/actions/{id}",status="200"} 1.0' in public
+    assert "sayso_waiting_actions 1.0" in public
+    assert "queue=" not in public
+    named = server.api("auditor", "audit").get("/metrics").text
+    assert 'sayso_queue_waiting_actions{queue="default"} 1.0' in named
+    assert server.api("agent", "support").get("/metrics").status_code == 403
+
+
+def test_a_store_that_is_away_shows_everywhere_as_503(server, monkeypatch):
+    def away(*arguments):
+        raise StoreUnavailable("The database did not answer.")
+
+    agent, browser = server.api("agent", "support"), server.browser("admin", "ops")
+    assert agent.get("/healthz").json() == {"status": "ok"}
+    for method in ("fetch", "scan"):
+        monkeypatch.setattr(server.desk.store, method, away)
+    assert [browser.get(path).status_code for path in ("/healthz", "/")] == [503, 503]
+    assert agent.get("/api/v1/me").json()["code"] == "STORE_UNAVAILABLE"
+    assert "sayso_store_up 0.0" in browser.get("/metrics").text
