@@ -56,10 +56,11 @@ def store_url(request, tmp_path):
     return _store_url(request.param, request, tmp_path)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "http"])
 def deployment(request, tmp_path, clock):
     """Gates and reviewers on one store, with one injected clock."""
-    made = Deployment(_store_url(request.param, request, tmp_path), clock, tmp_path)
+    url = _store_url(request.param, request, tmp_path)
+    made = Deployment(url, clock, tmp_path, http=request.param == "http")
     yield made
     made.close()
 

@@ -1,5 +1,6 @@
 """Keep people in control of what AI agents do."""
 
+from sayso.adapters.loop import AnthropicTools, ChatTools, ResponsesTools, Turn
 from sayso.agent.context import ToolContext
 from sayso.agent.evidence import CONFIDENCE_PROMPT, ProposedCall, Sampler
 from sayso.agent.gate import Gate
@@ -16,12 +17,15 @@ from sayso.review.reviewer import Reviewer
 __all__ = [
     "CONFIDENCE_PROMPT",
     "Action",
+    "AnthropicTools",
+    "ChatTools",
     "Code",
     "Gate",
     "NotExecuted",
     "Outcome",
     "OutcomeUnknown",
     "ProposedCall",
+    "ResponsesTools",
     "Reviewer",
     "Risk",
     "Run",
@@ -33,4 +37,5 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolRequest",
+    "Turn",
 ]

@@ -1,6 +1,7 @@
 """Make sure that a waiting call is seen, in a process that has no server beside it."""
 
 import atexit
+import contextlib
 import logging
 import os
 import shlex
@@ -41,20 +42,25 @@ class Attention:
             self._announced.pop(action.id, None)
             self._left_waiting.pop(action.id, None)
         elif action.status in NEEDS_PERSON:
-            if action.notifies:
-                return self._gate.desk.start_duties()
+            if action.notifies or action.escalates_at:
+                self._gate.desk.start_duties()
             mark = action.revision + action.attempts
-            if self._announced.get(action.id) != mark:
+            if not action.notifies and self._announced.get(action.id) != mark:
                 if len(self._announced) > _REMEMBERED:
                     self._announced.clear()
                 self._announced[action.id] = mark
                 self._announce(action)
-        return None
 
     def _announce(self, action: Action) -> None:
         self._command = self._command or command("review", "--url", self._gate.desk.url)
         summary = one_line(action.summary) + _NEEDS.get(action.status, "")
-        log.warning("[APPROVAL NEEDED] %s. Review it: %s %s", summary, self._command, action.id)
+        line = f"[APPROVAL NEEDED] {summary}. Review it: {self._command} {action.id}"
+        if log.hasHandlers():
+            log.warning("%s", line)
+        elif log.isEnabledFor(logging.WARNING):
+            # What logging would do with no handler, at a third of the cost.
+            with contextlib.suppress(OSError, ValueError, AttributeError):
+                sys.stderr.write(f"{line}\n")
 
     def left_waiting(self, action: Action) -> None:
         if not self._left_waiting:

@@ -49,7 +49,7 @@ def wake(gate: "Gate", run_id: str, handler: ResumeHandler) -> Flow[bool]:
     failed = True
     try:
         outcomes = [outcome_of(action, gate.tool_for(action)) for action in wakeup.actions]
-        with gate.run_of(wakeup.actions[-1]) as run:
+        with gate.run_of(wakeup) as run:
             yield from invoke(partial(handler, run, wakeup.state, outcomes))
         failed = False
     finally:

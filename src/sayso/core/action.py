@@ -41,6 +41,10 @@ class RunInfo(Struct, frozen=True, omit_defaults=True):
     parents: tuple[str, ...] = ()
     """The ids of the runs above this one, outermost first."""
 
+    @property
+    def lineage(self) -> tuple[str, ...]:
+        return (*self.parents, self.id)
+
 
 class Reservation(Struct, frozen=True):
     """A share of a budget, held until it is known that the call did not run."""

@@ -6,6 +6,7 @@ import threading
 import time
 from functools import lru_cache
 from hashlib import sha256
+from random import Random
 
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.text import one_line
@@ -14,12 +15,16 @@ NAME_LIMIT = 512
 _ACTION_ID = re.compile(r"act_[0-7][0-9a-f]{15}")
 _lock = threading.Lock()
 _latest = 0
+# Our own, which no `random.seed` can reach. Asking the system each time would give up the GIL.
+_chance = Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_chance.seed)
 
 
 def new_number() -> int:
     """Milliseconds, then 21 random bits. Rising, so that new rows land at an index's end."""
     global _latest
-    number = time.time_ns() // 1_000_000 << 21 | int.from_bytes(os.urandom(3)) >> 3
+    number = time.time_ns() // 1_000_000 << 21 | _chance.getrandbits(21)
     with _lock:
         _latest = number = max(number, _latest + 1 + (number & 0xFF))
     return number
@@ -40,7 +45,8 @@ def no_such_action(id: object) -> NotFound:
 
 
 def new_token() -> str:
-    return os.urandom(12).hex()
+    """Unique, and no secret. Credentials come from the `secrets` module."""
+    return _chance.randbytes(12).hex()
 
 
 def digest(data: bytes) -> str:

@@ -28,6 +28,8 @@ def _spell(match: re.Match[str]) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     """For a log line, a subject or a table cell."""
+    if len(text) <= limit and text.isascii() and text.isprintable():
+        return text
     line = " ".join(visible(text[: limit * 4]).split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
 

@@ -1,12 +1,13 @@
 """Calling again is resuming: find the action that a proposal repeats."""
 
+from secrets import token_hex
 from typing import Any
 
 from msgspec import json
 
 from sayso.core.action import Action, Arguments
 from sayso.core.arguments import canonical
-from sayso.core.ids import digest, new_token
+from sayso.core.ids import digest
 from sayso.core.status import FINAL, Code, Status
 from sayso.desk import state
 from sayso.desk.state import Attempt
@@ -82,7 +83,7 @@ def seal_secrets(work: Work, action_id: str, secrets: Arguments) -> str | None:
     """Keep secrets for the tool. Their digest has a salt of its own, which is erased with them."""
     if not secrets:
         return None
-    sealed = (new_token(), secrets)
+    sealed = (token_hex(16), secrets)
     work.unit.put(state.secret_key(action_id), sealed)
     return digest(json.encode(sealed))
 

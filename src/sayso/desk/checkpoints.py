@@ -67,10 +67,11 @@ def suspend(
 
 
 def settle(work: "Work", action: Action) -> None:
-    checkpoint = find(work, action.run_key)
-    if checkpoint and action.id in checkpoint.unsettled:
-        rest = tuple(id for id in checkpoint.unsettled if id != action.id)
-        save(work, action.agent, replace(checkpoint, unsettled=rest))
+    for run_id in action.run.lineage:
+        checkpoint = find(work, run_key(action.agent, run_id))
+        if checkpoint and action.id in checkpoint.unsettled:
+            rest = tuple(id for id in checkpoint.unsettled if id != action.id)
+            save(work, action.agent, replace(checkpoint, unsettled=rest))
 
 
 def save(work: "Work", agent: str, checkpoint: Checkpoint) -> None:

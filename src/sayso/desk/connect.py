@@ -19,6 +19,8 @@ def resolve(url: Url | None) -> str:
     if separator and scheme.partition("+")[0] in ("postgres", "postgresql"):
         return f"postgresql://{rest}"
     if separator and scheme in ("http", "https"):
+        if not rest.strip("/"):
+            raise UsageError(f"{text} names no server. Give {_FORMS}")
         return text.rstrip("/")
     if separator and not (scheme == "sqlite" and rest.startswith("/")):
         raise UsageError(f"sayso cannot use a {one_line(scheme, 30)}:// URL. Give {_FORMS}")

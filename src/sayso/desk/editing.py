@@ -83,7 +83,7 @@ def _edit_call(work: Work, action: Action, given: Arguments) -> tuple[Arguments,
     queue = conditions.queue_for(policy, facts, [])
     if queue != action.queue:
         if not permissions.reviews(work, rules, work.caller, queue) or permissions.is_own_request(
-            rules, work.caller, queue, action.run
+            work, rules, work.caller, queue, action.run
         ):
             raise BadArguments(f"with these arguments the call is for the queue '{queue}'")
         fields |= queues.asking(work, rules, queue, policy.timeout) | {"invited": ()}

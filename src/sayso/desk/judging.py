@@ -146,7 +146,7 @@ def enough(
         person.name
         for person in people
         if permissions.reviews(work, rules, person, queue)
-        and not permissions.is_own_request(rules, person, queue, run)
+        and not permissions.is_own_request(work, rules, person, queue, run)
     }
     return len(entitled) >= queues.approvals(rules, queue)
 

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar
 
+from sayso.core.action import Action
 from sayso.core.errors import Forbidden, StoreError
+from sayso.core.ids import action_number
 from sayso.core.principal import Principal, Role
 from sayso.core.watchers import Listener
 from sayso.desk.protocol import Clock, Reply, Request
 from sayso.desk.work import Work
 from sayso.store.base import Store
+from sayso.store.rows import decoded
 from sayso.store.unit import Unit, transact
 
 T = TypeVar("T")
@@ -73,9 +76,20 @@ class LocalDesk:
             seal(self, batches=1)
 
     def commit(self, command: Callable[[Work], T], *, guess: bool = True) -> T:
-        return transact(
-            self.store, lambda unit: command(Work(unit, self.caller, self.now())), guess=guess
-        )
+        def attempt(unit: Unit) -> tuple[T, Work]:
+            work = Work(unit, self.caller, self.now())
+            return command(work), work
+
+        reply, work = transact(self.store, attempt, guess=guess)
+        if work.posted and self.caller.direct:
+            self.start_duties()
+        return reply
+
+    def recall(self, action_id: str) -> Action | None:
+        number = action_number(action_id)
+        doc = self.store.cache.get(number)
+        action = decoded(number, doc) if doc else None
+        return action if action and action.agent == self.caller.name else None
 
     def scratch(self) -> Work:
         """For reading. Nothing written to it is kept."""

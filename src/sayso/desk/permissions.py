@@ -40,13 +40,18 @@ def reviews(work: "Work", rules: Rulebook, person: Principal, name: str) -> bool
     )
 
 
-def is_own_request(rules: Rulebook, person: Principal, name: str, run: RunInfo) -> bool:
+def is_own_request(
+    work: "Work", rules: Rulebook, person: Principal, name: str, run: RunInfo
+) -> bool:
     """Whether a queue bars this person because the run acts on their behalf."""
     queue = rules.queues.get(name)
     if queue is None or queue.self_approval or run.on_behalf_of is None:
         return False
-    listed = rules.people.get(person.name)
-    names = (person.name, listed.email, listed.slack) if listed else (person.name,)
+    from sayso.accounts import people
+
+    listed, account = rules.people.get(person.name), people.find(work.unit, person.name)
+    names = [person.name, account.email if account else None]
+    names += [listed.email, listed.slack] if listed else []
     return run.on_behalf_of.casefold() in (known.casefold() for known in names if known)
 
 
@@ -55,7 +60,7 @@ def require_decider(work: "Work", action: Action, *, approving: bool = False) ->
     if not may_decide(work, person, action):
         ask = f" Ask its owner, {action.owner}." if action.owner else ""
         raise Forbidden(f"{person.name} is not a reviewer of the queue '{action.queue}'.{ask}")
-    if approving and is_own_request(rules, person, action.queue, action.run):
+    if approving and is_own_request(work, rules, person, action.queue, action.run):
         raise Forbidden(
             f"This run acts on behalf of {person.name}, so the queue '{action.queue}' needs "
             "someone else to approve it."

@@ -5,6 +5,7 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
+from sayso.core.action import Action
 from sayso.core.principal import Role
 from sayso.core.watchers import Listener
 
@@ -34,6 +35,9 @@ class Desk(Protocol):
     """Names the store from any directory, with no password or token in it."""
 
     def ask(self, request: Request[Reply]) -> Reply: ...
+
+    def recall(self, action_id: str) -> Action | None:
+        """An agent's action as this process last saw it, if that is at hand. It may be stale."""
 
     def now(self) -> float:
         """The store's time, against which deadlines are set."""

@@ -32,7 +32,7 @@ def asking(
         "queue": name,
         "owner": owner(work, queue) or None,
         "approvals_needed": 1 if hand_off else queue.approvals,
-        "notifies": bool(queue.notify or any(step.notify for step in queue.escalate)),
+        "notifies": bool(queue.notify),
         "asked_at": work.now,
         "deadline": work.now + timeout,
         "escalations": 0,

@@ -93,7 +93,3 @@ def invitations_key(name: str) -> str:
 
 def cleanup_prefix(agent: str) -> str:
     return f"cleanup/{key_of(agent)}/"
-
-
-def outbox_prefix(channel: str) -> str:
-    return f"outbox/{key_of(channel)}/"

@@ -29,12 +29,14 @@ def _controls(doc: str) -> Controls:
 
 
 class Work:
-    __slots__ = ("caller", "now", "unit")
+    __slots__ = ("caller", "now", "posted", "unit")
 
     def __init__(self, unit: Unit, caller: Principal, now: float) -> None:
         self.unit = unit
         self.caller = caller
         self.now = now
+        self.posted = False
+        """A notice went into the outbox, so this process should deliver."""
 
     @property
     def controls(self) -> Controls:

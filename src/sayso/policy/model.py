@@ -113,3 +113,4 @@ class PolicyVersion(Struct, frozen=True, omit_defaults=True):
     applied_by: str
     applied_at: float
     restores: int | None = None
+    request_id: str | None = None

@@ -51,7 +51,7 @@ class Reviewer:
 
     def pending(self, *, queue: str | None = None, limit: int | None = None) -> list[Action]:
         """What this person can decide, most urgent first: with hand-offs, plans and unknowns."""
-        return list(self._pages(ListActions(queue=queue, mine=True, order="urgent"), limit))
+        return list(self.matching(ListActions(queue=queue, mine=True, order="urgent"), limit))
 
     def actions(
         self,
@@ -67,9 +67,9 @@ class Reviewer:
             raise UsageError(not_one_of("status", status, Status))
         wanted = tuple(map(Status, statuses))
         request = ListActions(wanted, agent=agent, tool=tool, run_id=run_id, search=search)
-        return self._pages(request, limit)
+        return self.matching(request, limit)
 
-    def _pages(self, request: ListActions, limit: int | None) -> Iterator[Action]:
+    def matching(self, request: ListActions, limit: int | None = None) -> Iterator[Action]:
         while limit is None or limit > 0:
             page = self.desk.ask(replace(request, limit=min(limit or 500, 500)))
             yield from page.actions

@@ -11,12 +11,14 @@ from sayso.core.errors import StoreError
 from sayso.core.events import LoggedEvent, logged
 from sayso.core.ids import action_id
 from sayso.core.watchers import Listener, Watchers
-from sayso.store.changes import DEPLOYMENT, Changes
+from sayso.store.changes import DEPLOYMENT, Changes, Key
 from sayso.store.group_commit import GroupCommit
 
 Row = tuple[Any, ...]
 _CACHED_ROWS = 4096
 _CACHED_ROW_SIZE = 16 * 1024
+_ACTION = "SELECT doc FROM sayso_actions WHERE id = ?"
+_RECORD = "SELECT doc FROM sayso_records WHERE key = ?"
 _CHANGES_NAMED = 2000
 _WATCH_LINGERS = 2.0
 log = logging.getLogger("sayso")
@@ -36,7 +38,7 @@ class Store(ABC):
 
     def reset(self) -> None:
         """Start with no threads or locks, as a forked child must."""
-        self.cache: dict[str | int, tuple[int, str]] = {}
+        self.cache: dict[Key, str] = {}
         self.contended = threading.Lock()
         self.watchers = Watchers()
         self._group = GroupCommit(self._write)
@@ -81,14 +83,26 @@ class Store(ABC):
             self.watchers.wake({changed(event[0]) for event in changes.events})
         return True
 
-    def remember(self, key: str | int, token: int, doc: str) -> None:
-        """A guess at a row. Whoever relies on it guards their write with the token."""
-        if len(doc) > _CACHED_ROW_SIZE and isinstance(key, int):
+    def doc(self, key: Key) -> str | None:
+        """The JSON of an action or a record, read now."""
+        sql = _ACTION if type(key) is int else _RECORD
+        found = self.fetch(sql, (key,))
+        doc: str | None = found[0][0] if found else None
+        self.remember(key, doc)
+        return doc
+
+    def remember(self, key: Key, doc: str | None) -> None:
+        """A guess at a row. Whoever relies on it makes it a guard of their write."""
+        if doc is None or len(doc) > _CACHED_ROW_SIZE:
             self.cache.pop(key, None)
-        elif len(doc) <= _CACHED_ROW_SIZE * 4:
-            if len(self.cache) >= _CACHED_ROWS:
-                self.cache = dict(list(self.cache.items())[-_CACHED_ROWS // 8 :])
-            self.cache[key] = (token, doc)
+            return
+        if len(self.cache) >= _CACHED_ROWS:
+            self.cache = dict(list(self.cache.items())[-_CACHED_ROWS // 8 :])
+        self.cache[key] = doc
+
+    @abstractmethod
+    def holds(self, guards: dict[Key, str | None]) -> bool:
+        """Whether these rows are still as they were read."""
 
     def records(self, prefix: str, *, after: str = "", limit: int = 2**31) -> list[tuple[str, str]]:
         """The (key, JSON) of the records under a prefix, in order of key."""

@@ -4,18 +4,20 @@ from typing import Any
 
 from msgspec import Struct
 
-ABSENT = 0
+Key = str | int
+"""A record's key, or an action's number."""
 DEPLOYMENT = 0
 """Stands where an action's number would, in events that belong to no action."""
 
 
-class Changes(Struct, array_like=True):
-    token: int
-    """Stamped on each row written. Random, so a row deleted and made again never matches."""
-    record_guards: dict[str, int] = {}
-    action_guards: dict[int, int] = {}
-    inserts: list[tuple[Any, ...]] = []
-    updates: list[tuple[Any, ...]] = []
+class Changes(Struct):
+    guards: dict[Key, str | None] = {}
+    """The JSON that the command read, or None where it found nothing.
+
+    Comparing content, and not a version, also notices a row that was changed by hand.
+    """
+    actions: list[tuple[Any, ...]] = []
+    """Whole rows, each beginning with its number and ending with its JSON."""
     events: list[tuple[int, int, str, str]] = []
     records: dict[str, str | None] = {}
     """None deletes."""

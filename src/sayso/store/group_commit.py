@@ -1,7 +1,7 @@
 """Concurrent callers share one commit, and so one wait for the disk."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from sayso.core.errors import StoreUnavailable
 from sayso.store.changes import Changes
@@ -15,8 +15,7 @@ class _Job:
     def __init__(self, changes: Changes) -> None:
         self.changes = changes
         self.result: bool | Exception | None = None
-        self.turn = threading.Lock()
-        self.turn.acquire()
+        self.turn: threading.Lock | None = None
 
 
 class GroupCommit:
@@ -32,9 +31,11 @@ class GroupCommit:
         job = _Job(changes)
         try:
             with self._lock:
+                if self._line:
+                    job.turn = threading.Lock()
+                    job.turn.acquire()
                 self._line.append(job)
-                first = len(self._line) == 1
-            if not first:
+            if job.turn:
                 job.turn.acquire()
             if job.result is None:
                 self._write_for(self._line[:_BATCH_LIMIT])
@@ -52,11 +53,11 @@ class GroupCommit:
                 job.result = result
             self._line = [job for job in self._line if job.result is None]
             for job in batch[1:] + self._line[:1]:
-                job.turn.release()
+                _wake(job)
 
-    def _results(self, batch: list[Changes]) -> list[bool | Exception]:
+    def _results(self, batch: list[Changes]) -> Sequence[bool | Exception]:
         try:
-            return list(self._write(batch))
+            return self._write(batch)
         except Exception as error:
             if len(batch) == 1 or isinstance(error, StoreUnavailable):
                 return [error] * len(batch)
@@ -70,4 +71,9 @@ class GroupCommit:
                 led = self._line[0] is job
                 self._line.remove(job)
                 if led and self._line:
-                    self._line[0].turn.release()
+                    _wake(self._line[0])
+
+
+def _wake(job: _Job) -> None:
+    if job.turn and job.turn.locked():
+        job.turn.release()

@@ -9,7 +9,7 @@ STEPS = (
     (
         # Each index is paid for in every commit, so there is one per list and no more.
         """CREATE TABLE sayso_actions (
-            id {integer} PRIMARY KEY, token {integer} NOT NULL,
+            id {integer} PRIMARY KEY,
             agent TEXT NOT NULL, run TEXT NOT NULL, tool TEXT NOT NULL,
             status TEXT NOT NULL, queue TEXT NOT NULL,
             due_at {real}, urgency {real}, safety {real}, doc TEXT NOT NULL)""",
@@ -27,7 +27,7 @@ STEPS = (
             body TEXT NOT NULL, details TEXT)""",
         "CREATE UNIQUE INDEX sayso_chain ON sayso_events (action, number)",
         """CREATE TABLE sayso_records (
-            key {key} PRIMARY KEY, token {integer} NOT NULL, doc TEXT NOT NULL){clustered}""",
+            key {key} PRIMARY KEY, doc TEXT NOT NULL){clustered}""",
         "CREATE TABLE sayso_texts (key {key} PRIMARY KEY, body TEXT NOT NULL)",
     ),
 )

@@ -3,23 +3,24 @@
 import re
 import time
 import weakref
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from importlib.resources import files
 from queue import LifoQueue
-from typing import Any
-from zlib import crc32
+from typing import Any, TypeVar
 
 import psycopg
-from msgspec import json
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.pq.abc import PGresult
 
 from sayso.core.errors import StoreError, StoreUnavailable, UsageError
 from sayso.core.text import one_line
-from sayso.store import migrations
+from sayso.store import migrations, postgres_batch
 from sayso.store.base import Row, Store, changed
-from sayso.store.changes import Changes
+from sayso.store.changes import Changes, Key
 
+T = TypeVar("T")
 Connection = psycopg.Connection[Row]
 Pool = LifoQueue[Connection | None]
 
@@ -45,10 +46,12 @@ _SESSION = """
     SET default_transaction_isolation = 'read committed'; SET lock_timeout = '10s'; SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'"""
-_COMMIT = "SELECT sayso_commit_1(?::jsonb)"
-_COMMIT_UNSYNCED = _COMMIT + ", set_config('synchronous_commit', 'off', true)"
+_COMMITS = {
+    b"synced": b"SELECT sayso_commit_1($1, $2, $3)",
+    b"unsynced": b"SELECT sayso_commit_1($1, $2, $3),"
+    b" set_config('synchronous_commit', 'off', true)",
+}
 _LOCK_SPACE = 1935767923  # "says" as four bytes; `commit.sql` has it too
-_LOG_STRIPE, _STRIPES = 0, 2048
 _POOL_SIZE = 4
 _SLOW_POLL = 2.0
 _CLOCK_TRUSTED = 5.0
@@ -107,25 +110,37 @@ class PostgresStore(Store):
         return db
 
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        return self._run(self._readers, sql, parameters, prepare=True)
+        query = _numbered(sql)
+        return self._run(
+            self._readers, lambda db: db.execute(query, parameters, prepare=True).fetchall()
+        )
 
     def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         # Planned afresh: the best plan for a list depends on its filters' values.
-        return self._run(self._readers, sql, parameters, prepare=False)
+        query = _numbered(sql)
+        return self._run(
+            self._readers, lambda db: db.execute(query, parameters, prepare=False).fetchall()
+        )
 
-    def _run(self, pool: Pool, sql: str, parameters: Sequence[Any], *, prepare: bool) -> list[Row]:
+    def holds(self, guards: dict[Key, str | None]) -> bool:
+        probe = Changes(guards)
+        return self._run(self._readers, partial(self._commit, [probe]))[0]
+
+    def _run(self, pool: Pool, use: Callable[[Connection], T]) -> T:
         db = pool.get()
         try:
             if db is not None:
                 try:
-                    return db.execute(_numbered(sql), parameters, prepare=prepare).fetchall()
+                    return use(db)
                 except psycopg.OperationalError:
                     # An idle connection dies with a restart. Guards make a repeated write harmless.
                     if not db.closed:
                         raise
             db = None
             db = self._connect()
-            return db.execute(_numbered(sql), parameters, prepare=prepare).fetchall()
+            for name, statement in _COMMITS.items():
+                _checked(db.pgconn.prepare(name, statement))
+            return use(db)
         except psycopg.Error as error:
             raise self._explained(error) from None
         finally:
@@ -148,7 +163,7 @@ class PostgresStore(Store):
         # so whoever has it alone sees the sequence with no write in flight.
         sql = f"""
             WITH barrier AS MATERIALIZED
-                (SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {_LOG_STRIPE}))
+                (SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {postgres_batch.LOG_STRIPE}))
             SELECT pg_sequence_last_value(pg_get_serial_sequence('sayso_events', 'position'))
             FROM barrier"""
         return self.fetch(sql)[0][0] or 0
@@ -157,9 +172,13 @@ class PostgresStore(Store):
         return ""
 
     def _write(self, batch: list[Changes]) -> list[bool]:
-        sql = _COMMIT if any(changes.synced for changes in batch) else _COMMIT_UNSYNCED
-        request = json.encode((_locks(batch), batch)).decode()
-        written, there = self._run(self._writer, sql, (request,), prepare=True)[0][0].split()
+        return self._run(self._writer, partial(self._commit, batch))
+
+    def _commit(self, batch: list[Changes], db: Connection) -> list[bool]:
+        # Straight to libpq: a cursor would cost more than the rest of the command.
+        name = b"synced" if any(changes.synced for changes in batch) else b"unsynced"
+        result = db.pgconn.exec_prepared(name, postgres_batch.parameters(batch), (0, 1, 0))
+        written, there = bytes(_checked(result).get_value(0, 0) or b"").decode().split()
         self._set_clock(there)
         return [flag == "1" for flag in written]
 
@@ -192,6 +211,14 @@ class PostgresStore(Store):
         return StoreError(f"PostgreSQL at {self.url} refused a statement: {cause}.")
 
 
+def _checked(result: PGresult) -> PGresult:
+    if result.status not in (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK):
+        if result.error_field(DiagnosticField.SQLSTATE) is None:  # the connection broke
+            raise psycopg.OperationalError(result.get_error_message())
+        raise psycopg.errors.error_from_result(result)
+    return result
+
+
 def _pool(size: int) -> Pool:
     pool: Pool = LifoQueue()
     for _ in range(size):
@@ -211,20 +238,3 @@ def _close(pools: list[Pool]) -> None:
 def _numbered(sql: str) -> bytes:
     first, *rest = sql.split("?")
     return (first + "".join(f"${n}{part}" for n, part in enumerate(rest, 1))).encode()
-
-
-def _locks(batch: list[Changes]) -> list[int]:
-    """Each stripe that the batch touches, doubled, plus one if it writes there."""
-    writes = {_LOG_STRIPE: False}
-    for changes in batch:
-        for key in (*changes.record_guards, *changes.action_guards):
-            writes.setdefault(_stripe(key), False)
-        rows = (row[0] for row in (*changes.inserts, *changes.updates))
-        texts = {name.rpartition("/")[0] for name in (*changes.texts, *changes.rewrites)}
-        for key in (*changes.records, *rows, *texts):
-            writes[_stripe(key)] = True
-    return sorted(stripe * 2 + exclusive for stripe, exclusive in writes.items())
-
-
-def _stripe(key: object) -> int:
-    return 1 + crc32(str(key).encode()) % _STRIPES

@@ -12,15 +12,13 @@ from sayso.core.status import NEEDS_PERSON
 _decode = json.Decoder(Action).decode
 
 
-def changing_columns(action: Action, doc: str) -> tuple[Any, ...]:
-    """status, queue, due_at, urgency, safety, doc. Both orders ascend and skip decided actions."""
+def row(number: int, action: Action, doc: str) -> tuple[Any, ...]:
+    """`urgency` and `safety` are the inbox's two orders. Both ascend, and skip what is decided."""
+    urgency = safety = None
     if action.status in NEEDS_PERSON:
-        return (action.status.value, action.queue, action.due_at, *sort_values(action), doc)
-    return (action.status.value, action.queue, action.due_at, None, None, doc)
-
-
-def sort_values(action: Action) -> tuple[float, float]:
-    return action.deadline or 0.0, 1.0 - (action.score or 0.0)
+        urgency, safety = action.deadline or 0.0, 1.0 - (action.score or 0.0)
+    fixed = number, action.agent, action.run_key, action.tool
+    return (*fixed, str(action.status), action.queue, action.due_at, urgency, safety, doc)
 
 
 def decoded(number: int, doc: str) -> Action:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from sayso.core.errors import StoreError, StoreUnavailable
-from sayso.store import migrations
+from sayso.store import migrations, sqlite_batch
 from sayso.store.base import Row, Store
-from sayso.store.changes import ABSENT, Changes
+from sayso.store.changes import Changes, Key
 
 LOCK_TIMEOUT = 10.0
 _POLL = 0.004
@@ -24,10 +24,6 @@ _DIALECT = {
     "and_id": "",  # every index ends in the row's id already
     "clustered": " WITHOUT ROWID",
 }
-_UPDATE = (
-    "UPDATE sayso_actions SET token = ?2, status = ?3, queue = ?4, due_at = ?5, urgency = ?6,"
-    " safety = ?7, doc = ?8 WHERE id = ?1"
-)
 _PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
 
 
@@ -48,10 +44,12 @@ class _Link:
                 timeout=LOCK_TIMEOUT,
                 isolation_level=None,
                 check_same_thread=False,
+                cached_statements=512,
             )
             # Without `fullfsync`, macOS acknowledges what is still in the drive's cache.
             connection.executescript(
-                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON"
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
+                "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432"
             )
             self._connection, self.synced = connection, True
         return self._connection
@@ -122,6 +120,9 @@ class SqliteStore(Store):
             except sqlite3.Error as error:
                 raise self._explained(error) from None
 
+    def holds(self, guards: dict[Key, str | None]) -> bool:
+        return not sqlite_batch.broken(self.fetch, list(guards.items()))
+
     def now(self) -> float:
         return time.time()
 
@@ -133,7 +134,9 @@ class SqliteStore(Store):
 
     def _write(self, batch: list[Changes]) -> list[bool]:
         link = self._writer
-        synced = any(changes.synced for changes in batch)
+        synced = erases = False
+        for changes in batch:
+            synced, erases = synced or changes.synced, erases or changes.erases
         with link.lock:
             try:
                 db = link.connection()
@@ -142,10 +145,10 @@ class SqliteStore(Store):
                     link.synced = synced
                 with db:
                     db.execute("BEGIN IMMEDIATE")
-                    written = _apply(db, batch)
+                    written = sqlite_batch.apply(db, batch)
             except sqlite3.Error as error:
                 raise self._explained(error) from None
-            if any(changes.erases for changes in batch):
+            if erases:
                 _empty_journal(db)
             return written
 
@@ -186,50 +189,6 @@ class SqliteStore(Store):
         return StoreError(
             f"Cannot use {self.url} as a database: {error}. Check the path and its permissions."
         )
-
-
-def _apply(db: sqlite3.Connection, batch: list[Changes]) -> list[bool]:
-    tokens = _tokens(db, batch)
-    written = []
-    for changes in batch:
-        guards = (*changes.record_guards.items(), *changes.action_guards.items())
-        written.append(all(tokens.get(key, ABSENT) == token for key, token in guards))
-        if not written[-1]:
-            continue
-        for row in changes.inserts:
-            db.execute("INSERT INTO sayso_actions VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)
-            tokens[row[0]] = changes.token
-        for row in changes.updates:
-            db.execute(_UPDATE, row)
-            tokens[row[0]] = changes.token
-        for row in changes.events:
-            db.execute("INSERT INTO sayso_events VALUES (NULL,?,?,?,?)", row)
-        for key, doc in changes.records.items():
-            if doc is None:
-                db.execute("DELETE FROM sayso_records WHERE key = ?", (key,))
-            else:
-                db.execute("REPLACE INTO sayso_records VALUES (?,?,?)", (key, changes.token, doc))
-            tokens[key] = ABSENT if doc is None else changes.token
-        if changes.texts:
-            db.executemany("INSERT OR IGNORE INTO sayso_texts VALUES (?,?)", changes.texts.items())
-        for key, body in changes.rewrites.items():
-            if body is None:
-                db.execute("DELETE FROM sayso_texts WHERE key = ?", (key,))
-            else:
-                db.execute("UPDATE sayso_texts SET body = ? WHERE key = ?", (body, key))
-        for number in changes.purges:
-            db.execute("UPDATE sayso_events SET details = NULL WHERE action = ?", (number,))
-    return written
-
-
-def _tokens(db: sqlite3.Connection, batch: list[Changes]) -> dict[Any, int]:
-    keys = {key for changes in batch for key in changes.record_guards}
-    numbers = {number for changes in batch for number in changes.action_guards}
-    sql = (
-        f"SELECT key, token FROM sayso_records WHERE key IN ({','.join('?' * len(keys))}) UNION ALL"
-        f" SELECT id, token FROM sayso_actions WHERE id IN ({','.join('?' * len(numbers))})"
-    )
-    return dict(db.execute(sql, (*keys, *numbers)))
 
 
 def _empty_journal(db: sqlite3.Connection) -> None:

@@ -4,7 +4,6 @@ A command reads without locks, decides, and commits on condition that nothing it
 If something has, it runs again. So a command must have no effect outside its unit.
 """
 
-import os
 import time
 from collections.abc import Callable
 from functools import cache
@@ -19,7 +18,7 @@ from sayso.core.events import Event, details_digest
 from sayso.core.ids import action_number, digest
 from sayso.store import rows
 from sayso.store.base import Store
-from sayso.store.changes import ABSENT, DEPLOYMENT, Changes
+from sayso.store.changes import DEPLOYMENT, Changes, Key
 
 T = TypeVar("T")
 _CONTENTION_TIMEOUT = 30.0
@@ -33,27 +32,29 @@ def _decoder(kind: Any) -> Callable[[str], Any]:
 
 
 class Unit:
+    __slots__ = ("_actions", "_guess", "_guessed", "_saved", "changes", "store")
+
     def __init__(self, store: Store, *, guess: bool) -> None:
         self.store = store
-        self.changes = Changes(int.from_bytes(os.urandom(7)) + 1)
+        self.changes = Changes()
         self._guess = guess
         self._guessed = False
-        self._docs: dict[str, str | None] = {}
-        self._actions: dict[int, Action] = {}
-        self._saved: dict[int, Action] = {}
+        self._actions: dict[str, Action] = {}
+        self._saved: dict[str, Action] = {}
 
-    def doc(self, key: str, *, rare: bool = False) -> str | None:
-        """A record's JSON. `rare` says that it is seldom there, so its absence is a fair guess."""
-        if key in self._docs:
-            return self._docs[key]
-        row = self.store.cache.get(key) if self._guess else None
-        if row is not None or (rare and self._guess):
+    def doc(self, key: Key, *, rare: bool = False) -> str | None:
+        """A row's JSON. `rare` says that it is seldom there, so its absence is a fair guess."""
+        changes = self.changes
+        if key in changes.records:
+            return changes.records[key]
+        if key in changes.guards:
+            return changes.guards[key]
+        doc = self.store.cache.get(key) if self._guess else None
+        if doc is not None or (rare and self._guess):
             self._guessed = True
         else:
-            row = self._fetch(key, "SELECT token, doc FROM sayso_records WHERE key = ?")
-        token, doc = row or (ABSENT, None)
-        self.changes.record_guards[key] = token
-        self._docs[key] = doc
+            doc = self.store.doc(key)
+        changes.guards[key] = doc
         return doc
 
     def get(self, key: str, kind: type[T], *, rare: bool = False) -> T | None:
@@ -64,36 +65,22 @@ class Unit:
             raise StoreError(f"The record {key} is damaged ({error}). Restore a backup.") from None
 
     def put(self, key: str, value: Any) -> None:
-        self._docs[key] = self.changes.records[key] = _encode(value).decode()
+        self.changes.records[key] = _encode(value).decode()
 
     def delete(self, key: str) -> None:
-        self._docs[key] = self.changes.records[key] = None
+        self.changes.records[key] = None
 
     def action(self, id: str) -> Action | None:
-        number = action_number(id)
-        if number in self._actions:
-            return self._actions[number]
-        row = self.store.cache.get(number) if self._guess else None
-        if row is not None:
-            self._guessed = True
-        elif not (row := self._fetch(number, "SELECT token, doc FROM sayso_actions WHERE id = ?")):
-            return None
-        self.changes.action_guards[number] = row[0]
-        action = self._actions[number] = rows.decoded(number, row[1])
+        action = self._actions.get(id) if type(id) is str else None
+        if action is None:
+            number = action_number(id)
+            if doc := self.doc(number):
+                action = self._actions[id] = rows.decoded(number, doc)
         return action
-
-    def _fetch(self, key: str | int, sql: str) -> tuple[int, str] | None:
-        for token, doc in self.store.fetch(sql, (key,)):
-            self.store.remember(key, token, doc)
-            return token, doc
-        self.store.cache.pop(key, None)
-        return None
 
     def save(self, action: Action) -> Action:
         """Write an action that this unit read, or a new one."""
-        number = int(action.id[4:], 16)
-        self.changes.action_guards.setdefault(number, ABSENT)
-        self._actions[number] = self._saved[number] = action
+        self._actions[action.id] = self._saved[action.id] = action
         return action
 
     def log(
@@ -125,39 +112,20 @@ class Unit:
         changes, store = self.changes, self.store
         if not (self._saved or changes.records or changes.texts or changes.rewrites):
             return self.guesses_hold()
-        token, docs = changes.token, []
-        for number, action in self._saved.items():
-            doc = _encode(action).decode()
-            docs.append((number, doc))
-            columns = rows.changing_columns(action, doc)
-            if changes.action_guards[number] == ABSENT:
-                run = action.run_key
-                changes.inserts.append((number, token, action.agent, run, action.tool, *columns))
-            else:
-                changes.updates.append((number, token, *columns))
+        for id, action in self._saved.items():
+            number = int(id[4:], 16)
+            changes.guards.setdefault(number, None)
+            changes.actions.append(rows.row(number, action, _encode(action).decode()))
         if not store.commit(changes):
             return False
-        for number, doc in docs:
-            store.remember(number, token, doc)
-        for key, record in changes.records.items():
-            if record is None:
-                store.cache.pop(key, None)
-            else:
-                store.remember(key, token, record)
+        for row in changes.actions:
+            store.remember(row[0], row[-1])
+        for key, doc in changes.records.items():
+            store.remember(key, doc)
         return True
 
     def guesses_hold(self) -> bool:
-        if not self._guessed:
-            return True
-        records, actions = self.changes.record_guards, self.changes.action_guards
-        for table, column, guards in (("records", "key", records), ("actions", "id", actions)):
-            if guards:
-                marks = ",".join("?" * len(guards))
-                sql = f"SELECT {column}, token FROM sayso_{table} WHERE {column} IN ({marks})"
-                tokens: dict[Any, int] = dict(self.store.fetch(sql, list(guards)))
-                if any(tokens.get(key, ABSENT) != token for key, token in guards.items()):
-                    return False
-        return True
+        return not self._guessed or self.store.holds(self.changes.guards)
 
 
 def transact(store: Store, command: Callable[[Unit], T], *, guess: bool = True) -> T:

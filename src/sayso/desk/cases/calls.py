@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sayso.core import secrets
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.errors import UsageError
-from sayso.core.ids import run_key
+from sayso.core.ids import key_of, run_key
 from sayso.core.results import storable
 from sayso.core.risk import Tier
 from sayso.core.status import FINAL, Code, Status
@@ -186,6 +186,12 @@ def log_read(desk: LocalDesk, request: LogRead) -> Action:
 
     def log(work: Work) -> Action:
         draft = Draft(work, call)
+        if not desk.caller.direct:
+            # Only a network loses replies, so only there is a repeat worth a record.
+            key = f"run/{draft.run_key}/r{key_of(request.request_id)}"
+            if logged := work.unit.get(key, str, rare=True):
+                return work.load(logged)
+            work.unit.put(key, draft.id)
         if not (draft.policy.read_only or call.tool.read_only):
             raise UsageError(f"{call.tool.name} is not read-only, so it has to be proposed.")
         verdict = Verdict(Tier.AUTO, draft.policy.reason, draft.policy.queue, Weighing(), [])

@@ -105,7 +105,7 @@ def get_card(desk: LocalDesk, request: GetCard) -> Card:
         pause=judging.pause_on(work, action.agent, action.tool),
         may_decide=may_decide,
         may_approve=may_decide
-        and not permissions.is_own_request(rules, caller, action.queue, action.run),
+        and not permissions.is_own_request(work, rules, caller, action.queue, action.run),
         now=work.now,
     )
 

@@ -28,8 +28,8 @@ def suspend(work: Work, request: Suspend) -> None:
     checked_name("run id", request.run.id)
     checkpoints.check_size(request.state)
     actions = [work.load(id) for id in request.waiting_for]
-    if not actions or any(action.run.id != request.run.id for action in actions):
-        raise UsageError("A run is suspended on one or more of its own actions.")
+    if not actions or any(request.run.id not in action.run.lineage for action in actions):
+        raise UsageError("A run is suspended on one or more actions of its own or of its sub-runs.")
     checkpoints.suspend(work, request.run, request.state, actions)
     # An event, so that workers look at the run even if its actions have all settled.
     work.note(work.load(actions[0].id), "suspended", {})
@@ -79,7 +79,7 @@ def cancel_run(desk: LocalDesk, request: CancelRun) -> list[Action]:
         raise UsageError("Two agents can use one run id, so name the agent too.")
 
     def belongs(action: Action) -> bool:
-        return request.run_id in (action.run.id, *action.run.parents)
+        return request.run_id in action.run.lineage
 
     agent = checked_name("agent name", agent)
     where = listing.Filter(_CANCELLABLE, agent=agent, search=request.run_id, keep=belongs)

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from sayso.core.action import Action, Arguments, Kind, RunInfo
 from sayso.core.conversation import Excerpt
+from sayso.core.ids import new_token
 from sayso.core.risk import Tier
 from sayso.core.status import Code
 from sayso.core.tools import ToolSpec
@@ -89,6 +90,7 @@ class LogRead(Request[Action], frozen=True):
     call: Call
     result: Any = None
     error: str | None = None
+    request_id: str = field(default_factory=new_token)
 
 
 class Assessment(Struct, frozen=True):

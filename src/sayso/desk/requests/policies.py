@@ -1,5 +1,8 @@
 """Policy versions."""
 
+from msgspec import field
+
+from sayso.core.ids import new_token
 from sayso.desk.protocol import ADMINS, AGENTS, PEOPLE, Request
 from sayso.policy.model import PolicyVersion
 
@@ -35,6 +38,7 @@ class RollBack(Request[PolicyVersion], frozen=True):
     roles = ADMINS
     number: int | None = None
     agent: str | None = None
+    request_id: str = field(default_factory=new_token)
 
 
 class PoliciesInForce(Request[list[PolicyVersion]], frozen=True):

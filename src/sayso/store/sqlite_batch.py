@@ -1,0 +1,102 @@
+"""Write a batch of changes to SQLite, with one statement per table.
+
+Each statement gives up the GIL, and under load must queue for it behind every busy thread.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from sayso.store.changes import Changes, Key
+
+Guard = tuple[Key, str | None]
+_ROWS_PER_STATEMENT = 128
+_BROKEN = """
+    SELECT group_concat(column1) FROM (VALUES {}) WHERE column3 IS NOT CASE typeof(column2)
+        WHEN 'integer' THEN (SELECT doc FROM sayso_actions WHERE id = column2)
+        ELSE (SELECT doc FROM sayso_records WHERE key = column2) END"""
+_ACTIONS = """
+    INSERT INTO sayso_actions VALUES {} ON CONFLICT (id) DO UPDATE SET
+        status = excluded.status, queue = excluded.queue, due_at = excluded.due_at,
+        urgency = excluded.urgency, safety = excluded.safety, doc = excluded.doc"""
+_EVENTS = "INSERT INTO sayso_events (action, number, body, details) VALUES {}"
+_RECORDS = "REPLACE INTO sayso_records VALUES {}"
+_TEXTS = "INSERT OR IGNORE INTO sayso_texts VALUES {}"
+
+
+def apply(db: sqlite3.Connection, batch: list[Changes]) -> list[bool]:
+    """Call inside a write transaction. Says of each change whether its guards held."""
+    if len(batch) == 1:
+        merged = batch[0]
+        if broken(db.execute, list(merged.guards.items())):
+            return [False]
+        written = [True]
+    else:
+        guards = {guard for changes in batch for guard in changes.guards.items()}
+        merged, written = _merge(batch, broken(db.execute, list(guards)))
+    _insert(db, _ACTIONS, merged.actions)
+    _insert(db, _EVENTS, merged.events)
+    if merged.records:
+        _insert(db, _RECORDS, [row for row in merged.records.items() if row[1] is not None])
+        for key, doc in merged.records.items():
+            if doc is None:
+                db.execute("DELETE FROM sayso_records WHERE key = ?", (key,))
+    if merged.texts:
+        _insert(db, _TEXTS, list(merged.texts.items()))
+    for key, body in merged.rewrites.items():
+        if body is None:
+            db.execute("DELETE FROM sayso_texts WHERE key = ?", (key,))
+        else:
+            db.execute("UPDATE sayso_texts SET body = ? WHERE key = ?", (body, key))
+    for number in merged.purges:
+        db.execute("UPDATE sayso_events SET details = NULL WHERE action = ?", (number,))
+    return written
+
+
+def _merge(batch: list[Changes], stale: list[Guard]) -> tuple[Changes, list[bool]]:
+    """As if one after the other: a change is also held against those before it in the batch."""
+    merged, written, failed = Changes(), [], set(stale)
+    latest: dict[Any, str | None] = {}
+    for changes in batch:
+        holds = all(
+            latest[key] == doc if key in latest else (key, doc) not in failed
+            for key, doc in changes.guards.items()
+        )
+        written.append(holds)
+        if holds:
+            latest |= {row[0]: row[-1] for row in changes.actions} | changes.records
+            merged.actions += changes.actions
+            merged.events += changes.events
+            merged.records |= changes.records
+            merged.texts |= changes.texts
+            merged.rewrites |= changes.rewrites
+            merged.purges += changes.purges
+    return merged, written
+
+
+def broken(run: Callable[[str, Sequence[Any]], Iterable[Any]], guards: list[Guard]) -> list[Guard]:
+    found = []
+    for start in range(0, len(guards), _ROWS_PER_STATEMENT):
+        some = guards[start : start + _ROWS_PER_STATEMENT]
+        for (places,) in run(_guard_statement(len(some)), [*chain(*some)]):
+            if places:
+                found += [some[int(place)] for place in places.split(",")]
+    return found
+
+
+def _insert(db: sqlite3.Connection, template: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+        some = rows[start : start + _ROWS_PER_STATEMENT]
+        db.execute(_statement(template, len(some), len(some[0])), [*chain(*some)])
+
+
+@lru_cache(maxsize=_ROWS_PER_STATEMENT)
+def _guard_statement(rows: int) -> str:
+    return _BROKEN.format(",".join(f"({place},?,?)" for place in range(rows)))
+
+
+@lru_cache(maxsize=4 * _ROWS_PER_STATEMENT)
+def _statement(template: str, rows: int, columns: int) -> str:
+    return template.format(",".join([f"({','.join('?' * columns)})"] * rows))
