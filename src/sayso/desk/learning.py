@@ -8,6 +8,7 @@ import logging
 from functools import partial
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from sayso.core import arguments
 from sayso.core.action import Action, Arguments, Basis, Kind
@@ -112,7 +113,8 @@ class Learner:
             self._ran(event, action)
         elif event.type == Move.EXPIRE:
             if action.code is Code.APPROVAL_TIMEOUT:
-                self._count(event, action, "expired")
+                # With no daemon, the event is written only when someone next looks.
+                self._count(replace(event, at=action.asked_at or event.at), action, "expired")
         elif event.type in (SPOT_PASSED, SPOT_FAILED):
             self._spot_checked(event, action, ok=event.type == SPOT_PASSED)
         elif event.type != Move.APPROVE:
@@ -235,10 +237,10 @@ class Learner:
         return day
 
     def _teach(self, action: Action, *, objected: bool) -> None:
-        (spec, choices), tool = self._spec(action), self._tool(action)
-        tool.prior = prior(spec)
+        tool = self._tool(action)
+        tool.prior = prior(self._spec(action)[0])
         self._history(action).experience.decided(
-            tool, action.signals, as_proposed(action), choices, objected=objected
+            tool, action.signals, as_proposed(action), objected=objected
         )
         self._taught.add((action.agent, action.tool))
 

@@ -12,7 +12,7 @@ from sayso.core.risk import Tier
 from sayso.core.sentence import spoken_value
 from sayso.insights import rates
 from sayso.insights.drift import Watch
-from sayso.insights.rates import Day
+from sayso.insights.rates import DAY, Day
 from sayso.policy.rulebook import ToolPolicy
 from sayso.signals.facts import percent
 from sayso.signals.proportions import Z_95, interval
@@ -55,7 +55,10 @@ class Slice(NamedTuple):
 
 def advise(subject: Subject, now: float, bar: float, days_needed: int) -> list[Advice]:
     agent, tool, policy, watch = subject.agent, subject.tool, subject.policy, subject.watch
-    found = [Advice("warning", agent, tool, alarm.text) for alarm in watch.standing(now)]
+    found = [
+        Advice("warning", agent, tool, alarm.text, [f"As of {rates.date_of(alarm.at // DAY)}."])
+        for alarm in watch.standing(now)
+    ]
     if policy.tier is Tier.HUMAN_ONLY:
         return found
     if failing := watch.failing(now, bar):
@@ -199,7 +202,7 @@ def _caveats(days: list[Day], part: Slice, whole: Slice) -> Iterator[str]:
         own = sum(day.approvable[1] for day in days if day.version == versions[-1])
         yield f"The newest version, {versions[-1]}, has {own:,.0f} of the tool's decisions."
     tally = rates.total(days)
-    if tally.quick > tally["approved"] / 2:
+    if tally.quick > tally["approved"] / 4:
         yield (
             f"Take care: {percent(tally.quick / tally['approved'])} of the approvals took under "
             f"{rates.QUICK:.0f} seconds, so the calls may not have been read."

@@ -174,6 +174,10 @@ def day_number(at: float) -> int:
     return int(at // DAY)
 
 
+def date_of(number: float) -> date:
+    return _EPOCH + timedelta(number)
+
+
 def summarise(days: list[Day], period: Period | None = None) -> Stats:
     """`days` are in order. Without a period, one is chosen that gives a readable chart."""
     span = days[-1].number - days[0].number if days else 0
@@ -258,7 +262,7 @@ def _bands(days: list[Day]) -> list[Band]:
 
 
 def _over_time(days: list[Day], period: Period) -> list[Stretch]:
-    stretches = _grouped(days, lambda day: start_of(_EPOCH + timedelta(day.number), period))
+    stretches = _grouped(days, lambda day: start_of(date_of(day.number), period))
     return [Stretch(start=str(start), **_endings(total(own))) for start, own in stretches.items()]
 
 

@@ -27,16 +27,10 @@ class Experience(Struct, omit_defaults=True):
         del self.calls[:-_CALLS_RANKED]
 
     def decided(
-        self,
-        tool: ToolModel,
-        signals: dict[str, Any],
-        proposed: Arguments,
-        choices: Choices,
-        *,
-        objected: bool,
+        self, tool: ToolModel, signals: dict[str, Any], proposed: Arguments, *, objected: bool
     ) -> None:
         values.add_counts(tool.cells, tool.cues(signals, proposed).key, (objected, 1))
-        for name, bin in values.bins(proposed, choices).items():
+        for name, bin in values.bins(proposed, {}).items():
             values.add_to_bin(self.bins, name, bin, (objected, 1))
         # Halving now and then lets the score follow an agent that changes.
         if tool.counts[1] > _MEMORY:

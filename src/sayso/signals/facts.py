@@ -78,11 +78,8 @@ def of_history(tool: ToolModel, arguments: Arguments) -> Iterator[Fact]:
     yield Fact(f"People edited or rejected {_of(objections, decisions)} recent calls of this tool.")
     if split := tool.split:
         inside = split.holds(arguments)
-        (own, other), name = (split.rest, split.inside)[:: -1 if inside else 1], split.argument
-        if split.above is not None:
-            which = f"{name} {'above' if inside else 'up to'} {spoken_value(split.above)}"
-        else:
-            which = f"this {name}" if inside else f"a {name} like this one"
+        own, other = (split.inside, split.rest) if inside else (split.rest, split.inside)
+        which = f"{split.argument} {'above' if inside else 'up to'} {spoken_value(split.above)}"
         text = f"With {which} it was {_of(*own)}, against {_of(*other)} otherwise."
         yield Fact(text, own[0] * other[1] > other[0] * own[1])
 

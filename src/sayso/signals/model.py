@@ -17,7 +17,7 @@ from sayso.core.tools import ToolSpec
 from sayso.signals.precedents import Ranges
 from sayso.signals.proportions import excess
 from sayso.signals.testimony import FAULTY, own_signals
-from sayso.signals.values import Bins, Counts, ascending, is_number, mark
+from sayso.signals.values import Bins, Counts, ascending, is_number
 
 _CONFIDENT = 0.8
 _USUAL_DISSENT = 0.3
@@ -56,11 +56,10 @@ NO_CUES = Cues()
 
 
 class Split(Struct, frozen=True, omit_defaults=True):
-    """The one division of a tool's calls by an argument that best tells objections apart."""
+    """The one threshold on an amount that best tells a tool's objections from its approvals."""
 
     argument: str
-    above: float | None
-    choice: str | None
+    above: float
     inside: Counts
     rest: Counts
     shifts: tuple[float, float]
@@ -68,8 +67,6 @@ class Split(Struct, frozen=True, omit_defaults=True):
 
     def holds(self, arguments: Arguments) -> bool:
         value = arguments.get(self.argument)
-        if self.above is None:
-            return mark(value) == self.choice
         return is_number(value) and value > self.above  # type: ignore[operator]
 
 
@@ -172,22 +169,21 @@ def _step(terms: list[tuple[float, float, float]], from_prior: float, pull: floa
 
 def best_split(bins: Bins, total: Counts) -> Split | None:
     best, found = _SPLIT_NEEDS, None
-    for argument, above, choice, inside in _candidates(bins):
+    for argument, above, inside in _candidates(bins):
         rest = total[0] - inside[0], total[1] - inside[1]
         if (strength := max(excess(*inside, *rest), excess(*rest, *inside))) > best:
             shifts = _shift(rest, total), _shift(inside, total)
-            best, found = strength, Split(argument, above, choice, inside, rest, shifts)
+            best, found = strength, Split(argument, above, inside, rest, shifts)
     return found
 
 
-def _candidates(bins: Bins) -> Iterator[tuple[str, float | None, str | None, Counts]]:
+def _candidates(bins: Bins) -> Iterator[tuple[str, float, Counts]]:
     for argument, by_bin in bins.items():
         objections = decisions = 0.0
         for edge, counts in reversed(ascending(by_bin)):
             if decisions:
-                yield argument, edge, None, (objections, decisions)
+                yield argument, edge, (objections, decisions)
             objections, decisions = objections + counts[0], decisions + counts[1]
-        yield from ((argument, None, bin, c) for bin, c in by_bin.items() if bin[0] == "#")
 
 
 def _shift(side: Counts, total: Counts) -> float:
