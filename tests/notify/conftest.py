@@ -66,8 +66,8 @@ class Mailbox:
 class Services:
     """Each starts when it is first used."""
 
-    def __init__(self):
-        self.stack = ExitStack()
+    def __init__(self, monkeypatch):
+        self.stack, self._monkeypatch = ExitStack(), monkeypatch
 
     def _started(self, service):
         return self.stack.enter_context(closing(service))
@@ -75,9 +75,13 @@ class Services:
     hook = cached_property(lambda self: self._started(stand_ins.Receiver()))
     slack = cached_property(lambda self: self._started(stand_ins.Slack()))
     pager = cached_property(lambda self: self._started(stand_ins.PagerDuty()))
+    team = cached_property(lambda self: self._started(stand_ins.JsonService()))
     mail = cached_property(lambda self: self._started(Mailbox()))
 
     def table(self, name):
+        if name == "team":
+            self._monkeypatch.setenv("TEAM_URL", self.team.url.replace("http", "json"))
+            return 'kind = "apprise"\nurl_env = "TEAM_URL"'
         if name == "mail":
             where = f'host = "127.0.0.1"\nport = {self.mail.port}'
             return f'kind = "email"\n{where}\nsender = "sayso <sayso@example.com>"'
@@ -108,7 +112,7 @@ escalate = [{{ after = "{after}", to = ["finance"] }}]
 def services(monkeypatch):
     for name, value in stand_ins.SECRETS.items():
         monkeypatch.setenv(name, value)
-    made = Services()
+    made = Services(monkeypatch)
     with made.stack:
         yield made
 

@@ -107,6 +107,14 @@ class Receiver(StandIn):
         return [e["type"] for e in self.events if not action_id or e["action"]["id"] == action_id]
 
 
+class JsonService(StandIn):
+    """What Apprise's json:// posts to."""
+
+    def handle(self, path, headers, body):
+        self.got = json.loads(body)
+        return 200, {}
+
+
 class PagerDuty(StandIn):
     def __init__(self):
         super().__init__()

@@ -198,12 +198,15 @@ def test_a_burst_of_500_calls_makes_digests_and_the_pages_resolve(shop, services
         shop.reviewer("billing").reject(id)
     shop.deliver()
     assert "486 of them still need a person" in block_kit.words(services.slack.messages[-1])
-    assert len(services.pager.open) == 12
+    for id in ids[-6:-3]:
+        shop.reviewer("billing").reject(id)
+        shop.deliver()
+    assert (len(services.pager.open), services.slack.updates) == (12, 1)
     shop.apply(services.policy("pager", "mail", "slack"))
     shop.deliver(after="15m")
-    assert services.pager.summaries()[12:] == ["Escalated: 497 actions in the queue payments"]
+    assert services.pager.summaries()[12:] == ["Escalated: 494 actions in the queue payments"]
     shop.deliver(after="15m")
-    assert services.mail.mails[-1]["subject"].startswith("Expired unanswered: 497 actions")
+    assert services.mail.mails[-1]["subject"].startswith("Expired unanswered: 494 actions")
     assert (len(services.mail.mails), services.pager.open) == (14, set())
     assert shop.leftovers() == []
 
@@ -248,6 +251,18 @@ def test_a_page_is_resolved_even_after_its_queue_drops_the_channel(shop, service
     shop.reviewer("billing").approve(id)
     shop.deliver()
     assert (len(services.pager.alerts), services.pager.open) == (1, set())
+
+
+def test_a_channel_that_leaves_the_policy_leaves_nothing_behind(shop, services, caplog):
+    shop.apply(services.policy("pager"))
+    shop.refund(1)
+    shop.deliver()
+    shop.refund(2)
+    shop.apply(services.policy())
+    shop.deliver()
+    assert "given up. The channel is no longer in the policy." in caplog.text
+    shop.deliver(after="1h")
+    assert shop.leftovers() == []
 
 
 def test_an_edit_that_moves_a_call_tells_its_new_queue(shop, services):

@@ -10,7 +10,7 @@ from aiosmtpd.smtp import AuthResult
 
 from sayso import OutcomeUnknown
 from sayso.desk import duties
-from tests.notify import block_kit, stand_ins
+from tests.notify import block_kit
 from tests.notify.conftest import Mailbox
 
 EVERYWHERE = ("mail", "slack", "pager", "hook")
@@ -210,18 +210,11 @@ def test_a_password_goes_only_to_a_server_with_a_trusted_certificate(
     assert (logins, len(services.mail.mails)) == ([(b"sayso", b"open sesame")], 1)
 
 
-class JsonService(stand_ins.StandIn):
-    def handle(self, path, headers, body):
-        self.got = json.loads(body)
-        return 200, {}
-
-
-def test_apprise_delivers_retries_and_mentions_nobody(shop, services, monkeypatch):
-    service = services.stack.enter_context(closing(JsonService()))
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_apprise_delivers_retries_and_mentions_nobody(shop, services):
+    service = services.team
     service.failures = [(500, {})]
-    monkeypatch.setenv("TEAM_URL", service.url.replace("http", "json"))
-    policy = services.policy().replace("notify = []", 'notify = ["team"]')
-    shop.apply(policy + '[channels.team]\nkind = "apprise"\nurl_env = "TEAM_URL"')
+    shop.apply(services.policy("team"))
     id = shop.call("run_command", {"command": "@everyone <!here> mail a@example.com"}).id
     shop.deliver()
     assert "Apprise could not deliver" in shop.health().channels[0].error

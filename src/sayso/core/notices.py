@@ -58,3 +58,21 @@ class Notice(Struct, frozen=True, omit_defaults=True):
     begun: bool = False
     """Its contents are fixed, and it may have been sent."""
     failures: int = 0
+
+
+class Dropped(Struct, frozen=True):
+    """A notification that was given up."""
+
+    at: float
+    type: NoticeType
+    action: str | None
+    error: str
+
+
+class Trial(Struct, frozen=True):
+    """How a test of a channel or a schedule went."""
+
+    what: str
+    """Such as "channel ops"."""
+    ok: bool
+    detail: str

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, json
 
 from sayso.core.ids import key_of
-from sayso.core.notices import Notice, NoticeType
+from sayso.core.notices import Dropped, Notice
 from sayso.store.base import Store
 
 if TYPE_CHECKING:
@@ -42,15 +42,6 @@ class Lane(Struct, frozen=True):
         return work.rules(self.agent).channels.get(self.channel)
 
 
-class Dropped(Struct, frozen=True):
-    """A notification that was given up."""
-
-    at: float
-    type: NoticeType
-    action: str | None
-    error: str
-
-
 class Pace(Struct, frozen=True, array_like=True):
     """How many messages of one sort went out in the minute that began at `since`."""
 
@@ -80,6 +71,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     notice: Notice
     waiting: tuple[str, ...]
     receipt: str | None = None
+    updated_at: float = 0
 
 
 class Courier(Struct, frozen=True, omit_defaults=True):

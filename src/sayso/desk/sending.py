@@ -8,10 +8,10 @@ from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.ids import digest
-from sayso.core.notices import Notice
+from sayso.core.notices import Dropped, Notice
 from sayso.desk import composing, leasing, on_call, outbox, pacing
 from sayso.desk.local import LocalDesk
-from sayso.desk.outbox import Dropped, Lane, LaneState, Mentions, Request
+from sayso.desk.outbox import Lane, LaneState, Mentions, Request
 from sayso.desk.pacing import Batch
 from sayso.desk.work import Work
 from sayso.notify import Channel, DeliveryError, Message
@@ -20,6 +20,7 @@ from sayso.policy.rulebook import DAY
 T = TypeVar("T")
 _GIVE_UP_AFTER = 3 * DAY
 _DROPPED_KEPT = 20
+_DIGEST_UPDATE_GAP = 5
 log = logging.getLogger("sayso")
 
 
@@ -32,6 +33,9 @@ class _Removed(Channel):
 
     def send(self, message: Message) -> None:
         raise DeliveryError("The channel is no longer in the policy.", permanent=True)
+
+    def update(self, message: Message) -> None:
+        """Defined, so that the records of its open requests are cleared as they end."""
 
 
 class Sender:
@@ -175,13 +179,18 @@ class Sender:
         changed = [notice.actions[0] for notice in because.values()]
         settled = set(changed) - set(composing.still_asked(work, request.notice, changed))
         waiting = tuple(action for action in request.waiting if action not in settled)
-        message = composing.message(work, self._channel, request.notice, waiting, request.receipt)
-        _, error = self._try(self._channel.update, message)
+        notice, error, updated = request.notice, None, replace(request, waiting=waiting)
+        # Working through a digest must not use up the rate limit that new requests need.
+        recent = request.updated_at + _DIGEST_UPDATE_GAP > work.now
+        if not (recent and waiting and len(notice.actions) > 1):
+            message = composing.message(work, self._channel, notice, waiting, request.receipt)
+            _, error = self._try(self._channel.update, message)
+            updated = replace(updated, updated_at=work.now)
 
         def mark(work: Work) -> bool:
             if not self._account(work, because, error, counts=False):
                 return False
-            _keep(work, outbox.request_key(id), waiting and replace(request, waiting=waiting))
+            _keep(work, outbox.request_key(id), waiting and updated)
             for action in settled:
                 known = work.unit.get(outbox.mentions_key(action), Mentions) or []
                 _keep(work, outbox.mentions_key(action), [one for one in known if one[1] != id])

@@ -28,7 +28,9 @@ class Apprise(Channel):
     def _services(self) -> Any:
         import apprise
 
-        return apprise.Apprise(secret(self.url_env), apprise.AppriseAsset(async_mode=False))
+        # Either default would use a thread pool, which takes no work while a script is exiting.
+        asset = apprise.AppriseAsset(async_mode=False, service_timeout=0)
+        return apprise.Apprise(secret(self.url_env), asset)
 
     def send(self, message: Message) -> None:
         title, _, body = _MARKUP.sub(lambda m: _LOOKALIKES[m[0]], message.text).partition("\n")

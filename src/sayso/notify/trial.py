@@ -5,11 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from sayso.core.ids import new_token
-from sayso.core.notices import NoticeType
+from sayso.core.notices import NoticeType, Trial
 from sayso.core.text import one_line
 from sayso.notify.addressing import addressee, channels_of
 from sayso.notify.channel import DeliveryError
@@ -17,13 +16,6 @@ from sayso.notify.checking import build
 from sayso.notify.message import Message
 from sayso.notify.pagerduty import current_shift
 from sayso.policy.model import OnCall, Policy
-
-
-class Trial(Struct, frozen=True):
-    what: str
-    """Such as "channel ops"."""
-    ok: bool
-    detail: str
 
 
 def try_channels(policy: Policy) -> list[Trial]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sayso.core.durations import spoken
+from sayso.core.notices import Trial
 from sayso.core.text import one_line
 from sayso.desk import on_call, outbox
 from sayso.desk.local import LocalDesk, answers
@@ -16,7 +17,7 @@ from sayso.desk.requests.delivery import (
 from sayso.desk.requests.policies import PoliciesInForce
 from sayso.desk.work import Work
 from sayso.notify.checking import unheard
-from sayso.notify.trial import Trial, try_channels
+from sayso.notify.trial import try_channels
 from sayso.policy.rulebook import DAY
 from sayso.store import listing
 

@@ -2,9 +2,8 @@
 
 from msgspec import Struct
 
-from sayso.desk.outbox import Dropped
+from sayso.core.notices import Dropped, Trial
 from sayso.desk.protocol import ADMINS, PEOPLE, Request
-from sayso.notify.trial import Trial
 
 
 class ChannelHealth(Struct, frozen=True):
