@@ -26,7 +26,7 @@ from sayso.desk.requests.audit import VerifyLog
 from sayso.review.narrating import standing
 
 _REVIEWER = "support-lead"
-_BEAT = 0.45
+_BEAT = 0.36
 _MARGIN = 13
 
 
@@ -57,12 +57,13 @@ def demo(
     ):
         say((line, "dim"))
     with ExitStack() as stack, suppress(dialogue.Quit, EOFError, KeyboardInterrupt):
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-demo-"))
+        folder = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="sayso-demo-", ignore_cleanup_errors=True)
+        )
         ledger = Ledger(os.path.join(folder, "ledger.db"))
         gate = support_gate(os.path.join(folder, "sayso.db"), ledger)
         desk = connect(gate.url, SYSTEM)
         assert isinstance(desk, LocalDesk)
-        stack.callback(desk.store.close)
         reviewer, inbox = Reviewer(_REVIEWER, url=gate.url), None
         if scripted:
             review = scripted_review(gate, reviewer)
@@ -70,7 +71,9 @@ def demo(
             review = _in_terminal(gate, reviewer)
         else:
             review = inbox = Inbox(gate, desk, stack, port, browser=browser)
-        Story(gate, ledger, Narrator(_BEAT if interactive() else 0), review).play()
+        # Someone in the inbox is waiting for the next card, and not reading along.
+        beat = 0 if not interactive() else _BEAT / 3 if inbox else _BEAT
+        Story(gate, ledger, Narrator(beat), review).play()
         _conclude(ledger, desk)
         if inbox:
             say()
@@ -97,8 +100,11 @@ class Narrator:
         _, tone, sentence = standing(action, action.created_at)
         if action.id in self._waited:
             field("", sentence, TONES[tone], margin=_MARGIN)
+        elif outcome.status is Status.SUCCEEDED:
+            remark = "read-only" if action.read_only else action.rule
+            field("runs", f"{action.summary} ({remark})", "dim", margin=_MARGIN)
         elif outcome.settled:
-            field("runs", f"{action.summary} (read-only)", "dim", margin=_MARGIN)
+            field("tries", f"{action.summary}. {action.error or sentence}", "red", margin=_MARGIN)
         else:
             self._waited.add(action.id)
             verb = "asks" if action.status is Status.PENDING else "hands off"

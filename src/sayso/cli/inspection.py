@@ -88,6 +88,7 @@ class Inspection:
         if send:
             self._send()
         report.warnings = list(dict.fromkeys(report.warnings))
+        report.mistakes = list(dict.fromkeys(report.mistakes))
         return report
 
     def _warn_that_nothing_delivers(self) -> None:

@@ -5,7 +5,7 @@ At run time most of them take the stricter branch, but `"600" == 600` is simply 
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -32,8 +32,9 @@ _WORDS = {"string": "text", "number": "a number", "boolean": "true or false", "a
 _COMMON_FUNCTIONS = ("contains", "startsWith", "endsWith", "matches", "size", "double", "string")
 
 
-def mistakes(condition: str, spec: ToolSpec, *, shared: bool = False) -> Iterator[str]:
-    """A condition `shared` by several tools may name others' arguments behind a test."""
+def mistakes(condition: str, spec: ToolSpec, others: Sequence[ToolSpec] = ()) -> Iterator[str]:
+    """Behind a test, a condition may name the arguments of `others` that it also applies to."""
+    guarded = re.search(r"\bhas\(|\bin args\b|\btool\b", condition)
     shown = f"`{one_line(condition, 80)}`"
     for use in _USE.finditer(condition):
         if not use["path"]:
@@ -45,7 +46,7 @@ def mistakes(condition: str, spec: ToolSpec, *, shared: bool = False) -> Iterato
             for value in _values(use["left"], use["right"]) if whole else ():
                 if fault := _mismatch(use["path"], types, value):
                     yield f"{shown}: {fault}"
-        elif not (shared and re.search(r"\bhas\(|\bin args\b|\btool\b", condition)):
+        elif not (guarded and any(types_at(o.schema, path).missing is None for o in others)):
             yield f"{shown}: {spec.name} has no argument '{'.'.join(path)}'.{types.missing}"
     for name in filter(None, _RUN_FIELD.findall(condition)):
         if name not in _RUN:

@@ -34,9 +34,10 @@ def unknown_tools(
 def misfits(policy: Policy, specs: Sequence[ToolSpec]) -> Iterator[Mistake]:
     """Conditions, summaries and budgets that name arguments wrongly."""
     for pattern, rule in policy.tools.items():
-        for spec in _matching(pattern, specs):
+        matching = _matching(pattern, specs)
+        for spec in matching:
             for path, condition in conditions_of(rule, ("tools", pattern)):
-                for fault in expressions.mistakes(condition, spec, shared=has_magic(pattern)):
+                for fault in expressions.mistakes(condition, spec, matching):
                     yield path, fault
             for name in sentence.fields(rule.summary or ""):
                 yield from _argument(spec, name, ("tools", pattern, "summary"))

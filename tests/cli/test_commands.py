@@ -1,0 +1,71 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sayso.cli import commands
+from sayso.cli.commands import COMMANDS, Command
+
+ID = "act_0000000000000001"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_is_listed_documented_and_has_help(sayso, name):
+    assert f"  {name} " in sayso("--help").out
+    assert f"`sayso {name}" in (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    assert f"sayso {name}" in sayso(name, "--help").out
+
+
+def test_version(sayso):
+    assert sayso("--version").out.startswith("sayso 0.")
+
+
+def test_bad_usage_exits_2_with_a_hint(sayso):
+    assert sayso("aprove") == (
+        2,
+        "",
+        "sayso: There is no command 'aprove'. Did you mean 'approve'?\n",
+    )
+    assert "after the command's name" in sayso("--url", "x", "list").err
+    assert sayso("approve").status == 2
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("list", "review", "pause", "unpause", "grant list", "audit verify", "audit export"),
+        *("policy show", "policy history", "policy rollback", "purge --older-than 1d", "check"),
+        *(f"{name} {ID}" for name in ("show", "review", "approve", "reject", "complete", "lift")),
+    ],
+)
+def test_reading_and_reviewing_never_create_a_database(sayso, tmp_path, words):
+    assert "no sayso database" in sayso(*words.split()).complaint
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_empty_postgresql_database_stays_empty(sayso, postgres):
+    url = postgres.new_url()
+    for _ in range(2):
+        assert "no sayso database" in sayso("list", "--url", url).complaint
+
+
+def test_a_bad_url_gives_one_line(sayso, tmp_path):
+    assert "postgresql://" in sayso("list", "--url", "mysql://db").complaint
+    (tmp_path / "notes.txt").write_text("not a database" * 100)
+    assert "notes.txt" in sayso("list", "--url", "notes.txt").complaint
+
+
+def test_a_hook_that_cannot_even_be_imported_fails_closed(sayso, monkeypatch):
+    broken = Command("no_such_module:main", "", failure=COMMANDS["hook"].failure, raw=True)
+    monkeypatch.setitem(commands.COMMANDS, "hook", broken)
+    assert sayso("hook").status == 2
+
+
+def test_list_loads_nothing_heavy(shop):
+    shop.ask()
+    script = "import sys, sayso.cli; sayso.cli.main(['list']); print(*sys.modules)"
+    out = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "Refund $340" in out
+    heavy = {"cel", "starlette", "httpx2", "jsonschema", "psycopg", "rich.console"}
+    assert not heavy & set(out.split())
