@@ -134,7 +134,10 @@ def violations(tab):
         pytest.skip("axe-core is not installed: run `npm ci` in tests/")
     if not tab.evaluate("'axe' in window"):
         tab.evaluate(AXE.read_text())
-    found = tab.evaluate(
-        "axe.run({preload: false, resultTypes: ['violations'], rules: {'target-size': {enabled: true}}})"
-    )["violations"]
+    options = {
+        "preload": False,
+        "resultTypes": ["violations"],
+        "rules": {"target-size": {"enabled": True}},
+    }
+    found = tab.evaluate("async options => (await axe.run(options)).violations", options)
     return [(one["id"], [node["html"] for node in one["nodes"]][:3]) for one in found]

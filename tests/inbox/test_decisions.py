@@ -190,7 +190,7 @@ def test_a_call_that_ran_by_itself_is_checked_afterwards(server, shop, lead):
     assert "found it wrong. Not owed." in lead.read(f"/actions/{id}")
 
 
-@pytest.mark.parametrize("form", [{"revision": ""}, {"revision": "١"}, {"nonce": ""}])
+@pytest.mark.parametrize("form", [{"revision": ""}, {"revision": "\u0661"}, {"nonce": ""}])
 def test_a_decision_that_names_no_revision_is_refused(shop, lead, form):
     assert lead.decide(id := shop.refund(), "approve", **form).is_client_error
     assert status(shop, id) == "pending"

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from sayso.desk.requests.audit import Purge
 from sayso.desk.requests.policies import ApplyPolicy
 from tests.inbox.conftest import words
 from tests.inbox.shop import CHAT, POLICY
@@ -35,6 +36,18 @@ class TestOnEachStore:
         assert "Nobody decided in time" in admin.read(f"/actions/{ids['refund']}")
 
 
+def test_purged_actions_still_have_their_pages(server, shop, person, clock):
+    ids, admin = shop.one_of_each(), person("admin", "admin")
+    admin.edit(ids["plan"], {"strike-2": "on"})
+    clock.advance("2d")
+    admin.read("/")
+    clock.advance("2d")
+    server.desk.ask(Purge(60))
+    for path in every_page(ids.values(), ["spring-sale"]):
+        assert admin.get(path).status_code == 200, path
+    assert "have been purged" in admin.read(f"/actions/{ids['refund']}")
+
+
 def test_a_card_leads_with_the_sentence_and_shows_no_json(shop, lead):
     shop.call("get_order", {"order_id": "88213"})
     id = shop.refund(reasoning="It arrived cracked.", context=CHAT)
@@ -55,7 +68,7 @@ def test_a_card_leads_with_the_sentence_and_shows_no_json(shop, lead):
 def test_a_card_with_no_reasoning_quotes_the_last_request(shop, lead):
     id = shop.call("run_command", {"command": "ls"}, context=CHAT)
     card = lead.read(f"/actions/{id}")
-    assert "Run command: command ls" in card
+    assert "Run command : command ls" in card
     assert "It was last told: A refund, please." in card
 
 
@@ -131,7 +144,7 @@ def test_an_escalation_shows_and_lets_its_people_in(shop, person, clock):
 
 
 def test_silent_queues_and_stopped_delivery_are_flagged(server, shop, lead):
-    assert "notifies nobody" in lead.read("/")
+    assert "3 queues notify nobody" in lead.read("/")
     channel = (
         '[channels.ops]\nkind = "webhook"\nurl = "%s/hook"\nsecret_env = "INBOX_TEST_SECRET"\n'
     )

@@ -1,5 +1,7 @@
 """Values, differences and forms, with no server."""
 
+from contextlib import suppress
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -52,10 +54,8 @@ def test_an_untouched_form_changes_nothing_whatever_the_schema(arguments, member
     root = Builder({"properties": members}).group("f", arguments)
     sent = {key: text.replace("\n", "\r\n") for key, text in inputs(root).items()}
     assert canonical(root.read(sent)) == canonical(arguments)
-    try:
+    with suppress(EditRefused):
         assert root.read(dict.fromkeys(sent, typed)).keys() >= arguments.keys()
-    except EditRefused:
-        pass
 
 
 def test_a_schema_that_refers_to_itself_makes_a_form_that_ends():

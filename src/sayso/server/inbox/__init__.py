@@ -17,6 +17,7 @@ from sayso.server.inbox import (
     frame,
     reading,
     runs,
+    stats,
 )
 from sayso.server.web import templates
 
@@ -42,5 +43,6 @@ routes: list[BaseRoute] = [
     *brakes.routes,
     *delivery.routes,
     *audit.routes,
+    *stats.routes,
     Mount("/static", _Kept(directory=filters.STATIC)),
 ]

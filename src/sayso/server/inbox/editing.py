@@ -18,6 +18,7 @@ from sayso.desk.requests.decisions import Approve
 from sayso.desk.requests.reading import Card, GetCard
 from sayso.desk.wire import status_of
 from sayso.review.presenting import Field, Shown, fields
+from sayso.server.inbox import chat
 from sayso.server.inbox.controls import Builder
 from sayso.server.inbox.deciding import REFUSALS, bound, in_words, onward, typed
 from sayso.server.inbox.reading import show
@@ -74,7 +75,7 @@ class PlanForm:
             steps.append({"name": step.name, "arguments": fixed, "open": bounds, "struck": struck})
             _within_limits(steps[-1])
             if struck != step.struck:
-                states = [Shown("text", step.summary), Shown("text", "Struck out")]
+                states = [Shown("text", step.summary), Shown("empty", "struck out")]
                 changes.append(Field(name, states[struck], states[not struck]))
             for edited in _changes(part.fixed.value | part.open.value, fixed | bounds):
                 changes.append(Field(f"{name}: {edited.label}", edited.value, edited.was))
@@ -101,7 +102,13 @@ def _editable(card: Card) -> bool:
 
 
 def _render(visit: Visit, card: Card, status: int = 200, **context: Any) -> Response:
-    given = {"edit": None, "problem": None, "nonce": new_token(), "form": _form_of(card)}
+    given = {
+        "edit": None,
+        "problem": None,
+        "nonce": new_token(),
+        "form": _form_of(card),
+        "chat": chat.of(card.conversation, whole=False),
+    }
     following = visit.form.get("following") or visit.query.get("following")
     return visit.render(
         "edit.html", status, view=View.of(visit), card=card, following=following, **given | context

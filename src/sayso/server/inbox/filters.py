@@ -7,8 +7,9 @@ from typing import Any
 
 from jinja2 import Environment
 from markupsafe import Markup, escape
+from msgspec import json
 
-from sayso.core.action import Action
+from sayso.core.action import Action, Arguments, Kind
 from sayso.core.durations import spoken
 from sayso.core.ids import digest
 from sayso.core.text import label, one_line, visible
@@ -28,9 +29,11 @@ def install(templates: Environment) -> None:
         percent="{:.0%}".format,
         version=version,
         stamp=stamp,
+        headline=headline,
         shown=presenting.shown,
         decoded=presenting.decoded,
     )
+    templates.tests["long"] = is_long
     templates.globals.update(static=static, narrating=narrating, presenting=presenting)
 
 
@@ -64,6 +67,23 @@ def left(deadline: float, now: float) -> Markup:
         Markup(' class="soon"') if rest < 300 else "",
         spoken(rest // unit * unit),
     )
+
+
+def headline(action: Action, limit: int | None = None) -> Markup:
+    """The sentence. In one that sayso made up, the details after the colon are set lighter."""
+    text = one_line(action.summary, limit) if limit else visible(action.summary)
+    lead, colon, rest = text.partition(": ")
+    if colon and (action.kind is Kind.PLAN or lead == label(action.tool)):
+        return Markup('{}<span class="unseen">:</span> <span class="rest">{}</span>').format(
+            lead, rest
+        )
+    return escape(text)
+
+
+def is_long(arguments: Arguments) -> bool:
+    """Whether their end may be out of sight while the Approve button is not."""
+    text = json.encode(arguments)
+    return len(text) + 80 * text.count(b"\\n") > 2400
 
 
 def version(action: Action) -> str:

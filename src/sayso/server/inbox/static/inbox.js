@@ -116,7 +116,7 @@ if (rows) {
 
 async function fetched(address, options) {
   const reply = await fetch(address, { ...options, redirect: "error" });
-  if (!reply.ok) throw new Error(reply.statusText);
+  if (reply.status >= 500) throw new Error(reply.statusText);
   return new DOMParser().parseFromString(await reply.text(), "text/html");
 }
 
@@ -132,25 +132,23 @@ function updateList(fresh) {
   const next = $(".rows", fresh);
   const list = $("ul", rows);
   const arrived = new Map($$(".row", next).map((row) => [row.id, row]));
-  const open = openRow();
-  if (!inUse(rows) || !$(".row", list)) {
-    const place = open && $$(".row", list).indexOf(open);
+  const [open, before] = [openRow(), $$(".row", list)];
+  // Rows missing from the end of a full page may only have been pushed on to the next.
+  const sure = $(".more", next) ? before.findLastIndex((row) => arrived.has(row.id)) : before.length;
+  before.forEach((row, place) => row.classList.toggle("gone", !arrived.has(row.id) && place < sure));
+  if (!inUse(rows) || !before.length) {
     rows.replaceChildren(...next.children);
-    if (open && !arrived.has(open.id)) {
-      open.classList.add("gone");
-      $("ul", rows).insertBefore(open, $$(".row", rows)[place] ?? null);
-    }
+    if (open && !arrived.has(open.id)) $("ul", rows).insertBefore(open, $$(".row", rows)[before.indexOf(open)] ?? null);
     $("#refresh").hidden = true;
     return;
   }
   // No row moves or changes its height: one that has left is struck out, and a new one goes last.
-  for (const row of $$(".row", list)) {
+  for (const row of before) {
     const same = arrived.get(row.id);
-    row.classList.toggle("gone", !same);
     if (same) $(".row-facts", row).replaceWith($(".row-facts", same));
     arrived.delete(row.id);
   }
-  list.append(...arrived.values());
+  if (before.length < 200) list.append(...arrived.values());
   if (arrived.size || $(".gone", list)) $("#refresh").hidden = false;
 }
 
@@ -173,7 +171,7 @@ async function updateCard(fresh) {
   }
 }
 
-let [updating, stale] = [false, false];
+let [updating, stale, failures] = [false, false, 0];
 
 async function update() {
   stale = true;
@@ -188,10 +186,11 @@ async function update() {
       updateList(fresh);
       await updateCard(fresh);
       showTimes();
-      $("#offline").hidden = true;
+      failures = 0;
     } catch {
-      $("#offline").hidden = false;
+      failures += 1;
     }
+    $("#offline").hidden = failures < 2;
     await new Promise((done) => setTimeout(done, 500));
   }
   updating = false;
