@@ -5,8 +5,8 @@ import random
 from sayso.core.tools import ToolSpec
 from sayso.insights.advice import Subject, advise
 from sayso.insights.drift import BAR, Watch
-from sayso.insights.rates import DAY, Day, Tally
-from sayso.policy.rulebook import Rulebook
+from sayso.insights.rates import Day, Tally
+from sayso.policy.rulebook import DAY, Rulebook
 from sayso.signals.values import bins
 
 

@@ -18,7 +18,6 @@ from sayso.core.arguments import BadArguments
 from sayso.core.errors import UsageError
 from sayso.core.text import one_line
 from sayso.desk.requests.calls import Call, Evidence
-from sayso.desk.requests.signals import Foresee, Outlook
 from sayso.signals import testimony
 from sayso.signals.testimony import FAULTY, SIGNAL_LIMIT
 
@@ -134,6 +133,8 @@ class Witnesses:
         assessing: bool = False,
     ) -> Flow[Call]:
         """The call with its evidence. Whatever is wrong with that becomes a doubt."""
+        from sayso.desk.requests.signals import Foresee, Outlook
+
         faults: list[str] = []
         if confidence is not None and not testimony.is_share(confidence):
             faults.append(testimony.not_a_share("The agent's confidence", confidence))

@@ -28,6 +28,7 @@ from sayso.insights import rates
 from sayso.insights.advice import SPOT_CHECK
 from sayso.insights.drift import Alarm
 from sayso.insights.rates import Day, Ending, Tally
+from sayso.policy.rulebook import DAY
 from sayso.signals import precedents, values
 from sayso.signals.model import Model, ToolModel, prior
 from sayso.store import listing
@@ -36,7 +37,7 @@ SPOT_PASSED, SPOT_FAILED = "spot_passed", "spot_failed"
 _EVENTS_PER_COMMIT = 2000
 _OPEN_SPOT_CHECKS = 25
 _REVIEWERS_REMEMBERED = 256
-_NEWS_LASTS = 7 * rates.DAY
+_NEWS_LASTS = 7 * DAY
 _RAN = (Move.SUCCEED, Move.FAIL, Move.CONFIRM)
 _TELLING = frozenset(
     {Move.APPROVE, Move.REJECT, Move.COMPLETE, Move.EXPIRE, *_RAN, SPOT_PASSED, SPOT_FAILED}
@@ -213,7 +214,7 @@ class Learner:
             by_policy = action.basis is Basis.AUTO and declared is not Tier.AUTO
             relaxed = by_policy or action.basis in (Basis.CONDITION, Basis.LOW_RISK)
             share = SPOT_CHECK if relaxed else 0
-        return action.basis is not Basis.PLAN and lot(action.salt) < share
+        return action.basis is not Basis.PLAN and lessons.lot(action.salt) < share
 
     def _spot_checked(self, event: _Event, action: Action, *, ok: bool) -> None:
         self._day(event, action).tally.count("spot_passed" if ok else "spot_failed")
@@ -284,11 +285,6 @@ class Learner:
             stored = self._work.unit.get(key, Day)
             self._days[which] = key, stored or Day(*which, event.at, Tally())
         return self._days[which][1]
-
-
-def lot(*names: str) -> float:
-    """From 0 to 1, the same for the same names, and as good as random to whoever lacks one."""
-    return int(key_of(*names)[:8], 16) / 16**8
 
 
 def as_proposed(action: Action) -> Arguments:

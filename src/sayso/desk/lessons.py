@@ -74,6 +74,11 @@ def forget_models(store: Store) -> None:
     _snapshots.pop(store, None)
 
 
+def lot(*names: str) -> float:
+    """From 0 to 1, the same for the same names, and as good as random to whoever lacks one."""
+    return int(key_of(*names)[:8], 16) / 16**8
+
+
 def history(work: Work, agent: str, tool: str) -> ToolHistory:
     return work.unit.get(tool_key(agent, tool), ToolHistory) or ToolHistory(agent, tool)
 

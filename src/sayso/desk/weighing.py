@@ -11,7 +11,7 @@ from sayso.core.ids import run_key
 from sayso.core.principal import SYSTEM
 from sayso.core.risk import Tier
 from sayso.core.tools import ToolSpec
-from sayso.desk import learning, lessons, transcripts
+from sayso.desk import lessons, transcripts
 from sayso.desk.lessons import ToolHistory
 from sayso.desk.local import LocalDesk
 from sayso.desk.requests.calls import Call, Evidence
@@ -61,8 +61,10 @@ def weigh(
         score = model.score(tool, tool.cues(signals, shown), tool.inside_split(shown))
         return Weighing(score, signals, doubts)
 
+    from sayso.desk.learning import catch_up
+
     desk = LocalDesk(store, SYSTEM, clock=lambda: work.now)
-    learning.catch_up(desk, _BACKLOG_FOR_AN_ASSESSMENT if explain else BACKLOG_IN_PASSING)
+    catch_up(desk, _BACKLOG_FOR_AN_ASSESSMENT if explain else BACKLOG_IN_PASSING)
     # Read apart from the proposal, which should not run again because a lesson was learned.
     reader = desk.scratch()
 
@@ -121,7 +123,7 @@ def weigh_in_depth(
     familiar = found.approved_before and not found.outside and tool.counts[1] >= RANKING_NEEDS
     if policy.review_riskiest is not None and policy.review_riskiest < 1 and familiar:
         # One lot for the whole run, so that asking again in other words does not draw again.
-        lot = learning.lot(work.controls.salt, history.agent, spec.name, run_id)
+        lot = lessons.lot(work.controls.salt, history.agent, spec.name, run_id)
         low_risk = (
             history.experience.share_riskier(model, tool, score, lot) >= policy.review_riskiest
         )

@@ -3,7 +3,6 @@
 import glob
 import re
 from collections.abc import Iterator
-from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, json
@@ -12,8 +11,8 @@ from sayso.core.risk import Tier
 from sayso.core.sentence import spoken_value
 from sayso.insights import rates
 from sayso.insights.drift import Watch
-from sayso.insights.rates import DAY, Day
-from sayso.policy.rulebook import ToolPolicy
+from sayso.insights.rates import Day
+from sayso.policy.rulebook import DAY, ToolPolicy
 from sayso.signals.facts import percent
 from sayso.signals.proportions import Z_95, interval
 from sayso.signals.values import Bins, Choices, Counts, add_to_bin, ascending
@@ -85,6 +84,8 @@ def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> 
     agent, tool, days = subject.agent, subject.tool, _recent(subject.days, days_needed)
     counts = sum(day.approvable[0] for day in days), sum(day.approvable[1] for day in days)
     whole = _slice("every call", None, counts, days, Z_95)
+    if _condition(subject, whole) is None:
+        return []
     if days and days[-1].number < today - max(days_needed, 30):
         stale = f"Its last decision was {today - days[-1].number} days ago."
         return [Advice("wait", agent, tool, "Not enough decisions yet.", [stale])]
@@ -135,6 +136,8 @@ def _slice(words: str, condition: str | None, counts: Counts, days: list[Day], z
 
 
 def _slices(subject: Subject, days: list[Day], bar: float) -> Iterator[Slice]:
+    from statistics import NormalDist
+
     bins: Bins = {}
     for day in days:
         for name, by_bin in day.bins.items():

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sayso.insights.rates import DAY
+from sayso.policy.rulebook import DAY
 from sayso.signals.facts import percent
 from sayso.signals.proportions import excess, interval
 from sayso.signals.values import Counts, add_counts

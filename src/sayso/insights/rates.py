@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from sayso.policy.rulebook import DAY
 from sayso.signals.proportions import interval
 from sayso.signals.values import NAME_LIMIT, Bins, Counts, add_counts, add_to_bin
 
@@ -21,7 +22,6 @@ Ending = Literal[
     "spot_failed",
 ]
 Period = Literal["day", "week", "month"]
-DAY = 86400
 QUICK = 3.0
 """Seconds. Nobody reads a card in less."""
 _STAMPING_NEEDS = 20

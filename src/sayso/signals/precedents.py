@@ -76,11 +76,6 @@ def unmentioned(
 
 def _occurs(value: str, text: str) -> bool:
     """As a whole word: order 123 is not in "order 1234". A leading # is often left out."""
-    value = value.removeprefix("#") or value
-    start = text.find(value)
-    while start >= 0:
-        end = start + len(value)
-        if not (text[max(start - 1, 0) : start].isalnum() or text[end : end + 1].isalnum()):
-            return True
-        start = text.find(value, end)
-    return False
+    word = re.escape(value.removeprefix("#") or value)
+    # Looking behind after the word, not before it, keeps the fast search for a literal.
+    return re.search(rf"{word}(?![^\W_])(?<![^\W_]{word})", text) is not None

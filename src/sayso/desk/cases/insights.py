@@ -17,6 +17,7 @@ from sayso.desk.sweeping import sweep
 from sayso.insights import advice, rates
 from sayso.insights.advice import Advice, Subject
 from sayso.insights.rates import Day, Stats
+from sayso.policy.rulebook import DAY
 from sayso.signals.values import choices_in
 
 Wanted = Callable[[str, str, str], bool]
@@ -64,7 +65,7 @@ def backtest(desk: LocalDesk, request: Backtest) -> Backtested:
 
     policy = parse(request.text, request.source)
     sweep(desk)
-    since = desk.now() - request.days * rates.DAY if request.days else 0
+    since = desk.now() - request.days * DAY if request.days else 0
     return replay(desk, policy, request.agent, since)
 
 
