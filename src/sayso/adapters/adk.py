@@ -1,0 +1,229 @@
+"""Google's Agent Development Kit, through a plugin."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Unpack
+
+from sayso.adapters.bridge import Bridge, Call, Entry, Options, tool_call
+from sayso.adapters.bridge.calls import in_a_tool
+from sayso.agent.flows import adrive
+from sayso.agent.gate import Gate
+from sayso.agent.run import Run
+from sayso.core.action import Arguments
+from sayso.core.conversation import Message, field
+from sayso.core.errors import MissingExtra, ToolError, ToolPaused, UsageError
+from sayso.core.results import as_text, storable
+from sayso.core.secrets import NO_SECRETS
+
+try:
+    from google.adk.agents import LlmAgent
+    from google.adk.agents._callback_metadata import CallbackType
+    from google.adk.agents.callback_context import CallbackContext
+    from google.adk.agents.llm.task._finish_task_tool import FinishTaskTool
+    from google.adk.events import Event
+    from google.adk.models import LlmRequest, LlmResponse
+    from google.adk.plugins import BasePlugin
+    from google.adk.tools import AgentTool, BaseTool, ToolContext, exit_loop
+    from google.adk.tools._confirmation_utils import apply_confirmation_gate
+    from google.adk.tools.set_model_response_tool import SetModelResponseTool
+    from google.adk.tools.transfer_to_agent_tool import TransferToAgentTool, transfer_to_agent
+    from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
+    from google.adk.workflow._errors import NodeInterruptedError
+    from google.genai import types
+except ModuleNotFoundError as error:
+    raise MissingExtra.named("adk", "The ADK adapter") from error
+
+__all__ = ["Approvals", "resumption", "waiting_for"]
+
+_CONFIRMATION = "adk_request_confirmation"
+_STEERING = ("transfer_to_agent", "exit_loop", "finish_task", "set_model_response")
+
+
+class Approvals(BasePlugin):
+    """Gates every tool of an app's agents: `App(..., plugins=[Approvals(gate)])`."""
+
+    def __init__(self, gate: Gate, **options: Unpack[Options]) -> None:
+        super().__init__("sayso")
+        self._bridge = Bridge(gate, **options)
+
+    async def before_model_callback(
+        self, *, callback_context: CallbackContext, llm_request: LlmRequest
+    ) -> LlmResponse | None:
+        catalog, tools = self._bridge.catalog, llm_request.tools_dict
+        groups = [
+            group for group in llm_request.config.tools or () if isinstance(group, types.Tool)
+        ]
+        hosted = {kind for group in groups for kind, value in group if value is not None}
+        if field(callback_context._invocation_context.agent, "code_executor"):
+            hosted.add("code_execution")
+        hosted |= {n for n, t in tools.items() if field(t, "include_plugins") is False}
+        catalog.refuse_ungated(hosted - {"function_declarations"})
+        catalog.notice_misspellings(tools)
+        if message := self._bridge.stop_message(self._run(callback_context)):
+            return LlmResponse(content=types.ModelContent(message))
+        for declared in (group.function_declarations or [] for group in groups):
+            for index, declaration in enumerate(declared):
+                if (tool := tools.get(declaration.name or "")) and not _only_steers(tool):
+                    schema = self._entry(tool).fields.schema()
+                    update = {"parameters": None, "parameters_json_schema": schema}
+                    declared[index] = declaration.model_copy(update=update)
+        return None
+
+    async def before_tool_callback(
+        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
+    ) -> dict[str, Any] | None:
+        if _only_steers(tool):
+            return None
+        entry = self._entry(tool)
+        given = dict(tool_args)
+        own = entry.fields.split(given).arguments
+        reasons = {name: given[name] for name in given.keys() - own.keys()}
+        for name in reasons:
+            del tool_args[name]
+        # The answer of this callback stands for the tool's, so the callbacks after it come first.
+        if (intercepted := await self._later_callbacks(tool, tool_args, tool_context)) is not None:
+            return intercepted
+
+        async def execute(approved: Arguments) -> Any:
+            return await _invoke(tool, approved, tool_context)
+
+        call = Call(
+            self._run(tool_context),
+            entry,
+            tool_context.function_call_id or "",
+            {**reasons, **tool_args},
+            list(_conversation(tool_context.session.events)),
+            # ADK asks to confirm a call only once, and discards an AgentTool's session.
+            can_suspend=not (tool_context.tool_confirmation or in_a_tool()),
+            bypassing=_STEERING,
+        )
+        answer = await adrive(self._bridge.answer(call, execute))
+        if answer.pause and answer.pause.__cause__:
+            raise answer.pause.__cause__
+        if answer.pause:
+            return _response(answer.pause.args[0])
+        if answer.waits_for:
+            tool_context.request_confirmation(hint=answer.notice["summary"], payload=answer.notice)
+            tool_context.actions.skip_summarization = True
+        if not answer.as_asked:
+            return {"error" if answer.failed else "result": answer.text}
+        result = call.returned[0] if call.returned else answer.outcome.result
+        # A long-running tool that returns nothing is answered later, by the application.
+        return {} if tool.is_long_running and not result else _response(result)
+
+    async def _later_callbacks(
+        self, tool: BaseTool, args: dict[str, Any], context: ToolContext
+    ) -> dict[str, Any] | None:
+        invocation = context._invocation_context
+        plugins = invocation.plugin_manager.plugins
+        for plugin in plugins[plugins.index(self) + 1 :]:
+            found = await plugin.before_tool_callback(
+                tool=tool, tool_args=args, tool_context=context
+            )
+            if found is not None:
+                return found
+        return await _run_callbacks(
+            field(invocation.agent, "canonical_before_tool_callbacks") or (),
+            _stop_on_non_none,
+            tool=tool,
+            args=args,
+            tool_context=context,
+            callback_type=CallbackType.BEFORE_TOOL,
+        )
+
+    def _run(self, context: CallbackContext) -> Run:
+        """A session's id is unique only for its user."""
+        session = context.session
+        return self._bridge.run(f"{session.user_id}/{session.id}", session.user_id)
+
+    def _entry(self, tool: BaseTool) -> Entry:
+        if type(tool) is BaseTool:
+            return self._bridge.catalog.refusing(tool.name, "there is no such tool")
+        declaration = tool._get_declaration() or types.FunctionDeclaration()
+        schema = declaration.parameters_json_schema or {"type": "object"}
+        if declaration.parameters:
+            converted = declaration.parameters.json_schema
+            schema = converted.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return self._bridge.catalog.entry(
+            tool.name,
+            tool.description,
+            schema,
+            function=field(tool, "func"),
+            delegates=isinstance(tool, AgentTool)
+            and tool.include_plugins
+            and isinstance(tool.agent, LlmAgent),
+        )
+
+
+def waiting_for(events: Iterable[Event]) -> list[str]:
+    """The actions that a run suspended for, from its events or its session's."""
+    return sorted({notice["waits_for"] for notice in _notices(events).values()})
+
+
+def resumption(events: Iterable[Event]) -> types.Content:
+    """The `new_message` that repeats the suspended calls. The store decides each."""
+    responses = (
+        types.FunctionResponse(id=id, name=_CONFIRMATION, response={"confirmed": True})
+        for id in _notices(events)
+    )
+    parts = [types.Part(function_response=response) for response in responses]
+    if not parts:
+        raise UsageError("These events have no call that sayso suspended, so none can be resumed.")
+    return types.Content(role="user", parts=parts)
+
+
+def _notices(events: Iterable[Event]) -> dict[str | None, dict[str, Any]]:
+    """The suspensions that no later message has answered, by the id of ADK's request."""
+    notices = {}
+    for event in events:
+        for call in event.get_function_calls():
+            notice = field(field(call.args, "toolConfirmation"), "payload")
+            if call.name == _CONFIRMATION and field(notice, "sayso_action"):
+                notices[call.id] = notice
+        for response in event.get_function_responses():
+            notices.pop(response.id, None)
+    return notices
+
+
+def _only_steers(tool: BaseTool) -> bool:
+    """ADK's own tools, which pass control between agents and have no other effect."""
+    return (
+        isinstance(tool, FinishTaskTool | SetModelResponseTool | TransferToAgentTool)
+        or field(tool, "func") in (transfer_to_agent, exit_loop)
+        or (isinstance(tool, AgentTool) and tool._defers_response)
+    )
+
+
+async def _invoke(tool: BaseTool, approved: Arguments, context: ToolContext) -> Any:
+    result = await apply_confirmation_gate(tool, approved, context)
+    if result is None:
+        try:
+            result = await tool.run_async(args=approved, tool_context=context)
+        except NodeInterruptedError as interruption:
+            raise ToolPaused from interruption
+    elif context.tool_confirmation:
+        raise ToolError(result["error"])
+    else:
+        context.actions.skip_summarization = True
+    if context.actions.requested_tool_confirmations or context.actions.requested_auth_configs:
+        raise ToolPaused(result)
+    # ADK's tools, MCP's among them, report a failure in their result.
+    if isinstance(result, dict) and (result.keys() == {"error"} or result.get("isError")):
+        raise RuntimeError(as_text(storable(result.get("error", result), NO_SECRETS)))
+    return result
+
+
+def _response(result: Any) -> dict[str, Any]:
+    return result if isinstance(result, dict) else {"result": result}
+
+
+def _conversation(events: Iterable[Event]) -> Iterator[Message]:
+    for event in events:
+        for response in event.get_function_responses():
+            if response.name != _CONFIRMATION:
+                text = as_text(storable(response.response, NO_SECRETS))
+                yield Message("tool", text, answers=response.id)
+        text = "\n".join(part.text for part in field(event.content, "parts") or () if part.text)
+        asked = (call for call in event.get_function_calls() if call.name != _CONFIRMATION)
+        calls = tuple(tool_call(call.id, call.name, call.args) for call in asked)
+        if text or calls:
+            yield Message("user" if event.author == "user" else "assistant", text, calls)

@@ -1,0 +1,137 @@
+"""A framework's tools as the gate knows them. One that nobody classified needs approval."""
+
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+from msgspec import json
+
+from sayso.adapters.explaining import Explaining
+from sayso.agent.tool import Tool, ToolOptions
+from sayso.core import arguments
+from sayso.core.conversation import Message
+from sayso.core.errors import UsageError
+from sayso.core.risk import Risk, Tier
+from sayso.core.text import not_one_of, one_line, suggestion
+from sayso.core.tools import Runner
+
+log = logging.getLogger("sayso")
+Classification = str | Risk | ToolOptions
+"""A tier, "read_only", a `Risk`, or the options of `gate.tool`."""
+_FROM_THE_FRAMEWORK = {"name", "schema", "description", "shadow"}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    tool: Tool
+    """With a function only if `gate.tool` decorated it."""
+    fields: Explaining
+
+
+class Catalog:
+    def __init__(
+        self,
+        tools: Mapping[str, Classification],
+        ungated: Collection[str],
+        *,
+        reasoning: bool,
+        confidence: bool,
+    ) -> None:
+        if not isinstance(tools, Mapping):
+            raise UsageError("`tools` maps names to their rules, as in {'search': 'read_only'}.")
+        # The exact name wins, then the longest glob, as in a policy file.
+        self._rules = {name: _options(name, tools[name]) for name in sorted(tools, key=len)[::-1]}
+        self._ungated = {ungated} if isinstance(ungated, str) else set(ungated)
+        self._asks_for = {"reasoning": reasoning, "confidence": confidence}
+        self._unmatched = set(self._rules)
+        self._entry = lru_cache(4096)(self._describe)
+
+    def entry(
+        self,
+        name: str,
+        description: str | None,
+        schema: Mapping[str, Any],
+        *,
+        function: object = None,
+        delegates: bool = False,
+    ) -> Entry:
+        """`delegates`: all that it does is run a sub-agent whose own tools are gated."""
+        return self._entry(
+            name, description or "", json.encode(schema), Tool.of(function), delegates
+        )
+
+    def _describe(
+        self, name: str, description: str, encoded: bytes, decorated: Tool | None, delegates: bool
+    ) -> Entry:
+        schema = json.decode(encoded)
+        if decorated and name in self._rules:
+            raise UsageError(f"{name} has its rules in `@gate.tool`, so leave it out of `tools`.")
+        options = self._options_of(name) or ({"tier": Tier.AUTO} if delegates else {})
+        described = ToolOptions(name=name, description=description, schema=schema)
+        tool = decorated or Tool(None, Runner.CALLER, **(options | described))
+        return Entry(tool, Explaining(schema, **self._asks_for))
+
+    def refusing(self, name: str, cause: str) -> Entry:
+        """Stands in for a call that cannot run, so that the log and the turn know of it."""
+        shown = "".join(c for c in one_line(name, 120) if c.isprintable()) or "(no name)"
+        secret = self._options_of(name).get("secret", ())
+        tool = Tool(None, Runner.CALLER, name=shown, secret=secret, check=lambda: cause)
+        return Entry(tool, Explaining({}, **self._asks_for))
+
+    def _options_of(self, name: str) -> ToolOptions:
+        if name in self._rules:
+            return self._rules[name]
+        return next((o for glob, o in self._rules.items() if fnmatchcase(name, glob)), {})
+
+    def secrets_in(self, conversation: Sequence[Message]) -> list[Any]:
+        """The values that the conversation's calls gave for secret arguments."""
+        if not any("secret" in options for options in self._rules.values()):
+            return []
+        values = []
+        for call in (call for message in conversation for call in message.calls):
+            if secret := self._options_of(call.name).get("secret"):
+                names = [secret] if isinstance(secret, str) else secret
+                try:
+                    values += map(arguments.parse(call.arguments).get, names)
+                except arguments.BadArguments:
+                    values.append(call.arguments)
+        return values
+
+    def notice_misspellings(self, offered: Collection[str]) -> None:
+        """A rule under a misspelt name would silently not hold."""
+        for name in self._unmatched.copy():
+            if any(fnmatchcase(tool, name) for tool in offered):
+                self._unmatched.discard(name)
+            elif hint := suggestion(name, set(offered) - self._rules.keys()):
+                self._unmatched.discard(name)
+                log.warning("`tools` has a rule for '%s', but the agent has none.%s", name, hint)
+
+    def refuse_ungated(self, names: Iterable[str]) -> None:
+        """These run where no hook can stop them, so someone has to say that they may."""
+        if found := sorted(set(names) - self._ungated):
+            raise UsageError(
+                f"sayso cannot intercept {', '.join(found)}. Replace each with a function tool, "
+                f"or let it run with no approval and no record: ungated={found}."
+            )
+
+
+def _options(name: str, given: Classification) -> ToolOptions:
+    options: ToolOptions
+    if isinstance(given, Risk):
+        options = {"risk": given}
+    elif isinstance(given, Mapping):
+        options = ToolOptions(**given)
+    elif given == "read_only":
+        options = {"read_only": True}
+    elif given in list(Tier):
+        options = {"tier": given}
+    else:
+        raise UsageError(f"{name}: {not_one_of('rule', given, ['read_only', *Tier])}")
+    for option in _FROM_THE_FRAMEWORK & options.keys():
+        raise UsageError(f"{name}: `{option}` can be given only to `@gate.tool`.")
+    # Mistakes show at set-up, not at the first call.
+    Tool(None, Runner.CALLER, **(options | ToolOptions(name=name)))
+    return options

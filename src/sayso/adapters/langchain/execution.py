@@ -1,0 +1,76 @@
+"""Run an approved call through the rest of LangGraph's pipeline, and see how it really ended."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any
+
+from langchain_core import messages as lc
+from langgraph.errors import GraphBubbleUp, ParentCommand
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from pydantic import ValidationError
+
+from sayso.core.action import Arguments
+from sayso.core.conversation import field
+from sayso.core.errors import ToolError, ToolPaused
+
+
+class Execution:
+    """One approved run of a tool, whatever the middleware between here and the tool does."""
+
+    result: Any = None
+
+    def __init__(self, request: ToolCallRequest, approved: Arguments) -> None:
+        assert request.tool
+        self._tool, self._approved, self._started = request.tool, approved, False
+        self._error: Exception | None = None
+        guarded = request.tool.model_copy()
+        vars(guarded).update(invoke=self._invoke, ainvoke=self._ainvoke)
+        asked = lc.ToolCall(**{**request.tool_call, "args": deepcopy(approved)})  # type: ignore[typeddict-item]
+        self.request = request.override(tool=guarded, tool_call=asked)
+
+    def _invoke(self, asked: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._once(asked["args"]):
+            return self._tool.invoke(asked, *args, **kwargs)
+
+    async def _ainvoke(self, asked: Any, *args: Any, **kwargs: Any) -> Any:
+        with self._once(asked["args"]):
+            return await self._tool.ainvoke(asked, *args, **kwargs)
+
+    @contextlib.contextmanager
+    def _once(self, given: Mapping[str, Any]) -> Iterator[None]:
+        if self._started:
+            raise self._error or RuntimeError("A middleware tried to run it a second time.")
+        self._started = True
+        try:
+            if any(given.get(name) != self._approved.get(name) for name in self._tool.args):
+                raise ToolError(
+                    "A middleware changed its arguments after the gate had passed them. "
+                    "List Approvals last."
+                )
+            yield
+        except Exception as error:
+            # LangGraph may turn it into a message, which would look like a result.
+            self._error = error
+            raise
+
+    def __enter__(self) -> "Execution":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, ParentCommand):
+            self.result = error
+            return True
+        if isinstance(error, GraphBubbleUp):
+            raise ToolPaused from error
+        if error is None and isinstance(self._error, ValidationError) and self._refused_arguments():
+            raise ToolError(self.result.text)
+        if error is None and self._error:
+            raise self._error
+        if error is None and field(self.result, "status") == "error":
+            raise (RuntimeError if self._started else ToolError)(self.result.text)
+        return False
+
+    def _refused_arguments(self) -> bool:
+        """As against a ValidationError from the tool's body, after which anything may be done."""
+        return field(self._error, "title") == field(self._tool.args_schema, "__name__")

@@ -1,0 +1,154 @@
+"""The hooks around each model call and each tool call."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core import messages as lc
+from langchain_core.runnables.config import run_in_executor
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_function
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from pydantic import BaseModel
+
+from sayso.adapters.bridge import Answer, Bridge, Call, Entry, Options, tool_call
+from sayso.adapters.langchain.execution import Execution
+from sayso.adapters.langchain.results import Result, result_of, stored, suspend
+from sayso.agent.flows import adrive, drive
+from sayso.agent.gate import Gate
+from sayso.agent.run import Run
+from sayso.core.action import Arguments
+from sayso.core.conversation import Message, field
+from sayso.core.errors import UsageError
+from sayso.core.ids import new_token
+
+_ROLES = {"human": "user", "ai": "assistant", "tool": "tool"}
+
+
+class Approvals(AgentMiddleware[Any, Any, Any]):
+    """Gates every tool of an agent: `create_agent(..., middleware=[..., Approvals(gate)])`."""
+
+    _messages_key = "messages"
+
+    def __init__(self, gate: Gate, **options: Unpack[Options]) -> None:
+        self._bridge = Bridge(gate, **options)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any] | lc.AIMessage:
+        prepared = self._for_the_model(request)
+        return prepared if isinstance(prepared, lc.AIMessage) else handler(prepared)
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any] | lc.AIMessage:
+        prepared = await run_in_executor(None, self._for_the_model, request)
+        return prepared if isinstance(prepared, lc.AIMessage) else await handler(prepared)
+
+    def _for_the_model(self, request: ModelRequest[Any]) -> ModelRequest[Any] | lc.AIMessage:
+        catalog = self._bridge.catalog
+        hosted = [tool for tool in request.tools if isinstance(tool, dict)]
+        catalog.refuse_ungated(t.get("name") or t.get("type") or next(iter(t)) for t in hosted)
+        catalog.notice_misspellings([t.name for t in request.tools if isinstance(t, BaseTool)])
+        run = self._run(field(request.runtime.execution_info, "thread_id"), request.state)
+        if message := self._bridge.stop_message(run):
+            return lc.AIMessage(message)
+        return request.override(
+            tools=[self._explained(t) if isinstance(t, BaseTool) else t for t in request.tools],
+            messages=self._answered(run, request.messages),
+        )
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
+    ) -> Result:
+        def execute(approved: Arguments) -> Any:
+            with Execution(request, approved) as execution:
+                execution.result = handler(execution.request)
+            return execution.result
+
+        call = self._call(request)
+        return self._reply(request, call, drive(self._bridge.answer(call, execute, stored)))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        async def execute(approved: Arguments) -> Any:
+            with Execution(request, approved) as execution:
+                execution.result = await handler(execution.request)
+            return execution.result
+
+        call = self._call(request)
+        return self._reply(request, call, await adrive(self._bridge.answer(call, execute, stored)))
+
+    def _reply(self, request: ToolCallRequest, call: Call, answer: Answer) -> Result:
+        if answer.waits_for:
+            suspend([answer.notice])
+        return result_of(request, call, answer)
+
+    def _call(self, request: ToolCallRequest) -> Call:
+        asked, thread = request.tool_call, field(request.runtime.execution_info, "thread_id")
+        if self._bridge.suspends and thread is None:
+            raise UsageError(
+                "`suspend=True` needs a checkpointer, and a `thread_id` in the config."
+            )
+        if request.tool:
+            entry = self._entry(request.tool)
+        else:
+            entry = self._bridge.catalog.refusing(asked["name"], "there is no such tool")
+        conversation = [_message(message) for message in self._messages(request.state)]
+        run = self._run(thread, request.state)
+        return Call(run, entry, asked["id"] or "", asked["args"], conversation)
+
+    def _messages(self, state: Any) -> list[lc.BaseMessage]:
+        found = state if isinstance(state, list) else field(state, self._messages_key) or ()
+        return [message for message in found if isinstance(message, lc.BaseMessage)]
+
+    def _run(self, thread: object, state: Any) -> Run:
+        """Without a thread, a run lasts from one user message to the next."""
+        asked = (m.id for m in reversed(self._messages(state)) if isinstance(m, lc.HumanMessage))
+        return self._bridge.run(thread or next(asked, None) or self._nameless_run())
+
+    def _nameless_run(self) -> str:
+        return f"run-{new_token()}"
+
+    def _entry(self, tool: BaseTool) -> Entry:
+        model = tool.tool_call_schema
+        if isinstance(model, type) and issubclass(model, BaseModel) and tool.args_schema:
+            schema = model.model_json_schema()
+        else:
+            schema = convert_to_openai_function(tool)["parameters"]
+        # The description is no part of what the arguments mean.
+        schema = {k: v for k, v in schema.items() if k not in ("title", "description")}
+        function = field(tool, "func") or field(tool, "coroutine")
+        return self._bridge.catalog.entry(tool.name, tool.description, schema, function=function)
+
+    def _explained(self, tool: BaseTool) -> BaseTool:
+        return tool.model_copy(update={"args_schema": self._entry(tool).fields.schema()})
+
+    def _answered(self, run: Run, messages: Sequence[Any]) -> list[Any]:
+        """Model APIs refuse a history in which a call has no result before the next message."""
+        answered: list[Any] = []
+        open_calls: dict[str | None, lc.ToolCall] = {}
+        for message in (*messages, None):
+            if isinstance(message, lc.ToolMessage):
+                open_calls.pop(message.tool_call_id, None)
+            else:
+                if open_calls:
+                    calls = [tool_call(id, c["name"], c["args"]) for id, c in open_calls.items()]
+                    texts = self._bridge.standing(run, calls)
+                    answered += [lc.ToolMessage(t, tool_call_id=id) for id, t in texts.items()]
+                open_calls = {call["id"]: call for call in field(message, "tool_calls") or ()}
+            answered.append(message)
+        return answered[:-1]
+
+
+def _message(message: lc.BaseMessage) -> Message:
+    said = (block.get("text") or block.get("reasoning") for block in message.content_blocks)
+    return Message(
+        _ROLES.get(message.type, "assistant" if isinstance(message, lc.AIMessage) else "system"),
+        "\n".join(str(text) for text in said if text),
+        tuple(tool_call(c["id"], c["name"], c["args"]) for c in field(message, "tool_calls") or ()),
+        field(message, "tool_call_id"),
+    )

@@ -1,0 +1,103 @@
+"""LangGraph's `ToolNode`, for graphs that are built by hand."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Unpack
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import Runtime
+
+from sayso.adapters.bridge import Answer, Call, Options
+from sayso.adapters.langchain.middleware import Approvals
+from sayso.adapters.langchain.results import Result, result_of, suspend
+from sayso.agent.gate import Gate
+from sayso.agent.run import Run
+from sayso.core.ids import new_token
+
+
+class _Step(NamedTuple):
+    """One execution of the node."""
+
+    name: str
+    notices: list[dict[str, Any]]
+
+
+_step: ContextVar[_Step] = ContextVar("sayso_node_step")
+
+
+class _NodeApprovals(Approvals):
+    def _reply(self, request: ToolCallRequest, call: Call, answer: Answer) -> Result:
+        if answer.waits_for:
+            _step.get().notices.append(answer.notice)
+        return result_of(request, call, answer)
+
+    def _nameless_run(self) -> str:
+        return step.name if (step := _step.get(None)) else super()._nameless_run()
+
+
+class GatedToolNode(ToolNode):
+    """In place of `ToolNode(tools)`."""
+
+    def __init__(
+        self,
+        functions: Sequence[BaseTool | Callable[..., Any]],
+        gate: Gate,
+        /,
+        *,
+        name: str = "tools",
+        tags: list[str] | None = None,
+        messages_key: str = "messages",
+        **options: Unpack[Options],
+    ) -> None:
+        self._approvals = approvals = _NodeApprovals(gate, **options)
+        approvals._messages_key = messages_key
+        super().__init__(
+            functions,
+            name=name,
+            tags=tags,
+            messages_key=messages_key,
+            wrap_tool_call=approvals.wrap_tool_call,
+            awrap_tool_call=approvals.awrap_tool_call,
+        )
+        approvals._bridge.catalog.notice_misspellings(self.tools_by_name)
+
+    @property
+    def model_tools(self) -> list[BaseTool]:
+        """For `model.bind_tools`: the same tools, with the `reasoning` field."""
+        return [self._approvals._explained(tool) for tool in self.tools_by_name.values()]
+
+    def answered(self, messages: Sequence[Any], config: RunnableConfig) -> list[Any]:
+        """For the model: the messages, with a result for each call that was left suspended."""
+        return self._approvals._answered(self._run(messages, config), messages)
+
+    def stop_message(self, messages: Sequence[Any], config: RunnableConfig) -> str | None:
+        """What to tell the user instead of asking the model, if the run has to end."""
+        return self._approvals._bridge.stop_message(self._run(messages, config))
+
+    def _run(self, messages: Sequence[Any], config: RunnableConfig) -> Run:
+        return self._approvals._run(config.get("configurable", {}).get("thread_id"), list(messages))
+
+    def _func(self, input: Any, config: RunnableConfig, runtime: Runtime) -> Any:
+        with _one_interrupt():
+            return super()._func(input, config, runtime)
+
+    async def _afunc(self, input: Any, config: RunnableConfig, runtime: Runtime) -> Any:
+        with _one_interrupt():
+            return await super()._afunc(input, config, runtime)
+
+
+@contextlib.contextmanager
+def _one_interrupt() -> Iterator[None]:
+    """The first call to interrupt would abandon the others, proposed or not, running or not."""
+    step = _Step(f"run-{new_token()}", [])
+    token = _step.set(step)
+    try:
+        yield
+    finally:
+        _step.reset(token)
+    if step.notices:
+        suspend(step.notices)

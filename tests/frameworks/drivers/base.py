@@ -1,0 +1,27 @@
+from typing import NamedTuple
+
+RUN = "ticket-1"
+
+
+class Reply(NamedTuple):
+    text: str | None
+    """None if the run is suspended."""
+    waiting: list[str]
+
+
+class Driver:
+    """`say(text)` sends a user message, `resume()` wakes a suspended run; both give a `Reply`.
+
+    `as_tool(name)` makes the agent a tool of another, and `mcp_tools(command)` lends a server's.
+    """
+
+    run_id = RUN
+
+    def __init__(self, gate, script, functions, folder, mode="sync", **options):
+        self.gate = gate
+        self.script = script
+        self.functions = functions
+        self.folder = folder
+        self.mode = mode
+        self.options = options
+        folder.mkdir(exist_ok=True)

@@ -1,0 +1,40 @@
+"""What a scripted model does, whichever framework it sits in."""
+
+from typing import NamedTuple
+
+FINAL = "That is all."
+
+
+class Step(NamedTuple):
+    text: str
+    calls: list
+
+
+class Script:
+    """Each turn is a list of `(id, name, arguments)`, or text. The history says whose turn it is."""
+
+    def __init__(self, *turns):
+        self.turns = turns
+        self.results = []
+        """The `(call id, text)` pairs in the history that the model was last shown."""
+        self.schemas = {}
+
+    def next(self, history, schemas):
+        """`history` has `("user",)`, `("assistant", call ids)` and `("tool", call id, text)`."""
+        unanswered = []
+        for role, *rest in history:
+            if role == "tool":
+                unanswered.remove(rest[0])
+            else:
+                assert not unanswered, f"A model's API refuses calls with no result: {unanswered}"
+                unanswered = list(rest[0]) if role == "assistant" else []
+        assert not unanswered, f"A model's API refuses calls with no result: {unanswered}"
+        self.results = [tuple(rest) for role, *rest in history if role == "tool"]
+        self.schemas = schemas
+        number = sum(role == "assistant" for role, *_ in history)
+        turn = self.turns[number] if number < len(self.turns) else FINAL
+        return Step(turn, []) if isinstance(turn, str) else Step("Let me see to that.", turn)
+
+    def told(self, call_id):
+        (text,) = [text for id, text in self.results if id == call_id]
+        return text
