@@ -89,6 +89,12 @@ def test_a_stranger_s_large_body_is_not_read(server, framing):
     assert status_before_the_body_ends(server, "/people", framing) == 303
 
 
+def test_endless_headers_are_refused(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as line:
+        line.sendall(b"GET /healthz HTTP/1.1\r\nendless: ".ljust(64 * 1024 + 1, b"x"))
+        assert b"headers are too large" in line.makefile("rb").read()
+
+
 def test_the_client_refuses_what_it_cannot_send(shop):
     id = shop.refund().id
     with pytest.raises(UsageError, match="larger than the limit"):

@@ -17,13 +17,13 @@ from sayso.server.site import Site
 if TYPE_CHECKING:
     from sayso.accounts.oidc import Provider
 
-_HEADERS = {
+_JSON = b"application/json"
+_DATA_HEADERS = {b"x-content-type-options": b"nosniff", b"cache-control": b"no-store"}
+_PAGE_HEADERS = _DATA_HEADERS | {
     b"content-security-policy": b"default-src 'none'; script-src 'self'; style-src 'self'; "
     b"img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
     b"frame-ancestors 'none'",
-    b"x-content-type-options": b"nosniff",
     b"referrer-policy": b"same-origin",
-    b"cache-control": b"no-store",
 }
 
 
@@ -58,7 +58,8 @@ class _Surround:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 own = dict(message["headers"])
-                added = (header for header in _HEADERS.items() if header[0] not in own)
+                wanted = _DATA_HEADERS if own.get(b"content-type") == _JSON else _PAGE_HEADERS
+                added = (header for header in wanted.items() if header[0] not in own)
                 message["headers"] = [*message["headers"], *added]
                 # The pattern, since a path holds ids and a stranger could make any number.
                 route = scope.get("route")

@@ -1,7 +1,6 @@
 """Listen on a port, and stop promptly."""
 
 import asyncio
-import os
 import socket
 import threading
 from collections.abc import Sequence
@@ -9,11 +8,13 @@ from typing import Self
 
 import uvicorn
 from starlette.applications import Starlette
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sayso.core.errors import UsageError
 from sayso.server.site import Site
 
 _GRACE = 3
+_HEADER_LIMIT = 64 * 1024
 _KEEP_ALIVE = 75
 """Longer than common proxies keep an idle connection, so that they close it first."""
 
@@ -22,8 +23,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError, TypeError) as error:
-        cause = os.strerror(error.errno) if getattr(error, "errno", 0) > 0 else error
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise UsageError(
             f"Cannot listen on {host} port {port}: {cause}. Choose another --host or --port."
         ) from None
@@ -38,6 +39,26 @@ def address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Protocol(HttpToolsProtocol):
+    """httptools is much quicker than h11, but would buffer headers of any length."""
+
+    _outside_body = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._outside_body += len(data)
+        super().data_received(data)
+        if self._outside_body > _HEADER_LIMIT and not self.transport.is_closing():
+            self.send_400_response("The request's headers are too large.")
+
+    def on_body(self, body: bytes) -> None:
+        self._outside_body = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._outside_body = 0
+        super().on_message_complete()
+
+
 class Server(uvicorn.Server):
     """Serves from a thread of its own, which leaves signals to the caller."""
 
@@ -47,6 +68,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 app,
+                http=_Protocol,
                 ws="none",
                 lifespan="off",
                 log_config=None,

@@ -46,9 +46,10 @@ def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> R
         if fields.setdefault(name, value) != value:
             raise UsageError(f"The request names one `{name}` in its path and another beside it.")
     try:
-        return convert(fields, operation.kind, strict=not in_query)
+        request: Request[Any] = convert(fields, operation.kind, strict=not in_query)
     except ValidationError as error:
         raise UsageError(f"The request is not valid: {one_line(str(error), 300)}") from None
+    return request
 
 
 @cache
