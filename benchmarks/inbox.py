@@ -11,6 +11,7 @@ import time
 from contextlib import ExitStack
 
 from benchmarks.seeding import seed
+from sayso.desk import learning
 from tests.server.running import Running
 
 PAGES = {
@@ -37,6 +38,9 @@ def main() -> int:
         seed(urls[0], pending=100)
         seed(urls[1], finished=options.finished, pending=options.pending)
         servers = [stack.enter_context(Running(url)) for url in urls]
+        for server in servers:
+            # A server's duties do this as decisions are made.
+            learning.catch_up(server.desk)
         clients = [server.browser("reviewer", "support-lead") for server in servers]
         print(f"Median ms at 100 pending, and at {options.pending:,} + {options.finished:,} ended")
         ratios = {}

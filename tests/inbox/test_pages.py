@@ -157,14 +157,19 @@ def test_silent_queues_and_stopped_delivery_are_flagged(server, shop, lead):
 
 
 def test_text_stays_text_and_hidden_characters_are_spelled_out(shop, person):
-    run = shop.gate.run("<b>run", link="javascript:alert(1)", metadata={HOSTILE: HOSTILE})
+    run = shop.gate.run(
+        "<b>run", link="javascript:alert(1)", metadata={HOSTILE: [{HOSTILE: HOSTILE}]}
+    )
     said = [{"role": role, "content": HOSTILE} for role in ("user", "tool", HOSTILE, "assistant")]
     mail = {"to": [HOSTILE], "subject": HOSTILE, "body": HOSTILE}
+    schema = {"properties": {HOSTILE: {"description": HOSTILE}}}
+    shop.gate.tool(lambda **given: None, name="odd", description=HOSTILE, schema=schema)
     ids = [
         shop.call("send_email", mail, run, reasoning=HOSTILE, context=said),
         shop.call("write_page", {"path": HOSTILE, "text": HOSTILE}, run),
         shop.call("send_email", {HOSTILE: HOSTILE}, run),
         shop.call("run_command", {"command": HOSTILE}, run),
+        shop.call("odd", {HOSTILE: [HOSTILE, {HOSTILE: 1}]}, run),
         run.ask(HOSTILE, [HOSTILE], wait=0).id,
         run.propose_plan([{"name": "send_email", "arguments": mail}], wait=0).id,
     ]
@@ -198,7 +203,9 @@ def test_the_log_is_exported_whole_with_no_formula(shop, person):
     assert [row["hash"] for row in rows] == [line["hash"] for line in lines]
     assert (rows[-1]["actor"], lines[-1]["event"]["actor"]) == ("'=cmd|calc", "=cmd|calc")
     assert json.loads(rows[-1]["details"])["reason"] == "=1+1"
-    assert "=cmd|calc rejected it" in auditor.read("/audit")
+    assert "=cmd|calc rejected it Give customer 1 $15 of store credit Reason =1+1" in auditor.read(
+        "/audit"
+    )
     assert "The log is whole." in words(auditor.post("/audit"))
 
 

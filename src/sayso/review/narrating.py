@@ -30,7 +30,7 @@ _STANDINGS: dict[Code | Status, tuple[str, Tone, str]] = {
     Status.UNKNOWN: (
         "Outcome unknown",
         "warning",
-        "It started, and then its process went silent. Check whether it took effect.",
+        "It started, and nobody knows how it ended. Check whether it took effect.",
     ),
     Status.SUCCEEDED: ("Done", "good", "{allowed} It ran."),
     Code.PLAN_COMPLETED: ("Done", "good", "{allowed} The agent reached its last step."),

@@ -1,18 +1,18 @@
 """The audit log: to read, to verify and to download."""
 
-from itertools import chain, islice
-from typing import Any
+from itertools import chain
 
 from starlette.responses import Response, StreamingResponse
 
 from sayso.core.events import LoggedEvent
-from sayso.core.sentence import spoken_value
 from sayso.core.text import one_line
+from sayso.core.transitions import Move
 from sayso.desk.protocol import AUDITORS
 from sayso.desk.requests.audit import ListEvents, Verification, VerifyLog
 from sayso.review.export import Format, exported
-from sayso.review.presenting import Field, fields
+from sayso.review.presenting import Field, as_lines, fields, shown
 from sayso.server.inbox.deciding import whole_number
+from sayso.server.inbox.reading import found
 from sayso.server.web import Page, Visit, page
 
 _SHOWN = 100
@@ -23,28 +23,24 @@ def _render(visit: Visit, verification: Verification | None = None) -> Response:
     before = whole_number("before", visit.query["before"]) if "before" in visit.query else None
     events = visit.desk.ask(ListEvents(before=before, newest_first=True, limit=_SHOWN + 1))
     older = events[_SHOWN - 1].position if len(events) > _SHOWN else None
+    actions = {id: found(visit, id) for id in {logged.event.action for logged in events}}
     return visit.render(
         "audit.html",
         events=events[:_SHOWN],
         older=older,
+        sentences={id: action.summary if action else id for id, action in actions.items()},
         verification=verification,
         details_of=_details_of,
     )
 
 
 def _details_of(logged: LoggedEvent) -> list[Field]:
-    """In brief. The card and the exports have them whole."""
-    said = ("code", "tool") if logged.event.action else ()
-    details = (logged.details or {}).items()
+    """In brief. Cards and exports have them whole, and a proposal's are its card."""
+    details = {} if logged.event.type == Move.PROPOSE else logged.details or {}
+    given = {name: value for name, value in details.items() if name != "code" and value is not None}
     return fields(
-        {n: one_line(_spoken(v), 300) for n, v in details if n not in said and v is not None}
+        {name: one_line(" · ".join(as_lines(shown(v))), 300) for name, v in given.items()}
     )
-
-
-def _spoken(value: Any) -> str:
-    if not isinstance(value, dict):
-        return spoken_value(value, 300)
-    return ", ".join(f"{name} {spoken_value(item)}" for name, item in islice(value.items(), 20))
 
 
 @page("/audit", roles=AUDITORS)

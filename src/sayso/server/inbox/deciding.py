@@ -16,7 +16,7 @@ from sayso.desk.requests.reading import GetAction
 from sayso.desk.requests.signals import SpotCheck
 from sayso.desk.wire import status_of
 from sayso.policy.conditions import compiled
-from sayso.server.inbox.reading import show
+from sayso.server.inbox.reading import found, show
 from sayso.server.inbox.views import View
 from sayso.server.web import Page, Visit, page
 
@@ -60,10 +60,7 @@ def onward(visit: Visit, view: View, id: str) -> Response:
     """To the card that was next on the screen if it still waits, or else to the list."""
     if view.name != "inbox":
         return visit.redirect(view.home, **view.params(), done=id)
-    try:
-        following = visit.desk.ask(GetAction(visit.form.get("following", "")))
-    except SaysoError:
-        following = None
+    following = found(visit, visit.form.get("following"))
     if following and following.status in NEEDS_PERSON:
         return visit.redirect(f"/actions/{following.id}", **view.carried, done=id)
     return visit.redirect("/", **view.params(), done=id)

@@ -17,7 +17,7 @@ from sayso.desk.protocol import DECIDERS
 from sayso.desk.requests.decisions import Approve
 from sayso.desk.requests.reading import Card, GetCard
 from sayso.desk.wire import status_of
-from sayso.review.presenting import Field, Shown, fields
+from sayso.review.presenting import Field, Shown, fields, shown
 from sayso.server.inbox import chat
 from sayso.server.inbox.controls import Builder
 from sayso.server.inbox.deciding import REFUSALS, bound, in_words, onward, typed
@@ -75,7 +75,7 @@ class PlanForm:
             steps.append({"name": step.name, "arguments": fixed, "open": bounds, "struck": struck})
             _within_limits(steps[-1])
             if struck != step.struck:
-                states = [Shown("text", step.summary), Shown("empty", "struck out")]
+                states = [shown(step.summary), Shown("empty", "struck out")]
                 changes.append(Field(name, states[struck], states[not struck]))
             for edited in _changes(part.fixed.value | part.open.value, fixed | bounds):
                 changes.append(Field(f"{name}: {edited.label}", edited.value, edited.was))

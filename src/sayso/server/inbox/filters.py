@@ -14,6 +14,7 @@ from sayso.core.durations import spoken
 from sayso.core.ids import digest
 from sayso.core.text import label, one_line, visible
 from sayso.review import narrating, presenting
+from sayso.server.inbox import markup
 
 STATIC = Path(__file__).parent / "static"
 
@@ -34,7 +35,9 @@ def install(templates: Environment) -> None:
         decoded=presenting.decoded,
     )
     templates.tests["long"] = is_long
-    templates.globals.update(static=static, narrating=narrating, presenting=presenting)
+    templates.globals.update(
+        static=static, markup=markup, narrating=narrating, presenting=presenting
+    )
 
 
 def _visible(value: Any) -> Any:

@@ -31,7 +31,7 @@ def show(
         current=shown,
         opened=id is not None,
         now=visit.desk.now(),
-        done=_found(visit, visit.query.get("done")),
+        done=found(visit, visit.query.get("done")),
         problem=problem,
         **(_card(visit, shown, listed) if shown else {"card": None}),
     )
@@ -58,7 +58,7 @@ def _is_web_address(link: str) -> bool:
         return False
 
 
-def _found(visit: Visit, id: str | None) -> Action | None:
+def found(visit: Visit, id: str | None) -> Action | None:
     try:
         return visit.desk.ask(GetAction(id)) if id else None
     except NotFound:
@@ -76,7 +76,7 @@ def card(visit: Visit) -> Response:
 
 @page("/updates")
 def updates(visit: Visit) -> Response:
-    view, action = View.of(visit), _found(visit, visit.query.get("card"))
+    view, action = View.of(visit), found(visit, visit.query.get("card"))
     return visit.render(
         "updates.html",
         view=view,

@@ -84,14 +84,18 @@ document.addEventListener("keydown", (event) => {
 
 // The second half of a double click must not decide the card that follows the first.
 if ($(".toast")) {
-  $$(".choices").forEach((choices) => {
-    const shownAt = performance.now();
-    choices.addEventListener("click", (event) => event.detail && performance.now() - shownAt < 500 && event.preventDefault());
+  const shownAt = performance.now();
+  $(".choices")?.addEventListener("click", (event) => {
+    if (event.detail && performance.now() - shownAt < 500) event.preventDefault();
   });
   const address = new URL(location);
   address.searchParams.delete("done");
   history.replaceState(null, "", address);
 }
+
+// On a phone the places are one row that scrolls.
+const [nav, place] = [$(".side nav"), $("#places [aria-current]")];
+if (place) nav.scrollLeft = place.offsetLeft + place.offsetWidth + 40 - nav.clientWidth;
 
 // The list keeps its place and its selection from card to card.
 
@@ -106,6 +110,9 @@ if (rows) {
     const { offsetTop, offsetHeight } = openRow();
     rows.scrollTop = Math.min(Math.max(rows.scrollTop, offsetTop + offsetHeight * 2 - rows.clientHeight), offsetTop);
   }
+  rows.addEventListener("click", ({ target }) => {
+    if (target.id === "pick-all") for (const box of $$(".row:not(.gone) .pick input")) box.checked = true;
+  });
   addEventListener("pagehide", () => {
     const picked = $$(".pick :checked").map((box) => box.value);
     sessionStorage.setItem("sayso-list", JSON.stringify({ list: rows.dataset.list, top: rows.scrollTop, picked }));
