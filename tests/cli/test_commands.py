@@ -29,6 +29,7 @@ def test_bad_usage_exits_2_with_a_hint(sayso):
     )
     assert "after the command's name" in sayso("--url", "x", "list").err
     assert sayso("approve").status == 2
+    assert "not UTF-8" in sayso("list", "--search", "caf\udce9").err
 
 
 @pytest.mark.parametrize(

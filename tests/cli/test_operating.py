@@ -8,7 +8,7 @@ from tests.cli.conftest import everywhere
 
 HOOK = """[channels.ops]
 kind = "webhook"
-url = "http://127.0.0.1:9/hook"
+url = "https://hooks.invalid/sayso"
 secret_env = "OPS_HOOK_SECRET"
 """
 
@@ -59,6 +59,8 @@ def test_policies_are_versioned_and_rolled_back(shop, sayso, tmp_path):
     assert "auto" in sayso("policy", "show", 2).out
     assert "in force, restores 1" in sayso("policy", "history").out
     assert [v["applied_by"] for v in sayso("policy", "history", "--json").json] == ["lead"] * 3
+    file.write_text("")
+    assert "is empty" in sayso("policy", "apply", file).complaint
     assert "no version 9" in sayso("policy", "show", 9).complaint
 
 

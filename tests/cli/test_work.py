@@ -5,6 +5,7 @@ from sayso import Status
 from tests.cli.conftest import everywhere
 from tests.cli.shop import effects
 from tests.cli.terminal import SHOP, command, eventually
+from tests.cli.test_operating import HOOK
 
 
 @everywhere
@@ -43,3 +44,10 @@ def test_a_second_signal_exits_at_once(shop, sayso, terminal):
     worker.process.send_signal(signal.SIGINT)
     assert worker.finish() == 130
     assert shop.action(id).status is Status.RUNNING
+
+
+def test_a_worker_that_lacks_a_secret_warns_and_works(shop, sayso, terminal):
+    (shop.folder / "p.toml").write_text(HOOK)
+    sayso("policy", "apply", "p.toml", "--no-secrets")
+    said = terminal("work", SHOP, SHOP_AS_APP="1").expect("Working for support")
+    assert "Policy version 1, line 4" in said

@@ -41,6 +41,8 @@ MISTAKES = {
     "[tools.a]\ntimeout = 0": "not a length of time",
     "[tools.a]\ntimeout = 15m": "Text needs quotes",
     "[tools.a]\ntier = \u201cauto\u201d": "straight quotes",
+    '[tools.a]\ntier =\u00a0"auto"': "no-break space",
+    QUEUE + '[tools.a]\nqueue = "Q"': "Did you mean 'q'?",
     "[people.comptabilité]": "accents needs quotes",
     '[tools.a]\ntier = "auto"\ntier = "approve"': "not valid TOML",
     '[tools.a]\nauto_if = "args.a = 1"': "not valid CEL",

@@ -1,5 +1,6 @@
 """The `sayso` command."""
 
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -49,6 +50,9 @@ def invoke(target: Any, name: str, arguments: Sequence[str]) -> int:
     """Run a typer function or group. Bad usage is reported, and gives status 2."""
     import typer
 
+    if re.search("[\ud800-\udfff]", "".join(arguments)):
+        complain("The command line is not UTF-8.")
+        return USAGE_STATUS
     app = target
     if not isinstance(target, typer.Typer):
         app = typer.Typer(add_completion=False, rich_markup_mode=None)

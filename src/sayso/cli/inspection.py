@@ -9,6 +9,7 @@ from msgspec import Struct
 from sayso.agent.gate import Gate
 from sayso.agent.run import QUESTION_TOOL
 from sayso.core.errors import Forbidden, PolicyError
+from sayso.core.notices import Trial
 from sayso.core.plans import PLAN_TOOL
 from sayso.core.risk import Tier
 from sayso.desk.cases.policies import checked
@@ -19,7 +20,7 @@ from sayso.desk.requests.delivery import GetDeliveryHealth, TryChannels
 from sayso.desk.requests.policies import PoliciesInForce
 from sayso.desk.requests.reading import ListActions
 from sayso.notify.checking import problems, unheard
-from sayso.notify.trial import Trial, try_channels
+from sayso.notify.trial import try_channels
 from sayso.policy import fitting
 from sayso.policy.loading import located, read_text
 from sayso.policy.model import DEFAULT_QUEUE, Policy

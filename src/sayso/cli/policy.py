@@ -44,11 +44,13 @@ def apply(
     desk = options.operator(url, token, name, create=True)
     for warning in desk.ask(CheckReviewers(text, file)):
         complain(warning)
-    before = {version.number for version in desk.ask(PoliciesInForce())}
+    before = {version.agent: version for version in desk.ask(PoliciesInForce())}
+    if not text.strip() and agent in before:
+        raise PolicyError(f"{file} is empty. To remove every rule, apply a file with a comment.")
     version = desk.ask(ApplyPolicy(text, file, agent, check_secrets=secrets))
     if as_json:
         options.print_json(version)
-    elif version.number in before:
+    elif agent in before and version.number == before[agent].number:
         say(f"Nothing changed: {file} is in force already, as version {version.number}.")
     else:
         say(

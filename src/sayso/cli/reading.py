@@ -38,7 +38,8 @@ def list_actions(
         bool, typer.Option("--spot-checks", help="Calls that ran by themselves and await a look.")
     ] = False,
     limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="[default: 50; with --json, all]")
+        int | None,
+        typer.Option(min=1, max=10**9, metavar="N", help="[default: 50; with --json, all]"),
     ] = None,
     as_json: options.Json = False,
     url: options.Url = None,

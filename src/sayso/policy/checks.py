@@ -49,7 +49,8 @@ def _tool(policy: Policy, rule: ToolRule, path: Path) -> Iterator[Mistake]:
         try:
             compiled(condition)
         except UsageError as error:
-            yield place, str(error)
+            hint = " It has a no-break space: type a plain one." if "\u00a0" in condition else ""
+            yield place, f"{error}{hint}"
     queues = {*policy.queues, DEFAULT_QUEUE}
     if rule.queue is not None:
         yield from _defined(rule.queue, queues, "queue", "queues", (*path, "queue"))
@@ -143,7 +144,8 @@ def _defined(
 ) -> Iterator[Mistake]:
     if name not in known:
         name = one_line(name, 60)
-        hint = suggestion(name, known) or f" Define it in this file, as [{table}.{name}]."
+        hint = suggestion(name, known) or suggestion(name.lower(), known)
+        hint = hint or f" Define it in this file, as [{table}.{name}]."
         yield path, f"There is no {what} '{name}'.{hint}"
 
 

@@ -83,7 +83,9 @@ def _bad_syntax(error: str, text: str, source: str) -> str:
     numbers = re.findall(r"\d+", place) or [len(lines)]
     number = min(int(numbers[0]), len(lines))
     line, hint = lines[number - 1], ""
-    if re.search("[\u2018\u2019\u201c\u201d]", line):
+    if "\u00a0" in line:
+        hint = " It has a no-break space: type a plain one."
+    elif re.search("[\u2018\u2019\u201c\u201d]", line):
         hint = ' Use straight quotes (").'
     elif re.fullmatch(r"""[^"']*=\s*[^\s"'\[{][^"']*""", line) and "overwrite" not in cause:
         hint = " Text needs quotes."
