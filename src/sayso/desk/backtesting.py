@@ -35,8 +35,8 @@ _WRONG = {"edited": "edited", "rejected": "rejected", "spot_failed": "found wron
 class _WithoutHindsight(Unit):
     """Budgets start empty and nothing has been learned. It is never committed."""
 
-    def doc(self, key: str, *, rare: bool = False) -> str | None:
-        if key.startswith(("learned/", "budget/")):
+    def doc(self, key: str | int, *, rare: bool = False) -> str | None:
+        if isinstance(key, str) and key.startswith(("learned/", "budget/")):
             return self.changes.records.get(key)
         return super().doc(key, rare=rare)
 
