@@ -1,6 +1,7 @@
 """`sayso token` and `sayso user`, on each kind of store."""
 
 import json
+import re
 
 import pytest
 
@@ -107,6 +108,31 @@ def test_a_mistake_gets_one_line(tmp_path, sayso, arguments, cause):
     sayso(url, "user", "add", "lead", "--email", "lead@example.com")
     (line,) = sayso(url, *arguments.split(), status=1).splitlines()
     assert cause in line
+
+
+def test_reloading_the_page_does_not_end_the_token_or_link_that_it_showed(server):
+    admin, form = server.browser("admin", "ops"), {"name": "billing", "role": "reviewer"}
+    link, token = (
+        re.search(r"sayso_\w+", admin.post(path, data=form).text)[0]
+        for path in ("/people", "/tokens")
+    )
+    assert "has an account already" in admin.post("/people", data=form).text
+    admin.post("/tokens", data=form)
+    assert server.client().get(f"/welcome/{link}").status_code == 200
+    assert Reviewer("billing", url=server.url, token=token).pending() == []
+
+
+def test_an_admin_manages_a_person_from_their_page(served, server):
+    admin, billing = server.browser("admin", "ops"), server.browser("reviewer", "billing")
+    page = "/people/person?name=billing"
+    assert "not an e-mail" in admin.post(page, data={"role": "auditor", "email": "b"}).text
+    admin.post(page, data={"role": "auditor", "email": "b@example.com"})
+    assert "Auditor · b@example.com" in billing.get("/account").text
+    admin.post(page, data={"do": "sign-out"})
+    assert billing.get("/account").is_redirect
+    assert "/welcome/sayso_" in admin.post(page, data={"do": "link"}).text
+    admin.post(page, data={"do": "remove"})
+    assert admin.get(page).status_code == 404
 
 
 def test_an_admin_cannot_lock_everyone_out(served):

@@ -86,6 +86,12 @@ def test_revoking_a_token_ends_its_stream(served, server):
     eventually(lambda: listeners(server) == 0)
 
 
+def test_a_reader_that_hangs_up_is_forgotten(served, server):
+    with stream(server.api("agent", "support")):
+        assert listeners(server) == 1
+    eventually(lambda: not (listeners(server) or served.store.watchers))
+
+
 def test_all_waiters_of_a_process_share_one_stream(shop, server):
     asked = [shop.refund(amount) for amount in range(1, 9)]
     with ThreadPoolExecutor(8) as pool:

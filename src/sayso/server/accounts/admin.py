@@ -8,7 +8,6 @@ from starlette.responses import Response
 from sayso.accounts import people
 from sayso.core.durations import seconds
 from sayso.core.errors import Conflict, UsageError
-from sayso.core.ids import new_token
 from sayso.core.principal import Role
 from sayso.core.text import not_one_of
 from sayso.desk.protocol import ADMINS
@@ -38,9 +37,7 @@ def _tokens(visit: Visit, status: int = 200, **shown: Any) -> Response:
 def _render(
     visit: Visit, template: str, status: int, shown: dict[str, Any], **context: Any
 ) -> Response:
-    """A form carries a request id, so that reloading its result adds nothing a second time."""
-    usual = {"error": None, "issued": None, "now": visit.desk.now(), "request_id": new_token()}
-    return visit.render(template, status, **usual | shown, **context)
+    return visit.render(template, status, **{"error": None, "issued": None} | shown, **context)
 
 
 def _or_again(screen: Screen, visit: Visit, change: Callable[[], Response]) -> Response:
@@ -68,9 +65,8 @@ def _details(visit: Visit) -> dict[str, Any]:
     }
 
 
-def _new(visit: Visit) -> dict[str, Any]:
-    form = visit.form
-    return {"name": form.get("name", "").strip(), "request_id": form.get("request") or new_token()}
+def _name(visit: Visit) -> str:
+    return visit.form.get("name", "").strip()
 
 
 @page("/people", roles=ADMINS)
@@ -81,7 +77,7 @@ def list_people(visit: Visit) -> Response:
 @page("/people", "POST", roles=ADMINS)
 def invite(visit: Visit) -> Response:
     def add() -> Response:
-        account = visit.desk.ask(accounts.AddAccount(**_new(visit), **_details(visit)))
+        account = visit.desk.ask(accounts.AddAccount(_name(visit), **_details(visit)))
         return _people(visit, issued=visit.desk.ask(accounts.CreateLink(account.name)))
 
     return _or_again(_people, visit, add)
@@ -122,10 +118,10 @@ def create_token(visit: Visit) -> Response:
     def create() -> Response:
         lasts = visit.form.get("lasts")
         request = tokens.CreateToken(
-            role=_role(visit),
+            _name(visit),
+            _role(visit),
             label=visit.form.get("label", "").strip() or None,
             seconds=seconds(lasts) if lasts else None,
-            **_new(visit),
         )
         return _tokens(visit, issued=visit.desk.ask(request))
 

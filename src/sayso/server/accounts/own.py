@@ -20,7 +20,6 @@ def _show(visit: Visit, error: SaysoError | None = None) -> Response:
         asks_password=may_have_password(visit, visit.identity.account),
         sessions=visit.desk.ask(ListSessions())[::-1],
         current=visit.identity.credential.id,
-        now=visit.desk.now(),
         error=error,
     )
 
