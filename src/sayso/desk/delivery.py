@@ -15,7 +15,7 @@ from sayso.desk.work import Work
 from sayso.notify import Channel, DeliveryError
 from sayso.notify.checking import build
 
-FLUSH_PATIENCE = 5.0
+FLUSH_PATIENCE = 10.0
 _POLL = 0.5
 # A busy store rings for every call, and most calls notify nobody.
 _SHORTEST_ROUND = 0.02
@@ -167,9 +167,9 @@ class Dispatcher:
 
     def flush(self) -> None:
         """Send what can be sent now. The last process to leave holds no digest back."""
-        give_up, self._hold = time.monotonic() + FLUSH_PATIENCE, False
         waiting = list(outbox.busy_lanes(self._desk.store))
         self._follow_policy()
+        give_up, self._hold = time.monotonic() + FLUSH_PATIENCE, False
         while (waiting or self._threads) and time.monotonic() < give_up:
             for lane in [lane for lane in waiting if lane not in self._threads]:
                 waiting.remove(lane)

@@ -20,6 +20,7 @@ Duty = Callable[[LocalDesk, threading.Event], None]
 """Runs in a thread of its own until the event is set."""
 
 _SETTLING = 1.0
+_STOP_PATIENCE = 3.0
 log = logging.getLogger("sayso")
 _lock, _importing = threading.Lock(), threading.Lock()
 _started: dict[tuple[int, Store], "Duties"] = {}
@@ -83,8 +84,11 @@ class Duties:
 
     def stop(self) -> None:
         self._stopping.set()
-        give_up = time.monotonic() + FLUSH_PATIENCE + 1
-        for thread in self._threads:
+        delivery, *others = self._threads
+        give_up = time.monotonic() + _STOP_PATIENCE
+        # Its own patience starts only once its channels have loaded.
+        delivery.join(2 * FLUSH_PATIENCE)
+        for thread in others:
             thread.join(max(give_up - time.monotonic(), 0))
 
 
