@@ -23,16 +23,17 @@ class Restored(list[Any]):
 def checkpoint(
     run: Run, api: Format, items: list[Any], turn: str | None, owed: Iterable[str]
 ) -> dict[str, Any]:
-    original, messages = _plain(items), _plain(items)
-    for item in messages:
+    messages, intact = _plain(items), len(items)
+    for index, item in enumerate(messages):
         for call in api.calls(item):
-            shown, secrets = masked(call, run.gate.tools)
-            run.transcript.hide(secrets)
+            shown, secrets = masked(call.name, call.arguments, run.gate.tools)
             if shown is not call.arguments:
+                run.transcript.hide(secrets)
                 call.arguments_slot.set(shown)
+                intact = min(intact, index)
     if scrubber := run.transcript.scrubber:
-        messages = scrubber.strings(messages)
-    intact = next((n for n, item in enumerate(messages) if item != original[n]), len(messages))
+        original, messages = messages, scrubber.strings(messages)
+        intact = next((n for n in range(intact) if messages[n] != original[n]), intact)
     messages[intact:] = map(api.after_change, messages[intact:])
     # Numbers, because a short secret may occur in any text, and would be masked there.
     return {

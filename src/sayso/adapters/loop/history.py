@@ -113,7 +113,7 @@ class History:
         return _joined(thought for item in items for thought in self._api.thinking(item))
 
     def _public(self, call: ModelCall) -> ToolCall:
-        shown = masked(call, self._tools)[0]
+        shown = masked(call.name, call.arguments, self._tools)[0]
         try:
             text = arguments.canonical(arguments.parse(shown or {})).decode()
         except arguments.BadArguments:

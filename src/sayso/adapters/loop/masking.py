@@ -1,10 +1,8 @@
-"""Keep secret arguments out of what a loop derives from its history: keys, ids and checkpoints."""
+"""Find the secret arguments of a call in a conversation, which may be a plan or a mistake."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from sayso.adapters.loop.formats import ModelCall
-from sayso.adapters.loop.menu import plan_steps
 from sayso.agent.tool import Tool
 from sayso.core import arguments
 from sayso.core.plans import PLAN_TOOL
@@ -12,31 +10,36 @@ from sayso.core.results import as_text
 from sayso.core.secrets import MASK, Scrubber
 
 
-def masked(call: ModelCall, tools: Mapping[str, Tool]) -> tuple[Any, list[Any]]:
+def masked(name: str, given: Any, tools: Mapping[str, Tool]) -> tuple[Any, list[Any]]:
     """The call's arguments without their secrets, as text if they were text; and the secrets."""
-    names = _secret_names(call.name, tools)
+    names = _secret_names(name, tools)
     if not names:
-        return call.arguments, []
+        return given, []
     found: list[Any] = []
     try:
-        plain = arguments.parse(call.arguments or {})
+        plain = arguments.parse(given or {})
     except arguments.BadArguments:
         # Nothing tells where in them a secret is.
         plain = {"arguments": MASK}
     else:
         parts: list[tuple[Any, tuple[str, ...]]] = [(plain, names)]
-        if call.name == PLAN_TOOL:
+        if name == PLAN_TOOL:
             steps = plan_steps(plain)
             parts = [(s.get("arguments"), _secret_names(str(s.get("name")), tools)) for s in steps]
         for part, secret in parts:
-            for name in secret if isinstance(part, dict) else ():
-                if part.get(name) is not None:
-                    found.append(part[name])
-                    part[name] = MASK
+            for key in secret if isinstance(part, dict) else ():
+                if part.get(key) is not None:
+                    found.append(part[key])
+                    part[key] = MASK
         if not found:
-            return call.arguments, []
+            return given, []
         plain = Scrubber(found).value(plain)
-    return as_text(plain) if isinstance(call.arguments, str) else plain, found
+    return as_text(plain) if isinstance(given, str) else plain, found
+
+
+def plan_steps(arguments: Any) -> list[dict[str, Any]]:
+    steps = arguments.get("steps") if isinstance(arguments, dict) else None
+    return [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
 
 
 def _secret_names(name: str, tools: Mapping[str, Tool]) -> tuple[str, ...]:

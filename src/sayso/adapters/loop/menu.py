@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso.adapters.explaining import Explaining
 from sayso.adapters.loop.formats import Format, ModelCall
+from sayso.adapters.loop.masking import plan_steps
 from sayso.adapters.loop.strict import strict_schema
 from sayso.agent.gate import Gate
 from sayso.agent.proposing import ToolRequest
@@ -101,11 +102,6 @@ class Menu:
             elif spec and "arguments" in step:
                 step["arguments"] = self._fields(spec).split(step["arguments"]).arguments
         return arguments
-
-
-def plan_steps(arguments: Any) -> list[dict[str, Any]]:
-    steps = arguments.get("steps") if isinstance(arguments, dict) else None
-    return [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
 
 
 def _name_of(gate: Gate, given: str | Callable[..., Any]) -> str:
