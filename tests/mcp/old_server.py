@@ -59,6 +59,8 @@ def call(name, arguments, token):
 
 
 def answer(id, method, params):
+    if (folder / "broken").exists():
+        os._exit(1)
     if method == "initialize":
         result = {
             "protocolVersion": "2025-03-26",

@@ -211,6 +211,20 @@ async def test_a_server_that_died_while_a_call_waited_is_started_for_it(shop):
         assert words(await fetched(client, waiting)) == "refund done"
 
 
+async def test_an_approved_call_goes_back_to_its_reviewer_while_the_server_is_down(shop):
+    async with shop.client() as client:
+        waiting = await client.call_tool(*REFUND)
+        id = facts(waiting)["id"]
+        (shop.folder / "broken").touch()
+        shop.reviewer.approve(id)
+        await shop.reaches(id, "pending")
+        assert "did not list its tools" in shop.reviewer.get(id).rule
+        (shop.folder / "broken").unlink()
+        shop.reviewer.approve(id)
+        assert words(await fetched(client, waiting)) == "refund done"
+    assert shop.ledger == [list(REFUND)]
+
+
 async def test_after_an_error_result_the_same_call_goes_to_a_person(shop):
     shop.deployment.apply('[tools.decline]\ntier = "auto"')
     async with shop.client() as client:

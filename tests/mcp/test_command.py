@@ -105,6 +105,20 @@ async def test_a_proxy_that_is_killed_mid_call_leaves_unknown_and_no_second_run(
 
 
 @pytest.mark.anyio
+async def test_a_proxy_that_is_told_to_stop_finishes_its_call_and_ends_its_server(shop, start):
+    shop.deployment.apply('[tools.slow]\ntier = "auto"')
+    process = start("--url", shop.deployment.url, "--wait", "0", "--", *shop.command)
+    shake_hands(process)
+    send(process, "tools/call", 2, name="slow")
+    process.terminate()
+    (shop.folder / "go").touch()
+    assert process.wait() == 0
+    assert [action.status for action in shop.reviewer.actions()] == ["succeeded"]
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((shop.folder / "pid").read_text()), 0)
+
+
+@pytest.mark.anyio
 @pytest.mark.parametrize("store", ["database", "server"])
 async def test_over_http_only_the_agent_s_token_gets_in(store, start, tmp_path):
     deployment = Deployment(str(tmp_path / "sayso.db"), None, tmp_path)

@@ -1,18 +1,23 @@
 """All but tool calls passes through, between old and new revisions and over both transports."""
 
 import asyncio
+import json
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
+from sayso import SaysoError
 from sayso.adapters.mcp.address import Address
 from sayso.adapters.mcp.front import proxy
-from tests.mcp.conftest import facts, until, words
+from sayso.adapters.mcp.upstream import Upstream
+from tests.mcp.conftest import facts, fetched, until, words
 
 pytestmark = pytest.mark.anyio
 NEW_SERVER = [sys.executable, str(Path(__file__).with_name("new_server.py"))]
@@ -134,3 +139,64 @@ async def test_tools_keep_their_names_hints_and_required_arguments(shop, reasoni
     assert tools["delete"].annotations.destructive_hint
     assert ("reasoning" in tools["refund"].input_schema["properties"]) is reasoning
     assert "required" not in tools["refund"].input_schema
+
+
+class ForgetfulServer(BaseHTTPRequestHandler):
+    """An old server over HTTP. A new `session` stands for a restart."""
+
+    def do_POST(self):
+        server = self.server
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        method, status, reply = request["method"], 200, {}
+        if self.path != "/mcp":
+            status = 401
+        elif method == "initialize":
+            info = {"serverInfo": {"name": "old", "version": "1"}, "capabilities": {"tools": {}}}
+            reply["result"] = {"protocolVersion": "2025-06-18", **info}
+        elif self.headers["mcp-session-id"] != server.session:
+            status = server.refusal
+            reply["error"] = {"code": -32000, "message": "No valid session ID provided"}
+        elif method == "tools/list":
+            reply["result"] = {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]}
+        elif method == "tools/call":
+            server.payments += 1
+            reply["result"] = {"content": []}
+        self.send_response(status if "id" in request else 202)
+        self.send_header("content-type", "application/json")
+        self.send_header("mcp-session-id", server.session)
+        self.end_headers()
+        self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": request.get("id"), **reply}).encode())
+
+
+@pytest.fixture
+def forgetful():
+    with ThreadingHTTPServer(("127.0.0.1", 0), ForgetfulServer) as server:
+        server.session, server.payments = "first", 0
+        server.url = f"http://127.0.0.1:{server.server_port}/mcp"
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("refusal", [404, 400])
+async def test_an_old_http_server_s_restart_loses_no_approved_call(shop, forgetful, refusal):
+    forgetful.refusal = refusal
+    async with (
+        proxy(shop.deployment.gate(), Address.read([forgetful.url]), wait=0) as front,
+        Client(front) as client,
+    ):
+        waiting = await client.call_tool("pay")
+        forgetful.session = "second"
+        shop.reviewer.approve(facts(waiting)["id"])
+        assert facts(await fetched(client, waiting))["status"] == "succeeded"
+
+        shop.deployment.apply('[tools.pay]\ntier = "auto"')
+        forgetful.session = "third"
+        for code in ("TOOL_FAILED", "SUCCEEDED"):
+            assert facts(await fetched(client, await client.call_tool("pay")))["code"] == code
+    assert forgetful.payments == 2
+
+
+async def test_a_refusal_by_an_http_server_names_its_status(forgetful):
+    with pytest.raises(SaysoError, match="HTTP 401"):
+        await Upstream(Address.read([f"{forgetful.url}/private"])).client()

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import socket
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -98,8 +97,6 @@ def mcp(
         from sayso.server.serving import listen
 
         listener = listen(host, port)
-        # The web server raises the signal again when it has stopped. Running tools end first.
-        signal.signal(signal.SIGTERM, lambda *_: None)
     return asyncio.run(_serve(gate, address, listener, patience, run, reasoning))
 
 
@@ -146,11 +143,14 @@ async def _serve(
         review = command("review", "--url", gate.desk.url)
         complain(f"Gating {len(gate.tools)} tool(s) as the agent {gate.name}. Review: {review}")
         if listener is None:
-            return await serving.over_stdio(front)
-        from sayso.server.serving import address as url_of
+            input_ended = await serving.over_stdio(front)
+        else:
+            from sayso.server.serving import address as url_of
 
-        complain(f"Listening on {url_of(listener)}{serving.PATH}")
-        return await serving.over_http(front, gate, listener)
+            complain(f"Listening on {url_of(listener)}{serving.PATH}")
+            await serving.over_http(front, gate, listener)
+    if listener is None and not input_ended:
+        os._exit(0)  # an ordinary exit would wait for the thread that reads standard input
 
 
 def _report_unused_rules(gate: Gate) -> None:

@@ -19,7 +19,7 @@ from sayso.adapters.mcp import answers
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
 from sayso.agent.context import ToolContext
 from sayso.agent.gate import Gate
-from sayso.agent.tool import Tool
+from sayso.agent.tool import Tool, ToolOptions
 from sayso.core.errors import OutcomeUnknown, ToolError, UsageError
 from sayso.core.text import one_line
 
@@ -36,6 +36,9 @@ class Entry:
     """As clients see it."""
     fields: Explaining
     tool: Tool
+    """For proposals, and calls that run at once."""
+    approved: Tool
+    """For the worker, which runs calls that have waited."""
 
 
 class Catalog:
@@ -59,7 +62,7 @@ class Catalog:
             entries = filter(None, map(self._entry, listed))
             self.entries = {entry.tool.name: entry for entry in entries}
             # A new dict, since workers read the old one in their threads.
-            self._gate.tools = {name: entry.tool for name, entry in self.entries.items()}
+            self._gate.tools = {name: entry.approved for name, entry in self.entries.items()}
         await self.changes.publish(ToolsListChanged())
 
     @contextlib.contextmanager
@@ -77,10 +80,9 @@ class Catalog:
         if (known := self.entries.get(listed.name)) and known.listed == listed:
             return known
 
-        async def unchanged(context: ToolContext) -> str | None:
+        async def unchanged() -> str | None:
             # A server need not announce a change, so it is asked before an approved call runs.
-            if context.action_id:
-                await self.refresh()
+            await self.refresh()
             return None if self._offers(listed) else _CHANGED
 
         async def call(_sayso_context: ToolContext, /, **arguments: Any) -> Any:
@@ -89,20 +91,21 @@ class Catalog:
         try:
             if listed.execution and listed.execution.task_support == "required":
                 raise UsageError("It runs only as an MCP task.")
-            tool = Tool(
-                call,
-                name=listed.name,
-                description=listed.description or "",
-                schema=listed.input_schema,
-                check=unchanged,
-            )
+            options: ToolOptions = {
+                "name": listed.name,
+                "description": listed.description or "",
+                "schema": listed.input_schema,
+            }
+            tool = Tool(call, **options)
+            options["check"] = unchanged
+            approved = Tool(call, **options)
         except UsageError as error:
             log.warning("The tool '%s' is left out. %s", one_line(listed.name, 80), error)
             return None
         fields = Explaining(listed.input_schema, reasoning=self._reasoning)
         schema = fields.schema(required=False) if self._reasoning else listed.input_schema
         offered = listed.model_copy(update={"input_schema": schema, "execution": None})
-        return Entry(listed, offered, fields, tool)
+        return Entry(listed, offered, fields, tool, approved)
 
     def _offers(self, listed: types.Tool) -> bool:
         entry = self.entries.get(listed.name)

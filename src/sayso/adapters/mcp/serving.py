@@ -1,6 +1,7 @@
 """Serve the proxy over stdio, or over Streamable HTTP to holders of its agent's token."""
 
 import asyncio
+import signal
 import socket
 
 from mcp.server.stdio import stdio_server
@@ -17,11 +18,39 @@ from sayso.desk.requests.reading import WhoAmI
 
 PATH = "/mcp"
 _GRACE = 3
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-async def over_stdio(front: Front) -> None:
-    async with stdio_server() as (input, output):
-        await front.run(input, output, front.create_initialization_options())
+async def over_stdio(front: Front) -> bool:
+    """False if a signal ended it, which leaves a thread waiting for input."""
+
+    async def serve() -> None:
+        async with stdio_server() as (input, output):
+            await front.run(input, output, front.create_initialization_options())
+
+    serving, signalled = asyncio.create_task(serve()), _first_signal()
+    either: list[asyncio.Future[None]] = [serving, signalled]
+    await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+    if serving.cancel():
+        return False
+    serving.result()
+    return True
+
+
+def _first_signal() -> asyncio.Future[None]:
+    """Outlive one signal, to let running tools end and to leave no server behind."""
+    loop = asyncio.get_running_loop()
+    signalled = loop.create_future()
+
+    def note(*_: object) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(signalled.set_result, None)
+
+    for number in _SIGNALS:
+        signal.signal(number, note)
+    return signalled
 
 
 async def over_http(front: Front, gate: Gate, listener: socket.socket) -> None:
@@ -33,6 +62,7 @@ async def over_http(front: Front, gate: Gate, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app, ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE
     )
+    _first_signal()  # uvicorn raises it again once it has stopped
     await uvicorn.Server(config).serve([listener])
 
 

@@ -23,7 +23,7 @@ from sayso.core.text import one_line
 T = TypeVar("T")
 log = logging.getLogger("sayso")
 # `npx` and `uvx` may have to download the server first.
-_START_PATIENCE = 120
+_PATIENCE = 120
 _PAGE_LIMIT = 1000
 
 
@@ -38,6 +38,7 @@ class Link:
         self._address = address
         self._changes = changes
         self._listeners: list[asyncio.Task[None]] = []
+        self._status = ""
         self.ended = asyncio.Event()
         self.opened: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self.task = asyncio.create_task(self._keep())
@@ -47,7 +48,7 @@ class Link:
             self._transport(), message_handler=self._heard, cache=None, validate_tool_results=False
         )
         try:
-            with anyio.fail_after(_START_PATIENCE) as patience:
+            with anyio.fail_after(_PATIENCE) as patience:
                 async with client:
                     await self._listen(
                         client,
@@ -60,7 +61,7 @@ class Link:
                     await self.ended.wait()
         except Exception as error:
             failure = Unreachable(
-                f"Cannot reach the MCP server {self._address.label}: {_why(error)}"
+                f"Cannot reach the MCP server {self._address.label}: {_why(error)}{self._status}"
             )
             if self.opened.done():
                 log.warning("%s", failure)
@@ -76,9 +77,13 @@ class Link:
         address = self._address
         if address.url:
             # A tool may be silent for long, and giving up on it would make its outcome unknown.
-            timeout = httpx2.Timeout(30, read=None)
+            http = httpx2.AsyncClient(
+                headers=dict(address.headers),
+                timeout=httpx2.Timeout(30, read=None),
+                event_hooks={"response": [self._look_at]},
+            )
             async with (
-                httpx2.AsyncClient(headers=dict(address.headers), timeout=timeout) as http,
+                http,
                 streamable_http_client(
                     address.url,
                     http_client=http,
@@ -104,6 +109,14 @@ class Link:
             with outlet:
                 yield outlet, input
             tasks.cancel_scope.cancel()
+
+    async def _look_at(self, response: httpx2.Response) -> None:
+        status = response.status_code
+        self._status = f" (HTTP {status})" if status >= 300 else ""
+        # After a restart the TypeScript reference server refuses an old session with 400, not 404.
+        in_session = "mcp-session-id" in response.request.headers
+        if status == 400 and in_session and b"session id" in (await response.aread()).lower():
+            response.status_code = 404
 
     async def _heard(self, message: Any) -> None:
         if isinstance(message, Exception):
@@ -203,8 +216,9 @@ class Upstream:
     async def tools(self) -> tuple[Client, list[types.Tool]]:
         """Every page of the list, and the connection that gave it."""
         try:
-            return await self.ask(_all_tools)
-        except (MCPError, ValueError) as error:
+            async with asyncio.timeout(_PATIENCE):
+                return await self.ask(_all_tools)
+        except (MCPError, ValueError, TimeoutError) as error:
             raise Unreachable(
                 f"The MCP server {self.address.label} did not list its tools: {_why(error)}"
             ) from None
@@ -227,5 +241,5 @@ def _why(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, TimeoutError):
-        return f"it did not answer within {_START_PATIENCE} seconds"
+        return f"it did not answer within {_PATIENCE} seconds"
     return one_line(str(error) or type(error).__name__, 300)
