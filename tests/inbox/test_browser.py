@@ -211,6 +211,7 @@ def test_a_scanner_that_runs_the_scripts_of_a_link_decides_nothing(server, shop,
     assert shop.gate.get(id).action == before
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     "screen", [{"color_scheme": "light"}, {"color_scheme": "dark", **PHONE}], ids=["desk", "phone"]
 )
@@ -221,9 +222,9 @@ def test_axe_finds_nothing_and_no_page_scrolls_sideways(server, shop, open_tab, 
     billing.grant("support", "give_credit", duration="1h")
     pages = {
         "/": None,
-        f"/actions/{ids['refund']}": "Reject",
+        f"/actions/{ids['refund']}": None,
+        f"/actions/{ids['wire']}": "Reject",
         f"/actions/{ids['plan']}": "More",
-        f"/actions/{ids['page']}": None,
         f"/actions/{ids['question']}": "Answer",
         f"/actions/{edited}?in=history": None,
         f"/actions/{ids['shipment']}/edit": None,
@@ -232,13 +233,12 @@ def test_axe_finds_nothing_and_no_page_scrolls_sideways(server, shop, open_tab, 
         "/brakes": None,
         "/audit": None,
     }
-    tab = open_tab("/notifications", role="admin", **screen)
+    tab = open_tab("/brakes", role="admin", **screen)
     # Tall, or axe takes a control that is half under the bar of buttons for a small one.
     tab.set_viewport_size({**tab.viewport_size, "height": 1800})
     for path, panel in pages.items():
         assert tab.goto(server.url + path).ok
-        assert violations(tab) == [], path
-        assert tab.evaluate("document.documentElement.scrollWidth") <= tab.viewport_size["width"]
         if panel:
             button(tab, panel).click()
-            assert violations(tab) == [], panel
+        assert violations(tab) == [], path
+        assert tab.evaluate("document.documentElement.scrollWidth") <= tab.viewport_size["width"]

@@ -195,6 +195,12 @@ def test_a_secret_is_on_no_page_and_in_no_export_and_the_tool_gets_it(shop, lead
     assert shop.ledger == [("wire", "the packaging supplier", 12000, "pin-73914")]
 
 
+def test_the_log_shows_what_was_asked_for_before_an_edit(shop, person):
+    shop.reviewer("billing").approve(shop.refund(), {"amount": 200})
+    proposal = person("auditor", "auditor").read("/audit").partition("support proposed it")[2]
+    assert "Asked for Amount: 340" in proposal
+
+
 def test_the_log_is_exported_whole_with_no_formula(shop, person):
     id, auditor = shop.credit(1), person("auditor", "auditor")
     shop.reviewer("=cmd|calc").reject(id, "=1+1")

@@ -4,6 +4,7 @@ from itertools import chain
 
 from starlette.responses import Response, StreamingResponse
 
+from sayso.core.action import Action
 from sayso.core.events import LoggedEvent
 from sayso.core.text import one_line
 from sayso.core.transitions import Move
@@ -28,15 +29,18 @@ def _render(visit: Visit, verification: Verification | None = None) -> Response:
         "audit.html",
         events=events[:_SHOWN],
         older=older,
-        sentences={id: action.summary if action else id for id, action in actions.items()},
+        actions=actions,
         verification=verification,
         details_of=_details_of,
     )
 
 
-def _details_of(logged: LoggedEvent) -> list[Field]:
-    """In brief. Cards and exports have them whole, and a proposal's are its card."""
-    details = {} if logged.event.type == Move.PROPOSE else logged.details or {}
+def _details_of(logged: LoggedEvent, action: Action | None) -> list[Field]:
+    """In brief. Cards and exports have them whole."""
+    details = logged.details or {}
+    if logged.event.type == Move.PROPOSE:
+        # The action's sentence says what was proposed, unless it has been edited since.
+        details = {"asked_for": action and action.proposed}
     given = {name: value for name, value in details.items() if name != "code" and value is not None}
     return fields(
         {name: one_line(" · ".join(as_lines(shown(v))), 300) for name, v in given.items()}
