@@ -11,6 +11,7 @@ from sayso.agent.context import ToolContext, entered_runs
 from sayso.agent.flows import Abandoned, Flow, invoke
 from sayso.agent.proposing import Prepared
 from sayso.agent.tool import NOTHING_FOUND, Tool, described
+from sayso.agent.tracing import traced
 from sayso.core.action import Action, Arguments
 from sayso.core.arguments import BadArguments, changes
 from sayso.core.errors import OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
@@ -89,6 +90,7 @@ def _reexamine(
     return values, findings
 
 
+@traced("sayso.execute")
 def execute(
     run: "Run", action: Action, tool: Tool, values: dict[str, Any], *, deliver: bool
 ) -> Flow[Outcome]:

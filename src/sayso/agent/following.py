@@ -10,6 +10,7 @@ from sayso.agent import executing
 from sayso.agent.flows import Bell, Flow, invoke
 from sayso.agent.proposing import Prepared
 from sayso.agent.tool import Tool
+from sayso.agent.tracing import traced
 from sayso.core.action import Action
 from sayso.core.clock import ManualClock
 from sayso.core.errors import StoreUnavailable, UsageError
@@ -37,6 +38,7 @@ def until(wait: float | None) -> float | None:
     return time.monotonic() + wait
 
 
+@traced("sayso.propose")
 def propose(
     run: "Run", prepared: Prepared, wait: bool | None, checkpoint: Suspension | None
 ) -> Flow[Outcome]:
@@ -59,6 +61,7 @@ def propose(
     return outcome or outcome_of(action, tool)
 
 
+@traced("sayso.wait")
 def follow(
     run: "Run",
     action: Action,

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar
 
+from sayso.core import tracing
 from sayso.core.action import Action
 from sayso.core.errors import Forbidden, StoreError
 from sayso.core.ids import action_number
 from sayso.core.principal import Principal, Role
 from sayso.core.watchers import Listener
 from sayso.desk.protocol import Clock, Reply, Request
+from sayso.desk.requests.decisions import Decision
 from sayso.desk.work import Work
 from sayso.store.base import Store
 from sayso.store.rows import decoded
@@ -62,6 +64,11 @@ class LocalDesk:
             )
         if kind not in _cases:
             import_module(kind.__module__.replace(".requests.", ".cases."))
+        if isinstance(request, Decision) and (tracer := tracing.tracer()):
+            with tracing.span(tracer, f"sayso.{kind.__name__.lower()}") as span:
+                decided: Any = _cases[kind](self, request)
+                tracing.describe(span, decided)
+                return decided  # type: ignore[no-any-return]
         reply: Reply = _cases[kind](self, request)
         if self.store.commits > _COMMITS_PER_SEAL:
             self._seal()
