@@ -122,3 +122,17 @@ def test_a_rejected_call_never_runs_under_random_timing(shop):
             futures = [pool.submit(later, chance.random() / 100, *step) for step in steps]
         assert [future.result().status for future in futures[2:]] == ["succeeded", "rejected"] * 2
     assert shop.effects == [("refund", "A", 10)] * 8
+
+
+def test_a_model_that_repeats_one_call_under_one_id_reaches_the_rejection_limit(shop):
+    arguments = '{"order_id": "1", "amount": 5}'
+    call = {"id": "call_0", "function": {"name": "refund", "arguments": arguments}}
+    context, codes = [], []
+    for _ in range(3):
+        context.append({"role": "assistant", "tool_calls": [call]})
+        (outcome,) = shop.turn([ToolRequest("refund", arguments, "call_0")], context=context)
+        outcome = outcome if outcome.settled else shop.rejected(outcome)
+        assert shop.call("refund", arguments, call_id="call_0", context=context).id == outcome.id
+        context.append({"role": "tool", "tool_call_id": "call_0", "content": outcome.message})
+        codes.append(outcome.code)
+    assert codes == ["TOOL_REJECTED", "TOOL_REJECTED", "REJECTION_LIMIT"]

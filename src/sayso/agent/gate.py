@@ -210,7 +210,7 @@ class Gate:
         """The gate's own background worker, started if it is not running."""
         with self._lock:
             if self._worker is None or not self._worker.running:
-                self._worker = Worker(self).start()
+                self._worker = Worker(self, loop=loop).start()
             self._worker.loop = loop or self._worker.loop
             return self._worker
 

@@ -9,11 +9,11 @@ from msgspec import to_builtins
 from sayso.agent.context import ToolContext
 from sayso.agent.flows import Flow
 from sayso.agent.tool import NOTHING_FOUND, Tool, described
-from sayso.agent.transcript import Sent, Transcript, turn_key
+from sayso.agent.transcript import Sent, Transcript
 from sayso.core import arguments
 from sayso.core.action import Arguments, Kind
 from sayso.core.arguments import BadArguments
-from sayso.core.ids import digest, key_of, new_token
+from sayso.core.ids import key_of, new_token
 from sayso.core.plans import PLAN_TOOL
 from sayso.core.secrets import MASK
 from sayso.core.status import Code
@@ -48,6 +48,7 @@ class Prepared:
     values: dict[str, Any]
     transcript: Transcript
     sent: Sent | None
+    turn: str | None
 
 
 def prepare(
@@ -57,7 +58,9 @@ def prepare(
     turn: str | None,
     *,
     assessing: bool = False,
+    unnamed_turn: str | None = None,
 ) -> Flow[Prepared]:
+    """Without a `turn`, the call's is read from `context`, or failing that is `unnamed_turn`."""
     gate, transcript = run.gate, run.transcript
     tool = request.name if isinstance(request.name, Tool) else gate.tools.get(str(request.name))
     spec = tool.spec if tool else _unknown_spec(run, request)
@@ -82,9 +85,7 @@ def prepare(
         tool_context = ToolContext(None, run, gate.deps)
         findings = yield from tool.examine(tool.validator.validate(stored)[1], tool_context)
     if given is None:
-        fields["given"] = digest(
-            ascii(request.arguments if isinstance(request.arguments, str) else new_token()).encode()
-        )
+        fields["given"] = _unreadable(request.arguments)
     elif given != stored:
         fields["given"] = given
 
@@ -93,11 +94,11 @@ def prepare(
     if context is not None:
         tools = {**gate.tools, tool.name: tool} if tool and tool.spec.secret else gate.tools
         fields["conversation"], sent = transcript.excerpt(context, tools)
-        if not turn and sent.last and any(call.id == call_id for call in sent.last.calls):
-            turn = turn_key(sent.last.calls)
+        turn = turn or transcript.turn_of(call_id, sent, tools)
     reasoning = request.reasoning
     if reasoning is None and sent and sent.last and sent.last.role == "assistant":
         reasoning = sent.last.text
+    turn = turn or unnamed_turn
     call = Call(
         run=run.info,
         call_id=call_id,
@@ -119,7 +120,7 @@ def prepare(
         call = yield from witnesses.gather(
             run, tool, call, confidence, samples, context, assessing=assessing
         )
-    return Prepared(call, tool, values, transcript, sent)
+    return Prepared(call, tool, values, transcript, sent, turn)
 
 
 def _validated(tool: Tool, given: Arguments) -> tuple[Arguments, dict[str, Any]]:
@@ -165,6 +166,13 @@ def _plan(run: "Run", given: Arguments) -> tuple[Arguments, tuple[ToolSpec, ...]
                     raise BadArguments(f"step {number} ({tool.name}): {error}") from None
         filled.append(step)
     return {"steps": to_builtins(filled)}, tuple(specs.values())
+
+
+def _unreadable(given: object) -> str:
+    """Stands for arguments that could not be read, so that a replay finds the same refusal."""
+    if isinstance(given, str):
+        return key_of(given[: arguments.SIZE_LIMIT], str(len(given)))
+    return new_token()
 
 
 def _storable_id(call_id: object) -> str:

@@ -94,12 +94,12 @@ class Run:
         self, requests: Sequence[ToolRequest], **options: Unpack[TurnOptions]
     ) -> list[Outcome]:
         """Propose a model's whole turn, so that a reviewer sees it at once; then wait, in order."""
-        return drive(self._whole_turn(requests, options))
+        return drive(self._turn(list(requests), whole_turn=True, **options))
 
     async def acall_all(
         self, requests: Sequence[ToolRequest], **options: Unpack[TurnOptions]
     ) -> list[Outcome]:
-        return await adrive(self._whole_turn(requests, options))
+        return await adrive(self._turn(list(requests), whole_turn=True, **options))
 
     def ask(
         self,
@@ -202,14 +202,6 @@ class Run:
         request = ToolRequest(name, arguments, call_id, reasoning, confidence, samples, kind)
         return self._turn([request], whole_turn=False, **options)
 
-    def _whole_turn(
-        self, requests: Sequence[ToolRequest], options: TurnOptions
-    ) -> Flow[list[Outcome]]:
-        # The same calls again are the same turn, so its key comes from their ids.
-        if not options.get("turn"):
-            options["turn"] = " ".join(str(r.call_id or new_token()) for r in requests)
-        return self._turn(list(requests), whole_turn=True, **options)
-
     def _turn(
         self,
         requests: list[ToolRequest],
@@ -228,10 +220,16 @@ class Run:
             gate.leases.hold(gate.leases.runs, self.id, holder)
         try:
             outcomes, tools = [], []
+            suspension = masked_by = None
+            # The same calls again are the same turn, so its key can come from their ids.
+            ids = " ".join(str(r.call_id or new_token()) for r in requests) if whole_turn else None
             while requests:
-                prepared = yield from prepare(self, requests.pop(0), context, turn)
-                suspension = None
-                if suspending:
+                prepared = yield from prepare(
+                    self, requests.pop(0), context, turn, unnamed_turn=ids
+                )
+                turn = prepared.turn
+                if suspending and prepared.transcript.scrubber is not masked_by:
+                    masked_by = prepared.transcript.scrubber
                     state = storable_state(checkpoint, prepared.transcript)
                     suspension = Suspension(state, whole_turn, holder)
                 outcomes.append((yield from following.propose(self, prepared, waits, suspension)))

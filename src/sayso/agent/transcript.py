@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
+from sayso.agent.masking import masked
 from sayso.agent.tool import Tool
 from sayso.core import arguments, conversation
 from sayso.core.conversation import Excerpt, Message, ToolCall
@@ -18,13 +19,17 @@ class Sent(NamedTuple):
     items: list[Any]
     key: str | None
     last: Message | None
+    call_ids: tuple[str, ...]
+
+
+_NOTHING_SENT = Sent([], None, None, ())
 
 
 class Transcript:
     __slots__ = ("_secrets", "parents", "scrubber", "sent")
 
     def __init__(self) -> None:
-        self.sent = Sent([], None, None)
+        self.sent = _NOTHING_SENT
         self.scrubber = NO_SECRETS
         self.parents: tuple[str, ...] = ()
         self._secrets: list[Any] = []
@@ -41,25 +46,35 @@ class Transcript:
             raise UsageError("`context` is the conversation, as a list of chat messages.")
         items, sent = list(context), self.sent
         if items[: len(sent.items)] != sent.items:
-            sent = Sent([], None, None)
-        messages = [m for item in items[len(sent.items) :] for m in conversation.read(item)]
+            sent = _NOTHING_SENT
+        messages = self._read(items[len(sent.items) :], tools)
+        excerpt = Excerpt(tuple(conversation.within_limit(messages)), sent.key)
+        call_ids = sent.call_ids + tuple(call.id for m in messages for call in m.calls)
+        return excerpt, Sent(items, excerpt.key, messages[-1] if messages else sent.last, call_ids)
+
+    def _read(self, items: Sequence[Any], tools: Mapping[str, Tool]) -> list[Message]:
+        messages = [message for item in items for message in conversation.read(item)]
         messages = [self._without_secrets(m, tools) if m.calls else m for m in messages]
         if self.scrubber:
-            messages = [conversation.scrubbed(message, self.scrubber) for message in messages]
-        excerpt = Excerpt(tuple(conversation.within_limit(messages)), sent.key)
-        return excerpt, Sent(items, excerpt.key, messages[-1] if messages else sent.last)
+            return [conversation.scrubbed(message, self.scrubber) for message in messages]
+        return messages
 
     def _without_secrets(self, message: Message, tools: Mapping[str, Tool]) -> Message:
         calls = []
         for call in message.calls:
-            if (tool := tools.get(call.name)) and tool.spec.secret:
-                try:
-                    given = arguments.parse(call.arguments)
-                    self.hide([given.get(name) for name in tool.spec.secret])
-                except arguments.BadArguments:
-                    call = ToolCall(call.id, call.name, MASK)
-            calls.append(call)
+            shown, secrets = masked(call.name, call.arguments, tools)
+            self.hide(secrets)
+            calls.append(ToolCall(call.id, call.name, shown))
         return replace(message, calls=tuple(calls))
+
+    def turn_of(self, call_id: str, sent: Sent, tools: Mapping[str, Tool]) -> str | None:
+        """The key of the turn that ends the conversation, if the call is one of its own."""
+        calls = sent.last.calls if sent.last else ()
+        if all(call.id != call_id for call in calls):
+            return None
+        # Only a model that reuses ids makes it worth reading the whole history again.
+        reused = any(sent.call_ids.count(call.id) > 1 for call in calls)
+        return turn_key(calls, self._read(sent.items, tools)[:-1] if reused else ())
 
 
 def turn_key(calls: Sequence[ToolCall], before: Sequence[Message] = ()) -> str:

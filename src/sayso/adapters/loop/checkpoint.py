@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sayso.adapters.loop.formats import Format
-from sayso.adapters.loop.masking import masked
+from sayso.agent.masking import masked
 from sayso.agent.run import Run
 from sayso.core.errors import UsageError
 from sayso.core.ids import action_id, action_number, new_token

@@ -8,7 +8,7 @@ from typing import Any
 
 from sayso.adapters.loop.formats import Format, ModelCall
 from sayso.adapters.loop.late import promises_in
-from sayso.adapters.loop.masking import masked
+from sayso.agent.masking import masked
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
 from sayso.core import arguments, conversation

@@ -7,9 +7,9 @@ from typing import Any
 
 from sayso.adapters.explaining import Explaining
 from sayso.adapters.loop.formats import Format, ModelCall
-from sayso.adapters.loop.masking import plan_steps
 from sayso.adapters.loop.strict import strict_schema
 from sayso.agent.gate import Gate
+from sayso.agent.masking import plan_steps
 from sayso.agent.proposing import ToolRequest
 from sayso.agent.run import QUESTION_TOOL
 from sayso.agent.tool import Tool

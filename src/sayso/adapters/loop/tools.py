@@ -111,15 +111,18 @@ class LoopTools:
         promises = self._promises_so_far(history)
         outcomes: list[Outcome] = []
         results: list[Result] = []
-        overtaken, suspended, shift = [], False, 0
+        overtaken, suspended = [], False
         for turn, calls in history.open_turns():
             if turn.results_end < len(messages):
                 answers = yield from self._stored(history, turn, calls, _OVERTAKEN)
-                overtaken.append((turn.results_end, _results(calls, answers, history)))
             else:
                 answers = yield from self._propose(history, turn, calls, call_all, wait, suspend)
-                results = _results(calls, answers, history)
                 suspended = suspend and any(map(_holds_turn, answers.values()))
+            # Asked again, since the customer's message may have been appended during the wait.
+            if turn.results_end < len(messages):
+                overtaken.append((turn.results_end, _results(calls, answers, history)))
+            else:
+                results = _results(calls, answers, history)
             outcomes += [a for call in calls if isinstance(a := answers[call.id], Outcome)]
 
         answered = {outcome.id for outcome in outcomes}
@@ -132,14 +135,13 @@ class LoopTools:
         self._promises = promises
 
         said = history.text(history.turns[-1]) if results or history.model_spoke_last else ""
-        for position, missing in overtaken:
-            inserted = self._format.messages(missing, ())
-            messages[position + shift : position + shift] = inserted
-            shift += len(inserted)
+        for position, missing in reversed(overtaken):
+            messages[position:position] = self._format.messages(missing, ())
         added = self._format.messages(results, [late.notice_text(outcome) for outcome in news])
         waiting = list({o.id: o for o in (*earlier, *outcomes) if not o.settled}.values())
         stops = [] if suspended else [o.user_message for o in outcomes if o.stop]
-        done = suspended or bool(stops) or (history.model_spoke_last and not added)
+        had_its_say = history.model_spoke_last and not (added or history.turns[-1].calls)
+        done = suspended or bool(stops) or had_its_say
         if stops:
             added.append({"role": "assistant", "content": stops[0]})
         if suspend and not suspended:
