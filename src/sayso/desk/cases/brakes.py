@@ -1,6 +1,7 @@
 """Pauses and grants."""
 
 from msgspec import json
+from msgspec.structs import replace
 
 from sayso.core.brakes import Grant, Pause
 from sayso.core.errors import Conflict, Forbidden, NotFound, UsageError
@@ -109,8 +110,10 @@ def _file(work: Work, grant: Grant, *, keep: bool) -> None:
 def revoke_grant(work: Work, request: RevokeGrant) -> None:
     grant = work.unit.get(f"grant/{request.id}", Grant) if request.id.isprintable() else None
     if grant is None:
-        raise NotFound(f"There is no grant '{one_line(request.id, 60)}', or it has ended.")
-    work.unit.delete(f"grant/{grant.id}")
+        raise NotFound(f"There is no grant '{one_line(request.id, 60)}'.")
+    if grant.until <= work.now:
+        return
+    work.unit.put(f"grant/{grant.id}", replace(grant, until=work.now))
     _file(work, grant, keep=False)
     work.audit("grant_revoked", grant=grant.id)
 

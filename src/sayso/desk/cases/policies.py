@@ -68,6 +68,9 @@ def adopt_policy(desk: LocalDesk, request: AdoptPolicy) -> None:
 @answers(RollBack)
 def roll_back(desk: LocalDesk, request: RollBack) -> PolicyVersion:
     history = policy_history(desk, PolicyHistory())
+    for version in history:
+        if version.request_id == request.request_id:
+            return version
     number = request.number
     if number is None:
         own = [version for version in history if version.agent == request.agent]
@@ -83,7 +86,7 @@ def roll_back(desk: LocalDesk, request: RollBack) -> PolicyVersion:
         current, restores = _in_force(work, old.agent), old.restores or old.number
         if current and restores in (current.number, current.restores):
             return current
-        return _add(work, old.agent, old.text, old.policy, restores)
+        return _add(work, old.agent, old.text, old.policy, restores, request.request_id)
 
     return desk.commit(restore, guess=False)
 
@@ -94,11 +97,18 @@ def _in_force(work: Work, agent: str | None) -> PolicyVersion | None:
 
 
 def _add(
-    work: Work, agent: str | None, text: str, policy: Policy, restores: int | None = None
+    work: Work,
+    agent: str | None,
+    text: str,
+    policy: Policy,
+    restores: int | None = None,
+    request_id: str | None = None,
 ) -> PolicyVersion:
     controls = work.controls
     number = controls.latest_policy + 1
-    version = PolicyVersion(number, agent, text, policy, work.caller.name, work.now, restores)
+    version = PolicyVersion(
+        number, agent, text, policy, work.caller.name, work.now, restores, request_id
+    )
     work.unit.put(state.policy_key(number), version)
     if agent is None:
         work.set_controls(latest_policy=number, operator_policy=number)
