@@ -15,6 +15,7 @@ def find_programs():
     candidates = [
         os.environ.get("SAYSO_TEST_POSTGRES_BIN"),
         os.path.dirname(shutil.which("initdb") or ""),
+        Path(__file__).parents[1] / ".venv" / "postgres" / "bin",
         *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True),
         *sorted(glob.glob("/opt/homebrew/opt/postgresql*/bin"), reverse=True),
     ]
@@ -53,7 +54,8 @@ class Postgres:
 
     def stop(self):
         """As a crash would: without a checkpoint."""
-        self._run("pg_ctl", "-w", "-m", "immediate", "stop")
+        if (self.folder / "data" / "postmaster.pid").exists():
+            self._run("pg_ctl", "-w", "-m", "immediate", "stop")
 
     def remove(self):
         self.stop()

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+.PHONY: demo test lint bench chaos
+
+demo: .venv/.base
+	@$(BIN)/sayso demo
+
+test: .venv/.test lint
+	@scripts/install-test-programs
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 -rsfE
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/mypy
+
+bench: .venv/.bench
+	@scripts/install-test-programs
+	$(BIN)/python -m benchmarks $(ONLY)
+
+chaos: .venv/.test
+	@scripts/install-test-programs
+	$(BIN)/python -m tests.chaos
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sayso needs Python 3.11 or newer: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.test .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --compile-bytecode --editable '.[$*]'
+	@touch $@
