@@ -1,0 +1,90 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sayso import Code
+from sayso.core.transitions import TRANSITIONS
+from sayso.policy.loading import parse
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:<!-- from (\S+) -->\n+)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def blocks(page, language):
+    found = BLOCK.findall(page.read_text())
+    return [(source, code) for source, kind, code in found if kind == language]
+
+
+def pages_with(language, *, own_code=False):
+    pages = [p for p in PAGES if any(not (own_code and s) for s, _ in blocks(p, language))]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pages_with("python", own_code=True)
+def test_a_pages_python_runs_as_one_script(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(code for source, code in blocks(page, "python") if not source))
+    done = subprocess.run(
+        [sys.executable, script],
+        cwd=tmp_path,
+        env={**os.environ, "HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_an_excerpt_is_in_the_example_that_it_names():
+    def lines(text):
+        return "\n".join(line.strip() for line in text.strip().splitlines())
+
+    excerpts = [block for page in PAGES for block in blocks(page, "python") if block[0]]
+    assert excerpts
+    for source, code in excerpts:
+        assert lines(code) in lines((ROOT / source).read_text()), source
+
+
+@pages_with("toml")
+def test_a_pages_policies_load(page):
+    assert all(parse(code, page.name) is not None for _, code in blocks(page, "toml"))
+
+
+def test_links_lead_to_files_and_headings_and_the_readme_lists_every_page():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in PAGES:
+        for path, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
+        ):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
+    assert [
+        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
+    ] == []
+
+
+def test_the_reference_names_every_code():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert [code for code in Code if f"`{code}`" not in reference] == []
+
+
+def test_the_diagram_of_statuses_is_the_transition_table():
+    edges = {}
+    for move, pairs in TRANSITIONS.items():
+        for old, new in pairs.items():
+            if old is not new:
+                edges.setdefault(f"    {old} --> {new}", []).append(move)
+    diagram = "".join(f"{edge}: {', '.join(moves)}\n" for edge, moves in sorted(edges.items()))
+    assert blocks(ROOT / "docs" / "architecture.md", "mermaid") == [
+        ("", f"stateDiagram-v2\n{diagram}")
+    ]
