@@ -54,14 +54,15 @@ def _copy(value: Any, levels: int, room: list[int]) -> Any:
     if not levels:
         raise BadArguments(_TOO_DEEP)
     if kind is dict or isinstance(value, Mapping):
-        return {_key(key): _copy(item, levels - 1, room) for key, item in value.items()}
+        return {
+            _copy(key if type(key) is str else str(_plain(key)), 0, room): _copy(
+                v, levels - 1, room
+            )
+            for key, v in value.items()
+        }
     if kind is list or kind is tuple:
         return [_copy(item, levels - 1, room) for item in value]
     return _copy(_plain(value), levels, room)
-
-
-def _key(key: Any) -> str:
-    return key if type(key) is str else str(_plain(key))
 
 
 def _plain(value: Any) -> Any:

@@ -131,7 +131,7 @@ class Draft:
             policy_version=controls.operator_policy,
             agent_policy_version=controls.agent_policies.get(work.caller.name),
             score=verdict.weighing.score,
-            signals=self.scrubber.strings(verdict.weighing.signals),
+            signals=verdict.weighing.signals,
             plan=verdict.plan,
             off_plan=verdict.off_plan,
             after=verdict.after,

@@ -150,7 +150,8 @@ class Store(ABC):
         while True:
             try:
                 for action_ids in self._follow():
-                    self.watchers.wake(action_ids)
+                    if action_ids:
+                        self.watchers.wake(action_ids)
                     if self.watchers:
                         needed_at = time.monotonic()
                     elif time.monotonic() - needed_at > _WATCH_LINGERS:

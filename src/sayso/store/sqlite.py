@@ -15,7 +15,8 @@ from sayso.store.base import Row, Store
 from sayso.store.changes import Changes, Key
 
 LOCK_TIMEOUT = 10.0
-_POLL = 0.004
+# Asking costs a wake-up, so the pace drops once nothing has happened for a while.
+_POLL, _IDLE_POLL, _BUSY_FOR = 0.003, 0.008, 2.0
 _DIALECT = {
     "integer": "INTEGER",
     "serial": "INTEGER",
@@ -153,15 +154,16 @@ class SqliteStore(Store):
             return written
 
     def _follow(self) -> Iterator[list[str | None]]:
-        position, seen = self.log_end(), None
+        position, seen, changed_at = self.log_end(), None, 0.0
         yield [None]
         while True:
             action_ids: list[str | None] = []
             if (version := self._read(self._reader, "PRAGMA data_version")) != seen:
                 position, action_ids = self._changed_since(position)
+                changed_at = time.monotonic()
             seen = version
             yield action_ids
-            time.sleep(_POLL)
+            time.sleep(_POLL if time.monotonic() - changed_at < _BUSY_FOR else _IDLE_POLL)
 
     def close(self) -> None:
         for link in self._links:
