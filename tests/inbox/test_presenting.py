@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sayso.core.arguments import canonical
 from sayso.core.errors import EditRefused
 from sayso.core.text import visible
+from sayso.display.presenting import as_lines, comparison, diff_lines, fields, shown
 from sayso.review.export import cell
-from sayso.review.presenting import as_lines, comparison, diff_lines, fields, shown
 from sayso.server.inbox.controls import Builder
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)

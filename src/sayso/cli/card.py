@@ -13,8 +13,8 @@ from sayso.core.text import one_line
 from sayso.desk.protocol import Desk
 from sayso.desk.requests.reading import Card
 from sayso.desk.requests.signals import GetSignals, SignalCard
-from sayso.review import narrating, presenting
-from sayso.review.presenting import Field, Mark, Shown, as_lines
+from sayso.display import narrating, presenting
+from sayso.display.presenting import Field, Mark, Shown, as_lines
 
 TONES: dict[narrating.Tone, Style] = {
     "waiting": "yellow",

@@ -23,7 +23,7 @@ from sayso.demo.tools import support_gate
 from sayso.desk.connect import connect
 from sayso.desk.local import LocalDesk
 from sayso.desk.requests.audit import VerifyLog
-from sayso.review.narrating import standing
+from sayso.display.narrating import standing
 
 _REVIEWER = "support-lead"
 _BEAT = 0.36

@@ -20,8 +20,8 @@ from sayso.core.plans import Step, steps_of
 from sayso.core.secrets import MASK
 from sayso.core.text import one_line
 from sayso.desk.requests.reading import Card
+from sayso.display import presenting
 from sayso.policy.argument_types import types_at
-from sayso.review import presenting
 from sayso.review.reviewer import Reviewer
 
 _FITS_A_PROMPT = 60

@@ -16,13 +16,13 @@ from sayso.desk.local import LocalDesk
 from sayso.desk.requests.decisions import Approve, Complete, Decision, Reject, Resolve
 from sayso.desk.requests.reading import GetAction
 from sayso.desk.work import Work
+from sayso.display.narrating import standing
 from sayso.notify.channel import DeliveryError
 from sayso.notify.checking import build
 from sayso.notify.slack import blocks, forms, interactions
 from sayso.notify.slack.blocks import Verb
 from sayso.notify.slack.channel import SKEW, Slack
 from sayso.notify.slack.interactions import Click
-from sayso.review.narrating import standing
 
 Vouches = Callable[[Slack], bool]
 """Whether an interaction came from this channel's app."""

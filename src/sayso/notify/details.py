@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sayso.core import conversation
 from sayso.core.action import Action, Kind
 from sayso.core.text import one_line, visible
-from sayso.review.presenting import Field, as_lines, fields, plan_steps, shown
+from sayso.display.presenting import Field, as_lines, fields, plan_steps, shown
 
 Item = tuple[str, str]
 _MOST_ITEMS = 40

@@ -10,9 +10,9 @@ from sayso.core.durations import spoken
 from sayso.core.notices import NoticeType
 from sayso.core.status import UNDECIDED, Status
 from sayso.core.text import one_line, visible
+from sayso.display.narrating import standing
 from sayso.notify.details import Details, details
 from sayso.policy.model import Person
-from sayso.review.narrating import standing
 
 _LEADS = {
     NoticeType.WAITING: "Approval needed",

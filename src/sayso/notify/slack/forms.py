@@ -8,6 +8,7 @@ from sayso.core.action import Action, Arguments
 from sayso.core.errors import UsageError
 from sayso.core.secrets import MASK
 from sayso.core.text import one_line, visible
+from sayso.display.presenting import labels
 from sayso.notify.slack.blocks import (
     LABELS,
     Block,
@@ -19,7 +20,6 @@ from sayso.notify.slack.blocks import (
     section,
     words,
 )
-from sayso.review.presenting import labels
 
 REASON = "reason"
 RESULT = "result"

@@ -10,8 +10,8 @@ from sayso.core.text import one_line
 from sayso.core.transitions import Move
 from sayso.desk.protocol import AUDITORS
 from sayso.desk.requests.audit import ListEvents, Verification, VerifyLog
+from sayso.display.presenting import Field, as_lines, fields, shown
 from sayso.review.export import Format, exported
-from sayso.review.presenting import Field, as_lines, fields, shown
 from sayso.server.inbox.deciding import whole_number
 from sayso.server.inbox.reading import found
 from sayso.server.web import Page, Visit, page

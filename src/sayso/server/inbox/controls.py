@@ -14,7 +14,7 @@ from sayso.core.errors import EditRefused
 from sayso.core.secrets import MASK
 from sayso.core.sentence import spoken_value
 from sayso.core.text import one_line, visible
-from sayso.review.presenting import description, labels, member
+from sayso.display.presenting import description, labels, member
 
 Kind = Literal["line", "text", "number", "choice", "lines", "group", "items", "json", "locked"]
 Schema = dict[str, Any]

@@ -17,7 +17,7 @@ from sayso.desk.protocol import DECIDERS
 from sayso.desk.requests.decisions import Approve
 from sayso.desk.requests.reading import Card, GetCard
 from sayso.desk.wire import status_of
-from sayso.review.presenting import Field, Shown, fields, shown
+from sayso.display.presenting import Field, Shown, fields, shown
 from sayso.server.inbox import chat
 from sayso.server.inbox.controls import Builder
 from sayso.server.inbox.deciding import REFUSALS, bound, in_words, onward, typed

@@ -13,7 +13,7 @@ from sayso.core.action import Action, Arguments, Kind
 from sayso.core.durations import spoken
 from sayso.core.ids import digest
 from sayso.core.text import label, one_line, visible
-from sayso.review import narrating, presenting
+from sayso.display import narrating, presenting
 from sayso.server.inbox import markup
 
 STATIC = Path(__file__).parent / "static"

@@ -10,7 +10,7 @@ from sayso.desk.requests.brakes import ListBrakes
 from sayso.desk.requests.delivery import DeliveryHealth, GetDeliveryHealth
 from sayso.desk.requests.reading import COUNT_LIMIT, CountWaiting, ListActions
 from sayso.desk.requests.signals import ListSpotChecks
-from sayso.review.narrating import unclaimed
+from sayso.display.narrating import unclaimed
 from sayso.server.inbox.views import PAGE_SIZE
 from sayso.server.web import Visit
 

@@ -5,7 +5,7 @@ from html import escape
 
 from markupsafe import Markup
 
-from sayso.review.presenting import Field, Shown
+from sayso.display.presenting import Field, Shown
 
 _BRIEF = 48
 
