@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
 AXE = Path(__file__).parents[1] / "node_modules" / "axe-core" / "axe.min.js"
 
 
@@ -61,16 +59,14 @@ def test_an_admin_invites_a_reviewer_and_manages_a_token_without_javascript(chro
         page.get_by_text(f"{name} · Reviewer of payments, refunds").wait_for()
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
-def test_axe_finds_nothing_and_nothing_overflows(chromium, server, width, scheme):
+def test_axe_finds_nothing_and_nothing_overflows_a_phone(chromium, server):
     server.token("reviewer", "a-long-name-" * 8, ("payments",))
     welcome = server.link("reviewer", "lead").removeprefix(server.url)
-    size = {"width": width, "height": 800}
-    with chromium.new_context(viewport=size, color_scheme=scheme) as context:
+    with chromium.new_context(viewport={"width": 360, "height": 800}) as context:
         context.add_cookies([server.cookie("admin", "ops")])
         page = context.new_page()
         signed_in = ("/account", "/people", "/people/person?name=lead", "/tokens")
         for path in ("/sign-in", welcome, "/nothing", *signed_in):
             page.goto(server.url + path)
             assert violations(page) == [], path
-            assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path

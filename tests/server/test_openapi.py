@@ -11,6 +11,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 from sayso.core.clock import ManualClock
 from sayso.core.principal import Role
 from sayso.desk import wire
+from sayso.desk.requests.brakes import Unpause
 from sayso.server.api import openapi
 from tests.deployment import Deployment
 from tests.gate.shop import Shop
@@ -35,6 +36,9 @@ def test_no_input_gives_a_500_and_each_reply_is_as_described(stocked, one):
     headers = {"authorization": f"Bearer {shop.deployment.token(role, 'support')}"}
     operation, modes = schema[wire.API + one.path][one.method], schemathesis.GenerationMode
     sent = []
+    # What an earlier operation paused would leave later ones nothing to decide.
+    for pause in shop.reviewer.brakes().pauses:
+        shop.deployment.admin.ask(Unpause(pause.tool, pause.agent))
 
     @settings(
         max_examples=EXAMPLES,
