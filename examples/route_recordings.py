@@ -31,9 +31,13 @@ class Records:
     """Stands in for the shop's database, with what the agent's look-ups have returned so far."""
 
     def read(self, messages):
-        self.orders, self.reservations, self.wallet = {}, {}, None
+        self.orders, self.reservations, self.flights, self.wallet = {}, {}, {}, None
         for message in messages:
             text = message["content"] or ""
+            if message["role"] == "tool" and text.startswith(("[{", "[[")):
+                for found in json.loads(text):
+                    legs = found if isinstance(found, list) else [found]
+                    self.flights |= {leg["flight_number"]: leg for leg in legs if "prices" in leg}
             if message["role"] == "tool" and text.startswith("{"):
                 record = json.loads(text)
                 self.wallet = record.get("payment_methods", self.wallet)
@@ -57,11 +61,29 @@ def dry_run(tool):
         method = args.get("payment_method_id") or args.get("payment_id")
         if method and records.wallet and method not in records.wallet:
             return f"the customer has no payment method {method}"
-        if tool == "update_reservation_flights" and method.startswith("certificate"):
-            return "a certificate cannot pay for a change"
-        return None
+        booking = records.reservations.get(args.get("reservation_id"))
+        return refused_change(args, booking, records) if booking and "flights" in args else None
 
     return check
+
+
+def refused_change(args, booking, records):
+    method, cabin, seats = args["payment_id"], args["cabin"], len(booking["passengers"])
+    if method.startswith("certificate"):
+        return "a certificate cannot pay for a change"
+    paid = {flight["flight_number"]: flight["price"] for flight in booking["flights"]}
+    extra = -sum(paid.values())
+    for number in (flight["flight_number"] for flight in args["flights"]):
+        if number in paid and cabin == booking["cabin"]:
+            extra += paid[number]
+        elif offer := records.flights.get(number):
+            if offer["available_seats"][cabin] < seats:
+                return f"flight {number} has too few seats"
+            extra += offer["prices"][cabin]
+    balance = (records.wallet or {}).get(method, {}).get("amount")
+    if balance is not None and balance < extra * seats:
+        return f"{method} holds {balance}, and the change costs {extra * seats}"
+    return None
 
 
 def house_rules(call):

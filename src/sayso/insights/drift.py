@@ -15,7 +15,7 @@ _WINDOW = 100
 _SHORTEST_WINDOW = 20
 _DECISIONS_KEPT = 2000
 # Log-likelihood ratios, set by simulation so that repeated looks raise few false alarms.
-_RISE = 5.75
+_RISE = 5.65
 _WORSE_VERSION = 5.5
 _VERSIONS_KEPT = 8
 _VERSION_NEEDS = 10
