@@ -114,6 +114,17 @@ def test_the_customer_writes_while_a_call_waits(everywhere, cancel):
     assert agent.heard("Refunded 340.") == len(shop.ledger) == (0 if cancel else 1)
 
 
+def test_a_message_appended_during_the_wait_ends_up_after_the_results(agent):
+    def write_then_approve(action):
+        agent.user_says("Hello?")
+        agent.shop.reviewer.approve(action.id)
+
+    agent.shop.deciding(1, write_then_approve)
+    assert not agent.step(Call("refund", REFUND)).done
+    assert (agent.results(), agent.history[-1]["content"]) == (["Refunded 340."], "Hello?")
+    agent.finish()
+
+
 def test_a_call_that_the_customer_overtook_is_not_made(agent):
     agent.model_says(Call("email", {"body": "Hi"}))
     agent.user_says("No, wait!")

@@ -141,6 +141,26 @@ def test_a_secret_in_a_plan_or_in_broken_json_stays_out_of_the_checkpoint(chat):
     assert "approved the plan" in chat.results()[-1]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        Call("unlock", {"card": "c1", "pin": 907153}),
+        Call("unlokc", {"pin": 907153}),
+        Call("propose_plan", {"steps": [{"name": "unlock", "arguments": {"pin": 907153}}]}),
+    ],
+    ids=lambda call: call.name,
+)
+def test_a_new_process_keeps_an_earlier_secret_off_the_card(chat, call):
+    chat.restart(plans=True)
+    chat.user_says("My PIN is 907153.")
+    chat.step(call, wait=0)
+    chat.restart(plans=True)
+    (refund,) = chat.step(Call("refund", REFUND), wait=0).outcomes
+    said = [message.text for message in chat.shop.reviewer.card(refund.id).conversation]
+    assert "My PIN is [secret]." in said
+    assert "907153" not in repr(chat.shop.reviewer.card(refund.id).conversation)
+
+
 def test_a_history_that_cannot_be_stored_queues_nothing(chat):
     chat.model_says(Call("email", {"body": "Hi"}), Call("refund", REFUND))
     history = [{"role": "user", "content": "Hi", "attachment": object()}, *plain(chat.history)]
