@@ -69,11 +69,14 @@ def test_an_edit_that_was_undone_counts_the_same_whenever_it_is_read(local, look
 
 
 def test_rates_over_time_and_time_to_decide(local):
+    # From just after midnight, so that the first half hour lies in one month.
+    local.deployment.clock.advance(86401 - local.deployment.clock() % 86400)
     local.decide("approved", 3, after="10m")
+    local.refund()
     local.deployment.clock.advance("40d")
     local.decide("rejected", after="20s")
     stats = local.stats(period="month")
-    assert [counts(stretch) for stretch in stats.over_time] == [(3, 0, 0, 0), (0, 0, 1, 0)]
+    assert [counts(stretch) for stretch in stats.over_time] == [(3, 0, 0, 1), (0, 0, 1, 0)]
     assert stats.median_seconds == pytest.approx(600, rel=0.25)
     assert [counts(rate) for rate in local.stats(days=7).rates] == [(0, 0, 1, 0)]
     assert local.stats(tool="tag").rates == []

@@ -9,10 +9,10 @@ from sayso.core.ids import action_number
 from sayso.core.principal import Role
 from sayso.core.risk import Tier
 from sayso.core.status import UNDECIDED
-from sayso.core.text import clip
+from sayso.core.text import TEXT_LIMIT, clip
 from sayso.desk import attempts, judging, learning, lessons, permissions, transcripts, weighing
 from sayso.desk.attempts import Attempts
-from sayso.desk.drafting import TEXT_LIMIT, Draft, checked
+from sayso.desk.drafting import Draft, checked
 from sayso.desk.local import LocalDesk, answers, commits
 from sayso.desk.requests.reading import GetAction
 from sayso.desk.requests.signals import (
