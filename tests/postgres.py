@@ -19,7 +19,8 @@ def find_programs():
         *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True),
         *sorted(glob.glob("/opt/homebrew/opt/postgresql*/bin"), reverse=True),
     ]
-    return next((Path(c) for c in candidates if c and Path(c, "initdb").exists()), None)
+    programs = (Path(folder, "initdb") for folder in candidates if folder)
+    return next((program.resolve().parent for program in programs if program.exists()), None)
 
 
 def free_port():
@@ -63,9 +64,19 @@ class Postgres:
 
     def new_url(self):
         """A URL whose tables live in a schema of their own, which is quicker than a database."""
+        return f"{self._address}/postgres?options=-csearch_path%3D{self._create('SCHEMA')}"
+
+    def new_database(self):
+        return f"{self._address}/{self._create('DATABASE')}"
+
+    @property
+    def _address(self):
+        return f"postgresql://sayso@127.0.0.1:{self.port}"
+
+    def _create(self, kind):
         import psycopg
 
-        url, schema = f"postgresql://sayso@127.0.0.1:{self.port}/postgres", f"s{uuid.uuid4().hex}"
-        with psycopg.connect(url, autocommit=True) as db:
-            db.execute(f"CREATE SCHEMA {schema}")
-        return f"{url}?options=-csearch_path%3D{schema}"
+        name = f"s{uuid.uuid4().hex}"
+        with psycopg.connect(f"{self._address}/postgres", autocommit=True) as db:
+            db.execute(f"CREATE {kind} {name}")
+        return name

@@ -1,0 +1,108 @@
+"""The processes of a chaos run. Each tells the ledger what it will do, and what it was told."""
+
+import json
+import logging
+import os
+import random
+import signal
+import sys
+import time
+
+from sayso import Gate, Reviewer, SaysoError, ToolContext
+from sayso.cli import main
+
+LEASE = 1.5
+CALLS_PER_JOB = 4
+
+
+def tell(ledger, *entry):
+    """One write to a pipe, which a kill cannot tear and a full disk cannot stop."""
+    os.write(ledger, f"{json.dumps(entry)}\n".encode())
+
+
+def start(role, ledger_path, broken_claim, seed, *arguments):
+    logging.disable()
+    quiet = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(quiet, 1)
+    os.dup2(quiet, 2)
+    if broken_claim:
+        break_the_claim()
+    ledger = os.open(ledger_path, os.O_WRONLY)
+    try:
+        role(ledger, random.Random(seed), *arguments)
+    except SaysoError:
+        pass  # the store is away, and the harness starts this actor again
+    except Exception as error:
+        tell(ledger, "crash", role.__name__, repr(error)[:500])
+
+
+def break_the_claim():
+    """The mistake that the harness must catch: a call that is running can be claimed again."""
+    from sayso import Action, Status
+    from sayso.core.transitions import TRANSITIONS, Move
+
+    TRANSITIONS[Move.CLAIM][Status.RUNNING] = Status.RUNNING
+    Action.claimable = property(lambda action: action.status in ("approved", "running", "unknown"))
+
+
+def gate_for(ledger, chance, url, token):
+    gate = Gate("chaos", url=url, token=token, lease=LEASE)
+
+    def effect(context: ToolContext, key: str, amount: int) -> str:
+        tell(ledger, "effect", context.action_id, key, amount)
+        time.sleep(chance.random() / 200)
+        # The narrowest windows, which a signal from outside would seldom hit.
+        if (roll := chance.random()) < 0.004:
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif roll < 0.006:
+            tell(ledger, "frozen", os.getpid())
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return key
+
+    gate.tool(name="refund", tier="approve")(effect)
+    gate.tool(name="email", tier="auto")(effect)
+    return gate
+
+
+def agent(ledger, chance, url, token, name, first_job):
+    """After a kill it starts its job again from the top, as a retried request would."""
+    gate = gate_for(ledger, chance, url, token)
+    for job in range(first_job, sys.maxsize):
+        tell(ledger, "job", name, job)
+        run, outcomes = gate.run(f"{name}-{job}"), []
+        for call in range(CALLS_PER_JOB):
+            key = f"{run.id}-{call}"
+            tool = "refund" if call else "email"
+            outcomes.append(run.call(tool, {"key": key, "amount": 100}, call_id=key, wait=0))
+            tell(ledger, "proposed", outcomes[-1].id, key, tool)
+        for outcome in outcomes:
+            if chance.random() < 0.8:
+                outcome = gate.resume(outcome.id, wait=1)
+                tell(ledger, "heard", outcome.id, outcome.status)
+
+
+def worker(ledger, chance, url, token):
+    gate_for(ledger, chance, url, token).worker(concurrency=2).run()
+
+
+def reviewer(ledger, chance, url, token, name):
+    person = Reviewer(name, url=url, token=token)
+    while True:
+        waiting = list(person.actions("pending", limit=30))
+        chance.shuffle(waiting)
+        for action in waiting:
+            amount = chance.choice([100, 100, 100, 100, 100, 60, None])
+            try:
+                if amount is None:
+                    person.reject(action.id)
+                else:
+                    tell(ledger, "approving", action.id, amount)
+                    person.approve(action.id, {"amount": amount})
+                tell(ledger, "decided", action.id, name, amount)
+            except SaysoError:
+                break
+        time.sleep(0.01)
+
+
+def server(ledger, chance, url, port):
+    main(["serve", "--url", url, "--port", str(port)])
