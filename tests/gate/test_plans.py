@@ -92,7 +92,7 @@ def test_a_struck_auto_step_goes_to_a_person(shop):
 def test_an_open_argument_is_shown_and_held_to_its_bound(shop):
     bound = {"amount": {"minimum": 1, "maximum": 50}}
     proposed = plan(shop, {"name": "refund", "arguments": {"order_id": "a"}, "open": bound})
-    assert "Refund $[at least 1 and at most 50] on order a" in proposed.action.summary
+    assert "Refund [at least $1 and at most $50] on order a" in proposed.action.summary
     shop.approved(proposed)
     assert [shop.refund(n, "a").status for n in (51, 0, 50)] == ["pending", "pending", "succeeded"]
 

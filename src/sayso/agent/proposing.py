@@ -17,7 +17,7 @@ from sayso.core.ids import key_of, new_token
 from sayso.core.plans import PLAN_TOOL
 from sayso.core.secrets import MASK
 from sayso.core.status import Code
-from sayso.core.text import clip, one_line, suggestion
+from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
 from sayso.core.tools import ToolSpec
 from sayso.desk.requests.calls import Call, Findings
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from sayso.agent.run import Run
 
 _PLAN = ToolSpec(name=PLAN_TOOL, description="A plan of calls, approved together.")
-_TEXT_LIMIT = 64 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,9 +107,7 @@ def prepare(
         kind=request.kind,
         version=gate.version,
         turn=key_of(turn) if turn else "",
-        reasoning=clip(transcript.scrubber.text(str(reasoning)), _TEXT_LIMIT)
-        if reasoning
-        else None,
+        reasoning=clip(transcript.scrubber.text(str(reasoning)), TEXT_LIMIT) if reasoning else None,
         findings=findings,
         **fields,
     )

@@ -10,8 +10,13 @@ from sayso.core.text import label
 
 # Only names and plain number formats: `str.format` would let a template reach attributes.
 _FIELD = re.compile(r"([$€£]?)\{(\w+)((?:\.\w+)*)(?::(,?(?:\.\d{1,2}[f%])?))?\}")
+_BEFORE_NUMBER = re.compile(r"(?<= )(?=\d)")
 _VALUE_LIMIT = 120
 _FIELDS_SHOWN = 3
+
+
+class Unknown(str):
+    """Stands in a sentence for a value that is only bounded so far."""
 
 
 def fields(template: str) -> set[str]:
@@ -45,6 +50,8 @@ def _fill(match: re.Match[str], arguments: Arguments) -> str:
     value = arguments.get(name)
     for step in path.split(".")[1:]:
         value = value.get(step) if isinstance(value, dict) else None
+    if type(value) is Unknown:
+        return f"[{_BEFORE_NUMBER.sub(currency, value)}]"
     if type(value) in (int, float) and -1e15 < value < 1e15:  # type: ignore[operator]
         if number_format:
             return f"{currency}{value:{number_format}}"
@@ -56,6 +63,8 @@ def _fill(match: re.Match[str], arguments: Arguments) -> str:
 def spoken_value(value: Any, limit: int = _VALUE_LIMIT) -> str:
     if type(value) is str:
         text = value
+    elif type(value) is Unknown:
+        text = f"[{value}]"
     elif value is None:
         text = "(none)"
     elif type(value) is bool:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
+TEXT_LIMIT = 64 * 1024
+"""For reasoning, reasons and errors."""
 _NOT_PLAIN = re.compile(r"[^\n\t -~]")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Zl", "Zp"})
 # Letters and marks that draw nothing: fillers, and selectors that can smuggle bytes.

@@ -15,14 +15,13 @@ from sayso.core.risk import Tier
 from sayso.core.secrets import NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
 from sayso.core.status import Code, Status
-from sayso.core.text import clip, label
+from sayso.core.text import TEXT_LIMIT, clip, label
 from sayso.core.tools import ToolSpec
 from sayso.desk import planning
 from sayso.desk.judging import Verdict
 from sayso.desk.requests.calls import Call, Findings
 from sayso.desk.work import Work
 
-TEXT_LIMIT = 64 * 1024
 _REFUSALS = (None, Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.CHECK_FAILED)
 
 

@@ -7,10 +7,10 @@ from sayso.core.action import Action, Arguments, Kind, call_digest
 from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
 from sayso.core.risk import Tier
-from sayso.core.secrets import MASK, Scrubber
+from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
 from sayso.core.status import Code
-from sayso.core.text import one_line, suggestion
+from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
 from sayso.core.tools import ToolSpec
 from sayso.core.transitions import Move
 from sayso.desk import budgets, permissions, planning, queues
@@ -20,8 +20,15 @@ from sayso.policy import verdict as conditions
 
 
 def scrubber(work: Work, action: Action) -> Scrubber:
+    if not action.secret_digest:
+        return NO_SECRETS
     hidden = work.secrets(action)
     return Scrubber(value for name, value in hidden.items() if action.arguments[name] == MASK)
+
+
+def clean(work: Work, action: Action, text: str) -> str:
+    """Words about an action, fit to store."""
+    return clip(scrubber(work, action).text(text), TEXT_LIMIT)
 
 
 def edit(work: Work, action: Action, given: Arguments) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
 from sayso.core.plans import STEP_LIMIT, Step, steps_of
 from sayso.core.risk import Tier
-from sayso.core.sentence import sentence
+from sayso.core.sentence import Unknown, sentence
 from sayso.core.status import Code, Status
 from sayso.core.text import one_line
 from sayso.core.tools import ToolSpec
@@ -98,7 +98,7 @@ def _describe(
         note = f"It will be handed off. {line}"
     elif policy.tier is Tier.APPROVE:
         queue = conditions.queue_for(policy, facts, [])
-    bounds = {name: f"[{bound}]" for name, bound in step.open.items()}
+    bounds = {name: Unknown(bound) for name, bound in step.open.items()}
     said = sentence(spec.name, policy.summary, {**bounds, **shown})
     return Step(spec.name, shown, step.open, said, note, spec.key), queue
 

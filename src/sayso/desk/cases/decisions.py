@@ -12,10 +12,9 @@ from sayso.core.notices import NoticeType
 from sayso.core.principal import Role
 from sayso.core.results import storable
 from sayso.core.status import Code, Status
-from sayso.core.text import clip, not_one_of
+from sayso.core.text import not_one_of
 from sayso.core.transitions import Move, next_status
 from sayso.desk import announcing, editing, permissions, planning, queues
-from sayso.desk.drafting import TEXT_LIMIT
 from sayso.desk.local import commits
 from sayso.desk.requests.decisions import (
     Approve,
@@ -70,7 +69,7 @@ def _decided(work: Work, action: Action, reason: str | None) -> dict[str, Any]:
 def _reason(work: Work, action: Action, reason: str | None) -> str | None:
     if not reason or not reason.strip():
         return None
-    return clip(editing.scrubber(work, action).text(reason.strip()), TEXT_LIMIT)
+    return editing.clean(work, action, reason.strip())
 
 
 @decides(Approve, approving=True)

@@ -1,4 +1,4 @@
-"""Claim, lease and finish. The claim is the last point at which anything can say no."""
+"""Claim, lease and finish."""
 
 from itertools import islice
 from typing import Any
@@ -6,21 +6,17 @@ from typing import Any
 from msgspec import convert, json, to_builtins
 from msgspec.structs import replace
 
-from sayso.core.action import Action, Arguments, Basis, Kind, Preview
+from sayso.core.action import Action, Arguments, Kind, Preview
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.ids import run_key
 from sayso.core.results import storable
 from sayso.core.risk import Tier
-from sayso.core.secrets import NO_SECRETS, Scrubber
+from sayso.core.secrets import Scrubber
 from sayso.core.status import FINAL, Code, Status
-from sayso.core.text import clip
-from sayso.core.tools import Runner, ToolSpec
+from sayso.core.tools import Runner
 from sayso.core.transitions import Move
-from sayso.desk import attempts, checkpoints, editing, judging, ordering, queues, state
-from sayso.desk.drafting import TEXT_LIMIT
-from sayso.desk.judging import Verdict
+from sayso.desk import attempts, checkpoints, claiming, editing, judging, ordering, queues, state
 from sayso.desk.local import LocalDesk, answers, commits
-from sayso.desk.requests.calls import Findings
 from sayso.desk.requests.running import (
     Chores,
     Claim,
@@ -33,9 +29,7 @@ from sayso.desk.requests.running import (
     Renew,
 )
 from sayso.desk.sweeping import sweep
-from sayso.desk.weighing import Weighing
 from sayso.desk.work import Work
-from sayso.policy import verdict as conditions
 from sayso.store import listing
 
 _CHORES_LISTED = 200
@@ -70,14 +64,18 @@ def claim(work: Work, request: Claim) -> Claimed:
         if not intact or changed or human_only or not spec.idempotent or request.findings.refusal:
             return Claimed(action)
     elif not intact:
-        return Claimed(_block(work, action, Code.ARGUMENTS_CHANGED, "The digest does not match."))
+        return Claimed(
+            claiming.block(work, action, Code.ARGUMENTS_CHANGED, "The digest does not match.")
+        )
     elif changed:
-        return Claimed(_block(work, action, Code.TOOL_CHANGED, "The tool's schema has changed."))
+        return Claimed(
+            claiming.block(work, action, Code.TOOL_CHANGED, "The tool's schema has changed.")
+        )
     else:
         holder, trouble = ordering.obstacles(work, action)
         if holder:
             return Claimed(action, holder.id)
-        if stopped := _stopped(work, action, spec, request.findings, trouble):
+        if stopped := claiming.stopped(work, action, spec, request.findings, trouble):
             return Claimed(stopped)
     return Claimed(
         work.move(
@@ -90,68 +88,6 @@ def claim(work: Work, request: Claim) -> Claimed:
             deadline=work.now + request.lease,
         )
     )
-
-
-def _stopped(
-    work: Work, action: Action, spec: ToolSpec, findings: Findings, trouble: Action | None
-) -> Action | None:
-    """Judge the approved call again, by today's rules and by those that only its agent has."""
-    rules = work.rules(action.agent)
-    policy, by_person = rules.for_tool(spec), action.basis is Basis.PERSON
-    if trouble and action.preview:
-        return _block(work, action, Code.EARLIER_CALL_FAILED, ordering.explain(trouble))
-    if findings.refusal is Code.TARGET_CHANGED:
-        return _block(work, action, findings.refusal, findings.cause or "")
-    if action.edited and (cause := findings.cause or findings.human_only):
-        return editing.undo(work, action, spec, _text(work, action, cause))
-    if findings.refusal:
-        code = Code.CHECK_FAILED if findings.refusal is Code.CHECK_FAILED else Code.TOOL_CHANGED
-        return _block(work, action, code, findings.cause or "")
-
-    arguments = {**action.arguments, **work.secrets(action)}
-    facts = conditions.variables(action.agent, action.run, action.tool, arguments, action.signals)
-    if policy.tier is Tier.HUMAN_ONLY:
-        return _block(work, action, Code.POLICY_CHANGED, policy.reason)
-    if line := findings.human_only or conditions.crossed_line(policy, facts):
-        return _block(work, action, Code.POLICY_CHANGED, line)
-    queue = conditions.queue_for(policy, facts, [])
-    if by_person and not (
-        len(action.votes) >= queues.approvals(rules, queue)
-        and (queue == action.queue or judging.enough(work, rules, action.votes, queue, action.run))
-    ):
-        return _block(work, action, Code.POLICY_CHANGED, f"The queue '{queue}' has to approve it.")
-
-    shown = (action.rule, *action.notes)
-    doubts = [d for doubt in findings.doubts if (d := _text(work, action, doubt)) not in shown]
-    if trouble:
-        doubts.append(ordering.explain(trouble))
-    if not by_person and policy.tier is Tier.APPROVE:
-        run = work.run_state(action.run_key)
-        low_risk = action.basis is Basis.LOW_RISK and policy.review_riskiest is not None
-        verdict = Verdict(policy.tier, policy.reason, queue, Weighing(low_risk=low_risk), [])
-        if action.basis is Basis.PLAN and not run.objected(action.tool, Kind.CALL):
-            verdict.tier = Tier.AUTO
-        elif action.tool not in run.objections:
-            judging.relax(work, verdict, rules, policy, run, action.run, findings, facts)
-        if verdict.tier is not Tier.AUTO:
-            doubts.append(policy.reason)
-    if doubts:
-        notes = (*action.notes, *doubts[1:])
-        return editing.refer(work, action, spec, queue=queue, rule=doubts[0], notes=notes)
-    return None
-
-
-def _block(work: Work, action: Action, code: Code, cause: str) -> Action:
-    cause = _text(work, action, cause)
-    return work.move(action, Move.BLOCK, code, details={"cause": cause}, error=cause)
-
-
-def _scrubber(work: Work, action: Action) -> Scrubber:
-    return editing.scrubber(work, action) if action.secret_digest else NO_SECRETS
-
-
-def _text(work: Work, action: Action, text: str) -> str:
-    return clip(_scrubber(work, action).text(text), TEXT_LIMIT)
 
 
 @commits(Renew)
@@ -187,8 +123,8 @@ def finish(work: Work, request: Finish) -> Action:
     if action.status not in (Status.RUNNING, Status.UNKNOWN):
         return action
 
-    scrubber = _scrubber(work, action)
-    error = _text(work, action, request.error or "no cause was given")
+    scrubber = editing.scrubber(work, action)
+    error = editing.clean(work, action, request.error or "no cause was given")
     if action.staging:
         return _staged(work, action, request, scrubber, error)
     if request.ending == "staged":
