@@ -29,7 +29,7 @@ def _controls(doc: str) -> Controls:
 
 
 class Work:
-    __slots__ = ("caller", "now", "posted", "unit")
+    __slots__ = ("_rules", "caller", "now", "posted", "unit")
 
     def __init__(self, unit: Unit, caller: Principal, now: float) -> None:
         self.unit = unit
@@ -37,6 +37,7 @@ class Work:
         self.now = now
         self.posted = False
         """A notice went into the outbox, so this process should deliver."""
+        self._rules: dict[str | None, Rulebook] = {}
 
     @property
     def controls(self) -> Controls:
@@ -46,6 +47,7 @@ class Work:
     def set_controls(self, **changes: Any) -> Controls:
         controls = replace(self.controls, salt=self.controls.salt or new_token(), **changes)
         self.unit.put(state.CONTROLS, controls)
+        self._rules.clear()
         return controls
 
     def policy(self, number: int | None) -> PolicyVersion | None:
@@ -53,6 +55,9 @@ class Work:
 
     def rules(self, agent: str | None) -> Rulebook:
         """The rules in force for an agent, or with None the operator's alone."""
+        return self._rules.get(agent) or self._rules.setdefault(agent, self._look_up_rules(agent))
+
+    def _look_up_rules(self, agent: str | None) -> Rulebook:
         controls = self.controls
         own = controls.agent_policies.get(agent) if agent else None
         # The salt tells stores apart, and a numbered version never changes.

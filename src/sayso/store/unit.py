@@ -87,21 +87,17 @@ class Unit:
         self, action: Action | None, type: str, at: float, actor: str, details: dict[str, Any]
     ) -> tuple[int, str]:
         """Add an event to an action's chain or the deployment's. Returns its length and head."""
+        id = status = call = None
         if action is None:
             count, head = self.get(DEPLOYMENT_HEAD, tuple[int, str]) or (0, "")
-            number, id, status, call = DEPLOYMENT, None, None, None
         else:
             count, head = action.event_count, action.event_head
-            number, id, status, call = (
-                int(action.id[4:], 16),
-                action.id,
-                action.status,
-                action.digest,
-            )
+            id, status, call = action.id, action.status, action.digest
         detail = _encode(details)
-        body = _encode(
-            Event(id, count + 1, type, at, actor, head, details_digest(head, detail), status, call)
+        event = Event(
+            id, count + 1, type, at, actor, head, details_digest(head, detail), status, call
         )
+        body, number = _encode(event), int(id[4:], 16) if id else DEPLOYMENT
         self.changes.events.append((number, count + 1, body.decode(), detail.decode()))
         chain = count + 1, digest(body)
         if action is None:
