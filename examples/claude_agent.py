@@ -1,7 +1,7 @@
 """A Claude Agent SDK agent whose every tool call goes through a sayso server.
 
 pip install ".[claude]"
-export SAYSO_URL=http://127.0.0.1:8000 SAYSO_TOKEN=...   # from `sayso token create`
+export SAYSO_URL=http://127.0.0.1:8420 SAYSO_TOKEN=...   # from `sayso token create`
 python examples/claude_agent.py "Deploy the site."
 """
 

@@ -163,6 +163,7 @@ async def test_a_restart_keeps_the_deadline_and_runs_what_was_approved_meanwhile
     shop.reviewer.approve(id)
     async with shop.client():
         await shop.reaches(id, "succeeded")
+    clock.advance(12 * QUIET)
     async with shop.client() as client:
         assert facts(await client.call_tool(*REFUND))["id"] == id
     assert shop.ledger == [list(REFUND)]

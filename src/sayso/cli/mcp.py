@@ -1,9 +1,11 @@
 """`sayso mcp`. Standard output belongs to the protocol, so all else goes to standard error."""
 
 import asyncio
+import gc
 import os
 import socket
 from fnmatch import fnmatchcase
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -77,6 +79,7 @@ def mcp(
     from sayso.adapters.mcp.address import Address
 
     address = Address.read(server or (), header or ())
+    _import_sdk()
     if init:
         return _write_policy(address, policy)
     patience, store = waiting_time(wait), resolve(_default_store() if url is None else url)
@@ -98,6 +101,16 @@ def mcp(
 
         listener = listen(host, port)
     return asyncio.run(_serve(gate, address, listener, patience, run, reasoning))
+
+
+def _import_sdk() -> None:
+    """Clients time the start too, and collecting garbage takes two fifths of this import."""
+    gc.disable()
+    try:
+        import_module("sayso.adapters.mcp.serving")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def _default_store() -> str:

@@ -10,10 +10,11 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import key_of
 from sayso.core.text import one_line
 
-_LAUNCHER = re.compile(r"-.*|\w+=.*|(python|pypy)[\d.]*|npx|node|bunx?|uvx?|pipx|docker|run|env")
+_OPTION = re.compile(r"-|\w+=|\w+://")
+_LAUNCHER = re.compile(r"(python|pypy)[\d.]*|npx|node|bunx?|uvx?|pipx|docker|run|env")
 # These describe a terminal or a client's session, and differ between two starts of one server.
 _OF_THE_SESSION = re.compile(
-    r"_|SHLVL|(OLD)?PWD|COLUMNS|LINES|DISPLAY|WINDOWID|STY|INVOCATION_ID|JOURNAL_STREAM"
+    r"_|SHLVL|(OLD)?PWD|COLUMNS|LINES|DISPLAY|WINDOWID|STY|AI_AGENT|INVOCATION_ID|JOURNAL_STREAM"
     r"|SECURITYSESSIONID|SSH_(AUTH_SOCK|AGENT_PID|CLIENT|CONNECTION|TTY)|GPG_TTY|TERM|TMUX"
     r"|(TERM|TMUX|ITERM|KITTY|WEZTERM|WT|XPC|DBUS|XDG_SESSION|VSCODE|CLAUDE_CODE)_.*|CLAUDE_PID"
 )
@@ -55,8 +56,9 @@ class Address:
         """For people. The rest of a command or a URL may hold a password."""
         if self.url:
             return one_line(re.split("[/?#]", self.url)[2].rpartition("@")[2], 60)
-        word = next((w for w in self.words if not _LAUNCHER.fullmatch(w)), self.words[0])
-        return one_line(PurePath(word).name, 60)
+        names = [PurePath(word).name for word in self.words if not _OPTION.match(word)]
+        name = next((name for name in names if not _LAUNCHER.fullmatch(name)), self.words[0])
+        return one_line(name, 60)
 
     @property
     def agent(self) -> str:

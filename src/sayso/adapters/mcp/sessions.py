@@ -1,11 +1,13 @@
 """Which run a call belongs to. MCP names no conversation, and its connections come and go."""
 
 from sayso.agent.gate import Gate
+from sayso.core.action import Action
 from sayso.core.ids import key_of
-from sayso.core.status import OPEN
+from sayso.core.status import OPEN, Status
 from sayso.desk.requests.reading import ListActions
 
 QUIET = 3600
+_UNFETCHED = 24 * 3600
 _PREFIX = "session-"
 _LOOKED_AT = 50
 
@@ -32,10 +34,16 @@ class Sessions:
     def _find(self, now: float) -> str:
         desk = self._gate.desk
         latest = desk.ask(ListActions(limit=_LOOKED_AT)).actions
-        recent = [a for a in latest if now - (a.finished_at or a.created_at) < QUIET]
+        recent = [a for a in latest if now - (a.finished_at or a.created_at) < _holds_run(a)]
         still_open = desk.ask(ListActions(tuple(sorted(OPEN)), limit=_LOOKED_AT)).actions
         for action in (*still_open, *recent):
             if action.run_id.startswith(_PREFIX):
                 return action.run_id
         # Not random, so that two proxies that start together agree.
         return _PREFIX + key_of(self._gate.name, *(action.id for action in latest[:1]))[:8]
+
+
+def _holds_run(action: Action) -> float:
+    """A model that has not heard of an effect may ask for it again, even the next morning."""
+    ran = action.status in (Status.SUCCEEDED, Status.FAILED)
+    return _UNFETCHED if ran and not action.delivered else QUIET
