@@ -1,19 +1,39 @@
 """Keep people in control of what AI agents do."""
 
-from sayso.adapters.loop import AnthropicTools, ChatTools, ResponsesTools, Turn
-from sayso.agent.context import ToolContext
-from sayso.agent.evidence import CONFIDENCE_PROMPT, ProposedCall, Sampler
-from sayso.agent.gate import Gate
-from sayso.agent.proposing import ToolRequest
-from sayso.agent.run import Run
-from sayso.agent.staging import Staged
-from sayso.core.action import Action
-from sayso.core.errors import NotExecuted, OutcomeUnknown, SaysoError, ToolError
-from sayso.core.outcome import Outcome
-from sayso.core.risk import Risk, Tier
-from sayso.core.status import Code, Status
-from sayso.review.reviewer import Reviewer
+from importlib import import_module
+from typing import TYPE_CHECKING
 
+if TYPE_CHECKING:
+    from sayso.adapters.loop import AnthropicTools, ChatTools, ResponsesTools, Turn
+    from sayso.agent.context import ToolContext
+    from sayso.agent.evidence import CONFIDENCE_PROMPT, ProposedCall, Sampler
+    from sayso.agent.gate import Gate
+    from sayso.agent.proposing import ToolRequest
+    from sayso.agent.run import Run
+    from sayso.agent.staging import Staged
+    from sayso.core.action import Action
+    from sayso.core.errors import NotExecuted, OutcomeUnknown, SaysoError, ToolError
+    from sayso.core.outcome import Outcome
+    from sayso.core.risk import Risk, Tier
+    from sayso.core.status import Code, Status
+    from sayso.review.reviewer import Reviewer
+
+# Loaded on first use, so that a command or a hook pays only for what it needs.
+_HOMES = {
+    "adapters.loop": ("AnthropicTools", "ChatTools", "ResponsesTools", "Turn"),
+    "agent.context": ("ToolContext",),
+    "agent.evidence": ("CONFIDENCE_PROMPT", "ProposedCall", "Sampler"),
+    "agent.gate": ("Gate",),
+    "agent.proposing": ("ToolRequest",),
+    "agent.run": ("Run",),
+    "agent.staging": ("Staged",),
+    "core.action": ("Action",),
+    "core.errors": ("NotExecuted", "OutcomeUnknown", "SaysoError", "ToolError"),
+    "core.outcome": ("Outcome",),
+    "core.risk": ("Risk", "Tier"),
+    "core.status": ("Code", "Status"),
+    "review.reviewer": ("Reviewer",),
+}
 __all__ = [
     "CONFIDENCE_PROMPT",
     "Action",
@@ -39,3 +59,15 @@ __all__ = [
     "ToolRequest",
     "Turn",
 ]
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"sayso.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'sayso' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sayso import OutcomeUnknown
 from sayso.core.clock import ManualClock
-from sayso.desk.learning import catch_up
+from sayso.desk.learning.learner import catch_up
 from sayso.desk.requests.audit import VerifyLog
 from sayso.store.migrations import FORMAT
 from tests.deployment import Deployment

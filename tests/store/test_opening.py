@@ -122,6 +122,6 @@ def test_a_forked_child_and_its_parent_both_go_on_using_a_gate(store_url):
 
 def test_importing_sayso_loads_no_web_framework_and_no_sql():
     heavy = {"starlette", "uvicorn", "sqlite3", "psycopg", "cel", "pydantic", "httpx2"}
-    loaded = python("import sys, sayso; print(*sys.modules)").communicate()[0].split()
-    assert "sayso" in loaded
+    loaded = python("import sys; from sayso import *; print(*sys.modules)").communicate()[0].split()
+    assert "sayso.agent.gate" in loaded
     assert heavy.isdisjoint(loaded)
