@@ -8,10 +8,10 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from sayso import Risk
-from sayso.desk import outbox
+from sayso.desk.delivery import outbox
+from sayso.desk.delivery.sending import Sender
 from sayso.desk.local import LocalDesk
 from sayso.desk.requests.delivery import GetDeliveryHealth
-from sayso.desk.sending import Sender
 from sayso.desk.sweeping import sweep
 from sayso.notify.checking import build
 from tests.deployment import Deployment

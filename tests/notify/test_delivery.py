@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from sayso.desk import duties, leasing, outbox
+from sayso.desk import duties
+from sayso.desk.delivery import leasing, outbox
 from sayso.desk.requests.policies import ApplyPolicy
 from sayso.notify import Channel, DeliveryError, register, web
 from tests.notify import block_kit

@@ -151,7 +151,8 @@ for ticket in range({calls}):
 
 def run_script(folder, source):
     # A loaded machine can take longer than the usual patience just to load the channels.
-    source = f"import sayso.desk.delivery\nsayso.desk.delivery.FLUSH_PATIENCE = 50\n{source}"
+    patient = "from sayso.desk.delivery import dispatching\ndispatching.FLUSH_PATIENCE = 50\n"
+    source = patient + source
     done = subprocess.run([sys.executable, "-c", source], cwd=folder, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from sayso.core.action import Action
 from sayso.core.status import FINAL, Code, Status
 from sayso.core.transitions import Move
-from sayso.desk import announcing, budgets, checkpoints, state
+from sayso.desk import budgets, checkpoints, state
+from sayso.desk.delivery import announcing
 
 if TYPE_CHECKING:
     from sayso.desk.work import Work

@@ -10,8 +10,8 @@ from pkgutil import resolve_name
 
 from sayso.core.errors import StoreError
 from sayso.core.principal import SYSTEM
-from sayso.desk import on_call, outbox
-from sayso.desk.delivery import FLUSH_PATIENCE, deliver
+from sayso.desk.delivery import on_call, outbox
+from sayso.desk.delivery.dispatching import FLUSH_PATIENCE, deliver
 from sayso.desk.local import LocalDesk
 from sayso.desk.sweeping import sweep
 from sayso.store.base import Store
@@ -52,10 +52,10 @@ def _duties() -> dict[str, Duty]:
         "delivery": deliver,
         "timers": every(0.5, sweep),
         "on-call": every(2, on_call.refresh_all),
-        "slack": _later("sayso.desk.slack_socket:listen"),
+        "slack": _later("sayso.desk.delivery.slack_socket:listen"),
         "seals": _later("sayso.desk.sealing:seal", 10),
         "retention": _later("sayso.desk.purging:apply_retention", 3600),
-        "learning": _later("sayso.desk.learning:catch_up", 5),
+        "learning": _later("sayso.desk.learning.learner:catch_up", 5),
     }
 
 

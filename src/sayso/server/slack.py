@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from sayso.core.errors import Forbidden, UsageError
-from sayso.desk import slack_clicks
+from sayso.desk.delivery import slack_clicks
 from sayso.desk.local import LocalDesk
 from sayso.notify.slack.channel import Slack
 from sayso.server.site import read_body, site_of

@@ -14,7 +14,8 @@ from sayso.core.results import storable
 from sayso.core.status import Code, Status
 from sayso.core.text import not_one_of
 from sayso.core.transitions import Move, next_status
-from sayso.desk import announcing, editing, permissions, planning, queues
+from sayso.desk import editing, permissions, planning, queues
+from sayso.desk.delivery import announcing
 from sayso.desk.local import commits
 from sayso.desk.requests.decisions import (
     Approve,

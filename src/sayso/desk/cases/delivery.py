@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from sayso.core.durations import spoken
 from sayso.core.notices import Trial
 from sayso.core.text import one_line
-from sayso.desk import on_call, outbox
+from sayso.desk.delivery import on_call, outbox
+from sayso.desk.delivery.outbox import Courier, Lane, LaneState
 from sayso.desk.local import LocalDesk, answers
-from sayso.desk.outbox import Courier, Lane, LaneState
 from sayso.desk.requests.delivery import (
     ChannelHealth,
     DeliveryHealth,

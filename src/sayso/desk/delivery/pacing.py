@@ -6,7 +6,7 @@ from random import uniform
 from msgspec.structs import replace
 
 from sayso.core.notices import Notice
-from sayso.desk.outbox import LaneState, Pace
+from sayso.desk.delivery.outbox import LaneState, Pace
 from sayso.notify import DeliveryError
 
 Batch = dict[str, Notice]

@@ -7,10 +7,10 @@ import time
 
 from sayso.core.errors import StoreError
 from sayso.core.ids import new_token
-from sayso.desk import leasing, outbox
+from sayso.desk.delivery import leasing, outbox
+from sayso.desk.delivery.outbox import Courier, Lane
+from sayso.desk.delivery.sending import Sender
 from sayso.desk.local import LocalDesk
-from sayso.desk.outbox import Courier, Lane
-from sayso.desk.sending import Sender
 from sayso.desk.work import Work
 from sayso.notify import Channel, DeliveryError
 from sayso.notify.checking import build

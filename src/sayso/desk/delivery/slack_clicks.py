@@ -11,7 +11,8 @@ from sayso.core.ids import key_of
 from sayso.core.principal import Principal, Role
 from sayso.core.status import NEEDS_PERSON
 from sayso.core.text import one_line
-from sayso.desk import outbox, permissions
+from sayso.desk import permissions
+from sayso.desk.delivery import outbox
 from sayso.desk.local import LocalDesk
 from sayso.desk.requests.decisions import Approve, Complete, Decision, Reject, Resolve
 from sayso.desk.requests.reading import GetAction

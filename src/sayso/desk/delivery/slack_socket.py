@@ -8,7 +8,7 @@ from typing import Any
 
 from sayso.core.errors import SaysoError, StoreError
 from sayso.core.ids import key_of, new_token
-from sayso.desk import leasing, outbox, slack_clicks
+from sayso.desk.delivery import leasing, outbox, slack_clicks
 from sayso.desk.local import LocalDesk
 from sayso.desk.work import Work
 from sayso.notify.channel import secret

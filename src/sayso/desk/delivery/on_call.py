@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from sayso.core.ids import key_of
 from sayso.core.secrets import Scrubber
-from sayso.desk import outbox, state
+from sayso.desk import state
+from sayso.desk.delivery import outbox
 from sayso.desk.local import LocalDesk
 from sayso.desk.work import Work
 from sayso.notify.channel import DeliveryError, secret

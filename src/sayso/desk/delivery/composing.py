@@ -7,7 +7,8 @@ from sayso.core.action import Action
 from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.core.notices import Notice, NoticeType
 from sayso.core.status import UNDECIDED, Status
-from sayso.desk import outbox, queues, transcripts
+from sayso.desk import queues, transcripts
+from sayso.desk.delivery import outbox
 from sayso.desk.work import Work
 from sayso.notify import Channel, Message
 from sayso.notify.addressing import addressee

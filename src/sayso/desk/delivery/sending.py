@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from sayso.core.ids import digest
 from sayso.core.notices import Dropped, Notice
-from sayso.desk import composing, leasing, on_call, outbox, pacing
+from sayso.desk.delivery import composing, leasing, on_call, outbox, pacing
+from sayso.desk.delivery.outbox import Lane, LaneState, Mentions, Request
+from sayso.desk.delivery.pacing import Batch
 from sayso.desk.local import LocalDesk
-from sayso.desk.outbox import Lane, LaneState, Mentions, Request
-from sayso.desk.pacing import Batch
 from sayso.desk.work import Work
 from sayso.notify import Channel, DeliveryError, Message
 from sayso.policy.rulebook import DAY

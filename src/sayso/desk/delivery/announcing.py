@@ -8,7 +8,8 @@ from sayso.core.ids import action_id, new_number, new_token
 from sayso.core.notices import Notice, NoticeType
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Code, Status
 from sayso.core.transitions import Move
-from sayso.desk import outbox, queues
+from sayso.desk import queues
+from sayso.desk.delivery import outbox
 from sayso.policy.model import Queue
 
 if TYPE_CHECKING:
