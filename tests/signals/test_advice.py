@@ -2,7 +2,7 @@ import pytest
 from msgspec import json
 
 from sayso import SaysoError
-from sayso.desk.learning import catch_up
+from sayso.desk.learning.learner import catch_up
 from sayso.desk.requests.audit import VerifyLog
 from sayso.desk.requests.signals import GetSignals, ListSpotChecks, SpotCheck
 from tests.signals.conftest import Shop

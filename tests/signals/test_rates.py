@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from sayso.core.principal import Principal, Role
-from sayso.desk import learning
+from sayso.desk.learning import learner
 from sayso.desk.requests.audit import Purge
 from sayso.desk.requests.insights import GetStats
 from tests.signals.conftest import Shop
@@ -115,11 +115,11 @@ def test_processes_that_catch_up_together_count_each_decision_once(shop):
     script = """
 import sys
 from sayso import Reviewer
-from sayso.desk import learning
-learning._EVENTS_PER_COMMIT = 3
+from sayso.desk.learning import learner
+learner._EVENTS_PER_COMMIT = 3
 desk = Reviewer("lead", url=sys.argv[1]).desk
 print(flush=True), input()
-learning.catch_up(desk)
+learner.catch_up(desk)
 """
     command, pipe = [sys.executable, "-c", script, shop.deployment.store_url], subprocess.PIPE
     others = [subprocess.Popen(command, stdin=pipe, stdout=pipe) for _ in range(3)]
@@ -136,7 +136,7 @@ learning.catch_up(desk)
 
 def test_a_backlog_can_be_taken_in_parts(local):
     local.decide("approved", 10)
-    learning.catch_up(local.deployment.admin, most=7)
+    learner.catch_up(local.deployment.admin, most=7)
     (_, day), *_ = local.deployment.store.records("learned/day/")
     assert 0 < json.loads(day)["tally"]["endings"]["approved"] < 10
     assert local.stats().rates[0].approved == 10

@@ -7,8 +7,8 @@ from sayso.core.tools import ToolSpec
 from sayso.core.transitions import Move
 from sayso.desk import editing, judging, ordering, queues
 from sayso.desk.judging import Verdict
+from sayso.desk.learning.weighing import Weighing
 from sayso.desk.requests.calls import Findings
-from sayso.desk.weighing import Weighing
 from sayso.desk.work import Work
 from sayso.policy import verdict as conditions
 

@@ -9,9 +9,9 @@ from sayso.core.principal import Principal
 from sayso.core.risk import Tier
 from sayso.core.status import Code
 from sayso.desk import budgets, permissions, planning, queues
+from sayso.desk.learning.weighing import Weighing, weigh
 from sayso.desk.requests.calls import Call, Findings
 from sayso.desk.state import RunState
-from sayso.desk.weighing import Weighing, weigh
 from sayso.desk.work import Work
 from sayso.policy import verdict as conditions
 from sayso.policy.rulebook import Rulebook, ToolPolicy

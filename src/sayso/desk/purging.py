@@ -16,7 +16,7 @@ from sayso.core.ids import action_number, key_of
 from sayso.core.status import FINAL
 from sayso.core.text import label
 from sayso.desk import checkpoints, state
-from sayso.desk.learning import catch_up
+from sayso.desk.learning.learner import catch_up
 from sayso.desk.local import LocalDesk
 from sayso.desk.sweeping import sweep
 from sayso.desk.verifying import PURGED

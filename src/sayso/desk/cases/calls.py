@@ -16,11 +16,11 @@ from sayso.desk import attempts, checkpoints, judging, ordering, planning, queue
 from sayso.desk.attempts import Attempts
 from sayso.desk.drafting import Draft, checked
 from sayso.desk.judging import Verdict
+from sayso.desk.learning.weighing import Weighing
 from sayso.desk.local import LocalDesk, answers
 from sayso.desk.requests.calls import Assess, Assessment, LogRead, Propose
 from sayso.desk.state import Attempt
 from sayso.desk.sweeping import sweep
-from sayso.desk.weighing import Weighing
 from sayso.desk.work import Work
 
 _BLOCKS = (Code.REJECTION_LIMIT, Code.PAUSED)

@@ -8,9 +8,10 @@ from msgspec import json
 from sayso.core.errors import UsageError
 from sayso.core.principal import Role
 from sayso.core.tools import ToolSpec
-from sayso.desk import lessons, permissions
-from sayso.desk.learning import catch_up
-from sayso.desk.lessons import ToolHistory
+from sayso.desk import permissions
+from sayso.desk.learning import lessons
+from sayso.desk.learning.learner import catch_up
+from sayso.desk.learning.lessons import ToolHistory
 from sayso.desk.local import LocalDesk, answers
 from sayso.desk.requests.insights import Backtest, Backtested, GetAdvice, GetStats
 from sayso.desk.sweeping import sweep
@@ -60,7 +61,7 @@ def get_advice(desk: LocalDesk, request: GetAdvice) -> list[Advice]:
 
 @answers(Backtest)
 def backtest(desk: LocalDesk, request: Backtest) -> Backtested:
-    from sayso.desk.backtesting import replay
+    from sayso.desk.learning.backtesting import replay
     from sayso.policy.loading import parse
 
     policy = parse(request.text, request.source)

@@ -10,9 +10,10 @@ from sayso.core.principal import Role
 from sayso.core.risk import Tier
 from sayso.core.status import UNDECIDED
 from sayso.core.text import TEXT_LIMIT, clip
-from sayso.desk import attempts, judging, learning, lessons, permissions, transcripts, weighing
+from sayso.desk import attempts, judging, permissions, transcripts
 from sayso.desk.attempts import Attempts
 from sayso.desk.drafting import Draft, checked
+from sayso.desk.learning import learner, lessons, weighing
 from sayso.desk.local import LocalDesk, answers, commits
 from sayso.desk.requests.reading import GetAction
 from sayso.desk.requests.signals import (
@@ -56,7 +57,7 @@ def get_signals(desk: LocalDesk, request: GetSignals) -> SignalCard:
     action = desk.ask(GetAction(request.id))
     if action.kind is not Kind.CALL or action.purged or action.score is None:
         return SignalCard(action.score, [], False)
-    learning.catch_up(desk, weighing.BACKLOG_IN_PASSING)
+    learner.catch_up(desk, weighing.BACKLOG_IN_PASSING)
     work, arguments = desk.scratch(), action.arguments
     spec = work.spec(action.spec_key)
     policy = work.rules(action.agent).for_tool(spec)
@@ -75,7 +76,7 @@ def get_signals(desk: LocalDesk, request: GetSignals) -> SignalCard:
 
 @answers(ListSpotChecks)
 def list_spot_checks(desk: LocalDesk, request: ListSpotChecks) -> list[Action]:
-    learning.catch_up(desk, weighing.BACKLOG_IN_PASSING)
+    learner.catch_up(desk, weighing.BACKLOG_IN_PASSING)
     work, caller, found = desk.scratch(), desk.caller, list[Action]()
     ids = [json.decode(doc) for _, doc in reversed(desk.store.records(lessons.SPOT_CHECKS))]
     while ids and len(found) < request.limit:
@@ -93,7 +94,7 @@ def list_spot_checks(desk: LocalDesk, request: ListSpotChecks) -> list[Action]:
 def spot_check(work: Work, request: SpotCheck) -> Action:
     action = work.load(request.id)
     permissions.require_decider(work, action, approving=request.ok)
-    type = learning.SPOT_PASSED if request.ok else learning.SPOT_FAILED
+    type = learner.SPOT_PASSED if request.ok else learner.SPOT_FAILED
     key, by = lessons.SPOT_CHECKS + action.id, work.caller.name
     if action.purged or work.unit.doc(key) is None:
         chain = work.unit.store.chain(action_number(action.id))

@@ -10,12 +10,13 @@ from sayso.core.risk import Tier
 from sayso.core.sentence import sentence
 from sayso.core.status import Status
 from sayso.core.tools import ToolSpec
-from sayso.desk import budgets, learning, transcripts, weighing
-from sayso.desk.learning import Learner
-from sayso.desk.lessons import Cursor
+from sayso.desk import budgets, transcripts
+from sayso.desk.learning import learner, weighing
+from sayso.desk.learning.learner import Learner
+from sayso.desk.learning.lessons import Cursor
+from sayso.desk.learning.weighing import Weighing
 from sayso.desk.local import LocalDesk
 from sayso.desk.requests.insights import Backtested, Miss, Replay
-from sayso.desk.weighing import Weighing
 from sayso.desk.work import Work
 from sayso.insights.rates import Ending
 from sayso.policy import verdict as conditions
@@ -102,7 +103,7 @@ class _Trial:
             self._objections.add((action.run_key, action.tool))
         elif ending in _WRONG:
             counts.missed += 1
-            summary = sentence(spec.name, policy.summary, learning.as_proposed(action))
+            summary = sentence(spec.name, policy.summary, learner.as_proposed(action))
             by, reason = (action.decided_by, action.reason) if was_asked else (None, None)
             self.misses.append(
                 Miss(action.id, spec.name, summary, _WRONG[ending], by, reason, rule)
@@ -131,11 +132,11 @@ class _Trial:
             return "edited" if action.edited else unedited
         # A spot check leaves a note, so few chains need reading.
         chain = self._work.unit.store.chain(action_number(action.id)) if action.notes else []
-        return "spot_failed" if any(e.event.type == learning.SPOT_FAILED for e in chain) else None
+        return "spot_failed" if any(e.event.type == learner.SPOT_FAILED for e in chain) else None
 
     def _judge(self, action: Action, spec: ToolSpec, policy: ToolPolicy) -> tuple[Tier, str]:
         """In the desk's order. Grants, plans and Python conditions stand as they were."""
-        work, arguments = self._work, learning.as_proposed(action)
+        work, arguments = self._work, learner.as_proposed(action)
         heard = Weighing(signals=testimony.as_given(action.signals))
         if weighing.needs_history(policy):
             model, history = self._learner.lessons_of(action)

@@ -11,8 +11,9 @@ from sayso.core.ids import run_key
 from sayso.core.principal import SYSTEM
 from sayso.core.risk import Tier
 from sayso.core.tools import ToolSpec
-from sayso.desk import lessons, transcripts
-from sayso.desk.lessons import ToolHistory
+from sayso.desk import transcripts
+from sayso.desk.learning import lessons
+from sayso.desk.learning.lessons import ToolHistory
 from sayso.desk.local import LocalDesk
 from sayso.desk.requests.calls import Call, Evidence
 from sayso.desk.work import Work
@@ -61,7 +62,7 @@ def weigh(
         score = model.score(tool, tool.cues(signals, shown), tool.inside_split(shown))
         return Weighing(score, signals, doubts)
 
-    from sayso.desk.learning import catch_up
+    from sayso.desk.learning.learner import catch_up
 
     desk = LocalDesk(store, SYSTEM, clock=lambda: work.now)
     catch_up(desk, _BACKLOG_FOR_AN_ASSESSMENT if explain else BACKLOG_IN_PASSING)

@@ -20,8 +20,10 @@ from sayso.core.status import Code, Status
 from sayso.core.text import one_line
 from sayso.core.tools import ToolSpec
 from sayso.core.transitions import Move
-from sayso.desk import announcing, lessons, queues
-from sayso.desk.lessons import Cursor, ToolHistory
+from sayso.desk import queues
+from sayso.desk.delivery import announcing
+from sayso.desk.learning import lessons
+from sayso.desk.learning.lessons import Cursor, ToolHistory
 from sayso.desk.local import LocalDesk
 from sayso.desk.work import Work
 from sayso.insights import rates

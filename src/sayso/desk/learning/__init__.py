@@ -1,0 +1,1 @@
+"""What people's decisions teach, and how that weighs on later calls."""
