@@ -11,7 +11,7 @@ class Step(NamedTuple):
 
 
 class Script:
-    """Each turn is a list of `(id, name, arguments)`, or text. The history says whose turn it is."""
+    """Each turn is a list of `(id, name, arguments)`, or text. The history says which is next."""
 
     def __init__(self, *turns):
         self.turns = turns

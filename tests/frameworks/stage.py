@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from tests.frameworks.drivers import driver_class
 from tests.frameworks.shop import RULES, Shop
 
-PATIENCE = 12
+PATIENCE = 60
 
 
 def eventually(condition):

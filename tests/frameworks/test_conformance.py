@@ -298,11 +298,11 @@ class TestNesting:
         middle = Script([("m", "ask_payments", {"input": "Refund it."})], "Billing is done.")
         billing = stage.agent(middle, [payments], tools=rules).as_tool("ask_billing")
         top = Script([("t", "ask_billing", {"input": "Sort it out."}), email("tell")])
-        return stage.agent(top, [billing, *stage.shop.functions], tools=rules), top
+        return stage.agent(top, [billing, *stage.shop.functions], tools=rules)
 
     def test_a_call_two_levels_down_comes_to_the_same_inbox(self, stage):
         script = Script([refund("a"), refund("big", 900)])
-        agent, top = self.nested(stage, script)
+        agent = self.nested(stage, script)
         running = in_background(agent.say)
         action, too_big = stage.pending(2, running)
         assert action.run.parents == (agent.run_id, f"{agent.run_id}/ask_billing")
@@ -310,11 +310,16 @@ class TestNesting:
         if stage.suspend and stage.framework in ("langchain", "langgraph", "openai"):
             assert action.id in running.result(PATIENCE).waiting
             assert stage.shop.effects == []
+            woken = []
+            stage.gate.on_resume(lambda *_: woken.append(self.nested(stage, script).resume()))
+            stage.gate.run(agent.run_id).suspend(None, running.result().waiting)
             stage.reviewer.approve(action.id)
-            running = in_background(self.nested(stage, script)[0].resume)
+            stage.gate.worker().drain()
+            (reply,) = woken
         else:
             stage.reviewer.approve(action.id)
-        assert running.result(PATIENCE).text == FINAL
+            reply = running.result(PATIENCE)
+        assert reply.text == FINAL
         assert stage.shop.effects == ["refund A 340", "email sent"]
         assert [a.status for a in stage.actions("ask_billing")] == ["succeeded"]
         assert stage.actions("ask_billing")[0].result == "Billing is done."

@@ -38,6 +38,12 @@ def test_a_hosted_tool_is_reported_at_set_up_even_behind_a_handoff(waiting):
     assert Approvals(waiting.gate, ungated=["web_search"]).guard(agent) is agent
 
 
+def test_a_second_set_of_rules_is_refused_and_not_ignored(waiting):
+    agent = Approvals(waiting.gate).guard(Agent("support"))
+    with pytest.raises(UsageError, match="guarded already"):
+        Approvals(waiting.gate, tools={"*": "human_only"}).guard(agent)
+
+
 def test_suspending_without_a_run_id_is_refused(suspending):
     agent = suspending.agent(Script([refund("a")])).agent()
     with pytest.raises(Exception, match=r"with gate\.run\(id\)"):

@@ -20,11 +20,15 @@ try:
     from google.adk.agents.callback_context import CallbackContext
     from google.adk.agents.llm.task._finish_task_tool import FinishTaskTool
     from google.adk.events import Event
-    from google.adk.models import LlmRequest, LlmResponse
+    from google.adk.models.llm_request import LlmRequest
+    from google.adk.models.llm_response import LlmResponse
     from google.adk.plugins import BasePlugin
-    from google.adk.tools import AgentTool, BaseTool, ToolContext, exit_loop
     from google.adk.tools._confirmation_utils import apply_confirmation_gate
+    from google.adk.tools.agent_tool import AgentTool
+    from google.adk.tools.base_tool import BaseTool
+    from google.adk.tools.exit_loop_tool import exit_loop
     from google.adk.tools.set_model_response_tool import SetModelResponseTool
+    from google.adk.tools.tool_context import ToolContext
     from google.adk.tools.transfer_to_agent_tool import TransferToAgentTool, transfer_to_agent
     from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
     from google.adk.workflow._errors import NodeInterruptedError

@@ -59,6 +59,13 @@ class Approvals:
 
     def guard(self, agent: AnyAgent) -> AnyAgent:
         """Changes the agent in place, with its hand-offs, its agents as tools and later clones."""
+        if isinstance(agent, _Guarded) and type(agent) not in self._classes.values():
+            raise UsageError(f"{agent.name} is guarded already, and would keep its first rules.")
+        self._spread(agent)
+        return agent
+
+    def _spread(self, agent: Agent[Any]) -> None:
+        """An agent that has rules of its own keeps them."""
         found = list(_reachable(agent, set()))
         for each in found:
             self._refuse_ungated(each.tools)
@@ -69,7 +76,6 @@ class Approvals:
                 each.hooks = _Hooks(self, each.hooks)
                 if each.tool_use_behavior == "run_llm_again" and each.output_type in (None, str):
                     each.tool_use_behavior = self._stop_if_blocked
-        return agent
 
     def waiting_for(self, result: Any) -> list[str]:
         """The actions that a run suspended for, from its result."""
@@ -145,7 +151,7 @@ class Approvals:
         self, tool: FunctionTool, run_context: RunContextWrapper[Any], gated: set[str]
     ) -> FunctionTool:
         if tool._agent_instance and not isinstance(tool._agent_instance, _Guarded):
-            self.guard(tool._agent_instance)
+            self._spread(tool._agent_instance)
         entry = self._bridge.catalog.entry(
             tool.qualified_name,
             tool.description,
@@ -254,7 +260,7 @@ class _Hooks(agents.AgentHooks[Any]):
 
     async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
         # A hand-off may choose its agent only now.
-        self._approvals.guard(agent)
+        self._approvals._spread(agent)
         await self._own.on_handoff(context, agent=agent, source=source)
 
     async def on_llm_start(

@@ -132,16 +132,22 @@ class Bridge:
         Without `execute` it stops short of running, and says only whether to suspend.
         """
         place = self._line.place(call, call.id)
-        place.came = True
+        place.enter(call)
+        try:
+            return (yield from self._answer(call, place, execute, stored))
+        finally:
+            place.leave(call)
+
+    def _answer(
+        self, call: Call, place: Place, execute: Execute | None, stored: Callable[[Any], Any]
+    ) -> Flow[Answer]:
         tool = call.entry.tool
         if execute:
             tool = call.bound(execute, stored, place.let_the_next_go)
         elif not tool.stager:
             tool = tool.bound_to(None)
-        try:
-            outcome = yield from self._propose(call, tool, place)
-        finally:
-            place.let_the_next_go()
+        outcome = yield from self._propose(call, tool, place)
+        place.let_the_next_go()
         answer, action = Answer(outcome), outcome.action
         if not (execute or action.settled):
             place.queued = action.id
@@ -185,7 +191,7 @@ class Bridge:
         if ends is None:
             ends = FOREVER if holds and not suspends else 0
 
-        head = yield from self._line.wait_to_run(action, ends)
+        head = yield from self._line.wait_to_run(call, action, ends)
         if head:
             ends = 0
             # The framework is suspending for that call's own sake, and this one has to follow.

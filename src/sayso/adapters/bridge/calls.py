@@ -32,7 +32,7 @@ def tool_call(id: str | None, name: str | None, given: Any) -> ToolCall:
     return ToolCall(id or "", name or "", arguments.canonical(storable(given, NO_SECRETS)).decode())
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     run: Run
     entry: Entry

@@ -84,18 +84,20 @@ class Catalog:
     def _options_of(self, name: str) -> ToolOptions:
         if name in self._rules:
             return self._rules[name]
-        return next((o for glob, o in self._rules.items() if fnmatchcase(name, glob)), {})
+        matching = (options for glob, options in self._rules.items() if fnmatchcase(name, glob))
+        return next(matching, ToolOptions())
 
     def secrets_in(self, conversation: Sequence[Message]) -> list[Any]:
         """The values that the conversation's calls gave for secret arguments."""
         if not any("secret" in options for options in self._rules.values()):
             return []
-        values = []
+        values: list[Any] = []
         for call in (call for message in conversation for call in message.calls):
             if secret := self._options_of(call.name).get("secret"):
                 names = [secret] if isinstance(secret, str) else secret
                 try:
-                    values += map(arguments.parse(call.arguments).get, names)
+                    given = arguments.parse(call.arguments)
+                    values += [given.get(name) for name in names]
                 except arguments.BadArguments:
                     values.append(call.arguments)
         return values

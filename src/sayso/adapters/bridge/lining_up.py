@@ -29,18 +29,40 @@ _UNDER_WAY = (Status.APPROVED, Status.RUNNING)
 class Place:
     """One call's place in its turn."""
 
-    __slots__ = ("bells", "came", "proposed", "queued")
+    __slots__ = ("bells", "came", "hooks", "proposed", "queued")
 
     def __init__(self) -> None:
         self.came = self.proposed = False
         self.queued: str | None = None
         """The action that one hook proposed, for a later hook to run."""
+        self.hooks: list[Call] = []
+        """Those that are at work on it in this process."""
         self.bells: list[Bell] = []
+
+    def enter(self, call: Call) -> None:
+        self.came = True
+        self.hooks.append(call)
+
+    def leave(self, call: Call) -> None:
+        self.hooks.remove(call)
+        self.let_the_next_go()
 
     def let_the_next_go(self) -> None:
         self.proposed = True
         for bell in self.bells.copy():
             bell()
+
+    def vacated(self) -> Flow[None]:
+        bell = Bell()
+        self.bells.append(bell)
+        try:
+            while True:
+                bell.rung = False
+                if not self.hooks:
+                    return
+                yield bell
+        finally:
+            self.bells.remove(bell)
 
 
 class Line:
@@ -92,24 +114,31 @@ class Line:
         """The run's latest actions, newest first."""
         return self._gate.desk.ask(ListActions(statuses, run_id=run_id, limit=_LISTED)).actions
 
-    def wait_to_run(self, action: Action, ends: float) -> Flow[Action | None]:
+    def wait_to_run(self, call: Call, action: Action, ends: float) -> Flow[Action | None]:
         """Returns the earlier call of its turn that still holds it, if waiting does not help."""
+        if action.read_only or not action.turn:
+            return None
+        # One by one, so that the end of a call does not wake all the rest of a long turn.
+        places = {earlier.id: self.place(call, earlier.id) for earlier in reversed(call.earlier)}
+        awaited = {id for id, place in places.items() if place.hooks}
+        for place in places.values():
+            yield from place.vacated()
         while head := self._head(action):
+            if head.status is Status.APPROVED and head.attempts and head.call_id in awaited:
+                return head  # its framework has suspended it
             if head.status in UNDECIDED:
                 until = ends
             else:
                 until = FOREVER if head.status is Status.RUNNING else time.monotonic() + GRACE
             now = yield from self.next_status(head, until)
             if (head.status, now.status) == (Status.RUNNING, Status.APPROVED):
-                return now  # its framework has suspended it
+                return now
             comes = head.status is Status.APPROVED and head.id in self.attended
             if now.status is head.status and not comes:
                 return now
         return None
 
     def _head(self, action: Action) -> Action | None:
-        if action.read_only or not action.turn:
-            return None
         for other in reversed(self.actions(action.run.id, *OPEN)):
             holds = not other.settled and (other.holds_turn or other.status in _UNDER_WAY)
             if holds and other.turn == action.turn and other.id < action.id:

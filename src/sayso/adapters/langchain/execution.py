@@ -26,7 +26,7 @@ class Execution:
         self._error: Exception | None = None
         guarded = request.tool.model_copy()
         vars(guarded).update(invoke=self._invoke, ainvoke=self._ainvoke)
-        asked = lc.ToolCall(**{**request.tool_call, "args": deepcopy(approved)})  # type: ignore[typeddict-item]
+        asked = lc.ToolCall(**{**request.tool_call, "args": deepcopy(approved)})
         self.request = request.override(tool=guarded, tool_call=asked)
 
     def _invoke(self, asked: Any, *args: Any, **kwargs: Any) -> Any:
@@ -73,4 +73,4 @@ class Execution:
 
     def _refused_arguments(self) -> bool:
         """As against a ValidationError from the tool's body, after which anything may be done."""
-        return field(self._error, "title") == field(self._tool.args_schema, "__name__")
+        return bool(field(self._error, "title") == field(self._tool.args_schema, "__name__"))

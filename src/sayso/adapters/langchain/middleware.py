@@ -145,7 +145,10 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
 
 
 def _message(message: lc.BaseMessage) -> Message:
-    said = (block.get("text") or block.get("reasoning") for block in message.content_blocks)
+    # Only a model's message has reasoning, and blocks are slow to make.
+    said: list[Any] = [message.text]
+    if isinstance(message, lc.AIMessage) and message.tool_calls:
+        said = [block.get("text") or block.get("reasoning") for block in message.content_blocks]
     return Message(
         _ROLES.get(message.type, "assistant" if isinstance(message, lc.AIMessage) else "system"),
         "\n".join(str(text) for text in said if text),
