@@ -2,6 +2,8 @@ import asyncio
 import datetime
 import enum
 import inspect
+import io
+from collections.abc import Iterable
 from decimal import Decimal
 
 import pytest
@@ -135,3 +137,23 @@ def test_the_sandboxs_clock_expires_an_ignored_call(gate):
         eventually(lambda: script.seen)
         clock.advance("30m")
         assert gate.resume(outcome.id).status == "expired"
+
+
+def test_storing_an_iterable_argument_does_not_empty_it(gate):
+    @gate.tool(tier="auto")
+    def keep_only(names: Iterable[str]) -> list[str]:
+        return list(names)
+
+    assert keep_only(name for name in "ab") == ["a", "b"]
+    assert gate.run().call("keep_only", {"names": ["a", 1]}).status == "invalid"
+
+
+@pytest.mark.parametrize("options", [{"tier": "auto"}, {"read_only": True}])
+def test_storing_a_result_does_not_use_it_up(gate, options):
+    gate.tool(name="invert", **options)(lambda numbers: (1 / n for n in numbers))
+    outcome = gate.run().call("invert", {"numbers": [1, 2]})
+    assert list(outcome.result) == outcome.action.result == [1, 0.5]
+    assert gate.run().call("invert", {"numbers": [0]}).status == "failed"
+
+    export = gate.tool(name="export", **options)(lambda: {"files": [io.StringIO("a,b")]})
+    assert export()["files"][0].read() == "a,b"

@@ -3,6 +3,7 @@
 import logging
 import time
 from functools import partial
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from sayso.agent.run import Run
 
 RESULT_PATIENCE = 20.0
+_LAZY = frozenset({GeneratorType, map, filter, zip})
 log = logging.getLogger("sayso")
 
 
@@ -127,7 +129,9 @@ def _call(run: "Run", tool: Tool, values: dict[str, Any], action_id: str | None)
     entered_runs.set((*outer, run))
     try:
         context = ToolContext(action_id, run, run.gate.deps)
-        return (yield from invoke(partial(tool.signature.call, values, context)))
+        value = yield from invoke(partial(tool.signature.call, values, context))
+        # What it has put off is part of the call, and so is an error in that.
+        return iter(list(value)) if type(value) in _LAZY else value
     finally:
         entered_runs.set(outer)
 

@@ -62,6 +62,7 @@ class SignatureValidator:
         properties = self.schema["properties"]
         self.secret = tuple(n for n, p in properties.items() if b'"writeOnly":' in json.encode(p))
         self._has_sets = b'"uniqueItems"' in json.encode(self.schema)
+        self._has_iterators = "'type': 'generator'" in repr(self._model.__pydantic_core_schema__)
 
     def validate(self, given: Arguments) -> tuple[Arguments, dict[str, Any]]:
         stored, model = self._read(given)
@@ -70,21 +71,25 @@ class SignatureValidator:
             again, model = self._read(stored)
             if again != stored:
                 raise BadArguments("the tool's own types change them each time that they are read")
+        if self._has_iterators:
+            # An `Iterable` is read once, and storing it was that once.
+            model = self._parse(stored)
         values = dict(zip(self._names, model.__dict__.values(), strict=False))
         return stored, {**values, **(model.__pydantic_extra__ or {})}
 
-    def _read(self, given: Arguments) -> tuple[Arguments, Any]:
+    def _parse(self, given: Arguments) -> Any:
         from pydantic import ValidationError
 
         try:
-            model = self._model.__pydantic_validator__.validate_json(
-                json.encode(given), strict=True
-            )
+            return self._model.__pydantic_validator__.validate_json(json.encode(given), strict=True)
         except ValidationError as error:
             causes = error.errors(include_url=False, include_input=False)[:5]
             raise BadArguments(
                 "; ".join(one_line(f"{'.'.join(map(str, c['loc']))}: {c['msg']}") for c in causes)
             ) from None
+
+    def _read(self, given: Arguments) -> tuple[Arguments, Any]:
+        model = self._parse(given)
         dump = self._model.__pydantic_serializer__.to_python
         stored: Arguments = dump(model, mode="json", by_alias=True, round_trip=True, warnings=False)
         if self._has_sets:

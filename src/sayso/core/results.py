@@ -1,5 +1,8 @@
 """Turn whatever a tool returned into JSON that can be stored. This never fails a call."""
 
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from msgspec import json
@@ -8,6 +11,7 @@ from sayso.core.secrets import Scrubber
 from sayso.core.text import clip
 
 STORED_LIMIT = 8 * 1024 * 1024
+_LIST_ITERATOR = type(iter([]))
 
 
 def storable(value: Any, scrubber: Scrubber) -> Any:
@@ -18,13 +22,34 @@ def storable(value: Any, scrubber: Scrubber) -> Any:
     from pydantic_core import to_json
 
     try:
-        encoded = to_json(value, fallback=repr, inf_nan_mode="strings")
+        encoded = to_json(_sparing_iterators(value), fallback=repr, inf_nan_mode="strings")
         if len(encoded) <= STORED_LIMIT:
             return scrubber.value(json.decode(encoded))
         text = encoded.decode()
     except Exception:
         text = _described(value)
     return clip(scrubber.text(text), STORED_LIMIT)
+
+
+def _sparing_iterators(value: Any) -> Any:
+    """Storing a file or a cursor would use it up, and the caller has yet to read it."""
+    try:
+        json.encode(value)  # the quick way to learn that it holds none
+    except (TypeError, ValueError):
+        return _without_iterators(value)
+    return value
+
+
+def _without_iterators(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_iterators(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_iterators(item) for item in value]
+    if is_dataclass(value) and not hasattr(value, "__pydantic_serializer__"):
+        return {f.name: _without_iterators(getattr(value, f.name)) for f in fields(value)}
+    if type(value) is _LIST_ITERATOR:
+        return _without_iterators(list(copy(value)))
+    return _described(value) if isinstance(value, Iterator) else value
 
 
 def _described(value: Any) -> str:
