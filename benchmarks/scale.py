@@ -1,0 +1,86 @@
+"""What a full store costs, against a nearly empty one. A tenth of each store's actions wait."""
+
+from functools import partial
+
+from benchmarks.lab import POSTGRES, SQLITE
+from benchmarks.report import Table, at_most, ms
+from benchmarks.seeding import seed
+from benchmarks.shop import approval_cycle, open_gate, open_reviewer, order
+from benchmarks.timing import answering, race
+from sayso import Status
+from sayso.desk.learning.learner import catch_up
+from sayso.desk.requests.audit import ListEvents
+from sayso.desk.requests.reading import CountWaiting, ListActions
+from sayso.desk.requests.signals import ListSpotChecks
+from tests.server.running import Running
+
+# Short enough for the small store to fill it too.
+_page = partial(ListActions, limit=20)
+LISTS = {
+    "newest": _page(),
+    "most urgent": _page(order="urgent"),
+    "riskiest": _page(order="risk"),
+    "mine": _page(order="urgent", mine=True),
+    "urgent in a queue": _page(order="urgent", queue="payments"),
+    "urgent of a tool": _page(order="urgent", tool="refund"),
+    "a status": _page((Status.REJECTED,)),
+    "two statuses": _page((Status.REJECTED, Status.SUCCEEDED)),
+    "a queue": _page(queue="payments"),
+    "an agent": _page(agent="support"),
+    "a tool": _page(tool="tag_order"),
+    "a tool and a status": _page((Status.SUCCEEDED,), tool="refund"),
+    "a run": _page(agent="support", run_id="seed-7"),
+    "search, a common word": _page(search="damaged"),
+    "search, one old order": _page(search="0000017"),
+    "no match: status": _page((Status.UNKNOWN,)),
+    "no match: queue": _page(queue="legal"),
+    "no match: agent": _page(agent="billing"),
+    "no match: tool": _page(tool="deploy"),
+    "no match: agent and status": _page((Status.SUCCEEDED,), agent="billing"),
+    "no match: tool and status": _page((Status.PENDING,), tool="tag_order"),
+    "no match: urgent of a tool": _page(order="urgent", tool="tag_order"),
+    "queue counts": CountWaiting(),
+    "spot checks": ListSpotChecks(),
+    "audit log": ListEvents(newest_first=True, limit=20),
+}
+PAGES = ("/", "/?queue=payments", "/?sort=risk", "/updates", "/in-progress", "/history", "/audit")
+
+
+def _filled(lab, store, actions):
+    url = lab.new_url(store)
+    seed(url, finished=actions * 9 // 10, pending=actions // 10)
+    server = lab.enter_context(Running(url))
+    # A server's duties do this as decisions are made, and autovacuum the next.
+    catch_up(server.desk)
+    if store == POSTGRES:
+        import psycopg
+
+        with psycopg.connect(url, autocommit=True) as db:
+            db.execute("VACUUM ANALYZE")
+    return url, lab.enter_context(server.browser("admin", "support-lead"))
+
+
+def _steps(url, browser):
+    """Each with its target. The cycle comes last, since it adds actions."""
+    desk, run = open_reviewer(url).desk, open_gate(url).run()
+    for name, request in LISTS.items():
+        yield f"list: {name}", 2, answering(lambda asked: desk.ask(asked) is not None, request)
+    for path in PAGES:
+        yield f"inbox: {path}", 2, answering(lambda path: browser.get(path).is_success, path)
+    yield "an assessment", 1.5, answering(run.assess, "refund", order("88213"))
+    yield "an approval cycle", 1.5, approval_cycle(url)
+
+
+def measure(lab):
+    store = POSTGRES if lab.scale_on_postgres else SQLITE
+    sizes = 1000, lab.size(1_000_000, quick=5000)
+    table = Table(
+        f"By the number of actions stored on {store}, a tenth of them pending, ms",
+        *("", *(f"{size:,}" for size in sizes), "ratio"),
+    )
+    both = [_steps(*_filled(lab, store, size)) for size in sizes]
+    for (name, target, on_small), (_, _, on_large) in zip(*both, strict=True):
+        steps = {"small": on_small, "large": on_large}
+        small, large = race(steps, lab.rounds, block=0.015, patience=2).values()
+        table.add(name, ms(small), ms(large), at_most(large / small, target))
+    yield table
