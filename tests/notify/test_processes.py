@@ -182,3 +182,15 @@ def test_a_script_that_decides_resolves_the_page(services, tmp_path):
         "for action in reviewer.pending(): reviewer.reject(action.id)",
     )
     assert not services.pager.open
+
+
+def test_a_worker_that_runs_once_delivers_what_others_left(shop, services, tmp_path):
+    shop.apply(services.policy("hook"))
+    shop.refund()
+    shop.agent.run("ticket-2").call("run_command", {"command": "ls"}, wait=0)
+    assert services.hook.types() == []
+    (tmp_path / "app.py").write_text("from sayso import Gate\ngate = Gate('other')")
+    command = [sys.executable, "-m", "sayso", "work", "app:gate", "--once"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    assert services.hook.types() == ["action.waiting"] * 2
+    assert shop.leftovers() == []

@@ -15,6 +15,7 @@ from sayso.cli.gates import load_gate
 from sayso.cli.screen import say
 from sayso.core.errors import SaysoError
 from sayso.desk.connect import is_server
+from sayso.desk.protocol import Desk
 
 _INTERRUPTED = 130
 
@@ -39,9 +40,11 @@ def work(
     # Tools run off the main thread, so that a signal never interrupts one.
     with ThreadPoolExecutor(1) as pool:
         try:
-            if once:
-                return say(f"Did {pool.submit(worker.drain).result()} job(s) for {gate.name}.")
             _warn_of_secrets(gate.url)
+            if once:
+                done = pool.submit(worker.drain).result()
+                _do_duties_once(desk)
+                return say(f"Did {done} job(s) for {gate.name}.")
             desk.start_duties()
             worker.start()
             say(f"Working for {gate.name} on {desk.url}. Ctrl-C stops.")
@@ -53,6 +56,15 @@ def work(
             say("Stopping, once running calls have finished.")
             worker.stop()
     return gate.close()
+
+
+def _do_duties_once(desk: Desk) -> None:
+    if not is_server(desk.url):
+        from sayso.desk.duties import run_once
+        from sayso.desk.local import LocalDesk
+
+        assert isinstance(desk, LocalDesk)
+        run_once(desk)
 
 
 def _warn_of_secrets(url: str) -> None:

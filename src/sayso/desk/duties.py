@@ -19,6 +19,11 @@ from sayso.store.base import Store
 Duty = Callable[[LocalDesk, threading.Event], None]
 """Runs in a thread of its own until the event is set."""
 
+_UPKEEP = {
+    "seals": ("sayso.desk.sealing:seal", 10),
+    "retention": ("sayso.desk.purging:apply_retention", 3600),
+    "learning": ("sayso.desk.learning.learner:catch_up", 5),
+}
 _SETTLING = 1.0
 _STOP_PATIENCE = 3.0
 log = logging.getLogger("sayso")
@@ -53,9 +58,7 @@ def _duties() -> dict[str, Duty]:
         "timers": every(0.5, sweep),
         "on-call": every(2, on_call.refresh_all),
         "slack": _later("sayso.desk.delivery.slack_socket:listen"),
-        "seals": _later("sayso.desk.sealing:seal", 10),
-        "retention": _later("sayso.desk.purging:apply_retention", 3600),
-        "learning": _later("sayso.desk.learning.learner:catch_up", 5),
+        **{name: _later(chore, period) for name, (chore, period) in _UPKEEP.items()},
     }
 
 
@@ -99,6 +102,19 @@ def start_once(desk: LocalDesk, *, inbox_url: str | None = None) -> None:
     with _lock:
         if (key := (os.getpid(), desk.store)) not in _started:
             _started[key] = Duties(desk)
+
+
+def run_once(desk: LocalDesk) -> None:
+    """One round of everything, for a process that a scheduler starts. Delivery comes last."""
+    desk = desk.acting_as(SYSTEM)
+    try:
+        sweep(desk)
+        on_call.refresh_all(desk)
+        for chore, _ in _UPKEEP.values():
+            resolve_name(chore)(desk)
+    finally:
+        start_once(desk)
+        stop_all()
 
 
 @atexit.register
