@@ -1,8 +1,10 @@
 import json
+from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import pytest
-from pydantic import SecretStr
+from pydantic import AfterValidator, SecretStr
 
 from sayso import SaysoError
 from tests.gate.shop import everything_stored
@@ -106,3 +108,32 @@ def test_a_pydantic_secret_is_secret_without_being_named(shop):
 
     assert shop.approved(shop.call("login", {"token": SECRET})).arguments == {"token": "[secret]"}
     assert shop.effects == [(SECRET,)]
+
+
+def test_a_secrets_default_and_what_a_partial_binds_stay_out(shop):
+    def charge(amount: int, key: str = SECRET) -> None:
+        """Charge the card."""
+        shop.ledger.add(amount, key)
+
+    shop.gate.tool(partial(charge, key=f"{SECRET}2"))
+    shop.gate.tool(charge, name="by_default", secret="key")
+    shop.approved(shop.call("by_default", {"amount": 1}), amount=2)
+    shop.approved(shop.call("charge", {"amount": 3}))
+    assert shop.call("charge", {"amount": 3, "key": "another"}).status == "invalid"
+    assert shop.effects == [(2, SECRET), (3, f"{SECRET}2")]
+    assert shop.gate.tools["charge"].spec.description == "Charge the card."
+    assert TELLTALE not in everything_stored(shop.deployment.store)
+
+
+@pytest.mark.parametrize("key", [f"{TELLTALE}\n{TELLTALE}", TELLTALE * 500], ids=["lines", "long"])
+def test_an_error_is_masked_before_it_is_shortened(sync_shop, key):
+    def refuse(key):
+        raise ValueError(f"bad key {key}")
+
+    @sync_shop.gate.tool(secret="key")
+    def validated(key: Annotated[str, AfterValidator(refuse)]): ...
+
+    sync_shop.gate.tool(name="checked", secret="key", check=refuse)(lambda key: None)
+    assert "bad key [secret]" in sync_shop.call("validated", {"key": key}).message
+    sync_shop.rejected(sync_shop.call("checked", {"key": key}))
+    assert TELLTALE not in everything_stored(sync_shop.deployment.store)

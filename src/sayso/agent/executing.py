@@ -20,7 +20,7 @@ from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.results import storable
 from sayso.core.status import Code, Status
-from sayso.core.text import clip, one_line
+from sayso.core.text import clip
 from sayso.desk.requests.calls import Findings, LogRead
 from sayso.desk.requests.running import Claim, Claimed, Discarded, Ending, Finish, GetArguments
 
@@ -75,7 +75,7 @@ def _reexamine(
         if read_as != stored:
             raise BadArguments(f"the tool would alter {', '.join(changes(stored, read_as))}")
     except Exception as error:
-        return {}, Findings(Code.INVALID_ARGUMENTS, str(error))
+        return {}, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))
     findings = NOTHING_FOUND
     if tool.callables:
         context = ToolContext(action.id, run, run.gate.deps)
@@ -86,7 +86,10 @@ def _reexamine(
             context = ToolContext(action.id, run, run.gate.deps)
             same = tool.stager and (yield from tool.stager.target(values, context))
         except Exception as error:
-            same, cause = None, f"Its target cannot be read: {one_line(described(error))}"
+            same, cause = (
+                None,
+                f"Its target cannot be read: {run.transcript.line(described(error))}",
+            )
         if same != action.preview.target:
             findings = replace(findings, refusal=Code.TARGET_CHANGED, cause=cause)
     return values, findings
@@ -176,6 +179,8 @@ def discard(run: "Run", action: Action, tool: Tool) -> Flow[bool]:
             yield from tool.stager.discard(context, action.preview)
         run.gate.desk.ask(Discarded(action.id))
     except Exception as error:
-        log.warning("Could not clean up after %s: %s", action.id, one_line(described(error)))
+        log.warning(
+            "Could not clean up after %s: %s", action.id, run.transcript.line(described(error))
+        )
         return False
     return True

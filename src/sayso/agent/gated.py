@@ -40,11 +40,11 @@ def gated(gate: "Gate", tool: Tool) -> Callable[..., Any]:
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await adrive(flow(args, kwargs))
 
-    wrapper: Any = functools.wraps(function)(
+    wrapper: Any = functools.wraps(tool.signature.original)(
         acall if inspect.iscoroutinefunction(function) else call
     )
     wrapper.__sayso_tool__ = tool
-    if tool.signature.context:
+    if tool.signature.context or isinstance(function, functools.partial):
         # Frameworks build schemas from these.
         wrapper.__signature__ = signature
         hints = tool.signature.hints

@@ -74,8 +74,10 @@ def prepare(
             stored, fields["step_tools"] = _plan(run, given)
         elif tool:
             stored, values = _validated(tool, given)
+            if spec.secret:
+                transcript.hide([stored.get(name) for name in spec.secret])
     except BadArguments as error:
-        findings = Findings(Code.INVALID_ARGUMENTS, str(error))
+        findings = Findings(Code.INVALID_ARGUMENTS, transcript.line(str(error)))
         stored = _as_refused(given, spec) if request.kind is not Kind.PLAN else {}
     if tool is None and request.kind is not Kind.PLAN:
         cause = f"there is no tool '{spec.name}'.{suggestion(spec.name, gate.tools)}"
@@ -126,7 +128,7 @@ def _validated(tool: Tool, given: Arguments) -> tuple[Arguments, dict[str, Any]]
     except BadArguments:
         raise
     except Exception as error:
-        raise BadArguments(f"reading them raised {one_line(described(error))}") from None
+        raise BadArguments(f"reading them raised {described(error)}") from None
 
 
 def _as_refused(given: Arguments | None, spec: ToolSpec) -> Arguments:

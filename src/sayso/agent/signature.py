@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Optional, Protocol, get_args, get_type_hints
 
 from msgspec import json
@@ -85,7 +85,7 @@ class SignatureValidator:
         except ValidationError as error:
             causes = error.errors(include_url=False, include_input=False)[:5]
             raise BadArguments(
-                "; ".join(one_line(f"{'.'.join(map(str, c['loc']))}: {c['msg']}") for c in causes)
+                "; ".join(f"{'.'.join(map(str, c['loc'])):.200}: {c['msg']}" for c in causes)
             ) from None
 
     def _read(self, given: Arguments) -> tuple[Arguments, Any]:
@@ -139,8 +139,11 @@ def _sets_sorted(stored: Any, value: Any) -> Any:
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.name: str = getattr(function, "__name__", type(function).__name__)
-        self.whole = inspect.signature(function)
+        self.original = function
+        if isinstance(function, partial) and not hasattr(function, "__name__"):
+            self.original = function.func
+        self.name: str = getattr(self.original, "__name__", type(self.original).__name__)
+        self.whole = _unbound(function)
         self.hints = _hints(function, self.whole)
         parameters = self.whole.parameters.values()
         self.context = [p.name for p in parameters if _is_context(self.hints.get(p.name))]
@@ -172,6 +175,13 @@ class Signature:
         from pydantic import TypeAdapter
 
         return TypeAdapter(self.hints["return"])
+
+
+def _unbound(function: Callable[..., Any]) -> inspect.Signature:
+    """What a `partial` has bound, such as a key or a tenant, is not the model's to see or set."""
+    whole = inspect.signature(function)
+    bound = function.keywords if isinstance(function, partial) else ()
+    return whole.replace(parameters=[p for p in whole.parameters.values() if p.name not in bound])
 
 
 def _is_context(hint: Any) -> bool:

@@ -17,7 +17,7 @@ from sayso.core.errors import ToolError, UsageError
 from sayso.core.ids import checked_name
 from sayso.core.risk import Risk, Tier
 from sayso.core.status import Code
-from sayso.core.text import not_one_of, one_line, suggestion
+from sayso.core.text import not_one_of, suggestion
 from sayso.core.tools import Runner, ToolSpec
 from sayso.desk.requests.calls import Findings
 from sayso.policy import conditions
@@ -96,11 +96,11 @@ class Tool:
             if isinstance(condition, str):
                 conditions.compiled(condition)
         queue, timeout = options.get("queue"), options.get("timeout")
-        doc = inspect.getdoc(self.signature.function) if self.signature else None
+        doc = inspect.getdoc(self.signature.original) if self.signature else None
         return ToolSpec(
             name=self.name,
             description=options.get("description") or doc or "",
-            schema=self.validator.schema,
+            schema=_without_defaults(self.validator.schema, secret),
             tier=None if tier is None else Tier(tier),
             risk=risk,
             read_only=options.get("read_only", False),
@@ -150,7 +150,9 @@ class Tool:
             except Exception as error:
                 if what == "check" and isinstance(error, ToolError):
                     return Findings(Code.CHECK_FAILED, str(error) or "its check refused it")
-                fault = f"The tool's `{what}` raised {one_line(described(error), 2000)}"
+                fault = (
+                    f"The tool's `{what}` raised {context.run.transcript.line(described(error))}"
+                )
             else:
                 if what == "check" and (answer is False or isinstance(answer, str)):
                     return Findings(Code.CHECK_FAILED, answer or "its check refused it")
@@ -168,6 +170,17 @@ _MEANING: dict[str, dict[str, Any]] = {
     "human_only_if": {"human_only": "Only a person may do this: the tool's `human_only_if` holds."},
 }
 _STRICTER = {"check": "doubts", "auto_if": "notes", "human_only_if": "human_only"}
+
+
+def _without_defaults(schema: dict[str, Any], secret: tuple[str, ...]) -> dict[str, Any]:
+    """The schema is stored and sent to the model, and a secret's default is a secret."""
+    fields = schema.get("properties", {})
+    bare = {
+        name: {key: value for key, value in fields[name].items() if key != "default"}
+        for name in secret
+        if isinstance(fields.get(name), dict) and fields[name].get("default") is not None
+    }
+    return {**schema, "properties": {**fields, **bare}} if bare else schema
 
 
 def described(error: BaseException) -> str:

@@ -13,6 +13,7 @@ from sayso.core.conversation import Excerpt, Message, ToolCall
 from sayso.core.errors import UsageError
 from sayso.core.ids import digest
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
+from sayso.core.text import one_line
 
 
 class Sent(NamedTuple):
@@ -39,6 +40,10 @@ class Transcript:
         if new := [value for value in values if value not in (*self._secrets, None, MASK)]:
             self._secrets = [*self._secrets, *new]
             self.scrubber = Scrubber(self._secrets)
+
+    def line(self, error: str) -> str:
+        """Masked first: a secret that has been cut or joined into one line is no longer found."""
+        return one_line(self.scrubber.text(error), 2000)
 
     def excerpt(self, context: Sequence[Any], tools: Mapping[str, Tool]) -> tuple[Excerpt, Sent]:
         """The new messages, and what to keep as `sent` once the desk has them."""
