@@ -3,8 +3,12 @@ import json
 import sqlite3
 from contextlib import closing
 
-from sayso import Status
+import pytest
+
+from sayso import Gate, Status
+from sayso.core.errors import PolicyError
 from tests.cli.conftest import everywhere
+from tests.cli.shop import stock
 
 HOOK = """[channels.ops]
 kind = "webhook"
@@ -111,3 +115,26 @@ def test_verify_fails_on_an_altered_log(shop, sayso):
     ran = sayso("audit", "verify")
     assert ran.status == 1
     assert id in ran.out
+
+
+def test_an_agents_own_policy_may_use_what_the_operators_defines(sayso, tmp_path):
+    own, operators = tmp_path / "own.toml", tmp_path / "operator.toml"
+    own.write_text(
+        '[tools.refund]\nqueue = "payments"\n[queues.mine]\nowner = "a"\nnotify = ["ops"]'
+    )
+    with pytest.raises(PolicyError, match=r"line 2: .* or the operator's policy"):
+        Gate("support", policy=own)
+    operators.write_text(f'{HOOK}[queues.payments]\nowner = "billing"')
+    sayso("policy", "apply", operators, "--no-secrets")
+    gate = stock(Gate("support", policy=own), tmp_path)
+    waiting = gate.run().call("refund", {"order_id": "1", "amount": 340}, wait=0).action
+    assert (waiting.queue, waiting.owner) == ("payments", "billing")
+    assert sayso("policy", "apply", own, "--agent", "sales").status == 0
+    assert sayso("check").status == 0
+
+    assert "no queue 'payments'" in sayso("policy", "apply", own).complaint
+    operators.write_text(HOOK)
+    orphaned = sayso("check", "--policy", operators)
+    assert (orphaned.status, "no queue 'payments'" in orphaned.out) == (1, True)
+    own.write_text('[tools.refund]\nqueue = "paymnets"')
+    assert "Did you mean 'payments'?" in sayso("policy", "apply", own, "--agent", "a").complaint

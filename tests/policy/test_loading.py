@@ -8,6 +8,7 @@ from sayso import Gate
 from sayso.core.errors import PolicyError
 from sayso.policy.lines import Lines
 from sayso.policy.loading import SIZE_LIMIT, parse, read_text
+from sayso.policy.references import undefined
 
 SAMPLE = """[tools.issue_refund]                  # globs allowed
 human_only_if = "args.amount > 500"
@@ -77,7 +78,7 @@ MISTAKES = {
 @pytest.mark.parametrize(("text", "cause"), MISTAKES.items())
 def test_a_mistake_is_one_line_with_its_file_line_and_fix(text, cause):
     with pytest.raises(PolicyError) as raised:
-        parse(text, "p.toml")
+        parse(text, "p.toml", undefined)
     [line] = raised.value.lines
     assert line.startswith(f"p.toml, line {text.count(chr(10)) + 1}: ")
     assert cause in line
@@ -101,7 +102,10 @@ def test_several_mistakes_come_in_the_order_of_the_file():
     ],
 )
 def test_a_sound_policy_loads(text):
-    assert parse(text).queues.keys() == tomllib.loads(text).get("queues", {}).keys()
+    assert (
+        parse(text, "p.toml", undefined).queues.keys()
+        == tomllib.loads(text).get("queues", {}).keys()
+    )
 
 
 @pytest.mark.parametrize("ends", ["\r\n", "\r"])

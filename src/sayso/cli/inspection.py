@@ -24,6 +24,7 @@ from sayso.notify.trial import try_channels
 from sayso.policy import fitting
 from sayso.policy.loading import located, read_text
 from sayso.policy.model import DEFAULT_QUEUE, Policy
+from sayso.policy.references import undefined
 from sayso.policy.rulebook import Rulebook
 from sayso.policy.shapes import Mistake
 
@@ -73,7 +74,7 @@ class Inspection:
             self._sources = {a: source for a, source in self._sources.items() if a in wanted}
 
     def _read(self, agent: str | None, name: str, text: str) -> None:
-        self._sources[agent] = Source(name, text, checked(text, name, secrets=False))
+        self._sources[agent] = Source(name, text, checked(text, name, secrets=False, names=None))
 
     def run(self, *, send: bool) -> Report:
         report = self.report
@@ -112,6 +113,8 @@ class Inspection:
         def place(found: Iterable[Mistake]) -> list[str]:
             return located(found, source.text, source.name)
 
+        operator = self._sources[None].policy if None in self._sources else Policy()
+        report.mistakes += place(undefined(policy, operator if agent else None))
         if gates:
             report.mistakes += place(fitting.misfits(policy, specs))
             unknown = set(fitting.unknown_tools(policy, specs, seen))

@@ -14,6 +14,7 @@ from sayso.desk.requests.accounts import CheckReviewers
 from sayso.desk.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
 from sayso.policy.loading import parse, read_text
 from sayso.policy.model import PolicyVersion
+from sayso.policy.references import undefined
 
 app = options.group("Apply, show and roll back policy files.")
 Whose = Annotated[
@@ -40,7 +41,7 @@ def apply(
     if is_server(resolve(url)):
         parse(text, file)
     else:
-        _check_here(text, file, secrets)
+        _check_here(text, file, secrets, agent)
     desk = options.operator(url, token, name, create=True)
     for warning in desk.ask(CheckReviewers(text, file)):
         complain(warning)
@@ -59,13 +60,13 @@ def apply(
         )
 
 
-def _check_here(text: str, file: str, secrets: bool) -> None:
+def _check_here(text: str, file: str, secrets: bool, agent: str | None) -> None:
     """Before the database is opened, so that a bad file creates none."""
     from sayso.desk.cases.policies import checked
 
-    checked(text, file, secrets=False)
+    checked(text, file, secrets=False, names=None if agent else undefined)
     try:
-        checked(text, file, secrets=secrets)
+        checked(text, file, secrets=secrets, names=None)
     except PolicyError as error:
         raise PolicyError(f"{error} If another process delivers, pass --no-secrets.") from None
 

@@ -1,16 +1,17 @@
-"""Mistakes in a well-formed policy that the file alone shows. Each file must stand by itself."""
+"""Mistakes in a well-formed policy that the file alone shows."""
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name
 from sayso.core.text import one_line, suggestion
+from sayso.policy import references
 from sayso.policy.conditions import compiled
 from sayso.policy.lines import Path
-from sayso.policy.model import DEFAULT_QUEUE, Budget, Length, Policy, Queue, ToolRule
+from sayso.policy.model import Budget, Length, Policy, Queue, ToolRule
 from sayso.policy.rulebook import DECISION_TIMEOUT
 from sayso.policy.shapes import Mistake
 
@@ -51,33 +52,18 @@ def _tool(policy: Policy, rule: ToolRule, path: Path) -> Iterator[Mistake]:
         except UsageError as error:
             hint = " It has a no-break space: type a plain one." if "\u00a0" in condition else ""
             yield place, f"{error}{hint}"
-    queues = {*policy.queues, DEFAULT_QUEUE}
-    if rule.queue is not None:
-        yield from _defined(rule.queue, queues, "queue", "queues", (*path, "queue"))
-    for index, route in enumerate(rule.route or ()):
-        yield from _defined(
-            route.queue, queues, "queue", "queues", (*path, "route", index, "queue")
-        )
 
 
 def _queue(policy: Policy, queue: Queue, path: Path) -> Iterator[Mistake]:
     yield from _lengths(queue, path, "timeout", "hold_after")
-    people = [((*path, "owner"), queue.owner), *_listed(queue.reviewers, (*path, "reviewers"))]
-    channels = _listed(queue.notify, (*path, "notify"))
-    for index, step in enumerate(queue.escalate):
-        people += _listed(step.to, (*path, "escalate", index, "to"))
-        channels += _listed(step.notify, (*path, "escalate", index, "notify"))
+    people = references.people_of(queue, path)
     for place, name in people:
         if name == _EVERYONE and place[2] == "reviewers":
             continue
         if name.strip() in ("", _EVERYONE):
             yield place, f"`{place[2]}` must name a person."
-        elif policy.people:
-            yield from _defined(name, policy.people, "reviewer", "people", place)
         else:
             yield from _name(name, place, "reviewer's name")
-    for place, name in channels:
-        yield from _defined(name, policy.channels, "channel", "channels", place)
     approvers = len({name for _, name in people}) + bool(queue.on_call)
     if queue.approvals > approvers and _EVERYONE not in queue.reviewers:
         yield (
@@ -133,20 +119,6 @@ def _people(policy: Policy) -> Iterator[Mistake]:
         for name, person in policy.people.items():
             if (id := getattr(person, key)) and holders.setdefault(id, name) != name:
                 yield ("people", name, key), f"This `{key}` id is also given to {holders[id]}."
-
-
-def _listed(names: tuple[str, ...], path: Path) -> list[tuple[Path, str]]:
-    return [((*path, index), name) for index, name in enumerate(names)]
-
-
-def _defined(
-    name: str, known: Collection[str], what: str, table: str, path: Path
-) -> Iterator[Mistake]:
-    if name not in known:
-        name = one_line(name, 60)
-        hint = suggestion(name, known) or suggestion(name.lower(), known)
-        hint = hint or f" Define it in this file, as [{table}.{name}]."
-        yield path, f"There is no {what} '{name}'.{hint}"
 
 
 def _name(name: str, path: Path, what: str) -> Iterator[Mistake]:

@@ -40,7 +40,7 @@ def read_text(path: str | PathLike[str]) -> str:
 
 
 def parse(text: str, source: str = "policy", *more: Check) -> Policy:
-    """`more` are checks of what lies outside this layer, such as a channel's options."""
+    """`more` are checks that need more than the file: its references, or a channel's options."""
     tables = _tables(text, source)
     try:
         policy = convert(tables, Policy)

@@ -1,6 +1,7 @@
 """Policy versions. They are only ever added, so each action can name the one that judged it."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec import json
 
@@ -17,13 +18,17 @@ from sayso.desk.requests.policies import (
     RollBack,
 )
 from sayso.desk.work import Work
-from sayso.policy.loading import Mistakes, parse
+from sayso.policy.loading import Check, Mistakes, parse
 from sayso.policy.model import Policy, PolicyVersion
+from sayso.policy.references import undefined
 from sayso.policy.shapes import Mistake
 
 
-def checked(text: str, source: str, *, secrets: bool) -> Policy:
-    """With its channels' options and, if this process is to deliver, their secrets."""
+def checked(text: str, source: str, *, secrets: bool, names: Check | None = undefined) -> Policy:
+    """With its channels' options and, if this process is to deliver, their secrets.
+
+    `names` checks what it refers to, by default as the operator's policy.
+    """
 
     def channels(policy: Policy) -> Iterable[Mistake]:
         # The channels are slow to import, and most agents' policies have none.
@@ -33,15 +38,18 @@ def checked(text: str, source: str, *, secrets: bool) -> Policy:
 
         return problems(policy, secrets=secrets)
 
-    return parse(text, source, channels)
+    return parse(text, source, channels, *filter(None, [names]))
 
 
 @answers(ApplyPolicy)
 def apply_policy(desk: LocalDesk, request: ApplyPolicy) -> PolicyVersion:
     text, agent = request.text.removeprefix("\ufeff").replace("\r\n", "\n"), request.agent
+    names: Check = undefined
     if agent is not None:
         checked_name("agent name", agent)
-    policy = checked(text, request.source, secrets=request.check_secrets)
+        operator = _in_force(desk.scratch(), None)
+        names = partial(undefined, operator=operator.policy if operator else Policy())
+    policy = checked(text, request.source, secrets=request.check_secrets, names=names)
 
     def apply(work: Work) -> PolicyVersion:
         current = _in_force(work, agent)
@@ -132,7 +140,7 @@ def missing_secrets(desk: Desk, *, operator_only: bool = False) -> list[str]:
         if operator_only and version.agent:
             continue
         try:
-            checked(version.text, f"Policy version {version.number}", secrets=True)
+            checked(version.text, f"Policy version {version.number}", secrets=True, names=None)
         except Mistakes as found:
             lines += found.lines
     return lines

@@ -1,0 +1,60 @@
+"""The queues, channels and people that a policy names, and whether they are defined."""
+
+from collections.abc import Collection, Iterator
+
+from sayso.core.text import one_line, suggestion
+from sayso.policy.lines import Path
+from sayso.policy.model import DEFAULT_QUEUE, Policy, Queue, ToolRule
+from sayso.policy.rulebook import Rulebook
+from sayso.policy.shapes import Mistake
+
+Named = list[tuple[Path, str]]
+
+
+def undefined(policy: Policy, operator: Policy | None = None) -> Iterator[Mistake]:
+    """The operator's policy stands by itself. An agent's own may use what `operator` defines."""
+    rules = Rulebook(policy, operator)
+    where = "this file" if operator is None else "this file or the operator's policy"
+
+    def missing(named: Named, known: Collection[str], what: str, table: str) -> Iterator[Mistake]:
+        for path, name in named:
+            if name not in known:
+                name = one_line(name, 60)
+                hint = suggestion(name, known) or suggestion(name.lower(), known)
+                hint = hint or f" Define it in {where}, as [{table}.{name}]."
+                yield path, f"There is no {what} '{name}'.{hint}"
+
+    queues = {*rules.queues, DEFAULT_QUEUE}
+    for name, rule in policy.tools.items():
+        yield from missing(_queues_of(rule, ("tools", name)), queues, "queue", "queues")
+    for name, queue in policy.queues.items():
+        path = ("queues", name)
+        yield from missing(_channels_of(queue, path), rules.channels, "channel", "channels")
+        if policy.people:
+            people = [one for one in people_of(queue, path) if one[1].strip() not in ("", "*")]
+            yield from missing(people, rules.people, "reviewer", "people")
+
+
+def people_of(queue: Queue, path: Path) -> Named:
+    named = [((*path, "owner"), queue.owner), *_listed(queue.reviewers, (*path, "reviewers"))]
+    for index, step in enumerate(queue.escalate):
+        named += _listed(step.to, (*path, "escalate", index, "to"))
+    return named
+
+
+def _channels_of(queue: Queue, path: Path) -> Named:
+    named = _listed(queue.notify, (*path, "notify"))
+    for index, step in enumerate(queue.escalate):
+        named += _listed(step.notify, (*path, "escalate", index, "notify"))
+    return named
+
+
+def _queues_of(rule: ToolRule, path: Path) -> Named:
+    named: Named = [] if rule.queue is None else [((*path, "queue"), rule.queue)]
+    for index, route in enumerate(rule.route or ()):
+        named.append(((*path, "route", index, "queue"), route.queue))
+    return named
+
+
+def _listed(names: tuple[str, ...], path: Path) -> Named:
+    return [((*path, index), name) for index, name in enumerate(names)]
