@@ -213,3 +213,59 @@ def test_cancelling_an_async_caller_mid_call_gives_unknown(sync_shop):
 
     asyncio.run(agent())
     assert [action.status for action in sync_shop.reviewer.actions()] == ["unknown"]
+
+
+def test_a_retry_joins_a_call_that_finished_after_its_async_caller_gave_up(sync_shop):
+    shop, started, release = sync_shop, threading.Event(), threading.Event()
+
+    @shop.gate.tool(tier="auto")
+    def pay() -> str:
+        started.set()
+        release.wait(30)
+        shop.ledger.add("pay")
+        for _ in range(2):
+            shop.call("email", {"text": "paid"})
+        return "paid"
+
+    async def give_up():
+        call = asyncio.ensure_future(shop.run.acall("pay"))
+        await asyncio.to_thread(started.wait, 30)
+        call.cancel()
+        await asyncio.wait([call])
+
+    asyncio.run(give_up())
+    release.set()
+    eventually(lambda: list(shop.reviewer.actions("succeeded", tool="pay")))
+    assert shop.call("pay", {}).result == "paid"
+    assert shop.effects == [("pay",), ("email", "paid"), ("email", "paid")]
+
+
+def test_a_retry_joins_an_unknown_that_woke_its_run_and_was_then_confirmed(shop):
+    @shop.gate.tool(tier="auto")
+    def pay() -> None:
+        shop.ledger.add("pay")
+        raise OutcomeUnknown
+
+    lost = shop.call("pay", {})
+    shop.run.suspend({}, [lost])
+    shop.gate.on_resume(lambda run, state, outcomes: None)
+    assert shop.gate.worker().drain() == 1
+    shop.reviewer.resolve(lost.id, happened=True)
+    assert (shop.call("pay", {}).id, shop.effects) == (lost.id, [("pay",)])
+
+
+def test_an_exception_that_is_false_and_cannot_print_itself_still_ends_its_call(sync_shop):
+    class Faults(Exception):
+        def __len__(self):
+            return 0
+
+        def __str__(self):
+            return self.missing
+
+    @sync_shop.gate.tool(tier="auto")
+    async def pay() -> None:
+        raise Faults
+
+    with pytest.raises(Faults):
+        asyncio.run(pay())
+    assert [action.code for action in sync_shop.reviewer.actions()] == ["TOOL_MAY_HAVE_RUN"]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from sayso.agent.context import ToolContext, entered_runs
-from sayso.agent.flows import Abandoned, Flow, invoke
+from sayso.agent.flows import Abandoned, Flow, caller_cancelled, invoke
 from sayso.agent.proposing import Prepared
-from sayso.agent.tool import NOTHING_FOUND, Tool, described
+from sayso.agent.tool import NOTHING_FOUND, Tool, described, words_of
 from sayso.agent.tracing import traced
 from sayso.core.action import Action, Arguments
 from sayso.core.arguments import BadArguments, changes
@@ -115,13 +115,15 @@ def execute(
             request = finish("succeeded", storable(value, run.transcript.scrubber))
     except BaseException as error:
         exception, request = error, finish(_ending(error), error=_cause(run, error))
-        if not isinstance(error, Exception):
-            request = replace(request, deliver=False)
+    interrupted = exception is not None and not isinstance(exception, Exception)
+    if interrupted or caller_cancelled.get():
+        # Nobody hears of this end, so a retry has to find it rather than run again.
+        request = replace(request, deliver=False)
     try:
         finished = _record(run, request)
     finally:
         leases.actions.pop(action.id, None)
-    if exception is not None and not isinstance(exception, Exception):
+    if exception is not None and interrupted:
         raise exception
     return Outcome(finished, value, exception)
 
@@ -130,6 +132,9 @@ def _call(run: "Run", tool: Tool, values: dict[str, Any], action_id: str | None)
     assert tool.signature
     outer = entered_runs.get()
     entered_runs.set((*outer, run))
+    # Gated calls inside the tool answer to the tool, which is still there.
+    if (cancelled := caller_cancelled.get()) != ():
+        caller_cancelled.set(())
     try:
         context = ToolContext(action_id, run, run.gate.deps)
         value = yield from invoke(partial(tool.signature.call, values, context))
@@ -137,6 +142,8 @@ def _call(run: "Run", tool: Tool, values: dict[str, Any], action_id: str | None)
         return iter(list(value)) if type(value) in _LAZY else value
     finally:
         entered_runs.set(outer)
+        if cancelled != ():
+            caller_cancelled.set(cancelled)
 
 
 def _ending(error: BaseException) -> Ending:
@@ -153,7 +160,8 @@ def _cause(run: "Run", error: BaseException) -> str:
     if isinstance(error, Abandoned):
         return "its caller was cancelled before it started"
     own_words = isinstance(error, ToolError | OutcomeUnknown)
-    return clip(run.transcript.scrubber.text(str(error) if own_words else described(error)), 16384)
+    words = words_of(error) if own_words else described(error)
+    return clip(run.transcript.scrubber.text(words), 16384)
 
 
 def _record(run: "Run", request: Finish) -> Action:

@@ -9,7 +9,7 @@ import contextvars
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -123,6 +123,8 @@ async def adrive(flow: Flow[T]) -> T:
 
     context = contextvars.copy_context()
     context.run(caller_loop.set, asyncio.get_running_loop())
+    cancellations: list[BaseException] = []
+    context.run(caller_cancelled.set, cancellations)
     value: Any = None
     error: BaseException | None = None
     slow = False
@@ -130,7 +132,8 @@ async def adrive(flow: Flow[T]) -> T:
         step = _pools(os.getpid())[slow].submit(context.run, _step, flow, value, error)
         try:
             done, effect = await _result_of(step)
-        except asyncio.CancelledError:
+        except asyncio.CancelledError as cancellation:
+            cancellations.append(cancellation)
             # The step goes on in its thread, and may have made a claim that has to be ended.
             _pools(os.getpid())[1].submit(_wind_up, context, flow, step)
             raise
@@ -154,6 +157,10 @@ async def adrive(flow: Flow[T]) -> T:
 caller_loop: contextvars.ContextVar["asyncio.AbstractEventLoop | None"] = contextvars.ContextVar(
     "sayso_caller_loop", default=None
 )
+caller_cancelled: contextvars.ContextVar[Sized] = contextvars.ContextVar(
+    "sayso_caller_cancelled", default=()
+)
+"""Not empty once the async caller has gone, which a blocking tool cannot notice."""
 
 
 def _result_of(step: Future[T]) -> "asyncio.Future[T]":
@@ -166,7 +173,7 @@ def _result_of(step: Future[T]) -> "asyncio.Future[T]":
     def copy() -> None:
         if not future.done():
             error = step.exception()
-            future.set_exception(error) if error else future.set_result(step.result())
+            future.set_result(step.result()) if error is None else future.set_exception(error)
 
     step.add_done_callback(lambda _: _call_soon(loop, copy))
     return future

@@ -70,7 +70,7 @@ def _call(run: Run, tool: Tool, given: dict[str, Any]) -> Flow[Any]:
         outcome = yield from following.follow(
             run, outcome.action, tool, following.FOREVER, run.on_hold
         )
-    if outcome.exception:
+    if outcome.exception is not None:
         raise outcome.exception
     if outcome.status is not Status.SUCCEEDED:
         raise NotExecuted(outcome)

@@ -184,4 +184,12 @@ def _without_defaults(schema: dict[str, Any], secret: tuple[str, ...]) -> dict[s
 
 
 def described(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
+    return f"{type(error).__name__}: {words_of(error)}".removesuffix(": ")
+
+
+def words_of(error: BaseException) -> str:
+    """An exception that cannot print itself must not keep its call from ending."""
+    try:
+        return str(error)
+    except Exception:
+        return ""

@@ -155,6 +155,8 @@ def resolve(work: Work, action: Action, request: Resolve) -> Action:
     if action.resolved_by:
         raise Conflict(f"{action.resolved_by} already resolved {action.id} as {action.status}.")
     details = {"reason": reason}
+    # A woken run has been told `unknown`, which is not this end.
+    action = replace(action, delivered=False)
     if request.happened:
         result = storable(request.result, editing.scrubber(work, action))
         code = Code.CONFIRMED_BY_PERSON
