@@ -1,6 +1,8 @@
 import random
 
 from sayso.desk.requests.reading import ListActions
+from sayso.signals.experience import Experience
+from sayso.signals.model import ToolModel
 from tests.signals.conftest import Shop
 
 
@@ -136,3 +138,14 @@ def test_the_riskiest_share_is_the_calls_that_people_object_to(local):
     local.deployment.apply("[tools.refund]\nreview_riskiest = 0.25")
     assert {local.assess(400).tier for _ in range(20)} == {"approve"}
     assert sum(local.assess(20).tier == "auto" for _ in range(40)) > 25
+
+
+def test_an_amount_that_was_seen_once_long_ago_does_not_stop_the_learning():
+    chance, experience, tool = random.Random(0), Experience(), ToolModel(-1.5)
+    experience.decided(tool, {}, {"amount": 1}, objected=True)
+    for number in range(50_000):
+        arguments = {"amount": chance.choice([20, 50, 300])}
+        experience.decided(tool, {}, arguments, objected=chance.random() < 0.1)
+        if number % 20 == 0:
+            experience.resplit(tool)
+    assert tool.split is None

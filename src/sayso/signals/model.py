@@ -171,6 +171,9 @@ def best_split(bins: Bins, total: Counts) -> Split | None:
     best, found = _SPLIT_NEEDS, None
     for argument, above, inside in _candidates(bins):
         rest = total[0] - inside[0], total[1] - inside[1]
+        # Halving leaves a band that is no longer used with nothing but rounding errors.
+        if min(inside[1], rest[1]) < 1:
+            continue
         if (strength := max(excess(*inside, *rest), excess(*rest, *inside))) > best:
             shifts = _shift(rest, total), _shift(inside, total)
             best, found = strength, Split(argument, above, inside, rest, shifts)
