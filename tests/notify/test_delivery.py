@@ -92,6 +92,16 @@ def test_a_message_that_can_never_be_accepted_is_given_up_and_reported(shop, ser
     assert any(lost.id in warning and "422" in warning for warning in shop.health().warnings)
 
 
+def test_a_receiver_that_refuses_the_signature_loses_nothing(shop, services):
+    shop.apply(services.policy("hook"))
+    services.hook.failures = [(400, {})]
+    shop.refund()
+    shop.deliver()
+    assert any("400" in warning for warning in shop.health().warnings)
+    shop.deliver(after="5s")
+    assert services.hook.types() == ["action.waiting"]
+
+
 @pytest.mark.parametrize(
     ("channel", "variable"), [("pager", "PAGERDUTY_ROUTING_KEY"), ("slack", "SLACK_BOT_TOKEN")]
 )

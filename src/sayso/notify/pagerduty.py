@@ -47,12 +47,7 @@ class PagerDuty(Channel):
     def _enqueue(self, message: Message, action: str, **fields: Any) -> None:
         key = {"routing_key": secret(self.routing_key_env), "dedup_key": message.id}
         url = f"{self.url.rstrip('/')}/v2/enqueue"
-        try:
-            web.request("POST", url, json={**key, "event_action": action, **fields})
-        except DeliveryError as error:
-            # A mistyped key gets a 400 too, and the page should still go out once it is corrected.
-            error.permanent &= "routing" not in str(error).lower()
-            raise
+        web.request("POST", url, json={**key, "event_action": action, **fields})
 
 
 class _User(Struct):

@@ -12,8 +12,9 @@ from sayso.notify.channel import TIMEOUT, DeliveryError, Problems
 if TYPE_CHECKING:
     import httpx2
 
-# These are about the message. A 401 or a 404 is about the setup, which someone can still put right.
-_NEVER_ACCEPTED = (400, 413, 422)
+# These are about the message. A 401 or a 404 is about the setup, which someone can still put right,
+# and so is the 400 with which most receivers refuse a signature or a key.
+_NEVER_ACCEPTED = (413, 422)
 _GONE_PAUSE = 3600
 _REPLY_LIMIT = 1024 * 1024
 
