@@ -149,3 +149,15 @@ def test_an_amount_that_was_seen_once_long_ago_does_not_stop_the_learning():
         if number % 20 == 0:
             experience.resplit(tool)
     assert tool.split is None
+
+
+def test_a_flood_of_risky_calls_that_nobody_decides_relaxes_nothing(local):
+    local.decide("approved", 60)
+    local.decide("approved", 5, amount=400)
+    local.decide("rejected", 10, amount=400)
+    local.deployment.apply("[tools.refund]\nreview_riskiest = 0.3")
+    for _ in range(100):
+        local.refund(400, confidence=0.1)
+    local.deployment.clock.advance("1h")
+    assert local.stats().rates[0].expired == 100
+    assert {local.assess(400).tier for _ in range(20)} == {"approve"}

@@ -20,7 +20,7 @@ class Experience(Struct, omit_defaults=True):
     patterns: dict[str, int] = {}
     """Approvals by pattern, the latest last."""
     calls: list[tuple[str, bool]] = []
-    """The cues of the latest calls, reviewed or not, and their sides of the split."""
+    """The cues of the latest calls that were decided or ran, and their sides of the split."""
 
     def saw(self, tool: ToolModel, signals: dict[str, Any], arguments: Arguments) -> None:
         self.calls.append((tool.cues(signals, arguments).key, tool.inside_split(arguments)))

@@ -108,7 +108,8 @@ class _Trial:
             self.misses.append(
                 Miss(action.id, spec.name, summary, _WRONG[ending], by, reason, rule)
             )
-        if weighing.needs_history(policy):
+        undecided = was_asked and is_asked and ending is None
+        if weighing.needs_history(policy) and not undecided:
             # Nobody would have decided a call that ran unseen, so it would have taught nothing.
             self._learner.relive(action, ending if was_asked and is_asked else None)
             self._learned += 1

@@ -234,7 +234,8 @@ class Learner:
     ) -> Day:
         day = self._day(event, action)
         day.tally.count(ending, wait, quick=quick)
-        if action.tier is not Tier.HUMAN_ONLY:
+        # Or risky calls that nobody decided would make the next ones look ordinary.
+        if action.tier is not Tier.HUMAN_ONLY and ending != "expired":
             experience = self._history(action).experience
             experience.saw(self._tool(action), action.signals, as_proposed(action))
         return day
