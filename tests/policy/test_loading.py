@@ -65,6 +65,8 @@ MISTAKES = {
     '[settings]\ntimeout = "5m"\n' + QUEUE + 'escalate = [{ after = "6m" }]': "deadline is 5m",
     QUEUE + 'escalate = [\n{ after = "9m" },\n{ after = "5m" }]': "later than the one before",
     '[people.a]\nslack = "U1"\n[people.b]\nslack = "U1"': "also given to a",
+    '[people.a]\nslack = "@billing"': "a member id",
+    '[people.a]\nemail = "a@example.com, b@example.com"': "one plain address",
     BUDGET + 'per = "order_id"': "Did you mean 'args.order_id'?",
     BUDGET + 'sum = "price * count"': "one argument",
     BUDGET + 'window = "monthly"': "not a length of time",

@@ -7,9 +7,9 @@ from msgspec import Meta
 
 from sayso.notify.channel import TIMEOUT, Channel, DeliveryError, Problems, secret
 from sayso.notify.message import Message
-from sayso.policy.model import Person
+from sayso.policy.model import MAIL_ADDRESS, Person
 
-_ADDRESS = re.compile(r"[^\s@<>,;:\"()]+@[^\s@<>,;:\"()]+")
+_ADDRESS = re.compile(MAIL_ADDRESS)
 _NAMED_ADDRESS = re.compile(rf"[^<>,;:\"@\r\n]*<({_ADDRESS.pattern})>|({_ADDRESS.pattern})")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 

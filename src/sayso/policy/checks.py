@@ -11,12 +11,16 @@ from sayso.core.text import one_line, suggestion
 from sayso.policy import references
 from sayso.policy.conditions import compiled
 from sayso.policy.lines import Path
-from sayso.policy.model import Budget, Length, Policy, Queue, ToolRule
+from sayso.policy.model import MAIL_ADDRESS, Budget, Length, Policy, Queue, ToolRule
 from sayso.policy.rulebook import DECISION_TIMEOUT
 from sayso.policy.shapes import Mistake
 
 _ARGUMENT = r"[^.\s]+(\.[^.\s]+)*"
 _EVERYONE = "*"
+_CONTACTS = {
+    "email": (MAIL_ADDRESS, "one plain address, such as billing@example.com"),
+    "slack": (r"[UW][A-Z0-9]+", 'a member id such as "U0123ABCD", from the profile in Slack'),
+}
 
 
 def mistakes(policy: Policy) -> Iterator[Mistake]:
@@ -113,7 +117,12 @@ def _budget(budget: Budget, path: Path) -> Iterator[Mistake]:
 
 
 def _people(policy: Policy) -> Iterator[Mistake]:
-    """An id that two people share would let one decide as the other."""
+    for name, person in policy.people.items():
+        # Slack refuses a whole message that mentions a malformed id.
+        for key, (pattern, wanted) in _CONTACTS.items():
+            if (given := getattr(person, key)) is not None and not re.fullmatch(pattern, given):
+                yield ("people", name, key), f"`{key}` must be {wanted}."
+    # An id that two people share would let one decide as the other.
     for key in ("slack", "pagerduty"):
         holders: dict[str, str] = {}
         for name, person in policy.people.items():

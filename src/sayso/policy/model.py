@@ -11,6 +11,7 @@ Length = str | float
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1)]
 DEFAULT_QUEUE = "default"
+MAIL_ADDRESS = r"[^\s@<>,;:\"()]+@[^\s@<>,;:\"()]+"
 
 
 class Section(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
