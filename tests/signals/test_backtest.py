@@ -67,3 +67,12 @@ def test_a_condition_on_a_secret_is_not_guessed(local):
     found = local.ask(Backtest('[tools.reset]\nauto_if = "size(args.password) == 8"'))
     assert found.reviews_saved == 0
     assert "needs a secret" in next(iter(found.problems))
+
+
+def test_a_rejection_holds_back_only_the_calls_that_came_after_it(local):
+    run = local.run()
+    large, small = (run.call("refund", {"order_id": "A", "amount": n}, wait=0) for n in (90, 9))
+    local.deployment.clock.advance("1m")
+    local.reviewer.reject(large.id)
+    local.reviewer.reject(small.id)
+    assert [miss.id for miss in local.ask(Backtest(UP_TO_50)).let_through] == [small.id]

@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterator
 from functools import partial
+from math import inf
 
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
@@ -77,7 +78,7 @@ class _Trial:
         self._policy, self._agent = policy, agent
         self._rules: dict[str, Rulebook] = {}
         self._specs: dict[str, ToolSpec] = {}
-        self._objections: set[tuple[str, str]] = set()
+        self._objected_at: dict[tuple[str, str], float] = {}
         self._learner, self._learned = Learner(self._work, Cursor()), 0
 
     def take(self, action: Action) -> None:
@@ -100,7 +101,8 @@ class _Trial:
         counts.added += is_asked and not was_asked
         counts.human_only += tier is Tier.HUMAN_ONLY and action.tier is not Tier.HUMAN_ONLY
         if ending in _WRONG and is_asked:
-            self._objections.add((action.run_key, action.tool))
+            key, at = (action.run_key, action.tool), action.decided_at or action.created_at
+            self._objected_at[key] = min(at, self._objected_at.get(key, inf))
         elif ending in _WRONG:
             counts.missed += 1
             summary = sentence(spec.name, policy.summary, learner.as_proposed(action))
@@ -183,7 +185,7 @@ class _Trial:
     ) -> str | None:
         if action.basis in (Basis.GRANT, Basis.PLAN):
             return action.rule
-        if (action.run_key, action.tool) in self._objections:
+        if self._objected_at.get((action.run_key, action.tool), inf) <= action.created_at:
             return None
         if action.basis is Basis.CONDITION and policy.code_may_relax and "`auto_if`" in action.rule:
             return action.rule
