@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso import SaysoError, ToolRequest
+from sayso.desk import checkpoints
 from tests.gate.shop import eventually
 
 HANDLER = """
@@ -121,3 +122,23 @@ def test_cancelling_a_run_cancels_its_open_actions_and_its_sub_runs(shop, woken)
     assert [action.id for action in shop.run.cancel(reason="Closed")] == [own.id, child.id]
     assert (shop.gate.worker().drain(), woken, shop.effects) == (0, [], [])
     assert [action.id for action in shop.reviewer.cancel_run("support", "ticket-2")] == [other.id]
+
+
+def test_a_handler_that_waits_with_a_checkpoint_keeps_its_hold_on_the_run(sync_shop):
+    shop, woken = sync_shop, []
+    shop.restart(lease=0.2)
+
+    def held_until():
+        return checkpoints.find(shop.deployment.admin.scratch(), first.action.run_key).held_until
+
+    @shop.gate.on_resume
+    def carry_on(run, state, outcomes):
+        shop.reviewer.reject(shop.refund(2, run=run, checkpoint=2, wait=0.01).id)
+        shop.clock.advance("1m")
+        woken.append(eventually(lambda: held_until() > shop.clock(), limit=10))
+        shop.gate.resume_handler = None
+
+    first = shop.refund(checkpoint=1)
+    shop.reviewer.approve(first.id)
+    shop.gate.worker().drain()
+    assert woken == [True]

@@ -215,7 +215,8 @@ class Run:
         gate, suspending = self.gate, checkpoint is not None
         ends = following.until(0 if suspending and wait is None else wait)
         waits = None if ends is None else bool(wait)
-        holder = new_token() if suspending and wait else None
+        # A handler holds its run already, and a second token would stop its heartbeat.
+        holder = new_token() if suspending and wait and self.id not in gate.leases.runs else None
         if holder:
             gate.leases.hold(gate.leases.runs, self.id, holder)
         try:
