@@ -141,3 +141,12 @@ def test_an_agent_cannot_pass_its_own_spot_check(shop):
     shop.deployment.apply("[tools.tag]\nspot_check = 1.0")
     with pytest.raises(SaysoError, match="agent"):
         shop.gate.desk.ask(SpotCheck(shop.tag().id, ok=True))
+
+
+def test_a_rare_choice_that_people_refuse_is_left_out_of_the_advice(local):
+    for _ in range(4):
+        local.decide("rejected", why="broken")
+        local.decide("approved", 20)
+    (advice,) = local.advice(**LENIENT)
+    local.deployment.apply(advice.snippet)
+    assert (local.refund().status, local.refund(why="broken").status) == ("succeeded", "pending")

@@ -26,3 +26,15 @@ def test_good_small_amounts_do_not_carry_bad_larger_ones():
     given = simulation.advice_on(chance, 90, 30, lambda amount: 0.001 if amount <= 40 else 0.2)
     assert [advice.kind for advice in given[:5]] == ["keep"] * 5
     assert given[-1].headline == "Let a call with amount up to 40 run by itself."
+
+
+def test_a_tool_that_passes_as_a_whole_is_not_relaxed_where_people_refuse_it():
+    def advice(objection_rate):
+        return simulation.advice_on(random.Random(4), 60, 60, objection_rate)[-1]
+
+    assert advice(lambda amount: 0.005).headline == "Let every call run by itself."
+    large = advice(lambda amount: 0.06 if amount > 80 else 0)
+    assert large.headline == "Let a call with amount up to 80 run by itself."
+    small = advice(lambda amount: 1 if amount <= 1.5 else 0)
+    assert small.headline == "Let every call run by itself."
+    assert small.evidence[-1].endswith("calls with amount up to 1.5.")

@@ -14,7 +14,8 @@ from sayso.insights.drift import Watch
 from sayso.insights.rates import Day
 from sayso.policy.rulebook import DAY, ToolPolicy
 from sayso.signals.facts import percent
-from sayso.signals.proportions import Z_95, interval
+from sayso.signals.model import SPLIT_NEEDS, best_split
+from sayso.signals.proportions import Z_95, excess, interval
 from sayso.signals.values import Bins, Choices, Counts, add_to_bin, ascending
 
 SPOT_CHECK = 0.05
@@ -45,11 +46,18 @@ class Subject(NamedTuple):
 
 
 class Slice(NamedTuple):
+    argument: str | None
     words: str
     condition: str | None
     counts: Counts
     lowest: float
     days: int
+
+
+class Cluster(NamedTuple):
+    argument: str
+    words: str
+    counts: Counts
 
 
 def advise(subject: Subject, now: float, bar: float, days_needed: int) -> list[Advice]:
@@ -83,18 +91,19 @@ def _tighten(subject: Subject, evidence: str) -> Advice:
 def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> list[Advice]:
     agent, tool, days = subject.agent, subject.tool, _recent(subject.days, days_needed)
     counts = sum(day.approvable[0] for day in days), sum(day.approvable[1] for day in days)
-    whole = _slice("every call", None, counts, days, Z_95)
+    whole = _slice(None, "every call", None, counts, days, Z_95)
     if _condition(subject, whole) is None:
         return []
     if days and days[-1].number < today - max(days_needed, 30):
         stale = f"Its last decision was {today - days[-1].number} days ago."
         return [Advice("wait", agent, tool, "Not enough decisions yet.", [stale])]
-    fitting = (part for part in _slices(subject, days, bar) if _meets(part, bar, days_needed))
-    best = (
-        whole
-        if _meets(whole, bar, days_needed)
-        else max(fitting, key=lambda part: part.counts[1], default=None)
-    )
+    bins = _binned(days)
+    parts = (whole, *_slices(subject, days, bins, bar))
+    fitting = [part for part in parts if _meets(part, bar, days_needed)]
+    # Many good calls must not carry a few of a kind that people refuse.
+    cluster = _cluster(subject, bins, counts, bar)
+    avoiding = [part for part in fitting if cluster and part.argument == cluster.argument]
+    best = max(avoiding or fitting, key=lambda part: part.counts[1], default=None)
     if best is None:
         if interval(counts[1] - counts[0], counts[1])[1] < bar and counts[1] >= 20:
             return [Advice("keep", agent, tool, "Keep asking a person.", [_evidence(whole)])]
@@ -107,6 +116,12 @@ def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> 
     share = subject.policy.spot_check
     lines = [f"auto_if = {_toml(condition)}", f"spot_check = {share or SPOT_CHECK}"]
     evidence = [_evidence(best), *_caveats(days, best, whole)]
+    if cluster and not avoiding:
+        objections, decisions = cluster.counts
+        evidence.append(
+            f"Take care: people edited or rejected {objections:,.0f} of the {decisions:,.0f} "
+            f"calls with {cluster.argument} {cluster.words}."
+        )
     return [
         Advice(
             "relax", agent, tool, f"Let {best.words} run by itself.", evidence, _table(tool, lines)
@@ -130,19 +145,54 @@ def _meets(part: Slice, bar: float, days_needed: int) -> bool:
     return part.counts[1] > 0 and part.lowest >= bar and part.days >= days_needed
 
 
-def _slice(words: str, condition: str | None, counts: Counts, days: list[Day], z: float) -> Slice:
+def _slice(
+    argument: str | None,
+    words: str,
+    condition: str | None,
+    counts: Counts,
+    days: list[Day],
+    z: float,
+) -> Slice:
     span = days[-1].number - days[0].number + 1 if days else 0
-    return Slice(words, condition, counts, interval(counts[1] - counts[0], counts[1], z)[0], span)
+    return Slice(
+        argument, words, condition, counts, interval(counts[1] - counts[0], counts[1], z)[0], span
+    )
 
 
-def _slices(subject: Subject, days: list[Day], bar: float) -> Iterator[Slice]:
-    from statistics import NormalDist
-
+def _binned(days: list[Day]) -> Bins:
     bins: Bins = {}
     for day in days:
         for name, by_bin in day.bins.items():
             for bin, counts in by_bin.items():
                 add_to_bin(bins, name, bin, counts)
+    return bins
+
+
+def _cluster(subject: Subject, bins: Bins, total: Counts, bar: float) -> Cluster | None:
+    """The calls that draw far more objections than the rest, and clearly miss the bar."""
+    kinds = [
+        Cluster(name, spoken_value(value), bins[name][bin])
+        for name in bins
+        for bin, value in subject.choices.get(name, {}).items()
+        if bin in bins[name]
+    ]
+    if split := best_split(bins, total):
+        limit = spoken_value(split.above)
+        kinds.append(Cluster(split.argument, f"above {limit}", split.inside))
+        kinds.append(Cluster(split.argument, f"up to {limit}", split.rest))
+
+    def strength(kind: Cluster) -> float:
+        objections, decisions = kind.counts
+        if interval(decisions - objections, decisions)[1] >= bar:
+            return 0
+        return excess(objections, decisions, total[0] - objections, total[1] - decisions)
+
+    return max((kind for kind in kinds if strength(kind) > SPLIT_NEEDS), key=strength, default=None)
+
+
+def _slices(subject: Subject, days: list[Day], bins: Bins, bar: float) -> Iterator[Slice]:
+    from statistics import NormalDist
+
     # The more slices are tried, the surer each must be.
     tried = sum(len(subject.choices.get(name, "1")) for name in bins)
     z = NormalDist().inv_cdf(1 - 0.025 / max(tried, 1))
@@ -151,12 +201,13 @@ def _slices(subject: Subject, days: list[Day], bar: float) -> Iterator[Slice]:
         for bin, value in subject.choices.get(name, {}).items():
             own = [day for day in days if bin in day.bins.get(name, ())]
             words = f"a call with {name} {spoken_value(value)}"
-            yield _slice(words, f"{argument} == {_cel(value)}", by_bin.get(bin, (0, 0)), own, z)
+            condition = f"{argument} == {_cel(value)}"
+            yield _slice(name, words, condition, by_bin.get(bin, (0, 0)), own, z)
         for edge, counts in _sound_limits(by_bin, bar):
             own = [d for d in days if any(e <= edge for e, _ in ascending(d.bins.get(name, {})))]
             limit = spoken_value(edge)
             condition = f"{argument} >= 0 && {argument} <= {limit}"
-            yield _slice(f"a call with {name} up to {limit}", condition, counts, own, z)
+            yield _slice(name, f"a call with {name} up to {limit}", condition, counts, own, z)
 
 
 def _sound_limits(by_bin: dict[str, Counts], bar: float) -> Iterator[tuple[float, Counts]]:

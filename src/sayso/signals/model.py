@@ -29,7 +29,7 @@ _WEIGHT_PULL, _TOOL_PULL, _AGENT_PULL = 1.0, 2.5, 0.3
 _ROUNDS = 25
 _RANGE_NEEDS = 5
 # Dozens of splits are tried, so one must be far beyond chance.
-_SPLIT_NEEDS = 9.0
+SPLIT_NEEDS = 9.0
 _SPLIT_PULL = 4
 
 
@@ -168,7 +168,7 @@ def _step(terms: list[tuple[float, float, float]], from_prior: float, pull: floa
 
 
 def best_split(bins: Bins, total: Counts) -> Split | None:
-    best, found = _SPLIT_NEEDS, None
+    best, found = SPLIT_NEEDS, None
     for argument, above, inside in _candidates(bins):
         rest = total[0] - inside[0], total[1] - inside[1]
         # Halving leaves a band that is no longer used with nothing but rounding errors.
