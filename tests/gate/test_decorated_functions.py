@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from sayso import Gate, NotExecuted, SaysoError, ToolContext
 from sayso.testing import ScriptedReviewer, approve, complete, ignore, reject, sandbox
@@ -119,9 +119,36 @@ def test_a_function_that_cannot_be_gated_is_refused(gate):
 
     def query(connection: Gate): ...
 
-    for function, cause in ((stream, "generator"), (query, "cannot come as JSON")):
+    def method(self, amount: int): ...
+
+    def spend(limit: float = float("inf")): ...
+
+    causes = {stream: "generator", query: "come as JSON", method: "bound", spend: "'limit'"}
+    for function, cause in causes.items():
         with pytest.raises(SaysoError, match=cause):
             gate.tool(function)
+    nameless = gate.tool(name="nameless", tier="auto")(lambda *args, **kwargs: None)
+    with pytest.raises(SaysoError, match="need names"):
+        nameless(1, 2)
+
+
+def test_bound_methods_and_async_callable_objects_are_tools(gate):
+    class Line(BaseModel, extra="forbid"):
+        price: int
+
+        @computed_field
+        def doubled(self) -> int:
+            return self.price * 2
+
+    class Till:
+        def add(self, line: Line) -> int:
+            return line.doubled
+
+        async def __call__(self, amount: int) -> int:
+            return amount
+
+    assert gate.tool(Till().add, tier="auto")(Line(price=2)) == 4
+    assert asyncio.run(gate.tool(Till(), tier="auto")(3)) == 3
 
 
 def test_a_call_that_the_script_does_not_cover_fails_the_test_instead_of_hanging(gate):

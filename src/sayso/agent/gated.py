@@ -11,7 +11,7 @@ from sayso.agent.flows import Flow, adrive, drive, invoke
 from sayso.agent.proposing import ToolRequest, prepare
 from sayso.agent.run import Run
 from sayso.agent.tool import Tool
-from sayso.core.errors import NotExecuted
+from sayso.core.errors import NotExecuted, UsageError
 from sayso.core.ids import new_token
 from sayso.core.status import Status
 
@@ -30,8 +30,10 @@ def gated(gate: "Gate", tool: Tool) -> Callable[..., Any]:
             return invoke(approved)
         given: dict[str, Any] = {}
         for name, value in signature.bind(*args, **kwargs).arguments.items():
-            spread = whole.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-            given |= value if spread else {name: value}
+            kind = whole.parameters[name].kind
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                raise UsageError(f"{tool.name}'s arguments need names, which `*{name}` has not.")
+            given |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
         return _call(_current_run(gate), tool, given)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -40,9 +42,8 @@ def gated(gate: "Gate", tool: Tool) -> Callable[..., Any]:
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await adrive(flow(args, kwargs))
 
-    wrapper: Any = functools.wraps(tool.signature.original)(
-        acall if inspect.iscoroutinefunction(function) else call
-    )
+    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+    wrapper: Any = functools.wraps(tool.signature.original)(acall if is_async else call)
     wrapper.__sayso_tool__ = tool
     if tool.signature.context or isinstance(function, functools.partial):
         # Frameworks build schemas from these.

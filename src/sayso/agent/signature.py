@@ -8,6 +8,7 @@ from typing import Any, Optional, Protocol, get_args, get_type_hints
 from msgspec import json
 
 from sayso.agent.context import ToolContext
+from sayso.core import arguments
 from sayso.core.action import Arguments
 from sayso.core.arguments import BadArguments
 from sayso.core.errors import UsageError
@@ -112,6 +113,14 @@ def _field(parameter: inspect.Parameter, hints: dict[str, Any]) -> Any:
     kind, default = hints.get(parameter.name, Any), parameter.default
     if isinstance(default, FieldInfo):
         return Annotated[kind, default], Field(alias=parameter.name)
+    if default is not parameter.empty:
+        try:
+            arguments.parse({parameter.name: default})
+        except BadArguments as error:
+            raise UsageError(
+                f"The default of '{parameter.name}' cannot be shown to a reviewer: {error}. "
+                "Use None, or bind it with functools.partial."
+            ) from None
     if default is None:
         kind = Optional[kind]  # noqa: UP045 - `|` refuses some annotations
     return kind, Field(... if default is parameter.empty else default, alias=parameter.name)

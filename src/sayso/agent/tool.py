@@ -62,6 +62,12 @@ class Tool:
         self.name = checked_name("tool name", name)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise UsageError(f"{name} is a generator, whose body would run outside the gate.")
+        first = self.signature.named[:1] if self.signature else []
+        if first and first[0].name in ("self", "cls") and first[0].annotation is first[0].empty:
+            raise UsageError(
+                f"{name} is a method, whose object another process would lack. "
+                f"Register it bound: gate.tool(service.{name})."
+            )
         schema = options.get("schema")
         self.validator: Validator = (
             SignatureValidator(self.signature)

@@ -71,7 +71,7 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "get_secret_value"):
         return value.get_secret_value()
     try:
-        return to_jsonable_python(value)
+        return to_jsonable_python(value, round_trip=True)
     except ValueError:
         raise BadArguments(f"a value of type {type(value).__name__} is not JSON") from None
 
