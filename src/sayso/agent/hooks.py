@@ -1,6 +1,6 @@
 """A user's functions about a call: a `check`, a condition, a stager."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from sayso.agent.context import ToolContext
@@ -10,13 +10,40 @@ from sayso.core.text import suggestion
 
 
 class Args(dict[str, Any]):
-    """A call's arguments, as `args["amount"]` or `args.amount`."""
+    """A call's arguments, as `args["amount"]` or `args.amount`.
+
+    A function that misnames its one argument gets these instead. Using them as that argument
+    raises, since `"rm " in cmd` would otherwise be quietly false.
+    """
+
+    _parameter = "args"
+    _known: Collection[str] = ()
 
     def __getattribute__(self, name: str) -> Any:
         # An argument called `items` or `values` wins over the method of that name.
-        if not name.startswith("_") and name in self:
+        if not name.startswith("_") and super().__contains__(name):
             return self[name]
         return super().__getattribute__(name)
+
+    def __contains__(self, name: object) -> bool:
+        found = super().__contains__(name)
+        if not found and self._known and name not in self._known:
+            raise self._misused()
+        return found
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            raise self._misused()
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def _misused(self) -> TypeError:
+        return TypeError(
+            f"'{self._parameter}' is not an argument's name, so it holds all of them: "
+            f"{', '.join(self._known or self)}"
+        )
 
 
 class Hook:
@@ -26,6 +53,7 @@ class Hook:
         if not callable(function):
             raise UsageError(f"`{what}` must be a function, not {function!r}.")
         self.what = what
+        self._known = known
         self._signature = signature = Signature(function)
         self._names = [parameter.name for parameter in signature.named]
         self._optional = {p.name for p in signature.named if p.default is not p.empty}
@@ -40,7 +68,9 @@ class Hook:
 
     def __call__(self, values: dict[str, Any], context: ToolContext) -> Any:
         if self._lot and self._lot not in values:
-            values = {self._lot: Args(values)}
+            lot = Args(values)
+            lot._parameter, lot._known = self._lot, self._known
+            values = {self._lot: lot}
         elif not self._signature.takes_any:
             wanted = (name for name in self._names if name in values or name not in self._optional)
             values = {name: values.get(name) for name in wanted}
