@@ -1,3 +1,5 @@
+from datetime import datetime
+from decimal import Decimal
 from typing import Annotated
 
 import pytest
@@ -92,3 +94,13 @@ def test_a_reviewer_who_was_beaten_to_it_is_told_by_whom(sync_shop):
     sync_shop.deployment.reviewer("quick").reject(outcome.id)
     with pytest.raises(SaysoError, match="quick already rejected it"):
         sync_shop.reviewer.approve(outcome.id)
+
+
+def test_an_edit_may_spell_a_decimal_or_a_time_in_its_own_way(shop):
+    @shop.gate.tool
+    def pay(amounts: list[Decimal], at: datetime) -> None:
+        shop.ledger.add(repr(amounts), at.isoformat())
+
+    outcome = shop.call("pay", {"amounts": [340], "at": "2027-01-01T10:00:00Z"})
+    shop.approved(outcome, amounts=[200, 19.99], at="2027-01-02T10:00:00+00:00")
+    assert shop.effects == [("[Decimal('200'), Decimal('19.99')]", "2027-01-02T10:00:00+00:00")]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sayso.agent.context import ToolContext, entered_runs
 from sayso.agent.flows import Abandoned, Flow, caller_cancelled, invoke
 from sayso.agent.proposing import Prepared
+from sayso.agent.spelling import means_the_same
 from sayso.agent.tool import NOTHING_FOUND, Tool, described, words_of
 from sayso.agent.tracing import traced
 from sayso.core.action import Action, Arguments
@@ -72,7 +73,7 @@ def _reexamine(
 ) -> Flow[tuple[dict[str, Any], Findings]]:
     try:
         read_as, values = tool.validator.validate(stored)
-        if read_as != stored:
+        if read_as != stored and not (action.edited and means_the_same(stored, read_as)):
             raise BadArguments(f"the tool would alter {', '.join(changes(stored, read_as))}")
     except Exception as error:
         return {}, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))
