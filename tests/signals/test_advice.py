@@ -150,3 +150,10 @@ def test_a_rare_choice_that_people_refuse_is_left_out_of_the_advice(local):
     (advice,) = local.advice(**LENIENT)
     local.deployment.apply(advice.snippet)
     assert (local.refund().status, local.refund(why="broken").status) == ("succeeded", "pending")
+
+
+def test_a_near_miss_is_not_rounded_up_to_the_bar(local):
+    assert "is just below the 80%" in local.tag(confidence=0.7999).action.rule
+    local.decide("approved", 188)
+    (advice,) = local.advice(min_days=0)
+    assert (advice.kind, advice.evidence[0][-6:]) == ("wait", "97.9%.")

@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Iterator
+from math import floor
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, json
@@ -241,7 +242,7 @@ def _evidence(part: Slice) -> str:
     return (
         f"People approved {decisions - objections:,.0f} of {decisions:,.0f} unedited over "
         f"{part.days} day{'s' * (part.days != 1)}: {percent(1 - objections / decisions)}, "
-        f"with a lower bound of {percent(part.lowest)}."
+        f"with a lower bound of {floor(part.lowest * 1000) / 10:g}%."
     )
 
 

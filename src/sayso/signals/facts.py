@@ -66,8 +66,10 @@ def of_testimony(
 
 
 def _rating(subject: str, value: float, needed: float) -> Fact:
-    short = f", below the {percent(needed)} that is needed" if value < needed else ""
-    return Fact(f"{subject} {percent(value)}{short}.", value < needed)
+    if value >= needed:
+        return Fact(f"{subject} {percent(value)}.")
+    shown = "just" if percent(value) == percent(needed) else f"{percent(value)},"
+    return Fact(f"{subject} {shown} below the {percent(needed)} that is needed.", True)
 
 
 def of_history(tool: ToolModel, arguments: Arguments) -> Iterator[Fact]:
