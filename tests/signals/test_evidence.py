@@ -1,4 +1,5 @@
 import asyncio
+from fractions import Fraction
 
 import pytest
 from msgspec import json
@@ -186,3 +187,10 @@ def test_the_desk_checks_what_an_agent_in_another_language_sends(shop, evidence)
     )
     action = shop.gate.desk.ask(Propose(call))
     assert (action.status, action.signals) == ("pending", {"faulty": True})
+
+
+def test_any_real_number_will_do_as_a_confidence(shop):
+    shop.gate.signal(lambda call: Fraction(19, 20), name="judge")
+    outcome = shop.tag(confidence=Fraction(9, 10))
+    assert outcome.status == "succeeded"
+    assert outcome.action.signals == {"confidence": 0.9, "judge": 0.95}

@@ -1,6 +1,7 @@
 """What an agent says of its own call: its confidence, its other samples, its own signals."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 from msgspec import json
@@ -18,7 +19,8 @@ SIGNAL_LIMIT = 16
 
 
 def is_share(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 1
+    """`Real` takes in a classifier's float32."""
+    return isinstance(value, float | Real) and not isinstance(value, bool) and 0 <= value <= 1
 
 
 def is_signal_name(name: str) -> bool:
