@@ -167,7 +167,7 @@ def with_interval(ranked, share):
     return f"{caught(ranked, share):.1%} ({low:.0%} to {high:.0%})"
 
 
-def main(folder):
+def main(folder, seed):
     with gzip.open(folder / "episodes.jsonl.gz", "rt", encoding="utf-8") as lines:
         episodes = [json.loads(line) for line in lines]
     tools = [
@@ -177,6 +177,8 @@ def main(folder):
         if entry["function"]["name"] in domain["write_tools"]
     ]
     customers = sorted({(episode["domain"], episode["customer"]) for episode in episodes})
+    if seed is not None:
+        random.Random(seed).shuffle(customers)
     print("| Knowledge | Samples | 30% reviewed | 50% reviewed | Refused by the check |")
     for knowledge in ("none", "check", "check and rules"):
         for sample_count in (0, 3):
@@ -196,5 +198,6 @@ def main(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--seed", type=int, help="deal the customers into other fifths")
     logging.getLogger("sayso").setLevel(logging.ERROR)
-    main(parser.parse_args().folder)
+    main(**vars(parser.parse_args()))
