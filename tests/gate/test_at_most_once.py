@@ -269,3 +269,48 @@ def test_an_exception_that_is_false_and_cannot_print_itself_still_ends_its_call(
     with pytest.raises(Faults):
         asyncio.run(pay())
     assert [action.code for action in sync_shop.reviewer.actions()] == ["TOOL_MAY_HAVE_RUN"]
+
+
+@pytest.mark.parametrize(
+    ("in_tool", "in_main", "status"),
+    [
+        ("await asyncio.sleep(0.1)", "gate.close(); await ended.wait()", "succeeded"),
+        ("await asyncio.sleep(600)", "pass", "unknown"),
+    ],
+    ids=["closed on its loop", "loop left stopped"],
+)
+def test_a_process_exits_though_its_worker_needs_its_loop(sync_shop, in_tool, in_main, status):
+    agent = sync_shop.process(f"""
+import asyncio
+from sayso import Risk
+started, ended = asyncio.Event(), asyncio.Event()
+
+@gate.tool(risk=Risk("high", reversible=True, blast_radius="user"))
+async def slow():
+    started.set()
+    {in_tool}
+    ended.set()
+
+async def main():
+    await gate.run().acall("slow")
+    await started.wait()
+    {in_main}
+    await asyncio.sleep(0.05)
+
+asyncio.new_event_loop().run_until_complete(main())
+""")
+    try:
+        (action,) = eventually(sync_shop.reviewer.pending)
+        sync_shop.reviewer.approve(action.id)
+        agent.communicate(timeout=30)
+    finally:
+        agent.kill()
+    assert sync_shop.reviewer.get(action.id).status == status
+
+
+def test_a_tool_can_stop_the_worker_that_runs_it(sync_shop):
+    worker = sync_shop.gate.worker()
+    sync_shop.gate.tool(name="shut_down")(lambda: worker.stop())
+    sync_shop.reviewer.approve(sync_shop.call("shut_down", {}).id)
+    worker.start()
+    eventually(lambda: list(sync_shop.reviewer.actions("succeeded")))

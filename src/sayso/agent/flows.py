@@ -99,7 +99,7 @@ def _await_here(awaitable: Awaitable[T], loop: "asyncio.AbstractEventLoop | None
         finished = threading.Event()
         future.add_done_callback(lambda _: finished.set())
         while not finished.wait(0.5):
-            if loop.is_closed():
+            if loop.is_closed() or (not loop.is_running() and _exiting()):
                 future.cancel()
         if future.cancelled():
             raise asyncio.CancelledError
@@ -109,6 +109,15 @@ def _await_here(awaitable: Awaitable[T], loop: "asyncio.AbstractEventLoop | None
     # This thread's loop is blocked by the sync call that we are in.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(contextvars.copy_context().run, asyncio.run, awaited()).result()
+
+
+def _exiting() -> bool:
+    """The interpreter waits for this thread, so a loop that has stopped will never go on."""
+    try:
+        _pools(os.getpid())[0].submit(int)
+    except RuntimeError:
+        return True
+    return False
 
 
 @cache

@@ -40,6 +40,7 @@ class Worker:
         self._gate = gate
         self._concurrency = concurrency
         self._busy: set[str] = set()
+        self._job_threads: set[threading.Thread] = set()
         self._failed_at: dict[str, float] = {}
         self._stopping = threading.Event()
         self._watch: Watch | None = None
@@ -63,12 +64,19 @@ class Worker:
         return self._thread.is_alive() and not self._stopping.is_set()
 
     def stop(self) -> None:
-        """Take nothing new, and wait for the tools that are running."""
+        """Take nothing new, and wait for running tools, unless they need this very thread."""
         self._stopping.set()
         if self._watch:
             self._watch()
-        if self._thread.is_alive() and self._thread is not threading.current_thread():
+        if self._thread.is_alive() and not self._needs_this_thread():
             self._thread.join()
+
+    def _needs_this_thread(self) -> bool:
+        import asyncio
+
+        on_its_loop = self.loop is not None and self.loop is asyncio._get_running_loop()
+        current = threading.current_thread()
+        return current is self._thread or current in self._job_threads or on_its_loop
 
     def __enter__(self) -> Self:
         return self
@@ -81,7 +89,7 @@ class Worker:
         gate, watching = self._gate, False
         watch = self._watch = Watch(gate)
         try:
-            with ThreadPoolExecutor(self._concurrency, "sayso-job") as pool:
+            with ThreadPoolExecutor(self._concurrency, "sayso-job", self._enlist) as pool:
                 while not self._stopping.is_set():
                     watch.rung = False
                     try:
@@ -99,6 +107,9 @@ class Worker:
                         watch.within(_SLOW_POLL, next_in).sleep()
         finally:
             watch.close()
+
+    def _enlist(self) -> None:
+        self._job_threads.add(threading.current_thread())
 
     def _dispatch(self, chores: Chores, pool: ThreadPoolExecutor) -> None:
         for key, job in self._jobs(chores):
