@@ -31,9 +31,9 @@ class Shop:
         self.reviewer = deployment.reviewer()
 
     @contextlib.asynccontextmanager
-    async def client(self, *, wait=0, mode="auto", on_message=None, **options):
+    async def client(self, *, wait=0, mode="auto", on_message=None, gate=None, **options):
         address = Address.read(self.command)
-        gate = self.deployment.gate(address.agent)
+        gate = gate or self.deployment.gate(address.agent)
         async with (
             proxy(gate, address, wait=wait, **options) as front,
             Client(front, mode=mode, message_handler=on_message) as client,

@@ -1,6 +1,7 @@
 """The proxy's guarantees, with the official client in front and a real process behind."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
@@ -9,10 +10,13 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from sayso import SaysoError
+from sayso.adapters.mcp.address import Address
+from sayso.adapters.mcp.agent import gate_for
 from sayso.adapters.mcp.sessions import QUIET
 from sayso.core.errors import EditRefused, StoreUnavailable
 from sayso.desk.local import LocalDesk
 from sayso.desk.requests.calls import Propose
+from tests.deployment import Deployment
 from tests.mcp.conftest import Shop, facts, fetched, until, words
 
 pytestmark = pytest.mark.anyio
@@ -190,6 +194,30 @@ async def test_a_grant_holds_for_its_own_server_and_never_over_a_rejection(shop,
         assert facts(await client.call_tool("delete", {"id": 1}))["status"] == "rejected"
         await asked(client, "delete", {"id": 1})
     assert (shop.ledger, namesake.ledger) == ([["delete", {}]], [])
+
+
+async def test_servers_that_share_a_token_never_run_each_other_s_calls(tmp_path):
+    with contextlib.closing(Deployment(str(tmp_path / "s.db"), None, tmp_path, http=True)) as both:
+        staging, production = Shop(both, tmp_path / "staging"), Shop(both, tmp_path / "production")
+        token = both.token("agent", "shop")
+
+        def client_of(shop):
+            address = Address.read(shop.command)
+            return shop.client(gate=gate_for(address, name=None, url=both.url, token=token))
+
+        async with client_of(staging) as client:
+            trial = await asked(client, *REFUND)
+        staging.reviewer.approve(trial)
+        async with client_of(production) as client:
+            real = await client.call_tool(*REFUND)
+            assert facts(real)["id"] != trial
+            production.reviewer.approve(facts(real)["id"])
+            await fetched(client, real)
+        assert staging.reviewer.get(trial).status == "approved"
+        async with client_of(staging):
+            await staging.reaches(trial, "succeeded")
+        assert {action.agent for action in staging.reviewer.actions()} == {"shop"}
+    assert staging.ledger == production.ledger == [list(REFUND)]
 
 
 async def test_a_server_that_dies_mid_call_gives_unknown_and_is_started_again(shop):

@@ -125,8 +125,15 @@ async def test_over_http_only_the_agent_s_token_gets_in(store, start, tmp_path):
     shop = Shop(deployment, tmp_path / "shop")
     with Running(deployment.url) as server:
         token = server.token("agent", "shop")
-        where = [deployment.url] if store == "database" else [server.url, "--token", token]
-        options = ["--name", "shop", "--port", "0", "--wait", "0", "--url", *where]
+        direct, served = [deployment.url, "--name", "shop"], [server.url, "--token", token]
+        options = [
+            "--port",
+            "0",
+            "--wait",
+            "0",
+            "--url",
+            *(served if store == "server" else direct),
+        ]
         process = start(*options, "--", *shop.command)
         url = next(line for line in process.stderr if "Listening" in line).split()[-1]
         async with httpx2.AsyncClient(trust_env=False, verify=False, timeout=60) as http:
@@ -181,7 +188,7 @@ def test_init_writes_a_policy_in_which_no_tool_speaks_for_another(shop, tmp_path
         ("--wait soon -- true", "not a length of time"),
         ("--policy missing.toml -- true", "Cannot read the policy file"),
         ("--url http://127.0.0.1:9 --policy p.toml -- true", "cannot apply a policy"),
-        ("--url http://127.0.0.1:9 -- true", "Pass --name"),
+        ("--url http://127.0.0.1:9 -- true", "needs a token"),
         ("--port 0 -- true", "Pass --name"),
         ("--header A:b -- true", "given by its URL"),
         ("--header nonsense -- http://127.0.0.1:9", "Name: value"),

@@ -52,7 +52,7 @@ def mcp(
         typer.Option(
             metavar="AGENT",
             help="The agent that stands for this server. Give each server its own. "
-            "[default: from the command, its folder and its environment]",
+            "[default: the token's agent, else from the command, its folder and its environment]",
         ),
     ] = None,
     wait: Annotated[
@@ -77,6 +77,7 @@ def mcp(
 ) -> None:
     """Put the gate in front of an MCP server: sayso mcp [OPTIONS] -- COMMAND…"""
     from sayso.adapters.mcp.address import Address
+    from sayso.adapters.mcp.agent import gate_for
 
     address = Address.read(server or (), header or ())
     _import_sdk()
@@ -88,12 +89,11 @@ def mcp(
             "An agent's token cannot apply a policy, so --policy does not go with a server's URL. "
             "Have an admin run `sayso policy apply`."
         )
-    if name is None and (is_server(store) or port is not None):
-        # Taking the name from the token would let two servers share one by accident.
-        raise UsageError("Pass --name with the token's agent. Each MCP server needs its own.")
+    if name is None and port is not None and not is_server(store):
+        raise UsageError("Pass --name with the agent whose token the clients will send.")
     if run is not None:
         checked_name("run id", run)
-    gate = Gate(address.agent if name is None else name, url=store, token=token, policy=policy)
+    gate = gate_for(address, name=name, url=store, token=token, policy=policy)
     gate.desk.ask(WhoAmI())
     listener = None
     if port is not None:

@@ -9,12 +9,12 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from sayso.adapters.mcp.agent import holder_of
 from sayso.adapters.mcp.front import Front
 from sayso.agent.gate import Gate
 from sayso.core.errors import Forbidden, SaysoError
 from sayso.core.principal import Principal, Role
-from sayso.desk.connect import connect, is_server
-from sayso.desk.requests.reading import WhoAmI
+from sayso.desk.connect import is_server
 
 PATH = "/mcp"
 _GRACE = 3
@@ -94,7 +94,7 @@ def _refusal(gate: Gate, headers: Headers) -> JSONResponse | None:
 
 def _holder(gate: Gate, token: str) -> Principal:
     if is_server(gate.url):
-        return connect(gate.url, Principal("", Role.AGENT), token=token).ask(WhoAmI())
+        return holder_of(token, gate.url)
     from sayso.accounts import credentials
     from sayso.accounts.model import Use
     from sayso.desk.local import LocalDesk

@@ -1,5 +1,6 @@
 """Which run a call belongs to. MCP names no conversation, and its connections come and go."""
 
+from sayso.adapters.mcp.agent import is_own
 from sayso.agent.gate import Gate
 from sayso.core.action import Action
 from sayso.core.ids import key_of
@@ -32,15 +33,15 @@ class Sessions:
         return id
 
     def _find(self, now: float) -> str:
-        desk = self._gate.desk
+        gate, desk = self._gate, self._gate.desk
         latest = desk.ask(ListActions(limit=_LOOKED_AT)).actions
         recent = [a for a in latest if now - (a.finished_at or a.created_at) < _holds_run(a)]
         still_open = desk.ask(ListActions(tuple(sorted(OPEN)), limit=_LOOKED_AT)).actions
         for action in (*still_open, *recent):
-            if action.run_id.startswith(_PREFIX):
+            if action.run_id.startswith(_PREFIX) and is_own(gate, action):
                 return action.run_id
         # Not random, so that two proxies that start together agree.
-        return _PREFIX + key_of(self._gate.name, *(action.id for action in latest[:1]))[:8]
+        return _PREFIX + key_of(gate.version or gate.name, *(a.id for a in latest[:1]))[:8]
 
 
 def _holds_run(action: Action) -> float:
