@@ -1,12 +1,12 @@
 import os
 import re
-import shutil
 import signal
 import subprocess
 
 from playwright.sync_api import sync_playwright
 
 from tests.cli.terminal import command
+from tests.programs import program
 
 
 def ledger(text):
@@ -40,10 +40,11 @@ def test_the_demo_follows_what_the_person_decides(terminal):
 
 
 def test_in_a_terminal_the_demo_opens_the_inbox(terminal, tmp_path):
+    chromium = program("chromium")
     screen = terminal("demo", "--no-browser", TMPDIR=str(tmp_path))
     link = re.search(r"http://127\.0\.0\.1:\S+", screen.expect("The link works once"))[0]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.goto(link)
         page.get_by_role("button", name="Sign in").click()
         page.get_by_role("button", name="Approve").first.click()

@@ -1,15 +1,13 @@
 import re
-import shutil
 from html import unescape
-from pathlib import Path
 
 import pytest
 
 from sayso.desk.requests.policies import ApplyPolicy
 from tests.inbox.shop import POLICY, Shop
+from tests.programs import axe_script, program
 from tests.server.running import Running
 
-AXE = Path(__file__).parents[1] / "node_modules" / "axe-core" / "axe.min.js"
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -99,9 +97,8 @@ def chromium():
     # Not for the whole session: while Playwright runs, its thread has an event loop.
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
 
 
 @pytest.fixture
@@ -130,10 +127,8 @@ def open_tab(chromium, server):
 
 
 def violations(tab):
-    if not AXE.exists():
-        pytest.skip("axe-core is not installed: run `npm ci` in tests/")
     if not tab.evaluate("'axe' in window"):
-        tab.evaluate(AXE.read_text())
+        tab.evaluate(axe_script())
     options = {
         "preload": False,
         "resultTypes": ["violations"],

@@ -1,9 +1,8 @@
-import shutil
-
 import pytest
 
 from tests.deployment import Deployment
 from tests.gate.shop import Shop
+from tests.programs import program
 from tests.server.processes import Processes
 
 
@@ -37,6 +36,6 @@ def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
         yield browser
         browser.close()

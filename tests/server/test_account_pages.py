@@ -1,13 +1,11 @@
 """The account pages in Chromium."""
 
-from pathlib import Path
-
-AXE = Path(__file__).parents[1] / "node_modules" / "axe-core" / "axe.min.js"
+from tests.programs import axe_script
 
 
 def violations(page):
     page.wait_for_load_state()
-    page.evaluate(AXE.read_text())
+    page.evaluate(axe_script())
     found = page.evaluate("axe.run()")["violations"]
     return [(one["id"], one["nodes"][0]["html"]) for one in found]
 

@@ -6,11 +6,14 @@ import subprocess
 from pathlib import Path
 
 from tests.gate.shop import eventually
+from tests.programs import program
 
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 
 
 def walk_through(served, decide):
+    for name in ("bash", "curl", "jq"):
+        program(name)
     script = "".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
     given = {"SAYSO_URL": served.url, "SAYSO_TOKEN": served.token("agent", "support")}
     with subprocess.Popen(

@@ -18,6 +18,7 @@ from sayso.desk.requests.reading import WhoAmI
 from sayso.desk.requests.tokens import CreateToken, ListTokens, RevokeToken
 from tests.gate.shop import Shop, eventually
 from tests.postgres import free_port
+from tests.programs import program
 from tests.server.proxy import Proxy
 
 
@@ -151,6 +152,7 @@ def test_the_client_keeps_the_store_s_time(served):
 
 def test_a_token_goes_only_to_a_trusted_certificate(served, tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    program("openssl")
     command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext"
     subprocess.run(
         [*command.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],

@@ -9,13 +9,16 @@ import pytest
 from sayso.accounts.oidc import Provider
 from sayso.desk.requests.accounts import AddAccount, CreateLink
 from tests.postgres import free_port
+from tests.programs import node_package, program
 from tests.server.running import Running, csrf_of
 
 
 @pytest.fixture(scope="module")
 def issuer_and_server(tmp_path_factory):
+    node_package("oidc-provider")
+    provider = [program("node"), Path(__file__).parent / "provider.mjs"]
     with Running(str(tmp_path_factory.mktemp("oidc") / "sayso.db"), prefix="/sayso") as server:
-        command = ["node", Path(__file__).parent / "provider.mjs", f"{server.url}/sign-in/callback"]
+        command = [*provider, f"{server.url}/sign-in/callback"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as node:
             try:
                 issuer = next(line.split()[1] for line in node.stdout if line.startswith("issuer"))
