@@ -136,3 +136,12 @@ def test_without_a_terminal_review_prints_and_decides_nothing(shop, sayso):
     assert shop.action(id).status is Status.PENDING
     assert sayso(*re.search(r"sayso (approve .*)", out)[1].split()).status == 0
     assert shop.effects() == ["refund 88213 340"]
+
+
+def test_review_tells_of_other_peoples_queues_and_prints_commands_that_work(shop, sayso):
+    shop.deployment.apply('[queues.default]\nowner = "billing"')
+    shop.ask()
+    assert "Something waits in the queue 'default'" in sayso("review").out
+    out = sayso("review", "--as", "billing").out
+    assert sayso(*re.search(r"sayso (approve .*)", out)[1].split()).status == 0
+    assert shop.effects() == ["refund 88213 340"]

@@ -126,4 +126,4 @@ def show(
         more = {"conversation": card.conversation, "events": card.events}
         return options.print_json(msgspec.to_builtins(card.action) | more)
     print_card(reviewer.desk, card, whole=True)
-    return print_next_steps(card.action, reviewer.desk.url)
+    return print_next_steps(card.action, reviewer)

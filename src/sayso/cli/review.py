@@ -14,6 +14,7 @@ from sayso.cli.screen import drop_typed_ahead, interactive, say
 from sayso.core.action import Action, Kind
 from sayso.core.errors import StoreUnavailable
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Status
+from sayso.desk.requests.reading import ListActions
 from sayso.desk.requests.signals import ListSpotChecks
 from sayso.review.reviewer import Reviewer
 
@@ -74,7 +75,7 @@ def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
                     told = ""
                     continue
                 left = f" {len(waiting)} that you passed still wait." if waiting else ""
-                news = f"Nothing needs {reviewer.name} now.{left}"
+                news = f"Nothing needs {reviewer.name} now.{left or _elsewhere(reviewer, queue)}"
             except StoreUnavailable as error:
                 if not wait:
                     raise
@@ -90,6 +91,13 @@ def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
         reviewer.desk.unwatch(None, listener)
 
 
+def _elsewhere(reviewer: Reviewer, queue: str | None) -> str:
+    """A login is seldom the name that a policy uses, and an empty list would mislead."""
+    for action in reviewer.matching(ListActions(queue=queue, order="urgent"), 1):
+        return f" Something waits in the queue '{action.queue}', for other reviewers. See --as."
+    return ""
+
+
 def _spot_checks(reviewer: Reviewer, queue: str | None) -> list[Action]:
     drawn = reviewer.desk.ask(ListSpotChecks(limit=_LOOK_AHEAD))
     return [action for action in drawn if queue in (None, action.queue)]
@@ -103,15 +111,15 @@ def _print_count(count: int) -> None:
 def _print_waiting(reviewer: Reviewer, id: str | None, queue: str | None) -> None:
     ids = [id] if id else [a.id for a in reviewer.pending(queue=queue, limit=_LOOK_AHEAD)]
     if not ids:
-        say(f"Nothing needs {reviewer.name} now.")
+        say(f"Nothing needs {reviewer.name} now.{_elsewhere(reviewer, queue)}")
     for card in map(reviewer.card, ids):
         print_card(reviewer.desk, card)
-        print_next_steps(card.action, reviewer.desk.url)
+        print_next_steps(card.action, reviewer)
     if len(ids) == _LOOK_AHEAD:
         say(f"\nThese are the {_LOOK_AHEAD} most urgent. `sayso list` has the rest.")
 
 
-def print_next_steps(action: Action, url: str) -> None:
+def print_next_steps(action: Action, reviewer: Reviewer) -> None:
     if action.status not in NEEDS_PERSON:
         return
     if action.status is Status.UNKNOWN:
@@ -124,6 +132,7 @@ def print_next_steps(action: Action, url: str) -> None:
             "reject {} --reason REASON",
         ]
         commands = [f"{command} --revision {action.revision}" for command in commands]
+    where = shlex.join(["--url", reviewer.desk.url, "--as", reviewer.name])
     say()
     for command in commands:
-        say((f"sayso {command.format(action.id)} --url {shlex.quote(url)}", "dim"))
+        say((f"sayso {command.format(action.id)} {where}", "dim"))
