@@ -3,9 +3,11 @@
 import sys
 
 import pytest
+from standardwebhooks import Webhook
 
 from sayso.core.errors import PolicyError
 from sayso.desk.requests.delivery import TryChannels
+from sayso.notify import web
 from sayso.notify.checking import problems
 from sayso.policy.model import Policy
 
@@ -74,3 +76,26 @@ def test_a_trial_tries_each_channel_and_schedule_and_leaves_no_alert_open(shop, 
     assert services.mail.mails[0].recipients == ["lead@example.com"]
     assert len(services.slack.messages) == len(services.pager.alerts) == 1
     assert not services.pager.open
+
+
+@pytest.mark.parametrize(
+    "secret", ["whsec_" + "A" * 43, "c0ffee" * 8, "s3cret", "my-hook-secret!", "topsecret", "clé"]
+)
+def test_a_secret_is_refused_or_signs_what_the_standards_library_verifies(
+    shop, monkeypatch, secret
+):
+    sent = []
+    monkeypatch.setattr(web, "request", lambda *_, **request: sent.append(request))
+    monkeypatch.setenv("SECRET", secret)
+    queue = '[queues.default]\nowner = "lead"\nnotify = ["ops"]'
+    policy = f'[channels.ops]\n{HOOK}secret_env = "SECRET"\n{queue}'
+    if secret in ("topsecret", "clé"):
+        with pytest.raises(PolicyError, match="line 4: SECRET must hold whsec_ and base64"):
+            shop.apply(policy)
+        return
+    shop.apply(policy)
+    waiting = shop.refund()
+    shop.deliver()
+    [request] = sent
+    event = Webhook(secret).verify(request["content"], request["headers"])
+    assert event["action"]["id"] == waiting.id
