@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sayso import SaysoError, ToolRequest
+from sayso import OutcomeUnknown, SaysoError, ToolRequest
 from sayso.desk import checkpoints
 from tests.gate.shop import eventually
 
@@ -142,3 +142,18 @@ def test_a_handler_that_waits_with_a_checkpoint_keeps_its_hold_on_the_run(sync_s
     shop.reviewer.approve(first.id)
     shop.gate.worker().drain()
     assert woken == [True]
+
+
+@pytest.mark.parametrize("code", ["PLAN_APPROVED", "OUTCOME_UNKNOWN"])
+def test_a_caller_that_goes_on_from_an_answer_that_is_not_final_is_not_woken(shop, woken, code):
+    @shop.gate.tool
+    def lose() -> None:
+        raise OutcomeUnknown
+
+    asked = ("propose_plan", [{"name": "lose"}]) if code == "PLAN_APPROVED" else ("call", "lose")
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(shop.do, shop.run, *asked, wait=30, checkpoint={})
+        shop.reviewer.approve(eventually(shop.reviewer.pending)[0].id)
+        assert waiting.result().code == code
+    shop.clock.advance("5m")
+    assert (shop.gate.worker().drain(), woken) == (0, [])

@@ -154,9 +154,9 @@ def _clear(gate: "Gate", id: str) -> Flow[bool]:
 
 
 def _collect(run: "Run", action: Action, tool: Tool | None) -> Flow[Outcome]:
-    if action.status in FINAL and not action.delivered:
+    if action.undelivered:
         action = run.gate.desk.ask(Collect(action.id))
-        if tool and (action.preview or action.staging):
+        if tool and (action.preview or action.staging) and action.status in FINAL:
             yield from executing.discard(run, action, tool)
     return outcome_of(action, tool)
 

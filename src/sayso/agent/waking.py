@@ -36,7 +36,7 @@ def storable_state(state: Any, transcript: Transcript) -> Any:
         raise UsageError(
             f"The checkpoint cannot be stored, so nothing was queued: {one_line(str(error))}"
         ) from None
-    return transcript.scrubber.strings(plain) if transcript.scrubber else plain
+    return transcript.scrubber.checkpoint(plain) if transcript.scrubber else plain
 
 
 def wake(gate: "Gate", run_id: str, handler: ResumeHandler) -> Flow[bool]:

@@ -188,6 +188,15 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
         )
 
     @property
+    def undelivered(self) -> bool:
+        """It has an answer for the agent, which the agent has not been given.
+
+        `unknown` is one only to a suspended run, which would otherwise be woken for it.
+        """
+        answered = self.awaited if self.status is Status.UNKNOWN else self.settled
+        return answered and not self.delivered
+
+    @property
     def claimable(self) -> bool:
         if self.status is Status.UNKNOWN:
             return self.idempotent and self.attempts < _IDEMPOTENT_ATTEMPTS

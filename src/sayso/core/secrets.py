@@ -9,6 +9,7 @@ from urllib.parse import quote, quote_plus
 from sayso.core.action import Arguments
 
 MASK = "[secret]"
+VERBATIM = "sayso/verbatim"
 # Shorter values are masked only where they stand alone, or they would shred ordinary words.
 _SHORT = 4
 
@@ -43,6 +44,12 @@ class Scrubber:
 
     def strings(self, value: Any) -> Any:
         return self._walk(value, numbers=False)
+
+    def checkpoint(self, state: Any) -> Any:
+        """Less its `VERBATIM` entry: ids and base64, in which a PIN can occur by chance."""
+        if not (isinstance(state, dict) and VERBATIM in state):
+            return self.strings(state)
+        return {k: v if k == VERBATIM else self.strings(v) for k, v in state.items()}
 
     def value(self, value: Any) -> Any:
         return self._walk(value, numbers=True) if self._pattern else value

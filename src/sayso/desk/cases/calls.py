@@ -10,7 +10,7 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import key_of, run_key
 from sayso.core.results import storable
 from sayso.core.risk import Tier
-from sayso.core.status import FINAL, Code, Status
+from sayso.core.status import Code, Status
 from sayso.core.transitions import Move
 from sayso.desk import attempts, checkpoints, judging, ordering, planning, queues, transcripts
 from sayso.desk.attempts import Attempts
@@ -80,7 +80,7 @@ def store_call(work: Work, request: Propose, draft: Draft) -> Action:
 
 
 def _delivered(work: Work, action: Action) -> Action:
-    if action.status in FINAL and not action.delivered:
+    if action.undelivered:
         return work.mark(action, delivered=True)
     return action
 
@@ -168,7 +168,9 @@ def _suspended(work: Work, request: Propose, action: Action) -> Action:
         return action
     hidden = secrets.split(call.arguments, call.tool.secret)[1]
     state = (
-        secrets.Scrubber(hidden.values()).strings(suspension.state) if hidden else suspension.state
+        secrets.Scrubber(hidden.values()).checkpoint(suspension.state)
+        if hidden
+        else suspension.state
     )
     runs_now = action.status is Status.RUNNING and action.executor == request.executor
     waits = not action.settled and (action.staging or not runs_now)

@@ -12,7 +12,7 @@ from sayso.core.ids import run_key
 from sayso.core.results import storable
 from sayso.core.risk import Tier
 from sayso.core.secrets import Scrubber
-from sayso.core.status import FINAL, Code, Status
+from sayso.core.status import Code, Status
 from sayso.core.tools import Runner
 from sayso.core.transitions import Move
 from sayso.desk import attempts, checkpoints, claiming, editing, judging, ordering, queues, state
@@ -135,6 +135,7 @@ def finish(work: Work, request: Finish) -> Action:
         if request.ending == "paused" and action.runner is Runner.CALLER:
             stale_at = work.now + work.rules(action.agent).stale_after
             return work.move(action, Move.PAUSE, Code.APPROVED, deadline=stale_at)
+        action = replace(action, delivered=request.deliver and action.awaited)
         return work.move(action, Move.LOSE, Code.OUTCOME_UNKNOWN, deadline=None, error=error)
     if request.ending == "succeeded":
         code = Code.SUCCEEDED_WITH_EDITS if action.edited else Code.SUCCEEDED
@@ -165,7 +166,7 @@ def _staged(work: Work, action: Action, request: Finish, scrubber: Scrubber, err
 @commits(Collect)
 def collect(work: Work, request: Collect) -> Action:
     action = work.load(request.id)
-    if action.status in FINAL and not action.delivered:
+    if action.undelivered:
         return work.mark(action, delivered=True)
     return action
 
