@@ -136,3 +136,17 @@ def test_a_model_that_repeats_one_call_under_one_id_reaches_the_rejection_limit(
         context.append({"role": "tool", "tool_call_id": "call_0", "content": outcome.message})
         codes.append(outcome.code)
     assert codes == ["TOOL_REJECTED", "TOOL_REJECTED", "REJECTION_LIMIT"]
+
+
+def test_part_of_a_turn_sent_again_under_the_same_ids_does_not_run_again(shop):
+    first, second = (ToolRequest("email", {"text": id}, id) for id in "ab")
+    shop.turn([first, second])
+    shop.turn([second])
+    shop.turn([second, first])
+    assert shop.effects == [("email", "a"), ("email", "b")]
+
+    shop.rejected(shop.turn([refund("r")])[0])
+    assert [outcome.status for outcome in shop.turn([refund("r"), EMAIL])] == [
+        "rejected",
+        "pending",
+    ]

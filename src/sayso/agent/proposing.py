@@ -19,7 +19,7 @@ from sayso.core.secrets import MASK
 from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
 from sayso.core.tools import ToolSpec
-from sayso.desk.requests.calls import Call, Findings
+from sayso.desk.requests.calls import GUESSED_TURN, Call, Findings
 
 if TYPE_CHECKING:
     from sayso.agent.run import Run
@@ -99,7 +99,7 @@ def prepare(
     reasoning = request.reasoning
     if reasoning is None and sent and sent.last and sent.last.role == "assistant":
         reasoning = sent.last.text
-    turn = turn or unnamed_turn
+    guessed_turn = GUESSED_TURN + key_of(unnamed_turn) if unnamed_turn else ""
     call = Call(
         run=run.info,
         call_id=call_id,
@@ -108,7 +108,7 @@ def prepare(
         validated=request.kind is Kind.CALL,
         kind=request.kind,
         version=gate.version,
-        turn=key_of(turn) if turn else "",
+        turn=key_of(turn) if turn else guessed_turn,
         reasoning=clip(transcript.scrubber.text(str(reasoning)), TEXT_LIMIT) if reasoning else None,
         findings=findings,
         **fields,

@@ -10,6 +10,7 @@ from sayso.core.arguments import canonical
 from sayso.core.ids import digest
 from sayso.core.status import FINAL, Code, Status
 from sayso.desk import state
+from sayso.desk.requests.calls import GUESSED_TURN
 from sayso.desk.state import Attempt
 from sayso.desk.work import Work
 
@@ -34,7 +35,9 @@ class Attempts:
     def replayed(self, call_id: str, turn: str) -> str | None:
         """Where either side does not know its turn, the call id alone makes it a replay."""
         for attempt in reversed(self.all):
-            if attempt.call_id == call_id and (turn == attempt.turn or not (turn and attempt.turn)):
+            if attempt.call_id == call_id and (
+                turn == attempt.turn or not (_is_known(turn) and _is_known(attempt.turn))
+            ):
                 return attempt.action
         return None
 
@@ -60,6 +63,10 @@ class Attempts:
     def add(self, *attempts: Attempt) -> None:
         for key, filed in self._filed.items():
             self._work.unit.put(key, [*filed, *attempts])
+
+
+def _is_known(turn: str) -> bool:
+    return bool(turn) and not turn.startswith(GUESSED_TURN)
 
 
 def doubt_from(twins: list[Action]) -> str | None:

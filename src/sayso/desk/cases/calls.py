@@ -18,7 +18,7 @@ from sayso.desk.drafting import Draft, checked
 from sayso.desk.judging import Verdict
 from sayso.desk.learning.weighing import Weighing
 from sayso.desk.local import LocalDesk, answers
-from sayso.desk.requests.calls import Assess, Assessment, LogRead, Propose
+from sayso.desk.requests.calls import GUESSED_TURN, Assess, Assessment, LogRead, Propose
 from sayso.desk.state import Attempt
 from sayso.desk.sweeping import sweep
 from sayso.desk.work import Work
@@ -64,6 +64,9 @@ def store_call(work: Work, request: Propose, draft: Draft) -> Action:
     by_id = Attempts(work, key, call.tool.name, [call.call_id]) if call.tool.secret else filed
     masked = any(call.arguments.get(name) == secrets.MASK for name in call.tool.secret)
     if (id := (by_id if masked else filed).replayed(call.call_id, call.turn)) is not None:
+        if call.turn.startswith(GUESSED_TURN):
+            # Under other ids it is another turn, whose later calls still follow this one.
+            ordering.join_turn(work, key, call.turn, id)
         return _delivered(work, work.load(id))
 
     twins = filed.earlier()

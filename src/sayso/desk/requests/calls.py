@@ -13,6 +13,8 @@ from sayso.core.tools import ToolSpec
 from sayso.desk.protocol import AGENTS, Request
 
 Lease = Annotated[float, Meta(gt=0, le=86400)]
+GUESSED_TURN = "ids."
+"""Starts the key of a turn that is known only by its call ids."""
 DEFAULT_LEASE = 30.0
 
 
