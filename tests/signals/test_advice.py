@@ -157,3 +157,11 @@ def test_a_near_miss_is_not_rounded_up_to_the_bar(local):
     local.decide("approved", 188)
     (advice,) = local.advice(min_days=0)
     assert (advice.kind, advice.evidence[0][-6:]) == ("wait", "97.9%.")
+
+
+@pytest.mark.parametrize(("tool", "warned"), [("refund", False), ("tag", True)])
+def test_relaxing_the_easy_calls_is_not_taken_for_a_turn_for_the_worse(local, tool, warned):
+    local.decide("approved", 40)
+    local.deployment.apply(f'[tools.{tool}]\nauto_if = "args.amount <= 50"')
+    local.decide("rejected", 14, amount=300)
+    assert ("warning" in [advice.kind for advice in local.advice()]) == warned

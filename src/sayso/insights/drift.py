@@ -38,10 +38,17 @@ class Watch(Struct, omit_defaults=True):
     decisions: str = ""
     """The latest, a letter each."""
     quiet: dict[str, int] = {}
-    """For a rate that has raised an alarm, the decisions since its rise began."""
+    """For a rate that has raised an alarm, the decisions since."""
     versions: dict[str, Counts] = {}
     spot_checks: list[tuple[float, bool]] = []
     alarms: dict[str, Alarm] = {}
+    routing: str = ""
+    """Stands for the rules that chose which of those calls people saw."""
+
+    def routed_by(self, routing: str) -> None:
+        """Once the easy calls run by themselves, the rest would look like a turn for the worse."""
+        if routing != self.routing:
+            self.routing, self.decisions, self.quiet, self.versions = routing, "", {}, {}
 
     def decided(self, ending: str, version: str | None, at: float) -> list[Alarm]:
         """Take in a person's decision. Returns the alarms that it raises."""

@@ -30,7 +30,7 @@ from sayso.insights import rates
 from sayso.insights.advice import SPOT_CHECK
 from sayso.insights.drift import Alarm
 from sayso.insights.rates import Day, Ending, Tally
-from sayso.policy.rulebook import DAY
+from sayso.policy.rulebook import DAY, Rulebook
 from sayso.signals import precedents, values
 from sayso.signals.model import Model, ToolModel, prior
 from sayso.store import listing
@@ -110,6 +110,7 @@ class Learner:
         self._histories: dict[tuple[str, str], ToolHistory] = {}
         self._days: dict[tuple[int, str, str, str | None, str], tuple[str, Day]] = {}
         self._specs: dict[str, tuple[ToolSpec, values.Choices]] = {}
+        self._routings: dict[tuple[str, int | None, int | None], str] = {}
 
     def take(self, event: _Event, action: Action) -> None:
         if event.type in _RAN:
@@ -191,6 +192,7 @@ class Learner:
         validated = ending == "approved" or (ending == "edited" and action.edited)
         if validated and not action.purged:
             history.experience.approved(self._tool(action), action.arguments, choices)
+        history.watch.routed_by(self._routing(action))
         self._warn(action, history.watch.decided(ending, action.version, event.at))
 
     def _ran(self, event: _Event, action: Action) -> None:
@@ -257,6 +259,15 @@ class Learner:
                 if queue := work.rules(action.agent).queues.get(action.queue):
                     to, about = [queues.owner(work, queue)], (action.agent, action.queue)
                     announcing.post(work, NoticeType.ALERT, queue.notify, *about, to, text=text)
+
+    def _routing(self, action: Action) -> str:
+        """By policies alone, since two versions of an agent's code may run side by side."""
+        numbers = action.agent_policy_version, action.policy_version
+        if (key := (action.tool, *numbers)) not in self._routings:
+            layers = (found and found.policy for found in map(self._work.policy, numbers))
+            policy = Rulebook(*layers).for_tool(ToolSpec(name=action.tool))
+            self._routings[key] = key_of(f"{policy.tier} {policy.review_riskiest} {policy.auto_if}")
+        return self._routings[key]
 
     def _spec(self, action: Action) -> tuple[ToolSpec, values.Choices]:
         if action.spec_key not in self._specs:
