@@ -116,3 +116,11 @@ def test_a_sub_agent_two_levels_down_meets_the_same_policy_with_its_parents(shop
     (action,) = shop.reviewer.pending()
     assert (action.id, action.queue) == (outcome.id, "payments")
     assert action.run.parents == ("ticket", "middle")
+
+
+def test_an_action_is_not_reassigned_to_a_misspelt_name(shop):
+    shop.deployment.apply('[people.billing]\nemail = "billing@example.com"')
+    outcome = shop.refund()
+    with pytest.raises(SaysoError, match="Did you mean 'billing'"):
+        shop.reviewer.reassign(outcome.id, "biling")
+    assert shop.reviewer.reassign(outcome.id, "billing").owner == "billing"

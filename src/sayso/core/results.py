@@ -11,7 +11,7 @@ from sayso.core.secrets import Scrubber
 from sayso.core.text import clip
 
 STORED_LIMIT = 8 * 1024 * 1024
-_LIST_ITERATOR = type(iter([]))
+_LIST_ITERATOR: type[Any] = type(iter([]))
 
 
 def storable(value: Any, scrubber: Scrubber) -> Any:

@@ -113,8 +113,8 @@ def message_for(action: Action) -> str:
         id=action.id,
         tool="the plan" if action.kind is Kind.PLAN else action.tool,
         result=result,
-        error=_ended(action.error or ""),
-        reason=f" Reason: {_ended(action.reason)}" if action.reason else "",
+        error=ended(action.error or ""),
+        reason=f" Reason: {ended(action.reason)}" if action.reason else "",
         holding=f" Tell the user: {holding}" if holding else "",
         fallback=action.on_timeout or _FALLBACK,
         staged=as_text(action.preview.result) if action.preview else "",
@@ -123,7 +123,7 @@ def message_for(action: Action) -> str:
     return edits_told(action) + message
 
 
-def _ended(text: str) -> str:
+def ended(text: str) -> str:
     return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
@@ -136,7 +136,7 @@ def edits_told(action: Action) -> str:
         f"{name} from {json.encode(old).decode()} to {json.encode(new).decode()}"
         for name, (old, new) in changes(action.proposed, action.arguments).items()
     )
-    reason = f" Reason: {_ended(action.reason)}" if action.reason else ""
+    reason = f" Reason: {ended(action.reason)}" if action.reason else ""
     return (
         f"A reviewer changed {edits or 'a secret argument'}.{reason} The arguments are now "
         f"{as_text(action.arguments)}; report these, and do not ask for the original again. "

@@ -13,6 +13,7 @@ from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
 from sayso.core.tools import ToolSpec
 from sayso.core.transitions import Move
+from sayso.core.wording import ended
 from sayso.desk import budgets, permissions, planning, queues
 from sayso.desk.attempts import Attempts
 from sayso.desk.work import Work
@@ -41,8 +42,8 @@ def edit(work: Work, action: Action, given: Arguments) -> dict[str, Any]:
         else:
             shown, fields = _edit_call(work, action, given)
     except BadArguments as error:
-        cause = scrubber(work, action).text(str(error)).rstrip(".")
-        raise EditRefused(f"The edit was refused: {cause}.") from None
+        cause = scrubber(work, action).text(str(error))
+        raise EditRefused(f"The edit was refused: {ended(cause)}") from None
     if canonical(shown) == canonical(action.arguments):
         return {}
     original = action.arguments if action.proposed is None else action.proposed

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from sayso.core.action import Action, RunInfo
-from sayso.core.errors import Forbidden
+from sayso.core.errors import Forbidden, UsageError
 from sayso.core.principal import Principal, Role
+from sayso.core.text import suggestion
 from sayso.desk import queues, state
 from sayso.policy.rulebook import Rulebook
 
@@ -64,6 +65,17 @@ def require_decider(work: "Work", action: Action, *, approving: bool = False) ->
         raise Forbidden(
             f"This run acts on behalf of {person.name}, so the queue '{action.queue}' needs "
             "someone else to approve it."
+        )
+
+
+def require_known(work: "Work", rules: Rulebook, name: str) -> None:
+    """Where the policy lists its people, a stranger is a typing mistake that nobody would hear."""
+    from sayso.accounts import people
+
+    known = rules.people
+    if known and name not in known and "@" not in name and not people.find(work.unit, name):
+        raise UsageError(
+            f"Neither the policy nor an account has '{name}'.{suggestion(name, known)}"
         )
 
 

@@ -186,6 +186,7 @@ def cancel(work: Work, action: Action, request: Cancel) -> Action:
 @decides(Reassign)
 def reassign(work: Work, action: Action, request: Reassign) -> Action:
     to = checked_name("new owner's name", request.to)
+    permissions.require_known(work, work.rules(action.agent), to)
     invited = permissions.invite(work, action, (to,))
     return work.move(action, Move.REASSIGN, details={"to": to}, owner=to, invited=invited)
 
