@@ -82,8 +82,7 @@ def get_card(desk: LocalDesk, request: GetCard) -> Card:
 
     def neighbours(limit: int, *statuses: Status, tool: str | None = None) -> list[Action]:
         def keep(other: Action) -> bool:
-            # Look-ups are part of the conversation that the card shows anyway.
-            return other.id != action.id and (other.read_only or permissions.may_see(work, other))
+            return other.id != action.id and permissions.may_see(work, other)
 
         where = Filter(statuses, run_key=action.run_key, tool=tool, keep=keep)
         return listing.page(desk.store, where, limit).actions[::-1]
