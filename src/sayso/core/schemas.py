@@ -1,13 +1,15 @@
 """Check arguments against a JSON Schema, and fill its defaults."""
 
+import re
+from collections.abc import Callable, Iterator
 from copy import deepcopy
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from msgspec import json
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -32,7 +34,30 @@ def _validator(encoded: bytes) -> Validator:
         cause = error.message if isinstance(error, SchemaError) else str(error)
         raise UsageError(f"The schema is not valid JSON Schema: {one_line(cause)}") from None
     # An empty registry: a `$ref` never makes this process fetch a URL.
-    return kind(schema, registry=Registry())
+    check: Validator = _with_safe_patterns(kind)(schema, registry=Registry())
+    return check
+
+
+@cache
+def _with_safe_patterns(kind: type[Validator]) -> Any:
+    return extend(kind, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+
+
+def _pattern(check: Validator, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _matcher(pattern)(value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+@lru_cache(maxsize=1024)
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """In linear time. `re` can backtrack for hours on a short value, and stops all threads."""
+    import pydantic_core
+
+    try:
+        return pydantic_core.SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
+    except pydantic_core.SchemaError:
+        # Only `re` has look-around and back-references.
+        return re.compile(pattern).search
 
 
 def validated(schema: dict[str, Any], arguments: Arguments) -> Arguments:
