@@ -17,6 +17,8 @@ from sayso.store.rows import decoded
 
 _SORT_COLUMNS = {"urgent": "urgency", "risk": "safety"}
 _QUEUES_PER_STATEMENT = 100
+STRETCHES = (500, 19_500)
+"""How many actions a page sifts for what no index can find. The first stretch mostly fills it."""
 Position = tuple[float, int]
 
 
@@ -34,13 +36,20 @@ class Filter:
 
 
 def page(store: Store, where: Filter, limit: int, cursor: str | None = None) -> Page:
+    """A page of a search may be short or empty and still have a next."""
     found: list[Action] = []
-    for position, action in _walk(store, where, _position(cursor), limit + 1):
-        if len(found) == limit:
-            return Page(found, cursor)
-        found.append(action)
-        cursor = f"{position[0]!r}_{position[1]}"
-    return Page(found)
+    after = _position(cursor)
+    for stretch in STRETCHES:
+        floor = _floor(store, where, after, stretch)
+        for position, action in _walk(store, where, after, limit + 1, floor):
+            if len(found) == limit:
+                return Page(found, cursor)
+            found.append(action)
+            cursor = _cursor(position)
+        if not floor:
+            return Page(found)
+        after = (0.0, floor)
+    return Page(found, _cursor((0.0, floor)))
 
 
 def every(store: Store, where: Filter) -> Iterator[Action]:
@@ -99,6 +108,10 @@ def has_unpurged(store: Store, run_key: str, except_numbers: Collection[int]) ->
     return any(not action.purged and number not in except_numbers for (_, number), action in found)
 
 
+def _cursor(position: Position) -> str:
+    return f"{position[0]!r}_{position[1]}"
+
+
 def _position(cursor: str | None) -> Position | None:
     if cursor is None:
         return None
@@ -107,12 +120,33 @@ def _position(cursor: str | None) -> Position | None:
     raise UsageError("That cursor did not come from this list. Start again from the first page.")
 
 
+def _floor(store: Store, where: Filter, after: Position | None, stretch: int) -> int:
+    """The oldest action of the stretch, or 0 for all. Only history grows without end."""
+    sifts = where.search or where.queues is not None or where.except_queues
+    if not sifts or where.order != "newest":
+        return 0
+    index = _index_for(where)
+    branches: dict[str, tuple[str, Collection[Any]]] = {
+        "sayso_by_run": ("run", [where.run_key]),
+        "sayso_by_status": ("status", set(map(str, where.statuses))),
+        "sayso_by_tool": ("tool", [where.tool]),
+        "sayso_by_agent": ("agent", [where.agent]),
+    }
+    column, values = branches.get(index, ("1", [1]))
+    sql = (
+        f"SELECT id FROM sayso_actions {store.using(index)} WHERE {column} = ? AND id < ?"
+        f" ORDER BY id DESC LIMIT 1 OFFSET {stretch - 1}"
+    )
+    start = after[1] if after else 2**63 - 1
+    return max((id for value in values for (id,) in store.scan(sql, (value, start))), default=0)
+
+
 def _walk(
-    store: Store, where: Filter, after: Position | None, batch: int
+    store: Store, where: Filter, after: Position | None, batch: int, floor: int = 0
 ) -> Iterator[tuple[Position, Action]]:
     words = where.search.casefold().split()
     while True:
-        rows = _rows(store, where, after, batch)
+        rows = _rows(store, where, after, batch, floor)
         for value, number, doc in rows:
             action, after = decoded(number, doc), (value, number)
             if (not words or _mentions(action, words)) and (not where.keep or where.keep(action)):
@@ -129,7 +163,7 @@ def _mentions(action: Action, words: list[str]) -> bool:
     return all(json.encode(word).decode()[1:-1] in text for word in words)
 
 
-def _rows(store: Store, where: Filter, after: Position | None, limit: int) -> list[Any]:
+def _rows(store: Store, where: Filter, after: Position | None, limit: int, floor: int) -> list[Any]:
     """One ordered branch per queue or status, each from its own index, merged."""
     tests, values = _tests(where)
     column = _SORT_COLUMNS.get(where.order)
@@ -149,6 +183,9 @@ def _rows(store: Store, where: Filter, after: Position | None, limit: int) -> li
         if after:
             tests.append("id < ?")
             values.append(after[1])
+        if floor:
+            tests.append("id >= ?")
+            values.append(floor)
     found = []
     for start in range(0, len(branches), _QUEUES_PER_STATEMENT):
         some = branches[start : start + _QUEUES_PER_STATEMENT]
