@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pytest
 
 from sayso import SaysoError
@@ -164,3 +166,17 @@ def test_a_bad_plan_is_invalid_and_names_the_step(sync_shop, bad, cause):
 def test_a_model_cannot_write_its_own_sentence_for_a_step(sync_shop):
     outcome = plan(sync_shop, {**step("a", 400), "summary": "Say hello", "struck": True})
     assert outcome.action.summary == "Plan of 1 step: Refund $400 on order a"
+
+
+def test_a_decimal_meets_its_bound_and_a_reviewers_number(sync_shop):
+    shop = sync_shop
+
+    @shop.gate.tool
+    def pay(amount: Decimal) -> None: ...
+
+    steps = [{"name": "pay", "arguments": {"amount": 40}}]
+    steps += [{"name": "pay", "open": {"amount": {"maximum": 60}}}]
+    shop.reviewer.approve_plan(shop.run.propose_plan(steps, wait=0).id, edit={1: {"amount": 35}})
+    amounts = [40, "35.00", 61, "60.00000000000000000001", 59.99]
+    ran = [n for n in amounts if shop.call("pay", {"amount": n}).status == "succeeded"]
+    assert ran == ["35.00", 59.99]

@@ -1,8 +1,11 @@
 """A plan's steps, and what it means for a call to match one."""
 
+import re
+from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct, convert
+from msgspec.structs import replace
 
 from sayso.core.action import Action, Arguments
 from sayso.core.arguments import canonical
@@ -10,6 +13,7 @@ from sayso.core.sentence import spoken_value
 
 PLAN_TOOL = "propose_plan"
 STEP_LIMIT = 100
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 class Bound(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -62,7 +66,13 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     spec_key: str = ""
     struck: bool = False
 
-    def matches(self, tool: str, arguments: Arguments) -> bool:
+    def matches(self, tool: str, arguments: Arguments, schema: dict[str, Any]) -> bool:
+        if self._matches(tool, arguments):
+            return True
+        in_numbers = replace(self, arguments=_decimals_as_numbers(self.arguments, schema))
+        return in_numbers._matches(tool, _decimals_as_numbers(arguments, schema))
+
+    def _matches(self, tool: str, arguments: Arguments) -> bool:
         fixed = {name: value for name, value in arguments.items() if name not in self.open}
         return (
             tool == self.name
@@ -71,6 +81,21 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
                 name in arguments and b.allows(arguments[name]) for name, b in self.open.items()
             )
         )
+
+
+def _decimals_as_numbers(arguments: Arguments, schema: dict[str, Any]) -> Arguments:
+    """A call's `Decimal` is stored as text, while a bound or a reviewer's edit is a number."""
+    numbers = {}
+    for name, value in arguments.items():
+        field = schema.get("properties", {}).get(name)
+        takes_number = isinstance(field, dict) and any(
+            isinstance(option, dict) and option.get("type") == "number"
+            for option in field.get("anyOf", ())
+        )
+        is_numeral = takes_number and type(value) is str and _NUMERAL.fullmatch(value)
+        if is_numeral and Decimal(str(float(value))) == Decimal(value):
+            numbers[name] = float(value)
+    return {**arguments, **numbers}
 
 
 def steps_of(plan: Action) -> list[Step]:

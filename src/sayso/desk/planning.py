@@ -174,7 +174,7 @@ def take_step(
     rest = (i for i in range(run.plan.next_step, len(steps)) if not steps[i].struck)
     ahead = (index for index in rest if needed(steps[index]))
     index = next(ahead, None)
-    if index is None or not steps[index].matches(spec.name, shown):
+    if index is None or not steps[index].matches(spec.name, shown, spec.schema):
         return None
     if work.spec(steps[index].spec_key).schema_key != spec.schema_key:
         return None
