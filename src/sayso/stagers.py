@@ -44,8 +44,9 @@ class FileStager:
         self._path = path
         self._content = content if isinstance(content, str) else Hook("content", content, ())
 
-    def resolve(self, path: str) -> Path:
+    def resolve(self, path: str | os.PathLike[str]) -> Path:
         """The live file. A path that leaves the root, also through a link, is a `ToolError`."""
+        path = os.fspath(path)
         try:
             file = (self.root / path).resolve()
         except (OSError, ValueError, RuntimeError) as error:
@@ -54,7 +55,7 @@ class FileStager:
             raise ToolError(f"'{one_line(path)}' is outside the folder that this tool may change.")
         return file
 
-    def read(self, path: str, context: ToolContext) -> str | None:
+    def read(self, path: str | os.PathLike[str], context: ToolContext) -> str | None:
         """The file as this run would see it if all that it has staged were live."""
         file = self.resolve(path)
         copies = sorted(self._folder(context).glob(f"*/{self._name(file)}.*"))
@@ -62,7 +63,7 @@ class FileStager:
             return None
         return _text(copies[-1] if copies else file)
 
-    def write(self, path: str, content: str | None) -> None:
+    def write(self, path: str | os.PathLike[str], content: str | None) -> None:
         """For the live tool: replace or delete the file in one step."""
         file = self.resolve(path)
         if content is None:

@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from sayso import SaysoError, Staged
+from sayso import SaysoError, Staged, ToolError
 from sayso.stagers import FileStager
 
 
@@ -123,3 +125,8 @@ def test_an_async_stager_can_show_rows(shop):
     outcome = shop.call("rename", {"name": "b"})
     assert (outcome.action.preview.after, shop.effects) == ([{"name": "b"}], [])
     assert (shop.approved(outcome).status, shop.effects) == ("succeeded", [("b",)])
+
+
+def test_a_path_object_that_leaves_the_root_is_refused_in_words(tmp_path):
+    with pytest.raises(ToolError, match="outside the folder"):
+        FileStager(tmp_path).resolve(Path("../secrets"))
