@@ -142,11 +142,21 @@ def test_an_admin_cannot_lock_everyone_out(served):
             desk.ask(request)
 
 
-def test_a_removed_person_s_grants_end(shop, served):
+@pytest.mark.parametrize(
+    ("change", "then"),
+    [
+        (RemoveAccount("lead"), "pending"),
+        (ChangeAccount("lead", Role.AUDITOR), "pending"),
+        (ChangeAccount("lead", queues=("shipping",)), "pending"),
+        (ChangeAccount("lead", Role.ADMIN), "succeeded"),
+        (ChangeAccount("lead", email="lead@example.com"), "succeeded"),
+    ],
+)
+def test_a_grant_ends_with_the_rights_of_its_giver(shop, served, change, then):
     shop.reviewer.grant("support", "refund", duration="1d")
     assert shop.refund(1).status == "succeeded"
-    served.admin.ask(RemoveAccount("lead"))
-    assert shop.refund(2).status == "pending"
+    served.admin.ask(change)
+    assert shop.refund(2).status == then
 
 
 def test_a_misspelt_reviewer_is_refused_and_one_not_yet_invited_is_reported(served):

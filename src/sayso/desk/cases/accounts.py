@@ -11,7 +11,7 @@ from sayso.accounts import credentials, people
 from sayso.accounts.model import Account, Credential, Issued, Use
 from sayso.core.errors import Conflict, Forbidden, NotFound, PolicyError, UsageError
 from sayso.core.ids import checked_name, key_of
-from sayso.core.principal import Role
+from sayso.core.principal import Principal, Role
 from sayso.core.text import one_line
 from sayso.desk.local import LocalDesk, answers, commits
 from sayso.desk.requests.accounts import (
@@ -78,17 +78,23 @@ def _save(work: Work, account: Account, event: str) -> Account:
     return people.save(work.unit, account)
 
 
-@commits(ChangeAccount, guess=False)
-def change_account(work: Work, request: ChangeAccount) -> Account:
-    before = account = people.load(work.unit, request.name)
-    if request.role is not UNSET and request.role is not account.role:
-        _require_someone_else(work, account, "change your own role")
-        account = replace(account, role=request.role, queues=None)
-    if request.queues is not UNSET:
-        account = replace(account, queues=request.queues)
-    if request.email is not UNSET and request.email != account.email:
-        account = replace(account, email=request.email, subject=None)
-    return before if account == before else _save(work, account, "account_changed")
+@answers(ChangeAccount)
+def change_account(desk: LocalDesk, request: ChangeAccount) -> Account:
+    def change(work: Work) -> Account:
+        before = account = people.load(work.unit, request.name)
+        if request.role is not UNSET and request.role is not account.role:
+            _require_someone_else(work, account, "change your own role")
+            account = replace(account, role=request.role, queues=None)
+        if request.queues is not UNSET:
+            account = replace(account, queues=request.queues)
+        if request.email is not UNSET and request.email != account.email:
+            account = replace(account, email=request.email, subject=None)
+        return before if account == before else _save(work, account, "account_changed")
+
+    changed = desk.commit(change, guess=False)
+    if changed.role is not Role.ADMIN:
+        _end_grants(desk, changed.name, unless_by=people.principal(changed))
+    return changed
 
 
 @answers(RemoveAccount)
@@ -102,10 +108,16 @@ def remove_account(desk: LocalDesk, request: RemoveAccount) -> bool:
         return account is not None
 
     removed = desk.commit(remove, guess=False)
-    for grant in desk.ask(ListBrakes()).grants:
-        if grant.by.name.casefold() == request.name.casefold() and not grant.by.direct:
-            desk.ask(RevokeGrant(grant.id))
+    _end_grants(desk, request.name)
     return removed
+
+
+def _end_grants(desk: LocalDesk, name: str, unless_by: Principal | None = None) -> None:
+    """A grant carries the rights that its giver had then, so it must not outlast them."""
+    for grant in desk.ask(ListBrakes()).grants:
+        by = grant.by
+        if by.name.casefold() == name.casefold() and not by.direct and by != unless_by:
+            desk.ask(RevokeGrant(grant.id))
 
 
 def _require_someone_else(work: Work, account: Account, change: str) -> None:
