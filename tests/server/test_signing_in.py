@@ -214,3 +214,13 @@ def test_behind_tls_the_cookie_is_secure_and_pages_allow_no_inline_code(tmp_path
     policy = reply.headers["content-security-policy"]
     assert "default-src 'none'" in policy
     assert "unsafe" not in policy
+
+
+@pytest.mark.parametrize(
+    ("guesser", "other"),
+    [("2001:db8::{}", "2001:db8:0:1::1"), ("::ffff:192.0.2.1", "::ffff:192.0.2.2")],
+)
+def test_one_ipv6_network_is_one_guesser(server, lead, guesser, other):
+    tries = [sign_in(server, "wrong", address=guesser.format(n))[1] for n in range(1, 7)]
+    assert [reply.status_code for reply in tries] == [401] * 5 + [429]
+    assert signed_in(sign_in(server, address=other)[0])

@@ -1,5 +1,7 @@
 """Limits on guessing passwords. The counts are in the store, so all servers share them."""
 
+from ipaddress import IPv6Address, IPv6Network
+
 from msgspec import json
 
 from sayso.accounts.errors import Throttled
@@ -11,8 +13,18 @@ WINDOW = 15 * 60
 _PREFIX = "guesses/"
 
 
+def _subscriber(address: str) -> str:
+    """With IPv6, one connection comes with a whole network of addresses."""
+    try:
+        parsed = IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or IPv6Network((int(parsed), 64), strict=False))
+
+
 def _limits(name: str, address: str) -> dict[str, int]:
     """The first is the lowest, so that one stranger cannot lock a person out."""
+    address = _subscriber(address)
     return {
         _PREFIX + key_of("both", name.casefold(), address): 5,
         _PREFIX + key_of("name", name.casefold()): 25,
