@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from sayso.accounts.oidc import Provider
 
 T = TypeVar("T")
+Lane = Literal["api", "large", "pages", "public"]
+_LANES: dict[Lane, int] = {"api": 32, "large": 2, "pages": 32, "public": 8}
+"""Threads for each kind of request, so that no kind can take another's.
+
+Decoded, a large body can take thirty times its size. Public pages wait for Argon2 or a provider.
+"""
 _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w~-][\w.~-]*)*", re.ASCII)
 
 
@@ -40,11 +46,11 @@ class Site:
         self.prefix = urlsplit(self.public_url or "").path
         self.provider = provider
         self.streams = Streams(self)
-        # Pages have Starlette's threads, so slow ones cannot hold up agents.
-        self._threads = ThreadPoolExecutor(32, "sayso-api")
+        self._threads = {lane: ThreadPoolExecutor(n, f"sayso-{lane}") for lane, n in _LANES.items()}
 
-    async def off_loop(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
+    async def off_loop(self, function: Callable[..., T], *arguments: Any, lane: Lane = "api") -> T:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads[lane], function, *arguments)
 
     def identify(self, use: Use, secret: str) -> Identity:
         """Read from the store each time, so that a revocation holds at once on every copy."""
@@ -52,7 +58,8 @@ class Site:
         return credentials.identify(work.unit, use, secret, work.now)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False)
+        for threads in self._threads.values():
+            threads.shutdown(wait=False)
 
 
 def site_of(request: Request) -> Site:

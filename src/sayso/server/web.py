@@ -1,13 +1,13 @@
 """What an HTML page needs: who is signed in, a checked form, links and templates."""
 
 from collections.abc import Callable
+from functools import partial
 from hmac import compare_digest
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -117,18 +117,19 @@ class Page(Route):
 
     async def _answer(self, request: Request) -> Response:
         visit = Visit(request)
+        in_thread = partial(visit.site.off_loop, lane="pages" if self.roles else "public")
         try:
             if request.method == "POST":
                 _require_same_origin(visit)
                 # Before the body, so that strangers cannot make the server read much.
-                await run_in_threadpool(self._admit, visit)
+                await in_thread(self._admit, visit)
                 await self._read_form(visit)
-            return await run_in_threadpool(self._handle, visit)
+            return await in_thread(self._handle, visit)
         except SaysoError as error:
             if isinstance(error, Unauthenticated) and self.roles and not visit.identity:
                 back = visit.here if request.method != "POST" else None
                 return visit.redirect("/sign-in", next=None if back == "/" else back)
-            return await run_in_threadpool(visit.refuse, status_of(error), str(error))
+            return await in_thread(visit.refuse, status_of(error), str(error))
 
     def _admit(self, visit: Visit) -> None:
         if self.roles and not visit.identity:

@@ -13,9 +13,10 @@ from sayso.core.text import one_line
 from sayso.desk import wire
 from sayso.desk.local import LocalDesk
 from sayso.server.api import bodies
-from sayso.server.site import read_body, site_of
+from sayso.server.site import Lane, read_body, site_of
 
 _SMALL_BODY = 64 * 1024
+_LARGE_BODY = 2**20
 
 
 def bearer(request: Request) -> str:
@@ -63,7 +64,8 @@ class Endpoint:
             ):
                 await site.off_loop(desk_for, request, self._operation.kind.roles)
             body = await read_body(request, wire.BODY_LIMIT)
-        return await site.off_loop(self._ask, request, body)
+        lane: Lane = "large" if len(body) > _LARGE_BODY else "api"
+        return await site.off_loop(self._ask, request, body, lane=lane)
 
     def _ask(self, request: Request, body: bytes) -> Response:
         operation = self._operation
