@@ -8,6 +8,7 @@ services:
       SAYSO_URL: postgresql://sayso@postgres/sayso
       PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
       SAYSO_PUBLIC_URL: ${SAYSO_PUBLIC_URL:-http://127.0.0.1:8420}
+      SAYSO_PROXY: ${SAYSO_PROXY:-}
     ports:
       - 127.0.0.1:8420:8420
     depends_on:
