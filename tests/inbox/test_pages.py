@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
@@ -235,3 +236,12 @@ def test_a_bad_address_is_refused_with_its_cause(person, path, cause):
     reply = person("admin", "admin").get(path)
     assert 400 <= reply.status_code < 500
     assert cause in words(reply)
+
+
+def test_a_search_that_stopped_short_offers_to_look_further(shop, lead, monkeypatch):
+    monkeypatch.setattr("sayso.store.listing.STRETCHES", (1, 2))
+    oldest, *_ = shop.refund(), *map(shop.credit, range(4))
+    first = lead.get("/history", q="refund")
+    assert "Nothing matches" not in first.text
+    cursor = re.search(r'cursor=([\w.]+)">Look further back', first.text)[1]
+    assert lead.listed("/history", q="refund", cursor=cursor) == [oldest]

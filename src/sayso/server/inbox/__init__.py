@@ -18,6 +18,7 @@ from sayso.server.inbox import (
     reading,
     runs,
     stats,
+    views,
 )
 from sayso.server.web import templates
 
@@ -31,6 +32,7 @@ class _Kept(StaticFiles):
 
 filters.install(templates)
 templates.globals["frame_of"] = frame.frame_of
+templates.globals["page_size"] = views.PAGE_SIZE
 templates.filters["counted"] = frame.counted
 templates.tests["batchable"] = batches.batchable
 
