@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
+from sayso.desk.requests.policies import ApplyPolicy
 from tests.inbox.conftest import PHONE, violations
+from tests.inbox.shop import POLICY
 
 
 def button(tab, name):
@@ -220,6 +222,11 @@ def test_axe_finds_nothing_and_no_page_scrolls_sideways(server, shop, open_tab, 
     billing.approve(edited := shop.refund(80), {"amount": 60})
     billing.pause(tool="run_command")
     billing.grant("support", "give_credit", duration="1h")
+    channel = f'[channels.ops]\nkind = "webhook"\nurl = "{server.url}/hook"\nsecret_env = "HOOK"\n'
+    drawn = '[tools.give_credit]\ntier = "auto"\nspot_check = 1.0\n'
+    policy = POLICY.replace('timeout = "4h"', 'notify = ["ops"]') + channel + drawn
+    server.desk.ask(ApplyPolicy(policy, check_secrets=False))
+    shop.credit(2)
     pages = {
         "/": None,
         f"/actions/{ids['refund']}": None,
@@ -232,6 +239,8 @@ def test_axe_finds_nothing_and_no_page_scrolls_sideways(server, shop, open_tab, 
         "/run?agent=support&id=spring-sale": None,
         "/brakes": None,
         "/audit": None,
+        "/notifications": None,
+        "/spot-checks": None,
     }
     tab = open_tab("/brakes", role="admin", **screen)
     # Tall, or axe takes a control that is half under the bar of buttons for a small one.

@@ -2,7 +2,7 @@ import pytest
 
 from tests.deployment import Deployment
 from tests.gate.shop import Shop
-from tests.programs import program
+from tests.inbox.conftest import chromium  # noqa: F401
 from tests.server.processes import Processes
 
 
@@ -28,14 +28,3 @@ def processes(tmp_path):
     started = Processes(tmp_path)
     yield started
     started.end_all()
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    """Not for longer than a module: Playwright keeps an event loop running in this thread."""
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        yield browser
-        browser.close()

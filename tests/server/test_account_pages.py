@@ -1,13 +1,6 @@
 """The account pages in Chromium."""
 
-from tests.programs import axe_script
-
-
-def violations(page):
-    page.wait_for_load_state()
-    page.evaluate(axe_script())
-    found = page.evaluate("axe.run()")["violations"]
-    return [(one["id"], one["nodes"][0]["html"]) for one in found]
+from tests.inbox.conftest import violations
 
 
 def test_a_scanner_that_runs_scripts_uses_no_link_up(chromium, server):
