@@ -20,7 +20,8 @@ SIGNAL_LIMIT = 16
 
 def is_share(value: Any) -> bool:
     """`Real` takes in a classifier's float32."""
-    return isinstance(value, float | Real) and not isinstance(value, bool) and 0 <= value <= 1
+    is_real = isinstance(value, float | Real) and not isinstance(value, bool)
+    return is_real and bool(0 <= value <= 1)
 
 
 def is_signal_name(name: str) -> bool:

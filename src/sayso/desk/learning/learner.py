@@ -236,9 +236,9 @@ class Learner:
     ) -> Day:
         day = self._day(event, action)
         day.tally.count(ending, wait, quick=quick)
-        # Or risky calls that nobody decided would make the next ones look ordinary.
+        experience = self._history(action).experience
+        # Expired calls are left out, or a flood of risky ones would make the next look ordinary.
         if action.tier is not Tier.HUMAN_ONLY and ending != "expired":
-            experience = self._history(action).experience
             experience.saw(self._tool(action), action.signals, as_proposed(action))
         return day
 
@@ -264,7 +264,7 @@ class Learner:
         """By policies alone, since two versions of an agent's code may run side by side."""
         numbers = action.agent_policy_version, action.policy_version
         if (key := (action.tool, *numbers)) not in self._routings:
-            layers = (found and found.policy for found in map(self._work.policy, numbers))
+            layers = (found.policy if found else None for found in map(self._work.policy, numbers))
             policy = Rulebook(*layers).for_tool(ToolSpec(name=action.tool))
             self._routings[key] = key_of(f"{policy.tier} {policy.review_riskiest} {policy.auto_if}")
         return self._routings[key]
