@@ -130,6 +130,36 @@ def test_a_secret_stays_out_of_the_checkpoint_and_its_calls_still_run_once(every
     assert shop.ledger == [("unlock", "c1", 907153), ("email", "We used 907153.")]
 
 
+def test_a_pin_that_occurs_by_chance_in_an_id_or_an_attachment_corrupts_nothing(everywhere):
+    agent, data = everywhere, "AAAA4821BBBB"
+    attachments = [
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
+        {"type": "input_audio", "input_audio": {"format": "wav", "data": data}},
+    ]
+    agent.history = [{"role": "user", "content": attachments}]
+    agent.step(Call("search", {"query": "x", "id": "no 4821"}), thinking="Look first.")
+    agent.step(Call("unlock", {"card": "c1", "pin": 4821}, id="call_x4821y"), suspend=True)
+    agent.shop.approve_all()
+    (checkpoint,) = wake(agent)
+    assert agent.history[0]["content"] == attachments
+    assert agent.api.results(plain(agent.history))[-1] == ("call_x4821y", "Unlocked.")
+    assert "no 4821" not in checkpoint
+    assert agent.shop.ledger == [("unlock", "c1", 4821)]
+
+
+def test_an_attachment_that_is_itself_the_secret_stays_out_of_the_checkpoint(chat):
+    @chat.gate.tool(secret="scan")
+    def verify(scan: str) -> None: ...
+
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,UEFTU1BPUlQ="}}
+    chat.history = [{"role": "user", "content": [image]}]
+    (outcome,) = chat.step(Call("verify", {"scan": "UEFTU1BPUlQ="}), suspend=True).outcomes
+    chat.shop.reviewer.reject(outcome.id)
+    (checkpoint,) = wake(chat)
+    assert "UEFTU1BPUlQ" not in checkpoint
+
+
 def test_a_secret_in_a_plan_or_in_broken_json_stays_out_of_the_checkpoint(chat):
     chat.restart(plans=True)
     chat.step(Call("unlock", '{"pin": 555123'), Call("unlokc", {"pin": 444123}))

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sayso.adapters.loop import opaque
 from sayso.adapters.loop.formats import Format
 from sayso.agent.masking import masked
 from sayso.agent.run import Run
 from sayso.core.errors import UsageError
-from sayso.core.ids import action_id, action_number, new_token
+from sayso.core.ids import new_token
+from sayso.core.secrets import VERBATIM
 from sayso.desk.requests.runs import Release, Wake
 
 
@@ -31,25 +33,22 @@ def checkpoint(
                 run.transcript.hide(secrets)
                 call.arguments_slot.set(shown)
                 intact = min(intact, index)
-    if scrubber := run.transcript.scrubber:
+    scrubber = run.transcript.scrubber
+    taken = opaque.set_aside(messages, scrubber)
+    if scrubber:
         original, messages = messages, scrubber.strings(messages)
         intact = next((n for n in range(intact) if messages[n] != original[n]), intact)
     messages[intact:] = map(api.after_change, messages[intact:])
-    # Numbers, because a short secret may occur in any text, and would be masked there.
-    return {
-        "messages": messages,
-        "turn": list((turn or "").encode()),
-        "owed": [action_number(id) for id in owed],
-    }
+    return {"messages": messages, VERBATIM: {"turn": turn, "owed": list(owed), "opaque": taken}}
 
 
 def restore(state: Any) -> Restored:
-    if not (isinstance(state, Mapping) and state.keys() == {"messages", "turn", "owed"}):
+    if not (isinstance(state, Mapping) and state.keys() == {"messages", VERBATIM}):
         raise UsageError("This checkpoint was not stored by `answer(..., suspend=True)`.")
-    history = Restored(state["messages"])
-    history.turn = bytes(state["turn"]).decode() or None
+    history, kept = Restored(_plain(state["messages"])), state[VERBATIM]
+    opaque.put_back(history, kept["opaque"])
+    history.turn, history.owed = kept["turn"], kept["owed"]
     history.last = history[-1] if history else None
-    history.owed = [action_id(number) for number in state["owed"]]
     return history
 
 
