@@ -64,6 +64,18 @@ def test_a_late_result_survives_trimming_and_a_lost_history(everywhere):
     assert len(agent.shop.ledger) == 1
 
 
+def test_a_late_plan_approval_reaches_a_trimmed_history_once(everywhere):
+    agent = everywhere
+    agent.restart(plans=True)
+    agent.step(Call("propose_plan", {"steps": [{"name": "refund", "arguments": REFUND}]}), wait=0)
+    agent.shop.approve_all()
+    for news in (["PLAN_APPROVED"], []):
+        agent.history = [{"role": "user", "content": "Any news?"}]
+        agent.restart(plans=True)
+        assert [outcome.code for outcome in agent.answer().late] == news
+    assert agent.step(Call("refund", REFUND), wait=0).outcomes[0].status == "succeeded"
+
+
 @pytest.mark.parametrize("worker_first", [False, True])
 def test_asking_again_joins_the_action_and_is_its_only_delivery(agent, worker_first):
     first = agent.step(Call("refund", REFUND), wait=0)

@@ -60,8 +60,8 @@ def notice_text(outcome: Outcome) -> str:
 def undelivered(run: Run) -> Promises:
     """What the store knows to be owed, for a history that was trimmed or is kept by the API."""
     actions = run.gate.desk.ask(ListUndelivered(run.id))
-    told_in_full = (Code.PLAN_APPROVED, Code.PLAN_COMPLETED)
-    return {a.id: UNHEARD for a in actions if a.turn and a.code not in told_in_full}
+    # The model that made a plan's last call needs no news of it.
+    return {a.id: UNHEARD for a in actions if a.turn and a.code is not Code.PLAN_COMPLETED}
 
 
 def follow_up(run: Run, ids: Iterable[str]) -> Flow[list[Outcome]]:
