@@ -33,7 +33,7 @@ class Shop:
     @contextlib.asynccontextmanager
     async def client(self, *, wait=0, mode="auto", on_message=None, gate=None, **options):
         address = Address.read(self.command)
-        gate = gate or self.deployment.gate(address.agent)
+        gate = gate or self.deployment.gate(address.agent, version=None)
         async with (
             proxy(gate, address, wait=wait, **options) as front,
             Client(front, mode=mode, message_handler=on_message) as client,

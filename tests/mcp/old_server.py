@@ -48,7 +48,7 @@ def call(name, arguments, token):
     if name == "announce":
         send(method="notifications/tools/list_changed")
     step = 0
-    while name == "slow" and not (folder / "go").exists():
+    while name == "slow" and step < 4000 and not (folder / "go").exists():
         step += 1
         send(method="notifications/progress", params={"progressToken": token, "progress": step})
         time.sleep(0.02)

@@ -110,6 +110,23 @@ async def test_a_client_that_times_out_first_joins_by_retrying(shop):
     assert shop.ledger == [list(REFUND)]
 
 
+async def test_identical_calls_made_at_once_run_once_and_the_model_is_told_so(shop):
+    shop.deployment.apply('[tools.slow]\ntier = "auto"')
+    async with shop.client(wait=60) as client:
+        both = asyncio.gather(client.call_tool("slow"), client.call_tool("slow"))
+        await until(lambda: shop.ledger)
+        (action,) = shop.reviewer.actions()
+        await until(
+            lambda: "joined" in [e.event.type for e in shop.reviewer.card(action.id).events]
+        )
+        (shop.folder / "go").touch()
+        plain, noted = sorted(map(words, await both))
+        assert (plain, len(shop.ledger)) == ("slow done", 1)
+        assert noted.startswith("slow done An identical call was made at the same time.")
+        assert words(await client.call_tool("slow")) == "slow done"
+    assert len(shop.ledger) == 2
+
+
 async def test_two_proxies_run_an_approved_call_once_and_both_get_its_result(any_shop):
     async with any_shop.client() as one, any_shop.client() as other:
         first, second = await asyncio.gather(one.call_tool(*REFUND), other.call_tool(*REFUND))

@@ -29,6 +29,11 @@ from sayso.desk.requests.calls import Propose
 T = TypeVar("T")
 log = logging.getLogger("sayso")
 RUN_KEY = "sayso/run"
+_ANSWERS_REMEMBERED = 1024
+_AT_ONCE = (
+    "An identical call was made at the same time. The two count as one, which runs at most once. "
+    "If it is needed twice, call again after this one has ended."
+)
 # It has no function, so whoever waits with it runs nothing.
 _ONLOOKER = Tool(None, name="onlooker")
 _FETCHER = types.Tool(
@@ -60,6 +65,7 @@ class Calls:
         self._wait = wait
         self._run_id = run_id
         self._sessions = Sessions(gate)
+        self._answered_at: dict[str, float] = {}
         self._under_way: set[asyncio.Task[Any]] = set()
 
     @property
@@ -72,7 +78,8 @@ class Calls:
     async def answer(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        ends, fetcher = time.monotonic() + self._wait, self.fetcher.name
+        began, fetcher = time.monotonic(), self.fetcher.name
+        ends = began + self._wait
         try:
             if params.name == fetcher:
                 id = str((params.arguments or {}).get("id"))
@@ -85,12 +92,26 @@ class Calls:
                 arguments, reasoning, _ = entry.fields.split(params.arguments)
                 request = ToolRequest(entry.tool, arguments, reasoning=reasoning)
             outcome = await self._call(context, request, ends)
-            return answers.answer(outcome, entry.listed if entry else _FETCHER, fetcher)
+            result = answers.answer(outcome, entry.listed if entry else _FETCHER, fetcher)
+            if self._answered_since(outcome.id, began):
+                result.content.append(types.TextContent(text=_AT_ONCE))
+            return result
         except Unreachable as error:
             return answers.text(f"Nothing ran. {error}", error=True)
         except SaysoError as error:
             log.warning("%s", error)
             return answers.text(f"sayso has no result to give: {error}", error=True)
+
+    def _answered_since(self, id: str, began: float) -> bool:
+        """Note this answer. True if a call that overlapped this one got the same action.
+
+        MCP does not say whether that was a retry or a second order, so it runs once, and says so.
+        """
+        earlier = self._answered_at.pop(id, None)
+        self._answered_at[id] = time.monotonic()
+        if len(self._answered_at) > _ANSWERS_REMEMBERED:
+            del self._answered_at[next(iter(self._answered_at))]
+        return earlier is not None and earlier > began
 
     async def finish(self) -> None:
         """Let the tools that have started end."""
