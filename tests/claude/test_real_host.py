@@ -13,6 +13,9 @@ from tests.claude.scripted_api import ScriptedApi
 
 CLAUDE = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "claude_agent.py"
+pytestmark = pytest.mark.skipif(
+    not CLAUDE.exists(), reason="the Claude Agent SDK bundles no Claude Code for this platform"
+)
 
 
 def bash(command, description="Pay the customer"):

@@ -18,6 +18,7 @@ from sayso.cli import main
 from sayso.policy.loading import parse
 from tests.deployment import Deployment
 from tests.mcp.conftest import Shop, facts, fetched, until, words
+from tests.programs import program
 from tests.server.running import Running
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "mcp_git.py"
@@ -55,6 +56,7 @@ def shake_hands(process, revision="2025-06-18"):
 
 
 def test_with_the_git_server_a_status_passes_a_commit_happens_once_and_a_reset_never():
+    program("git")
     done = subprocess.run([sys.executable, EXAMPLE], capture_output=True, text=True, check=True)
     lines = done.stdout.splitlines()
     assert [line.partition(".")[0] for line in (*lines[:3], *lines[-5:-2])] == [
