@@ -11,6 +11,7 @@ import pytest
 from sayso import Code
 from sayso.core.transitions import TRANSITIONS
 from sayso.policy.loading import parse
+from sayso.policy.references import undefined
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,7 +54,7 @@ def test_an_excerpt_is_in_the_example_that_it_names():
 
 @pages_with("toml")
 def test_a_pages_policies_load(page):
-    assert all(parse(code, page.name) is not None for _, code in blocks(page, "toml"))
+    assert all(parse(code, page.name, undefined) is not None for _, code in blocks(page, "toml"))
 
 
 def test_links_lead_to_files_and_headings_and_the_readme_lists_every_page():

@@ -59,8 +59,7 @@ class Metrics:
         with self._lock:
             if time.monotonic() - self._counted[0] >= _COUNTS_LAST:
                 try:
-                    queues = listing.waiting_queues(store)
-                    counts = {q: listing.waiting_count(store, q, _COUNT_LIMIT) for q in queues}
+                    counts = listing.waiting_counts(store, _COUNT_LIMIT)
                 except StoreError:
                     counts = None
                 self._counted = time.monotonic(), counts

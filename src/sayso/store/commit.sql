@@ -33,15 +33,14 @@ BEGIN
             INSERT INTO sayso_events (action, number, body, details)
             VALUES (steps[at + 1]::bigint, steps[at + 2]::integer, steps[at + 3], steps[at + 4]);
         ELSIF step = 'update' THEN
-            UPDATE sayso_actions SET status = steps[at + 5], queue = steps[at + 6],
-                due_at = steps[at + 7]::float8, urgency = steps[at + 8]::float8,
-                safety = steps[at + 9]::float8, doc = steps[at + 10]
+            UPDATE sayso_actions SET status = steps[at + 4], facet = steps[at + 5],
+                due_at = steps[at + 6]::float8, urgency = steps[at + 7]::float8,
+                safety = steps[at + 8]::float8, doc = steps[at + 9]
             WHERE id = steps[at + 1]::bigint;
         ELSIF step = 'insert' THEN
             INSERT INTO sayso_actions VALUES (
                 steps[at + 1]::bigint, steps[at + 2], steps[at + 3], steps[at + 4], steps[at + 5],
-                steps[at + 6], steps[at + 7]::float8, steps[at + 8]::float8, steps[at + 9]::float8,
-                steps[at + 10]);
+                steps[at + 6]::float8, steps[at + 7]::float8, steps[at + 8]::float8, steps[at + 9]);
         ELSIF step = 'record' AND steps[at + 2] IS NULL THEN
             DELETE FROM sayso_records WHERE key = steps[at + 1];
         ELSIF step = 'record' THEN
@@ -57,7 +56,7 @@ BEGIN
             UPDATE sayso_events SET details = NULL WHERE action = steps[at + 1]::bigint;
         END IF;
         at := at + CASE step WHEN 'end' THEN 1 WHEN 'purge' THEN 2 WHEN 'event' THEN 5
-            WHEN 'insert' THEN 11 WHEN 'update' THEN 11 ELSE 3 END;
+            WHEN 'insert' THEN 10 WHEN 'update' THEN 10 ELSE 3 END;
     END LOOP;
 
     IF changed <> '' AND written LIKE '%1%' THEN

@@ -12,14 +12,18 @@ from sayso.core.errors import StoreError, UsageError
 from sayso.core.ids import action_number
 from sayso.core.query import Order, Page
 from sayso.core.status import Status
+from sayso.store import facets
 from sayso.store.base import Store, log
+from sayso.store.facets import Facet
 from sayso.store.rows import decoded
 
 _SORT_COLUMNS = {"urgent": "urgency", "risk": "safety"}
-_QUEUES_PER_STATEMENT = 100
+_BRANCHES_PER_STATEMENT = 100
 STRETCHES = (500, 19_500)
 """How many actions a page sifts for what no index can find. The first stretch mostly fills it."""
 Position = tuple[float, int]
+Branch = tuple[str, Any]
+"""A test with one parameter, which an index can follow in order."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,23 @@ class Filter:
     order: Order = "newest"
     keep: Callable[[Action], bool] | None = None
 
+    def allows(self, what: Action | Facet) -> bool:
+        return (
+            (not self.statuses or what.status in self.statuses)
+            and (self.queues is None or what.queue in self.queues)
+            and what.queue not in self.except_queues
+            and self.agent in (None, what.agent)
+            and (self.tool is None or what.tool in (self.tool, ""))
+        )
+
 
 def page(store: Store, where: Filter, limit: int, cursor: str | None = None) -> Page:
     """A page of a search may be short or empty and still have a next."""
     found: list[Action] = []
-    after = _position(cursor)
+    after, source = _position(cursor), _Source(store, where)
     for stretch in STRETCHES:
-        floor = _floor(store, where, after, stretch)
-        for position, action in _walk(store, where, after, limit + 1, floor):
+        floor = source.floor(after, stretch)
+        for position, action in source.walk(after, limit + 1, floor):
             if len(found) == limit:
                 return Page(found, cursor)
             found.append(action)
@@ -52,29 +65,22 @@ def page(store: Store, where: Filter, limit: int, cursor: str | None = None) -> 
     return Page(found, _cursor((0.0, floor)))
 
 
-def every(store: Store, where: Filter) -> Iterator[Action]:
-    return (action for _, action in _walk(store, where, None, 500))
+def every(store: Store, where: Filter, batch: int = 500) -> Iterator[Action]:
+    return (action for _, action in _Source(store, where).walk(None, batch))
 
 
-def waiting_queues(store: Store) -> list[str]:
-    """Hops from queue to queue in the index, without reading what waits in them."""
-    first = "SELECT min(queue) FROM sayso_actions {} WHERE urgency IS NOT NULL"
-    first = first.format(store.using("sayso_by_urgency"))
-    rows = store.scan(
-        f"WITH RECURSIVE hop(name) AS (SELECT ({first}) UNION ALL"
-        f" SELECT ({first} AND queue > name) FROM hop WHERE name IS NOT NULL)"
-        " SELECT name FROM hop WHERE name IS NOT NULL"
-    )
-    return [name for (name,) in rows]
-
-
-def waiting_count(store: Store, queue: str, most: int) -> int:
-    count: int = store.scan(
-        f"SELECT count(*) FROM (SELECT 1 FROM sayso_actions {store.using('sayso_by_urgency')}"
-        " WHERE queue = ? AND urgency IS NOT NULL ORDER BY urgency LIMIT ?) AS waiting",
-        (queue, most),
-    )[0][0]
-    return count
+def waiting_counts(store: Store, most: int) -> dict[str, int]:
+    """How many actions need a person in each queue, counted up to `most`."""
+    counts: dict[str, int] = {}
+    table = f"sayso_actions {store.using('sayso_by_urgency')}"
+    for facet in facets.present(store, waiting=True):
+        if room := most - counts.setdefault(facet.queue, 0):
+            counts[facet.queue] += store.scan(
+                f"SELECT count(*) FROM (SELECT 1 FROM {table}"
+                " WHERE facet = ? AND urgency IS NOT NULL ORDER BY urgency LIMIT ?) AS waiting",
+                (facet.stored, room),
+            )[0][0]
+    return dict(sorted(counts.items()))
 
 
 def due(store: Store, limit: int) -> list[tuple[int, float]]:
@@ -104,8 +110,8 @@ def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
 
 def has_unpurged(store: Store, run_key: str, except_numbers: Collection[int]) -> bool:
     """Purges go from old to new, so looking from the newest soon finds one."""
-    found = _walk(store, Filter(run_key=run_key), None, 4)
-    return any(not action.purged and number not in except_numbers for (_, number), action in found)
+    actions = every(store, Filter(run_key=run_key), 4)
+    return any(not a.purged and action_number(a.id) not in except_numbers for a in actions)
 
 
 def _cursor(position: Position) -> str:
@@ -120,40 +126,86 @@ def _position(cursor: str | None) -> Position | None:
     raise UsageError("That cursor did not come from this list. Start again from the first page.")
 
 
-def _floor(store: Store, where: Filter, after: Position | None, stretch: int) -> int:
-    """The oldest action of the stretch, or 0 for all. Only history grows without end."""
-    sifts = where.search or where.queues is not None or where.except_queues
-    if not sifts or where.order != "newest":
-        return 0
-    index = _index_for(where)
-    branches: dict[str, tuple[str, Collection[Any]]] = {
-        "sayso_by_run": ("run", [where.run_key]),
-        "sayso_by_status": ("status", set(map(str, where.statuses))),
-        "sayso_by_tool": ("tool", [where.tool]),
-        "sayso_by_agent": ("agent", [where.agent]),
-    }
-    column, values = branches.get(index, ("1", [1]))
-    sql = (
-        f"SELECT id FROM sayso_actions {store.using(index)} WHERE {column} = ? AND id < ?"
-        f" ORDER BY id DESC LIMIT 1 OFFSET {stretch - 1}"
-    )
-    start = after[1] if after else 2**63 - 1
-    return max((id for value in values for (id,) in store.scan(sql, (value, start))), default=0)
+class _Source:
+    """Ordered branches of one index, which together hold all that a filter allows."""
 
+    def __init__(self, store: Store, where: Filter) -> None:
+        self._store, self._where = store, where
+        self._column = _SORT_COLUMNS.get(where.order)
+        self._tests: list[str] = [f"{self._column} IS NOT NULL"] if self._column else []
+        self._values: list[Any] = []
+        index = ""
+        self._branches: list[Branch] = [("1 = ?", 1)]
+        if where.run_key:
+            index, self._branches = "sayso_by_run", [("run = ?", where.run_key)]
+            if where.statuses:
+                self._tests.append(f"status IN ({','.join('?' * len(where.statuses))})")
+                self._values += map(str, where.statuses)
+        elif self._column or where != Filter(search=where.search, keep=where.keep):
+            index = f"sayso_by_{self._column or 'facet'}"
+            present = facets.present(store, where.statuses, waiting=bool(self._column))
+            self._branches = [
+                ("facet = ?", facet.stored) for facet in present if where.allows(facet)
+            ]
+        self._table = f"sayso_actions {store.using(index)}"
+        # The database narrows by the ASCII parts, whose case it can fold; `_mentions` decides.
+        for part in re.findall(r"[a-z0-9]+", where.search.lower())[:8]:
+            self._tests.append("lower(doc) LIKE ?")
+            self._values.append(f"%{part}%")
 
-def _walk(
-    store: Store, where: Filter, after: Position | None, batch: int, floor: int = 0
-) -> Iterator[tuple[Position, Action]]:
-    words = where.search.casefold().split()
-    while True:
-        rows = _rows(store, where, after, batch, floor)
-        for value, number, doc in rows:
-            action, after = decoded(number, doc), (value, number)
-            if (not words or _mentions(action, words)) and (not where.keep or where.keep(action)):
-                yield after, action
-        if len(rows) < batch:
-            return
-        batch = min(batch * 4, 1000)
+    def floor(self, after: Position | None, stretch: int) -> int:
+        """The oldest action of the stretch, or 0 for all. Only history grows without end."""
+        if not self._where.search or self._column:
+            return 0
+        start, share = after[1] if after else 2**63 - 1, stretch // max(len(self._branches), 1)
+        sql = (
+            f"SELECT id FROM {self._table} WHERE {{}} AND id < ? ORDER BY id DESC LIMIT 1 OFFSET ?"
+        )
+        ends = (
+            self._store.scan(sql.format(test), (value, start, max(share - 1, 0)))
+            for test, value in self._branches
+        )
+        return max((id for end in ends for (id,) in end), default=0)
+
+    def walk(
+        self, after: Position | None, batch: int, floor: int = 0
+    ) -> Iterator[tuple[Position, Action]]:
+        where, words = self._where, self._where.search.casefold().split()
+        while True:
+            rows = self._rows(after, batch, floor)
+            for value, number, doc in rows:
+                action, after = decoded(number, doc), (value, number)
+                wanted = where.allows(action) and (not words or _mentions(action, words))
+                if wanted and (not where.keep or where.keep(action)):
+                    yield after, action
+            if len(rows) < batch:
+                return
+            batch = min(batch * 4, 1000)
+
+    def _rows(self, after: Position | None, limit: int, floor: int) -> list[Any]:
+        column, tests, values = self._column, [*self._tests], [*self._values]
+        order = f"{column}, id" if column else "id DESC"
+        if after:
+            tests.append(f"({column}, id) > (?, ?)" if column else "id < ?")
+            values += after if column else after[1:]
+        if floor:
+            tests.append("id >= ?")
+            values.append(floor)
+        found = []
+        for start in range(0, len(self._branches), _BRANCHES_PER_STATEMENT):
+            some = self._branches[start : start + _BRANCHES_PER_STATEMENT]
+            merged = " UNION ALL ".join(
+                f"SELECT * FROM (SELECT {column or '0.0'} AS value, id FROM {self._table}"
+                f" WHERE {' AND '.join([test, *tests])} ORDER BY {order} LIMIT ?) AS branch"
+                for test, _ in some
+            )
+            found += self._store.scan(
+                "SELECT value, id, (SELECT doc FROM sayso_actions WHERE id = chosen.id)"
+                f" FROM ({merged} ORDER BY {'value, id' if column else order} LIMIT ?) AS chosen",
+                [*(item for _, value in some for item in (value, *values, limit)), limit],
+            )
+        rows = [(float(value), number, doc) for value, number, doc in found]
+        return sorted(rows, reverse=not column)[:limit]
 
 
 def _mentions(action: Action, words: list[str]) -> bool:
@@ -161,71 +213,3 @@ def _mentions(action: Action, words: list[str]) -> bool:
     text = json.encode((shown, action.reasoning, action.reason, action.decided_by)).decode()
     text = text.casefold()
     return all(json.encode(word).decode()[1:-1] in text for word in words)
-
-
-def _rows(store: Store, where: Filter, after: Position | None, limit: int, floor: int) -> list[Any]:
-    """One ordered branch per queue or status, each from its own index, merged."""
-    tests, values = _tests(where)
-    column = _SORT_COLUMNS.get(where.order)
-    branches: list[tuple[str, Any]] = [("1 = ?", 1)]
-    if column:
-        index, order = f"sayso_by_{column}", f"{column}, id"
-        queues = waiting_queues(store) if where.queues is None else where.queues
-        branches = [("queue = ?", queue) for queue in set(queues) - set(where.except_queues)]
-        tests.append(f"{column} IS NOT NULL")
-        if after:
-            tests.append(f"({column}, id) > (?, ?)")
-            values += after
-    else:
-        index, order = _index_for(where), "id DESC"
-        if index == "sayso_by_status":
-            branches = [("status = ?", str(status)) for status in set(where.statuses)]
-        if after:
-            tests.append("id < ?")
-            values.append(after[1])
-        if floor:
-            tests.append("id >= ?")
-            values.append(floor)
-    found = []
-    for start in range(0, len(branches), _QUEUES_PER_STATEMENT):
-        some = branches[start : start + _QUEUES_PER_STATEMENT]
-        merged = " UNION ALL ".join(
-            f"SELECT * FROM (SELECT {column or '0.0'} AS value, id FROM sayso_actions"
-            f" {store.using(index)} WHERE {' AND '.join([test, *tests])} ORDER BY {order} LIMIT ?)"
-            " AS branch"
-            for test, _ in some
-        )
-        found += store.scan(
-            "SELECT value, id, (SELECT doc FROM sayso_actions WHERE id = chosen.id)"
-            f" FROM ({merged} ORDER BY {'value, id' if column else order} LIMIT ?) AS chosen",
-            [*(item for _, value in some for item in (value, *values, limit)), limit],
-        )
-    rows = [(float(value), number, doc) for value, number, doc in found]
-    return sorted(rows, reverse=not column)[:limit]
-
-
-def _index_for(where: Filter) -> str:
-    if where.run_key:
-        return "sayso_by_run"
-    if where.statuses and not (where.tool and Status.SUCCEEDED in where.statuses):
-        return "sayso_by_status"
-    return "sayso_by_tool" if where.tool else "sayso_by_agent" if where.agent else ""
-
-
-def _tests(where: Filter) -> tuple[list[str], list[Any]]:
-    tests, values = [], []
-    for column, value in (("agent", where.agent), ("tool", where.tool), ("run", where.run_key)):
-        if value is not None:
-            tests.append(f"{column} = ?")
-            values.append(value)
-    for column, choices in (("status", where.statuses or None), ("queue", where.queues)):
-        if choices is not None:
-            tests.append(f"{column} IN ({','.join('?' * len(choices)) or 'NULL'})")
-            values += map(str, choices)
-    tests += ["queue <> ?"] * len(where.except_queues)
-    values += where.except_queues
-    # The database narrows by the ASCII parts, whose case it can fold; `_mentions` decides.
-    for part in re.findall(r"[a-z0-9]+", where.search.lower())[:8]:
-        tests.append("lower(doc) LIKE ?")
-        values.append(f"%{part}%")
-    return tests, values

@@ -7,20 +7,17 @@ from sayso.core.errors import StoreError
 
 STEPS = (
     (
-        # Each index is paid for in every commit, so there is one per list and no more.
+        # Each index is paid for in every commit. `facet` lets one serve all filters: see `facets`.
         """CREATE TABLE sayso_actions (
-            id {integer} PRIMARY KEY,
-            agent TEXT NOT NULL, run TEXT NOT NULL, tool TEXT NOT NULL,
-            status TEXT NOT NULL, queue TEXT NOT NULL,
+            id {integer} PRIMARY KEY, agent TEXT NOT NULL, run TEXT NOT NULL,
+            status TEXT NOT NULL, facet {key} NOT NULL,
             due_at {real}, urgency {real}, safety {real}, doc TEXT NOT NULL)""",
         "CREATE INDEX sayso_by_run ON sayso_actions (run{and_id})",
-        "CREATE INDEX sayso_by_agent ON sayso_actions (agent{and_id})",
-        "CREATE INDEX sayso_by_tool ON sayso_actions (tool{and_id})",
-        "CREATE INDEX sayso_by_status ON sayso_actions (status{and_id})",
+        "CREATE INDEX sayso_by_facet ON sayso_actions (facet{and_id})",
         "CREATE INDEX sayso_due ON sayso_actions (due_at) WHERE due_at IS NOT NULL",
-        """CREATE INDEX sayso_by_urgency ON sayso_actions (queue, urgency{and_id})
+        """CREATE INDEX sayso_by_urgency ON sayso_actions (facet, urgency{and_id})
             WHERE urgency IS NOT NULL""",
-        """CREATE INDEX sayso_by_safety ON sayso_actions (queue, safety{and_id})
+        """CREATE INDEX sayso_by_safety ON sayso_actions (facet, safety{and_id})
             WHERE safety IS NOT NULL""",
         """CREATE TABLE sayso_events (
             position {serial} PRIMARY KEY, action {integer} NOT NULL, number INTEGER NOT NULL,

@@ -8,6 +8,7 @@ from sayso.core.action import Action
 from sayso.core.errors import StoreError
 from sayso.core.ids import action_id
 from sayso.core.status import NEEDS_PERSON
+from sayso.store import facets
 
 _decode = json.Decoder(Action).decode
 
@@ -17,8 +18,8 @@ def row(number: int, action: Action, doc: str) -> tuple[Any, ...]:
     urgency = safety = None
     if action.status in NEEDS_PERSON:
         urgency, safety = action.deadline or 0.0, 1.0 - (action.score or 0.0)
-    fixed = number, action.agent, action.run_key, action.tool
-    return (*fixed, str(action.status), action.queue, action.due_at, urgency, safety, doc)
+    fixed = number, action.agent, action.run_key
+    return (*fixed, str(action.status), facets.of(action), action.due_at, urgency, safety, doc)
 
 
 def decoded(number: int, doc: str) -> Action:

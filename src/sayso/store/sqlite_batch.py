@@ -19,7 +19,7 @@ _BROKEN = """
         ELSE (SELECT doc FROM sayso_records WHERE key = column2) END"""
 _ACTIONS = """
     INSERT INTO sayso_actions VALUES {} ON CONFLICT (id) DO UPDATE SET
-        status = excluded.status, queue = excluded.queue, due_at = excluded.due_at,
+        status = excluded.status, facet = excluded.facet, due_at = excluded.due_at,
         urgency = excluded.urgency, safety = excluded.safety, doc = excluded.doc"""
 _EVENTS = "INSERT INTO sayso_events (action, number, body, details) VALUES {}"
 _RECORDS = "REPLACE INTO sayso_records VALUES {}"

@@ -31,7 +31,7 @@ def get_delivery_health(desk: LocalDesk, request: GetDeliveryHealth) -> Delivery
     channels = {lane: _health(work, lane) for lane in outbox.lanes(work)}
     books = outbox.rulebooks(work).values()
     silent = {name: why for rules in books for name, why in unheard(rules).items()}
-    for name in listing.waiting_queues(desk.store):
+    for name in listing.waiting_counts(desk.store, 1):
         if not any(name in rules.queues for rules in books):
             silent[name] = f"The queue '{name}' notifies nobody: no policy gives it a channel."
     warnings = []

@@ -114,11 +114,11 @@ def count_waiting(desk: LocalDesk, request: CountWaiting) -> dict[str, int]:
     sweep(desk)
     work, caller, counts = desk.scratch(), desk.caller, {}
     books = [work.rules(agent) for agent in (None, *work.controls.agent_policies)]
-    for queue in listing.waiting_queues(desk.store):
+    for queue, count in listing.waiting_counts(desk.store, COUNT_LIMIT).items():
         if caller.role is not Role.REVIEWER or all(
             permissions.reviews(work, rules, caller, queue) for rules in books
         ):
-            counts[queue] = listing.waiting_count(desk.store, queue, COUNT_LIMIT)
+            counts[queue] = count
         else:
             mine = ListActions(queue=queue, mine=True, order="urgent", limit=COUNT_LIMIT)
             counts[queue] = len(desk.ask(mine).actions)

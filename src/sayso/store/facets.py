@@ -1,0 +1,51 @@
+"""An action's facet: its status, queue, agent and tool, as one indexed value.
+
+A store has few distinct facets, however many actions. A list picks those that its filters allow,
+and merges their stretches of the index.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sayso.core.action import Action
+from sayso.core.status import Code
+from sayso.store.base import Store
+
+# Names are printable, so none holds this, and a space is the next character after it.
+_SEPARATOR = "\x1f"
+
+
+class Facet(NamedTuple):
+    status: str
+    queue: str
+    agent: str
+    tool: str
+    """Empty for a tool that does not exist: a model can invent any number of those."""
+
+    @property
+    def stored(self) -> str:
+        return _SEPARATOR.join(self)
+
+
+def of(action: Action) -> str:
+    tool = "" if action.code is Code.UNKNOWN_TOOL else action.tool
+    return _SEPARATOR.join((action.status, action.queue, action.agent, tool))
+
+
+def present(store: Store, statuses: Collection[str] = (), *, waiting: bool = False) -> list[Facet]:
+    """Hops from facet to facet in an index, without reading the actions between."""
+    index, test = (
+        ("sayso_by_urgency", "urgency IS NOT NULL") if waiting else ("sayso_by_facet", "1=1")
+    )
+    first = f"SELECT min(facet) FROM sayso_actions {store.using(index)} WHERE {test}"
+    spans = [(f"{status}{_SEPARATOR}", f"{status} ") for status in set(statuses)] or [("", "~")]
+    starts = f"SELECT ({first} AND facet > ? AND facet < ?), CAST(? AS TEXT) UNION ALL " * len(
+        spans
+    )
+    rows = store.scan(
+        f"WITH RECURSIVE hop(name, stop) AS ({starts}"
+        f"SELECT ({first} AND facet > name AND facet < stop), stop FROM hop WHERE name IS NOT NULL)"
+        " SELECT name FROM hop WHERE name IS NOT NULL",
+        [bound for start, stop in spans for bound in (start, stop, stop)],
+    )
+    return [Facet(*name.split(_SEPARATOR, 3)) for (name,) in rows]
