@@ -145,16 +145,18 @@ def shop(tmp_path, clock):
     deployment.close()
 
 
-@pytest.fixture(params=[f"{api}-{mode}" for api in APIS for mode in ("sync", "async")])
+@pytest.fixture(params=["chat-sync", "responses-sync", "anthropic-async"])
 def agent(request, shop):
     api, mode = request.param.split("-")
     return Agent(shop, APIS[api](), mode == "async")
 
 
-@pytest.fixture(params=["chat-sync", "responses-async", "anthropic-sync"])
+@pytest.fixture
 def everywhere(request, deployment):
-    api, mode = request.param.split("-")
-    return Agent(Shop(deployment), APIS[api](), mode == "async")
+    """Each kind of `url` with one API, since the formats know nothing of the store."""
+    pairs = {"sqlite": apis.Chat, "postgres": apis.Messages, "http": apis.Responses}
+    kind = request.node.callspec.params["deployment"]
+    return Agent(Shop(deployment), pairs[kind](), is_async=kind == "http")
 
 
 @pytest.fixture

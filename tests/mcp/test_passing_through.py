@@ -9,6 +9,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx2
 import pytest
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
@@ -36,6 +37,8 @@ def over_http():
         fd = listener.fileno()
         process = subprocess.Popen([*NEW_SERVER, str(fd)], pass_fds=[fd])
         process.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+    # A client takes a server that is slow to answer its first request for an old one.
+    httpx2.get(f"{process.url}/up", timeout=100, trust_env=False, verify=False)
     yield process
     process.kill()
     process.wait()
