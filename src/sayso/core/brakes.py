@@ -33,3 +33,4 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     run_id: str | None = None
     condition: str | None = None
     reason: str | None = None
+    origin: str | None = None

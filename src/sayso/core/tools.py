@@ -33,6 +33,8 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     secret: tuple[str, ...] = ()
     shadow: bool = False
     runner: Runner = Runner.WORKER
+    origin: str | None = None
+    """Tells one MCP server's tool from another's of the same name."""
 
     @cached_property
     def key(self) -> str:
@@ -41,4 +43,5 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     @cached_property
     def schema_key(self) -> str:
         """Changes when the meaning of stored arguments may have."""
-        return digest(json.encode(self.schema, order="sorted"))[:16]
+        meaning = [self.origin, self.schema] if self.origin else self.schema
+        return digest(json.encode(meaning, order="sorted"))[:16]

@@ -125,7 +125,8 @@ def relax(
         return verdict.relax(Basis.CONDITION, f"It runs by itself when `{policy.auto_if}`.")
     for grant in (*run.grants, *work.controls.grants):
         if (
-            (grant.agent, grant.tool) == (facts["agent"], facts["tool"])
+            (grant.agent, grant.tool, grant.origin)
+            == (facts["agent"], facts["tool"], policy.origin)
             and grant.until > work.now
             and enough(work, rules, (grant.by,), verdict.queue, info)
             and (not grant.condition or conditions.permits(grant.condition, facts, verdict.notes))

@@ -25,6 +25,7 @@ class ToolPolicy(Struct, frozen=True):
     tier: Tier
     reason: str
     read_only: bool
+    origin: str | None
     summary: str | None
     auto_if: str | None
     code_may_relax: bool
@@ -95,6 +96,7 @@ class Rulebook:
             tier=tier,
             reason=reason,
             read_only=bool(merged.read_only),
+            origin=spec.origin,
             summary=merged.summary,
             auto_if=merged.auto_if,
             code_may_relax=code_may_relax,

@@ -71,12 +71,37 @@ def give_grant(work: Work, request: GiveGrant) -> Grant:
     reason = clip(request.reason, _REASON_LIMIT) if request.reason else None
     until = work.now + (request.seconds or DAY)
     grant = Grant(
-        id, agent, tool, work.caller, work.now, until, request.run_id, request.condition, reason
+        id,
+        agent,
+        tool,
+        work.caller,
+        work.now,
+        until,
+        request.run_id,
+        request.condition,
+        reason,
+        _origin(work, request),
     )
     work.unit.put(f"grant/{id}", grant)
     _file(work, grant, keep=True)
     work.audit("granted", grant=grant)
     return grant
+
+
+def _origin(work: Work, request: GiveGrant) -> str | None:
+    """A grant is for the server whose tool the reviewer has seen, and for no other."""
+    if request.like:
+        return work.spec(work.load(request.like).spec_key).origin
+    run = None if request.run_id is None else run_key(request.agent, request.run_id)
+    where = listing.Filter(agent=request.agent, tool=request.tool, run_key=run)
+    keys = {action.spec_key for action in listing.page(work.unit.store, where, 100).actions}
+    origins = {work.spec(key).origin for key in keys} - {None}
+    if len(origins) > 1:
+        raise Conflict(
+            f"Several MCP servers have a tool {request.tool}. Grant it from one of its calls in "
+            "the inbox, or give the tools different names."
+        )
+    return next(iter(origins), None)
 
 
 def _check_grantable(work: Work, agent: str, tool: str) -> None:

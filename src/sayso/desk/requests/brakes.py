@@ -40,6 +40,8 @@ class GiveGrant(Request[Grant], frozen=True):
     condition: str | None = None
     reason: str | None = None
     request_id: str = field(default_factory=new_token)
+    like: str | None = None
+    """The action whose tool is meant, where MCP servers share a name."""
 
 
 class RevokeGrant(Request[None], frozen=True):

@@ -100,7 +100,15 @@ def approve_and_allow(visit: Visit, id: str) -> Action:
     run_id, request_id = None if length else action.run.id, bound(visit)["request_id"]
     try:
         visit.desk.ask(
-            GiveGrant(action.agent, action.tool, run_id, length, condition, request_id=request_id)
+            GiveGrant(
+                action.agent,
+                action.tool,
+                run_id,
+                length,
+                condition,
+                request_id=request_id,
+                like=action.id,
+            )
         )
     except REFUSALS as error:
         raise Conflict(f"You approved this call, but later ones will still ask. {error}") from None
