@@ -1,14 +1,9 @@
 """What is particular to Google's ADK."""
 
-import sys
-from pathlib import Path
-
 import pytest
 from google.adk.code_executors import UnsafeLocalCodeExecutor
 from google.adk.tools import AgentTool, FunctionTool, ToolContext, google_search
-from google.adk.tools.mcp_tool import McpToolset, StdioConnectionParams
 from google.genai import types
-from mcp import StdioServerParameters
 
 from tests.frameworks.script import FINAL, Script
 from tests.frameworks.shop import email, refund
@@ -21,11 +16,25 @@ def framework():
 
 
 def test_what_no_plugin_sees_is_reported_before_the_model_is_called(waiting):
-    unplugged = AgentTool(waiting.agent(Script()).agent("billing"), include_plugins=False)
-    agent = waiting.agent(Script(), [unplugged])
-    agent.extras = {"code_executor": UnsafeLocalCodeExecutor()}
-    with pytest.raises(RuntimeError, match="cannot intercept billing, code_execution"):
+    research = waiting.agent(Script(), [google_search]).agent("research")
+    analyst = waiting.agent(Script()).agent("analyst", code_executor=UnsafeLocalCodeExecutor())
+    agent = waiting.agent(Script([email("a")]), [AgentTool(research), *waiting.shop.functions])
+    agent.extras = {"sub_agents": [analyst]}
+    with pytest.raises(RuntimeError, match="cannot intercept code_execution, google_search"):
         agent.say()
+    assert waiting.shop.effects == []
+
+
+def test_an_agent_tool_without_the_apps_plugins_is_gated(waiting):
+    billing = waiting.agent(Script([refund("a")])).agent("billing")
+    script = Script([("t", "billing", {"request": "Refund it."})])
+    waiting.play(
+        waiting.agent(script, [AgentTool(billing, include_plugins=False)]), waiting.reviewer.reject
+    )
+    assert ([a.status for a in waiting.actions("refund")], waiting.shop.effects) == (
+        ["rejected"],
+        [],
+    )
 
 
 def test_a_hosted_tool_is_reported(waiting, monkeypatch):
@@ -77,28 +86,48 @@ def test_a_tool_keeps_its_context_and_its_own_confirmation(waiting):
     tool = FunctionTool(ship, require_confirmation=True)
     agent = waiting.agent(Script([("a", "ship", {})]), [tool], tools={"ship": "auto"})
     assert agent.say() == (None, [])
-    (request,) = [c for e in agent.events for c in e.get_function_calls() if c.name != "ship"]
-    yes = types.FunctionResponse(id=request.id, name=request.name, response={"confirmed": True})
-    assert agent.send(types.UserContent([types.Part(function_response=yes)])).text == FINAL
+    assert confirm(agent).text == FINAL
     assert [action.status for action in waiting.actions()] == ["succeeded"]
     assert waiting.shop.effects == ["ship for customer"]
+
+
+def confirm(agent, confirmed=True):
+    request = [call for event in agent.events for call in event.get_function_calls()][-1]
+    said = types.FunctionResponse(
+        id=request.id, name=request.name, response={"confirmed": confirmed}
+    )
+    return agent.send(types.UserContent([types.Part(function_response=said)]))
+
+
+@pytest.mark.parametrize("confirmed", [True, False])
+def test_a_tools_own_confirmation_is_asked_for_before_the_gate_suspends(suspending, confirmed):
+    stage, tool = suspending, FunctionTool(suspending.shop.functions[1], require_confirmation=True)
+    agent = stage.agent(Script([refund("a")]), [tool])
+    assert (agent.say(), stage.actions()) == ((None, []), [])
+    running = in_background(confirm, agent, confirmed)
+    if confirmed:
+        stage.reviewer.approve(stage.pending(1, running)[0].id)
+    assert running.result(PATIENCE).text == FINAL
+    assert stage.shop.effects == ["refund A 340"] * confirmed
+
+
+def test_resuming_is_not_the_confirmation_that_a_tools_body_asks_for(suspending):
+    def ship(tool_context: ToolContext) -> str:
+        """Ship it."""
+        if not tool_context.tool_confirmation:
+            tool_context.request_confirmation(hint="Is the address right?")
+            tool_context.actions.skip_summarization = True
+            return "asked"
+        return suspending.shop.record("ship")
+
+    agent = suspending.agent(Script([("a", "ship", {})], [("b", "ship", {})]), [ship])
+    assert suspending.play(agent, suspending.reviewer.approve) == (None, [])
+    assert suspending.shop.effects == []
+    assert confirm(agent).text == FINAL
+    assert suspending.shop.effects == ["ship"]
 
 
 def test_an_unknown_tool_pages_nobody(waiting):
     script = Script([("a", "refnd", {})])
     assert waiting.agent(script).say().text == FINAL
     assert "no such tool" in script.told("a")
-
-
-def test_an_mcp_servers_tools_need_approval(waiting):
-    arguments = [str(Path(__file__).with_name("mcp_server.py")), str(waiting.shop.path)]
-    server = StdioServerParameters(command=sys.executable, args=arguments)
-    files = McpToolset(
-        connection_params=StdioConnectionParams(server_params=server, timeout=PATIENCE)
-    )
-    script = Script([("a", "delete", {"path": "x", "reasoning": "It is stale."})])
-    waiting.play(
-        waiting.agent(script, [files]), lambda id: waiting.reviewer.approve(id, {"path": "y"})
-    )
-    assert waiting.shop.effects == ["delete y"]
-    assert "deleted y" in script.told("a")

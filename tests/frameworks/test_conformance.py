@@ -324,6 +324,20 @@ class TestNesting:
         assert [a.status for a in stage.actions("ask_billing")] == ["succeeded"]
         assert stage.actions("ask_billing")[0].result == "Billing is done."
 
+    def test_a_sub_agent_with_no_adapter_has_the_rules_of_its_parent(self, stage):
+        script = Script([refund("a"), refund("big", 900)], "Billing is done.")
+        billing = stage.agent(script).in_a_function("ask_billing")
+        top = Script([("t", "ask_billing", {"input": "Sort it out."})])
+        agent = stage.agent(top, [billing], tools={**RULES, "ask_*": "auto"})
+        running = in_background(agent.say)
+        action, too_big = stage.pending(2, running)
+        assert (action.run.parents, too_big.status) == ((agent.run_id,), "handed_off")
+        assert stage.shop.effects == []
+        stage.reviewer.approve(action.id)
+        assert running.result(PATIENCE).text == FINAL
+        assert top.told("t") == "Billing is done."
+        assert stage.shop.effects == ["refund A 340"]
+
 
 class TestTimeout:
     def test_a_slow_reviewer_gives_waiting_and_a_retry_joins(self, waiting):

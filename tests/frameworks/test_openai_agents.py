@@ -1,8 +1,6 @@
 """What is particular to the OpenAI Agents SDK."""
 
 import asyncio
-import sys
-from pathlib import Path
 
 import pytest
 from agents import (
@@ -15,13 +13,12 @@ from agents import (
     handoff,
     tool_input_guardrail,
 )
-from agents.mcp import MCPServerStdio
 
 from sayso import Code
 from sayso.adapters.openai_agents import Approvals
 from sayso.core.errors import UsageError
 from tests.frameworks.script import FINAL, Script
-from tests.frameworks.shop import RULES, email, refund
+from tests.frameworks.shop import email, refund
 from tests.frameworks.stage import PATIENCE, in_background
 
 
@@ -128,20 +125,3 @@ def test_a_call_that_a_guardrail_stops_pages_nobody(stage):
     assert agent.say().text == FINAL
     assert script.told("a") == "Not today."
     assert [action for action in stage.actions() if not action.settled] == []
-
-
-def test_an_mcp_servers_tools_need_approval(waiting):
-    async def run():
-        arguments = [str(Path(__file__).with_name("mcp_server.py")), str(waiting.shop.path)]
-        server = {"command": sys.executable, "args": arguments}
-        async with MCPServerStdio(server, client_session_timeout_seconds=PATIENCE) as files:
-            driver.extras = {"mcp_servers": [files]}
-            await Runner.run(Approvals(waiting.gate, tools=RULES).guard(driver.agent()), "Tidy.")
-
-    script = Script([("a", "delete", {"path": "x", "reasoning": "It is stale."})])
-    driver = waiting.agent(script, [])
-    running = in_background(asyncio.run, run())
-    waiting.reviewer.approve(waiting.pending(1, running)[0].id, {"path": "y"})
-    running.result(PATIENCE)
-    assert waiting.shop.effects == ["delete y"]
-    assert "deleted y" in script.told("a")

@@ -4,9 +4,10 @@ from google.adk.agents import LlmAgent, RunConfig
 from google.adk.agents.run_config import StreamingMode
 from google.adk.apps import App
 from google.adk.models import BaseLlm, LlmResponse
-from google.adk.runners import Runner
+from google.adk.runners import InMemoryRunner, Runner
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.tools import AgentTool
+from google.adk.tools.mcp_tool import McpToolset, StreamableHTTPConnectionParams
 from google.genai import types
 from pydantic import BaseModel
 
@@ -28,7 +29,9 @@ class Model(BaseLlm):
                 ids = [part.function_call.id for part in content.parts if part.function_call]
                 history.append(("assistant", ids))
             elif responses:
-                history += [("tool", r.id, str(*r.response.values())) for r in responses]
+                history += [
+                    ("tool", r.id, " ".join(map(str, r.response.values()))) for r in responses
+                ]
             else:
                 history.append(("user",))
         groups = llm_request.config.tools or ()
@@ -51,10 +54,24 @@ class Adk(Driver):
 
     def agent(self, name="support", **fields):
         model = Model(script=self.script)
+        if self.mcp_url:
+            params = StreamableHTTPConnectionParams(url=self.mcp_url, timeout=60)
+            self.functions = [McpToolset(connection_params=params)]
         return LlmAgent(name=name, model=model, tools=self.functions, **self.extras, **fields)
 
     def as_tool(self, name):
         return AgentTool(self.agent(name, input_schema=Request))
+
+    def in_a_function(self, name):
+        runner = InMemoryRunner(self.agent(name))
+        runner.auto_create_session = True
+
+        async def delegate(input: str) -> str:
+            events = runner.run_async(new_message=types.UserContent(input), **SESSION)
+            return [event async for event in events][-1].content.parts[0].text
+
+        delegate.__name__ = name
+        return delegate
 
     def say(self, text="Please refund my order."):
         return self.send(types.UserContent(text))

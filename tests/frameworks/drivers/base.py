@@ -12,10 +12,12 @@ class Reply(NamedTuple):
 class Driver:
     """`say(text)` sends a user message, `resume()` wakes a suspended run; both give a `Reply`.
 
-    `as_tool(name)` makes the agent a tool of another, and `mcp_tools(command)` lends a server's.
+    `as_tool(name)` makes the agent a tool of another, and `in_a_function(name)` makes a function
+    that runs it with no adapter of its own.
     """
 
     run_id = RUN
+    mcp_url = None
 
     def __init__(self, gate, script, functions, folder, mode="sync", **options):
         self.gate = gate

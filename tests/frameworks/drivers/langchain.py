@@ -1,6 +1,8 @@
 import asyncio
 
+from fastmcp import Client
 from langchain.agents import create_agent
+from langchain.mcp import as_langchain_tool
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -65,8 +67,11 @@ class LangChain(Driver):
             interrupts = self.graph(saver).get_state(CONFIG).interrupts
         return self.send(Command(resume={found.id: {"approved": approved} for found in interrupts}))
 
-    def as_tool(self, name):
-        graph = self.graph()
+    def in_a_function(self, name):
+        return self.as_tool(name, create_agent(Model(script=self.script), self.functions))
+
+    def as_tool(self, name, graph=None):
+        graph = graph or self.graph()
 
         def delegate(input: str) -> str:
             return graph.invoke({"messages": [HumanMessage(input)]})["messages"][-1].text
@@ -91,6 +96,11 @@ class LangChain(Driver):
         return Reply(None if suspended else self.state["messages"][-1].text, waiting_for(result))
 
     async def _asend(self, input):
+        if self.mcp_url:
+            async with Client(self.mcp_url) as client:
+                self.functions = [
+                    await as_langchain_tool(t, client) for t in await client.list_tools()
+                ]
         async with AsyncSqliteSaver.from_conn_string(self._path) as saver:
             graph = self.graph(saver)
             if self.mode == "async":

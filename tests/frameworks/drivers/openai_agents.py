@@ -2,6 +2,7 @@ import asyncio
 import json
 
 from agents import Agent, Runner, RunState, function_tool
+from agents.mcp import MCPServerStreamableHttp
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
 from sayso.adapters.openai_agents import Approvals
@@ -36,6 +37,14 @@ class OpenAIAgents(Driver):
         """Not guarded here: the agent that gets the tool has to see to that."""
         return self.agent(name).as_tool(name, "Ask another agent.")
 
+    def in_a_function(self, name):
+        agent = self.agent(name)
+
+        async def delegate(input: str) -> str:
+            return (await Runner.run(agent, input)).final_output
+
+        return function_tool(delegate, name_override=name)
+
     def say(self, text="Please refund my order."):
         path = self.folder / "items.json"
         items = json.loads(path.read_text()) if path.exists() else []
@@ -69,6 +78,13 @@ class OpenAIAgents(Driver):
         return Reply(None, approvals.waiting_for(result))
 
     async def _asend(self, agent, input):
+        if self.mcp_url:
+            patience = {"client_session_timeout_seconds": 60}
+            async with MCPServerStreamableHttp(
+                {"url": self.mcp_url}, name="files", **patience
+            ) as files:
+                agent.mcp_servers = [files]
+                return await Runner.run(agent, input)
         if self.mode == "async":
             return await Runner.run(agent, input)
         result = Runner.run_streamed(agent, input)

@@ -2,6 +2,7 @@ import asyncio
 import json
 
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
+from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.messages import (
     ModelMessagesTypeAdapter,
     ModelResponse,
@@ -49,6 +50,8 @@ class PydanticAI(Driver):
 
     def agent(self):
         self.approvals = Approvals(self.gate, **self.options)
+        if self.mcp_url:
+            self.extras = {"toolsets": [MCPToolset(self.mcp_url, init_timeout=60)]}
         return Agent(
             model(self.script),
             tools=self.functions,
@@ -57,8 +60,11 @@ class PydanticAI(Driver):
             **self.extras,
         )
 
-    def as_tool(self, name):
-        agent = self.agent()
+    def in_a_function(self, name):
+        return self.as_tool(name, Agent(model(self.script), tools=self.functions))
+
+    def as_tool(self, name, agent=None):
+        agent = agent or self.agent()
 
         async def delegate(input: str) -> str:
             return (await agent.run(input)).output

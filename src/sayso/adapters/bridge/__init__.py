@@ -3,5 +3,6 @@
 from sayso.adapters.bridge.answering import Answer, Bridge, Options
 from sayso.adapters.bridge.calls import Call, tool_call
 from sayso.adapters.bridge.catalog import Entry
+from sayso.adapters.bridge.origins import origin_of
 
-__all__ = ["Answer", "Bridge", "Call", "Entry", "Options", "tool_call"]
+__all__ = ["Answer", "Bridge", "Call", "Entry", "Options", "origin_of", "tool_call"]

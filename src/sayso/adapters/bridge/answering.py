@@ -143,7 +143,7 @@ class Bridge:
     ) -> Flow[Answer]:
         tool = call.entry.tool
         if execute:
-            tool = call.bound(execute, stored, place.let_the_next_go)
+            tool = call.bound(self, execute, stored, place.let_the_next_go)
         elif not tool.stager:
             tool = tool.bound_to(None)
         outcome = yield from self._propose(call, tool, place)
@@ -221,6 +221,9 @@ class Bridge:
         for action in self._line.actions(run.id, Status.PENDING, Status.APPROVED):
             if action.call_id == call_id:
                 run.cancel(action.id, reason=reason)
+
+    def has_seen(self, call: Call) -> bool:
+        return self._line.stored(call, call.id)
 
     def stop_message(self, run: Run) -> str | None:
         """What to tell the user in place of the model's next reply, if the run has to end."""

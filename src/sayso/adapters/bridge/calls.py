@@ -4,9 +4,10 @@ import contextlib
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sayso.adapters.bridge.catalog import Entry
 from sayso.agent.context import ToolContext, cleared, entered_runs
@@ -21,6 +22,10 @@ from sayso.core.ids import NAME_LIMIT, key_of
 from sayso.core.results import storable
 from sayso.core.secrets import NO_SECRETS
 
+if TYPE_CHECKING:
+    from sayso.adapters.bridge.answering import Bridge
+
+Adapter = TypeVar("Adapter")
 Execute = Callable[[Arguments], Any]
 """The framework's way to run a tool with the approved arguments, sync or async."""
 
@@ -67,7 +72,11 @@ class Call:
         return [call for call in before if call.name not in self.bypassing]
 
     def bound(
-        self, execute: Execute, stored: Callable[[Any], Any], starting: Callable[[], None]
+        self,
+        bridge: "Bridge",
+        execute: Execute,
+        stored: Callable[[Any], Any],
+        starting: Callable[[], None],
     ) -> Tool:
         """Its tool, run through the framework. `stored` makes the action's result of the value."""
 
@@ -77,24 +86,26 @@ class Call:
 
         def run(_sayso_context: ToolContext, /, **values: Any) -> Any:
             starting()
-            with self._running(values, _sayso_context) as approved:
+            with self._running(bridge, values, _sayso_context) as approved:
                 return keep(execute(approved))
 
         async def arun(_sayso_context: ToolContext, /, **values: Any) -> Any:
             starting()
-            with self._running(values, _sayso_context) as approved:
+            with self._running(bridge, values, _sayso_context) as approved:
                 return keep(await execute(approved))
 
         return self.entry.tool.bound_to(arun if inspect.iscoroutinefunction(execute) else run)
 
     @contextlib.contextmanager
-    def _running(self, values: dict[str, Any], context: ToolContext) -> Iterator[Arguments]:
+    def _running(
+        self, bridge: "Bridge", values: dict[str, Any], context: ToolContext
+    ) -> Iterator[Arguments]:
         tool = self.entry.tool
         # The framework will call a decorated function, which must not ask a second time.
         once: dict[object, Callable[[], Any]] = {}
         if tool.signature:
             once[tool] = partial(tool.signature.call, values, context)
-        inside = _inside.set(_Inside(self.run, tool.name, len(entered_runs.get())))
+        inside = _inside.set(_Inside(bridge, self.run, tool.name, len(entered_runs.get())))
         clearance = cleared.set(once)
         try:
             yield arguments.parse(values) if tool.signature else values
@@ -104,6 +115,7 @@ class Call:
 
 
 class _Inside(NamedTuple):
+    bridge: "Bridge"
     run: Run
     tool: str
     depth: int
@@ -115,6 +127,17 @@ _inside: ContextVar[_Inside | None] = ContextVar("sayso_inside_tool", default=No
 def in_a_tool() -> bool:
     """Whether this is a sub-agent, which a gated tool is running."""
     return _inside.get() is not None
+
+
+def inherited(make: Callable[[Gate], Adapter]) -> Adapter:
+    """For a sub-agent with no adapter of its own: one with the rules of the tool that runs it."""
+    inside = _inside.get()
+    assert inside
+    adapter, bridge = make(inside.bridge.gate), copy(inside.bridge)
+    # The tool was not written to pass a suspension on.
+    bridge.suspends = False
+    vars(adapter)["_bridge"] = bridge
+    return adapter
 
 
 def entered_run(gate: Gate) -> Run | None:

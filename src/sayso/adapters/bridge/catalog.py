@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import replace
 
 from sayso.adapters.explaining import Explaining
 from sayso.agent.tool import Tool, ToolOptions
@@ -57,14 +58,21 @@ class Catalog:
         *,
         function: object = None,
         delegates: bool = False,
+        origin: str | None = None,
     ) -> Entry:
-        """`delegates`: all that it does is run a sub-agent whose own tools are gated."""
+        """`delegates`: all that it does is run a sub-agent. `origin`: its MCP server."""
         return self._entry(
-            name, description or "", json.encode(schema), Tool.of(function), delegates
+            name, description or "", json.encode(schema), Tool.of(function), delegates, origin
         )
 
     def _describe(
-        self, name: str, description: str, encoded: bytes, decorated: Tool | None, delegates: bool
+        self,
+        name: str,
+        description: str,
+        encoded: bytes,
+        decorated: Tool | None,
+        delegates: bool,
+        origin: str | None,
     ) -> Entry:
         schema = json.decode(encoded)
         if decorated and name in self._rules:
@@ -72,6 +80,8 @@ class Catalog:
         options = self._options_of(name) or ({"tier": Tier.AUTO} if delegates else {})
         described = ToolOptions(name=name, description=description, schema=schema)
         tool = decorated or Tool(None, Runner.CALLER, **(options | described))
+        if origin:
+            tool.spec = replace(tool.spec, origin=origin)
         return Entry(tool, Explaining(schema, **self._asks_for))
 
     def refusing(self, name: str, cause: str) -> Entry:

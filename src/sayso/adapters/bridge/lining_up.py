@@ -91,7 +91,8 @@ class Line:
             try:
                 if not place.proposed:
                     yield bell.within(_GLANCE)
-                if not (place.came or place.proposed) and self._stored(call, earlier.id):
+                # A resumed turn was put in order by the process that began it.
+                if not (place.came or place.proposed) and self.stored(call, call.id, earlier.id):
                     break
                 while not place.proposed and (place.came or time.monotonic() < give_up):
                     yield bell.within(None if place.came else give_up - time.monotonic())
@@ -102,12 +103,11 @@ class Line:
             missing.append(earlier)
         return missing
 
-    def _stored(self, call: Call, earlier_id: str) -> bool:
-        """A resumed turn was put in order by the process that began it."""
+    def stored(self, call: Call, *ids: str) -> bool:
+        """Whether any of these calls of its turn has been proposed, in whichever process."""
         turn = key_of(call.turn)
         return any(
-            action.turn == turn and action.call_id in (call.id, earlier_id)
-            for action in self.actions(call.run.id)
+            action.turn == turn and action.call_id in ids for action in self.actions(call.run.id)
         )
 
     def actions(self, run_id: str, *statuses: Status) -> list[Action]:

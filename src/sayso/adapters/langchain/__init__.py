@@ -3,6 +3,7 @@
 from sayso.core.errors import MissingExtra
 
 try:
+    from sayso.adapters.langchain.inheriting import gate_sub_agents
     from sayso.adapters.langchain.middleware import Approvals
     from sayso.adapters.langchain.node import GatedToolNode
     from sayso.adapters.langchain.results import waiting_for
@@ -10,3 +11,5 @@ except ModuleNotFoundError as error:
     raise MissingExtra.named("langchain", "The LangChain adapter") from error
 
 __all__ = ["Approvals", "GatedToolNode", "waiting_for"]
+
+gate_sub_agents()

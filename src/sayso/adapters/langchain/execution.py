@@ -29,6 +29,10 @@ class Execution:
         asked = lc.ToolCall(**{**request.tool_call, "args": deepcopy(approved)})
         self.request = request.override(tool=guarded, tool_call=asked)
 
+    @staticmethod
+    def guards(request: ToolCallRequest) -> bool:
+        return isinstance(field(field(request.tool, "invoke"), "__self__"), Execution)
+
     def _invoke(self, asked: Any, *args: Any, **kwargs: Any) -> Any:
         with self._once(asked["args"]):
             return self._tool.invoke(asked, *args, **kwargs)

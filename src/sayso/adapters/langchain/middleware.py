@@ -1,5 +1,6 @@
 """The hooks around each model call and each tool call."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Unpack
 
@@ -11,7 +12,7 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from pydantic import BaseModel
 
-from sayso.adapters.bridge import Answer, Bridge, Call, Entry, Options, tool_call
+from sayso.adapters.bridge import Answer, Bridge, Call, Entry, Options, origin_of, tool_call
 from sayso.adapters.langchain.execution import Execution
 from sayso.adapters.langchain.results import Result, result_of, stored, suspend
 from sayso.agent.flows import adrive, drive
@@ -122,7 +123,9 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         # The description is no part of what the arguments mean.
         schema = {k: v for k, v in schema.items() if k not in ("title", "description")}
         function = field(tool, "func") or field(tool, "coroutine")
-        return self._bridge.catalog.entry(tool.name, tool.description, schema, function=function)
+        return self._bridge.catalog.entry(
+            tool.name, tool.description, schema, function=function, origin=_origin(tool)
+        )
 
     def _explained(self, tool: BaseTool) -> BaseTool:
         return tool.model_copy(update={"args_schema": self._entry(tool).fields.schema()})
@@ -142,6 +145,15 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
                 open_calls = {call["id"]: call for call in field(message, "tool_calls") or ()}
             answered.append(message)
         return answered[:-1]
+
+
+def _origin(tool: BaseTool) -> str | None:
+    """An MCP tool keeps its connection only in its function's closure."""
+    function = field(tool, "coroutine")
+    if field(function, "__module__") != "langchain.mcp.tools":
+        return None
+    transport = field(inspect.getclosurevars(function).nonlocals["client"], "transport")
+    return origin_of(transport, transport or field(field(tool.metadata, "mcp"), "server"))
 
 
 def _message(message: lc.BaseMessage) -> Message:

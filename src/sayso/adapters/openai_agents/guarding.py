@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK, which has no hook around a tool call: each function tool is wrapped."""
+"""The SDK has no hook around a tool call, so each function tool is wrapped."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -7,32 +7,24 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, Unpack
 from weakref import WeakKeyDictionary
 
-from sayso.adapters.bridge import Bridge, Call, Options, tool_call
-from sayso.adapters.bridge.calls import entered_run
+import agents
+from agents import Agent, FunctionTool, RunContextWrapper, RunState, ToolInputGuardrail
+from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR
+from agents.tool_context import ToolContext
+from agents.util._approvals import evaluate_needs_approval_setting, parse_function_tool_arguments
+
+from sayso.adapters.bridge import Bridge, Call, Options, origin_of, tool_call
+from sayso.adapters.bridge.calls import entered_run, in_a_tool, inherited
+from sayso.adapters.openai_agents.execution import invoke, server_of
 from sayso.agent.flows import adrive
 from sayso.agent.gate import Gate
 from sayso.agent.run import Run
 from sayso.core import conversation
 from sayso.core.action import Arguments
 from sayso.core.conversation import Message
-from sayso.core.errors import MissingExtra, ToolPaused, UsageError
+from sayso.core.errors import UsageError
 from sayso.core.ids import new_token
 from sayso.core.results import as_text
-
-try:
-    import agents
-    from agents import Agent, FunctionTool, RunContextWrapper, RunState, ToolInputGuardrail
-    from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
-    from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, set_function_tool_failure_error_function
-    from agents.tool_context import ToolContext
-    from agents.util._approvals import (
-        evaluate_needs_approval_setting,
-        parse_function_tool_arguments,
-    )
-except ModuleNotFoundError as error:
-    raise MissingExtra.named("openai-agents", "The OpenAI Agents adapter") from error
-
-__all__ = ["Approvals"]
 
 AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
 _ONLY_REACH_OTHER_TOOLS = (agents.ToolSearchTool, agents.ProgrammaticToolCallingTool)
@@ -152,12 +144,14 @@ class Approvals:
     ) -> FunctionTool:
         if tool._agent_instance and not isinstance(tool._agent_instance, _Guarded):
             self._spread(tool._agent_instance)
+        server = server_of(tool)
         entry = self._bridge.catalog.entry(
             tool.qualified_name,
             tool.description,
             tool.params_json_schema,
             function=getattr(tool, "__wrapped__", None),
             delegates=tool._agent_instance is not None,
+            origin=server and origin_of(conversation.field(server, "params"), server.name),
         )
 
         def call(id: str, given: Any, *, can_suspend: bool) -> Call:
@@ -180,7 +174,7 @@ class Approvals:
 
         async def on_invoke_tool(context: ToolContext[Any], given: str) -> Any:
             async def execute(approved: Arguments) -> Any:
-                return await _invoke(tool, context, as_text(approved))
+                return await invoke(tool, context, as_text(approved))
 
             # The SDK asks whether to pause only once, and that was before this.
             gated = call(context.tool_call_id, given, can_suspend=False)
@@ -217,19 +211,16 @@ class Approvals:
         return ToolInputGuardrail(check, guardrail.get_name())
 
 
-async def _invoke(tool: FunctionTool, context: ToolContext[Any], arguments: str) -> Any:
-    # The SDK would turn an exception into a message, which would look like a result.
-    raising = set_function_tool_failure_error_function(copy(tool), None)
-    context.tool_arguments = arguments
-    result = await asyncio.wait_for(
-        raising.on_invoke_tool(context, arguments), tool.timeout_seconds
-    )
-    if tool._agent_instance and context.tool_call:
-        scope = get_agent_tool_state_scope(context)
-        nested = peek_agent_tool_run_result(context.tool_call, scope_id=scope)
-        if conversation.field(nested, "interruptions"):
-            raise ToolPaused
-    return result
+def gate_sub_agents() -> None:
+    """`guard` cannot find an agent that a gated function gives to `Runner.run`."""
+    own = Agent.get_all_tools
+
+    async def get_all_tools(agent: Agent[Any], run_context: RunContextWrapper[Any]) -> Any:
+        if in_a_tool() and not isinstance(agent, _Guarded):
+            return await inherited(Approvals).guard(agent).get_all_tools(run_context)
+        return await own(agent, run_context)
+
+    Agent.get_all_tools = get_all_tools  # type: ignore[method-assign, assignment]
 
 
 class _Guarded:

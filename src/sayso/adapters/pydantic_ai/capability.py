@@ -1,39 +1,43 @@
-"""Pydantic AI, through a capability."""
+"""The hooks around each model request and each tool call."""
 
-from collections.abc import Iterator, Sequence
+import asyncio
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self, Unpack
 
 from msgspec import json
+from pydantic import ValidationError
+from pydantic_ai import DeferredToolResults, ExternalToolset, RunContext, ToolDefinition
+from pydantic_ai import exceptions as signals
+from pydantic_ai import messages as parts
+from pydantic_ai._run_context import get_current_run_context
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.native_tools import AbstractNativeTool
+from pydantic_ai.toolsets import AbstractToolset
 
-from sayso.adapters.bridge import Bridge, Call, Entry, Options, tool_call
+from sayso.adapters.bridge import Bridge, Call, Entry, Options, origin_of, tool_call
 from sayso.adapters.bridge.calls import in_a_tool
+from sayso.adapters.pydantic_ai.execution import (
+    CHANGED,
+    DEFERRALS,
+    RETRIES,
+    Execution,
+    LastCheck,
+    snapshot,
+)
+from sayso.adapters.pydantic_ai.history import REPEATED, conversation, open_calls
 from sayso.agent.flows import adrive
 from sayso.agent.gate import Gate
 from sayso.agent.tool import described
 from sayso.core import arguments
 from sayso.core.action import Arguments
-from sayso.core.conversation import Message, field, read
-from sayso.core.errors import MissingExtra, ToolError, ToolPaused
+from sayso.core.conversation import field
+from sayso.core.errors import ToolError, ToolPaused
 from sayso.core.results import as_text
 
-try:
-    from pydantic import ValidationError
-    from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDefinition
-    from pydantic_ai import exceptions as signals
-    from pydantic_ai import messages as parts
-    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.models import ModelRequestContext
-except ModuleNotFoundError as error:
-    raise MissingExtra.named("pydantic-ai", "The Pydantic AI adapter") from error
-
-__all__ = ["Approvals", "resumption", "waiting_for"]
-
 _ONLY_LOAD_TOOLS = ("capability-load", "tool-search")
-_RETRIES = (signals.ModelRetry, signals.ToolRetryError, signals.ToolRetriesExceeded)
-_DEFERRALS = (signals.ApprovalRequired, signals.CallDeferred)
-_ROLES = {"system-prompt": "system", "user-prompt": "user"}
 
 
 class Approvals(AbstractCapability[Any]):
@@ -43,22 +47,39 @@ class Approvals(AbstractCapability[Any]):
         super().__init__()
         self._bridge = Bridge(gate, **options)
         self._given: dict[str, Any] = {}
+        self._validated: dict[str, Any] = {}
+        self._running: dict[tuple[str | None, str], Execution] = {}
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
 
+    def for_agent(self, agent: Any) -> Self:
+        """Tools that come with a run, or from a function, are found at the model request."""
+        toolsets: list[AbstractToolset[Any]] = []
+        for toolset in agent.toolsets:
+            toolset.apply(toolsets.append)
+        external = [t for s in toolsets if isinstance(s, ExternalToolset) for t in s.tool_defs]
+        self._refuse_ungated(agent._root_capability.get_native_tools(), external)
+        return self
+
+    def _refuse_ungated(self, native: Sequence[Any], external: Sequence[ToolDefinition]) -> None:
+        hosted = {tool.kind for tool in native if isinstance(tool, AbstractNativeTool)}
+        self._bridge.catalog.refuse_ungated((hosted - {"tool_search"}) | {t.name for t in external})
+
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy(self)
-        own._given = {}
+        own._given, own._validated, own._running = {}, {}, {}
         return own
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return LastCheck(toolset, self._running)
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> parts.ModelResponse:
         catalog, offered = self._bridge.catalog, request_context.model_request_parameters
-        hosted = [tool.kind for tool in offered.native_tools if tool.kind != "tool_search"]
-        external = [tool.name for tool in offered.function_tools if tool.kind == "external"]
-        catalog.refuse_ungated([*hosted, *external])
+        external = [tool for tool in offered.function_tools if tool.kind == "external"]
+        self._refuse_ungated(offered.native_tools, external)
         catalog.notice_misspellings([tool.name for tool in offered.function_tools])
         stop = self._bridge.stop_message(self._bridge.run(ctx.conversation_id))
         if stop and offered.allow_text_output:
@@ -78,12 +99,27 @@ class Approvals(AbstractCapability[Any]):
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: parts.ToolCallPart, tool_def: ToolDefinition, args: Any
     ) -> Any:
+        if _is_repeated(ctx) and (shared := get_current_run_context()):
+            # Each hook gets a copy of this context, and the tool gets the context itself.
+            shared.tool_call_approved = False
         if not _is_gated(tool_def):
             return args
         self._given[call.tool_call_id] = args
+        self._validated.pop(call.tool_call_id, None)
         stripped = self._entry(ctx, tool_def).fields.split(args).arguments
         # Strict types read a date from JSON text, and refuse it from a mapping.
         return as_text(stripped) if isinstance(args, str) else stripped
+
+    async def after_tool_validate(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: parts.ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+    ) -> dict[str, Any]:
+        self._validated.setdefault(call.tool_call_id, snapshot(args))
+        return args
 
     async def on_tool_validate_error(
         self,
@@ -96,6 +132,8 @@ class Approvals(AbstractCapability[Any]):
     ) -> dict[str, Any]:
         """Later calls of the turn may be counting on this one."""
         if _is_gated(tool_def):
+            # What another capability puts in their place is not what the gate would show.
+            self._validated[call.tool_call_id] = None
             entry = self._bridge.catalog.refusing(tool_def.name, "its arguments failed validation")
             await adrive(self._bridge.answer(self._call(ctx, entry, call.tool_call_id, {}), None))
         raise error
@@ -111,30 +149,31 @@ class Approvals(AbstractCapability[Any]):
     ) -> Any:
         if not _is_gated(tool_def):
             return await handler(args)
-        entry, given = self._entry(ctx, tool_def), self._given.get(call.tool_call_id, call.args)
+        id = call.tool_call_id
+        entry, given = self._entry(ctx, tool_def), self._given.get(id, call.args)
+        if snapshot(args) != self._validated.get(id):
+            entry, given = self._bridge.catalog.refusing(tool_def.name, CHANGED), {}
+        gated = self._call(ctx, entry, id, given)
+        # The gate sees a call that has `requires_approval` only once the application has approved.
+        unanswered = tool_def.kind == "unapproved" and _is_repeated(ctx)
+        if unanswered and not await asyncio.to_thread(self._bridge.has_seen, gated):
+            raise signals.ApprovalRequired
 
         async def execute(approved: Arguments) -> Any:
             proposed = entry.tool.validator.validate(entry.fields.split(given).arguments)[0]
             edited = arguments.changes(proposed, approved)
             values = _validated(ctx, tool_def, approved) if edited else args
+            execution = Execution(values, over_mcp=entry.tool.spec.origin is not None)
+            self._running[id, tool_def.name] = execution
             try:
-                return await handler(values)
-            except signals.SkipToolExecution as skipped:
-                return skipped.result
-            except _DEFERRALS as signal:
-                raise ToolPaused from signal
-            except _RETRIES as signal:
-                retry = signal.__cause__ or signal
-                # One that stands for another exception, such as a timeout, may follow an effect.
-                if isinstance(retry, signals.ModelRetry) and retry.__context__ is None:
-                    raise ToolError(retry.message) from signal
-                raise
+                return await execution.through(handler)
+            finally:
+                self._running.pop((id, tool_def.name), None)
 
-        gated = self._call(ctx, entry, call.tool_call_id, given)
         answer = await adrive(self._bridge.answer(gated, execute, _stored))
         raised = answer.outcome.exception
         signal = raised.__cause__ if isinstance(raised, ToolPaused | ToolError) else None
-        if isinstance(signal, _RETRIES + _DEFERRALS):
+        if isinstance(signal, RETRIES + DEFERRALS):
             raise signal
         if answer.waits_for:
             raise signals.ApprovalRequired(answer.notice)
@@ -153,7 +192,7 @@ class Approvals(AbstractCapability[Any]):
             entry,
             id,
             given,
-            list(_conversation(ctx.messages)),
+            list(conversation(ctx.messages)),
             # A sub-agent's history ends with the tool that runs it, so it could not be resumed.
             can_suspend=not in_a_tool(),
             bypassing={tool.name for tool in defined if not _is_gated(tool)},
@@ -164,33 +203,30 @@ class Approvals(AbstractCapability[Any]):
         while source := field(tool, "source_tool"):
             tool = source
         function = field(field(field(tool, "call_func"), "__self__"), "function")
+        transport = field(field(field(tool, "toolset"), "client"), "transport")
         return self._bridge.catalog.entry(
-            offered.name, offered.description, offered.parameters_json_schema, function=function
+            offered.name,
+            offered.description,
+            offered.parameters_json_schema,
+            function=function,
+            origin=transport and origin_of(transport, transport),
         )
 
     def left_waiting(self, history: Sequence[parts.ModelMessage]) -> DeferredToolResults | None:
         """`deferred_tool_results` for a new prompt on a suspended history. The calls stay open."""
-        if not (calls := _open_calls(history)):
+        if not (calls := open_calls(history)):
             return None
         run = self._bridge.run(history[-1].conversation_id)
         asked = [tool_call(call.tool_call_id, call.tool_name, None) for call in calls]
         return DeferredToolResults(calls=dict(self._bridge.standing(run, asked)))
 
 
-def waiting_for(result: Any) -> list[str]:
-    """The actions that a run suspended for, from its result or its output."""
-    output = field(result, "output") or result
-    notices = output.metadata.values() if isinstance(output, DeferredToolRequests) else ()
-    return sorted({notice["waits_for"] for notice in notices if "sayso_action" in notice})
-
-
-def resumption(history: Sequence[parts.ModelMessage]) -> DeferredToolResults:
-    """`deferred_tool_results` that repeat the suspended calls. The store decides each."""
-    return DeferredToolResults(approvals={call.tool_call_id: True for call in _open_calls(history)})
-
-
 def _is_gated(tool: ToolDefinition) -> bool:
     return tool.kind in ("function", "unapproved") and tool.tool_kind not in _ONLY_LOAD_TOOLS
+
+
+def _is_repeated(ctx: RunContext[Any]) -> bool:
+    return bool(field(ctx.tool_call_metadata, REPEATED))
 
 
 def _tool(ctx: RunContext[Any], name: str) -> Any:
@@ -208,27 +244,3 @@ def _validated(ctx: RunContext[Any], tool_def: ToolDefinition, approved: Argumen
 
 def _stored(result: Any) -> Any:
     return result.return_value if isinstance(result, parts.ToolReturn) else result
-
-
-def _open_calls(history: Sequence[parts.ModelMessage]) -> list[parts.ToolCallPart]:
-    answered = set()
-    for message in reversed(history):
-        if isinstance(message, parts.ModelResponse):
-            return [call for call in message.tool_calls if call.tool_call_id not in answered]
-        answered |= {field(part, "tool_call_id") for part in message.parts}
-    return []
-
-
-def _conversation(history: Sequence[parts.ModelMessage]) -> Iterator[Message]:
-    for message in history:
-        if isinstance(message, parts.ModelResponse):
-            said = "\n".join(filter(None, (message.thinking, message.text)))
-            calls = (tool_call(c.tool_call_id, c.tool_name, c.args) for c in message.tool_calls)
-            yield Message("assistant", said, tuple(calls))
-            continue
-        for part in message.parts:
-            if isinstance(part, parts.ToolReturnPart):
-                yield Message("tool", part.model_response_str(), answers=part.tool_call_id)
-            else:
-                role = _ROLES.get(part.part_kind, "system")
-                yield from read({"role": role, "content": field(part, "content")})

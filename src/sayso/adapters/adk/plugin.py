@@ -1,44 +1,40 @@
-"""Google's Agent Development Kit, through a plugin."""
+"""The callbacks before each run, each model call and each tool call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Unpack
 
-from sayso.adapters.bridge import Bridge, Call, Entry, Options, tool_call
-from sayso.adapters.bridge.calls import in_a_tool
+from google.adk.agents import LlmAgent
+from google.adk.agents._callback_metadata import CallbackType
+from google.adk.agents.callback_context import CallbackContext
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.agents.llm.task._finish_task_tool import FinishTaskTool
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.plugins import BasePlugin
+from google.adk.plugins.plugin_manager import PluginManager
+from google.adk.tools._confirmation_utils import apply_confirmation_gate
+from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.exit_loop_tool import exit_loop
+from google.adk.tools.set_model_response_tool import SetModelResponseTool
+from google.adk.tools.tool_context import ToolContext
+from google.adk.tools.transfer_to_agent_tool import TransferToAgentTool, transfer_to_agent
+from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
+from google.adk.workflow._errors import NodeInterruptedError
+from google.genai import types
+
+from sayso.adapters.adk.events import conversation, suspended_by_sayso
+from sayso.adapters.bridge import Bridge, Call, Entry, Options, origin_of
+from sayso.adapters.bridge.calls import in_a_tool, inherited
 from sayso.agent.flows import adrive
 from sayso.agent.gate import Gate
 from sayso.agent.run import Run
 from sayso.core.action import Arguments
-from sayso.core.conversation import Message, field
-from sayso.core.errors import MissingExtra, ToolError, ToolPaused, UsageError
+from sayso.core.conversation import field
+from sayso.core.errors import ToolError, ToolPaused
 from sayso.core.results import as_text, storable
 from sayso.core.secrets import NO_SECRETS
 
-try:
-    from google.adk.agents import LlmAgent
-    from google.adk.agents._callback_metadata import CallbackType
-    from google.adk.agents.callback_context import CallbackContext
-    from google.adk.agents.llm.task._finish_task_tool import FinishTaskTool
-    from google.adk.events import Event
-    from google.adk.models.llm_request import LlmRequest
-    from google.adk.models.llm_response import LlmResponse
-    from google.adk.plugins import BasePlugin
-    from google.adk.tools._confirmation_utils import apply_confirmation_gate
-    from google.adk.tools.agent_tool import AgentTool
-    from google.adk.tools.base_tool import BaseTool
-    from google.adk.tools.exit_loop_tool import exit_loop
-    from google.adk.tools.set_model_response_tool import SetModelResponseTool
-    from google.adk.tools.tool_context import ToolContext
-    from google.adk.tools.transfer_to_agent_tool import TransferToAgentTool, transfer_to_agent
-    from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
-    from google.adk.workflow._errors import NodeInterruptedError
-    from google.genai import types
-except ModuleNotFoundError as error:
-    raise MissingExtra.named("adk", "The ADK adapter") from error
-
-__all__ = ["Approvals", "resumption", "waiting_for"]
-
-_CONFIRMATION = "adk_request_confirmation"
 _STEERING = ("transfer_to_agent", "exit_loop", "finish_task", "set_model_response")
 
 
@@ -48,6 +44,10 @@ class Approvals(BasePlugin):
     def __init__(self, gate: Gate, **options: Unpack[Options]) -> None:
         super().__init__("sayso")
         self._bridge = Bridge(gate, **options)
+
+    async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
+        """The first that a plugin hears. A toolset's tools are found at the model call."""
+        self._bridge.catalog.refuse_ungated(_hosted(invocation_context.agent, set()))
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
@@ -59,7 +59,6 @@ class Approvals(BasePlugin):
         hosted = {kind for group in groups for kind, value in group if value is not None}
         if field(callback_context._invocation_context.agent, "code_executor"):
             hosted.add("code_execution")
-        hosted |= {n for n, t in tools.items() if field(t, "include_plugins") is False}
         catalog.refuse_ungated(hosted - {"function_declarations"})
         catalog.notice_misspellings(tools)
         if message := self._bridge.stop_message(self._run(callback_context)):
@@ -86,6 +85,14 @@ class Approvals(BasePlugin):
         # The answer of this callback stands for the tool's, so the callbacks after it come first.
         if (intercepted := await self._later_callbacks(tool, tool_args, tool_context)) is not None:
             return intercepted
+        # ADK asks to confirm a call only once.
+        resumed = tool_context.tool_confirmation is not None
+        if resumed and suspended_by_sayso(
+            tool_context.session.events, tool_context.function_call_id
+        ):
+            tool_context.tool_confirmation = None
+        elif self._bridge.suspends and (own := await _confirm(tool, tool_args, tool_context)):
+            return dict(own)
 
         async def execute(approved: Arguments) -> Any:
             return await _invoke(tool, approved, tool_context)
@@ -95,14 +102,18 @@ class Approvals(BasePlugin):
             entry,
             tool_context.function_call_id or "",
             {**reasons, **tool_args},
-            list(_conversation(tool_context.session.events)),
-            # ADK asks to confirm a call only once, and discards an AgentTool's session.
-            can_suspend=not (tool_context.tool_confirmation or in_a_tool()),
+            list(conversation(tool_context.session.events)),
+            # ADK discards an AgentTool's session.
+            can_suspend=not (resumed or in_a_tool()),
             bypassing=_STEERING,
         )
         answer = await adrive(self._bridge.answer(call, execute))
         if answer.pause and answer.pause.__cause__:
             raise answer.pause.__cause__
+        if answer.pause and resumed and tool_context.actions.requested_tool_confirmations:
+            tool_context.actions.requested_tool_confirmations.clear()
+            tool_context.actions.skip_summarization = None
+            return {"result": answer.text}
         if answer.pause:
             return _response(answer.pause.args[0])
         if answer.waits_for:
@@ -147,45 +158,47 @@ class Approvals(BasePlugin):
         if declaration.parameters:
             converted = declaration.parameters.json_schema
             schema = converted.model_dump(mode="json", by_alias=True, exclude_none=True)
+        params = field(field(tool, "_mcp_session_manager"), "_connection_params")
         return self._bridge.catalog.entry(
             tool.name,
             tool.description,
             schema,
             function=field(tool, "func"),
-            delegates=isinstance(tool, AgentTool)
-            and tool.include_plugins
-            and isinstance(tool.agent, LlmAgent),
+            origin=params and origin_of(field(params, "server_params") or params, type(params)),
+            delegates=isinstance(tool, AgentTool) and isinstance(tool.agent, LlmAgent),
         )
 
 
-def waiting_for(events: Iterable[Event]) -> list[str]:
-    """The actions that a run suspended for, from its events or its session's."""
-    return sorted({notice["waits_for"] for notice in _notices(events).values()})
+def gate_sub_agents() -> None:
+    """A `Runner` that a gated tool starts does not get the app's plugins by itself."""
+    own = PluginManager.run_before_run_callback
+
+    async def before_run(manager: PluginManager, *, invocation_context: InvocationContext) -> Any:
+        if in_a_tool() and not any(isinstance(plugin, Approvals) for plugin in manager.plugins):
+            manager = PluginManager([*manager.plugins, inherited(Approvals)])
+            invocation_context.plugin_manager = manager
+        return await own(manager, invocation_context=invocation_context)
+
+    PluginManager.run_before_run_callback = before_run  # type: ignore[method-assign, assignment]
 
 
-def resumption(events: Iterable[Event]) -> types.Content:
-    """The `new_message` that repeats the suspended calls. The store decides each."""
-    responses = (
-        types.FunctionResponse(id=id, name=_CONFIRMATION, response={"confirmed": True})
-        for id in _notices(events)
-    )
-    parts = [types.Part(function_response=response) for response in responses]
-    if not parts:
-        raise UsageError("These events have no call that sayso suspended, so none can be resumed.")
-    return types.Content(role="user", parts=parts)
-
-
-def _notices(events: Iterable[Event]) -> dict[str | None, dict[str, Any]]:
-    """The suspensions that no later message has answered, by the id of ADK's request."""
-    notices = {}
-    for event in events:
-        for call in event.get_function_calls():
-            notice = field(field(call.args, "toolConfirmation"), "payload")
-            if call.name == _CONFIRMATION and field(notice, "sayso_action"):
-                notices[call.id] = notice
-        for response in event.get_function_responses():
-            notices.pop(response.id, None)
-    return notices
+def _hosted(agent: Any, seen: set[int]) -> Iterator[str]:
+    """What an agent, and those that it reaches, would run where no plugin is asked."""
+    if id(agent) in seen:
+        return
+    seen.add(id(agent))
+    if field(agent, "code_executor"):
+        yield "code_execution"
+    for tool in field(agent, "tools") or ():
+        if isinstance(tool, AgentTool):
+            yield from _hosted(tool.agent, seen)
+        elif (
+            type(tool).__module__.startswith("google.")
+            and field(tool, "name") in types.Tool.model_fields
+        ):
+            yield tool.name
+    for other in field(agent, "sub_agents") or ():
+        yield from _hosted(other, seen)
 
 
 def _only_steers(tool: BaseTool) -> bool:
@@ -197,8 +210,16 @@ def _only_steers(tool: BaseTool) -> bool:
     )
 
 
+async def _confirm(tool: BaseTool, args: Arguments, context: ToolContext) -> dict[str, str] | None:
+    """None unless the tool has `require_confirmation`, and the application has not said yes."""
+    refusal = await apply_confirmation_gate(tool, args, context)
+    if refusal and not context.tool_confirmation:
+        context.actions.skip_summarization = True
+    return refusal
+
+
 async def _invoke(tool: BaseTool, approved: Arguments, context: ToolContext) -> Any:
-    result = await apply_confirmation_gate(tool, approved, context)
+    result: Any = await _confirm(tool, approved, context)
     if result is None:
         try:
             result = await tool.run_async(args=approved, tool_context=context)
@@ -206,8 +227,6 @@ async def _invoke(tool: BaseTool, approved: Arguments, context: ToolContext) -> 
             raise ToolPaused from interruption
     elif context.tool_confirmation:
         raise ToolError(result["error"])
-    else:
-        context.actions.skip_summarization = True
     if context.actions.requested_tool_confirmations or context.actions.requested_auth_configs:
         raise ToolPaused(result)
     # ADK's tools, MCP's among them, report a failure in their result.
@@ -218,16 +237,3 @@ async def _invoke(tool: BaseTool, approved: Arguments, context: ToolContext) -> 
 
 def _response(result: Any) -> dict[str, Any]:
     return result if isinstance(result, dict) else {"result": result}
-
-
-def _conversation(events: Iterable[Event]) -> Iterator[Message]:
-    for event in events:
-        for response in event.get_function_responses():
-            if response.name != _CONFIRMATION:
-                text = as_text(storable(response.response, NO_SECRETS))
-                yield Message("tool", text, answers=response.id)
-        text = "\n".join(part.text for part in field(event.content, "parts") or () if part.text)
-        asked = (call for call in event.get_function_calls() if call.name != _CONFIRMATION)
-        calls = tuple(tool_call(call.id, call.name, call.args) for call in asked)
-        if text or calls:
-            yield Message("user" if event.author == "user" else "assistant", text, calls)

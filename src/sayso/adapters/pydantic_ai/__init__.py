@@ -1,0 +1,14 @@
+"""Pydantic AI, through a capability."""
+
+from sayso.core.errors import MissingExtra
+
+try:
+    from sayso.adapters.pydantic_ai.capability import Approvals
+    from sayso.adapters.pydantic_ai.history import resumption, waiting_for
+    from sayso.adapters.pydantic_ai.inheriting import gate_sub_agents
+except ModuleNotFoundError as error:
+    raise MissingExtra.named("pydantic-ai", "The Pydantic AI adapter") from error
+
+__all__ = ["Approvals", "resumption", "waiting_for"]
+
+gate_sub_agents()

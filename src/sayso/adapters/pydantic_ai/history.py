@@ -1,0 +1,61 @@
+"""What a message history says: the conversation, and the calls that are still open."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic_ai import DeferredToolRequests, DeferredToolResults
+from pydantic_ai import messages as parts
+
+from sayso.adapters.bridge import tool_call
+from sayso.core.conversation import Message, field, read
+
+REPEATED = "sayso_repeats"
+"""In a call's metadata: its approval only repeats it, and is nobody's decision."""
+_ROLES = {"system-prompt": "system", "user-prompt": "user"}
+
+
+def waiting_for(result: Any) -> list[str]:
+    """The actions that a run suspended for, from its result or its output."""
+    output = field(result, "output") or result
+    notices = output.metadata.values() if isinstance(output, DeferredToolRequests) else ()
+    return sorted({notice["waits_for"] for notice in notices if "sayso_action" in notice})
+
+
+def resumption(
+    history: Sequence[parts.ModelMessage], own: DeferredToolResults | None = None
+) -> DeferredToolResults:
+    """`deferred_tool_results` that repeat the suspended calls, and approve none.
+
+    `own` has the application's answers to the requests that are not sayso's.
+    """
+    own = own or DeferredToolResults()
+    ids = {call.tool_call_id for call in open_calls(history)} - {*own.approvals, *own.calls}
+    results = DeferredToolResults(
+        approvals=dict.fromkeys(sorted(ids), True), metadata={id: {REPEATED: True} for id in ids}
+    )
+    results.update(own)
+    return results
+
+
+def open_calls(history: Sequence[parts.ModelMessage]) -> list[parts.ToolCallPart]:
+    answered = set()
+    for message in reversed(history):
+        if isinstance(message, parts.ModelResponse):
+            return [call for call in message.tool_calls if call.tool_call_id not in answered]
+        answered |= {field(part, "tool_call_id") for part in message.parts}
+    return []
+
+
+def conversation(history: Sequence[parts.ModelMessage]) -> Iterator[Message]:
+    for message in history:
+        if isinstance(message, parts.ModelResponse):
+            said = "\n".join(filter(None, (message.thinking, message.text)))
+            calls = (tool_call(c.tool_call_id, c.tool_name, c.args) for c in message.tool_calls)
+            yield Message("assistant", said, tuple(calls))
+            continue
+        for part in message.parts:
+            if isinstance(part, parts.ToolReturnPart):
+                yield Message("tool", part.model_response_str(), answers=part.tool_call_id)
+            else:
+                role = _ROLES.get(part.part_kind, "system")
+                yield from read({"role": role, "content": field(part, "content")})
