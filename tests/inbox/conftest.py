@@ -15,6 +15,12 @@ QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    # Each window would also load the address bar's own pages, at more cost than ours.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+    "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess,"
+    # This switch replaces Playwright's own.
+    "RenderDocument,PaintHolding,Translate,MediaRouter,OptimizationHints,HttpsUpgrades,"
+    "AutofillServerCommunication",
 ]
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 
