@@ -241,7 +241,9 @@ def test_a_bad_address_is_refused_with_its_cause(person, path, cause):
 def test_a_search_that_stopped_short_offers_to_look_further(shop, lead, monkeypatch):
     monkeypatch.setattr("sayso.store.listing.STRETCHES", (1, 2))
     oldest, *_ = shop.refund(), *map(shop.credit, range(4))
-    first = lead.get("/history", q="refund")
-    assert "Nothing matches" not in first.text
-    cursor = re.search(r'cursor=([\w.]+)">Look further back', first.text)[1]
-    assert lead.listed("/history", q="refund", cursor=cursor) == [oldest]
+    pages = [lead.get("/history", q="refund").text]
+    while further := re.search(r'cursor=([\w.]+)">Look further back', pages[-1]):
+        pages.append(lead.get("/history", q="refund", cursor=further[1]).text)
+    assert oldest not in pages[0]
+    assert "Nothing matches" not in pages[0]
+    assert any(oldest in page for page in pages[1:])
