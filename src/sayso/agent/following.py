@@ -104,9 +104,10 @@ def follow(
             # A change between the last look and a new subscription would be missed: look again.
             if not watch.add(id, held_by):
                 held_until = gate.desk.ask(GetAction(held_by)).due_at if held_by else None
-                times = [at - now for at in (action.due_at, hold_at, held_until) if at is not None]
-                del action  # thousands may wait, and each would keep its arguments alive
-                yield watch.within(ends - time.monotonic(), *times)
+                times = filter(None, (action.due_at, hold_at, held_until))
+                watch.within(ends - time.monotonic(), min(times, default=FOREVER) - now)
+                del action, times  # thousands may wait, and each would keep its arguments alive
+                yield watch
             action = yield from _look(gate, id, watch, ends)
     finally:
         if watch:

@@ -238,7 +238,9 @@ class Run:
                 del prepared
             for index, tool in enumerate(tools):
                 if _needs_following(outcomes[index]):
-                    outcomes[index] = yield from self._follow(outcomes[index].action, tool, ends)
+                    # Taken out, since thousands may wait and each would keep its action alive.
+                    flow = self._follow(outcomes.pop(index).action, tool, ends)
+                    outcomes.insert(index, (yield from flow))
             return outcomes
         finally:
             if holder:
@@ -249,9 +251,11 @@ class Run:
         by_default = ends is None
         if ends is None:
             ends = FOREVER if action.holds_turn else 0
-        on_hold = self.on_hold if action.holds_turn else None
-        outcome = yield from following.follow(self, action, tool, ends, on_hold)
-        if self.on_hold and not action.holds_turn and outcome.holding_message:
+        holds_turn = action.holds_turn
+        flow = following.follow(self, action, tool, ends, self.on_hold if holds_turn else None)
+        del action
+        outcome = yield from flow
+        if self.on_hold and not holds_turn and outcome.holding_message:
             yield from invoke(partial(self.on_hold, outcome.holding_message))
         if by_default and not outcome.settled:
             self.gate.attention.left_waiting(outcome.action)
