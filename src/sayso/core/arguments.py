@@ -1,6 +1,7 @@
 """Read a call's arguments as plain JSON, within the limits."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from sayso.core.action import Arguments
 
 SIZE_LIMIT = 1024 * 1024
 DEPTH_LIMIT = 64
+_WHOLE_FLOAT = re.compile(rb"(?:\.0|e\+?\d+)(?:[,}\]]|$)")
 _TOO_BIG = "the arguments are larger than the limit of 1 MiB"
 _TOO_DEEP = f"the arguments are nested deeper than the limit of {DEPTH_LIMIT} levels"
 
@@ -54,12 +56,16 @@ def _copy(value: Any, levels: int, room: list[int]) -> Any:
     if not levels:
         raise BadArguments(_TOO_DEEP)
     if kind is dict or isinstance(value, Mapping):
-        return {
-            _copy(key if type(key) is str else str(_plain(key)), 0, room): _copy(
-                v, levels - 1, room
-            )
-            for key, v in value.items()
-        }
+        copy = {}
+        for key, item in value.items():
+            name = key if type(key) is str else str(_plain(key))
+            # Most values are text, which is not worth a call each.
+            is_text = type(item) is str
+            room[0] -= len(name) + (len(item) if is_text else 0) + 3
+            if room[0] < 0:
+                raise BadArguments(_TOO_BIG)
+            copy[name] = item if is_text else _copy(item, levels - 1, room)
+        return copy
     if kind is list or kind is tuple:
         return [_copy(item, levels - 1, room) for item in value]
     return _copy(_plain(value), levels, room)
@@ -78,7 +84,8 @@ def _plain(value: Any) -> Any:
 
 def canonical(value: Any) -> bytes:
     """Equal for equal JSON: key order does not matter, and 340.0 is 340."""
-    return json.encode(_whole_numbers(value), order="sorted")
+    text = json.encode(value, order="sorted")
+    return json.encode(_whole_numbers(value), order="sorted") if _WHOLE_FLOAT.search(text) else text
 
 
 def _whole_numbers(value: Any) -> Any:
