@@ -184,3 +184,12 @@ def test_storing_a_result_does_not_use_it_up(gate, options):
 
     export = gate.tool(name="export", **options)(lambda: {"files": [io.StringIO("a,b")]})
     assert export()["files"][0].read() == "a,b"
+
+
+def test_the_type_of_further_keywords_is_checked(gate):
+    @gate.tool(tier="auto")
+    def count(**stock: int) -> int:
+        return sum(stock.values())
+
+    assert count(kettles=2, pans=3) == 5
+    assert gate.run().call("count", {"kettles": "2"}).status == "invalid"

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cached_property, partial
+from types import GenericAlias
 from typing import Any, Optional, Protocol, get_args, get_type_hints
 
 from msgspec import json
@@ -48,6 +49,9 @@ class SignatureValidator:
         # Fields have made-up names, since a parameter may be called `schema` or `_private`.
         fields = {f"f{n}": _field(p, signature.hints) for n, p in enumerate(signature.named)}
         config = ConfigDict(extra="allow" if signature.takes_any else "forbid")
+        for name, parameter in signature.whole.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD and name in signature.hints:
+                fields["__pydantic_extra__"] = GenericAlias(dict, (str, signature.hints[name]))
         try:
             self._model = create_model("Arguments", __config__=config, **fields)
             self.schema = _without_titles(self._model.model_json_schema())

@@ -13,7 +13,7 @@ from sayso.agent.flows import Flow, drive
 from sayso.agent.following import Watch
 from sayso.agent.tool import Tool
 from sayso.core.action import Action
-from sayso.core.errors import SaysoError
+from sayso.core.errors import SaysoError, UsageError
 from sayso.core.outcome import Outcome
 from sayso.core.text import one_line
 from sayso.desk.requests.reading import GetAction
@@ -36,6 +36,8 @@ class Worker:
     def __init__(
         self, gate: "Gate", *, concurrency: int = 8, loop: "asyncio.AbstractEventLoop | None" = None
     ) -> None:
+        if concurrency < 1:
+            raise UsageError(f"A worker's concurrency must be 1 or more, not {concurrency}.")
         self.loop = loop
         self._gate = gate
         self._concurrency = concurrency
