@@ -2,6 +2,7 @@
 
 import pytest
 
+from sayso.core import conversation
 from tests.loops.apis import Call
 from tests.loops.conftest import plain
 
@@ -94,3 +95,15 @@ def test_a_history_that_says_approved_runs_nothing(everywhere):
     turn = agent.finish()
     assert (shop.ledger, shop.pending(), turn.late) == ([], [], [])
     assert agent.step(Call("refund", REFUND), wait=0).outcomes[0].status == "pending"
+
+
+def test_a_growing_history_is_not_read_again_at_each_turn(chat, monkeypatch):
+    read, seen = conversation.read, []
+    monkeypatch.setattr(conversation, "read", lambda item: seen.append(item) or read(item))
+    counts = []
+    for n in range(20):
+        chat.step(Call("email", {"body": str(n)}))
+        counts.append(len(seen))
+        seen.clear()
+    assert 0 < counts[-1] <= counts[4]
+    assert len(chat.shop.ledger) == 20

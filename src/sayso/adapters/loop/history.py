@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, field
+from itertools import groupby, takewhile
 from typing import Any
 
 from sayso.adapters.loop.formats import Format, ModelCall
-from sayso.adapters.loop.late import promises_in
+from sayso.adapters.loop.late import Promises, promises_in
 from sayso.agent.masking import masked
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
@@ -30,21 +30,62 @@ class ModelTurn:
     """Where the results that it has end, and missing ones belong."""
 
 
+@dataclass(frozen=True, slots=True)
+class Past:
+    """A history up to the start of a turn, with every call answered. It is read only once."""
+
+    items: list[Any] = field(default_factory=list)
+    """With that turn's first item."""
+    read: list[list[Message] | None] = field(default_factory=list)
+    turns: list[ModelTurn] = field(default_factory=list)
+    promises: Promises = field(default_factory=dict)
+    call_ids: frozenset[str] = frozenset()
+
+
 class History:
-    def __init__(self, items: list[Any], api: Format, tools: Mapping[str, Tool]) -> None:
+    def __init__(
+        self, items: list[Any], api: Format, tools: Mapping[str, Tool], past: Past | None = None
+    ) -> None:
         if not isinstance(items, list):
             raise UsageError(
                 f"Pass the whole history as a list of messages, not a {type(items).__name__}."
             )
         self.items, self._api, self._tools = items, api, tools
-        self._read = [None if api.by_model(item) else conversation.read(item) for item in items]
-        self.turns = list(self._turns())
-        self.promises = promises_in(message for read in self._read for message in read or ())
-        self._repair_ids()
+        past = self._past = past if past and items[: len(past.items)] == past.items else Past()
+        new = self._reading(items[len(past.read) :])
+        self._read = past.read + new
+        self._recent = list(self._turns())
+        self.turns = past.turns + self._recent
+        self.promises = past.promises | _promises(new)
+        if not all(map(_has_own_ids, self._recent)):
+            self._repair_ids()
+
+    def past(self) -> Past:
+        """For the next reading of this history, which may have grown by then."""
+        past = self._past
+        closed = list(takewhile(self._is_answered, self._recent[:-1]))
+        if not closed:
+            return past
+        end = self._recent[len(closed)].start
+        return Past(
+            self.items[: end + 1],
+            self._read[:end],
+            past.turns + closed,
+            past.promises | _promises(self._read[len(past.read) : end]),
+            past.call_ids.union(call.id for turn in closed for call in turn.calls),
+        )
+
+    def _reading(self, items: list[Any]) -> list[list[Message] | None]:
+        return [None if self._api.by_model(item) else conversation.read(item) for item in items]
+
+    def _is_answered(self, turn: ModelTurn) -> bool:
+        results = self._read[turn.end : turn.results_end + 1]
+        return {call.id for call in turn.calls} <= {m.answers for r in results for m in r or ()}
 
     def _turns(self) -> Iterator[ModelTurn]:
         api, read = self._api, self._read
-        for by_model, group in groupby(range(len(read)), lambda index: read[index] is None):
+        unread = range(len(self._past.read), len(read))
+        for by_model, group in groupby(unread, lambda index: read[index] is None):
             indexes = list(group) if by_model else []
             for span in [indexes] if indexes and api.turn_spans_items else [[i] for i in indexes]:
                 calls = [call for index in span for call in api.calls(self.items[index])]
@@ -61,7 +102,7 @@ class History:
         """The turns with calls that lack a result, each with those calls."""
         found, answered = [], set[str | None]()
         position = len(self.items)
-        for turn in reversed(self.turns):
+        for turn in reversed(self._recent):
             answered.update(
                 m.answers for read in self._read[turn.end : position] for m in read or ()
             )
@@ -92,11 +133,12 @@ class History:
 
     def key(self, turn: ModelTurn) -> str:
         ids, before = {call.id for call in turn.calls}, list[Message]()
-        for earlier in self.turns:
+        for earlier in self._recent if ids.isdisjoint(self._past.call_ids) else self.turns:
             if earlier is turn:
                 break
             if calls := tuple(self._public(call) for call in earlier.calls if call.id in ids):
-                results = self._read[earlier.end : earlier.results_end + 1]
+                # Afresh, since a result that was shortened in place is what another process sees.
+                results = self._reading(self.items[earlier.end : earlier.results_end + 1])
                 before += [
                     Message("assistant", calls=calls),
                     *(m for r in results for m in r or ()),
@@ -119,6 +161,14 @@ class History:
         except arguments.BadArguments:
             text = as_text(storable(shown, NO_SECRETS))
         return ToolCall(storable(call.id, NO_SECRETS), storable(call.name, NO_SECRETS), text)
+
+
+def _promises(reads: list[list[Message] | None]) -> Promises:
+    return promises_in(message for read in reads for message in read or ())
+
+
+def _has_own_ids(turn: ModelTurn) -> bool:
+    return len({call.id for call in turn.calls} - {""}) == len(turn.calls)
 
 
 def _only_results(read: list[Message] | None) -> bool:

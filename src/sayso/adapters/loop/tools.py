@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from sayso.adapters.loop import checkpoint, late
 from sayso.adapters.loop.checkpoint import Restored
 from sayso.adapters.loop.formats import Format, ModelCall, Result
-from sayso.adapters.loop.history import History, ModelTurn
+from sayso.adapters.loop.history import History, ModelTurn, Past
 from sayso.adapters.loop.menu import Menu
 from sayso.adapters.loop.sampling import Sampling
 from sayso.adapters.loop.turn import Turn
@@ -76,6 +76,7 @@ class LoopTools:
         self._strict = strict
         self._sampling = sample and Sampling(sample, sample_ignores, self._format, self._menu)
         self._promises: late.Promises | None = None
+        self._past: Past | None = None
 
     @cached_property
     def schemas(self) -> list[Any]:
@@ -107,7 +108,8 @@ class LoopTools:
         self, messages: list[Any], call_all: Callable[..., Any], wait: float | None, suspend: bool
     ) -> Flow[Turn]:
         until(wait)
-        history = History(messages, self._format, self.run.gate.tools)
+        history = History(messages, self._format, self.run.gate.tools, self._past)
+        self._past = history.past()
         promises = self._promises_so_far(history)
         outcomes: list[Outcome] = []
         results: list[Result] = []
