@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+# Many tests start processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench chaos
 
@@ -9,7 +11,7 @@ demo: .venv/.base
 
 test: .venv/.test lint
 	@scripts/install-test-programs
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 -rsfE
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -rsfE --quiet --durations 15
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import DecodeError, json
 
@@ -75,7 +76,8 @@ def _chains(store: Store) -> Iterator[tuple[int, str, str | None, list[Row]]]:
 
 
 def _check(tally: Tally, number: int, status: str, doc: str | None, rows: list[Row]) -> str | None:
-    head, events = "", []
+    head = ""
+    events: list[tuple[Event, Any]] = []
     for expected, (_, body, details) in enumerate(rows, 1):
         event = json.decode(body, type=Event)
         owner = None if number == DEPLOYMENT else action_id(number)
