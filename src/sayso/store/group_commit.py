@@ -19,7 +19,11 @@ class _Job:
 
 
 class GroupCommit:
-    """The first caller in line writes for all behind it, so a lone caller pays for no thread."""
+    """The first caller in line writes for all behind it, so a lone caller pays for no thread.
+
+    Callers leave the line in order, each waking the next. Woken all at once, they would only fight
+    over the GIL, with one another and with the next writer.
+    """
 
     def __init__(self, write: Callable[[list[Changes]], list[bool]]) -> None:
         self._write = write
@@ -28,32 +32,31 @@ class GroupCommit:
 
     def commit(self, changes: Changes) -> bool:
         """True once written and synced. False if a guard no longer holds."""
-        job = _Job(changes)
+        job, line = _Job(changes), self._line
         try:
             with self._lock:
-                if self._line:
+                if line:
                     job.turn = threading.Lock()
                     job.turn.acquire()
-                self._line.append(job)
+                line.append(job)
             if job.turn:
                 job.turn.acquire()
             if job.result is None:
-                self._write_for(self._line[:_BATCH_LIMIT])
+                batch = line[:_BATCH_LIMIT]
+                results = self._results([queued.changes for queued in batch])
+                for queued, result in zip(batch, results, strict=True):
+                    queued.result = result
         finally:
-            if job.result is None:
-                self._leave(job)
+            # Also when interrupted, or the line would stand for ever.
+            with self._lock:
+                if job in line:
+                    was_first = line[0] is job
+                    line.remove(job)
+                    if was_first and line and line[0].turn:
+                        line[0].turn.release()
         if isinstance(job.result, Exception):
             raise job.result
         return bool(job.result)
-
-    def _write_for(self, batch: list[_Job]) -> None:
-        results = self._results([job.changes for job in batch])
-        with self._lock:
-            for job, result in zip(batch, results, strict=True):
-                job.result = result
-            self._line = [job for job in self._line if job.result is None]
-            for job in batch[1:] + self._line[:1]:
-                _wake(job)
 
     def _results(self, batch: list[Changes]) -> Sequence[bool | Exception]:
         try:
@@ -63,17 +66,3 @@ class GroupCommit:
                 return [error] * len(batch)
         # One command's fault must not undo the others'.
         return [self._results([changes])[0] for changes in batch]
-
-    def _leave(self, job: _Job) -> None:
-        """An interrupted caller hands on its place, or the line would stand for ever."""
-        with self._lock:
-            if job in self._line:
-                led = self._line[0] is job
-                self._line.remove(job)
-                if led and self._line:
-                    _wake(self._line[0])
-
-
-def _wake(job: _Job) -> None:
-    if job.turn and job.turn.locked():
-        job.turn.release()

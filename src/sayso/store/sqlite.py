@@ -50,6 +50,7 @@ class _Link:
             # Without `fullfsync`, macOS acknowledges what is still in the drive's cache.
             connection.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
+                "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000;"
                 "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432"
             )
             self._connection, self.synced = connection, True
