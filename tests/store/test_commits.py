@@ -102,3 +102,16 @@ def test_on_postgres_the_databases_clock_sets_deadlines(postgres, monkeypatch):
     gate.tool(name="pay")(lambda: None)
     monkeypatch.setattr(time, "time", lambda: true_time() + 86400)
     assert abs(gate.run().call("pay", wait=0).action.created_at - true_time()) < 3600
+
+
+def test_the_first_write_after_a_restart_of_postgres_goes_through(postgres):
+    server = Postgres(postgres.programs)
+    try:
+        store = open_store(server.new_url(), create=True)
+        for number in range(4):
+            # Large enough that sending fails, and not only the reading of the reply.
+            assert store.commit(Changes(records={"k": "x" * 10 ** (2 * number)}))
+            server.stop()
+            server.start()
+    finally:
+        server.remove()

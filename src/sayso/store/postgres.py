@@ -52,6 +52,7 @@ _COMMITS = {
     b" set_config('synchronous_commit', 'off', true)",
 }
 _LOCK_SPACE = 1935767923  # "says" as four bytes; `commit.sql` has it too
+_SHUTDOWNS = ("57P01", "57P02")
 _POOL_SIZE = 4
 _SLOW_POLL = 2.0
 _CLOCK_TRUSTED = 5.0
@@ -132,10 +133,11 @@ class PostgresStore(Store):
             if db is not None:
                 try:
                     return use(db)
-                except psycopg.OperationalError:
+                except psycopg.OperationalError as error:
                     # An idle connection dies with a restart. Guards make a repeated write harmless.
-                    if not db.closed:
+                    if error.sqlstate not in (None, *_SHUTDOWNS) and not db.closed:
                         raise
+                    db.close()
             db = None
             db = self._connect()
             for name, statement in _COMMITS.items():
