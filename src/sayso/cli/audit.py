@@ -40,7 +40,7 @@ def verify(
             say(f"  {problem}")
     else:
         purged = f", {found.purged:,} of them purged" if found.purged else ""
-        counts = f"{found.events:,} events of {found.actions:,} actions{purged}."
+        counts = f"{found.events:,} event(s) of {found.actions:,} action(s){purged}."
         say(("The audit log verifies: ", "green"), counts)
         if found.seal:
             say(f"Seal: {found.seal.hash}")

@@ -19,7 +19,7 @@ from sayso.desk.requests.accounts import CheckReviewers
 from sayso.desk.requests.delivery import GetDeliveryHealth, TryChannels
 from sayso.desk.requests.policies import PoliciesInForce
 from sayso.desk.requests.reading import ListActions
-from sayso.notify.checking import problems, unheard
+from sayso.notify.checking import problems, unheard, unowned
 from sayso.notify.trial import try_channels
 from sayso.policy import fitting
 from sayso.policy.loading import located, read_text
@@ -162,10 +162,7 @@ class Inspection:
         if not gate.tools:
             report.warnings.append(f"The gate '{gate.name}' has no tools.")
         if DEFAULT_QUEUE in used - rules.queues.keys():
-            report.warnings.append(
-                f"The queue '{DEFAULT_QUEUE}' has no owner and notifies nobody: its calls show "
-                f"only in the agent's log and the inbox. Define [queues.{DEFAULT_QUEUE}]."
-            )
+            report.warnings.append(unowned(DEFAULT_QUEUE))
 
     def _send(self) -> None:
         desk, report = self._desk, self.report

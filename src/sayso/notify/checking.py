@@ -62,6 +62,14 @@ def _examine(
     return channel, [((*path, key), why) for key, why in found]
 
 
+def unowned(queue: str) -> str:
+    """The warning for a queue that no policy defines."""
+    return (
+        f"The queue '{queue}' has no owner and notifies nobody: its calls show only in the "
+        f"agent's log and the inbox. Define [queues.{queue}]."
+    )
+
+
 def unheard(rules: Policy | Rulebook) -> dict[str, str]:
     """The queues whose new requests reach nobody, each with a sentence that says why."""
     found = {}

@@ -16,7 +16,7 @@ from sayso.desk.requests.delivery import (
 )
 from sayso.desk.requests.policies import PoliciesInForce
 from sayso.desk.work import Work
-from sayso.notify.checking import unheard
+from sayso.notify.checking import unheard, unowned
 from sayso.notify.trial import try_channels
 from sayso.policy.rulebook import DAY
 from sayso.store import listing
@@ -33,7 +33,7 @@ def get_delivery_health(desk: LocalDesk, request: GetDeliveryHealth) -> Delivery
     silent = {name: why for rules in books for name, why in unheard(rules).items()}
     for name in listing.waiting_counts(desk.store, 1):
         if not any(name in rules.queues for rules in books):
-            silent[name] = f"The queue '{name}' notifies nobody: no policy gives it a channel."
+            silent[name] = unowned(name)
     warnings = []
     if channels and not live:
         backlog = sum(health.backlog for health in channels.values())
