@@ -1,10 +1,9 @@
 """From what a model asked for to a call that the desk can judge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from msgspec import to_builtins
+from msgspec import Struct, to_builtins
 
 from sayso.agent.context import ToolContext
 from sayso.agent.flows import Flow
@@ -27,8 +26,7 @@ if TYPE_CHECKING:
 _PLAN = ToolSpec(name=PLAN_TOOL, description="A plan of calls, approved together.")
 
 
-@dataclass(frozen=True, slots=True)
-class ToolRequest:
+class ToolRequest(Struct, frozen=True):
     """One call of a model's turn."""
 
     name: str | Tool
@@ -40,8 +38,7 @@ class ToolRequest:
     kind: Kind = Kind.CALL
 
 
-@dataclass(slots=True)
-class Prepared:
+class Prepared(Struct):
     call: Call
     tool: Tool | None
     values: dict[str, Any]

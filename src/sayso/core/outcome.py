@@ -1,21 +1,21 @@
 """What the agent gets back from a call."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from sayso.core.action import Action, Arguments
 from sayso.core.status import Code, Status
 from sayso.core.wording import USER_MESSAGES, message_for
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """An action as it stood when the call returned."""
 
     action: Action
-    result: Any = field(default=None, compare=False)
+    result: Any = None
     """The tool's value, a staged value, or what a person recorded."""
-    exception: BaseException | None = field(default=None, compare=False)
+    exception: BaseException | None = None
     """What the tool raised, if it ran in this call."""
 
     @property

@@ -27,10 +27,13 @@ class Attempts:
     def __init__(self, work: Work, run_key: str, tool: str, *forms: Any) -> None:
         self._work = work
         salt = f"{work.controls.salt or work.set_controls().salt} {tool} ".encode()
-        prints = {digest(salt + canonical(form))[:24] for form in forms if form is not None}
-        keys = (state.attempts_key(run_key, fingerprint) for fingerprint in sorted(prints))
-        self._filed = {key: work.unit.get(key, list[Attempt], rare=True) or [] for key in keys}
-        self.all = [attempt for filed in self._filed.values() for attempt in filed]
+        self._filed: dict[str, list[Attempt]] = {}
+        self.all: list[Attempt] = []
+        for form in forms:
+            if form is not None:
+                key = state.attempts_key(run_key, digest(salt + canonical(form))[:24])
+                self._filed[key] = work.unit.get(key, list[Attempt], rare=True) or []
+                self.all += self._filed[key]
 
     def replayed(self, call_id: str, turn: str) -> str | None:
         """Where either side does not know its turn, the call id alone makes it a replay."""

@@ -1,6 +1,6 @@
 """The order of evaluation: the tier, then what may relax it, then what may tighten it."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from sayso.core.action import Arguments, Basis, Kind, Reservation, RunInfo
 from sayso.core.brakes import Pause
@@ -18,8 +18,7 @@ from sayso.policy.rulebook import Rulebook, ToolPolicy
 from sayso.policy.verdict import Variables
 
 
-@dataclass(slots=True)
-class Verdict:
+class Verdict(Struct):
     tier: Tier
     rule: str
     queue: str

@@ -77,19 +77,22 @@ def _merge(batch: list[Changes], stale: list[Guard]) -> tuple[Changes, list[bool
 
 
 def broken(run: Callable[[str, Sequence[Any]], Iterable[Any]], guards: list[Guard]) -> list[Guard]:
-    found = []
-    for start in range(0, len(guards), _ROWS_PER_STATEMENT):
-        some = guards[start : start + _ROWS_PER_STATEMENT]
-        for (places,) in run(_guard_statement(len(some)), [*chain(*some)]):
-            if places:
-                found += [some[int(place)] for place in places.split(",")]
-    return found
+    if len(guards) > _ROWS_PER_STATEMENT:
+        half = len(guards) // 2
+        return broken(run, guards[:half]) + broken(run, guards[half:])
+    if not guards:
+        return []
+    ((places,),) = run(_guard_statement(len(guards)), sum(guards, ()))
+    return [guards[int(place)] for place in places.split(",")] if places else []
 
 
 def _insert(db: sqlite3.Connection, template: str, rows: Sequence[tuple[Any, ...]]) -> None:
-    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-        some = rows[start : start + _ROWS_PER_STATEMENT]
-        db.execute(_statement(template, len(some), len(some[0])), [*chain(*some)])
+    if len(rows) > _ROWS_PER_STATEMENT:
+        _insert(db, template, rows[: len(rows) // 2])
+        _insert(db, template, rows[len(rows) // 2 :])
+    elif rows:
+        values = rows[0] if len(rows) == 1 else [*chain(*rows)]
+        db.execute(_statement(template, len(rows), len(rows[0])), values)
 
 
 @lru_cache(maxsize=_ROWS_PER_STATEMENT)

@@ -1,9 +1,10 @@
 """The engine behind the three helpers: a model's turn in, valid results out."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
+
+from msgspec.structs import replace
 
 from sayso.adapters.loop import checkpoint, late
 from sayso.adapters.loop.checkpoint import Restored

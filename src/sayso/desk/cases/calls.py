@@ -69,8 +69,8 @@ def store_call(work: Work, request: Propose, draft: Draft) -> Action:
             ordering.join_turn(work, key, call.turn, id)
         return _delivered(work, work.load(id))
 
-    twins = filed.earlier()
-    action = filed.joinable(twins, call.turn)
+    twins = filed.earlier() if filed.all else []
+    action = filed.joinable(twins, call.turn) if twins else None
     if action is not None:
         action = _delivered(work, work.note(action, "joined", {"call_id": call.call_id}))
     else:
