@@ -15,7 +15,7 @@ from sayso.store.changes import DEPLOYMENT, Changes, Key
 from sayso.store.group_commit import GroupCommit
 
 Row = tuple[Any, ...]
-_CACHED_ROWS = 1024
+_CACHED_ROWS = 512
 _CACHED_ROW_SIZE = 16 * 1024
 _ACTION = "SELECT doc FROM sayso_actions WHERE id = ?"
 _RECORD = "SELECT doc FROM sayso_records WHERE key = ?"

@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from sayso.core.errors import StoreError, StoreUnavailable
-from sayso.store import migrations, sqlite_batch
+from sayso.store import migrations, sqlite_batch, sqlite_pacing
 from sayso.store.base import Row, Store
 from sayso.store.changes import Changes, Key
 
 LOCK_TIMEOUT = 10.0
-# Asking costs a wake-up, so the pace drops once nothing has happened for a while.
-_POLL, _IDLE_POLL, _BUSY_FOR = 0.003, 0.008, 2.0
 _DIALECT = {
     "integer": "INTEGER",
     "serial": "INTEGER",
@@ -50,7 +48,7 @@ class _Link:
             # Without `fullfsync`, macOS acknowledges what is still in the drive's cache.
             connection.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
-                "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000;"
+                "PRAGMA temp_store = MEMORY;"
                 "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432"
             )
             self._connection, self.synced = connection, True
@@ -155,16 +153,14 @@ class SqliteStore(Store):
             return written
 
     def _follow(self) -> Iterator[list[str | None]]:
-        position, seen, changed_at = self.log_end(), None, 0.0
+        position, seen = self.log_end(), None
         yield [None]
-        while True:
+        for _ in sqlite_pacing.moments(self.url):
             action_ids: list[str | None] = []
             if (version := self._read(self._reader, "PRAGMA data_version")) != seen:
                 position, action_ids = self._changed_since(position)
-                changed_at = time.monotonic()
             seen = version
             yield action_ids
-            time.sleep(_POLL if time.monotonic() - changed_at < _BUSY_FOR else _IDLE_POLL)
 
     def close(self) -> None:
         for link in self._links:
