@@ -236,11 +236,19 @@ class Run:
                 outcomes.append((yield from following.propose(self, prepared, waits, suspension)))
                 tools.append(prepared.tool)
                 del prepared
-            for index, tool in enumerate(tools):
+            for index in range(len(tools)):
                 if _needs_following(outcomes[index]):
                     # Taken out, since thousands may wait and each would keep its action alive.
-                    flow = self._follow(outcomes.pop(index).action, tool, ends)
-                    outcomes.insert(index, (yield from flow))
+                    holds_turn = outcomes[index].action.holds_turn
+                    outcome = yield from self._follow(
+                        outcomes.pop(index).action, tools[index], ends
+                    )
+                    outcomes.insert(index, outcome)
+                    if self.on_hold and not holds_turn and outcome.holding_message:
+                        yield from invoke(partial(self.on_hold, outcome.holding_message))
+                    if ends is None and not outcome.settled:
+                        gate.attention.left_waiting(outcome.action)
+                        gate.start_worker(caller_loop.get())
             return outcomes
         finally:
             if holder:
@@ -248,19 +256,11 @@ class Run:
                 gate.desk.ask(Release(self.id, holder))
 
     def _follow(self, action: Action, tool: Tool | None, ends: float | None) -> Flow[Outcome]:
-        by_default = ends is None
         if ends is None:
             ends = FOREVER if action.holds_turn else 0
-        holds_turn = action.holds_turn
-        flow = following.follow(self, action, tool, ends, self.on_hold if holds_turn else None)
-        del action
-        outcome = yield from flow
-        if self.on_hold and not holds_turn and outcome.holding_message:
-            yield from invoke(partial(self.on_hold, outcome.holding_message))
-        if by_default and not outcome.settled:
-            self.gate.attention.left_waiting(outcome.action)
-            self.gate.start_worker(caller_loop.get())
-        return outcome
+        return following.follow(
+            self, action, tool, ends, self.on_hold if action.holds_turn else None
+        )
 
 
 def _needs_following(outcome: Outcome) -> bool:
