@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL on loopback."""
 
+import contextlib
 import glob
 import os
 import shutil
@@ -55,7 +56,7 @@ class Postgres:
 
     def stop(self):
         """As a crash would: without a checkpoint."""
-        if (self.folder / "data" / "postmaster.pid").exists():
+        with contextlib.suppress(subprocess.CalledProcessError):  # a fault may have stopped it
             self._run("pg_ctl", "-w", "-m", "immediate", "stop")
 
     def remove(self):

@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from sayso import Reviewer
+from sayso.core.errors import StoreUnavailable
 from sayso.core.principal import SYSTEM
 from sayso.core.status import OPEN
 from sayso.desk.connect import connect
@@ -168,9 +169,7 @@ class Chaos:
         for relay in self.relays:
             relay.loss = 0
         person, give_up = Reviewer("operator", url=self.url), time.monotonic() + 90
-        while time.monotonic() < give_up and any(
-            action.status != "unknown" for action in person.actions(*OPEN)
-        ):
+        while time.monotonic() < give_up and not _all_settled(person):
             self._keep_going(0.2)
         self._stop(list(self.running))
         self.ledger.close()
@@ -183,6 +182,13 @@ class Chaos:
         if problems := self.admin.ask(VerifyLog()).problems:
             violations["audit log"] = problems[:5]
         return violations
+
+
+def _all_settled(person):
+    try:
+        return all(action.status == "unknown" for action in person.actions(*OPEN))
+    except StoreUnavailable:  # a frozen process may hold SQLite's lock
+        return False
 
 
 def rare_left(faults, rare):
