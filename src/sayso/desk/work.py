@@ -148,6 +148,10 @@ class Work:
         """Bookkeeping that no auditor needs: a lease, a delivery."""
         return self.unit.save(replace(action, **changes))
 
+    def deliver(self, action: Action) -> Action:
+        """The model is about to hear how it ended, so the same call will count as new."""
+        return self.mark(action, delivered=True) if action.undelivered else action
+
 
 @lru_cache(maxsize=256)
 def _spec(text: str) -> ToolSpec:

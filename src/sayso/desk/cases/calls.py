@@ -67,24 +67,18 @@ def store_call(work: Work, request: Propose, draft: Draft) -> Action:
         if call.turn.startswith(GUESSED_TURN):
             # Under other ids it is another turn, whose later calls still follow this one.
             ordering.join_turn(work, key, call.turn, id)
-        return _delivered(work, work.load(id))
+        return work.deliver(work.load(id))
 
     twins = filed.earlier() if filed.all else []
     action = filed.joinable(twins, call.turn) if twins else None
     if action is not None:
-        action = _delivered(work, work.note(action, "joined", {"call_id": call.call_id}))
+        action = work.deliver(work.note(action, "joined", {"call_id": call.call_id}))
     else:
         action = _open(work, request, draft, twins, conversation)
     filed.add(Attempt(call.call_id, call.turn, action.id))
     if by_id is not filed:
         by_id.add(Attempt(call.call_id, call.turn, action.id))
     ordering.join_turn(work, key, call.turn, action.id)
-    return action
-
-
-def _delivered(work: Work, action: Action) -> Action:
-    if action.undelivered:
-        return work.mark(action, delivered=True)
     return action
 
 

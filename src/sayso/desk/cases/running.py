@@ -165,10 +165,7 @@ def _staged(work: Work, action: Action, request: Finish, scrubber: Scrubber, err
 
 @commits(Collect)
 def collect(work: Work, request: Collect) -> Action:
-    action = work.load(request.id)
-    if action.undelivered:
-        return work.mark(action, delivered=True)
-    return action
+    return work.deliver(work.load(request.id))
 
 
 @answers(ListChores)
