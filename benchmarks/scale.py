@@ -8,10 +8,10 @@ from benchmarks.seeding import seed
 from benchmarks.shop import approval_cycle, open_gate, open_reviewer, order
 from benchmarks.timing import answering, race
 from sayso import Status
-from sayso.desk.learning.learner import catch_up
-from sayso.desk.requests.audit import ListEvents
-from sayso.desk.requests.reading import CountWaiting, ListActions
-from sayso.desk.requests.signals import ListSpotChecks
+from sayso.requests.actions import CountWaiting, ListActions
+from sayso.requests.audit import ListEvents
+from sayso.requests.signals import ListSpotChecks
+from sayso.service.learning.learner import catch_up
 from tests.server.running import Running
 
 # Short enough for the small store to fill it too.
@@ -51,7 +51,7 @@ def _filled(lab, store, actions):
     seed(url, finished=actions * 9 // 10, pending=actions // 10)
     server = lab.enter_context(Running(url))
     # A server's duties do this as decisions are made, and autovacuum the next.
-    catch_up(server.desk)
+    catch_up(server.service)
     if store == POSTGRES:
         import psycopg
 
@@ -62,9 +62,9 @@ def _filled(lab, store, actions):
 
 def _steps(url, browser):
     """Each with its target. The cycle comes last, since it adds actions."""
-    desk, run = open_reviewer(url).desk, open_gate(url).run()
+    service, run = open_reviewer(url).service, open_gate(url).run()
     for name, request in LISTS.items():
-        yield f"list: {name}", 2, answering(lambda asked: desk.ask(asked) is not None, request)
+        yield f"list: {name}", 2, answering(lambda asked: service.ask(asked) is not None, request)
     for path in PAGES:
         yield f"inbox: {path}", 2, answering(lambda path: browser.get(path).is_success, path)
     yield "an assessment", 1.5, answering(run.assess, "refund", order("88213"))

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from sayso.core.clock import ManualClock
-from sayso.desk import duties
+from sayso.service import background
 from tests.deployment import Deployment
 from tests.postgres import Postgres, find_programs
 
@@ -68,4 +68,4 @@ def deployment(request, tmp_path, clock):
 @pytest.fixture(autouse=True)
 def _no_duties_left_running():
     yield
-    duties.stop_all()
+    background.stop_all()

@@ -1,9 +1,9 @@
 """One store with its gates and reviewers, as a test sees it."""
 
 from sayso import Gate, Reviewer
+from sayso.connect import connect
 from sayso.core.principal import Principal, Role
-from sayso.desk.connect import connect
-from sayso.desk.requests.policies import ApplyPolicy
+from sayso.requests.policies import ApplyPolicy
 
 
 class Deployment:

@@ -10,7 +10,7 @@ import pytest
 
 from sayso import Code
 from sayso.core.transitions import TRANSITIONS
-from sayso.policy.loading import parse
+from sayso.policy.loader import parse
 from sayso.policy.references import undefined
 
 ROOT = Path(__file__).parents[1]

@@ -8,7 +8,7 @@ from benchmarks.report import Table, ms
 from benchmarks.seeding import seed
 from benchmarks.shop import inputs, open_gate, open_reviewer
 from benchmarks.timing import answering, race
-from sayso.desk.learning.learner import catch_up
+from sayso.service.learning.learner import catch_up
 
 AGENT_SIDE = ("sync", "async", "HTTP")
 COLUMNS = (*AGENT_SIDE, "CLI", "inbox")
@@ -56,7 +56,7 @@ def _history(lab):
     table = Table("Reading the whole history, ms", "feature", "actions", *COLUMNS)
     for actions in lab.size((100, 10_000), quick=(100,)):
         seed(url := lab.new_url(), finished=actions)
-        catch_up(open_reviewer(url).desk)
+        catch_up(open_reviewer(url).service)
         people = _people(url, lab.serve(url))
         for name in ("stats", "verify", "export"):
             steps = {column: answering(getattr(who, name)) for column, who in people.items()}

@@ -5,8 +5,8 @@ from html.parser import HTMLParser
 
 from benchmarks.lab import SAYSO
 from benchmarks.timing import new_key
-from sayso.desk.requests.audit import VerifyLog
-from sayso.desk.requests.insights import GetStats
+from sayso.requests.audit import VerifyLog
+from sayso.requests.insights import GetStats
 from sayso.review.export import exported
 
 EDITED_AMOUNT = 80
@@ -26,13 +26,13 @@ class InPython:
         self._reviewer.complete(id, "Done.", revision=self._reviewer.card(id).action.revision)
 
     def stats(self):
-        return self._reviewer.desk.ask(GetStats())
+        return self._reviewer.service.ask(GetStats())
 
     def verify(self):
-        return not self._reviewer.desk.ask(VerifyLog()).problems
+        return not self._reviewer.service.ask(VerifyLog()).problems
 
     def export(self):
-        return "".join(exported(self._reviewer.desk, "jsonl"))
+        return "".join(exported(self._reviewer.service, "jsonl"))
 
 
 class AtTheTerminal:

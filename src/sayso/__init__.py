@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from sayso.agent.context import ToolContext
     from sayso.agent.evidence import CONFIDENCE_PROMPT, ProposedCall, Sampler
     from sayso.agent.gate import Gate
-    from sayso.agent.proposing import ToolRequest
+    from sayso.agent.prepared_calls import ToolRequest
     from sayso.agent.run import Run
-    from sayso.agent.staging import Staged
+    from sayso.agent.stager import Staged
     from sayso.core.action import Action
-    from sayso.core.errors import NotExecuted, OutcomeUnknown, SaysoError, ToolError
-    from sayso.core.outcome import Outcome
+    from sayso.core.errors import OutcomeUnknown, SaysoError, ToolError
+    from sayso.core.outcome import NotExecuted, Outcome
     from sayso.core.risk import Risk, Tier
     from sayso.core.status import Code, Status
     from sayso.review.reviewer import Reviewer
@@ -24,12 +24,12 @@ _HOMES = {
     "agent.context": ("ToolContext",),
     "agent.evidence": ("CONFIDENCE_PROMPT", "ProposedCall", "Sampler"),
     "agent.gate": ("Gate",),
-    "agent.proposing": ("ToolRequest",),
+    "agent.prepared_calls": ("ToolRequest",),
     "agent.run": ("Run",),
-    "agent.staging": ("Staged",),
+    "agent.stager": ("Staged",),
     "core.action": ("Action",),
-    "core.errors": ("NotExecuted", "OutcomeUnknown", "SaysoError", "ToolError"),
-    "core.outcome": ("Outcome",),
+    "core.errors": ("OutcomeUnknown", "SaysoError", "ToolError"),
+    "core.outcome": ("NotExecuted", "Outcome"),
     "core.risk": ("Risk", "Tier"),
     "core.status": ("Code", "Status"),
     "review.reviewer": ("Reviewer",),

@@ -10,7 +10,7 @@ from typing import Any
 
 from sayso.agent.context import ToolContext
 from sayso.agent.hooks import Hook
-from sayso.agent.staging import Staged
+from sayso.agent.stager import Staged
 from sayso.core.errors import ToolError, UsageError
 from sayso.core.ids import digest, key_of, run_key
 from sayso.core.text import one_line

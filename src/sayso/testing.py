@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from sayso.agent.following import Watch
 from sayso.agent.gate import Gate
+from sayso.agent.waiting import StoreBell
 from sayso.core.action import Action
 from sayso.core.clock import ManualClock as Clock
 from sayso.core.errors import Conflict
@@ -45,7 +45,7 @@ def sandbox(gate: Gate) -> Iterator[Clock]:
     with tempfile.TemporaryDirectory() as folder:
         gate.redirect(f"{folder}/sayso.db", clock=clock)
         try:
-            gate.desk.now()  # creates the store, which a reviewer would not
+            gate.service.now()  # creates the store, which a reviewer would not
             yield clock
         finally:
             gate.redirect(url, token=token, clock=earlier_clock)
@@ -71,7 +71,7 @@ class ScriptedReviewer:
         self._stopping = False
 
     def __enter__(self) -> Self:
-        self._watch = Watch(self._gate)
+        self._watch = StoreBell(self._gate)
         self._watch.add_all()
         self._thread = threading.Thread(target=self._review, name="sayso-scripted", daemon=True)
         self._thread.start()

@@ -14,11 +14,11 @@ from collections import Counter
 from pathlib import Path
 
 from sayso import Reviewer
+from sayso.connect import connect
 from sayso.core.errors import StoreUnavailable
 from sayso.core.principal import SYSTEM
 from sayso.core.status import OPEN
-from sayso.desk.connect import connect
-from sayso.desk.requests.audit import VerifyLog
+from sayso.requests.audit import VerifyLog
 from tests.chaos import actors
 from tests.chaos.ledger import Ledger
 from tests.chaos.relay import Relay

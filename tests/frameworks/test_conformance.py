@@ -9,6 +9,7 @@ import pytest
 
 from sayso import Code, Risk, ToolContext
 from sayso.core.errors import EditRefused
+from sayso.service.actions import lifecycle
 from tests.frameworks.script import FINAL, Script
 from tests.frameworks.shop import RULES, email, refund, search
 from tests.frameworks.stage import PATIENCE, Stage, eventually, in_background
@@ -245,7 +246,7 @@ class TestEdit:
         stage.reviewer.approve(id)
 
         def tamper(work):
-            work.mark(work.load(id), arguments={"order": "A", "amount": 499})
+            work.mark(lifecycle.load(work, id), arguments={"order": "A", "amount": 499})
 
         stage.deployment.admin.commit(tamper)
         assert agent.resume().text == FINAL

@@ -10,7 +10,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from sayso import Code
-from sayso.adapters.bridge import lining_up
+from sayso.adapters.bridge import turn_order
 from sayso.adapters.langchain import GatedToolNode
 from sayso.core.errors import UsageError
 from tests.frameworks.script import FINAL, Script
@@ -89,7 +89,7 @@ def test_a_retrying_middleware_does_not_pay_twice(with_middleware, place):
 def test_a_call_that_a_middleware_stops_pages_nobody_and_its_mail_asks(
     with_middleware, monkeypatch
 ):
-    monkeypatch.setattr(lining_up, "GRACE", 0.1)
+    monkeypatch.setattr(turn_order, "GRACE", 0.1)
 
     @wrap_tool_call
     def no_refunds(request, handler):

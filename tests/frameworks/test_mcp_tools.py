@@ -14,7 +14,7 @@ from mcp.server.mcpserver import MCPServer
 from sayso import Code
 from sayso.adapters.bridge import origin_of
 from sayso.core.errors import Conflict
-from sayso.desk.requests.brakes import GiveGrant
+from sayso.requests.controls import GiveGrant
 from tests.frameworks.script import FINAL, Script
 from tests.frameworks.stage import PATIENCE, eventually, in_background
 
@@ -95,7 +95,7 @@ def test_a_grant_does_not_reach_another_servers_tool_of_the_same_name(waiting, s
     with pytest.raises(Conflict, match="Several MCP servers have a tool delete"):
         waiting.reviewer.grant("support", "delete", duration="1h")
     like = waiting.actions()[-1].id
-    waiting.reviewer.desk.ask(GiveGrant("support", "delete", seconds=60, like=like))
+    waiting.reviewer.service.ask(GiveGrant("support", "delete", seconds=60, like=like))
     deleting(waiting, production, "d", wait=0)[0].say()
     assert production.deleted == ["d"]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sayso.desk.requests.audit import VerifyLog
+from sayso.requests.audit import VerifyLog
 from tests.gate.shop import Shop
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from sayso.desk import purging
-from sayso.desk.requests.audit import ListEvents, Purge, VerifyLog
+from sayso.requests.audit import ListEvents, Purge, VerifyLog
+from sayso.service.audit import purges
 from tests.gate.shop import everything_stored, execute_sql
 
 FIRST = "(SELECT min(id) FROM sayso_actions)"
@@ -98,7 +98,7 @@ def test_the_retention_setting_purges_what_is_old_enough(sync_shop, history):
     purged = []
     for _ in range(2):
         sync_shop.clock.advance("20d")
-        purging.apply_retention(history)
+        purges.apply_retention(history)
         purged.append(history.ask(VerifyLog()).purged)
     assert purged == [0, 3]
 

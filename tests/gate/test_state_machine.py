@@ -20,7 +20,7 @@ from sayso import OutcomeUnknown, SaysoError, Status, ToolContext, ToolError
 from sayso.core.clock import ManualClock
 from sayso.core.status import FINAL
 from sayso.core.transitions import TRANSITIONS, Move
-from sayso.desk.requests.audit import VerifyLog
+from sayso.requests.audit import VerifyLog
 from tests.deployment import Deployment
 
 FAULTS = {13: ToolError, 14: TimeoutError, 15: OutcomeUnknown}
@@ -51,7 +51,12 @@ class Approvals(RuleBasedStateMachine):
         def refund(context: ToolContext, amount: int) -> None:
             self.ran[context.action_id] += 1
             approved, until = self.approved.get(context.action_id, (None, 0))
-            if approved != amount or self.paused or self.tightened or self.gate.desk.now() >= until:
+            if (
+                approved != amount
+                or self.paused
+                or self.tightened
+                or self.gate.service.now() >= until
+            ):
                 self.faults.append(context.action_id)
             if amount in FAULTS:
                 raise FAULTS[amount]
@@ -64,7 +69,7 @@ class Approvals(RuleBasedStateMachine):
 
     @rule(id=actions, edit=st.none() | st.sampled_from([11, 900]), resume=st.booleans())
     def approve(self, id, edit, resume):
-        before, now = self.reviewer.get(id), self.gate.desk.now()
+        before, now = self.reviewer.get(id), self.gate.service.now()
         allowed = before.status == "pending" and edit != 900
         with contextlib.nullcontext() if allowed else pytest.raises(SaysoError):
             self.reviewer.approve(id, edit and {"amount": edit})
@@ -120,7 +125,7 @@ class Approvals(RuleBasedStateMachine):
                 assert self.ended.setdefault(action.id, action.status) == action.status
             says_it_ran = action.status in ("succeeded", "failed", "unknown")
             assert bool(self.ran.get(action.id)) == (says_it_ran and action.tier == "approve")
-            assert action.deadline is None or action.deadline > self.gate.desk.now()
+            assert action.deadline is None or action.deadline > self.gate.service.now()
 
     def teardown(self):
         assert self.deployment.admin.ask(VerifyLog()).problems == []

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso import OutcomeUnknown, SaysoError, ToolRequest
-from sayso.desk import checkpoints
+from sayso.service.actions import checkpoints
 from tests.gate.shop import eventually
 
 HANDLER = """

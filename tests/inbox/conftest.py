@@ -3,7 +3,7 @@ from html import unescape
 
 import pytest
 
-from sayso.desk.requests.policies import ApplyPolicy
+from sayso.requests.policies import ApplyPolicy
 from tests.inbox.shop import POLICY, Shop
 from tests.programs import axe_script, program
 from tests.server.running import Running
@@ -34,7 +34,7 @@ def url(tmp_path):
 def server(url, clock):
     # Under a prefix, so that a link which forgets it fails.
     with Running(url, clock, prefix="/desk") as running:
-        running.desk.ask(ApplyPolicy(POLICY))
+        running.service.ask(ApplyPolicy(POLICY))
         yield running
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from sayso import Gate, Reviewer, Risk
-from sayso.agent.staging import Staged
+from sayso.agent.stager import Staged
 from sayso.core.errors import OutcomeUnknown
 
 POLICY = """

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
-from sayso.desk.requests.policies import ApplyPolicy
+from sayso.requests.policies import ApplyPolicy
 from tests.inbox.conftest import PHONE, violations
 from tests.inbox.shop import POLICY
 
@@ -225,7 +225,7 @@ def test_axe_finds_nothing_and_no_page_scrolls_sideways(server, shop, open_tab, 
     channel = f'[channels.ops]\nkind = "webhook"\nurl = "{server.url}/hook"\nsecret_env = "HOOK"\n'
     drawn = '[tools.give_credit]\ntier = "auto"\nspot_check = 1.0\n'
     policy = POLICY.replace('timeout = "4h"', 'notify = ["ops"]') + channel + drawn
-    server.desk.ask(ApplyPolicy(policy, check_secrets=False))
+    server.service.ask(ApplyPolicy(policy, check_secrets=False))
     shop.credit(2)
     pages = {
         "/": None,

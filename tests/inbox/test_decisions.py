@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.desk.requests.policies import ApplyPolicy
+from sayso.requests.policies import ApplyPolicy
 from tests.inbox.conftest import words
 from tests.inbox.shop import POLICY
 
@@ -181,7 +181,9 @@ def test_the_rejection_limit_is_lifted(shop, lead):
 
 
 def test_a_call_that_ran_by_itself_is_checked_afterwards(server, shop, lead):
-    server.desk.ask(ApplyPolicy(POLICY + '[tools.give_credit]\ntier = "auto"\nspot_check = 1.0\n'))
+    server.service.ask(
+        ApplyPolicy(POLICY + '[tools.give_credit]\ntier = "auto"\nspot_check = 1.0\n')
+    )
     id = shop.credit(1)
     assert lead.listed("/spot-checks") == [id]
     assert "It was wrong" in lead.read(f"/actions/{id}")

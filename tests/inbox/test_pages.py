@@ -7,8 +7,8 @@ import re
 
 import pytest
 
-from sayso.desk.requests.audit import Purge
-from sayso.desk.requests.policies import ApplyPolicy
+from sayso.requests.audit import Purge
+from sayso.requests.policies import ApplyPolicy
 from tests.inbox.conftest import words
 from tests.inbox.shop import CHAT, POLICY
 
@@ -43,7 +43,7 @@ def test_purged_actions_still_have_their_pages(server, shop, person, clock):
     clock.advance("2d")
     admin.read("/")
     clock.advance("2d")
-    server.desk.ask(Purge(60))
+    server.service.ask(Purge(60))
     for path in every_page(ids.values(), ["spring-sale"]):
         assert admin.get(path).status_code == 200, path
     assert "have been purged" in admin.read(f"/actions/{ids['refund']}")
@@ -152,7 +152,7 @@ def test_silent_queues_and_stopped_delivery_are_flagged(server, shop, lead):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("INBOX_TEST_SECRET", "whsec_" + "a" * 32)
         policy = POLICY.replace("approvals = 2", 'notify = ["ops"]') + channel % server.url
-        server.desk.ask(ApplyPolicy(policy))
+        server.service.ask(ApplyPolicy(policy))
     assert "Nothing is delivering" in lead.read("/")
     assert "ops webhook" in lead.read("/notifications")
 
@@ -239,7 +239,7 @@ def test_a_bad_address_is_refused_with_its_cause(person, path, cause):
 
 
 def test_a_search_that_stopped_short_offers_to_look_further(shop, lead, monkeypatch):
-    monkeypatch.setattr("sayso.store.listing.STRETCHES", (1, 2))
+    monkeypatch.setattr("sayso.store.lists.STRETCHES", (1, 2))
     oldest, *_ = shop.refund(), *map(shop.credit, range(4))
     pages = [lead.get("/history", q="refund").text]
     while further := re.search(r'cursor=([\w.]+)">Look further back', pages[-1]):

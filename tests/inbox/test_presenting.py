@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso.cards.shown_values import as_lines, comparison, diff_lines, fields, shown
 from sayso.core.arguments import canonical
 from sayso.core.errors import EditRefused
 from sayso.core.text import visible
-from sayso.display.presenting import as_lines, comparison, diff_lines, fields, shown
 from sayso.review.export import cell
-from sayso.server.inbox.controls import Builder
+from sayso.server.inbox.form_fields import Builder
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 scalars = st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30) | st.text(max_size=8)

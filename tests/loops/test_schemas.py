@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
-from sayso.adapters.explaining import Explaining
+from sayso.adapters.reasoning_fields import Explaining
 from tests.loops.apis import Call, Reply
 
 

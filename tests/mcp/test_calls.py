@@ -14,8 +14,8 @@ from sayso.adapters.mcp.address import Address
 from sayso.adapters.mcp.agent import gate_for
 from sayso.adapters.mcp.sessions import QUIET
 from sayso.core.errors import EditRefused, StoreUnavailable
-from sayso.desk.local import LocalDesk
-from sayso.desk.requests.calls import Propose
+from sayso.requests.calls import Propose
+from sayso.service.local import LocalService
 from tests.deployment import Deployment
 from tests.mcp.conftest import Shop, facts, fetched, until, words
 
@@ -314,15 +314,15 @@ async def test_a_model_s_mistakes_page_nobody(shop):
 
 async def test_nothing_runs_while_the_store_is_down(shop, monkeypatch):
     shop.deployment.apply('[tools.refund]\ntier = "auto"')
-    ask = LocalDesk.ask
+    ask = LocalService.ask
 
-    def down(desk, request):
+    def down(service, request):
         if isinstance(request, Propose):
             raise StoreUnavailable("The database did not answer.")
-        return ask(desk, request)
+        return ask(service, request)
 
     async with shop.client() as client:
-        monkeypatch.setattr(LocalDesk, "ask", down)
+        monkeypatch.setattr(LocalService, "ask", down)
         result = await client.call_tool(*REFUND)
     assert result.is_error
     assert "The database did not answer." in words(result)

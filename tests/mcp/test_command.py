@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from sayso import Reviewer
 from sayso.adapters.mcp.address import Address
 from sayso.cli import main
-from sayso.policy.loading import parse
+from sayso.policy.loader import parse
 from tests.deployment import Deployment
 from tests.mcp.conftest import Shop, facts, fetched, until, words
 from tests.programs import program

@@ -8,12 +8,12 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from sayso import Risk
-from sayso.desk.delivery import outbox
-from sayso.desk.delivery.sending import Sender
-from sayso.desk.local import LocalDesk
-from sayso.desk.requests.delivery import GetDeliveryHealth
-from sayso.desk.sweeping import sweep
-from sayso.notify.checking import build
+from sayso.notify.channel_checks import build
+from sayso.requests.delivery import GetDeliveryHealth
+from sayso.service.actions.sweeper import sweep
+from sayso.service.delivery import outbox
+from sayso.service.delivery.sender import Sender
+from sayso.service.local import LocalService
 from tests.deployment import Deployment
 from tests.notify import stand_ins
 from tests.postgres import free_port
@@ -170,6 +170,6 @@ class Shop(Deployment):
 
 @pytest.fixture
 def shop(tmp_path, clock, services, monkeypatch):
-    monkeypatch.setattr(LocalDesk, "start_duties", lambda desk: None)
+    monkeypatch.setattr(LocalService, "start_background", lambda service: None)
     with closing(Shop(str(tmp_path / "sayso.db"), clock, tmp_path)) as made:
         yield made

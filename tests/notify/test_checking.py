@@ -6,10 +6,10 @@ import pytest
 from standardwebhooks import Webhook
 
 from sayso.core.errors import PolicyError
-from sayso.desk.requests.delivery import TryChannels
 from sayso.notify import web
-from sayso.notify.checking import problems
+from sayso.notify.channel_checks import problems
 from sayso.policy.model import Policy
+from sayso.requests.delivery import TryChannels
 
 HOOK = 'kind = "webhook"\nurl = "http://127.0.0.1:9/hook"\n'
 MAIL = 'kind = "email"\nhost = "127.0.0.1"\nsender = "sayso@example.com"\n'

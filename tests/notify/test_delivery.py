@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from sayso.desk import duties
-from sayso.desk.delivery import leasing, outbox
-from sayso.desk.requests.policies import ApplyPolicy
 from sayso.notify import Channel, DeliveryError, register, web
+from sayso.requests.policies import ApplyPolicy
+from sayso.service import background
+from sayso.service.delivery import leases, outbox
 from tests.notify import block_kit
 from tests.notify.conftest import PEOPLE, add_tools, eventually
 
@@ -302,8 +302,8 @@ route = [{{ if = "args.amount > 400", queue = "large" }}]
 def test_a_lane_is_left_to_its_holder_until_the_lease_runs_out(shop, services):
     shop.apply(services.policy("hook"))
     shop.refund()
-    assert leasing.take(shop.admin, outbox.Lane("hook", None).key, "another process")
-    shop.deliver(after=leasing.LENGTH - 1)
+    assert leases.take(shop.admin, outbox.Lane("hook", None).key, "another process")
+    shop.deliver(after=leases.LENGTH - 1)
     assert services.hook.events == []
     shop.deliver(after=1)
     assert services.hook.types() == ["action.waiting"]
@@ -326,7 +326,7 @@ def test_a_hung_channel_delays_neither_another_channel_nor_a_decision(shop, serv
     released = threading.Event()
     services.hook.hold = lambda: released.wait(100)
     shop.apply(services.policy("hook", "pager"))
-    duties.start_once(shop.admin)
+    background.start_once(shop.admin)
     try:
         id = shop.refund().id
         eventually(lambda: services.hook.events and services.pager.open)
@@ -337,7 +337,7 @@ def test_a_hung_channel_delays_neither_another_channel_nor_a_decision(shop, serv
     finally:
         released.set()
     eventually(lambda: len(services.hook.events) == 2)
-    duties.stop_all()
+    background.stop_all()
 
 
 def test_health_says_when_nothing_is_delivering(shop, services):
@@ -347,9 +347,9 @@ def test_health_says_when_nothing_is_delivering(shop, services):
         "Nothing is delivering notifications, and 1 cannot go out. "
         "Run `sayso serve` or `sayso work`."
     ]
-    duties.start_once(shop.admin)
+    background.start_once(shop.admin)
     eventually(lambda: services.hook.events and shop.health().warnings == [])
-    duties.stop_all()
+    background.stop_all()
     assert not shop.health().delivering
 
 
@@ -359,13 +359,13 @@ def test_a_process_without_a_secret_leaves_the_outbox_alone_and_says_so(
     shop.apply(services.policy("hook"))
     monkeypatch.delenv("OPS_HOOK_SECRET")
     shop.refund()
-    duties.start_once(shop.admin)
+    background.start_once(shop.admin)
     eventually(lambda: shop.health().delivering)
     assert shop.health().warnings == [
         "No running process can use the channel 'hook'. "
         "The environment variable OPS_HOOK_SECRET is not set."
     ]
-    duties.stop_all()
+    background.stop_all()
     assert (shop.health().channels[0].backlog, shop.health().channels[0].failures) == (1, 0)
 
 

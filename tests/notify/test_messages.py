@@ -9,7 +9,7 @@ import trustme
 from aiosmtpd.smtp import AuthResult
 
 from sayso import OutcomeUnknown
-from sayso.desk import duties
+from sayso.service import background
 from tests.notify import block_kit
 from tests.notify.conftest import Mailbox
 
@@ -46,8 +46,8 @@ def test_links_default_to_the_server_and_without_one_name_a_command(shop, servic
     shop.apply(services.policy("mail").replace("inbox_url", "# "))
     first = shop.refund(1).id
     shop.deliver()
-    duties.start_once(shop.admin, inbox_url="http://127.0.0.1:8420")
-    duties.stop_all()
+    background.start_once(shop.admin, inbox_url="http://127.0.0.1:8420")
+    background.stop_all()
     second = shop.refund(2).id
     shop.deliver()
     assert f"sayso show {first}" in services.mail.mails[0].text

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sayso.desk.delivery import on_call
+from sayso.service.delivery import on_call
 
 
 @pytest.fixture

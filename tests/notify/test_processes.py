@@ -12,11 +12,12 @@ import httpx2
 import pytest
 
 from sayso import Gate
-from sayso.accounts import credentials
-from sayso.accounts.model import Use
+from sayso.core.accounts import Use
 from sayso.core.ids import action_number
 from sayso.core.principal import Principal, Role
-from sayso.desk.local import LocalDesk
+from sayso.service.accounts import credentials
+from sayso.service.actions import lifecycle
+from sayso.service.local import LocalService
 from tests.notify import block_kit
 from tests.notify.conftest import Shop, add_tools, eventually
 from tests.postgres import free_port
@@ -43,7 +44,7 @@ def through(process, shop):
     """An agent that has only a token, so that all delivery is the servers'."""
     agent = Principal("support", Role.AGENT)
     issued = shop.admin.commit(
-        lambda work: credentials.issue(work.unit, Use.TOKEN, agent, work.now, by="test")
+        lambda ctx: credentials.issue(ctx.transaction, Use.TOKEN, agent, ctx.now, by="test")
     )
     return add_tools(Gate("support", url=process.url, token=issued.secret))
 
@@ -74,7 +75,9 @@ def test_an_unanswered_refund_pages_the_owner_escalates_and_expires(services, tm
 
         # Each timer is brought forward once the step before it has been seen, on any machine.
         def bring_forward(timer):
-            shop.admin.commit(lambda work: work.mark(work.load(action.id), **{timer: work.now + 1}))
+            shop.admin.commit(
+                lambda ctx: ctx.mark(lifecycle.load(ctx, action.id), **{timer: ctx.now + 1})
+            )
 
         bring_forward("escalates_at")
         eventually(lambda: len(mails) == len(slack.messages) == len(pager.open) == 2)
@@ -104,7 +107,7 @@ def test_killing_one_of_two_servers_loses_no_notification_and_repeats_no_escalat
     print("The sender is killed at event", fatal)
     policy, url = tmp_path / "policy.toml", postgres.new_url()
     policy.write_text(services.policy("hook", "pager", after="1s", timeout="1h"))
-    monkeypatch.setattr(LocalDesk, "start_duties", lambda desk: None)
+    monkeypatch.setattr(LocalService, "start_background", lambda service: None)
     # Each server signs with a secret of its own, which tells the receiver who is sending.
     hook.secrets = ["whsec_" + letter * 32 for letter in "AB"]
     with ExitStack() as stack:
@@ -124,7 +127,9 @@ def test_killing_one_of_two_servers_loses_no_notification_and_repeats_no_escalat
         eventually(lambda: len({event["id"] for event in hook.events}) == 2 * calls)
         assert {process.poll() for process in servers.values()} == {None, -9}
         for id in ids:
-            shop.admin.commit(lambda work, id=id: work.mark(work.load(id), deadline=work.now))
+            shop.admin.commit(
+                lambda ctx, id=id: ctx.mark(lifecycle.load(ctx, id), deadline=ctx.now)
+            )
         eventually(lambda: hook.types().count("action.expired") >= calls and not shop.leftovers())
         for id in ids:
             logged = Counter(one.event.type for one in shop.store.chain(action_number(id)))
@@ -151,7 +156,7 @@ for ticket in range({calls}):
 
 def run_script(folder, source):
     # A loaded machine can take longer than the usual patience just to load the channels.
-    patient = "from sayso.desk.delivery import dispatching\ndispatching.FLUSH_PATIENCE = 50\n"
+    patient = "from sayso.service.delivery import dispatcher\ndispatcher.FLUSH_PATIENCE = 50\n"
     source = patient + source
     done = subprocess.run([sys.executable, "-c", source], cwd=folder, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")

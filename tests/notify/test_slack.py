@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from websockets.sync.server import serve
 
 from sayso import OutcomeUnknown
-from sayso.accounts import people
 from sayso.core.principal import Role
-from sayso.desk import duties
-from sayso.desk.requests.policies import ApplyPolicy
+from sayso.requests.policies import ApplyPolicy
+from sayso.service import background
+from sayso.service.accounts import people
 from tests.notify.block_kit import buttons, check_view, mentioned, words
 from tests.notify.conftest import add_tools, eventually
 from tests.notify.stand_ins import signed
@@ -157,13 +157,13 @@ def test_an_unmapped_user_decides_nothing_and_is_told_why(shop, slack):
 
 @pytest.mark.parametrize("change", ["removed", "auditor", "other queues"])
 def test_an_account_that_lost_its_rights_cannot_decide_in_slack(shop, slack, change):
-    def alter(work):
+    def alter(ctx):
         role = Role.AUDITOR if change == "auditor" else Role.REVIEWER
-        account = people.save(work.unit, people.new("billing", role, work.now))
+        account = people.save(ctx.transaction, people.new("billing", role, ctx.now))
         if change == "removed":
-            people.delete(work.unit, account)
+            people.delete(ctx.transaction, account)
         elif change == "other queues":
-            people.save(work.unit, replace(account, queues=("deploys",)))
+            people.save(ctx.transaction, replace(account, queues=("deploys",)))
 
     action = asked(shop)
     shop.admin.commit(alter)
@@ -262,7 +262,7 @@ def test_socket_mode_decides_and_follows_slack_to_a_new_connection(shop, service
         slack.socket_url = f"ws://127.0.0.1:{sockets.socket.getsockname()[1]}/link?ticket=1"
         shop.apply(socket_policy(services))
         action = asked(shop)
-        duties.start_once(shop.admin)
+        background.start_once(shop.admin)
         first = connections.get(timeout=60)
         send(first, slack.press("ULEAD", "Edit and approve"))
         assert send(first, slack.submit("ULEAD", amount="x"))["response_action"] == "errors"
@@ -270,13 +270,13 @@ def test_socket_mode_decides_and_follows_slack_to_a_new_connection(shop, service
         assert send(connections.get(timeout=60), slack.submit("ULEAD", amount="200")) is None
         assert (action().status, action().arguments["amount"]) == ("approved", 200)
         eventually(lambda: list(buttons(slack.messages[0])) == ["Open"])
-        duties.stop_all()
+        background.stop_all()
 
 
 def test_a_refused_app_token_shows_in_the_health(shop, services, monkeypatch):
     monkeypatch.setenv("SLACK_APP_TOKEN", "xapp-revoked")
     shop.apply(socket_policy(services))
-    duties.start_once(shop.admin)
+    background.start_once(shop.admin)
     wanted = "The buttons of the channel 'slack' do nothing. Slack refused the app token: invalid"
     eventually(lambda: any(line.startswith(wanted) for line in shop.health().warnings))
-    duties.stop_all()
+    background.stop_all()

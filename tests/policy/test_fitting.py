@@ -5,8 +5,8 @@ import pytest
 from pydantic import BaseModel
 
 from sayso.agent.tool import Tool
-from sayso.policy import expressions, fitting
-from sayso.policy.loading import parse
+from sayso.policy import condition_checks, tool_checks
+from sayso.policy.loader import parse
 from sayso.policy.rulebook import Rulebook
 
 
@@ -52,7 +52,7 @@ SHIP, SEARCH = Tool(ship).spec, Tool(search).spec
     ],
 )
 def test_a_sound_condition_has_no_mistakes(condition):
-    assert list(expressions.mistakes(condition, SHIP)) == []
+    assert list(condition_checks.mistakes(condition, SHIP)) == []
 
 
 @pytest.mark.parametrize(
@@ -74,12 +74,14 @@ def test_a_sound_condition_has_no_mistakes(condition):
     ],
 )
 def test_a_condition_that_cannot_mean_what_it_says_is_a_mistake(condition, cause):
-    [mistake] = expressions.mistakes(condition, SHIP)
+    [mistake] = condition_checks.mistakes(condition, SHIP)
     assert cause in mistake
 
 
 def misfits(text):
-    return [(path[-1], message) for path, message in fitting.misfits(parse(text), [SHIP, SEARCH])]
+    return [
+        (path[-1], message) for path, message in tool_checks.misfits(parse(text), [SHIP, SEARCH])
+    ]
 
 
 def test_a_rule_for_many_tools_must_test_for_an_argument_that_some_lack():
@@ -104,5 +106,5 @@ def test_a_tool_that_expires_before_its_queue_escalates_is_flagged():
     policy = parse(
         '[tools.ship]\ntimeout = "5m"\n[queues.default]\nowner = "a"\nescalate = [{after = "9m"}]'
     )
-    [caution] = fitting.cautions(SHIP, Rulebook(policy))
+    [caution] = tool_checks.cautions(SHIP, Rulebook(policy))
     assert "expires after 5m" in caution

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sayso import Gate
 from sayso.core.errors import PolicyError
 from sayso.policy.lines import Lines
-from sayso.policy.loading import SIZE_LIMIT, parse, read_text
+from sayso.policy.loader import SIZE_LIMIT, parse, read_text
 from sayso.policy.references import undefined
 
 SAMPLE = """[tools.issue_refund]                  # globs allowed

@@ -3,13 +3,13 @@
 import httpx2
 from msgspec.structs import replace
 
-from sayso.accounts import credentials, people
-from sayso.accounts.model import Use
+from sayso.connect import connect
+from sayso.core.accounts import Use
 from sayso.core.principal import SYSTEM, Principal, Role
-from sayso.desk.connect import connect
 from sayso.server.app import create_app
-from sayso.server.serving import Server, listen
+from sayso.server.listener import Server, listen
 from sayso.server.web import SESSION_COOKIE, csrf_token
+from sayso.service.accounts import credentials, people
 
 
 def csrf_of(client):
@@ -20,27 +20,29 @@ class Running:
     """Runs no duties, so only the test moves things on. Credentials leave no audit events."""
 
     def __init__(self, store_url, clock=None, *, prefix="", port=0, **options):
-        self.desk = connect(store_url, SYSTEM, create=True, clock=clock)
+        self.service = connect(store_url, SYSTEM, create=True, clock=clock)
         listener = listen("127.0.0.1", port)
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}{prefix}"
         options.setdefault("public_url", self.url if prefix else None)
-        self.app = create_app(self.desk, **options)
+        self.app = create_app(self.service, **options)
         self.server = Server(self.app, listener).start()
 
     def _issue(self, use, role, name, queues=None):
         role = Role(role)
 
-        def issue(work):
+        def issue(ctx):
             holder = Principal(name, role)
             if role is not Role.AGENT:
-                holder = people.find(work.unit, name) or people.new(name, role, work.now)
+                holder = people.find(ctx.transaction, name) or people.new(name, role, ctx.now)
                 if use is not Use.TOKEN or not people.covers(holder, role):
                     holder = replace(holder, role=role)
-                holder = people.save(work.unit, replace(holder, queues=queues or holder.queues))
-            return credentials.issue(work.unit, use, holder, work.now, by="test", role=role)
+                holder = people.save(
+                    ctx.transaction, replace(holder, queues=queues or holder.queues)
+                )
+            return credentials.issue(ctx.transaction, use, holder, ctx.now, by="test", role=role)
 
-        return self.desk.commit(issue).secret
+        return self.service.commit(issue).secret
 
     def token(self, role, name, queues=None):
         return self._issue(Use.TOKEN, role, name, queues)

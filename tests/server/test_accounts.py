@@ -9,9 +9,9 @@ from sayso import Gate, Reviewer
 from sayso.cli import main
 from sayso.core.errors import Conflict, Forbidden, PolicyError
 from sayso.core.principal import Role
-from sayso.desk.requests.accounts import AddAccount, ChangeAccount, CheckReviewers, RemoveAccount
-from sayso.desk.requests.audit import ListEvents
-from sayso.desk.requests.reading import WhoAmI
+from sayso.requests.accounts import AddAccount, ChangeAccount, CheckReviewers, RemoveAccount
+from sayso.requests.actions import WhoAmI
+from sayso.requests.audit import ListEvents
 from tests.gate.shop import everything_stored
 from tests.server.running import Running
 
@@ -29,17 +29,17 @@ def sayso(capsys):
 def test_a_token_made_before_the_server_starts_works_until_it_is_revoked(store_url, sayso):
     (token,) = sayso(store_url, "token", "create", "--agent", "support").splitlines()
     with Running(store_url) as server:
-        desk = Gate("support", url=server.url, token=token).desk
-        assert desk.ask(WhoAmI()).role == "agent"
-        assert token[-20:] not in everything_stored(server.desk.store)
+        service = Gate("support", url=server.url, token=token).service
+        assert service.ask(WhoAmI()).role == "agent"
+        assert token[-20:] not in everything_stored(server.service.store)
         (listed,) = json.loads(sayso(store_url, "token", "list", "--json"))
         assert listed["id"] in sayso(store_url, "token", "list")
         sayso(store_url, "token", "revoke", token)
         with pytest.raises(Forbidden, match="was revoked"):
-            desk.ask(WhoAmI())
-        logged = [one.event.type for one in server.desk.ask(ListEvents())]
+            service.ask(WhoAmI())
+        logged = [one.event.type for one in server.service.ask(ListEvents())]
         assert logged == ["token_created", "token_revoked"]
-        server.desk.store.close()
+        server.service.store.close()
 
 
 def test_a_token_needs_its_secret_and_not_just_its_id(server):
@@ -51,18 +51,18 @@ def test_a_token_needs_its_secret_and_not_just_its_id(server):
 def test_a_person_s_token_follows_their_account(served, sayso):
     url = served.store_url
     token = sayso(url, "token", "create", "--reviewer", "billing").strip()
-    desk = Reviewer("billing", url=served.url, token=token).desk
+    service = Reviewer("billing", url=served.url, token=token).service
     sayso(url, "user", "change", "billing", "--queue", "payments", "--queue", "refunds")
-    assert desk.ask(WhoAmI()).queues == ("payments", "refunds")
+    assert service.ask(WhoAmI()).queues == ("payments", "refunds")
     sayso(url, "user", "change", "billing", "--role", "admin")
-    assert desk.ask(WhoAmI()).role == "reviewer"
+    assert service.ask(WhoAmI()).role == "reviewer"
     sayso(url, "user", "change", "billing", "--role", "auditor")
     with pytest.raises(Forbidden, match="role that its holder lost"):
-        desk.ask(WhoAmI())
+        service.ask(WhoAmI())
     sayso(url, "user", "remove", "billing")
     sayso(url, "user", "add", "billing")
     with pytest.raises(Forbidden, match="account that was removed"):
-        desk.ask(WhoAmI())
+        service.ask(WhoAmI())
 
 
 def test_a_token_can_expire(served):
@@ -70,7 +70,7 @@ def test_a_token_can_expire(served):
     issued = admin.post("/api/v1/tokens", json={"name": "a", "role": "agent", "seconds": 60}).json()
     served.clock.advance(60)
     with pytest.raises(Forbidden, match="has expired"):
-        Gate("a", url=served.url, token=issued["secret"]).desk.ask(WhoAmI())
+        Gate("a", url=served.url, token=issued["secret"]).service.ask(WhoAmI())
 
 
 def test_an_admin_invites_through_the_server(served, sayso, monkeypatch):
@@ -136,10 +136,10 @@ def test_an_admin_manages_a_person_from_their_page(served, server):
 
 
 def test_an_admin_cannot_lock_everyone_out(served):
-    desk = Reviewer("ops", url=served.url, token=served.token("admin", "ops")).desk
+    service = Reviewer("ops", url=served.url, token=served.token("admin", "ops")).service
     for request in (RemoveAccount("OPS"), ChangeAccount("ops", Role.AUDITOR)):
         with pytest.raises(Conflict, match="Ask another admin"):
-            desk.ask(request)
+            service.ask(request)
 
 
 @pytest.mark.parametrize(

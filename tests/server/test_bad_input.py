@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from sayso.core.errors import UsageError
-from sayso.desk import wire
-from sayso.desk.requests.decisions import Reject
+from sayso.requests import wire
+from sayso.requests.decisions import Reject
 
 
 def proposal(**changes):
@@ -98,9 +98,9 @@ def test_endless_headers_are_refused(server):
 def test_the_client_refuses_what_it_cannot_send(shop):
     id = shop.refund().id
     with pytest.raises(UsageError, match="larger than the limit"):
-        shop.reviewer.desk.ask(Reject(id, "x" * wire.BODY_LIMIT))
+        shop.reviewer.service.ask(Reject(id, "x" * wire.BODY_LIMIT))
     with pytest.raises(UsageError, match="cannot be sent as JSON"):
-        shop.reviewer.desk.ask(Reject(id, object()))
+        shop.reviewer.service.ask(Reject(id, object()))
 
 
 def test_the_largest_call_fits(shop):

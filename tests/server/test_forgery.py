@@ -4,10 +4,10 @@ import pytest
 
 from sayso import Gate, Reviewer
 from sayso.core.errors import Forbidden, NotFound
-from sayso.desk import wire
-from sayso.desk.requests.accounts import ChangeAccount
-from sayso.desk.requests.decisions import Cancel, Decision
-from sayso.desk.requests.reading import WhoAmI
+from sayso.requests import wire
+from sayso.requests.accounts import ChangeAccount
+from sayso.requests.actions import WhoAmI
+from sayso.requests.decisions import Cancel, Decision
 from sayso.server.web import SESSION_COOKIE
 
 DECIDING = [
@@ -89,7 +89,7 @@ def test_an_agent_s_token_reaches_only_its_own_actions(shop, server):
 )
 def test_a_token_cannot_be_used_under_another_name(served, kind, name, holder):
     with pytest.raises(Forbidden, match="belongs to the {} '{}', not to".format(*holder)):
-        kind(name, url=served.url, token=served.token(*holder)).desk.ask(WhoAmI())
+        kind(name, url=served.url, token=served.token(*holder)).service.ask(WhoAmI())
 
 
 def test_a_reviewer_object_has_the_rights_of_its_token(shop, served):
@@ -100,7 +100,7 @@ def test_a_reviewer_object_has_the_rights_of_its_token(shop, served):
         auditor.approve(id)
     admin = Reviewer("Zoë", url=served.url, token=served.token("admin", "Zoë"))
     assert admin.approve(id).decided_by == "Zoë"
-    assert not shop.reviewer.desk.ask(WhoAmI()).direct
+    assert not shop.reviewer.service.ask(WhoAmI()).direct
 
 
 def test_a_reviewer_sees_and_decides_only_their_queues(shop, server):

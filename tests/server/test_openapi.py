@@ -10,8 +10,8 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 
 from sayso.core.clock import ManualClock
 from sayso.core.principal import Role
-from sayso.desk import wire
-from sayso.desk.requests.brakes import Unpause
+from sayso.requests import wire
+from sayso.requests.controls import Unpause
 from sayso.server.api import openapi
 from tests.deployment import Deployment
 from tests.gate.shop import Shop

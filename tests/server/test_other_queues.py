@@ -1,6 +1,6 @@
 """A reviewer learns nothing of the actions in another queue."""
 
-from sayso.desk.requests.policies import ApplyPolicy
+from sayso.requests.policies import ApplyPolicy
 
 POLICY = '[tools."hr_*"]\nqueue = "hr"\n[queues.hr]\nowner = "hr-lead"\n'
 

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso import Gate, Reviewer
+from sayso.client import remote as remote
+from sayso.connect import connect
 from sayso.core.errors import Forbidden, NotFound, StoreError, StoreUnavailable, UsageError
 from sayso.core.principal import Principal, Role
-from sayso.desk.connect import connect
-from sayso.desk.remote import desk as remote
-from sayso.desk.requests.accounts import AddAccount, RemoveAccount
-from sayso.desk.requests.policies import ApplyPolicy, RollBack
-from sayso.desk.requests.reading import WhoAmI
-from sayso.desk.requests.tokens import CreateToken, ListTokens, RevokeToken
+from sayso.requests.accounts import AddAccount, RemoveAccount
+from sayso.requests.actions import WhoAmI
+from sayso.requests.policies import ApplyPolicy, RollBack
+from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
 from tests.gate.shop import Shop, eventually
 from tests.postgres import free_port
 from tests.programs import program
@@ -66,7 +66,7 @@ def test_lost_replies_administer_once(lossy):
     admin.ask(RemoveAccount("billing"))
     issued = admin.ask(CreateToken("deployer", Role.AGENT))
     assert [token.name for token in admin.ask(ListTokens())].count("deployer") == 1
-    assert Gate("deployer", url=served.url, token=issued.secret).desk.ask(WhoAmI())
+    assert Gate("deployer", url=served.url, token=issued.secret).service.ask(WhoAmI())
     admin.ask(RevokeToken(issued.credential.id))
     lossy.reviewer.revoke(lossy.reviewer.grant("support", "refund", duration="1h").id)
     assert lossy.reviewer.brakes().grants == []
@@ -145,9 +145,9 @@ def test_an_id_cannot_lead_to_another_route(shop):
 
 def test_the_client_keeps_the_store_s_time(served):
     served.clock.advance("3h")
-    desk = connect(served.url, Principal("", Role.ADMIN), token=served.token("admin", "ops"))
-    desk.ask(WhoAmI())
-    assert desk.now() == pytest.approx(served.clock(), abs=120)
+    service = connect(served.url, Principal("", Role.ADMIN), token=served.token("admin", "ops"))
+    service.ask(WhoAmI())
+    assert service.now() == pytest.approx(served.clock(), abs=120)
 
 
 def test_a_token_goes_only_to_a_trusted_certificate(served, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sayso.desk import wire
+from sayso.requests import wire
 from tests.server.running import Running
 
 ROLES = ("admin", "auditor", "reviewer", "agent")

@@ -126,7 +126,7 @@ def test_a_store_that_is_away_shows_everywhere_as_503(server, monkeypatch):
     agent, browser = server.api("agent", "support"), server.browser("admin", "ops")
     assert agent.get("/healthz").json() == {"status": "ok"}
     for method in ("fetch", "scan"):
-        monkeypatch.setattr(server.desk.store, method, away)
+        monkeypatch.setattr(server.service.store, method, away)
     assert [browser.get(path).status_code for path in ("/healthz", "/")] == [503, 503]
     assert agent.get("/api/v1/me").json()["code"] == "STORE_UNAVAILABLE"
     assert "sayso_store_up 0.0" in browser.get("/metrics").text

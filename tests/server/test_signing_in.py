@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso import Reviewer
-from sayso.accounts import passwords
 from sayso.core.principal import Role
-from sayso.desk import signing_in
-from sayso.desk.requests.accounts import AddAccount, ChangeAccount, CreateLink, RemoveAccount
-from sayso.desk.requests.audit import ListEvents, VerifyLog
+from sayso.requests.accounts import AddAccount, ChangeAccount, CreateLink, RemoveAccount
+from sayso.requests.audit import ListEvents, VerifyLog
+from sayso.service.accounts import passwords
+from sayso.service.accounts.sign_in import first_link, tidy
 from tests.gate.shop import everything_stored
 from tests.server.proxy import Proxy
 from tests.server.running import Running, csrf_of
@@ -75,12 +75,12 @@ def test_a_refused_password_does_not_use_the_link_up(server, link, weak):
 
 def test_the_first_link_is_offered_until_an_admin_has_signed_in(served, server):
     served.admin.ask(AddAccount("admin", Role.AUDITOR))
-    earlier, later = (signing_in.first_link(served.admin) for _ in range(2))
+    earlier, later = (first_link(served.admin) for _ in range(2))
     browser = server.client()
     browser.post(earlier)
     assert browser.get("/people").status_code == 200
     assert server.client().get(later).status_code == 401
-    assert signing_in.first_link(served.admin) is None
+    assert first_link(served.admin) is None
 
 
 def test_a_password_signs_in_and_leads_back_to_the_card(server, lead):
@@ -167,12 +167,12 @@ def test_a_session_follows_its_account(served, server, lead):
 
 def test_old_sessions_links_and_guesses_end_and_are_forgotten(served, server, lead):
     sign_in(server, "wrong")
-    signing_in.tidy(served.admin)
+    tidy(served.admin)
     assert signed_in(lead)
     assert served.store.records("guesses/")
     served.clock.advance("15d")
     assert not signed_in(lead)
-    signing_in.tidy(served.admin)
+    tidy(served.admin)
     assert served.store.records("credential/") + served.store.records("guesses/") == []
 
 

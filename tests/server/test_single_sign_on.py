@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from sayso.accounts.oidc import Provider
-from sayso.desk.requests.accounts import AddAccount, CreateLink
+from sayso.requests.accounts import AddAccount, CreateLink
+from sayso.service.accounts.oidc import Provider
 from tests.postgres import free_port
 from tests.programs import node_package, program
 from tests.server.running import Running, csrf_of
@@ -23,7 +23,7 @@ def issuer_and_server(tmp_path_factory):
             try:
                 issuer = next(line.split()[1] for line in node.stdout if line.startswith("issuer"))
                 for name in ("lead", "billing", "finance", "unverified", "silent"):
-                    server.desk.ask(AddAccount(f"the-{name}", email=f"{name}@example.com"))
+                    server.service.ask(AddAccount(f"the-{name}", email=f"{name}@example.com"))
                 yield issuer, server
             finally:
                 node.kill()
@@ -83,7 +83,7 @@ def test_the_provider_s_word_alone_admits_nobody(server, login, cause):
 
 def test_trusting_addresses_still_honours_an_explicit_no(server, issuer):
     server.app.state.site.provider = Provider(issuer, "sayso", "client-secret", trust_email=True)
-    server.desk.ask(AddAccount("quiet", email="quiet@example.com"))
+    server.service.ask(AddAccount("quiet", email="quiet@example.com"))
     assert [sign_in(server, who).status_code for who in ("quiet", "unverified")] == [200, 401]
 
 
@@ -102,7 +102,7 @@ def test_an_answer_works_once_and_only_in_the_browser_that_asked(server):
 
 def test_single_sign_on_replaces_the_password(server):
     form = {"name": "the-finance", "password": "correct horse battery"}
-    server.client().post(server.desk.ask(CreateLink("the-finance")).path, data=form)
+    server.client().post(server.service.ask(CreateLink("the-finance")).path, data=form)
     assert server.client().post("/sign-in", data=form).status_code == 303
     browser, callback = vouched(server, "finance")
     browser.get(callback)

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 
-from sayso.accounts.model import id_in
-from sayso.desk.requests.tokens import RevokeToken
+from sayso.core.accounts import id_in
+from sayso.requests.tokens import RevokeToken
 from tests.gate.shop import eventually
 
 

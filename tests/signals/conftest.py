@@ -3,8 +3,8 @@ from typing import Literal
 
 import pytest
 
-from sayso.desk.requests.insights import GetAdvice, GetStats
-from sayso.desk.requests.signals import GetSignals
+from sayso.requests.insights import GetAdvice, GetStats
+from sayso.requests.signals import GetSignals
 from tests.deployment import Deployment
 
 
@@ -71,7 +71,7 @@ class Shop:
         return self.ask(GetAdvice(**options))
 
     def facts(self, id):
-        return {fact.text: fact.warns for fact in self.reviewer.desk.ask(GetSignals(id)).facts}
+        return {fact.text: fact.warns for fact in self.reviewer.service.ask(GetSignals(id)).facts}
 
 
 @pytest.fixture

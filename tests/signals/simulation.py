@@ -3,16 +3,17 @@
 import random
 
 from sayso.core.tools import ToolSpec
-from sayso.insights.advice import Subject, advise
-from sayso.insights.drift import BAR, Watch
-from sayso.insights.rates import Day, Tally
 from sayso.policy.rulebook import DAY, Rulebook
-from sayso.signals.values import bins
+from sayso.requests.insights import BAR
+from sayso.service.learning.advice import Subject, advise
+from sayso.service.learning.argument_values import bins
+from sayso.service.learning.drift import DriftDetector
+from sayso.service.learning.rates import Day, Tally
 
 
 def alarms(chance, stretches, rejections=0.0):
     """The decisions at which a warning is raised. A stretch is (version, length, edit rate)."""
-    watch, raised = Watch(), []
+    watch, raised = DriftDetector(), []
     rates = [(version, rate) for version, length, rate in stretches for _ in range(length)]
     for number, (version, rate) in enumerate(rates):
         draw = chance.random()
@@ -42,7 +43,7 @@ def advice_on(chance, days, per_day, objection_rate):
             objected = chance.random() < objection_rate(amount)
             day.count_evidence(bins({"amount": amount}, {}), objected=objected)
         if number % 10 == 9:
-            subject = Subject("support", "refund", policy, None, {}, Watch(), history)
+            subject = Subject("support", "refund", policy, None, {}, DriftDetector(), history)
             given += advise(subject, number * DAY, BAR, 60)
     return given
 

@@ -2,9 +2,9 @@ import pytest
 from msgspec import json
 
 from sayso import SaysoError
-from sayso.desk.learning.learner import catch_up
-from sayso.desk.requests.audit import VerifyLog
-from sayso.desk.requests.signals import GetSignals, ListSpotChecks, SpotCheck
+from sayso.requests.audit import VerifyLog
+from sayso.requests.signals import GetSignals, ListSpotChecks, SpotCheck
+from sayso.service.learning.learner import catch_up
 from tests.signals.conftest import Shop
 
 QUEUE = """
@@ -105,7 +105,7 @@ def test_a_worse_version_is_named(shop):
 @pytest.mark.parametrize("relaxed", ['tier = "auto"', 'auto_if = "args.amount < 50"'])
 def test_bad_spot_checks_bring_the_advice_to_tighten(shop, relaxed):
     shop.deployment.apply(f"[tools.refund]\nspot_check = 1.0\n{relaxed}")
-    ids, ask = [shop.refund().id for _ in range(3)], shop.reviewer.desk.ask
+    ids, ask = [shop.refund().id for _ in range(3)], shop.reviewer.service.ask
     shop.tag()
     assert [action.id for action in ask(ListSpotChecks())] == ids[::-1]
     assert ask(GetSignals(ids[0])).spot_check
@@ -140,7 +140,7 @@ def test_a_relaxed_tool_is_spot_checked_by_default_and_the_list_stays_short(loca
 def test_an_agent_cannot_pass_its_own_spot_check(shop):
     shop.deployment.apply("[tools.tag]\nspot_check = 1.0")
     with pytest.raises(SaysoError, match="agent"):
-        shop.gate.desk.ask(SpotCheck(shop.tag().id, ok=True))
+        shop.gate.service.ask(SpotCheck(shop.tag().id, ok=True))
 
 
 def test_a_rare_choice_that_people_refuse_is_left_out_of_the_advice(local):

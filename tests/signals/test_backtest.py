@@ -1,5 +1,5 @@
-from sayso.desk.requests.audit import Purge
-from sayso.desk.requests.insights import Backtest
+from sayso.requests.audit import Purge
+from sayso.requests.insights import Backtest
 
 UP_TO_50 = '[tools.refund]\nauto_if = "args.amount <= 50"'
 

@@ -6,7 +6,7 @@ from msgspec import json
 
 from sayso import Sampler, SaysoError, ToolRequest
 from sayso.core.action import RunInfo
-from sayso.desk.requests.calls import Call, Evidence, Propose
+from sayso.requests.calls import Call, Evidence, Propose
 
 SAME = [{"name": "tag", "arguments": {"labels": ["b", "a"]}}]
 OTHER = [{"name": "tag", "arguments": {"labels": ["c"]}}]
@@ -185,7 +185,7 @@ def test_the_desk_checks_what_an_agent_in_another_language_sends(shop, evidence)
         arguments={"labels": []},
         evidence=evidence,
     )
-    action = shop.gate.desk.ask(Propose(call))
+    action = shop.gate.service.ask(Propose(call))
     assert (action.status, action.signals) == ("pending", {"faulty": True})
 
 

@@ -4,8 +4,8 @@ from decimal import Decimal
 from enum import StrEnum
 from uuid import uuid4
 
-from sayso.desk.requests.insights import Backtest, GetAdvice, GetStats
-from sayso.signals.values import choices_in
+from sayso.requests.insights import Backtest, GetAdvice, GetStats
+from sayso.service.learning.argument_values import choices_in
 
 NAMES = ["", "id", "a.b", "\0", "n" * 200, "userId", "é", "amount"]
 PLAIN = [
@@ -55,7 +55,7 @@ def test_no_arguments_can_stop_the_learning(shop):
             (shop.reviewer.reject if chance.random() < 0.3 else shop.reviewer.approve)(outcome.id)
             shop.gate.resume(outcome.id)
             decided += 1
-    ask = shop.reviewer.desk.ask
+    ask = shop.reviewer.service.ask
     assert ask(GetStats()).rates[0].decided == decided > 20
     assert len(ask(GetAdvice(min_rate=0.5, min_days=0))) == 1
     assert shop.ask(Backtest("[tools.anything]\nreview_riskiest = 0.5")).tools[0].calls == decided

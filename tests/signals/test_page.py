@@ -1,6 +1,6 @@
 import pytest
 
-from sayso.insights.rates import Stretch
+from sayso.requests.insights import Stretch
 from sayso.server.inbox import charts
 from tests.inbox.conftest import PHONE, chromium, open_tab, violations  # noqa: F401
 from tests.server.running import Running

@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from sayso.core.principal import Principal, Role
-from sayso.desk.learning import learner
-from sayso.desk.requests.audit import Purge
-from sayso.desk.requests.insights import GetStats
+from sayso.requests.audit import Purge
+from sayso.requests.insights import GetStats
+from sayso.service.learning import learner
 from tests.signals.conftest import Shop
 
 
@@ -115,11 +115,11 @@ def test_processes_that_catch_up_together_count_each_decision_once(shop):
     script = """
 import sys
 from sayso import Reviewer
-from sayso.desk.learning import learner
+from sayso.service.learning import learner
 learner._EVENTS_PER_COMMIT = 3
-desk = Reviewer("lead", url=sys.argv[1]).desk
+service = Reviewer("lead", url=sys.argv[1]).service
 print(flush=True), input()
-learner.catch_up(desk)
+learner.catch_up(service)
 """
     command, pipe = [sys.executable, "-c", script, shop.deployment.store_url], subprocess.PIPE
     others = [subprocess.Popen(command, stdin=pipe, stdout=pipe) for _ in range(3)]

@@ -1,8 +1,8 @@
 import random
 
-from sayso.desk.requests.reading import ListActions
-from sayso.signals.experience import Experience
-from sayso.signals.model import ToolModel
+from sayso.requests.actions import ListActions
+from sayso.service.learning.experience import Experience
+from sayso.service.learning.risk_model import ToolModel
 from tests.signals.conftest import Shop
 
 
@@ -62,7 +62,7 @@ def test_a_cue_that_misleads_never_lowers_the_score(local):
 
 def test_the_inbox_can_sort_by_risk(shop):
     ids = [shop.refund(confidence=confidence).id for confidence in (0.6, 0.9, 0.1)]
-    listed = shop.reviewer.desk.ask(ListActions(order="risk")).actions
+    listed = shop.reviewer.service.ask(ListActions(order="risk")).actions
     assert [action.id for action in listed] == [ids[2], ids[0], ids[1]]
 
 

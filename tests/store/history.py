@@ -10,8 +10,8 @@ from pathlib import Path
 
 from sayso import OutcomeUnknown
 from sayso.core.clock import ManualClock
-from sayso.desk.learning.learner import catch_up
-from sayso.desk.requests.audit import VerifyLog
+from sayso.requests.audit import VerifyLog
+from sayso.service.learning.learner import catch_up
 from sayso.store.migrations import FORMAT
 from tests.deployment import Deployment
 from tests.gate.shop import Shop

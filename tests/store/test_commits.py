@@ -7,8 +7,8 @@ from sayso import Gate, Reviewer
 from sayso.core.errors import StoreError
 from sayso.store.changes import Changes
 from sayso.store.group_commit import GroupCommit
-from sayso.store.opening import open_store
-from sayso.store.unit import transact
+from sayso.store.open_stores import open_store
+from sayso.store.transaction import transact
 from tests.gate.shop import eventually
 from tests.postgres import Postgres
 
@@ -51,8 +51,8 @@ def test_one_commands_fault_does_not_undo_the_others_in_its_commit(store):
 
 
 def test_contended_read_modify_writes_lose_no_update(store):
-    def increment(unit):
-        unit.put("count", (unit.get("count", int) or 0) + 1)
+    def increment(transaction):
+        transaction.put("count", (transaction.get("count", int) or 0) + 1)
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda _: transact(store, increment), range(200)))
@@ -66,7 +66,7 @@ def test_sqlite_syncs_everything_but_the_log_of_a_read(tmp_path):
     modes = []
     for name in ("pay", "look", "pay"):
         gate.run().call(name)
-        modes += gate.desk.store._writer.connection().execute("PRAGMA synchronous").fetchone()
+        modes += gate.service.store._writer.connection().execute("PRAGMA synchronous").fetchone()
     assert modes == [2, 1, 2]
 
 
@@ -85,7 +85,7 @@ def test_a_waiter_and_its_result_outlast_a_restart_of_postgres(postgres):
         with ThreadPoolExecutor(1) as pool:
             waiting = pool.submit(gate.run().call, "pay")
             (action,) = eventually(reviewer.pending)
-            eventually(lambda: gate.desk.store.watchers)
+            eventually(lambda: gate.service.store.watchers)
             server.stop()
             server.start()
             reviewer.approve(action.id)

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from sayso import Reviewer
-from sayso.desk.requests.audit import VerifyLog
-from sayso.desk.requests.insights import GetStats
+from sayso.requests.audit import VerifyLog
+from sayso.requests.insights import GetStats
 from sayso.store.migrations import FORMAT
 from tests.server.running import Running
 from tests.store.history import FIXTURES, fill, open_shop

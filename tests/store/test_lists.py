@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.seeding import seed
 from sayso import SaysoError
-from sayso.desk.requests.reading import CountWaiting, ListActions
+from sayso.requests.actions import CountWaiting, ListActions
 
 
 @pytest.fixture
@@ -15,9 +15,9 @@ def reviewer(deployment):
 def test_paging_gives_each_action_once_in_order(reviewer, order):
     ids, cursor = [], None
     while cursor or not ids:
-        page = reviewer.desk.ask(ListActions(order=order, limit=17, cursor=cursor))
+        page = reviewer.service.ask(ListActions(order=order, limit=17, cursor=cursor))
         ids, cursor = ids + [action.id for action in page.actions], page.next
-    assert ids == [a.id for a in reviewer.desk.ask(ListActions(order=order, limit=500)).actions]
+    assert ids == [a.id for a in reviewer.service.ask(ListActions(order=order, limit=500)).actions]
     assert len(set(ids)) == (190 if order == "newest" else 130)
 
 
@@ -33,6 +33,6 @@ def test_filters_agree_with_reading_everything(reviewer):
         "0000017"
     ]
     assert list(reviewer.actions(search="spec_key")) == list(reviewer.actions(search="%")) == []
-    assert reviewer.desk.ask(CountWaiting()) == {"default": 65, "payments": 65}
+    assert reviewer.service.ask(CountWaiting()) == {"default": 65, "payments": 65}
     with pytest.raises(SaysoError, match="cursor"):
-        reviewer.desk.ask(ListActions(cursor="' OR 1=1"))
+        reviewer.service.ask(ListActions(cursor="' OR 1=1"))

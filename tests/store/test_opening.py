@@ -26,7 +26,7 @@ def python(code, *arguments):
 
 def test_processes_that_start_together_migrate_once(store_url):
     code = """
-import sys, sayso.store.opening, sayso.store.postgres
+import sys, sayso.store.open_stores, sayso.store.postgres
 from sayso import Gate
 print(flush=True); input()
 print(Gate('a', url=sys.argv[1]).run().call('missing').status)

@@ -17,9 +17,9 @@ from sayso.core.action import Arguments
 from sayso.core.arguments import BadArguments
 from sayso.core.errors import UsageError
 from sayso.core.text import one_line
-from sayso.desk.requests.calls import Call, Evidence
-from sayso.signals import testimony
-from sayso.signals.testimony import FAULTY, SIGNAL_LIMIT
+from sayso.requests.calls import Call, Evidence
+from sayso.service.learning import agent_signals
+from sayso.service.learning.agent_signals import FAULTY, SIGNAL_LIMIT
 
 if TYPE_CHECKING:
     from sayso.agent.run import Run
@@ -111,7 +111,7 @@ class Witnesses:
         if not callable(signal):
             raise UsageError("A signal's options are keywords: @gate.signal(tools='refund').")
         name = name or str(getattr(signal, "__name__", ""))
-        if not testimony.is_signal_name(name) or name in self.own:
+        if not agent_signals.is_signal_name(name) or name in self.own:
             raise UsageError(
                 f"A signal cannot be called {name!r:.70}. Pass a `name` that is an identifier, "
                 "and that no other signal has."
@@ -133,11 +133,11 @@ class Witnesses:
         assessing: bool = False,
     ) -> Flow[Call]:
         """The call with its evidence. Whatever is wrong with that becomes a doubt."""
-        from sayso.desk.requests.signals import Foresee, Outlook
+        from sayso.requests.signals import Foresee, Outlook
 
         faults: list[str] = []
-        if confidence is not None and not testimony.is_share(confidence):
-            faults.append(testimony.not_a_share("The agent's confidence", confidence))
+        if confidence is not None and not agent_signals.is_share(confidence):
+            faults.append(agent_signals.not_a_share("The agent's confidence", confidence))
             confidence = None
         confidence = None if confidence is None else float(confidence)
         sampler = Sampler(samples) if callable(samples) else samples
@@ -149,7 +149,9 @@ class Witnesses:
         outlook, doubts = Outlook.OPEN, []
         if (sampler or asked) and not assessing:
             so_far = Evidence(confidence, doubts=tuple(faults))
-            outlook = run.gate.desk.ask(Foresee(replace(call, evidence=so_far, conversation=None)))
+            outlook = run.gate.service.ask(
+                Foresee(replace(call, evidence=so_far, conversation=None))
+            )
 
         # What is skipped leaves a doubt, in case the outlook changes before the proposal lands.
         if sampler and (outlook is Outlook.OPEN or (outlook is Outlook.ASKS and sampler.always)):
@@ -161,7 +163,7 @@ class Witnesses:
             samples = _normalised(samples, tool, call, sampler.ignore if sampler else ())
         except BadArguments as error:
             samples = None
-            faults.append(testimony.malformed(error))
+            faults.append(agent_signals.malformed(error))
         signals: dict[str, float] = {}
         if asked and outlook is Outlook.REPLAY:
             doubts.append(_NOT_HEARD)
@@ -207,10 +209,10 @@ def _hear(
     if isinstance(answer, str):
         signals[name] = 0.0
         doubts.append(f"The signal `{name}` objects: {answer or 'no reason given'}")
-    elif isinstance(answer, bool) or testimony.is_share(answer):
+    elif isinstance(answer, bool) or agent_signals.is_share(answer):
         signals[name] = float(answer)
     elif answer is not None:
-        faults.append(testimony.not_a_share(f"The signal `{name}`", answer))
+        faults.append(agent_signals.not_a_share(f"The signal `{name}`", answer))
 
 
 def _normalised(
@@ -222,7 +224,7 @@ def _normalised(
     conceded = {name: value for name, value in call.arguments.items() if name in ignore}
     return [
         [{"name": tool.name, "arguments": read | conceded} for read in _readable(tool, calls)]
-        for calls in testimony.calls_of(tool.name, samples)
+        for calls in agent_signals.calls_of(tool.name, samples)
     ] or None
 
 

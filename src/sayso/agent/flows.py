@@ -123,7 +123,7 @@ def _exiting() -> bool:
 @cache
 def _pools(pid: int) -> tuple[ThreadPoolExecutor, ThreadPoolExecutor]:
     """Apart, so that slow tools cannot keep a decision from being read."""
-    return ThreadPoolExecutor(16, "sayso-desk"), ThreadPoolExecutor(256, "sayso-tool")
+    return ThreadPoolExecutor(16, "sayso-service"), ThreadPoolExecutor(256, "sayso-tool")
 
 
 async def adrive(flow: Flow[T]) -> T:

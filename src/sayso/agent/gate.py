@@ -1,4 +1,4 @@
-"""The gate: an agent's tools, and its way to the desk. It has no way to decide."""
+"""The gate: an agent's tools, and its way to the service. It has no way to decide."""
 
 import contextlib
 import threading
@@ -7,17 +7,18 @@ from contextvars import ContextVar
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
-from sayso.agent import following
-from sayso.agent.attention import Attention
+from sayso.agent import waiting
+from sayso.agent.console_notices import Attention
 from sayso.agent.evidence import Witnesses
 from sayso.agent.flows import Flow, adrive, drive
-from sayso.agent.gated import gated
+from sayso.agent.gated_function import gated
 from sayso.agent.leases import Leases
 from sayso.agent.run import Run
+from sayso.agent.suspended_runs import ResumeHandler
 from sayso.agent.tool import Tool, ToolOptions
 from sayso.agent.transcript import Transcript
-from sayso.agent.waking import ResumeHandler
 from sayso.agent.worker import Worker
+from sayso.connect import Url, connect, resolve
 from sayso.core import arguments
 from sayso.core.action import Action, RunInfo
 from sayso.core.durations import Duration, seconds
@@ -26,11 +27,10 @@ from sayso.core.ids import checked_name, new_token
 from sayso.core.outcome import Outcome
 from sayso.core.principal import Principal, Role
 from sayso.core.tools import Runner
-from sayso.desk.connect import Url, connect, resolve
-from sayso.desk.protocol import Clock, Desk
-from sayso.desk.requests.calls import DEFAULT_LEASE
-from sayso.desk.requests.reading import GetAction
-from sayso.desk.requests.runs import Wakeup
+from sayso.requests.actions import GetAction
+from sayso.requests.calls import DEFAULT_LEASE
+from sayso.requests.protocol import Clock, Service
+from sayso.requests.runs import Wakeup
 
 if TYPE_CHECKING:
     import asyncio
@@ -71,11 +71,11 @@ class Gate:
         self.witnesses = Witnesses()
         self.signal = self.witnesses.add
         self.resume_handler: ResumeHandler | None = None
-        self.leases = Leases(lambda: self.desk, min(seconds(lease), 86400))
+        self.leases = Leases(lambda: self.service, min(seconds(lease), 86400))
         self.policy_file = policy
         self.policy_text: str | None = None
         if policy is not None:
-            from sayso.policy.loading import parse, read_text
+            from sayso.policy.loader import parse, read_text
 
             self.policy_text = read_text(policy)
             parse(self.policy_text, str(policy))
@@ -94,24 +94,24 @@ class Gate:
         self.close()
         self.url, self.token, self.clock = resolve(url), token, clock
         self.attention = Attention(self)
-        self._desk: Desk | None = None
+        self._service: Service | None = None
         self._transcripts: dict[str, Transcript] = {}
 
     @property
-    def desk(self) -> Desk:
-        return self._desk or self._connect()
+    def service(self) -> Service:
+        return self._service or self._connect()
 
-    def _connect(self) -> Desk:
+    def _connect(self) -> Service:
         with self._lock:
-            if self._desk is None:
+            if self._service is None:
                 agent = Principal(self.name, Role.AGENT, direct=True)
-                desk = connect(self.url, agent, token=self.token, create=True, clock=self.clock)
+                service = connect(self.url, agent, token=self.token, create=True, clock=self.clock)
                 if self.policy_text is not None:
-                    from sayso.desk.requests.policies import AdoptPolicy
+                    from sayso.requests.policies import AdoptPolicy
 
-                    desk.ask(AdoptPolicy(self.policy_text, str(self.policy_file)))
-                self._desk = desk
-            return self._desk
+                    service.ask(AdoptPolicy(self.policy_text, str(self.policy_file)))
+                self._service = service
+            return self._service
 
     @overload
     def tool(self, function: Function, /, **options: Unpack[ToolOptions]) -> Function: ...
@@ -174,8 +174,8 @@ class Gate:
 
     def get(self, id: str) -> Outcome:
         """An action as it stands. This neither waits nor runs anything."""
-        action = self.desk.ask(GetAction(id))
-        return following.outcome_of(action, self.tool_for(action))
+        action = self.service.ask(GetAction(id))
+        return waiting.outcome_of(action, self.tool_for(action))
 
     def resume(self, id: str, wait: float | None = None, *, tool: Tool | None = None) -> Outcome:
         """From any process: wait for the decision, and run the call if it was approved."""
@@ -187,17 +187,17 @@ class Gate:
         return await adrive(self._resume(id, wait, tool))
 
     def _resume(self, id: str, wait: float | None, tool: Tool | None) -> Flow[Outcome]:
-        ends = following.until(wait)
+        ends = waiting.until(wait)
         # A claim checks the stored action itself, so one that was last seen approved needs no read.
-        action = self.desk.recall(id)
+        action = self.service.recall(id)
         runner = tool or (action and self.tool_for(action))
         if not (action and action.claimable and runner and runner.signature):
-            action = self.desk.ask(GetAction(id))
-        flow = following.follow(
+            action = self.service.ask(GetAction(id))
+        flow = waiting.follow(
             self.run_of(action),
             action,
             tool or self.tool_for(action),
-            following.FOREVER if ends is None else ends,
+            waiting.FOREVER if ends is None else ends,
         )
         del action
         return (yield from flow)

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from typing import Any
 
 from sayso.core.errors import SaysoError, StoreUnavailable
-from sayso.desk.protocol import Desk, Request
-from sayso.desk.requests.running import Renew
+from sayso.requests.execution import Renew
+from sayso.requests.protocol import Request, Service
 
 log = logging.getLogger("sayso")
 
 
 class Leases:
-    def __init__(self, desk: Callable[[], Desk], length: float) -> None:
+    def __init__(self, service: Callable[[], Service], length: float) -> None:
         self.length = length
-        self._desk = desk
+        self._service = service
         self._pid = 0
         self._lock = threading.Lock()
         self.actions: dict[str, str] = {}
@@ -49,7 +49,7 @@ class Leases:
                 renewal = Renew(self.actions.copy(), self.runs.copy(), self.length)
             for request in (renewal, *self._unsent):
                 try:
-                    self._desk().ask(request)
+                    self._service().ask(request)
                 except StoreUnavailable as error:
                     log.warning("%s", error)
                     break

@@ -4,22 +4,22 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-from sayso.agent import following
+from sayso.agent import waiting
 from sayso.agent.context import entered_runs
 from sayso.agent.flows import Flow, adrive, caller_loop, drive, invoke
-from sayso.agent.following import FOREVER
-from sayso.agent.proposing import ToolRequest, prepare
+from sayso.agent.prepared_calls import ToolRequest, prepare
+from sayso.agent.suspended_runs import storable_state
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import Transcript
-from sayso.agent.waking import storable_state
+from sayso.agent.waiting import FOREVER
 from sayso.core.action import Action, Kind, RunInfo
 from sayso.core.durations import Duration
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.plans import PLAN_TOOL
-from sayso.desk.requests.calls import Assess, Assessment, Suspension
-from sayso.desk.requests.decisions import Cancel
-from sayso.desk.requests.runs import CancelRun, Release, Suspend
+from sayso.requests.calls import Assess, Assessment, Suspension
+from sayso.requests.decisions import Cancel
+from sayso.requests.runs import CancelRun, Release, Suspend
 
 if TYPE_CHECKING:
     from sayso.agent.gate import Gate
@@ -163,17 +163,17 @@ class Run:
     def suspend(self, state: Any, waiting_for: Sequence[Outcome | str]) -> None:
         """Have the gate's `on_resume` handler called with `state` once these have settled."""
         ids = [item if isinstance(item, str) else item.id for item in waiting_for]
-        self.gate.desk.ask(Suspend(self.info, storable_state(state, self.transcript), ids))
+        self.gate.service.ask(Suspend(self.info, storable_state(state, self.transcript), ids))
 
     def cancel(self, id: str | None = None, *, reason: str | None = None) -> list[Action]:
         """Withdraw one action, or all that have not started in this run and its sub-runs."""
         if id is None:
-            return self.gate.desk.ask(CancelRun(self.id, reason=reason))
-        return [self.gate.desk.ask(Cancel(id, reason))]
+            return self.gate.service.ask(CancelRun(self.id, reason=reason))
+        return [self.gate.service.ask(Cancel(id, reason))]
 
     def _assess(self, request: ToolRequest, context: Sequence[Any] | None) -> Flow[Assessment]:
         prepared = yield from prepare(self, request, context, None, assessing=True)
-        return self.gate.desk.ask(Assess(prepared.call))
+        return self.gate.service.ask(Assess(prepared.call))
 
     def _question(
         self,
@@ -213,7 +213,7 @@ class Run:
         checkpoint: Any = None,
     ) -> Flow[list[Outcome]]:
         gate, suspending = self.gate, checkpoint is not None
-        ends = following.until(0 if suspending and wait is None else wait)
+        ends = waiting.until(0 if suspending and wait is None else wait)
         waits = None if ends is None else bool(wait)
         # A handler holds its run already, and a second token would stop its heartbeat.
         holder = new_token() if suspending and wait and self.id not in gate.leases.runs else None
@@ -233,7 +233,7 @@ class Run:
                     masked_by = prepared.transcript.scrubber
                     state = storable_state(checkpoint, prepared.transcript)
                     suspension = Suspension(state, whole_turn, holder)
-                outcomes.append((yield from following.propose(self, prepared, waits, suspension)))
+                outcomes.append((yield from waiting.propose(self, prepared, waits, suspension)))
                 tools.append(prepared.tool)
                 del prepared
             for index in range(len(tools)):
@@ -253,14 +253,12 @@ class Run:
         finally:
             if holder:
                 gate.leases.runs.pop(self.id, None)
-                gate.desk.ask(Release(self.id, holder))
+                gate.service.ask(Release(self.id, holder))
 
     def _follow(self, action: Action, tool: Tool | None, ends: float | None) -> Flow[Outcome]:
         if ends is None:
             ends = FOREVER if action.holds_turn else 0
-        return following.follow(
-            self, action, tool, ends, self.on_hold if action.holds_turn else None
-        )
+        return waiting.follow(self, action, tool, ends, self.on_hold if action.holds_turn else None)
 
 
 def _needs_following(outcome: Outcome) -> bool:

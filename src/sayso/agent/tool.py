@@ -1,4 +1,4 @@
-"""A tool as its agent's process knows it: the spec, and the Python that the desk never sees."""
+"""A tool as its agent's process knows it: the spec, and the Python that the service never sees."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ from sayso.agent.context import ToolContext
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.hooks import Hook
 from sayso.agent.signature import SchemaValidator, Signature, SignatureValidator, Validator
-from sayso.agent.staging import Stager
+from sayso.agent.stager import Stager
 from sayso.core import sentence
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import ToolError, UsageError
@@ -19,8 +19,8 @@ from sayso.core.risk import Risk, Tier
 from sayso.core.status import Code
 from sayso.core.text import not_one_of, suggestion
 from sayso.core.tools import Runner, ToolSpec
-from sayso.desk.requests.calls import Findings
 from sayso.policy import conditions
+from sayso.requests.calls import Findings
 
 Condition = str | Callable[..., Any]
 NOTHING_FOUND = Findings()

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
-from sayso.agent.masking import masked
+from sayso.agent.secret_arguments import masked
 from sayso.agent.tool import Tool
 from sayso.core import arguments, conversation
-from sayso.core.conversation import Excerpt, Message, ToolCall
+from sayso.core.conversation import ChatMessage, Excerpt, ToolCall
 from sayso.core.errors import UsageError
 from sayso.core.ids import digest
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
@@ -19,7 +19,7 @@ from sayso.core.text import one_line
 class Sent(NamedTuple):
     items: list[Any]
     key: str | None
-    last: Message | None
+    last: ChatMessage | None
     call_ids: tuple[str, ...]
 
 
@@ -46,7 +46,7 @@ class Transcript:
         return one_line(self.scrubber.text(error), 2000)
 
     def excerpt(self, context: Sequence[Any], tools: Mapping[str, Tool]) -> tuple[Excerpt, Sent]:
-        """The new messages, and what to keep as `sent` once the desk has them."""
+        """The new messages, and what to keep as `sent` once the service has them."""
         if isinstance(context, str | bytes | Mapping):
             raise UsageError("`context` is the conversation, as a list of chat messages.")
         items, sent = list(context), self.sent
@@ -57,14 +57,14 @@ class Transcript:
         call_ids = sent.call_ids + tuple(call.id for m in messages for call in m.calls)
         return excerpt, Sent(items, excerpt.key, messages[-1] if messages else sent.last, call_ids)
 
-    def _read(self, items: Sequence[Any], tools: Mapping[str, Tool]) -> list[Message]:
+    def _read(self, items: Sequence[Any], tools: Mapping[str, Tool]) -> list[ChatMessage]:
         messages = [message for item in items for message in conversation.read(item)]
         messages = [self._without_secrets(m, tools) if m.calls else m for m in messages]
         if self.scrubber:
             return [conversation.scrubbed(message, self.scrubber) for message in messages]
         return messages
 
-    def _without_secrets(self, message: Message, tools: Mapping[str, Tool]) -> Message:
+    def _without_secrets(self, message: ChatMessage, tools: Mapping[str, Tool]) -> ChatMessage:
         calls = []
         for call in message.calls:
             shown, secrets = masked(call.name, call.arguments, tools)
@@ -82,7 +82,7 @@ class Transcript:
         return turn_key(calls, self._read(sent.items, tools)[:-1] if reused else ())
 
 
-def turn_key(calls: Sequence[ToolCall], before: Sequence[Message] = ()) -> str:
+def turn_key(calls: Sequence[ToolCall], before: Sequence[ChatMessage] = ()) -> str:
     """Names a model turn by its calls, so that trimming or rewriting the history leaves it alone.
 
     A turn that repeats an earlier call, id and all, is told apart by the answer that call got, if

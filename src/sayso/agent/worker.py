@@ -8,16 +8,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from sayso.agent import executing, waking
+from sayso.agent import execution, suspended_runs
 from sayso.agent.flows import Flow, drive
-from sayso.agent.following import Watch
 from sayso.agent.tool import Tool
+from sayso.agent.waiting import StoreBell
 from sayso.core.action import Action
 from sayso.core.errors import SaysoError, UsageError
 from sayso.core.outcome import Outcome
 from sayso.core.text import one_line
-from sayso.desk.requests.reading import GetAction
-from sayso.desk.requests.running import Chores, ListChores
+from sayso.requests.actions import GetAction
+from sayso.requests.execution import Chores, ListChores
 
 if TYPE_CHECKING:
     import asyncio
@@ -45,14 +45,14 @@ class Worker:
         self._job_threads: set[threading.Thread] = set()
         self._failed_at: dict[str, float] = {}
         self._stopping = threading.Event()
-        self._watch: Watch | None = None
+        self._watch: StoreBell | None = None
         self._thread = threading.Thread(target=self.run, name="sayso-worker", daemon=True)
 
     def drain(self) -> int:
         """Do all that can be done now, in this thread. Returns how many things were done."""
         done = 0
         while count := sum(
-            self._do(key, job) for key, job in self._jobs(self._gate.desk.ask(ListChores()))
+            self._do(key, job) for key, job in self._jobs(self._gate.service.ask(ListChores()))
         ):
             done += count
         return done
@@ -89,7 +89,7 @@ class Worker:
     def run(self) -> None:
         """Work in this thread until `stop` is called."""
         gate, watching = self._gate, False
-        watch = self._watch = Watch(gate)
+        watch = self._watch = StoreBell(gate)
         try:
             with ThreadPoolExecutor(self._concurrency, "sayso-job", self._enlist) as pool:
                 while not self._stopping.is_set():
@@ -98,9 +98,9 @@ class Worker:
                         if not watching:
                             watch.add_all()
                             watching = True
-                        chores = gate.desk.ask(ListChores())
+                        chores = gate.service.ask(ListChores())
                         self._dispatch(chores, pool)
-                        next_in = chores.next_at and chores.next_at - gate.desk.now()
+                        next_in = chores.next_at and chores.next_at - gate.service.now()
                     except SaysoError as error:
                         log.warning("%s", error)
                         next_in = 1
@@ -140,7 +140,7 @@ class Worker:
                 yield f"discard {id}", partial(self._discard, id)
         if handler := gate.resume_handler:
             for run_id in chores.to_wake:
-                yield f"wake {run_id}", partial(waking.wake, gate, run_id, handler)
+                yield f"wake {run_id}", partial(suspended_runs.wake, gate, run_id, handler)
 
     def _do(self, key: str, job: Job) -> bool:
         try:
@@ -153,16 +153,16 @@ class Worker:
 
     def _execute(self, action: Action, tool: Tool) -> Flow[bool]:
         gate = self._gate
-        found = yield from executing.claim_and_run(gate.run_of(action), action, tool, deliver=False)
+        found = yield from execution.claim_and_run(gate.run_of(action), action, tool, deliver=False)
         gate.attention.notice(found.action)
         if isinstance(found, Outcome):
             log.info("%s %s: %s", action.id, found.status, one_line(action.summary))
         return isinstance(found, Outcome) or found.action.status is not action.status
 
     def _discard(self, id: str) -> Flow[bool]:
-        action = self._gate.desk.ask(GetAction(id))
+        action = self._gate.service.ask(GetAction(id))
         tool = self._gate.tool_for(action)
-        if tool and (yield from executing.discard(self._gate.run_of(action), action, tool)):
+        if tool and (yield from execution.discard(self._gate.run_of(action), action, tool)):
             return True
         self._failed_at[id] = time.monotonic()
         return False

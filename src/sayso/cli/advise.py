@@ -8,8 +8,7 @@ from sayso.cli import options
 from sayso.cli.screen import Style, say, width, wrapped
 from sayso.cli.stats import Agent, Tool
 from sayso.core.errors import UsageError
-from sayso.desk.requests.insights import DAYS_OF_EVIDENCE, GetAdvice
-from sayso.insights.drift import BAR
+from sayso.requests.insights import BAR, DAYS_OF_EVIDENCE, GetAdvice
 
 _STYLES: dict[str, Style] = {"tighten": "red", "warning": "yellow", "relax": "green"}
 

@@ -13,9 +13,9 @@ from sayso.cli.options import As, Json, Token, Url
 from sayso.cli.screen import confirm, interactive, say
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import UsageError
-from sayso.desk.protocol import Desk
-from sayso.desk.requests.audit import Purge, VerifyLog
-from sayso.desk.requests.policies import PoliciesInForce
+from sayso.requests.audit import Purge, VerifyLog
+from sayso.requests.policies import PoliciesInForce
+from sayso.requests.protocol import Service
 from sayso.review.export import Format, exported
 
 app = options.group("Verify or export the audit log.")
@@ -101,22 +101,22 @@ def purge(
 
     The audit log still verifies, rates stay as they are, and no purged call can run again.
     """
-    desk = options.operator(url, token, name)
-    age = _retention(desk) if older_than is None else seconds(older_than)
+    service = options.operator(url, token, name)
+    age = _retention(service) if older_than is None else seconds(older_than)
     which = f"action(s) that ended over {spoken(age)} ago"
     if interactive() and not (yes or dry_run):
-        count = desk.ask(Purge(age, dry_run=True))
+        count = service.ask(Purge(age, dry_run=True))
         if count and not confirm(f"Erase the content of {count:,} {which}, for good?"):
             raise UsageError("Nothing was purged.")
-    count = desk.ask(Purge(age, dry_run))
+    count = service.ask(Purge(age, dry_run))
     if as_json:
         options.print_json({"purged": count, "dry_run": dry_run})
     else:
         say(f"{'Would purge' if dry_run else 'Purged'} {count:,} {which}.")
 
 
-def _retention(desk: Desk) -> float:
-    for version in desk.ask(PoliciesInForce()):
+def _retention(service: Service) -> float:
+    for version in service.ask(PoliciesInForce()):
         if version.agent is None and version.policy.settings.retention:
             return seconds(version.policy.settings.retention)
     raise UsageError("Give --older-than, such as 90d, or set `retention` in the policy.")

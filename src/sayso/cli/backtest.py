@@ -22,8 +22,8 @@ def backtest(
     as_json: options.Json = False,
 ) -> None:
     """Replay history under a policy: the reviews it saves, and the bad calls it lets through."""
-    from sayso.desk.requests.insights import Backtest
-    from sayso.policy.loading import read_text
+    from sayso.policy.loader import read_text
+    from sayso.requests.insights import Backtest
 
     found = options.operator(url, token).ask(Backtest(read_text(file), file, agent, days))
     if as_json:

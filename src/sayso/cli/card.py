@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 
+from sayso.cards import shown_values, status_words
+from sayso.cards.shown_values import Field, Mark, Shown, as_lines
 from sayso.cli.screen import Style, field, say, width, wrapped
 from sayso.core.action import Action, Kind, Preview
-from sayso.core.conversation import Message
+from sayso.core.conversation import ChatMessage
 from sayso.core.durations import spoken
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Status
 from sayso.core.text import one_line
-from sayso.desk.protocol import Desk
-from sayso.desk.requests.reading import Card
-from sayso.desk.requests.signals import GetSignals, SignalCard
-from sayso.display import narrating, presenting
-from sayso.display.presenting import Field, Mark, Shown, as_lines
+from sayso.requests.actions import Card
+from sayso.requests.protocol import Service
+from sayso.requests.signals import GetSignals, SignalCard
 
-TONES: dict[narrating.Tone, Style] = {
+TONES: dict[status_words.Tone, Style] = {
     "waiting": "yellow",
     "warning": "yellow",
     "good": "green",
@@ -31,10 +31,10 @@ _RECENT_LINES = 3
 _PLAIN_FACTS = 2
 
 
-def print_card(desk: Desk, card: Card, *, whole: bool = False) -> SignalCard:
+def print_card(service: Service, card: Card, *, whole: bool = False) -> SignalCard:
     """`whole` adds all of the conversation and signals, and the history."""
-    action, signals = card.action, desk.ask(GetSignals(card.action.id))
-    standing = narrating.standing(action, card.now)
+    action, signals = card.action, service.ask(GetSignals(card.action.id))
+    standing = status_words.standing(action, card.now)
     say()
     say((standing.word.upper(), TONES[standing.tone]), (f"  {action.id}", "dim"))
     for line in wrapped(one_line(action.summary, 2000), width()):
@@ -55,7 +55,7 @@ def print_card(desk: Desk, card: Card, *, whole: bool = False) -> SignalCard:
     if whole:
         _heading("History")
         for logged in card.events:
-            happened = f"{logged.event.actor} {narrating.happening(logged)}"
+            happened = f"{logged.event.actor} {status_words.happening(logged)}"
             field("", f"{moment(logged.event.at)}  {happened}", margin=2)
     _print_context(card)
     return signals
@@ -88,14 +88,14 @@ def _cautions(card: Card) -> Iterable[str]:
         yield f"The tool is blocked in this run. `sayso lift {action.id}` allows it again."
     if card.pause:
         yield f"{card.pause.by} has paused this tool. If approved, it is held until the pause ends."
-    if narrating.unclaimed(action, card.now):
+    if status_words.unclaimed(action, card.now):
         yield "`sayso work MODULE:GATE` runs approved calls whose caller has gone."
 
 
 def _print_request(card: Card) -> None:
     action = card.action
     if action.kind is Kind.PLAN and action.arguments:
-        for step in presenting.plan_steps(action):
+        for step in shown_values.plan_steps(action):
             say()
             sentence = f"(struck) {step.sentence}" if step.struck else step.sentence
             field(f"Step {step.number}", sentence, "dim" if step.struck else "bold")
@@ -109,7 +109,7 @@ def _print_request(card: Card) -> None:
             field(f"Option {number}", option)
     elif action.arguments:
         _heading("Arguments")
-        print_fields(presenting.fields(action.arguments, card.tool.schema, action.proposed))
+        print_fields(shown_values.fields(action.arguments, card.tool.schema, action.proposed))
 
 
 def print_fields(fields: list[Field]) -> None:
@@ -129,18 +129,18 @@ def _text(value: Shown, sign: str = "") -> str:
 def _print_preview(preview: Preview) -> None:
     _heading("Staged effect")
     if preview.diff:
-        for mark, line in presenting.diff_lines(preview.diff):
+        for mark, line in shown_values.diff_lines(preview.diff):
             field("", line, _MARKS[mark], margin=2)
-    if compared := presenting.comparison(preview.before, preview.after):
+    if compared := shown_values.comparison(preview.before, preview.after):
         for row in compared.rows:
             cells = zip(compared.columns, row.cells, strict=True)
             text = ", ".join(f"{column}: {_text(cell)}" for column, cell in cells)
             field(_SIGNS.get(row.mark, ""), text, _MARKS[row.mark], margin=5)
     elif (preview.before, preview.after) != (None, None):
-        field("Before", _text(presenting.shown(preview.before)), "red")
-        field("After", _text(presenting.shown(preview.after)), "green")
+        field("Before", _text(shown_values.shown(preview.before)), "red")
+        field("After", _text(shown_values.shown(preview.after)), "green")
     if preview.result is not None:
-        field("Result", _text(presenting.shown(preview.result)))
+        field("Result", _text(shown_values.shown(preview.result)))
 
 
 def _print_signals(signals: SignalCard, whole: bool) -> None:
@@ -154,7 +154,7 @@ def _print_signals(signals: SignalCard, whole: bool) -> None:
 
 
 def _print_ending(action: Action) -> None:
-    result = None if action.result is None else _text(presenting.shown(action.result))
+    result = None if action.result is None else _text(shown_values.shown(action.result))
     parts = {"Reason": action.reason, "Result": result, "Error": action.error}
     if any(parts.values()):
         _heading("Outcome")
@@ -163,7 +163,7 @@ def _print_ending(action: Action) -> None:
             field(name, text)
 
 
-def print_conversation(messages: list[Message], *, whole: bool) -> None:
+def print_conversation(messages: list[ChatMessage], *, whole: bool) -> None:
     shown = messages if whole else [m for m in messages if m.role != "system"][-_RECENT_MESSAGES:]
     if shown:
         part = "" if len(shown) == len(messages) else f" (last {len(shown)} of {len(messages)})"
@@ -196,7 +196,7 @@ def _print_context(card: Card) -> None:
 
 def report(action: Action) -> None:
     """One line for what a decision did."""
-    word, tone, _ = narrating.standing(action, action.decided_at or action.created_at)
+    word, tone, _ = status_words.standing(action, action.decided_at or action.created_at)
     if action.status in UNDECIDED and action.votes:
         word = f"{len(action.votes)} of {action.approvals_needed} approvals"
     elif action.status is Status.APPROVED and action.edited:

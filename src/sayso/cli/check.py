@@ -10,9 +10,9 @@ from sayso.cli.inspection import Inspection, Report
 from sayso.cli.screen import Style, field, say, table
 from sayso.core.errors import Forbidden, StoreError, UsageError
 from sayso.core.risk import Tier
-from sayso.desk.protocol import Desk
-from sayso.desk.requests.policies import PoliciesInForce
-from sayso.policy.loading import Mistakes
+from sayso.policy.loader import Mistakes
+from sayso.requests.policies import PoliciesInForce
+from sayso.requests.protocol import Service
 
 _TIERS: dict[Tier, Style] = {Tier.AUTO: "green", Tier.APPROVE: "yellow", Tier.HUMAN_ONLY: "red"}
 
@@ -44,8 +44,8 @@ def check(
         gates = [load_gate(target, url, token) for target in targets or ()]
         if gates:
             url, token = gates[0].url, gates[0].token
-        desk, unread = _store(url, token, needed=not (gates or policy))
-        report = Inspection(gates, policy, desk).run(send=send)
+        service, unread = _store(url, token, needed=not (gates or policy))
+        report = Inspection(gates, policy, service).run(send=send)
         report.warnings += unread
     except Mistakes as found:
         report = Report(mistakes=list(found.lines))
@@ -56,15 +56,15 @@ def check(
     raise typer.Exit(bool(report.mistakes))
 
 
-def _store(url: str | None, token: str | None, *, needed: bool) -> tuple[Desk | None, list[str]]:
+def _store(url: str | None, token: str | None, *, needed: bool) -> tuple[Service | None, list[str]]:
     try:
-        desk = options.operator(url, token)
-        desk.ask(PoliciesInForce())
+        service = options.operator(url, token)
+        service.ask(PoliciesInForce())
     except (StoreError, Forbidden) as error:
         if needed:
             raise
         return None, [f"The policies in force were not read. {error}"]
-    return desk, []
+    return service, []
 
 
 def _print(report: Report) -> None:

@@ -12,18 +12,18 @@ from typing import Annotated
 import typer
 
 from sayso import Gate, Outcome, Reviewer, Status
+from sayso.cards.status_words import standing
 from sayso.cli import dialogue
 from sayso.cli.card import TONES
 from sayso.cli.screen import drop_typed_ahead, field, interactive, say, width, wrapped
 from sayso.cli.work import stop_on_sigterm
+from sayso.connect import connect
 from sayso.core.principal import SYSTEM, Role
 from sayso.demo.ledger import Ledger
 from sayso.demo.story import Review, Speaker, Story, scripted_review
 from sayso.demo.tools import support_gate
-from sayso.desk.connect import connect
-from sayso.desk.local import LocalDesk
-from sayso.desk.requests.audit import VerifyLog
-from sayso.display.narrating import standing
+from sayso.requests.audit import VerifyLog
+from sayso.service.local import LocalService
 
 _REVIEWER = "support-lead"
 _BEAT = 0.36
@@ -62,19 +62,19 @@ def demo(
         )
         ledger = Ledger(os.path.join(folder, "ledger.db"))
         gate = support_gate(os.path.join(folder, "sayso.db"), ledger)
-        desk = connect(gate.url, SYSTEM)
-        assert isinstance(desk, LocalDesk)
+        service = connect(gate.url, SYSTEM)
+        assert isinstance(service, LocalService)
         reviewer, inbox = Reviewer(_REVIEWER, url=gate.url), None
         if scripted:
             review = scripted_review(gate, reviewer)
         elif terminal:
             review = _in_terminal(gate, reviewer)
         else:
-            review = inbox = Inbox(gate, desk, stack, port, browser=browser)
+            review = inbox = Inbox(gate, service, stack, port, browser=browser)
         # Someone in the inbox is waiting for the next card, and not reading along.
         beat = 0 if not interactive() else _BEAT / 3 if inbox else _BEAT
         Story(gate, ledger, Narrator(beat), review).play()
-        _conclude(ledger, desk)
+        _conclude(ledger, service)
         if inbox:
             say()
             say("The inbox stays open, with the history and the audit log. Ctrl-C ends the demo.")
@@ -134,14 +134,14 @@ class Inbox:
     """Serves on loopback, and invites the person in once there is something to decide."""
 
     def __init__(
-        self, gate: Gate, desk: LocalDesk, stack: ExitStack, port: int, *, browser: bool
+        self, gate: Gate, service: LocalService, stack: ExitStack, port: int, *, browser: bool
     ) -> None:
-        from sayso.desk.signing_in import link_for
         from sayso.server.launch import serving
+        from sayso.service.accounts.sign_in import link_for
 
         self._gate, self._browser = gate, browser
-        server = stack.enter_context(serving(desk, port=port))
-        self._link: str | None = server.url + link_for(desk, _REVIEWER, Role.ADMIN)
+        server = stack.enter_context(serving(service, port=port))
+        self._link: str | None = server.url + link_for(service, _REVIEWER, Role.ADMIN)
 
     def __call__(self, outcome: Outcome) -> Outcome:
         if self._link:
@@ -164,12 +164,12 @@ def _has_desktop() -> bool:
     return named or sys.platform in ("darwin", "win32")
 
 
-def _conclude(ledger: Ledger, desk: LocalDesk) -> None:
+def _conclude(ledger: Ledger, service: LocalService) -> None:
     say()
     say(("What really happened", "bold"))
     entries = "\n".join(f"{entry['what']} ({entry['by']})" for entry in ledger.entries())
     field("Ledger", entries or "Nothing changed.", margin=_MARGIN)
-    log = desk.ask(VerifyLog())
+    log = service.ask(VerifyLog())
     verdict = log.problems[0] if log.problems else "The hash chains verify."
     field("Audit", f"{log.events} events of {log.actions} calls. {verdict}", margin=_MARGIN)
     say()

@@ -10,8 +10,8 @@ from sayso.cli.screen import Piece, ask, confirm, drop_typed_ahead, say
 from sayso.core.action import Action, Kind
 from sayso.core.errors import Conflict, Forbidden, UsageError
 from sayso.core.status import NEEDS_PERSON, Status
-from sayso.desk.requests.reading import Card
-from sayso.desk.requests.signals import SpotCheck
+from sayso.requests.actions import Card
+from sayso.requests.signals import SpotCheck
 from sayso.review.reviewer import Reviewer
 
 Step = Callable[[], Action | None]
@@ -34,7 +34,7 @@ def decide(reviewer: Reviewer, id: str) -> Action:
         import readline  # noqa: F401 - gives `input` line editing
     card = reviewer.card(id)
     while True:
-        signals = print_card(reviewer.desk, card)
+        signals = print_card(reviewer.service, card)
         if card.action.status not in NEEDS_PERSON and not signals.spot_check:
             return card.action
         try:
@@ -157,7 +157,7 @@ class Dialogue:
 
     def _judge(self, *, right: bool) -> Action:
         reason = None if right else ask("What was wrong? ") or None
-        self.reviewer.desk.ask(SpotCheck(self.id, right, reason))
+        self.reviewer.service.ask(SpotCheck(self.id, right, reason))
         say(("Recorded.", "green"))
         return self.action
 
@@ -175,7 +175,7 @@ class Dialogue:
 
 def agrees_to_promote(reviewer: Reviewer, ids: list[str]) -> bool:
     for id in ids:
-        print_card(reviewer.desk, reviewer.card(id))
+        print_card(reviewer.service, reviewer.card(id))
     return confirm(f"Take these {len(ids)} live, in order?")
 
 

@@ -11,17 +11,17 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
+from sayso.cards import shown_values
 from sayso.cli.card import print_fields
 from sayso.cli.screen import ask, say
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.arguments import changes
 from sayso.core.errors import UsageError
 from sayso.core.plans import Step, steps_of
+from sayso.core.schema_types import types_at
 from sayso.core.secrets import MASK
 from sayso.core.text import one_line
-from sayso.desk.requests.reading import Card
-from sayso.display import presenting
-from sayso.policy.argument_types import types_at
+from sayso.requests.actions import Card
 from sayso.review.reviewer import Reviewer
 
 _FITS_A_PROMPT = 60
@@ -57,7 +57,7 @@ class Edit:
 
 
 def _print_changes(before: Arguments, changed: Arguments) -> None:
-    fields = presenting.fields({**before, **changed}, None, before)
+    fields = shown_values.fields({**before, **changed}, None, before)
     print_fields([item for item in fields if item.was is not None])
 
 

@@ -10,9 +10,9 @@ from typing import NoReturn
 
 from msgspec import DecodeError, json
 
-from sayso.adapters.claude.events import EVENTS, Event, Reply
+from sayso.adapters.claude.events import EVENTS, HostEvent, Reply
 from sayso.adapters.claude.host import GRACE, HOST_MARGIN, WAIT, Host, apology
-from sayso.agent.attention import command
+from sayso.agent.console_notices import command
 from sayso.agent.flows import drive
 from sayso.cli import complain
 from sayso.cli.waits import waiting_time
@@ -62,7 +62,7 @@ def main(arguments: list[str]) -> int:
         print(json.format(json.encode(_settings(given.url, given.wait, wait))).decode())
         complain("Settings are often shared, so they hold no token. Set SAYSO_TOKEN for the host.")
         return 0
-    event: Event | None = None
+    event: HostEvent | None = None
 
     def complain_of(cause: str) -> None:
         complain(apology(event and event.hook_event_name, cause))
@@ -91,14 +91,14 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _read_event() -> Event:
+def _read_event() -> HostEvent:
     if sys.stdin.isatty():
         raise UsageError("Claude Code runs this command. `sayso hook --settings` shows how.")
     data = sys.stdin.buffer.read(_INPUT_LIMIT + 1)
     if len(data) > _INPUT_LIMIT:
         raise UsageError("The hook's input is larger than the limit of 64 MiB.")
     try:
-        return json.decode(data, type=Event)
+        return json.decode(data, type=HostEvent)
     except (DecodeError, UnicodeError, RecursionError) as error:
         raise UsageError(f"The hook's input is not a tool event: {error}") from None
 

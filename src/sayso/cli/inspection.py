@@ -8,25 +8,25 @@ from msgspec import Struct
 
 from sayso.agent.gate import Gate
 from sayso.agent.run import QUESTION_TOOL
+from sayso.connect import is_server
 from sayso.core.errors import Forbidden, PolicyError
 from sayso.core.notices import Trial
 from sayso.core.plans import PLAN_TOOL
 from sayso.core.risk import Tier
-from sayso.desk.cases.policies import checked
-from sayso.desk.connect import is_server
-from sayso.desk.protocol import Desk
-from sayso.desk.requests.accounts import CheckReviewers
-from sayso.desk.requests.delivery import GetDeliveryHealth, TryChannels
-from sayso.desk.requests.policies import PoliciesInForce
-from sayso.desk.requests.reading import ListActions
-from sayso.notify.checking import problems, unheard, unowned
+from sayso.notify.channel_checks import problems, unheard, unowned
 from sayso.notify.trial import try_channels
-from sayso.policy import fitting
-from sayso.policy.loading import located, read_text
+from sayso.policy import tool_checks
+from sayso.policy.loader import located, read_text
 from sayso.policy.model import DEFAULT_QUEUE, Policy
 from sayso.policy.references import undefined
 from sayso.policy.rulebook import Rulebook
 from sayso.policy.shapes import Mistake
+from sayso.requests.accounts import CheckReviewers
+from sayso.requests.actions import ListActions
+from sayso.requests.delivery import GetDeliveryHealth, TryChannels
+from sayso.requests.policies import PoliciesInForce
+from sayso.requests.protocol import Service
+from sayso.service.policies.versions import checked
 
 
 class ToolReport(Struct):
@@ -55,13 +55,13 @@ class Source(NamedTuple):
 
 
 class Inspection:
-    """`desk` is None where there is no store to read. Nothing is applied."""
+    """`service` is None where there is no store to read. Nothing is applied."""
 
-    def __init__(self, gates: list[Gate], policy_file: str | None, desk: Desk | None) -> None:
+    def __init__(self, gates: list[Gate], policy_file: str | None, service: Service | None) -> None:
         self.report = Report()
-        self._gates, self._desk = gates, desk
+        self._gates, self._service = gates, service
         self._sources: dict[str | None, Source] = {}
-        for version in desk.ask(PoliciesInForce()) if desk else ():
+        for version in service.ask(PoliciesInForce()) if service else ():
             name = f"Policy version {version.number}"
             self._sources[version.agent] = Source(name, version.text, version.policy, stored=True)
         if policy_file is not None:
@@ -83,9 +83,9 @@ class Inspection:
             self._examine_policy(agent, source)
         for gate in self._gates:
             self._examine_gate(gate)
-        if self._desk and all(source.stored for source in self._sources.values()):
-            report.warnings += self._desk.ask(GetDeliveryHealth()).warnings
-        elif self._desk and not self._desk.ask(GetDeliveryHealth()).delivering:
+        if self._service and all(source.stored for source in self._sources.values()):
+            report.warnings += self._service.ask(GetDeliveryHealth()).warnings
+        elif self._service and not self._service.ask(GetDeliveryHealth()).delivering:
             self._warn_that_nothing_delivers()
         if send:
             self._send()
@@ -100,7 +100,7 @@ class Inspection:
             )
 
     def _examine_policy(self, agent: str | None, source: Source) -> None:
-        report, policy, desk = self.report, source.policy, self._desk
+        report, policy, service = self.report, source.policy, self._service
         gates = [gate for gate in self._gates if agent in (None, gate.name)]
         specs = [tool.spec for gate in gates for tool in gate.tools.values()]
 
@@ -108,7 +108,9 @@ class Inspection:
             """Other agents' tools, and a framework's own, show only in the calls made so far."""
             if pattern in (QUESTION_TOOL, PLAN_TOOL):
                 return True
-            return bool(desk and desk.ask(ListActions(agent=agent, tool=pattern, limit=1)).actions)
+            return bool(
+                service and service.ask(ListActions(agent=agent, tool=pattern, limit=1)).actions
+            )
 
         def place(found: Iterable[Mistake]) -> list[str]:
             return located(found, source.text, source.name)
@@ -116,19 +118,19 @@ class Inspection:
         operator = self._sources[None].policy if None in self._sources else Policy()
         report.mistakes += place(undefined(policy, operator if agent else None))
         if gates:
-            report.mistakes += place(fitting.misfits(policy, specs))
-            unknown = set(fitting.unknown_tools(policy, specs, seen))
+            report.mistakes += place(tool_checks.misfits(policy, specs))
+            unknown = set(tool_checks.unknown_tools(policy, specs, seen))
             # The operator's globs may well be for agents that are not being checked.
             excused = set() if agent or not source.stored else unknown
-            excused = excused - set(fitting.unknown_tools(policy, specs, has_magic))
+            excused = excused - set(tool_checks.unknown_tools(policy, specs, has_magic))
             report.mistakes += place(unknown - excused)
             report.warnings += place(excused)
-        if not (desk and is_server(desk.url)):
+        if not (service and is_server(service.url)):
             report.warnings += place(problems(policy, secrets=True))
         report.warnings += unheard(policy).values()
-        if desk:
+        if service:
             try:
-                report.warnings += desk.ask(CheckReviewers(source.text, source.name))
+                report.warnings += service.ask(CheckReviewers(source.text, source.name))
             except PolicyError as error:
                 report.mistakes.append(str(error))
             except Forbidden:
@@ -155,23 +157,23 @@ class Inspection:
                 )
             )
             report.mistakes += [
-                f"{tool.name}: {m}" for m in fitting.code_mistakes(tool.spec, rules)
+                f"{tool.name}: {m}" for m in tool_checks.code_mistakes(tool.spec, rules)
             ]
-            report.warnings += [f"{tool.name}: {c}" for c in fitting.cautions(tool.spec, rules)]
-            used |= fitting.queues_used(tool.spec, rules)
+            report.warnings += [f"{tool.name}: {c}" for c in tool_checks.cautions(tool.spec, rules)]
+            used |= tool_checks.queues_used(tool.spec, rules)
         if not gate.tools:
             report.warnings.append(f"The gate '{gate.name}' has no tools.")
         if DEFAULT_QUEUE in used - rules.queues.keys():
             report.warnings.append(unowned(DEFAULT_QUEUE))
 
     def _send(self) -> None:
-        desk, report = self._desk, self.report
-        on_server = desk is not None and is_server(desk.url)
+        service, report = self._service, self.report
+        on_server = service is not None and is_server(service.url)
         for source in self._sources.values():
             if not (on_server and source.stored):
                 report.trials += try_channels(source.policy)
-        if desk and on_server and any(source.stored for source in self._sources.values()):
-            report.trials += desk.ask(TryChannels())
+        if service and on_server and any(source.stored for source in self._sources.values()):
+            report.trials += service.ask(TryChannels())
         report.mistakes += [f"{t.what}: {t.detail}" for t in report.trials if not t.ok]
         if not report.trials:
             report.mistakes.append("There is no channel to send through. Define [channels.NAME].")

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sayso.agent.attention import command
+from sayso.agent.console_notices import command
 from sayso.agent.gate import Gate
 from sayso.cli import complain, options
 from sayso.cli.waits import waiting_time
+from sayso.connect import is_server, resolve
 from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name
 from sayso.core.text import one_line, suggestion
-from sayso.desk.connect import is_server, resolve
-from sayso.desk.requests.reading import WhoAmI
+from sayso.requests.actions import WhoAmI
 
 if TYPE_CHECKING:
     from sayso.adapters.mcp.address import Address
@@ -94,10 +94,10 @@ def mcp(
     if run is not None:
         checked_name("run id", run)
     gate = gate_for(address, name=name, url=store, token=token, policy=policy)
-    gate.desk.ask(WhoAmI())
+    gate.service.ask(WhoAmI())
     listener = None
     if port is not None:
-        from sayso.server.serving import listen
+        from sayso.server.listener import listen
 
         listener = listen(host, port)
     return asyncio.run(_serve(gate, address, listener, patience, run, reasoning))
@@ -107,7 +107,7 @@ def _import_sdk() -> None:
     """Clients time the start too, and collecting garbage takes two fifths of this import."""
     gc.disable()
     try:
-        import_module("sayso.adapters.mcp.serving")
+        import_module("sayso.adapters.mcp.transports")
         gc.freeze()
     finally:
         gc.enable()
@@ -127,7 +127,7 @@ def _default_store() -> str:
 
 
 def _write_policy(address: "Address", path: Path | None) -> None:
-    from sayso.adapters.mcp.starting_policy import draft
+    from sayso.adapters.mcp.first_policy import draft
 
     text = asyncio.run(draft(address))
     if path is None:
@@ -148,26 +148,26 @@ async def _serve(
     run_id: str | None,
     reasoning: bool,
 ) -> None:
-    from sayso.adapters.mcp import serving
+    from sayso.adapters.mcp import transports
     from sayso.adapters.mcp.front import proxy
 
     async with proxy(gate, address, wait=wait, run_id=run_id, reasoning=reasoning) as front:
         _report_unused_rules(gate)
-        review = command("review", "--url", gate.desk.url)
+        review = command("review", "--url", gate.service.url)
         complain(f"Gating {len(gate.tools)} tool(s) as the agent {gate.name}. Review: {review}")
         if listener is None:
-            input_ended = await serving.over_stdio(front)
+            input_ended = await transports.over_stdio(front)
         else:
-            from sayso.server.serving import address as url_of
+            from sayso.server.listener import address as url_of
 
-            complain(f"Listening on {url_of(listener)}{serving.PATH}")
-            await serving.over_http(front, gate, listener)
+            complain(f"Listening on {url_of(listener)}{transports.PATH}")
+            await transports.over_http(front, gate, listener)
     if listener is None and not input_ended:
         os._exit(0)  # an ordinary exit would wait for the thread that reads standard input
 
 
 def _report_unused_rules(gate: Gate) -> None:
-    from sayso.policy.loading import parse
+    from sayso.policy.loader import parse
 
     for pattern in parse(gate.policy_text).tools if gate.policy_text else ():
         if not any(name == pattern or fnmatchcase(name, pattern) for name in gate.tools):

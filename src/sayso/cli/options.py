@@ -1,4 +1,4 @@
-"""The options that commands share, and the desk that they lead to."""
+"""The options that commands share, and the service that they lead to."""
 
 import getpass
 import json
@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from sayso.connect import connect, is_server, resolve
 from sayso.core.ids import checked_name
 from sayso.core.principal import Principal, Role
 from sayso.core.text import visible
-from sayso.desk.connect import connect, is_server, resolve
-from sayso.desk.protocol import Desk
+from sayso.requests.protocol import Service
 from sayso.review.reviewer import Reviewer
 
 Url = Annotated[
@@ -61,7 +61,7 @@ def group(help: str) -> typer.Typer:
 def person(url: str | None, token: str | None, name: str | None = None) -> str:
     """The name under which a command acts."""
     if name is None and is_server(resolve(url)):
-        from sayso.desk.requests.reading import WhoAmI
+        from sayso.requests.actions import WhoAmI
 
         return connect(url, Principal("", Role.REVIEWER), token=token).ask(WhoAmI()).name
     return checked_name("reviewer's name", _own_name() if name is None else name)
@@ -81,7 +81,7 @@ def reviewer(url: str | None, token: str | None, name: str | None = None) -> Rev
 
 def operator(
     url: str | None, token: str | None, name: str | None = None, *, create: bool = False
-) -> Desk:
+) -> Service:
     """For reading and administering: all of a database, or all that a token allows."""
     named = "" if name is None and is_server(resolve(url)) else person(url, token, name)
     caller = Principal(named, Role.ADMIN, direct=True)

@@ -8,13 +8,13 @@ from sayso.cli import complain, options
 from sayso.cli.card import moment
 from sayso.cli.options import As, Json, Token, Url
 from sayso.cli.screen import say, table
+from sayso.connect import is_server, resolve
 from sayso.core.errors import NotFound, PolicyError
-from sayso.desk.connect import is_server, resolve
-from sayso.desk.requests.accounts import CheckReviewers
-from sayso.desk.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
-from sayso.policy.loading import parse, read_text
+from sayso.policy.loader import parse, read_text
 from sayso.policy.model import PolicyVersion
 from sayso.policy.references import undefined
+from sayso.requests.accounts import CheckReviewers
+from sayso.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
 
 app = options.group("Apply, show and roll back policy files.")
 Whose = Annotated[
@@ -42,13 +42,13 @@ def apply(
         parse(text, file)
     else:
         _check_here(text, file, secrets, agent)
-    desk = options.operator(url, token, name, create=True)
-    for warning in desk.ask(CheckReviewers(text, file)):
+    service = options.operator(url, token, name, create=True)
+    for warning in service.ask(CheckReviewers(text, file)):
         complain(warning)
-    before = {version.agent: version for version in desk.ask(PoliciesInForce())}
+    before = {version.agent: version for version in service.ask(PoliciesInForce())}
     if not text.strip() and agent in before:
         raise PolicyError(f"{file} is empty. To remove every rule, apply a file with a comment.")
-    version = desk.ask(ApplyPolicy(text, file, agent, check_secrets=secrets))
+    version = service.ask(ApplyPolicy(text, file, agent, check_secrets=secrets))
     if as_json:
         options.print_json(version)
     elif agent in before and version.number == before[agent].number:
@@ -56,13 +56,13 @@ def apply(
     else:
         say(
             (f"Version {version.number} is in force", "green"),
-            f" for {_whom(version)} in {desk.url}",
+            f" for {_whom(version)} in {service.url}",
         )
 
 
 def _check_here(text: str, file: str, secrets: bool, agent: str | None) -> None:
     """Before the database is opened, so that a bad file creates none."""
-    from sayso.desk.cases.policies import checked
+    from sayso.service.policies.versions import checked
 
     checked(text, file, secrets=False, names=None if agent else undefined)
     try:
@@ -80,13 +80,13 @@ def show(
     token: Token = None,
 ) -> None:
     """Print the policy in force, or one version. The output is a policy file."""
-    desk = options.operator(url, token)
+    service = options.operator(url, token)
     if number is not None:
-        found = [version for version in desk.ask(PolicyHistory()) if version.number == number]
+        found = [version for version in service.ask(PolicyHistory()) if version.number == number]
         if not found:
             raise NotFound(f"There is no version {number}. `sayso policy history` lists them.")
     else:
-        in_force = desk.ask(PoliciesInForce())
+        in_force = service.ask(PoliciesInForce())
         found = [version for version in in_force if version.agent == agent]
         if others := [v.agent for v in in_force if v.agent and agent is None]:
             complain(f"These agents have their own policy, see --agent: {', '.join(others)}.")

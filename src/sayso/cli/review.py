@@ -14,8 +14,8 @@ from sayso.cli.screen import drop_typed_ahead, interactive, say
 from sayso.core.action import Action, Kind
 from sayso.core.errors import StoreUnavailable
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Status
-from sayso.desk.requests.reading import ListActions
-from sayso.desk.requests.signals import ListSpotChecks
+from sayso.requests.actions import ListActions
+from sayso.requests.signals import ListSpotChecks
 from sayso.review.reviewer import Reviewer
 
 _LOOK_AHEAD = 100
@@ -58,7 +58,7 @@ def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
             return False
         return (action.id, action.revision, action.status) not in seen
 
-    reviewer.desk.watch(None, listener)
+    reviewer.service.watch(None, listener)
     try:
         while True:
             changed.clear()
@@ -88,7 +88,7 @@ def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
             changed.wait(_SLOW_POLL)
             time.sleep(_BREATHER)
     finally:
-        reviewer.desk.unwatch(None, listener)
+        reviewer.service.unwatch(None, listener)
 
 
 def _elsewhere(reviewer: Reviewer, queue: str | None) -> str:
@@ -99,7 +99,7 @@ def _elsewhere(reviewer: Reviewer, queue: str | None) -> str:
 
 
 def _spot_checks(reviewer: Reviewer, queue: str | None) -> list[Action]:
-    drawn = reviewer.desk.ask(ListSpotChecks(limit=_LOOK_AHEAD))
+    drawn = reviewer.service.ask(ListSpotChecks(limit=_LOOK_AHEAD))
     return [action for action in drawn if queue in (None, action.queue)]
 
 
@@ -113,7 +113,7 @@ def _print_waiting(reviewer: Reviewer, id: str | None, queue: str | None) -> Non
     if not ids:
         say(f"Nothing needs {reviewer.name} now.{_elsewhere(reviewer, queue)}")
     for card in map(reviewer.card, ids):
-        print_card(reviewer.desk, card)
+        print_card(reviewer.service, card)
         print_next_steps(card.action, reviewer)
     if len(ids) == _LOOK_AHEAD:
         say(f"\nThese are the {_LOOK_AHEAD} most urgent. `sayso list` has the rest.")
@@ -132,7 +132,7 @@ def print_next_steps(action: Action, reviewer: Reviewer) -> None:
             "reject {} --reason REASON",
         ]
         commands = [f"{command} --revision {action.revision}" for command in commands]
-    where = shlex.join(["--url", reviewer.desk.url, "--as", reviewer.name])
+    where = shlex.join(["--url", reviewer.service.url, "--as", reviewer.name])
     say()
     for command in commands:
         say((f"sayso {command.format(action.id)} {where}", "dim"))

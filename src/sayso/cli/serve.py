@@ -12,13 +12,13 @@ import typer
 
 from sayso.cli import options
 from sayso.cli.screen import say
+from sayso.connect import connect, is_server, resolve
 from sayso.core.errors import PolicyError, SaysoError, UsageError
 from sayso.core.principal import SYSTEM
 from sayso.core.text import one_line
-from sayso.desk.connect import connect, is_server, resolve
 
 if TYPE_CHECKING:
-    from sayso.accounts.oidc import Provider
+    from sayso.service.accounts.oidc import Provider
 
 DEFAULT_PORT = 8420
 log = logging.getLogger("sayso")
@@ -60,13 +60,13 @@ def serve(
     ] = False,
 ) -> None:
     """Run the inbox, the JSON API and the background duties in one process."""
-    from sayso.desk.cases.policies import checked, missing_secrets
-    from sayso.desk.local import LocalDesk
-    from sayso.desk.requests.accounts import CheckReviewers
-    from sayso.desk.requests.policies import ApplyPolicy
-    from sayso.desk.signing_in import first_link
-    from sayso.policy.loading import read_text
+    from sayso.policy.loader import read_text
+    from sayso.requests.accounts import CheckReviewers
+    from sayso.requests.policies import ApplyPolicy
     from sayso.server.launch import serving
+    from sayso.service.accounts.sign_in import first_link
+    from sayso.service.local import LocalService
+    from sayso.service.policies.versions import checked, missing_secrets
 
     provider = _provider(oidc_issuer, oidc_client_id, oidc_trust_email)
     text = read_text(policy) if policy else ""
@@ -81,20 +81,22 @@ def serve(
     url = resolve(url)
     if is_server(url):
         raise UsageError(f"{url} is a server. Give --url a SQLite path or postgresql://…")
-    desk = connect(url, SYSTEM, create=True)
-    assert isinstance(desk, LocalDesk)
+    service = connect(url, SYSTEM, create=True)
+    assert isinstance(service, LocalService)
     warnings = []
     if policy:
-        warnings = desk.ask(CheckReviewers(text, policy))
-        desk.ask(ApplyPolicy(text, policy, at_start=True))
-    for problem in missing_secrets(desk, operator_only=True):
+        warnings = service.ask(CheckReviewers(text, policy))
+        service.ask(ApplyPolicy(text, policy, at_start=True))
+    for problem in missing_secrets(service, operator_only=True):
         raise PolicyError(problem)
     # An agent's own policy must not be able to keep the server from starting.
-    warnings += missing_secrets(desk)
+    warnings += missing_secrets(service)
 
     with ExitStack() as stops:
         server = stops.enter_context(
-            serving(desk, host, port, public_url=public_url, provider=provider, proxies=proxy or ())
+            serving(
+                service, host, port, public_url=public_url, provider=provider, proxies=proxy or ()
+            )
         )
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         log.setLevel(logging.INFO)
@@ -102,8 +104,8 @@ def serve(
         if gate:
             gate.redirect(url)
             stops.enter_context(gate.worker().start())
-        link = first_link(desk)
-        say("sayso is serving ", (server.url, "bold"), f" from {desk.url}")
+        link = first_link(service)
+        say("sayso is serving ", (server.url, "bold"), f" from {service.url}")
         if link:
             say("Sign in as the admin. This link works once, within an hour:")
             say("  ", (server.url + link, "cyan"))
@@ -121,7 +123,7 @@ def _provider(issuer: str | None, client_id: str | None, trust_email: bool) -> "
         return None
     if not (issuer and client_id):
         raise UsageError("Single sign-on needs both --oidc-issuer and --oidc-client-id.")
-    from sayso.accounts.oidc import Provider
+    from sayso.service.accounts.oidc import Provider
 
     secret = os.environ.get("SAYSO_OIDC_CLIENT_SECRET") or None
     return Provider(issuer, client_id, secret, trust_email=trust_email)

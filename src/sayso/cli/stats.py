@@ -8,10 +8,10 @@ import typer
 from sayso.cli import options
 from sayso.cli.screen import say, table
 from sayso.core.durations import spoken
-from sayso.signals.facts import percent
+from sayso.core.text import percent
 
 if TYPE_CHECKING:
-    from sayso.insights.rates import Endings, Rate, Stats
+    from sayso.requests.insights import Endings, Rate, Stats
 
 Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent.")]
 Tool = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool.")]
@@ -38,7 +38,7 @@ def stats(
     as_json: options.Json = False,
 ) -> None:
     """Show what people approved, edited and rejected, per tool and agent version."""
-    from sayso.desk.requests.insights import GetStats
+    from sayso.requests.insights import GetStats
 
     found = options.operator(url, token).ask(GetStats(days, agent, tool, by.value if by else None))
     if as_json:

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from sayso.accounts.model import id_in
 from sayso.cli import options
 from sayso.cli.screen import say, table
+from sayso.core.accounts import id_in
 from sayso.core.durations import seconds
 from sayso.core.errors import UsageError
 from sayso.core.principal import Role
-from sayso.desk.requests.tokens import CreateToken, ListTokens, RevokeToken
+from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
 
 app = options.group("Create, list and revoke the tokens that reach a server.")
 Holder = Annotated[str | None, typer.Option(metavar="NAME")]

@@ -6,17 +6,17 @@ from typing import Annotated
 import typer
 from msgspec import UNSET
 
-from sayso.accounts.model import Account
 from sayso.cli import options
 from sayso.cli.screen import say, table
 from sayso.cli.serve import DEFAULT_PORT
 from sayso.cli.token import day
+from sayso.connect import is_server
+from sayso.core.accounts import Account
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.principal import Role
 from sayso.core.text import one_line
-from sayso.desk.connect import is_server
-from sayso.desk.protocol import Desk
-from sayso.desk.requests import accounts
+from sayso.requests import accounts
+from sayso.requests.protocol import Service
 
 app = options.group("Invite and manage the people who sign in.")
 Name = Annotated[str, typer.Argument(help="As policies name them.")]
@@ -43,9 +43,9 @@ def add(
     token: options.Token = None,
 ) -> None:
     """Add a person, and print their invitation link."""
-    desk = options.operator(url, token, create=True)
-    desk.ask(accounts.AddAccount(name, role, tuple(queues) if queues else None, email))
-    _print_link(desk, name, public_url)
+    service = options.operator(url, token, create=True)
+    service.ask(accounts.AddAccount(name, role, tuple(queues) if queues else None, email))
+    _print_link(service, name, public_url)
 
 
 @app.command()
@@ -56,9 +56,11 @@ def link(
     _print_link(options.operator(url, token), name, public_url)
 
 
-def _print_link(desk: Desk, name: str, public_url: str | None) -> None:
-    issued = desk.ask(accounts.CreateLink(name))
-    server = public_url or (desk.url if is_server(desk.url) else f"http://127.0.0.1:{DEFAULT_PORT}")
+def _print_link(service: Service, name: str, public_url: str | None) -> None:
+    issued = service.ask(accounts.CreateLink(name))
+    server = public_url or (
+        service.url if is_server(service.url) else f"http://127.0.0.1:{DEFAULT_PORT}"
+    )
     print(f"For {one_line(name)}. It works once, within a week:", file=sys.stderr)
     say(server.rstrip("/") + issued.path)
 

@@ -13,9 +13,9 @@ import typer
 from sayso.cli import complain, options
 from sayso.cli.gates import load_gate
 from sayso.cli.screen import say
+from sayso.connect import is_server
 from sayso.core.errors import SaysoError
-from sayso.desk.connect import is_server
-from sayso.desk.protocol import Desk
+from sayso.requests.protocol import Service
 
 _INTERRUPTED = 130
 
@@ -35,7 +35,7 @@ def work(
     gate = load_gate(target, url, token)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("sayso").setLevel(logging.INFO)
-    desk, worker = gate.desk, gate.worker(concurrency=concurrency)
+    service, worker = gate.service, gate.worker(concurrency=concurrency)
     stop_on_sigterm()
     # Tools run off the main thread, so that a signal never interrupts one.
     with ThreadPoolExecutor(1) as pool:
@@ -43,11 +43,11 @@ def work(
             _warn_of_secrets(gate.url)
             if once:
                 done = pool.submit(worker.drain).result()
-                _do_duties_once(desk)
+                _do_duties_once(service)
                 return say(f"Did {done} job(s) for {gate.name}.")
-            desk.start_duties()
+            service.start_background()
             worker.start()
-            say(f"Working for {gate.name} on {desk.url}. Ctrl-C stops.")
+            say(f"Working for {gate.name} on {service.url}. Ctrl-C stops.")
             while worker.running:
                 time.sleep(1)
             raise SaysoError("The worker stopped after the error above.")
@@ -58,18 +58,18 @@ def work(
     return gate.close()
 
 
-def _do_duties_once(desk: Desk) -> None:
-    if not is_server(desk.url):
-        from sayso.desk.duties import run_once
-        from sayso.desk.local import LocalDesk
+def _do_duties_once(service: Service) -> None:
+    if not is_server(service.url):
+        from sayso.service.background import run_once
+        from sayso.service.local import LocalService
 
-        assert isinstance(desk, LocalDesk)
-        run_once(desk)
+        assert isinstance(service, LocalService)
+        run_once(service)
 
 
 def _warn_of_secrets(url: str) -> None:
     if not is_server(url):
-        from sayso.desk.cases.policies import missing_secrets
+        from sayso.service.policies.versions import missing_secrets
 
         for line in missing_secrets(options.operator(url, None)):
             complain(f"{line} Another process must deliver through that channel.")

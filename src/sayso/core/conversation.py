@@ -17,7 +17,7 @@ class ToolCall(Struct, frozen=True):
     arguments: str
 
 
-class Message(Struct, frozen=True, omit_defaults=True):
+class ChatMessage(Struct, frozen=True, omit_defaults=True):
     role: str
     """system, user, assistant or tool."""
     text: str = ""
@@ -29,7 +29,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
 class Excerpt(Struct, frozen=True, omit_defaults=True):
     """New messages, on top of an excerpt of the same run that was sent before."""
 
-    messages: tuple[Message, ...] = ()
+    messages: tuple[ChatMessage, ...] = ()
     base: str | None = None
 
     @property
@@ -37,12 +37,12 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
         return digest(json.encode(self))[:20] if self.messages else self.base
 
 
-def read(item: Any) -> list[Message]:
+def read(item: Any) -> list[ChatMessage]:
     """One entry of a Chat Completions, Responses or Anthropic history, as a dict or an object."""
-    if isinstance(item, Message):
+    if isinstance(item, ChatMessage):
         return [item]
     if isinstance(item, str):
-        return [Message("user", _text(item))]
+        return [ChatMessage("user", _text(item))]
     kind, role = field(item, "type"), field(item, "role")
     if role is None:
         return _read_item(item, kind)
@@ -55,13 +55,13 @@ def read(item: Any) -> list[Message]:
             calls.append(_call(field(block, "id"), field(block, "name"), field(block, "input")))
         elif field(block, "type") == "tool_result":
             answers = _text(field(block, "tool_use_id"))
-            results.append(Message("tool", _text(field(block, "content")), answers=answers))
+            results.append(ChatMessage("tool", _text(field(block, "content")), answers=answers))
         else:
             texts.append(block)
     text, answered = _text(texts), _text(field(item, "tool_call_id")) or None
     if results and not text:
         return results
-    return [*results, Message(role, text, tuple(calls), answered)]
+    return [*results, ChatMessage(role, text, tuple(calls), answered)]
 
 
 def field(item: Any, name: str) -> Any:
@@ -74,17 +74,17 @@ def _items(value: Any) -> list[Any] | tuple[Any, ...]:
     return value if isinstance(value, list | tuple) else ()
 
 
-def _read_item(item: Any, kind: Any) -> list[Message]:
+def _read_item(item: Any, kind: Any) -> list[ChatMessage]:
     call_id = field(item, "call_id")
     if kind in ("function_call", "custom_tool_call"):
         arguments = field(item, "arguments") or field(item, "input")
-        return [Message("assistant", calls=(_call(call_id, field(item, "name"), arguments),))]
+        return [ChatMessage("assistant", calls=(_call(call_id, field(item, "name"), arguments),))]
     if kind in ("function_call_output", "custom_tool_call_output"):
-        return [Message("tool", _text(field(item, "output")), answers=_text(call_id))]
+        return [ChatMessage("tool", _text(field(item, "output")), answers=_text(call_id))]
     if kind == "reasoning":
         summary = _text(field(item, "summary"))
-        return [Message("assistant", summary)] if summary else []
-    return [Message("system", _text(item))]
+        return [ChatMessage("assistant", summary)] if summary else []
+    return [ChatMessage("system", _text(item))]
 
 
 def _chat_call(call: Any) -> ToolCall:
@@ -112,20 +112,20 @@ def _text(content: Any) -> str:
     return as_text(storable(content, NO_SECRETS))
 
 
-def scrubbed(message: Message, scrubber: Scrubber) -> Message:
+def scrubbed(message: ChatMessage, scrubber: Scrubber) -> ChatMessage:
     calls = tuple(ToolCall(c.id, c.name, scrubber.text(c.arguments)) for c in message.calls)
-    return Message(message.role, scrubber.text(message.text), calls, message.answers)
+    return ChatMessage(message.role, scrubber.text(message.text), calls, message.answers)
 
 
-def within_limit(messages: list[Message]) -> list[Message]:
+def within_limit(messages: list[ChatMessage]) -> list[ChatMessage]:
     """The latest messages that fit the stored limit, with a mark where the rest were."""
     room, kept = STORED_LIMIT, []
     for left, message in zip(range(len(messages), 0, -1), reversed(messages), strict=True):
         size = len(json.encode(message))
         if size > room:
             text = " ".join([message.text, *(f"{c.name}({c.arguments})" for c in message.calls)])
-            kept.append(Message(message.role[:32], clip(text, room // 2)))
-            kept.append(Message("system", f"[cut: {left} message(s) shortened or left out]"))
+            kept.append(ChatMessage(message.role[:32], clip(text, room // 2)))
+            kept.append(ChatMessage("system", f"[cut: {left} message(s) shortened or left out]"))
             break
         room -= size
         kept.append(message)

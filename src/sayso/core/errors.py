@@ -1,9 +1,6 @@
 """Misuse, refused decisions and store faults. What a model or a reviewer chose is an outcome."""
 
-from typing import TYPE_CHECKING, ClassVar
-
-if TYPE_CHECKING:
-    from sayso.core.outcome import Outcome
+from typing import ClassVar
 
 
 class SaysoError(Exception):
@@ -64,19 +61,6 @@ class MissingExtra(SaysoError):
         return cls(f"{feature} needs the '{extra}' extra: pip install 'sayso[{extra}]'")
 
 
-class NotExecuted(SaysoError):
-    """A gated function was called directly and has no value to return."""
-
-    code = "NOT_EXECUTED"
-
-    def __init__(self, outcome: "Outcome") -> None:
-        super().__init__(outcome)
-        self.outcome = outcome
-
-    def __str__(self) -> str:
-        return self.outcome.message
-
-
 class ToolError(Exception):
     """Raised by a tool or its check to say that nothing happened. The model reads the message."""
 
@@ -87,3 +71,13 @@ class OutcomeUnknown(Exception):
 
 class ToolPaused(Exception):
     """Raised by an adapter: the framework suspended the tool, and will call it again."""
+
+
+class Unauthenticated(Forbidden):
+    """No token, session, link or password, or one that proves nothing."""
+
+    code = "UNAUTHENTICATED"
+
+
+class Throttled(Forbidden):
+    code = "THROTTLED"

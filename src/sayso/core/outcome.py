@@ -5,8 +5,9 @@ from typing import Any
 from msgspec import Struct
 
 from sayso.core.action import Action, Arguments
+from sayso.core.errors import SaysoError
+from sayso.core.model_messages import USER_MESSAGES, message_for
 from sayso.core.status import Code, Status
-from sayso.core.wording import USER_MESSAGES, message_for
 
 
 class Outcome(Struct, frozen=True):
@@ -62,3 +63,16 @@ class Outcome(Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"<Outcome {self.id} {self.action.tool} {self.status} {self.code}>"
+
+
+class NotExecuted(SaysoError):
+    """A gated function was called directly and has no value to return."""
+
+    code = "NOT_EXECUTED"
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
+
+    def __str__(self) -> str:
+        return self.outcome.message

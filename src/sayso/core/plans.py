@@ -59,7 +59,7 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     name: str
     arguments: Arguments = {}
     open: dict[str, Bound] = {}
-    # The rest is filled in by the desk.
+    # The rest is filled in by the service.
     summary: str = ""
     note: str | None = None
     """Why approving the plan will not let this step through, if so."""

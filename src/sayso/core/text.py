@@ -63,3 +63,11 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
 def not_one_of(what: str, word: object, choices: Iterable[str]) -> str:
     options = [str(choice) for choice in choices]
     return f"{word!r} is not a {what}: use {', '.join(options)}.{suggestion(word, options)}"
+
+
+def percent(share: float) -> str:
+    """Never rounded to a whole 0% or 100% that it is not."""
+    text = f"{share:.1%}" if share < 0.1 or share > 0.9 else f"{share:.0%}"
+    if 0 < share < 1 and text in ("0.0%", "100.0%"):
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return text.replace(".0%", "%")

@@ -1,4 +1,4 @@
-"""What an agent declares about a tool: all that the desk knows of it."""
+"""What an agent declares about a tool: all that the service knows of it."""
 
 from enum import StrEnum
 from functools import cached_property

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from sayso.cards.shown_values import Field, as_lines, fields, plan_steps, shown
 from sayso.core import conversation
 from sayso.core.action import Action, Kind
 from sayso.core.text import one_line, visible
-from sayso.display.presenting import Field, as_lines, fields, plan_steps, shown
 
 Item = tuple[str, str]
 _MOST_ITEMS = 40
@@ -20,7 +20,7 @@ class Details(NamedTuple):
     whole: bool
 
 
-def details(action: Action, said: Iterable[conversation.Message], room: int) -> Details:
+def details(action: Action, said: Iterable[conversation.ChatMessage], room: int) -> Details:
     items: list[Item] = []
     whole = True
     for name, text in _contents(action):

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from sayso.cards.status_words import standing
 from sayso.core import conversation as conversations
 from sayso.core.action import Action, Kind
 from sayso.core.durations import spoken
 from sayso.core.notices import NoticeType
 from sayso.core.status import UNDECIDED, Status
 from sayso.core.text import one_line, visible
-from sayso.display.narrating import standing
 from sayso.notify.details import Details, details
 from sayso.policy.model import Person
 
@@ -46,7 +46,7 @@ class Message(Struct, frozen=True, kw_only=True):
     waiting: int = 0
     """How many of them it still asks a person about."""
     alert: str | None = None
-    conversation: tuple[conversations.Message, ...] = ()
+    conversation: tuple[conversations.ChatMessage, ...] = ()
     inbox_url: str | None = None
     receipt: str | None = None
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from sayso.core.ids import new_token
 from sayso.core.notices import NoticeType, Trial
 from sayso.core.text import one_line
-from sayso.notify.addressing import addressee, channels_of
+from sayso.notify.addresses import addressee, channels_of
 from sayso.notify.channel import DeliveryError
-from sayso.notify.checking import build
+from sayso.notify.channel_checks import build
 from sayso.notify.message import Message
 from sayso.notify.pagerduty import current_shift
 from sayso.policy.model import OnCall, Policy

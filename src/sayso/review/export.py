@@ -10,8 +10,8 @@ from msgspec import json
 
 from sayso.core.events import LoggedEvent
 from sayso.core.text import visible
-from sayso.desk.protocol import Desk
-from sayso.desk.requests.audit import ListEvents
+from sayso.requests.audit import ListEvents
+from sayso.requests.protocol import Service
 
 Format = Literal["csv", "jsonl"]
 _COLUMNS = ("position", "time", "action", "event", "actor", "status", "details", "hash", "previous")
@@ -19,11 +19,11 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _PAGE = 2000
 
 
-def exported(desk: Desk, format: Format, *, after: int = 0) -> Iterator[str]:
+def exported(service: Service, format: Format, *, after: int = 0) -> Iterator[str]:
     """Pieces of the file, oldest event first. A refusal is raised before the first piece."""
     heading = _csv([_COLUMNS]) if format == "csv" else ""
     while True:
-        events = desk.ask(ListEvents(after=after, limit=_PAGE))
+        events = service.ask(ListEvents(after=after, limit=_PAGE))
         if format == "csv":
             yield heading + _csv(map(_row, events))
         else:

@@ -5,9 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sayso.connect import Url, connect, resolve
 from sayso.core import arguments as reading
 from sayso.core.action import Action, Arguments, Kind
-from sayso.core.brakes import Grant, Pause
+from sayso.core.controls import Grant, Pause
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import EditRefused, UsageError
 from sayso.core.ids import checked_name
@@ -16,12 +17,11 @@ from sayso.core.results import storable
 from sayso.core.secrets import NO_SECRETS
 from sayso.core.status import Status
 from sayso.core.text import not_one_of
-from sayso.desk.connect import Url, connect, resolve
-from sayso.desk.protocol import Clock, Desk
-from sayso.desk.requests import decisions
-from sayso.desk.requests.brakes import Brakes, GiveGrant, ListBrakes, RevokeGrant, SetPause, Unpause
-from sayso.desk.requests.reading import Card, GetAction, GetCard, ListActions
-from sayso.desk.requests.runs import CancelRun
+from sayso.requests import decisions
+from sayso.requests.actions import Card, GetAction, GetCard, ListActions
+from sayso.requests.controls import Brakes, GiveGrant, ListBrakes, RevokeGrant, SetPause, Unpause
+from sayso.requests.protocol import Clock, Service
+from sayso.requests.runs import CancelRun
 
 
 class Reviewer:
@@ -40,14 +40,14 @@ class Reviewer:
     ) -> None:
         self.name = checked_name("reviewer's name", name)
         self.url, self._token, self._clock = resolve(url), token, clock
-        self._desk: Desk | None = None
+        self._service: Service | None = None
 
     @property
-    def desk(self) -> Desk:
-        if self._desk is None:
+    def service(self) -> Service:
+        if self._service is None:
             person = Principal(self.name, Role.REVIEWER, direct=True)
-            self._desk = connect(self.url, person, token=self._token, clock=self._clock)
-        return self._desk
+            self._service = connect(self.url, person, token=self._token, clock=self._clock)
+        return self._service
 
     def pending(self, *, queue: str | None = None, limit: int | None = None) -> list[Action]:
         """What this person can decide, most urgent first: with hand-offs, plans and unknowns."""
@@ -71,18 +71,18 @@ class Reviewer:
 
     def matching(self, request: ListActions, limit: int | None = None) -> Iterator[Action]:
         while limit is None or limit > 0:
-            page = self.desk.ask(replace(request, limit=min(limit or 500, 500)))
+            page = self.service.ask(replace(request, limit=min(limit or 500, 500)))
             yield from page.actions
             if page.next is None:
                 return
             request, limit = replace(request, cursor=page.next), limit and limit - len(page.actions)
 
     def get(self, id: str) -> Action:
-        return self.desk.ask(GetAction(id))
+        return self.service.ask(GetAction(id))
 
     def card(self, id: str) -> Card:
         """The action with its tool, conversation, events, twins and the rest of its run."""
-        return self.desk.ask(GetCard(id))
+        return self.service.ask(GetCard(id))
 
     def approve(
         self,
@@ -94,7 +94,7 @@ class Reviewer:
     ) -> Action:
         """`arguments` is an edit, merged over the original."""
         edit = None if arguments is None else _edit(arguments)
-        return self.desk.ask(decisions.Approve(id, edit, _text(reason), revision=revision))
+        return self.service.ask(decisions.Approve(id, edit, _text(reason), revision=revision))
 
     def approve_plan(
         self,
@@ -124,12 +124,12 @@ class Reviewer:
         return self.approve(id, {"steps": list(steps.values())}, reason=reason, revision=revision)
 
     def reject(self, id: str, reason: str | None = None, *, revision: int | None = None) -> Action:
-        return self.desk.ask(decisions.Reject(id, _text(reason), revision=revision))
+        return self.service.ask(decisions.Reject(id, _text(reason), revision=revision))
 
     def complete(self, id: str, result: Any = None, *, revision: int | None = None) -> Action:
         """Record that a human-only action was done, or answer a question."""
         result = storable(result, NO_SECRETS)
-        return self.desk.ask(decisions.Complete(id, result, revision=revision))
+        return self.service.ask(decisions.Complete(id, result, revision=revision))
 
     def resolve(
         self, id: str, *, happened: bool, result: Any = None, reason: str | None = None
@@ -138,27 +138,27 @@ class Reviewer:
         if type(happened) is not bool:
             raise UsageError(f"`happened` is True or False, not {happened!r}.")
         result = storable(result, NO_SECRETS)
-        return self.desk.ask(decisions.Resolve(id, happened, result, _text(reason)))
+        return self.service.ask(decisions.Resolve(id, happened, result, _text(reason)))
 
     def cancel(self, id: str, reason: str | None = None) -> Action:
-        return self.desk.ask(decisions.Cancel(id, _text(reason)))
+        return self.service.ask(decisions.Cancel(id, _text(reason)))
 
     def cancel_run(self, agent: str, run_id: str, reason: str | None = None) -> list[Action]:
-        return self.desk.ask(CancelRun(run_id, agent, _text(reason)))
+        return self.service.ask(CancelRun(run_id, agent, _text(reason)))
 
     def promote(self, ids: Sequence[str]) -> list[Action]:
         """Approve a run's staged calls together. They go live in order, until one fails."""
-        return self.desk.ask(decisions.Promote(list(ids)))
+        return self.service.ask(decisions.Promote(list(ids)))
 
     def lift(self, id: str) -> Action:
         """Lift the rejection limit, given any action of the blocked tool in its run."""
-        return self.desk.ask(decisions.Lift(id))
+        return self.service.ask(decisions.Lift(id))
 
     def reassign(self, id: str, to: str) -> Action:
-        return self.desk.ask(decisions.Reassign(id, to))
+        return self.service.ask(decisions.Reassign(id, to))
 
     def extend(self, id: str, by: Duration) -> Action:
-        return self.desk.ask(decisions.Extend(id, seconds(by)))
+        return self.service.ask(decisions.Extend(id, seconds(by)))
 
     def grant(
         self,
@@ -172,24 +172,24 @@ class Reviewer:
     ) -> Grant:
         """Let later calls of a tool run without asking: in one run, for a time, or both."""
         length = None if duration is None else seconds(duration)
-        return self.desk.ask(GiveGrant(agent, tool, run_id, length, condition, _text(reason)))
+        return self.service.ask(GiveGrant(agent, tool, run_id, length, condition, _text(reason)))
 
     def revoke(self, grant_id: str) -> None:
-        self.desk.ask(RevokeGrant(grant_id))
+        self.service.ask(RevokeGrant(grant_id))
 
     def pause(
         self, *, tool: str | None = None, agent: str | None = None, reason: str | None = None
     ) -> Pause:
         """Stop one tool, one agent, or with neither, everything."""
-        return self.desk.ask(SetPause(tool, agent, _text(reason)))
+        return self.service.ask(SetPause(tool, agent, _text(reason)))
 
     def unpause(self, *, tool: str | None = None, agent: str | None = None) -> list[Pause]:
         """End the pause that was set with these arguments. Returns the pauses still in force."""
-        return self.desk.ask(Unpause(tool, agent))
+        return self.service.ask(Unpause(tool, agent))
 
     def brakes(self) -> Brakes:
         """The pauses and grants in force."""
-        return self.desk.ask(ListBrakes())
+        return self.service.ask(ListBrakes())
 
 
 def _edit(arguments: Mapping[str, Any] | str) -> Arguments:

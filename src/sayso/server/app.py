@@ -9,13 +9,13 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.core.errors import SaysoError
-from sayso.desk.local import LocalDesk
-from sayso.server import accounts, api, inbox, monitoring, slack, web
+from sayso.server import accounts, api, inbox, metrics, slack, web
 from sayso.server.refusals import refuse
 from sayso.server.site import Site
+from sayso.service.local import LocalService
 
 if TYPE_CHECKING:
-    from sayso.accounts.oidc import Provider
+    from sayso.service.accounts.oidc import Provider
 
 _JSON = b"application/json"
 _DATA_HEADERS = {b"x-content-type-options": b"nosniff", b"cache-control": b"no-store"}
@@ -28,15 +28,15 @@ _PAGE_HEADERS = _DATA_HEADERS | {
 
 
 def create_app(
-    desk: LocalDesk, *, public_url: str | None = None, provider: "Provider | None" = None
+    service: LocalService, *, public_url: str | None = None, provider: "Provider | None" = None
 ) -> Starlette:
     """`public_url` is where people reach the server, with its path prefix if it has one."""
-    site = Site(desk, public_url, provider)
-    metrics = monitoring.Metrics(site)
+    site = Site(service, public_url, provider)
+    measured = metrics.Metrics(site)
     pages = [web.live, *accounts.routes, *inbox.routes]
     app = Starlette(
-        routes=[*api.routes, *monitoring.routes(metrics), *slack.routes, *pages],
-        middleware=[Middleware(_Surround, site, metrics)],
+        routes=[*api.routes, *metrics.routes(measured), *slack.routes, *pages],
+        middleware=[Middleware(_Surround, site, measured)],
         exception_handlers=dict.fromkeys((SaysoError, HTTPException, Exception), refuse),
     )
     app.router.redirect_slashes = False
@@ -47,9 +47,9 @@ def create_app(
 class _Surround:
     """Counts replies and adds safety headers. Paths may lack the prefix, since proxies differ."""
 
-    def __init__(self, app: ASGIApp, site: Site, metrics: monitoring.Metrics) -> None:
+    def __init__(self, app: ASGIApp, site: Site, measured: metrics.Metrics) -> None:
         self._app = app
-        self._metrics = metrics
+        self._metrics = measured
         self._prefix = site.prefix
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

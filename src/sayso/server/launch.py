@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 from sayso.core.errors import StoreError, UsageError
 from sayso.core.text import one_line
-from sayso.desk import duties
-from sayso.desk.local import LocalDesk
-from sayso.desk.signing_in import tidy
 from sayso.server.app import create_app
-from sayso.server.serving import Server, listen
+from sayso.server.listener import Server, listen
+from sayso.service import background
+from sayso.service.accounts.sign_in import tidy
+from sayso.service.local import LocalService
 
 if TYPE_CHECKING:
-    from sayso.accounts.oidc import Provider
+    from sayso.service.accounts.oidc import Provider
 
 _TIDY_EVERY = 600
 
 
 @contextmanager
 def serving(
-    desk: LocalDesk,
+    service: LocalService,
     host: str = "127.0.0.1",
     port: int = 0,
     *,
@@ -31,7 +31,7 @@ def serving(
     proxies: Sequence[str] = (),
 ) -> Iterator[Server]:
     """Port 0 takes any that is free."""
-    app = create_app(desk, public_url=public_url, provider=provider)
+    app = create_app(service, public_url=public_url, provider=provider)
     for proxy in proxies:
         try:
             ip_network(proxy)
@@ -44,11 +44,11 @@ def serving(
     def keep_tidy() -> None:
         while not stopping.wait(_TIDY_EVERY):
             with suppress(StoreError):
-                tidy(desk)
+                tidy(service)
 
     with ExitStack() as stops:
-        duties.start_once(desk, inbox_url=server.url)
-        stops.callback(duties.stop_all)
+        background.start_once(service, inbox_url=server.url)
+        stops.callback(background.stop_all)
         stops.callback(server.start().stop)
         stops.callback(stopping.set)
         threading.Thread(target=keep_tidy, name="sayso-tidy", daemon=True).start()

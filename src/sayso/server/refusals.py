@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from sayso.core.errors import SaysoError
 from sayso.core.text import one_line
-from sayso.desk import wire
+from sayso.requests import wire
 from sayso.server.api import bodies
 from sayso.server.web import Visit
 

@@ -9,18 +9,18 @@ from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 
-from sayso.accounts import credentials
-from sayso.accounts.credentials import Identity
-from sayso.accounts.model import Use
+from sayso.core.accounts import Use
 from sayso.core.errors import UsageError
 from sayso.core.principal import SYSTEM
 from sayso.core.text import one_line
-from sayso.desk.local import LocalDesk
-from sayso.desk.wire import too_large
+from sayso.requests.wire import too_large
 from sayso.server.streams import Streams
+from sayso.service.accounts import credentials
+from sayso.service.accounts.credentials import Identity
+from sayso.service.local import LocalService
 
 if TYPE_CHECKING:
-    from sayso.accounts.oidc import Provider
+    from sayso.service.accounts.oidc import Provider
 
 T = TypeVar("T")
 Lane = Literal["api", "large", "pages", "public"]
@@ -34,9 +34,12 @@ _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w~-][\w.~-]*)*", re.ASCII)
 
 class Site:
     def __init__(
-        self, desk: LocalDesk, public_url: str | None = None, provider: "Provider | None" = None
+        self,
+        service: LocalService,
+        public_url: str | None = None,
+        provider: "Provider | None" = None,
     ) -> None:
-        self.desk = desk.acting_as(SYSTEM)
+        self.service = service.acting_as(SYSTEM)
         self.public_url = public_url.rstrip("/") if public_url else None
         if self.public_url and not _PUBLIC_URL.fullmatch(self.public_url):
             raise UsageError(
@@ -54,8 +57,8 @@ class Site:
 
     def identify(self, use: Use, secret: str) -> Identity:
         """Read from the store each time, so that a revocation holds at once on every copy."""
-        work = self.desk.scratch()
-        return credentials.identify(work.unit, use, secret, work.now)
+        ctx = self.service.scratch()
+        return credentials.identify(ctx.transaction, use, secret, ctx.now)
 
     def close(self) -> None:
         for threads in self._threads.values():

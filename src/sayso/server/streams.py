@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 from msgspec import json
 from starlette.responses import StreamingResponse
 
-from sayso.accounts.errors import Unauthenticated
-from sayso.accounts.model import Use
-from sayso.core.errors import StoreError
+from sayso.core.accounts import Use
+from sayso.core.errors import StoreError, Unauthenticated
 from sayso.core.principal import Principal
-from sayso.desk import permissions
-from sayso.desk.wire import HEARTBEAT, Change
+from sayso.requests.wire import HEARTBEAT, Change
+from sayso.service.accounts import permissions
 
 if TYPE_CHECKING:
     from sayso.server.site import Site
@@ -93,7 +92,7 @@ class Streams:
             if first:
                 ring(loop, bell)
 
-        self._site.desk.watch(None, heard)
+        self._site.service.watch(None, heard)
         beat_at = loop.time() + HEARTBEAT
         try:
             while True:
@@ -115,15 +114,15 @@ class Streams:
                     subscriber.offer(events or b"")
                 await asyncio.sleep(_BREATHER)
         finally:
-            self._site.desk.unwatch(None, heard)
+            self._site.service.unwatch(None, heard)
 
     def _news(
         self, subscribers: list[_Subscriber], ids: set[str | None], beat: bool
     ) -> dict[_Subscriber, bytes | None]:
         """What to send to whom. None ends a stream whose credential no longer holds."""
         news: dict[_Subscriber, bytes | None] = {}
-        work = self._site.desk.scratch()
-        actions = [] if None in ids else [work.unit.action(id) for id in ids if id]
+        ctx = self._site.service.scratch()
+        actions = [] if None in ids else [ctx.transaction.action(id) for id in ids if id]
         seen_by: dict[Principal, bytes] = {}
         for subscriber in subscribers:
             if beat or None in ids:
@@ -133,12 +132,12 @@ class Streams:
                     news[subscriber] = None
                     continue
                 subscriber.principal = identity.principal
-            work.caller = caller = subscriber.principal
+            ctx.caller = caller = subscriber.principal
             if caller not in seen_by:
                 seen_by[caller] = b"".join(
                     b"event: change\ndata: %s\n\n" % json.encode(Change(a.id, a.status))
                     for a in actions
-                    if a and permissions.may_see(work, a)
+                    if a and permissions.may_see(ctx, a)
                 )
             if events := _RESET if None in ids else seen_by[caller] or (b":\n\n" if beat else b""):
                 news[subscriber] = events

@@ -13,16 +13,15 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from sayso.accounts.credentials import Identity
-from sayso.accounts.errors import Unauthenticated
-from sayso.accounts.model import Use
-from sayso.core.errors import Forbidden, SaysoError, UsageError
+from sayso.core.accounts import Use
+from sayso.core.errors import Forbidden, SaysoError, Unauthenticated, UsageError
 from sayso.core.ids import digest
 from sayso.core.principal import Principal, Role
-from sayso.desk.local import LocalDesk
-from sayso.desk.protocol import PEOPLE
-from sayso.desk.wire import status_of
+from sayso.requests.protocol import PEOPLE
+from sayso.requests.wire import status_of
 from sayso.server.site import read_body, site_of
+from sayso.service.accounts.credentials import Identity
+from sayso.service.local import LocalService
 
 SESSION_COOKIE = "sayso_session"
 FORM_LIMIT = 4 * 2**20
@@ -63,8 +62,8 @@ class Visit:
         return self.identity.principal
 
     @property
-    def desk(self) -> LocalDesk:
-        return self.site.desk.acting_as(self.me)
+    def service(self) -> LocalService:
+        return self.site.service.acting_as(self.me)
 
     @property
     def csrf(self) -> str:

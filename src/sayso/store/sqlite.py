@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.core.errors import StoreError, StoreUnavailable
-from sayso.store import migrations, sqlite_batch, sqlite_pacing
+from sayso.store import migrations, sqlite_batch, sqlite_watch
 from sayso.store.base import Row, Store
 from sayso.store.changes import Changes, Key
 
@@ -155,7 +155,7 @@ class SqliteStore(Store):
     def _follow(self) -> Iterator[list[str | None]]:
         position, seen = self.log_end(), None
         yield [None]
-        for _ in sqlite_pacing.moments(self.url):
+        for _ in sqlite_watch.moments(self.url):
             action_ids: list[str | None] = []
             if (version := self._read(self._reader, "PRAGMA data_version")) != seen:
                 position, action_ids = self._changed_since(position)

@@ -7,7 +7,7 @@ from google.adk.events import Event
 from google.genai import types
 
 from sayso.adapters.bridge import tool_call
-from sayso.core.conversation import Message, field
+from sayso.core.conversation import ChatMessage, field
 from sayso.core.errors import UsageError
 from sayso.core.results import as_text, storable
 from sayso.core.secrets import NO_SECRETS
@@ -59,14 +59,14 @@ def suspended_by_sayso(events: Sequence[Event], call_id: str | None) -> bool:
     return False
 
 
-def conversation(events: Iterable[Event]) -> Iterator[Message]:
+def conversation(events: Iterable[Event]) -> Iterator[ChatMessage]:
     for event in events:
         for response in event.get_function_responses():
             if response.name != _CONFIRMATION:
                 text = as_text(storable(response.response, NO_SECRETS))
-                yield Message("tool", text, answers=response.id)
+                yield ChatMessage("tool", text, answers=response.id)
         text = "\n".join(part.text for part in field(event.content, "parts") or () if part.text)
         asked = (call for call in event.get_function_calls() if call.name != _CONFIRMATION)
         calls = tuple(tool_call(call.id, call.name, call.args) for call in asked)
         if text or calls:
-            yield Message("user" if event.author == "user" else "assistant", text, calls)
+            yield ChatMessage("user" if event.author == "user" else "assistant", text, calls)

@@ -24,7 +24,7 @@ from google.adk.workflow._errors import NodeInterruptedError
 from google.genai import types
 
 from sayso.adapters.adk.events import conversation, suspended_by_sayso
-from sayso.adapters.bridge import Bridge, Call, Entry, Options, origin_of
+from sayso.adapters.bridge import Bridge, Entry, FrameworkCall, Options, origin_of
 from sayso.adapters.bridge.calls import in_a_tool, inherited
 from sayso.agent.flows import adrive
 from sayso.agent.gate import Gate
@@ -97,7 +97,7 @@ class Approvals(BasePlugin):
         async def execute(approved: Arguments) -> Any:
             return await _invoke(tool, approved, tool_context)
 
-        call = Call(
+        call = FrameworkCall(
             self._run(tool_context),
             entry,
             tool_context.function_call_id or "",

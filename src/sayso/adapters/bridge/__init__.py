@@ -1,8 +1,8 @@
 """What the adapters of agent frameworks share. Each adds only its framework's hooks and shapes."""
 
-from sayso.adapters.bridge.answering import Answer, Bridge, Options
-from sayso.adapters.bridge.calls import Call, tool_call
+from sayso.adapters.bridge.answers import Answer, Bridge, Options
+from sayso.adapters.bridge.calls import FrameworkCall, tool_call
 from sayso.adapters.bridge.catalog import Entry
 from sayso.adapters.bridge.origins import origin_of
 
-__all__ = ["Answer", "Bridge", "Call", "Entry", "Options", "origin_of", "tool_call"]
+__all__ = ["Answer", "Bridge", "Entry", "FrameworkCall", "Options", "origin_of", "tool_call"]

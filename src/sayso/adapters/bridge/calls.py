@@ -17,13 +17,13 @@ from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
 from sayso.core import arguments
 from sayso.core.action import Arguments
-from sayso.core.conversation import Message, ToolCall
+from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.ids import NAME_LIMIT, key_of
 from sayso.core.results import storable
 from sayso.core.secrets import NO_SECRETS
 
 if TYPE_CHECKING:
-    from sayso.adapters.bridge.answering import Bridge
+    from sayso.adapters.bridge.answers import Bridge
 
 Adapter = TypeVar("Adapter")
 Execute = Callable[[Arguments], Any]
@@ -38,13 +38,13 @@ def tool_call(id: str | None, name: str | None, given: Any) -> ToolCall:
 
 
 @dataclass(eq=False)
-class Call:
+class FrameworkCall:
     run: Run
     entry: Entry
     id: str
     arguments: Any
     """As the model gave them: a mapping or JSON text, with its reasoning."""
-    conversation: Sequence[Message] = ()
+    conversation: Sequence[ChatMessage] = ()
     """Anything after the message that made this call is dropped."""
     can_suspend: bool = True
     bypassing: Collection[str] = ()

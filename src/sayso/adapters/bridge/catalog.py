@@ -10,10 +10,10 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from sayso.adapters.explaining import Explaining
+from sayso.adapters.reasoning_fields import Explaining
 from sayso.agent.tool import Tool, ToolOptions
 from sayso.core import arguments
-from sayso.core.conversation import Message
+from sayso.core.conversation import ChatMessage
 from sayso.core.errors import UsageError
 from sayso.core.risk import Risk, Tier
 from sayso.core.text import not_one_of, one_line, suggestion
@@ -97,7 +97,7 @@ class Catalog:
         matching = (options for glob, options in self._rules.items() if fnmatchcase(name, glob))
         return next(matching, ToolOptions())
 
-    def secrets_in(self, conversation: Sequence[Message]) -> list[Any]:
+    def secrets_in(self, conversation: Sequence[ChatMessage]) -> list[Any]:
         """The values that the conversation's calls gave for secret arguments."""
         if not any("secret" in options for options in self._rules.values()):
             return []

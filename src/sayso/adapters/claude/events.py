@@ -14,7 +14,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=200)]
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}
 
 
-class Event(Struct, frozen=True):
+class HostEvent(Struct, frozen=True):
     hook_event_name: EventName
     session_id: Id
     tool_name: Id

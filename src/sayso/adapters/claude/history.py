@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import json
 
-from sayso.adapters.claude.events import Event
+from sayso.adapters.claude.events import HostEvent
 from sayso.core import conversation
-from sayso.core.conversation import Message, ToolCall
+from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.text import clip
 
 # Each call sends its own copy, since a hook remembers nothing.
@@ -17,8 +17,8 @@ _MESSAGES = 30
 _TEXT = 2000
 
 
-def recent(event: Event) -> list[Message]:
-    messages: list[Message] = []
+def recent(event: HostEvent) -> list[ChatMessage]:
+    messages: list[ChatMessage] = []
     for line in reversed(_last_lines(event)):
         with contextlib.suppress(ValueError, RecursionError):
             if message := conversation.field(json.decode(line), "message"):
@@ -28,7 +28,7 @@ def recent(event: Event) -> list[Message]:
     return messages
 
 
-def reasoning(event: Event, messages: list[Message]) -> str | None:
+def reasoning(event: HostEvent, messages: list[ChatMessage]) -> str | None:
     """What the model has said since it last heard anything, and what it says of the call."""
     said = [event.remark]
     # The transcript may lag, and what led to another call would mislead.
@@ -40,7 +40,7 @@ def reasoning(event: Event, messages: list[Message]) -> str | None:
     return "\n".join(filter(None, said)) or None
 
 
-def _last_lines(event: Event) -> list[bytes]:
+def _last_lines(event: HostEvent) -> list[bytes]:
     try:
         path = Path(event.transcript_path or "")
         if event.agent_id:
@@ -52,8 +52,8 @@ def _last_lines(event: Event) -> list[bytes]:
         return []
 
 
-def _short(message: Message) -> Message:
+def _short(message: ChatMessage) -> ChatMessage:
     calls = tuple(
         ToolCall(call.id, call.name, clip(call.arguments, _TEXT)) for call in message.calls
     )
-    return Message(message.role, clip(message.text, _TEXT), calls, message.answers)
+    return ChatMessage(message.role, clip(message.text, _TEXT), calls, message.answers)

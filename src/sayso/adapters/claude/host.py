@@ -4,23 +4,23 @@ import os
 import time
 
 from sayso.adapters.claude import history
-from sayso.adapters.claude.events import Event, Reply, decision
+from sayso.adapters.claude.events import HostEvent, Reply, decision
 from sayso.agent.flows import Bell, Flow
+from sayso.connect import connect, is_server, resolve
 from sayso.core.action import Action
-from sayso.core.conversation import Excerpt, Message
+from sayso.core.conversation import ChatMessage, Excerpt
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.ids import key_of, new_token
+from sayso.core.model_messages import edits_told
 from sayso.core.outcome import Outcome
 from sayso.core.principal import Principal, Role
 from sayso.core.results import storable
 from sayso.core.secrets import NO_SECRETS
 from sayso.core.status import FINAL, Code, Status
 from sayso.core.text import clip
-from sayso.core.wording import edits_told
-from sayso.desk.connect import connect, is_server, resolve
-from sayso.desk.requests.calls import Call, LogRead, Propose
-from sayso.desk.requests.reading import GetAction, ListActions
-from sayso.desk.requests.running import Claim, Collect, Ending, Finish
+from sayso.requests.actions import GetAction, ListActions
+from sayso.requests.calls import Call, LogRead, Propose
+from sayso.requests.execution import Claim, Collect, Ending, Finish
 
 WAIT = 45.0
 """With `GRACE`, less than the 60 seconds that the SDK gives a hook by default."""
@@ -50,21 +50,21 @@ class Host:
                 "An agent with a shell could edit a database, so this needs a sayso server: "
                 "give its http(s):// URL, or set SAYSO_URL."
             )
-        self._desk = connect(url, Principal("", Role.AGENT), token=token)
+        self._service = connect(url, Principal("", Role.AGENT), token=token)
         self._wait = wait
 
-    def answer(self, event: Event) -> Flow[Reply]:
+    def answer(self, event: HostEvent) -> Flow[Reply]:
         if event.hook_event_name == "PreToolUse":
             return (yield from self._decide(event))
         self._record(event)
         return {}
 
-    def _decide(self, event: Event) -> Flow[Reply]:
+    def _decide(self, event: HostEvent) -> Flow[Reply]:
         ends = time.monotonic() + self._wait
         # The first half lets the later event find this claim. The second half makes it single-use.
         executor = _claim_mark(event) + new_token()
         call = _call(event, history.recent(event))
-        action = self._desk.ask(Propose(call, executor, _LEASE))
+        action = self._service.ask(Propose(call, executor, _LEASE))
         if action is None:
             return {}  # a look-up, which the host's own permissions still govern
         if action.executor != executor:
@@ -72,51 +72,51 @@ class Host:
         if action.status is Status.RUNNING and action.executor == executor:
             return _allowed(event, action)
         if action.status in FINAL and not action.delivered:
-            action = self._desk.ask(Collect(action.id))
+            action = self._service.ask(Collect(action.id))
         return _denied(Outcome(action))
 
     def _claim(self, action: Action, executor: str, ends: float) -> Flow[Action]:
-        desk, bell, watching = self._desk, Bell(), False
+        service, bell, watching = self._service, Bell(), False
         try:
             while True:
                 if action.claimable:
-                    action = desk.ask(Claim(action.id, executor, _LEASE)).action
+                    action = service.ask(Claim(action.id, executor, _LEASE)).action
                 left = ends - time.monotonic()
                 if left <= 0 or action.status not in (Status.PENDING, Status.APPROVED):
                     return action
                 if watching:
-                    yield bell.within(left, action.due_at and action.due_at - desk.now())
+                    yield bell.within(left, action.due_at and action.due_at - service.now())
                 else:
-                    desk.watch(action.id, bell)
+                    service.watch(action.id, bell)
                     watching = True
                 bell.rung = False
-                action = desk.ask(GetAction(action.id))
+                action = service.ask(GetAction(action.id))
         finally:
             if watching:
-                desk.unwatch(action.id, bell)
+                service.unwatch(action.id, bell)
 
-    def _record(self, event: Event) -> None:
+    def _record(self, event: HostEvent) -> None:
         failed = event.hook_event_name == "PostToolUseFailure"
         error = clip(event.error or "no cause was given", 16384) if failed else None
         result = storable(event.tool_response, NO_SECRETS)
         started = (Status.RUNNING, Status.UNKNOWN)
         asked = ListActions(started, tool=event.tool_name, run_id=event.run.id, limit=1000)
-        for action in self._desk.ask(asked).actions:
+        for action in self._service.ask(asked).actions:
             if action.executor and action.executor.startswith(_claim_mark(event)):
                 ending: Ending = "may_have_run" if failed else "succeeded"
-                self._desk.ask(Finish(action.id, action.executor, ending, result, error))
+                self._service.ask(Finish(action.id, action.executor, ending, result, error))
                 return
         try:
-            self._desk.ask(LogRead(_call(event, []), result, error))
+            self._service.ask(LogRead(_call(event, []), result, error))
         except UsageError:
             raise Conflict(f"No call of {event.tool_name} is waiting for this result.") from None
 
 
-def _claim_mark(event: Event) -> str:
+def _claim_mark(event: HostEvent) -> str:
     return key_of(event.tool_use_id)[:24]
 
 
-def _call(event: Event, messages: list[Message]) -> Call:
+def _call(event: HostEvent, messages: list[ChatMessage]) -> Call:
     return Call(
         run=event.run,
         call_id=event.tool_use_id,
@@ -127,7 +127,7 @@ def _call(event: Event, messages: list[Message]) -> Call:
     )
 
 
-def _allowed(event: Event, action: Action) -> Reply:
+def _allowed(event: HostEvent, action: Action) -> Reply:
     reason = f"Approved by {action.decided_by}." if action.decided_by else action.rule
     if not action.edited:
         return decision("allow", reason)

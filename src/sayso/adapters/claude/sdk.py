@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import convert
 
-from sayso.adapters.claude.events import EVENTS, Event, decision
+from sayso.adapters.claude.events import EVENTS, HostEvent, decision
 from sayso.adapters.claude.host import GRACE, HOST_MARGIN, WAIT, Host, apology
 from sayso.agent.flows import adrive
 from sayso.core.durations import Duration, seconds
@@ -37,7 +37,7 @@ def hooks(
     async def callback(given: Any, tool_use_id: str | None, context: Any) -> Any:
         try:
             async with asyncio.timeout(patience + GRACE):
-                reply = await adrive(host.answer(convert(given, Event)))
+                reply = await adrive(host.answer(convert(given, HostEvent)))
         except Exception as error:
             name = given.get("hook_event_name")
             told = apology(name, one_line(str(error), 500) or "The sayso server took too long.")

@@ -12,14 +12,22 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from pydantic import BaseModel
 
-from sayso.adapters.bridge import Answer, Bridge, Call, Entry, Options, origin_of, tool_call
+from sayso.adapters.bridge import (
+    Answer,
+    Bridge,
+    Entry,
+    FrameworkCall,
+    Options,
+    origin_of,
+    tool_call,
+)
 from sayso.adapters.langchain.execution import Execution
 from sayso.adapters.langchain.results import Result, result_of, stored, suspend
 from sayso.agent.flows import adrive, drive
 from sayso.agent.gate import Gate
 from sayso.agent.run import Run
 from sayso.core.action import Arguments
-from sayso.core.conversation import Message, field
+from sayso.core.conversation import ChatMessage, field
 from sayso.core.errors import UsageError
 from sayso.core.ids import new_token
 
@@ -83,12 +91,12 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         call = self._call(request)
         return self._reply(request, call, await adrive(self._bridge.answer(call, execute, stored)))
 
-    def _reply(self, request: ToolCallRequest, call: Call, answer: Answer) -> Result:
+    def _reply(self, request: ToolCallRequest, call: FrameworkCall, answer: Answer) -> Result:
         if answer.waits_for:
             suspend([answer.notice])
         return result_of(request, call, answer)
 
-    def _call(self, request: ToolCallRequest) -> Call:
+    def _call(self, request: ToolCallRequest) -> FrameworkCall:
         asked, thread = request.tool_call, field(request.runtime.execution_info, "thread_id")
         if self._bridge.suspends and thread is None:
             raise UsageError(
@@ -100,7 +108,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
             entry = self._bridge.catalog.refusing(asked["name"], "there is no such tool")
         conversation = [_message(message) for message in self._messages(request.state)]
         run = self._run(thread, request.state)
-        return Call(run, entry, asked["id"] or "", asked["args"], conversation)
+        return FrameworkCall(run, entry, asked["id"] or "", asked["args"], conversation)
 
     def _messages(self, state: Any) -> list[lc.BaseMessage]:
         found = state if isinstance(state, list) else field(state, self._messages_key) or ()
@@ -156,12 +164,12 @@ def _origin(tool: BaseTool) -> str | None:
     return origin_of(transport, transport or field(field(tool.metadata, "mcp"), "server"))
 
 
-def _message(message: lc.BaseMessage) -> Message:
+def _message(message: lc.BaseMessage) -> ChatMessage:
     # Only a model's message has reasoning, and blocks are slow to make.
     said: list[Any] = [message.text]
     if isinstance(message, lc.AIMessage) and message.tool_calls:
         said = [block.get("text") or block.get("reasoning") for block in message.content_blocks]
-    return Message(
+    return ChatMessage(
         _ROLES.get(message.type, "assistant" if isinstance(message, lc.AIMessage) else "system"),
         "\n".join(str(text) for text in said if text),
         tuple(tool_call(c["id"], c["name"], c["args"]) for c in field(message, "tool_calls") or ()),

@@ -11,7 +11,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
-from sayso.adapters.bridge import Answer, Call, Options
+from sayso.adapters.bridge import Answer, FrameworkCall, Options
 from sayso.adapters.langchain.middleware import Approvals
 from sayso.adapters.langchain.results import Result, result_of, suspend
 from sayso.agent.gate import Gate
@@ -30,7 +30,7 @@ _step: ContextVar[_Step] = ContextVar("sayso_node_step")
 
 
 class _NodeApprovals(Approvals):
-    def _reply(self, request: ToolCallRequest, call: Call, answer: Answer) -> Result:
+    def _reply(self, request: ToolCallRequest, call: FrameworkCall, answer: Answer) -> Result:
         if answer.waits_for:
             _step.get().notices.append(answer.notice)
         return result_of(request, call, answer)

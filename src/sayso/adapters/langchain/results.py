@@ -9,7 +9,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Send, interrupt
 from msgspec.structs import replace
 
-from sayso.adapters.bridge import Answer, Call
+from sayso.adapters.bridge import Answer, FrameworkCall
 from sayso.core.conversation import field
 from sayso.core.outcome import Outcome
 from sayso.core.results import as_text
@@ -67,7 +67,7 @@ def _rebuilt(kept: Any, reply: Callable[..., lc.ToolMessage]) -> Any:
     return parts[0] if len(parts) == 1 else parts
 
 
-def result_of(request: ToolCallRequest, call: Call, answer: Answer) -> Result:
+def result_of(request: ToolCallRequest, call: FrameworkCall, answer: Answer) -> Result:
     def reply(content: Any, **fields: Any) -> lc.ToolMessage:
         name = request.tool_call["name"]
         return lc.ToolMessage(content, tool_call_id=call.id, name=name, **fields)

@@ -5,12 +5,12 @@ from typing import Any
 
 from sayso.adapters.loop import opaque
 from sayso.adapters.loop.formats import Format
-from sayso.agent.masking import masked
 from sayso.agent.run import Run
+from sayso.agent.secret_arguments import masked
 from sayso.core.errors import UsageError
 from sayso.core.ids import new_token
 from sayso.core.secrets import VERBATIM
-from sayso.desk.requests.runs import Release, Wake
+from sayso.requests.runs import Release, Wake
 
 
 class Restored(list[Any]):
@@ -55,8 +55,8 @@ def restore(state: Any) -> Restored:
 def dismiss(run: Run) -> None:
     """Drop a checkpoint that the conversation has overtaken, unless a worker is on it."""
     holder = new_token()
-    if run.gate.desk.ask(Wake(run.id, holder)):
-        run.gate.desk.ask(Release(run.id, holder))
+    if run.gate.service.ask(Wake(run.id, holder)):
+        run.gate.service.ask(Release(run.id, holder))
 
 
 def _plain(value: Any) -> Any:

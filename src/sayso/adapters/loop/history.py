@@ -8,11 +8,11 @@ from typing import Any
 
 from sayso.adapters.loop.formats import Format, ModelCall
 from sayso.adapters.loop.late import Promises, promises_in
-from sayso.agent.masking import masked
+from sayso.agent.secret_arguments import masked
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
 from sayso.core import arguments, conversation
-from sayso.core.conversation import Message, ToolCall
+from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.errors import UsageError
 from sayso.core.ids import key_of
 from sayso.core.results import as_text, storable
@@ -36,7 +36,7 @@ class Past:
 
     items: list[Any] = field(default_factory=list)
     """With that turn's first item."""
-    read: list[list[Message] | None] = field(default_factory=list)
+    read: list[list[ChatMessage] | None] = field(default_factory=list)
     turns: list[ModelTurn] = field(default_factory=list)
     promises: Promises = field(default_factory=dict)
     call_ids: frozenset[str] = frozenset()
@@ -75,7 +75,7 @@ class History:
             past.call_ids.union(call.id for turn in closed for call in turn.calls),
         )
 
-    def _reading(self, items: list[Any]) -> list[list[Message] | None]:
+    def _reading(self, items: list[Any]) -> list[list[ChatMessage] | None]:
         return [None if self._api.by_model(item) else conversation.read(item) for item in items]
 
     def _is_answered(self, turn: ModelTurn) -> bool:
@@ -132,7 +132,7 @@ class History:
                     highest[made[1]] = int(made[2])
 
     def key(self, turn: ModelTurn) -> str:
-        ids, before = {call.id for call in turn.calls}, list[Message]()
+        ids, before = {call.id for call in turn.calls}, list[ChatMessage]()
         for earlier in self._recent if ids.isdisjoint(self._past.call_ids) else self.turns:
             if earlier is turn:
                 break
@@ -140,7 +140,7 @@ class History:
                 # Afresh, since a result that was shortened in place is what another process sees.
                 results = self._reading(self.items[earlier.end : earlier.results_end + 1])
                 before += [
-                    Message("assistant", calls=calls),
+                    ChatMessage("assistant", calls=calls),
                     *(m for r in results for m in r or ()),
                 ]
         return turn_key([self._public(call) for call in turn.calls], before)
@@ -163,7 +163,7 @@ class History:
         return ToolCall(storable(call.id, NO_SECRETS), storable(call.name, NO_SECRETS), text)
 
 
-def _promises(reads: list[list[Message] | None]) -> Promises:
+def _promises(reads: list[list[ChatMessage] | None]) -> Promises:
     return promises_in(message for read in reads for message in read or ())
 
 
@@ -171,7 +171,7 @@ def _has_own_ids(turn: ModelTurn) -> bool:
     return len({call.id for call in turn.calls} - {""}) == len(turn.calls)
 
 
-def _only_results(read: list[Message] | None) -> bool:
+def _only_results(read: list[ChatMessage] | None) -> bool:
     return bool(read) and all(message.role == "tool" for message in read or ())
 
 

@@ -8,17 +8,17 @@ lost its notice gets it again. The marks only say where to look; every status co
 import re
 from collections.abc import Iterable
 
-from sayso.agent import following
+from sayso.agent import waiting
 from sayso.agent.flows import Flow
 from sayso.agent.run import Run
 from sayso.core.action import Action
-from sayso.core.conversation import Message
+from sayso.core.conversation import ChatMessage
 from sayso.core.errors import NotFound
 from sayso.core.outcome import Outcome
 from sayso.core.status import Code, Status
 from sayso.core.text import one_line
-from sayso.desk.requests.reading import GetAction
-from sayso.desk.requests.turns import ListUndelivered
+from sayso.requests.actions import GetAction
+from sayso.requests.runs import ListUndelivered
 
 _ID = r"(act_[0-7][0-9a-f]{15})"
 _MARKS = re.compile(rf"\[{_ID} is (\w+); an update will follow\]|\[Update on {_ID}")
@@ -27,7 +27,7 @@ Promises = dict[str, str | None]
 """By action: the provisional status that the model last heard, or None if it heard the end."""
 
 
-def promises_in(heard: Iterable[Message]) -> Promises:
+def promises_in(heard: Iterable[ChatMessage]) -> Promises:
     promises: Promises = {}
     for message in heard:
         if "act_" in message.text:
@@ -59,7 +59,7 @@ def notice_text(outcome: Outcome) -> str:
 
 def undelivered(run: Run) -> Promises:
     """What the store knows to be owed, for a history that was trimmed or is kept by the API."""
-    actions = run.gate.desk.ask(ListUndelivered(run.id))
+    actions = run.gate.service.ask(ListUndelivered(run.id))
     # The model that made a plan's last call needs no news of it.
     return {a.id: UNHEARD for a in actions if a.turn and a.code is not Code.PLAN_COMPLETED}
 
@@ -69,7 +69,7 @@ def follow_up(run: Run, ids: Iterable[str]) -> Flow[list[Outcome]]:
     outcomes = []
     for id in sorted(ids):
         try:
-            action = run.gate.desk.ask(GetAction(id))
+            action = run.gate.service.ask(GetAction(id))
         except NotFound:
             continue
         if action.run.id == run.id:
@@ -79,4 +79,4 @@ def follow_up(run: Run, ids: Iterable[str]) -> Flow[list[Outcome]]:
 
 def advance(run: Run, action: Action) -> Flow[Outcome]:
     """Run it if it is approved, without waiting for anything."""
-    return following.follow(run, action, run.gate.tool_for(action), 0)
+    return waiting.follow(run, action, run.gate.tool_for(action), 0)

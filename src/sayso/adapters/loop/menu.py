@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import Any
 
-from sayso.adapters.explaining import Explaining
 from sayso.adapters.loop.formats import Format, ModelCall
 from sayso.adapters.loop.strict import strict_schema
+from sayso.adapters.reasoning_fields import Explaining
 from sayso.agent.gate import Gate
-from sayso.agent.masking import plan_steps
-from sayso.agent.proposing import ToolRequest
+from sayso.agent.prepared_calls import ToolRequest
 from sayso.agent.run import QUESTION_TOOL
+from sayso.agent.secret_arguments import plan_steps
 from sayso.agent.tool import Tool
 from sayso.core.action import Kind
 from sayso.core.errors import UsageError

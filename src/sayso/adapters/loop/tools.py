@@ -11,18 +11,18 @@ from sayso.adapters.loop.checkpoint import Restored
 from sayso.adapters.loop.formats import Format, ModelCall, Result
 from sayso.adapters.loop.history import History, ModelTurn, Past
 from sayso.adapters.loop.menu import Menu
-from sayso.adapters.loop.sampling import Sampling
 from sayso.adapters.loop.turn import Turn
+from sayso.adapters.loop.turn_samples import Sampling
 from sayso.agent.flows import Flow, adrive, drive, invoke
-from sayso.agent.following import until
 from sayso.agent.run import Run
+from sayso.agent.waiting import until
 from sayso.core.errors import UsageError
 from sayso.core.ids import key_of
 from sayso.core.outcome import Outcome
 from sayso.core.results import as_text
 from sayso.core.secrets import MASK
 from sayso.core.status import FINAL, Status
-from sayso.desk.requests.turns import ListTurn
+from sayso.requests.runs import ListTurn
 
 Answers = dict[str, Outcome | str]
 """By call id: an outcome, or why the call has none."""
@@ -205,7 +205,7 @@ class LoopTools:
     ) -> Flow[Answers]:
         """Answer from the actions that the turn already has, and propose nothing."""
         key, answers = key_of(self._key(history, turn)), Answers()
-        actions = self.run.gate.desk.ask(ListTurn(self.run.id, key))
+        actions = self.run.gate.service.ask(ListTurn(self.run.id, key))
         own = {action.call_id: action for action in actions if action.turn == key}
         joined = [action for action in actions if action.turn != key]
         for call in turn.calls:

@@ -5,10 +5,10 @@ from os import PathLike
 from sayso.adapters.mcp.address import Address
 from sayso.agent.gate import Gate
 from sayso.agent.tool import Tool
+from sayso.connect import connect, is_server
 from sayso.core.action import Action
 from sayso.core.principal import Principal, Role
-from sayso.desk.connect import connect, is_server
-from sayso.desk.requests.reading import WhoAmI
+from sayso.requests.actions import WhoAmI
 
 
 class ServerGate(Gate):

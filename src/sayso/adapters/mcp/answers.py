@@ -5,10 +5,10 @@ from typing import Any
 
 from mcp import types
 
+from sayso.core.model_messages import edits_told
 from sayso.core.outcome import Outcome
 from sayso.core.results import as_text
 from sayso.core.status import Code, Status
-from sayso.core.wording import edits_told
 
 META_KEY = "sayso/action"
 _PROTOCOL_META = "io.modelcontextprotocol/"

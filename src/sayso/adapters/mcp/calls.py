@@ -13,10 +13,10 @@ from sayso.adapters.mcp import answers
 from sayso.adapters.mcp.catalog import Catalog
 from sayso.adapters.mcp.sessions import Sessions
 from sayso.adapters.mcp.upstream import Unreachable
-from sayso.agent import executing
+from sayso.agent import execution
 from sayso.agent.flows import Flow, adrive
 from sayso.agent.gate import Gate
-from sayso.agent.proposing import Prepared, ToolRequest, prepare
+from sayso.agent.prepared_calls import Prepared, ToolRequest, prepare
 from sayso.agent.run import Run
 from sayso.agent.tool import Tool
 from sayso.core.action import Action
@@ -24,7 +24,7 @@ from sayso.core.errors import SaysoError
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.status import Status
-from sayso.desk.requests.calls import Propose
+from sayso.requests.calls import Propose
 
 T = TypeVar("T")
 log = logging.getLogger("sayso")
@@ -123,28 +123,28 @@ class Calls:
     ) -> Outcome:
         run_id = self._run_id or dict(context.meta or {}).get(RUN_KEY)
         started = self._apart(self._start(run_id, request))
-        run, prepared, action, execution = await asyncio.shield(started)
+        run, prepared, action, task = await asyncio.shield(started)
         if action is None:
             with self._catalog.reporting(None, context.session.report_progress):
-                return await adrive(executing.read(run, prepared))
-        if execution:
+                return await adrive(execution.read(run, prepared))
+        if task:
             with self._catalog.reporting(action.id, context.session.report_progress):
-                await asyncio.wait([execution], timeout=max(ends - time.monotonic(), 0))
+                await asyncio.wait([task], timeout=max(ends - time.monotonic(), 0))
         outcome = await self._follow(context, action.id, ends)
-        if execution and outcome.status is Status.SUCCEEDED:
+        if task and outcome.status is Status.SUCCEEDED:
             # The store keeps 8 MiB of a result, and this is all of it.
-            return Outcome(outcome.action, (await asyncio.shield(execution)).result)
+            return Outcome(outcome.action, (await asyncio.shield(task)).result)
         return outcome
 
     async def _start(
         self, run_id: Any, request: ToolRequest
     ) -> tuple[Run, Prepared, Action | None, asyncio.Task[Outcome] | None]:
-        executor, execution = new_token(), None
+        executor, task = new_token(), None
         run, prepared, action = await adrive(self._propose(run_id, request, executor))
         if action and prepared.tool and action.executor == executor:
-            flow = executing.execute(run, action, prepared.tool, prepared.values, deliver=False)
-            execution = self._apart(adrive(flow))
-        return run, prepared, action, execution
+            flow = execution.execute(run, action, prepared.tool, prepared.values, deliver=False)
+            task = self._apart(adrive(flow))
+        return run, prepared, action, task
 
     def _propose(
         self, run_id: Any, request: ToolRequest, executor: str
@@ -152,7 +152,7 @@ class Calls:
         gate = self._gate
         run = gate.run(self._sessions.current() if run_id is None else run_id)
         prepared = yield from prepare(run, request, None, None)
-        return run, prepared, gate.desk.ask(Propose(prepared.call, executor, gate.leases.length))
+        return run, prepared, gate.service.ask(Propose(prepared.call, executor, gate.leases.length))
 
     async def _follow(self, context: ServerRequestContext[Any], id: str, ends: float) -> Outcome:
         with self._catalog.reporting(id, context.session.report_progress):

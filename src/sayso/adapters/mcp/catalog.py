@@ -14,9 +14,9 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ToolsListChanged
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from sayso.adapters.explaining import Explaining
 from sayso.adapters.mcp import answers
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
+from sayso.adapters.reasoning_fields import Explaining
 from sayso.agent.context import ToolContext
 from sayso.agent.gate import Gate
 from sayso.agent.tool import Tool, ToolOptions

@@ -5,7 +5,7 @@ from sayso.agent.gate import Gate
 from sayso.core.action import Action
 from sayso.core.ids import key_of
 from sayso.core.status import OPEN, Status
-from sayso.desk.requests.reading import ListActions
+from sayso.requests.actions import ListActions
 
 QUIET = 3600
 _UNFETCHED = 24 * 3600
@@ -26,17 +26,17 @@ class Sessions:
 
     def current(self) -> str:
         id, used_at = self._latest
-        now = self._gate.desk.now()
+        now = self._gate.service.now()
         if now - used_at >= QUIET:
             id = self._find(now)
         self._latest = (id, now)
         return id
 
     def _find(self, now: float) -> str:
-        gate, desk = self._gate, self._gate.desk
-        latest = desk.ask(ListActions(limit=_LOOKED_AT)).actions
+        gate, service = self._gate, self._gate.service
+        latest = service.ask(ListActions(limit=_LOOKED_AT)).actions
         recent = [a for a in latest if now - (a.finished_at or a.created_at) < _holds_run(a)]
-        still_open = desk.ask(ListActions(tuple(sorted(OPEN)), limit=_LOOKED_AT)).actions
+        still_open = service.ask(ListActions(tuple(sorted(OPEN)), limit=_LOOKED_AT)).actions
         for action in (*still_open, *recent):
             if action.run_id.startswith(_PREFIX) and is_own(gate, action):
                 return action.run_id

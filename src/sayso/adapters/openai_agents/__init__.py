@@ -3,7 +3,7 @@
 from sayso.core.errors import MissingExtra
 
 try:
-    from sayso.adapters.openai_agents.guarding import Approvals, gate_sub_agents
+    from sayso.adapters.openai_agents.tool_wrapper import Approvals, gate_sub_agents
 except ModuleNotFoundError as error:
     raise MissingExtra.named("openai-agents", "The OpenAI Agents adapter") from error
 

@@ -5,7 +5,7 @@ from sayso.core.errors import MissingExtra
 try:
     from sayso.adapters.pydantic_ai.capability import Approvals
     from sayso.adapters.pydantic_ai.history import resumption, waiting_for
-    from sayso.adapters.pydantic_ai.inheriting import gate_sub_agents
+    from sayso.adapters.pydantic_ai.sub_agents import gate_sub_agents
 except ModuleNotFoundError as error:
     raise MissingExtra.named("pydantic-ai", "The Pydantic AI adapter") from error
 

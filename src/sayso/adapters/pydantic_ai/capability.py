@@ -17,7 +17,7 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import AbstractToolset
 
-from sayso.adapters.bridge import Bridge, Call, Entry, Options, origin_of, tool_call
+from sayso.adapters.bridge import Bridge, Entry, FrameworkCall, Options, origin_of, tool_call
 from sayso.adapters.bridge.calls import in_a_tool
 from sayso.adapters.pydantic_ai.execution import (
     CHANGED,
@@ -185,9 +185,9 @@ class Approvals(AbstractCapability[Any]):
             return replace(gated.returned[0], return_value=answer.text)
         return answer.text
 
-    def _call(self, ctx: RunContext[Any], entry: Entry, id: str, given: Any) -> Call:
+    def _call(self, ctx: RunContext[Any], entry: Entry, id: str, given: Any) -> FrameworkCall:
         defined = ctx.tool_manager.tool_defs if ctx.tool_manager else ()
-        return Call(
+        return FrameworkCall(
             self._bridge.run(ctx.conversation_id),
             entry,
             id,

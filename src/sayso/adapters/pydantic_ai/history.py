@@ -7,7 +7,7 @@ from pydantic_ai import DeferredToolRequests, DeferredToolResults
 from pydantic_ai import messages as parts
 
 from sayso.adapters.bridge import tool_call
-from sayso.core.conversation import Message, field, read
+from sayso.core.conversation import ChatMessage, field, read
 
 REPEATED = "sayso_repeats"
 """In a call's metadata: its approval only repeats it, and is nobody's decision."""
@@ -46,16 +46,16 @@ def open_calls(history: Sequence[parts.ModelMessage]) -> list[parts.ToolCallPart
     return []
 
 
-def conversation(history: Sequence[parts.ModelMessage]) -> Iterator[Message]:
+def conversation(history: Sequence[parts.ModelMessage]) -> Iterator[ChatMessage]:
     for message in history:
         if isinstance(message, parts.ModelResponse):
             said = "\n".join(filter(None, (message.thinking, message.text)))
             calls = (tool_call(c.tool_call_id, c.tool_name, c.args) for c in message.tool_calls)
-            yield Message("assistant", said, tuple(calls))
+            yield ChatMessage("assistant", said, tuple(calls))
             continue
         for part in message.parts:
             if isinstance(part, parts.ToolReturnPart):
-                yield Message("tool", part.model_response_str(), answers=part.tool_call_id)
+                yield ChatMessage("tool", part.model_response_str(), answers=part.tool_call_id)
             else:
                 role = _ROLES.get(part.part_kind, "system")
                 yield from read({"role": role, "content": field(part, "content")})

@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
+from sayso.cards.shown_values import labels
 from sayso.core.action import Action, Arguments
 from sayso.core.errors import UsageError
 from sayso.core.secrets import MASK
 from sayso.core.text import one_line, visible
-from sayso.display.presenting import labels
 from sayso.notify.slack.blocks import (
     LABELS,
     Block,
@@ -131,7 +131,7 @@ def edits(action: Action, values: Values) -> Arguments:
 
 
 def blame(action: Action, values: Values) -> str:
-    """The block under which to show why the desk refused a form."""
+    """The block under which to show why the service refused a form."""
     edited = edits(action, values)
     blocks = (block for block, name in _editable(action).items() if name in edited)
     return next(blocks, RESULT if RESULT in values else REASON)

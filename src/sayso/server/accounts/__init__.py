@@ -1,5 +1,5 @@
 """The pages for signing in, one's own account, people and tokens."""
 
-from sayso.server.accounts import admin, entering, own
+from sayso.server.accounts import admin, own, sessions
 
-routes = [*entering.routes, *own.routes, *admin.routes]
+routes = [*sessions.routes, *own.routes, *admin.routes]

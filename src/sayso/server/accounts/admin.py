@@ -5,33 +5,35 @@ from typing import Any
 
 from starlette.responses import Response
 
-from sayso.accounts import people
 from sayso.core.durations import seconds
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.principal import Role
 from sayso.core.text import not_one_of
-from sayso.desk.protocol import ADMINS
-from sayso.desk.requests import accounts, tokens
-from sayso.desk.wire import status_of
+from sayso.requests import accounts, tokens
+from sayso.requests.protocol import ADMINS
+from sayso.requests.wire import status_of
 from sayso.server.web import Visit, page
+from sayso.service.accounts import people
 
 Screen = Callable[..., Response]
 
 
 def _people(visit: Visit, status: int = 200, **shown: Any) -> Response:
     return _render(
-        visit, "people.html", status, shown, people=visit.desk.ask(accounts.ListAccounts())
+        visit, "people.html", status, shown, people=visit.service.ask(accounts.ListAccounts())
     )
 
 
 def _person(visit: Visit, status: int = 200, **shown: Any) -> Response:
-    account = people.load(visit.desk.scratch().unit, visit.query.get("name", ""))
-    sessions = visit.desk.ask(accounts.ListSessions(account.name))
+    account = people.load(visit.service.scratch().transaction, visit.query.get("name", ""))
+    sessions = visit.service.ask(accounts.ListSessions(account.name))
     return _render(visit, "person.html", status, shown, account=account, sessions=sessions)
 
 
 def _tokens(visit: Visit, status: int = 200, **shown: Any) -> Response:
-    return _render(visit, "tokens.html", status, shown, tokens=visit.desk.ask(tokens.ListTokens()))
+    return _render(
+        visit, "tokens.html", status, shown, tokens=visit.service.ask(tokens.ListTokens())
+    )
 
 
 def _render(
@@ -77,8 +79,8 @@ def list_people(visit: Visit) -> Response:
 @page("/people", "POST", roles=ADMINS)
 def invite(visit: Visit) -> Response:
     def add() -> Response:
-        account = visit.desk.ask(accounts.AddAccount(_name(visit), **_details(visit)))
-        return _people(visit, issued=visit.desk.ask(accounts.CreateLink(account.name)))
+        account = visit.service.ask(accounts.AddAccount(_name(visit), **_details(visit)))
+        return _people(visit, issued=visit.service.ask(accounts.CreateLink(account.name)))
 
     return _or_again(_people, visit, add)
 
@@ -90,7 +92,7 @@ def show_person(visit: Visit) -> Response:
 
 @page("/people/person", "POST", roles=ADMINS)
 def manage_person(visit: Visit) -> Response:
-    name, ask = visit.query.get("name", ""), visit.desk.ask
+    name, ask = visit.query.get("name", ""), visit.service.ask
 
     def manage() -> Response:
         match visit.form.get("do"):
@@ -123,14 +125,14 @@ def create_token(visit: Visit) -> Response:
             label=visit.form.get("label", "").strip() or None,
             seconds=seconds(lasts) if lasts else None,
         )
-        return _tokens(visit, issued=visit.desk.ask(request))
+        return _tokens(visit, issued=visit.service.ask(request))
 
     return _or_again(_tokens, visit, create)
 
 
 @page("/tokens/{id}/revoke", "POST", roles=ADMINS)
 def revoke_token(visit: Visit) -> Response:
-    visit.desk.ask(tokens.RevokeToken(visit.path["id"]))
+    visit.service.ask(tokens.RevokeToken(visit.path["id"]))
     return visit.redirect("/tokens")
 
 

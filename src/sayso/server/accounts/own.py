@@ -3,11 +3,11 @@
 from starlette.responses import Response
 
 from sayso.core.errors import Forbidden, SaysoError, UsageError
-from sayso.desk import signing_in
-from sayso.desk.requests.accounts import EndSessions, ListSessions
-from sayso.desk.wire import status_of
-from sayso.server.accounts.entering import browser_of, enter, may_have_password
+from sayso.requests.accounts import EndSessions, ListSessions
+from sayso.requests.wire import status_of
+from sayso.server.accounts.sessions import browser_of, enter, may_have_password
 from sayso.server.web import Visit, page
+from sayso.service.accounts import sign_in
 
 
 def _show(visit: Visit, error: SaysoError | None = None) -> Response:
@@ -18,7 +18,7 @@ def _show(visit: Visit, error: SaysoError | None = None) -> Response:
         status_of(error) if error else 200,
         account=visit.identity.account,
         asks_password=may_have_password(visit, visit.identity.account),
-        sessions=visit.desk.ask(ListSessions())[::-1],
+        sessions=visit.service.ask(ListSessions())[::-1],
         current=visit.identity.credential.id,
         error=error,
     )
@@ -37,7 +37,7 @@ def change_password(visit: Visit) -> Response:
     if not may_have_password(visit, own):
         raise Forbidden("Your account uses single sign-on, so it has no password.")
     try:
-        session = signing_in.change_password(visit.site.desk, own, old, new, browser_of(visit))
+        session = sign_in.change_password(visit.site.service, own, old, new, browser_of(visit))
     except (Forbidden, UsageError) as error:
         return _show(visit, error)
     return enter(visit, session, "/account", changed="password")
@@ -45,7 +45,7 @@ def change_password(visit: Visit) -> Response:
 
 @page("/account/sessions", "POST")
 def end_sessions(visit: Visit) -> Response:
-    visit.desk.ask(EndSessions(id=visit.form.get("id")))
+    visit.service.ask(EndSessions(id=visit.form.get("id")))
     return visit.redirect("/account")
 
 

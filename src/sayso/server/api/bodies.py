@@ -13,8 +13,8 @@ from sayso.core.action import Action
 from sayso.core.errors import UsageError
 from sayso.core.outcome import Outcome
 from sayso.core.text import one_line, suggestion
-from sayso.desk import wire
-from sayso.desk.protocol import Request
+from sayso.requests import wire
+from sayso.requests.protocol import Request
 
 _DEPTH_LIMIT = 300
 """Past what an agent may store, and well short of what would overflow a reader's stack."""

@@ -13,8 +13,8 @@ from msgspec import Struct, json
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sayso.desk import wire
-from sayso.server.api import waiting
+from sayso.requests import wire
+from sayso.server.api import long_poll
 from sayso.server.api.bodies import Guidance
 from sayso.server.site import site_of
 
@@ -37,7 +37,7 @@ def describe(request: Request) -> Response:
 
 @cache
 def document() -> Schema:
-    operations = [*wire.operations(), waiting.WAIT, waiting.EVENTS]
+    operations = [*wire.operations(), long_poll.WAIT, long_poll.EVENTS]
     types = [Guidance, wire.Problem, *(t for one in operations for t in (one.kind, one.reply))]
     (guidance, problem, *schemas), components = json.schema_components(
         types, ref_template="#/components/schemas/{name}"
@@ -83,7 +83,7 @@ def _operation(one: wire.Operation, request: Schema, reply: Schema) -> Schema:
     text = inspect.getdoc(one.kind) or ""
     fields, required = request["properties"], request["required"]
     outside = list(fields) if one.method == "GET" else one.in_path
-    media = "text/event-stream" if one is waiting.EVENTS else "application/json"
+    media = "text/event-stream" if one is long_poll.EVENTS else "application/json"
     described = {
         "operationId": re.sub(r"\B(?=[A-Z])", "_", one.kind.__name__).lower(),
         "tags": [one.kind.__module__.rpartition(".")[2]],

@@ -1,19 +1,18 @@
-"""Answer a request of the desk for whoever holds the bearer token."""
+"""Answer a request of the service for whoever holds the bearer token."""
 
 from urllib.parse import unquote
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sayso.accounts.errors import Unauthenticated
-from sayso.accounts.model import Use
-from sayso.core.errors import Forbidden
+from sayso.core.accounts import Use
+from sayso.core.errors import Forbidden, Unauthenticated
 from sayso.core.principal import Role
 from sayso.core.text import one_line
-from sayso.desk import wire
-from sayso.desk.local import LocalDesk
+from sayso.requests import wire
 from sayso.server.api import bodies
 from sayso.server.site import Lane, read_body, site_of
+from sayso.service.local import LocalService
 
 _SMALL_BODY = 64 * 1024
 _LARGE_BODY = 2**20
@@ -29,7 +28,7 @@ def bearer(request: Request) -> str:
     return token.strip()
 
 
-def desk_for(request: Request, roles: frozenset[Role]) -> LocalDesk:
+def service_for(request: Request, roles: frozenset[Role]) -> LocalService:
     site = site_of(request)
     caller = site.identify(Use.TOKEN, bearer(request)).principal
     if claim := request.headers.get(wire.CALLER_HEADER):
@@ -47,7 +46,7 @@ def desk_for(request: Request, roles: frozenset[Role]) -> LocalDesk:
     if caller.role not in roles:
         needed = " or ".join(sorted(roles))
         raise Forbidden(f"{caller.name} has the {caller.role} role, and this needs {needed}.")
-    return site.desk.acting_as(caller)
+    return site.service.acting_as(caller)
 
 
 class Endpoint:
@@ -62,13 +61,13 @@ class Endpoint:
                 "transfer-encoding" in headers
                 or int(headers.get("content-length", 0)) > _SMALL_BODY
             ):
-                await site.off_loop(desk_for, request, self._operation.kind.roles)
+                await site.off_loop(service_for, request, self._operation.kind.roles)
             body = await read_body(request, wire.BODY_LIMIT)
         lane: Lane = "large" if len(body) > _LARGE_BODY else "api"
         return await site.off_loop(self._ask, request, body, lane=lane)
 
     def _ask(self, request: Request, body: bytes) -> Response:
         operation = self._operation
-        desk = desk_for(request, operation.kind.roles)
-        reply = desk.ask(bodies.request_from(operation, request, body))
-        return bodies.response(bodies.encoded(operation, request, reply), now=desk.now())
+        service = service_for(request, operation.kind.roles)
+        reply = service.ask(bodies.request_from(operation, request, body))
+        return bodies.response(bodies.encoded(operation, request, reply), now=service.now())

@@ -1,4 +1,4 @@
-"""The inbox: pages that show actions and pass decisions to the desk. They hold no policy."""
+"""The inbox: pages that show actions and pass decisions to the service. They hold no policy."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from starlette.staticfiles import StaticFiles
 from sayso.server.inbox import (
     audit,
     batches,
-    brakes,
-    deciding,
+    controls_page,
+    decision_forms,
     delivery,
-    editing,
+    edit_form,
     filters,
     frame,
-    reading,
+    list_page,
     runs,
     stats,
     views,
@@ -37,12 +37,12 @@ templates.filters["counted"] = frame.counted
 templates.tests["batchable"] = batches.batchable
 
 routes: list[BaseRoute] = [
-    *reading.routes,
-    *deciding.routes,
-    *editing.routes,
+    *list_page.routes,
+    *decision_forms.routes,
+    *edit_form.routes,
     *batches.routes,
     *runs.routes,
-    *brakes.routes,
+    *controls_page.routes,
     *delivery.routes,
     *audit.routes,
     *stats.routes,

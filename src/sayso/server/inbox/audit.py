@@ -4,16 +4,16 @@ from itertools import chain
 
 from starlette.responses import Response, StreamingResponse
 
+from sayso.cards.shown_values import Field, as_lines, fields, shown
 from sayso.core.action import Action
 from sayso.core.events import LoggedEvent
 from sayso.core.text import one_line
 from sayso.core.transitions import Move
-from sayso.desk.protocol import AUDITORS
-from sayso.desk.requests.audit import ListEvents, Verification, VerifyLog
-from sayso.display.presenting import Field, as_lines, fields, shown
+from sayso.requests.audit import ListEvents, Verification, VerifyLog
+from sayso.requests.protocol import AUDITORS
 from sayso.review.export import Format, exported
-from sayso.server.inbox.deciding import whole_number
-from sayso.server.inbox.reading import found
+from sayso.server.inbox.decision_forms import whole_number
+from sayso.server.inbox.list_page import found
 from sayso.server.web import Page, Visit, page
 
 _SHOWN = 100
@@ -22,7 +22,7 @@ _MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv", "jsonl": "application/json
 
 def _render(visit: Visit, verification: Verification | None = None) -> Response:
     before = whole_number("before", visit.query["before"]) if "before" in visit.query else None
-    events = visit.desk.ask(ListEvents(before=before, newest_first=True, limit=_SHOWN + 1))
+    events = visit.service.ask(ListEvents(before=before, newest_first=True, limit=_SHOWN + 1))
     older = events[_SHOWN - 1].position if len(events) > _SHOWN else None
     actions = {id: found(visit, id) for id in {logged.event.action for logged in events}}
     return visit.render(
@@ -54,13 +54,13 @@ def log(visit: Visit) -> Response:
 
 @page("/audit", "POST", roles=AUDITORS)
 def verify(visit: Visit) -> Response:
-    return _render(visit, visit.desk.ask(VerifyLog()))
+    return _render(visit, visit.service.ask(VerifyLog()))
 
 
 def _download(format: Format) -> Page:
     @page(f"/audit.{format}", roles=AUDITORS)
     def download(visit: Visit) -> Response:
-        pieces = exported(visit.desk, format)
+        pieces = exported(visit.service, format)
         # The first is read here, while a fault can still be answered with a page.
         return StreamingResponse(
             chain([next(pieces)], pieces),

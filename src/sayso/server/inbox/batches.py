@@ -8,10 +8,10 @@ from sayso.core.action import Action, Kind
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.ids import new_token
 from sayso.core.status import Status
-from sayso.desk.protocol import DECIDERS
-from sayso.desk.requests.decisions import Approve, Reject
-from sayso.desk.requests.reading import GetAction
-from sayso.server.inbox.deciding import REFUSALS, bound, in_words, typed
+from sayso.requests.actions import GetAction
+from sayso.requests.decisions import Approve, Reject
+from sayso.requests.protocol import DECIDERS
+from sayso.server.inbox.decision_forms import REFUSALS, bound, in_words, typed
 from sayso.server.inbox.views import View
 from sayso.server.web import Visit, page
 
@@ -25,7 +25,7 @@ def batchable(action: Action) -> bool:
 def _chosen(visit: Visit, ids: list[str]) -> list[Action]:
     if not 0 < len(ids) <= _LIMIT:
         raise UsageError(f"Select 1 to {_LIMIT} calls for a batch.")
-    actions = [visit.desk.ask(GetAction(id)) for id in dict.fromkeys(ids)]
+    actions = [visit.service.ask(GetAction(id)) for id in dict.fromkeys(ids)]
     for action in actions:
         if not action.reversible:
             raise UsageError(f"{action.id} cannot be undone, so it has to be decided by itself.")
@@ -33,7 +33,7 @@ def _chosen(visit: Visit, ids: list[str]) -> list[Action]:
 
 
 def _render(visit: Visit, status: int = 200, **context: Any) -> Response:
-    now = visit.desk.now()
+    now = visit.service.now()
     return visit.render("batch.html", status, view=View.of(visit), now=now, **context)
 
 
@@ -54,7 +54,7 @@ def decide_batch(visit: Visit) -> Response:
     for action in actions:
         decision = Approve if verb == "approve" else Reject
         try:
-            visit.desk.ask(decision(action.id, reason=reason, **bindings[action.id]))
+            visit.service.ask(decision(action.id, reason=reason, **bindings[action.id]))
         except (*REFUSALS, NotFound) as error:
             refused.append((action, in_words(error, action.id)))
     if refused:

@@ -4,7 +4,8 @@ from datetime import date, timedelta
 from math import ceil
 from typing import NamedTuple
 
-from sayso.insights.rates import Period, Rate, Stretch, start_of
+from sayso.requests.insights import Period, Rate, Stretch
+from sayso.service.learning.rates import start_of
 
 STACKED = ("approved", "edited", "rejected", "expired")
 _STRIDES = {"day": 1, "week": 7, "month": 31}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sayso.core import arguments
-from sayso.core.conversation import Message, ToolCall
+from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.sentence import sentence
 from sayso.core.text import one_line
 
@@ -40,7 +40,7 @@ class Chat:
         return next(said, None)
 
 
-def of(messages: list[Message], *, whole: bool) -> Chat:
+def of(messages: list[ChatMessage], *, whole: bool) -> Chat:
     shown = messages if whole else messages[-_MESSAGES_SHOWN:]
     entries: list[Entry] = []
     unanswered: dict[str | None, Entry] = {}

@@ -9,11 +9,11 @@ from jinja2 import Environment
 from markupsafe import Markup, escape
 from msgspec import json
 
+from sayso.cards import shown_values, status_words
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.durations import spoken
 from sayso.core.ids import digest
 from sayso.core.text import label, one_line, visible
-from sayso.display import narrating, presenting
 from sayso.server.inbox import markup
 
 STATIC = Path(__file__).parent / "static"
@@ -31,12 +31,12 @@ def install(templates: Environment) -> None:
         version=version,
         stamp=stamp,
         headline=headline,
-        shown=presenting.shown,
-        decoded=presenting.decoded,
+        shown=shown_values.shown,
+        decoded=shown_values.decoded,
     )
     templates.tests["long"] = is_long
     templates.globals.update(
-        static=static, markup=markup, narrating=narrating, presenting=presenting
+        static=static, markup=markup, status_words=status_words, shown_values=shown_values
     )
 
 
@@ -96,7 +96,7 @@ def version(action: Action) -> str:
 
 def stamp(action: Action, now: float) -> str:
     """Once this differs, an open card is out of date."""
-    return f"{action.event_count}.{narrating.standing(action, now).tone}"
+    return f"{action.event_count}.{status_words.standing(action, now).tone}"
 
 
 def ticks(text: str) -> Markup:

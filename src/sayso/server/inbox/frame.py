@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from sayso.core.brakes import Pause
+from sayso.cards.status_words import unclaimed
+from sayso.core.controls import Pause
 from sayso.core.errors import StoreError
 from sayso.core.status import Status
-from sayso.desk.protocol import AUDITORS
-from sayso.desk.requests.brakes import ListBrakes
-from sayso.desk.requests.delivery import DeliveryHealth, GetDeliveryHealth
-from sayso.desk.requests.reading import COUNT_LIMIT, CountWaiting, ListActions
-from sayso.desk.requests.signals import ListSpotChecks
-from sayso.display.narrating import unclaimed
+from sayso.requests.actions import COUNT_LIMIT, CountWaiting, ListActions
+from sayso.requests.controls import ListBrakes
+from sayso.requests.delivery import DeliveryHealth, GetDeliveryHealth
+from sayso.requests.protocol import AUDITORS
+from sayso.requests.signals import ListSpotChecks
 from sayso.server.inbox.views import PAGE_SIZE
 from sayso.server.web import Visit
 
@@ -30,15 +30,15 @@ class Frame:
 
 
 def frame_of(visit: Visit) -> Frame:
-    desk = visit.desk
+    service = visit.service
     frame = Frame(visit.me.role in AUDITORS)
     try:
-        frame.queues = desk.ask(CountWaiting())
-        frame.pauses = desk.ask(ListBrakes()).pauses
-        frame.delivery = desk.ask(GetDeliveryHealth())
-        frame.spot_checks = len(desk.ask(ListSpotChecks(limit=PAGE_SIZE)))
-        approved = desk.ask(ListActions((Status.APPROVED,), limit=COUNT_LIMIT)).actions
-        now = desk.now()
+        frame.queues = service.ask(CountWaiting())
+        frame.pauses = service.ask(ListBrakes()).pauses
+        frame.delivery = service.ask(GetDeliveryHealth())
+        frame.spot_checks = len(service.ask(ListSpotChecks(limit=PAGE_SIZE)))
+        approved = service.ask(ListActions((Status.APPROVED,), limit=COUNT_LIMIT)).actions
+        now = service.now()
     except StoreError:
         # The page that reports the fault has a frame too.
         return frame

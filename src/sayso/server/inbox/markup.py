@@ -5,7 +5,7 @@ from html import escape
 
 from markupsafe import Markup
 
-from sayso.display.presenting import Field, Shown
+from sayso.cards.shown_values import Field, Shown
 
 _BRIEF = 48
 

@@ -5,11 +5,11 @@ from starlette.responses import Response
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.ids import new_token
 from sayso.core.status import UNDECIDED, Status
-from sayso.desk.protocol import DECIDERS
-from sayso.desk.requests.decisions import Promote
-from sayso.desk.requests.reading import ListActions
-from sayso.desk.requests.runs import CancelRun
-from sayso.server.inbox.deciding import typed
+from sayso.requests.actions import ListActions
+from sayso.requests.decisions import Promote
+from sayso.requests.protocol import DECIDERS
+from sayso.requests.runs import CancelRun
+from sayso.server.inbox.decision_forms import typed
 from sayso.server.web import Visit, page
 
 _SHOWN = 200
@@ -26,7 +26,7 @@ def _run(visit: Visit) -> dict[str, str]:
 def timeline(visit: Visit) -> Response:
     run, cursor = _run(visit), visit.query.get("cursor")
     request = ListActions(agent=run["agent"], run_id=run["id"], limit=_SHOWN, cursor=cursor)
-    listed = visit.desk.ask(request)
+    listed = visit.service.ask(request)
     if not listed.actions:
         raise NotFound("That run has no calls that you may see.")
     actions = listed.actions[::-1]
@@ -37,7 +37,7 @@ def timeline(visit: Visit) -> Response:
         earlier=listed.next,
         staged=[action for action in actions if action.status is Status.STAGED],
         cancellable=sum(action.status in (*UNDECIDED, Status.APPROVED) for action in actions),
-        now=visit.desk.now(),
+        now=visit.service.now(),
         nonce=new_token(),
     )
 
@@ -45,14 +45,14 @@ def timeline(visit: Visit) -> Response:
 @page("/run/promote", "POST", roles=DECIDERS)
 def promote(visit: Visit) -> Response:
     run, nonce = _run(visit), visit.form.get("nonce", "")[:64] or new_token()
-    visit.desk.ask(Promote(visit.form.getlist("pick"), repr((visit.me.name, nonce))))
+    visit.service.ask(Promote(visit.form.getlist("pick"), repr((visit.me.name, nonce))))
     return visit.redirect("/run", **run)
 
 
 @page("/run/cancel", "POST", roles=DECIDERS)
 def cancel(visit: Visit) -> Response:
     run = _run(visit)
-    visit.desk.ask(CancelRun(run["id"], run["agent"], typed(visit, "reason")))
+    visit.service.ask(CancelRun(run["id"], run["agent"], typed(visit, "reason")))
     return visit.redirect("/run", **run)
 
 

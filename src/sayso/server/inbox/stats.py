@@ -4,27 +4,27 @@ from starlette.responses import Response
 
 from sayso.core.durations import spoken
 from sayso.core.errors import UsageError
-from sayso.desk.requests.insights import GetAdvice, GetStats
-from sayso.desk.requests.signals import ListSpotChecks
+from sayso.core.text import percent
+from sayso.requests.insights import GetAdvice, GetStats
+from sayso.requests.signals import ListSpotChecks
 from sayso.server.inbox import charts
 from sayso.server.web import Visit, page
-from sayso.signals.facts import percent
 
 _RANGES = {"7": "7 days", "30": "30 days", "90": "90 days", "all": "All time"}
 
 
 @page("/stats")
 def stats(visit: Visit) -> Response:
-    desk, span = visit.desk, visit.query.get("days", "90")
+    service, span = visit.service, visit.query.get("days", "90")
     agent, tool = visit.query.get("agent") or None, visit.query.get("tool") or None
     if span not in _RANGES:
         raise UsageError(f"`days` must be one of {', '.join(_RANGES)}.")
-    found = desk.ask(GetStats(None if span == "all" else int(span), agent, tool))
+    found = service.ask(GetStats(None if span == "all" else int(span), agent, tool))
     return visit.render(
         "stats.html",
         stats=found,
-        advice=desk.ask(GetAdvice(agent=agent, tool=tool)),
-        spot_checks=bool(desk.ask(ListSpotChecks(limit=1))),
+        advice=service.ask(GetAdvice(agent=agent, tool=tool)),
+        spot_checks=bool(service.ask(ListSpotChecks(limit=1))),
         starts=charts.timeline(found.over_time, found.period) if found.rates else [],
         chosen={"days": span, "agent": agent, "tool": tool},
         ranges=_RANGES,

@@ -7,8 +7,8 @@ from sayso.core.errors import UsageError
 from sayso.core.query import Page
 from sayso.core.status import NEEDS_PERSON, Status
 from sayso.core.text import not_one_of
-from sayso.desk.requests.reading import ListActions
-from sayso.desk.requests.signals import ListSpotChecks
+from sayso.requests.actions import ListActions
+from sayso.requests.signals import ListSpotChecks
 from sayso.server.web import Visit
 
 TITLES = {
@@ -75,7 +75,7 @@ class View:
 
     def page(self, visit: Visit, limit: int = PAGE_SIZE) -> Page:
         if self.name == "spot-checks":
-            return Page(visit.desk.ask(ListSpotChecks(limit=limit)))
+            return Page(visit.service.ask(ListSpotChecks(limit=limit)))
         statuses = self.statuses if self.name == "in-progress" else []
         request = ListActions(
             (Status(self.status),) if self.status else tuple(statuses),
@@ -87,4 +87,4 @@ class View:
             limit=limit,
             cursor=self.cursor,
         )
-        return visit.desk.ask(request)
+        return visit.service.ask(request)

@@ -1,1 +1,0 @@
-"""People, and the tokens, sessions and links that prove who is asking."""

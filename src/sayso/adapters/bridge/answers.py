@@ -1,0 +1,252 @@
+"""From a framework's call to its answer: a result, a message, or the word to suspend.
+
+A framework's resume value is never read. Resuming only repeats the call, and the store answers.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
+
+from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run
+from sayso.adapters.bridge.catalog import Catalog, Classification
+from sayso.adapters.bridge.turn_order import Place, TurnOrder
+from sayso.agent import waiting
+from sayso.agent.flows import Flow, caller_loop
+from sayso.agent.gate import Gate
+from sayso.agent.prepared_calls import ToolRequest, prepare
+from sayso.agent.run import Run
+from sayso.agent.tool import Tool
+from sayso.agent.waiting import FOREVER
+from sayso.core.action import Action
+from sayso.core.conversation import ToolCall
+from sayso.core.errors import ToolPaused, UsageError
+from sayso.core.outcome import Outcome
+from sayso.core.status import FINAL, UNDECIDED, Code, Status
+from sayso.core.text import suggestion
+from sayso.requests.actions import GetAction
+from sayso.requests.execution import Collect
+
+_WAITING = {
+    Status.PENDING: "{tool} is waiting for a person's approval (action {id}) and has not run.",
+    Status.APPROVED: "{tool} is approved (action {id}), and has not run yet.",
+    Status.RUNNING: "{tool} is running (action {id}).",
+    Status.HANDED_OFF: (
+        "Only a person may do this, so {tool} has not run. Your recommendation was handed to one "
+        "(action {id})."
+    ),
+}
+# A framework has no way to hand over a late result, so the model has to come back for it.
+_COME_BACK = (
+    " Do not say that it is done. To follow it up later, call it again with exactly the same "
+    "arguments: that joins this action, which never runs twice."
+)
+
+
+class Options(TypedDict, total=False):
+    tools: Mapping[str, Classification]
+    """Rules by tool name or glob."""
+    wait: float | None
+    """Seconds to wait for a person. By default: until the deadline, or with `suspend`, not."""
+    suspend: bool
+    """Suspend the framework's run when the wait is over, instead of telling the model so."""
+    reasoning: bool
+    """Add a `reasoning` field to each tool's schema. On by default."""
+    confidence: bool
+    ungated: Collection[str]
+    """Hosted tools that may run although sayso cannot intercept them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    outcome: Outcome
+    waits_for: str | None = None
+    """Suspend the run, until this action is decided."""
+
+    @property
+    def as_asked(self) -> bool:
+        """It ran unedited, so its result says all that the model needs to know."""
+        return self.outcome.code is Code.SUCCEEDED
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome.settled and self.outcome.status is not Status.SUCCEEDED
+
+    @property
+    def pause(self) -> ToolPaused | None:
+        """The tool itself asked its framework to suspend."""
+        error = self.outcome.exception
+        return error if isinstance(error, ToolPaused) else None
+
+    @property
+    def text(self) -> str:
+        action, holding = self.outcome.action, self.outcome.holding_message
+        if action.status not in _WAITING:
+            return self.outcome.message
+        text = _WAITING[action.status].format(tool=action.tool, id=action.id) + _COME_BACK
+        return f"{text} Tell the user: {holding}" if holding else text
+
+    @property
+    def notice(self) -> dict[str, Any]:
+        """What goes with a suspension, for the application to read."""
+        action = self.outcome.action
+        return {
+            "sayso_action": action.id,
+            "waits_for": self.waits_for,
+            "summary": action.summary,
+            "user_message": self.outcome.user_message,
+        }
+
+
+class Bridge:
+    def __init__(self, gate: Gate, **options: Unpack[Options]) -> None:
+        if not isinstance(gate, Gate):
+            raise UsageError(f"An adapter takes a sayso.Gate, not a {type(gate).__name__}.")
+        for option in options.keys() - Options.__annotations__.keys():
+            hint = suggestion(option, Options.__annotations__)
+            raise UsageError(f"An adapter has no option '{option}'.{hint}")
+        for flag in ("suspend", "reasoning", "confidence"):
+            if type(options.get(flag, False)) is not bool:
+                raise UsageError(f"`{flag}` takes True or False.")
+        self.gate = gate
+        self.suspends = options.get("suspend", False)
+        self.catalog = Catalog(
+            options.get("tools", {}),
+            options.get("ungated", ()),
+            reasoning=options.get("reasoning", True),
+            confidence=options.get("confidence", False),
+        )
+        self._wait = options.get("wait")
+        waiting.until(self._wait)
+        self._line = TurnOrder(gate)
+        self._stops: dict[str, str | None] = {}
+
+    def run(self, id: object, on_behalf_of: str | None = None) -> Run:
+        """The run that the application entered, or else the one for the framework's own id."""
+        return entered_run(self.gate) or self.gate.run(str(id), on_behalf_of=on_behalf_of)
+
+    def answer(
+        self,
+        call: FrameworkCall,
+        execute: Execute | None,
+        stored: Callable[[Any], Any] = lambda v: v,
+    ) -> Flow[Answer]:
+        """Propose the call, wait as the options say, and run it if it may run.
+
+        Without `execute` it stops short of running, and says only whether to suspend.
+        """
+        place = self._line.place(call, call.id)
+        place.enter(call)
+        try:
+            return (yield from self._answer(call, place, execute, stored))
+        finally:
+            place.leave(call)
+
+    def _answer(
+        self,
+        call: FrameworkCall,
+        place: Place,
+        execute: Execute | None,
+        stored: Callable[[Any], Any],
+    ) -> Flow[Answer]:
+        tool = call.entry.tool
+        if execute:
+            tool = call.bound(self, execute, stored, place.let_the_next_go)
+        elif not tool.stager:
+            tool = tool.bound_to(None)
+        outcome = yield from self._propose(call, tool, place)
+        place.let_the_next_go()
+        answer, action = Answer(outcome), outcome.action
+        if not (execute or action.settled):
+            place.queued = action.id
+        if outcome.exception is None and (action.claimable or not action.settled):
+            self._line.attended.append(action.id)
+            try:
+                answer = yield from self._see_through(call, action, tool)
+            finally:
+                self._line.attended.remove(action.id)
+        if answer.outcome.stop:
+            self._stops[call.run.id] = answer.outcome.user_message
+        return answer
+
+    def _propose(self, call: FrameworkCall, tool: Tool, place: Place) -> Flow[Outcome]:
+        run = call.run
+        if queued := place.queued:
+            place.queued = None
+            return waiting.outcome_of(self._heard(self.gate.service.ask(GetAction(queued))), tool)
+        run.transcript.hide(self.catalog.secrets_in(call.conversation))
+        for missing in (yield from self._line.wait_to_propose(call)):
+            yield from self._note_missing(call, missing)
+        given, reasoning, confidence = call.entry.fields.split(call.arguments)
+        request = ToolRequest(tool, given, call.id, reasoning, confidence)
+        prepared = yield from prepare(run, request, call.conversation or None, call.turn)
+        return (yield from waiting.propose(run, prepared, True, None))
+
+    def _note_missing(self, call: FrameworkCall, missing: ToolCall) -> Flow[None]:
+        """Later calls may be counting on it, so the service has to know that it did not run."""
+        entry = self.catalog.refusing(missing.name, "the framework did not pass it on")
+        request = ToolRequest(entry.tool, {}, f"{missing.id} (skipped)")
+        prepared = yield from prepare(call.run, request, call.conversation, call.turn)
+        yield from waiting.propose(call.run, prepared, False, None)
+
+    def _see_through(self, call: FrameworkCall, action: Action, tool: Tool) -> Flow[Answer]:
+        run, gate = call.run, self.gate
+        has_worker = gate.tool_for(action) is not None
+        # Only this hook can run a framework's own tool, so that holds its turn even if async.
+        holds = action.status is not Status.HANDED_OFF and (action.holds_turn or not has_worker)
+        suspends = holds and call.can_suspend and self.suspends
+        ends = waiting.until(self._wait)
+        if ends is None:
+            ends = FOREVER if holds and not suspends else 0
+
+        head = yield from self._line.wait_to_run(call, action, ends)
+        if head:
+            ends = 0
+            # The framework is suspending for that call's own sake, and this one has to follow.
+            suspends |= holds and call.can_suspend and head.attempts > 0
+        if tool.signature:
+            outcome = yield from waiting.follow(run, action, tool, ends, run.on_hold)
+            if outcome.status is Status.RUNNING:
+                outcome = yield from waiting.follow(run, outcome.action, tool, FOREVER)
+        else:
+            if action.status in UNDECIDED:
+                action = yield from self._line.next_status(action, ends)
+            outcome, suspends = Outcome(action), suspends and bool(head or not action.claimable)
+
+        if outcome.settled or outcome.exception:
+            return Answer(outcome)
+        if suspends:
+            # A run is woken by a decision on what it has to run itself.
+            behind = head and (has_worker or outcome.status is Status.APPROVED)
+            return Answer(outcome, head.id if head and behind else action.id)
+        if has_worker and tool.signature:
+            gate.attention.left_waiting(outcome.action)
+            gate.start_worker(caller_loop.get())
+        return Answer(outcome)
+
+    def withdraw(self, run: Run, call_id: str, reason: str) -> None:
+        """The framework stopped a call after it was proposed, so nothing should wait for it."""
+        for action in self._line.actions(run.id, Status.PENDING, Status.APPROVED):
+            if action.call_id == call_id:
+                run.cancel(action.id, reason=reason)
+
+    def has_seen(self, call: FrameworkCall) -> bool:
+        return self._line.stored(call, call.id)
+
+    def stop_message(self, run: Run) -> str | None:
+        """What to tell the user in place of the model's next reply, if the run has to end."""
+        return self._stops.pop(run.id, None)
+
+    def standing(self, run: Run, calls: Sequence[ToolCall]) -> dict[str, str]:
+        """What to tell the model of suspended calls, when the conversation goes on without them."""
+        texts = {
+            call.id: f"{call.name} was interrupted. If it is still needed, call it again."
+            for call in calls
+        }
+        latest = {a.call_id: a for a in reversed(self._line.actions(run.id)) if a.call_id in texts}
+        return texts | {id: Answer(Outcome(self._heard(a))).text for id, a in latest.items()}
+
+    def _heard(self, action: Action) -> Action:
+        """Once the model has its outcome, the same call again is a new one."""
+        if action.status in FINAL and not action.delivered:
+            return self.gate.service.ask(Collect(action.id))
+        return action

@@ -1,0 +1,94 @@
+"""Make sure that a waiting call is seen, in a process that has no server beside it."""
+
+import atexit
+import contextlib
+import logging
+import os
+import shlex
+import sys
+from typing import TYPE_CHECKING
+
+from sayso.core.action import Action
+from sayso.core.errors import SaysoError
+from sayso.core.status import FINAL, NEEDS_PERSON, Status
+from sayso.core.text import one_line
+from sayso.requests.actions import GetAction
+
+if TYPE_CHECKING:
+    from sayso.agent.gate import Gate
+
+log = logging.getLogger("sayso")
+_REMEMBERED = 20_000
+_NAMED_AT_EXIT = 20
+_NEEDS = {Status.HANDED_OFF: " (for a person to do)", Status.UNKNOWN: " (did it happen?)"}
+
+
+def command(*words: str) -> str:
+    """A command line that works from any directory, with or without the environment activated."""
+    script = os.path.join(os.path.dirname(sys.executable), "sayso")
+    program = [script] if os.path.exists(script) else [sys.executable, "-m", "sayso"]
+    return shlex.join([*program, *words])
+
+
+class Attention:
+    def __init__(self, gate: "Gate") -> None:
+        self._gate = gate
+        self._announced: dict[str, int] = {}
+        self._left_waiting: dict[str, None] = {}
+        self._command: str | None = None
+
+    def notice(self, action: Action) -> None:
+        if action.status in FINAL:
+            self._announced.pop(action.id, None)
+            self._left_waiting.pop(action.id, None)
+        elif action.status in NEEDS_PERSON:
+            if action.notifies or action.escalates_at:
+                self._gate.service.start_background()
+            mark = action.revision + action.attempts
+            if not action.notifies and self._announced.get(action.id) != mark:
+                if len(self._announced) > _REMEMBERED:
+                    self._announced.clear()
+                self._announced[action.id] = mark
+                self._announce(action)
+
+    def _announce(self, action: Action) -> None:
+        self._command = self._command or command("review", "--url", self._gate.service.url)
+        summary = one_line(action.summary) + _NEEDS.get(action.status, "")
+        line = f"[APPROVAL NEEDED] {summary}. Review it: {self._command} {action.id}"
+        if log.hasHandlers():
+            log.warning("%s", line)
+        elif log.isEnabledFor(logging.WARNING):
+            # What logging would do with no handler, at a third of the cost.
+            with contextlib.suppress(OSError, ValueError, AttributeError):
+                sys.stderr.write(f"{line}\n")
+
+    def left_waiting(self, action: Action) -> None:
+        if not self._left_waiting:
+            atexit.unregister(self._name_open_calls)
+            atexit.register(self._name_open_calls)
+        self._left_waiting[action.id] = None
+
+    def _name_open_calls(self) -> None:
+        service = self._gate.service
+        try:
+            actions = [service.ask(GetAction(id)) for id in list(self._left_waiting)[-200:]]
+        except SaysoError:
+            return
+        if still_open := [action for action in actions if action.status not in FINAL]:
+            lines = [f"  {a.id} {a.status}: {one_line(a.summary)}" for a in still_open]
+            log.warning(
+                "%d call(s) are still open. Once approved, this runs them: %s\n%s",
+                len(still_open),
+                command("work", _address(self._gate), "--url", service.url),
+                "\n".join(lines[:_NAMED_AT_EXIT]),
+            )
+
+
+def _address(gate: "Gate") -> str:
+    """Where `sayso work` finds the gate: `module:name`, or for a script `/path/app.py:name`."""
+    for name, module in list(sys.modules.items()):
+        for variable, value in list(getattr(module, "__dict__", {}).items()):
+            if value is gate:
+                path = getattr(module, "__file__", None)
+                return f"{os.path.abspath(path) if path and '.' not in name else name}:{variable}"
+    return "MODULE:GATE"

@@ -1,0 +1,195 @@
+"""Claim an action, run its tool once, and record how it ended."""
+
+import logging
+import time
+from functools import partial
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from sayso.agent.context import ToolContext, entered_runs
+from sayso.agent.equivalent_values import means_the_same
+from sayso.agent.flows import Abandoned, Flow, caller_cancelled, invoke
+from sayso.agent.prepared_calls import Prepared
+from sayso.agent.tool import NOTHING_FOUND, Tool, described, words_of
+from sayso.agent.tracing import traced
+from sayso.core.action import Action, Arguments
+from sayso.core.arguments import BadArguments, changes
+from sayso.core.errors import OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
+from sayso.core.ids import new_token
+from sayso.core.outcome import Outcome
+from sayso.core.results import storable
+from sayso.core.status import Code, Status
+from sayso.core.text import clip
+from sayso.requests.calls import Findings, LogRead
+from sayso.requests.execution import Claim, Claimed, Discarded, Ending, Finish, GetArguments
+
+if TYPE_CHECKING:
+    from sayso.agent.run import Run
+
+RESULT_PATIENCE = 20.0
+_LAZY = frozenset({GeneratorType, map, filter, zip})
+log = logging.getLogger("sayso")
+
+
+def read(run: "Run", prepared: Prepared) -> Flow[Outcome]:
+    """Run a read-only call, and then log it."""
+    assert prepared.tool
+    hide, value, exception = prepared.transcript.scrubber, None, None
+    try:
+        value = yield from _call(run, prepared.tool, prepared.values, None)
+        request = LogRead(prepared.call, storable(value, hide))
+    except Exception as error:
+        exception = error
+        request = LogRead(prepared.call, error=_cause(run, error))
+    return Outcome(run.gate.service.ask(request), value, exception)
+
+
+def claim_and_run(
+    run: "Run", action: Action, tool: Tool, *, deliver: bool
+) -> Flow[Outcome | Claimed]:
+    """An outcome if the tool ran here, or else the action as the claim found it."""
+    gate, service, executor = run.gate, run.gate.service, new_token()
+    if (tool.callables or action.preview) and (action.after or action.turn):
+        # What they look at may be about to change, by the very call that this one follows.
+        probed = service.ask(Claim(action.id, executor, probe=True))
+        if probed.held_by or not probed.action.claimable:
+            return probed
+    stored = service.ask(GetArguments(action.id)) if action.secret_digest else action.arguments
+    if action.secret_digest:
+        run.transcript.hide([stored.get(name) for name in tool.spec.secret])
+    values, findings = yield from _reexamine(run, action, tool, stored)
+    claimed = service.ask(
+        Claim(action.id, executor, gate.leases.length, tool.spec, action.digest, findings)
+    )
+    if claimed.action.status is Status.RUNNING and claimed.action.executor == executor:
+        return (yield from execute(run, claimed.action, tool, values, deliver=deliver))
+    return claimed
+
+
+def _reexamine(
+    run: "Run", action: Action, tool: Tool, stored: Arguments
+) -> Flow[tuple[dict[str, Any], Findings]]:
+    try:
+        read_as, values = tool.validator.validate(stored)
+        if read_as != stored and not (action.edited and means_the_same(stored, read_as)):
+            raise BadArguments(f"the tool would alter {', '.join(changes(stored, read_as))}")
+    except Exception as error:
+        return {}, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))
+    findings = NOTHING_FOUND
+    if tool.callables:
+        context = ToolContext(action.id, run, run.gate.deps)
+        findings = yield from tool.examine(tool.validator.validate(stored)[1], context)
+    if action.preview and action.preview.target:
+        cause = "Its target has changed since the preview."
+        try:
+            context = ToolContext(action.id, run, run.gate.deps)
+            same = tool.stager and (yield from tool.stager.target(values, context))
+        except Exception as error:
+            same, cause = (
+                None,
+                f"Its target cannot be read: {run.transcript.line(described(error))}",
+            )
+        if same != action.preview.target:
+            findings = replace(findings, refusal=Code.TARGET_CHANGED, cause=cause)
+    return values, findings
+
+
+@traced("sayso.execute")
+def execute(
+    run: "Run", action: Action, tool: Tool, values: dict[str, Any], *, deliver: bool
+) -> Flow[Outcome]:
+    """Run a claimed action: against its staging target if it was claimed for that."""
+    assert action.executor
+    leases, value, exception = run.gate.leases, None, None
+    finish = partial(Finish, action.id, action.executor, deliver=deliver)
+    leases.hold(leases.actions, action.id, action.executor)
+    try:
+        if action.staging:
+            assert tool.stager
+            context = ToolContext(action.id, run, run.gate.deps)
+            preview = yield from tool.stager.stage(values, context, run.transcript.scrubber)
+            value, request = preview.result, finish("staged", preview=preview)
+        else:
+            value = yield from _call(run, tool, values, action.id)
+            request = finish("succeeded", storable(value, run.transcript.scrubber))
+    except BaseException as error:
+        exception, request = error, finish(_ending(error), error=_cause(run, error))
+    interrupted = exception is not None and not isinstance(exception, Exception)
+    if interrupted or caller_cancelled.get():
+        # Nobody hears of this end, so a retry has to find it rather than run again.
+        request = replace(request, deliver=False)
+    try:
+        finished = _record(run, request)
+    finally:
+        leases.actions.pop(action.id, None)
+    if exception is not None and interrupted:
+        raise exception
+    return Outcome(finished, value, exception)
+
+
+def _call(run: "Run", tool: Tool, values: dict[str, Any], action_id: str | None) -> Flow[Any]:
+    assert tool.signature
+    outer = entered_runs.get()
+    entered_runs.set((*outer, run))
+    # Gated calls inside the tool answer to the tool, which is still there.
+    if (cancelled := caller_cancelled.get()) != ():
+        caller_cancelled.set(())
+    try:
+        context = ToolContext(action_id, run, run.gate.deps)
+        value = yield from invoke(partial(tool.signature.call, values, context))
+        # What it has put off is part of the call, and so is an error in that.
+        return iter(list(value)) if type(value) in _LAZY else value
+    finally:
+        entered_runs.set(outer)
+        if cancelled != ():
+            caller_cancelled.set(cancelled)
+
+
+def _ending(error: BaseException) -> Ending:
+    if isinstance(error, ToolPaused):
+        return "paused"
+    if isinstance(error, ToolError | Abandoned):
+        return "failed"
+    if isinstance(error, OutcomeUnknown) or not isinstance(error, Exception):
+        return "unknown"
+    return "may_have_run"
+
+
+def _cause(run: "Run", error: BaseException) -> str:
+    if isinstance(error, Abandoned):
+        return "its caller was cancelled before it started"
+    own_words = isinstance(error, ToolError | OutcomeUnknown)
+    words = words_of(error) if own_words else described(error)
+    return clip(run.transcript.scrubber.text(words), 16384)
+
+
+def _record(run: "Run", request: Finish) -> Action:
+    give_up, pause = time.monotonic() + RESULT_PATIENCE, 0.05
+    while True:
+        try:
+            return run.gate.service.ask(request)
+        except StoreUnavailable as error:
+            if time.monotonic() > give_up:
+                run.gate.leases.keep_sending(replace(request, deliver=False))
+                raise StoreUnavailable(
+                    f"{request.id} ran, and its result will be stored as soon as that is possible, "
+                    f"if this process stays up. {error}"
+                ) from None
+        time.sleep(pause := min(pause * 2, 1))
+
+
+def discard(run: "Run", action: Action, tool: Tool) -> Flow[bool]:
+    """Clean up after a staged action that has ended. A worker tries again if this fails."""
+    try:
+        if tool.stager:
+            context = ToolContext(action.id, run, run.gate.deps)
+            yield from tool.stager.discard(context, action.preview)
+        run.gate.service.ask(Discarded(action.id))
+    except Exception as error:
+        log.warning(
+            "Could not clean up after %s: %s", action.id, run.transcript.line(described(error))
+        )
+        return False
+    return True

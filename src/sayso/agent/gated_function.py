@@ -1,0 +1,77 @@
+"""The function that `gate.tool` returns: calling it goes through the gate."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from sayso.agent import waiting
+from sayso.agent.context import cleared, entered_runs
+from sayso.agent.flows import Flow, adrive, drive, invoke
+from sayso.agent.prepared_calls import ToolRequest, prepare
+from sayso.agent.run import Run
+from sayso.agent.tool import Tool
+from sayso.core.errors import UsageError
+from sayso.core.ids import new_token
+from sayso.core.outcome import NotExecuted
+from sayso.core.status import Status
+
+if TYPE_CHECKING:
+    from sayso.agent.gate import Gate
+
+
+def gated(gate: "Gate", tool: Tool) -> Callable[..., Any]:
+    assert tool.signature
+    function, whole = tool.signature.function, tool.signature.whole
+    shown = [p for p in whole.parameters.values() if p.name not in tool.signature.context]
+    signature = whole.replace(parameters=shown)
+
+    def flow(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
+        if approved := cleared.get({}).pop(tool, None):
+            return invoke(approved)
+        given: dict[str, Any] = {}
+        for name, value in signature.bind(*args, **kwargs).arguments.items():
+            kind = whole.parameters[name].kind
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                raise UsageError(f"{tool.name}'s arguments need names, which `*{name}` has not.")
+            given |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+        return _call(_current_run(gate), tool, given)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return drive(flow(args, kwargs))
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        return await adrive(flow(args, kwargs))
+
+    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+    wrapper: Any = functools.wraps(tool.signature.original)(acall if is_async else call)
+    wrapper.__sayso_tool__ = tool
+    if tool.signature.context or isinstance(function, functools.partial):
+        # Frameworks build schemas from these.
+        wrapper.__signature__ = signature
+        hints = tool.signature.hints
+        wrapper.__annotations__ = {
+            n: h for n, h in hints.items() if n not in tool.signature.context
+        }
+    return wrapper  # type: ignore[no-any-return]
+
+
+def _current_run(gate: "Gate") -> Run:
+    entered = entered_runs.get()
+    for run in reversed(entered):
+        if run.gate is gate:
+            return run
+    # Another agent's run lends its id, and on whose behalf it acts.
+    return Run(gate, entered[-1].info) if entered else gate.run(f"call-{new_token()}")
+
+
+def _call(run: Run, tool: Tool, given: dict[str, Any]) -> Flow[Any]:
+    prepared = yield from prepare(run, ToolRequest(tool, given), None, None)
+    outcome = yield from waiting.propose(run, prepared, True, None)
+    if not outcome.settled and outcome.status is not Status.HANDED_OFF:
+        outcome = yield from waiting.follow(run, outcome.action, tool, waiting.FOREVER, run.on_hold)
+    if outcome.exception is not None:
+        raise outcome.exception
+    if outcome.status is not Status.SUCCEEDED:
+        raise NotExecuted(outcome)
+    return outcome.result

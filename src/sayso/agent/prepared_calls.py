@@ -1,0 +1,178 @@
+"""From what a model asked for to a call that the service can judge."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, to_builtins
+
+from sayso.agent.context import ToolContext
+from sayso.agent.flows import Flow
+from sayso.agent.tool import NOTHING_FOUND, Tool, described
+from sayso.agent.transcript import Sent, Transcript
+from sayso.core import arguments
+from sayso.core.action import Arguments, Kind
+from sayso.core.arguments import BadArguments
+from sayso.core.ids import key_of, new_token
+from sayso.core.plans import PLAN_TOOL
+from sayso.core.secrets import MASK
+from sayso.core.status import Code
+from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
+from sayso.core.tools import ToolSpec
+from sayso.requests.calls import GUESSED_TURN, Call, Findings
+
+if TYPE_CHECKING:
+    from sayso.agent.run import Run
+
+_PLAN = ToolSpec(name=PLAN_TOOL, description="A plan of calls, approved together.")
+
+
+class ToolRequest(Struct, frozen=True):
+    """One call of a model's turn."""
+
+    name: str | Tool
+    arguments: Mapping[str, Any] | str | None = None
+    call_id: str | None = None
+    reasoning: str | None = None
+    confidence: Any = None
+    samples: Any = None
+    kind: Kind = Kind.CALL
+
+
+class Prepared(Struct):
+    call: Call
+    tool: Tool | None
+    values: dict[str, Any]
+    transcript: Transcript
+    sent: Sent | None
+    turn: str | None
+
+
+def prepare(
+    run: "Run",
+    request: ToolRequest,
+    context: Sequence[Any] | None,
+    turn: str | None,
+    *,
+    assessing: bool = False,
+    unnamed_turn: str | None = None,
+) -> Flow[Prepared]:
+    """Without a `turn`, the call's is read from `context`, or failing that is `unnamed_turn`."""
+    gate, transcript = run.gate, run.transcript
+    tool = request.name if isinstance(request.name, Tool) else gate.tools.get(str(request.name))
+    spec = tool.spec if tool else _unknown_spec(run, request)
+    fields: dict[str, Any] = {}
+    given: Arguments | None = None
+    values: dict[str, Any] = {}
+    findings = NOTHING_FOUND
+    try:
+        stored = given = arguments.parse({} if request.arguments is None else request.arguments)
+        transcript.hide([given.get(name) for name in spec.secret])
+        if request.kind is Kind.PLAN:
+            stored, fields["step_tools"] = _plan(run, given)
+        elif tool:
+            stored, values = _validated(tool, given)
+            if spec.secret:
+                transcript.hide([stored.get(name) for name in spec.secret])
+    except BadArguments as error:
+        findings = Findings(Code.INVALID_ARGUMENTS, transcript.line(str(error)))
+        stored = _as_refused(given, spec) if request.kind is not Kind.PLAN else {}
+    if tool is None and request.kind is not Kind.PLAN:
+        cause = f"there is no tool '{spec.name}'.{suggestion(spec.name, gate.tools)}"
+        findings = Findings(Code.UNKNOWN_TOOL, cause)
+    elif tool and tool.callables and findings is NOTHING_FOUND:
+        tool_context = ToolContext(None, run, gate.deps)
+        findings = yield from tool.examine(tool.validator.validate(stored)[1], tool_context)
+    if given is None:
+        fields["given"] = _unreadable(request.arguments)
+    elif given != stored:
+        fields["given"] = given
+
+    call_id = _storable_id(request.call_id)
+    sent = None
+    if context is not None:
+        tools = {**gate.tools, tool.name: tool} if tool and tool.spec.secret else gate.tools
+        fields["conversation"], sent = transcript.excerpt(context, tools)
+        turn = turn or transcript.turn_of(call_id, sent, tools)
+    reasoning = request.reasoning
+    if reasoning is None and sent and sent.last and sent.last.role == "assistant":
+        reasoning = sent.last.text
+    guessed_turn = GUESSED_TURN + key_of(unnamed_turn) if unnamed_turn else ""
+    call = Call(
+        run=run.info,
+        call_id=call_id,
+        tool=spec,
+        arguments=stored,
+        validated=request.kind is Kind.CALL,
+        kind=request.kind,
+        version=gate.version,
+        turn=key_of(turn) if turn else guessed_turn,
+        reasoning=clip(transcript.scrubber.text(str(reasoning)), TEXT_LIMIT) if reasoning else None,
+        findings=findings,
+        **fields,
+    )
+    confidence, samples, witnesses = request.confidence, request.samples, gate.witnesses
+    has_evidence = witnesses.own or confidence is not None or samples is not None
+    if has_evidence and tool and request.kind is Kind.CALL and not findings.refusal:
+        call = yield from witnesses.gather(
+            run, tool, call, confidence, samples, context, assessing=assessing
+        )
+    return Prepared(call, tool, values, transcript, sent, turn)
+
+
+def _validated(tool: Tool, given: Arguments) -> tuple[Arguments, dict[str, Any]]:
+    try:
+        return tool.validator.validate(given)
+    except BadArguments:
+        raise
+    except Exception as error:
+        raise BadArguments(f"reading them raised {described(error)}") from None
+
+
+def _as_refused(given: Arguments | None, spec: ToolSpec) -> Arguments:
+    """Under a misspelt name a secret would be stored in the clear, so strangers are masked."""
+    known = spec.schema.get("properties")
+    if not (spec.secret and known and given):
+        return given or {}
+    return {name: value if name in known else MASK for name, value in given.items()}
+
+
+def _unknown_spec(run: "Run", request: ToolRequest) -> ToolSpec:
+    if request.kind is Kind.PLAN:
+        return _PLAN
+    secret = {name for tool in run.gate.tools.values() for name in tool.spec.secret}
+    name = "".join(c for c in one_line(str(request.name), 120) if c.isprintable()) or "(no name)"
+    return ToolSpec(name=name, secret=tuple(sorted(secret)))
+
+
+def _plan(run: "Run", given: Arguments) -> tuple[Arguments, tuple[ToolSpec, ...]]:
+    """Fill each step's defaults as its later call will. The service checks the rest."""
+    steps, specs = given.get("steps"), {}
+    if not isinstance(steps, list):
+        return given, ()
+    filled = []
+    for number, step in enumerate(steps, 1):
+        tool = run.gate.tools.get(str(step.get("name"))) if isinstance(step, dict) else None
+        if tool and isinstance(known := step.get("arguments", {}), dict):
+            specs[tool.name] = tool.spec
+            run.transcript.hide([known.get(name) for name in tool.spec.secret])
+            if not step.get("open"):
+                try:
+                    step = {**step, "arguments": _validated(tool, known)[0]}
+                except BadArguments as error:
+                    raise BadArguments(f"step {number} ({tool.name}): {error}") from None
+        filled.append(step)
+    return {"steps": to_builtins(filled)}, tuple(specs.values())
+
+
+def _unreadable(given: object) -> str:
+    """Stands for arguments that could not be read, so that a replay finds the same refusal."""
+    if isinstance(given, str):
+        return key_of(given[: arguments.SIZE_LIMIT], str(len(given)))
+    return new_token()
+
+
+def _storable_id(call_id: object) -> str:
+    if call_id is None or call_id == "":
+        return f"call_{new_token()}"
+    text = str(call_id)
+    return text if len(text) <= 200 and text.isprintable() else key_of(text)

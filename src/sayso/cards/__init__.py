@@ -1,0 +1,1 @@
+"""One description of an action for people, which the inbox, the terminal and chat all render."""

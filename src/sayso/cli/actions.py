@@ -1,0 +1,129 @@
+"""`sayso list` and `sayso show`."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Annotated
+
+import msgspec
+import typer
+
+from sayso.cli import options
+from sayso.cli.screen import say, table
+from sayso.core.action import Action
+from sayso.core.durations import spoken
+from sayso.core.errors import NotFound, UsageError
+from sayso.core.query import Order
+from sayso.core.status import UNDECIDED, Status
+from sayso.core.text import not_one_of, one_line
+from sayso.requests.actions import ListActions
+from sayso.review.reviewer import Reviewer
+
+_TABLE_ROWS = 50
+_SEARCH_LIMIT = 200
+
+
+def list_actions(
+    everything: Annotated[bool, typer.Option("--all", help="Any status, newest first.")] = False,
+    status: Annotated[
+        list[str] | None, typer.Option("--status", metavar="STATUS", help="May be repeated.")
+    ] = None,
+    queue: options.Queue = None,
+    agent: options.Agent = None,
+    tool: options.Tool = None,
+    run: options.RunId = None,
+    search: Annotated[str, typer.Option(metavar="WORDS", help="Words that it contains.")] = "",
+    mine: Annotated[bool, typer.Option("--mine", help="Only what you may decide.")] = False,
+    riskiest: Annotated[bool, typer.Option("--riskiest", help="Highest score first.")] = False,
+    spot_checks: Annotated[
+        bool, typer.Option("--spot-checks", help="Calls that ran by themselves and await a look.")
+    ] = False,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, max=10**9, metavar="N", help="[default: 50; with --json, all]"),
+    ] = None,
+    as_json: options.Json = False,
+    url: options.Url = None,
+    token: options.Token = None,
+    name: options.As = None,
+) -> None:
+    """List the actions that need a person, most urgent first."""
+    reviewer = options.reviewer(url, token, name)
+    words = [word.strip() for given in status or () for word in given.split(",")]
+    for word in set(words) - set(Status):
+        raise UsageError(not_one_of("status", word, Status))
+    if len(search) > _SEARCH_LIMIT:
+        raise UsageError(f"--search takes up to {_SEARCH_LIMIT} characters.")
+    order: Order = "risk" if riskiest else "newest" if everything or words else "urgent"
+    if run is not None:
+        agent = agent or agent_of(reviewer, run)
+    request = ListActions(
+        tuple(map(Status, words)), queue, agent, tool, run, search, mine=mine, order=order
+    )
+    most = limit if as_json else (limit or _TABLE_ROWS) + 1
+    found = _spot_checks(reviewer, request) if spot_checks else reviewer.matching(request, most)
+    if as_json:
+        return options.print_json_list(islice(found, limit))
+    rows = limit or _TABLE_ROWS
+    actions = list(islice(found, rows + 1))
+    if actions:
+        print_actions(actions[:rows], reviewer.service.now())
+    else:
+        say("No action matches." if order == "newest" else "Nothing needs a person.")
+    if actions[rows:]:
+        say((f"There are more than these {rows}. Raise --limit, or filter.", "dim"))
+    return None
+
+
+def _spot_checks(reviewer: Reviewer, filters: ListActions) -> Iterator[Action]:
+    from sayso.requests.signals import ListSpotChecks
+
+    if filters != ListActions(order="urgent"):
+        raise UsageError("--spot-checks takes no other filter.")
+    return iter(reviewer.service.ask(ListSpotChecks(limit=1000)))
+
+
+def print_actions(actions: list[Action], now: float) -> None:
+    def when(action: Action) -> str:
+        if action.status in UNDECIDED and action.deadline:
+            return f"{spoken(action.deadline - now).split()[0]} left"
+        return f"{spoken(now - action.created_at).split()[0]} ago"
+
+    table(
+        ("id", "status", "when", "queue", "action"),
+        (
+            ((a.id, "dim"), a.status, when(a), one_line(a.queue, 20), one_line(a.summary, 120))
+            for a in actions
+        ),
+    )
+
+
+def agent_of(reviewer: Reviewer, run_id: str, statuses: Collection[Status] = ()) -> str:
+    """The agent that has a run, where only one has it."""
+    found = reviewer.actions(*statuses, search=run_id[:_SEARCH_LIMIT], limit=500)
+    agents = sorted({a.agent for a in found if run_id in (a.run.id, *a.run.parents)})
+    if not agents:
+        state = " with anything open" if statuses else ""
+        raise NotFound(f"There is no run '{one_line(run_id, 60)}'{state}.")
+    if agents[1:]:
+        raise UsageError(f"{' and '.join(agents)} each have that run. Name one with --agent.")
+    return agents[0]
+
+
+def show(
+    id: options.ActionId,
+    as_json: options.Json = False,
+    url: options.Url = None,
+    token: options.Token = None,
+    name: options.As = None,
+) -> None:
+    """Show one action with its whole conversation and history."""
+    from sayso.cli.card import print_card
+    from sayso.cli.review import print_next_steps
+
+    reviewer = options.reviewer(url, token, name)
+    card = reviewer.card(id)
+    if as_json:
+        more = {"conversation": card.conversation, "events": card.events}
+        return options.print_json(msgspec.to_builtins(card.action) | more)
+    print_card(reviewer.service, card, whole=True)
+    return print_next_steps(card.action, reviewer)

@@ -1,0 +1,163 @@
+"""`sayso pause`, `sayso unpause` and `sayso grant`."""
+
+import shlex
+from glob import has_magic
+from typing import Annotated
+
+import typer
+
+from sayso.cli import complain, options
+from sayso.cli.actions import agent_of
+from sayso.cli.card import moment
+from sayso.cli.options import As, Json, Reason, Token, Url
+from sayso.cli.screen import say, table
+from sayso.core.controls import Grant, Pause
+from sayso.core.errors import NotFound, UsageError
+from sayso.core.text import one_line
+from sayso.review.reviewer import Reviewer
+
+grants = options.group("Let a tool run without asking, in one run or for a time.")
+PausedTool = Annotated[
+    str | None, typer.Option("--tool", metavar="NAME", help="One tool, or a glob such as 'db_*'.")
+]
+
+
+def pause(
+    tool: PausedTool = None,
+    agent: options.Agent = None,
+    reason: Reason = None,
+    only_list: Annotated[bool, typer.Option("--list", help="Only list the pauses.")] = False,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Stop one tool, one agent, or with neither, everything.
+
+    New calls are blocked and approved ones are held. Calls that are running finish.
+    """
+    reviewer = options.reviewer(url, token, name)
+    if only_list:
+        return _print_pauses(reviewer.brakes().pauses, as_json)
+    paused = reviewer.pause(tool=tool, agent=agent, reason=reason)
+    if as_json:
+        options.print_json(paused)
+    else:
+        say((f"Paused {_scope(paused)}.", "yellow"), f" To end it: {_undoing(paused)}")
+    return _warn_if_unseen(reviewer, agent, None if has_magic(tool or "") else tool)
+
+
+def unpause(
+    tool: PausedTool = None,
+    agent: options.Agent = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """End the pause that was set with the same --tool and --agent."""
+    reviewer = options.reviewer(url, token, name)
+    before = reviewer.brakes().pauses
+    ended = [one for one in before if (one.tool, one.agent) == (tool, agent)]
+    if before and not ended:
+        raise NotFound(f"There is no such pause. Try: {'; '.join(map(_undoing, before))}")
+    left = reviewer.unpause(tool=tool, agent=agent)
+    if ended and not as_json:
+        say((f"Ended the pause of {_scope(ended[0])}.", "green"))
+    _print_pauses(left, as_json)
+
+
+def _scope(paused: Pause) -> str:
+    if paused.agent:
+        return f"{paused.tool or 'every tool'} of the agent {paused.agent}"
+    return paused.tool or "everything"
+
+
+def _undoing(paused: Pause) -> str:
+    given = {"--tool": paused.tool, "--agent": paused.agent}
+    return shlex.join(
+        ["sayso", "unpause", *(w for pair in given.items() if pair[1] for w in pair if w)]
+    )
+
+
+def _print_pauses(pauses: list[Pause], as_json: bool) -> None:
+    if as_json:
+        options.print_json(pauses)
+    elif pauses:
+        rows = ((_scope(one), one.by, moment(one.at), one.reason or "") for one in pauses)
+        table(("paused", "by", "since", "reason"), rows)
+    else:
+        say("Nothing is paused.")
+
+
+def _warn_if_unseen(reviewer: Reviewer, agent: str | None, tool: str | None) -> None:
+    """A misspelt name would stop, or allow, nothing."""
+    if (agent or tool) and not list(reviewer.actions(agent=agent, tool=tool, limit=1)):
+        named = " of ".join(f"'{word}'" for word in (tool, agent) if word)
+        complain(f"You can see no call of {named} so far. Check the spelling.")
+
+
+@grants.command("add")
+def add_grant(
+    tool: Annotated[str, typer.Argument(metavar="TOOL")],
+    agent: options.Agent = None,
+    run: options.RunId = None,
+    duration: Annotated[
+        str | None, typer.Option("--for", metavar="LENGTH", help="Such as 30m or 2d.")
+    ] = None,
+    condition: Annotated[
+        str | None, typer.Option("--if", metavar="CEL", help="Such as 'args.amount <= 50'.")
+    ] = None,
+    reason: Reason = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Allow later calls of one agent's tool. Give --run, --for or both."""
+    reviewer = options.reviewer(url, token, name)
+    if agent is None:
+        if run is None:
+            raise UsageError("A grant is for one agent. Give --agent, or --run.")
+        agent = agent_of(reviewer, run)
+    grant = reviewer.grant(
+        agent, tool, run_id=run, duration=duration, condition=condition, reason=reason
+    )
+    if as_json:
+        options.print_json(grant)
+    else:
+        say((f"Granted {grant.id}: ", "green"), f"{_reach(grant)}, until {moment(grant.until)}.")
+    _warn_if_unseen(reviewer, agent, tool)
+
+
+@grants.command("list")
+def list_grants(
+    as_json: Json = False, url: Url = None, token: Token = None, name: As = None
+) -> None:
+    """List the grants in force."""
+    found = options.reviewer(url, token, name).brakes().grants
+    if as_json:
+        options.print_json(found)
+    elif found:
+        rows = ((grant.id, grant.by.name, moment(grant.until), _reach(grant)) for grant in found)
+        table(("id", "by", "until", "allows"), rows)
+    else:
+        say("No grant is in force.")
+
+
+@grants.command("revoke")
+def revoke_grant(
+    id: Annotated[str, typer.Argument(metavar="ID")],
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """End a grant now."""
+    options.reviewer(url, token, name).revoke(id)
+    say(f"Revoked {id}.")
+
+
+def _reach(grant: Grant) -> str:
+    run = f" in the run {grant.run_id}" if grant.run_id else ""
+    condition = f" when {one_line(grant.condition, 2000)}" if grant.condition else ""
+    return f"{grant.tool} of {grant.agent}{run}{condition}"

@@ -1,0 +1,221 @@
+"""The commands that decide, or change, one action."""
+
+from typing import Annotated
+
+import typer
+
+from sayso.cli import dialogue, edits, options
+from sayso.cli.actions import agent_of
+from sayso.cli.card import moment, print_card, report
+from sayso.cli.options import ActionId, As, Json, Reason, Token, Url, Yes
+from sayso.cli.screen import confirm, interactive, say
+from sayso.core import arguments as reading
+from sayso.core.action import Action, Kind
+from sayso.core.errors import EditRefused, UsageError
+from sayso.core.status import OPEN, Status
+from sayso.requests.signals import SpotCheck
+
+Revision = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Refuse if the action has changed since you read revision N."),
+]
+Result = Annotated[
+    str | None,
+    typer.Option(
+        "--result", metavar="TEXT", help="For the agent. A JSON object or list is parsed."
+    ),
+]
+
+
+def approve(
+    id: ActionId,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="Edit an argument. In a plan: STEP.NAME=VALUE."
+        ),
+    ] = None,
+    arguments: Annotated[
+        str, typer.Option(metavar="JSON", help="An edit, merged over the original.")
+    ] = "",
+    strike: Annotated[
+        list[int] | None, typer.Option(metavar="STEP", help="Leave a step out of a plan.")
+    ] = None,
+    reason: Reason = None,
+    revision: Revision = None,
+    yes: Yes = False,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Approve a call, a plan or a staged change.
+
+    In a terminal it first shows the action in full and asks, unless given --yes or --revision.
+    """
+    reviewer = options.reviewer(url, token, name)
+    try:
+        given = reading.parse(arguments)
+    except reading.BadArguments as error:
+        raise EditRefused(f"The edit was refused: {error}.") from None
+    card = reviewer.card(id)
+    edit = edits.from_options(card, given, settings or (), strike or [])
+    decidable = card.action.status in (Status.PENDING, Status.STAGED)
+    if decidable and interactive() and not yes and revision is None:
+        print_card(reviewer.service, card)
+        edit.show(card.action)
+        if not confirm("Approve?"):
+            raise UsageError("Nothing was approved.")
+        revision = card.action.revision
+    _print(edit.approve(reviewer, id, revision, reason), as_json)
+
+
+def reject(
+    id: ActionId,
+    reason: Reason = None,
+    revision: Revision = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Reject an action. The agent reads the reason."""
+    _print(options.reviewer(url, token, name).reject(id, reason, revision=revision), as_json)
+
+
+def complete(
+    id: ActionId,
+    result: Result = None,
+    revision: Revision = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Record that you did a human-only action, or answer a question."""
+    reviewer = options.reviewer(url, token, name)
+    value = result if reviewer.get(id).kind is Kind.QUESTION else _parsed(result)
+    _print(reviewer.complete(id, value, revision=revision), as_json)
+
+
+def resolve(
+    id: ActionId,
+    happened: Annotated[
+        bool, typer.Option("--happened/--did-not-happen", help="Whether it took effect.")
+    ],
+    result: Result = None,
+    reason: Reason = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Say what became of a call whose process vanished while it ran."""
+    reviewer = options.reviewer(url, token, name)
+    _print(reviewer.resolve(id, happened=happened, result=_parsed(result), reason=reason), as_json)
+
+
+def spot_check(
+    id: ActionId,
+    right: Annotated[bool, typer.Option("--right/--wrong", help="Whether it should have run.")],
+    reason: Reason = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Judge a call that ran by itself and was drawn for a look. Its status does not change."""
+    action = options.reviewer(url, token, name).service.ask(SpotCheck(id, right, reason))
+    _print(action, as_json, f"Recorded that {id} was {'right' if right else 'wrong'}.")
+
+
+def cancel(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    run: options.RunId = None,
+    agent: options.Agent = None,
+    reason: Reason = None,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Withdraw an action, or all that have not started in a run and its sub-runs."""
+    reviewer = options.reviewer(url, token, name)
+    if id is not None and run is None:
+        _print(reviewer.cancel(id, reason), as_json)
+    elif id is None and run is not None:
+        _print(reviewer.cancel_run(agent or agent_of(reviewer, run, OPEN), run, reason), as_json)
+    else:
+        raise UsageError("Name one action, or give --run.")
+
+
+def promote(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    run: options.RunId = None,
+    agent: options.Agent = None,
+    yes: Yes = False,
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Approve staged calls of one run together. They go live in order, until one fails."""
+    reviewer = options.reviewer(url, token, name)
+    if bool(ids) == (run is not None):
+        raise UsageError("Name the staged actions, or give --run.")
+    if run is not None:
+        agent = agent or agent_of(reviewer, run, OPEN)
+        ids = [action.id for action in reviewer.actions(Status.STAGED, agent=agent, run_id=run)]
+    if not ids:
+        raise UsageError("That run has nothing staged.")
+    if interactive() and not yes and not dialogue.agrees_to_promote(reviewer, sorted(ids)):
+        raise UsageError("Nothing was promoted.")
+    _print(reviewer.promote(ids), as_json)
+
+
+def reassign(
+    id: ActionId,
+    to: Annotated[str, typer.Argument(metavar="OWNER")],
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Give a waiting action a new owner, who may then decide it."""
+    action = options.reviewer(url, token, name).reassign(id, to)
+    _print(action, as_json, f"{action.owner} now owns {id}.")
+
+
+def extend(
+    id: ActionId,
+    by: Annotated[str, typer.Argument(metavar="LENGTH", help="Such as 30m or 2h.")],
+    as_json: Json = False,
+    url: Url = None,
+    token: Token = None,
+    name: As = None,
+) -> None:
+    """Move an action's deadline later."""
+    action = options.reviewer(url, token, name).extend(id, by)
+    _print(action, as_json, f"{id} now waits until {moment(action.deadline or 0)}.")
+
+
+def lift(
+    id: ActionId, as_json: Json = False, url: Url = None, token: Token = None, name: As = None
+) -> None:
+    """Lift the rejection limit for an action's tool in its run."""
+    action = options.reviewer(url, token, name).lift(id)
+    _print(action, as_json, f"The run {action.run.id} may ask for {action.tool} again.")
+
+
+def _parsed(result: str | None) -> object:
+    return edits.json_or_text(result) if result and result.startswith(("{", "[")) else result
+
+
+def _print(decided: Action | list[Action], as_json: bool, words: str = "") -> None:
+    if as_json:
+        options.print_json(decided)
+    elif words or not decided:
+        say(words or "Nothing in that run was left to cancel.")
+    else:
+        for action in decided if isinstance(decided, list) else [decided]:
+            report(action)

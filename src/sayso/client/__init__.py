@@ -1,0 +1,1 @@
+"""The service over HTTP, for a `url` that names a sayso server."""

@@ -1,0 +1,119 @@
+"""Kept-alive connections to one server.
+
+This is `http.client` because a hook starts once per tool call, and it imports in a seventh of the
+time that httpx takes.
+"""
+
+import os
+import ssl
+import time
+from base64 import b64encode
+from collections import deque
+from functools import cache, cached_property
+from http.client import HTTPConnection, HTTPResponse, HTTPSConnection, InvalidURL
+from urllib.parse import quote, unquote, urlsplit
+
+from sayso.core.errors import UsageError
+from sayso.requests.wire import API
+
+_CONNECT_TIMEOUT = 5.0
+_IDLE_LIMIT = 50.0
+"""Load balancers drop a quiet connection after a minute, some of them without a word."""
+_KEPT = 64
+
+
+class Connections:
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            self._secure = parts.scheme == "https"
+            self._port = parts.port or (443 if self._secure else 80)
+            self._host = (parts.hostname or "").encode("idna").decode()
+            HTTPConnection(self._host, self._port)
+            usable = self._host and not ("@" in parts.netloc or parts.query or parts.fragment)
+        except (ValueError, InvalidURL):
+            usable = False
+        if not usable:
+            raise UsageError(
+                "A server's URL is http(s)://HOST[:PORT][/PREFIX], with its token given separately."
+            )
+        self.answered = False
+        """The server has replied to this process before, so its silence may be a restart."""
+        self.clock_offset = 0.0
+        self._base = quote(parts.path, safe="/%") + API
+        self._idle: deque[tuple[float, HTTPConnection]] = deque()
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+    def _https(self) -> HTTPSConnection:
+        from urllib.request import getproxies, proxy_bypass
+
+        proxy = getproxies().get("https")
+        if not proxy or proxy_bypass(self._host):
+            return HTTPSConnection(self._host, self._port, context=self._tls)
+        via = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+        login = b64encode(unquote(f"{via.username}:{via.password or ''}").encode()).decode()
+        tunnel = HTTPSConnection(via.hostname or "", via.port or 80, context=self._tls)
+        headers = {"proxy-authorization": f"Basic {login}"} if via.username else {}
+        tunnel.set_tunnel(self._host, self._port, headers)
+        return tunnel
+
+    def connect(self, timeout: float) -> HTTPConnection:
+        connection = self._https() if self._secure else HTTPConnection(self._host, self._port)
+        connection.timeout = _CONNECT_TIMEOUT
+        connection.connect()
+        connection.sock.settimeout(timeout)
+        return connection
+
+    def send(
+        self,
+        connection: HTTPConnection,
+        method: str,
+        path: str,
+        body: bytes | None,
+        headers: dict[str, str],
+    ) -> HTTPResponse:
+        connection.request(method, self._base + path, body, headers)
+        return connection.getresponse()
+
+    def exchange(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], timeout: float
+    ) -> tuple[HTTPResponse, bytes]:
+        """One try. Raises `OSError` or `HTTPException` if no whole reply came."""
+        connection = self._reusable(timeout) or self.connect(timeout)
+        try:
+            response = self.send(connection, method, path, body, headers)
+            content = response.read()
+        except BaseException:
+            # Whatever ended this one has probably ended the others.
+            connection.close()
+            self._reusable(timeout, idle_limit=0)
+            raise
+        if response.will_close or len(self._idle) >= _KEPT:
+            connection.close()
+        else:
+            self._idle.append((time.time(), connection))
+        return response, content
+
+    def _reusable(self, timeout: float, idle_limit: float = _IDLE_LIMIT) -> HTTPConnection | None:
+        while True:
+            try:
+                since, connection = self._idle.pop()
+            except IndexError:
+                return None
+            if abs(time.time() - since) < idle_limit:
+                connection.sock.settimeout(timeout)
+                return connection
+            connection.close()
+
+
+def connections_to(url: str) -> Connections:
+    """Shared within a process. A forked child must not talk on its parent's sockets."""
+    return _connections(url, os.getpid())
+
+
+@cache
+def _connections(url: str, pid: int) -> Connections:
+    return Connections(url)

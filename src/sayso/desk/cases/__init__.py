@@ -1,1 +1,0 @@
-"""The answers to `sayso.desk.requests`. Each module loads with its first request."""

@@ -1,1 +1,0 @@
-"""What people's decisions teach, and how that weighs on later calls."""

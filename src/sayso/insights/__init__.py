@@ -1,1 +1,0 @@
-"""What people's decisions add up to: rates, warnings and advice."""

@@ -1,0 +1,110 @@
+"""An agent proposes a call."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from sayso.core.action import Action, Arguments, Kind, RunInfo
+from sayso.core.conversation import Excerpt
+from sayso.core.ids import new_token
+from sayso.core.risk import Tier
+from sayso.core.status import Code
+from sayso.core.tools import ToolSpec
+from sayso.requests.protocol import AGENTS, Request
+
+Lease = Annotated[float, Meta(gt=0, le=86400)]
+GUESSED_TURN = "ids."
+"""Starts the key of a turn that is known only by its call ids."""
+DEFAULT_LEASE = 30.0
+
+
+class Findings(Struct, frozen=True, omit_defaults=True):
+    """What the agent's own code found: its validation, its `check` and its callable conditions."""
+
+    refusal: Code | None = None
+    cause: str | None = None
+    auto: bool = False
+    human_only: str | None = None
+    doubts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """Signals that only the agent's process has."""
+
+    confidence: float | None = None
+    samples: list[list[dict[str, Any]]] | None = None
+    signals: dict[str, Any] = {}
+    doubts: tuple[str, ...] = ()
+
+
+class Call(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
+    run: RunInfo
+    call_id: str
+    tool: ToolSpec
+    arguments: Arguments
+    validated: bool = False
+    """The agent has checked the arguments against the schema and filled its defaults."""
+    given: Any = None
+    """The arguments before validation, if they differ."""
+    kind: Kind = Kind.CALL
+    step_tools: tuple[ToolSpec, ...] = ()
+    """For a plan: the tools that its steps name."""
+    version: str | None = None
+    turn: Annotated[str, Meta(pattern="^[A-Za-z0-9._-]*$", max_length=128)] = ""
+    """Shared by the calls of one model turn. It tells apart turns that reuse a call id."""
+    reasoning: str | None = None
+    conversation: Excerpt | None = None
+    findings: Findings = Findings()
+    evidence: Evidence = Evidence()
+
+
+class Suspension(Struct, frozen=True, omit_defaults=True):
+    state: Any
+    whole_turn: bool = False
+    """The state is a loop's, at this turn. It waits only for the actions that hold the turn."""
+    holder: str | None = None
+    """Set by a caller that goes on waiting. No worker wakes the run while its lease lasts."""
+
+
+class Propose(Request[Action | None], frozen=True):
+    """Store a call, or find the action that it repeats.
+
+    With `executor`, a call that needs nobody is claimed in the same commit, and a read-only one
+    gives null: run it, then send it to `/reads`.
+    """
+
+    route = "POST /actions"
+    roles = AGENTS
+    call: Call
+    executor: str | None = None
+    lease: Lease = DEFAULT_LEASE
+    checkpoint: Suspension | None = None
+    wait: bool | None = False
+    """Whether the caller will wait for a decision. Null: only if the action holds its turn."""
+
+
+class LogRead(Request[Action], frozen=True):
+    """Log a read-only call that has run."""
+
+    route = "POST /reads"
+    roles = AGENTS
+    call: Call
+    result: Any = None
+    error: str | None = None
+    request_id: str = field(default_factory=new_token)
+
+
+class Assessment(Struct, frozen=True):
+    tier: Tier
+    score: float
+    """From 0 to 1; higher is riskier."""
+    reasons: list[str]
+
+
+class Assess(Request[Assessment], frozen=True):
+    """Judge a call without storing anything."""
+
+    route = "POST /assessments"
+    roles = AGENTS
+    call: Call

@@ -1,0 +1,64 @@
+"""Pauses and grants."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from sayso.core.controls import Grant, Pause
+from sayso.core.ids import new_token
+from sayso.requests.protocol import DECIDERS, PEOPLE, Request
+
+
+class SetPause(Request[Pause], frozen=True):
+    """Stop one tool, one agent, or with neither, everything. Approved calls are held."""
+
+    route = "POST /pause"
+    roles = DECIDERS
+    tool: str | None = None
+    agent: str | None = None
+    reason: str | None = None
+
+
+class Unpause(Request[list[Pause]], frozen=True):
+    """End the pause with exactly this tool and agent, and list those left."""
+
+    route = "POST /unpause"
+    roles = DECIDERS
+    tool: str | None = None
+    agent: str | None = None
+
+
+class GiveGrant(Request[Grant], frozen=True):
+    """Let a tool run without asking: in one run (for a day at most by default), or for a time."""
+
+    route = "POST /grants"
+    roles = DECIDERS
+    agent: str
+    tool: str
+    run_id: str | None = None
+    seconds: Annotated[float, Meta(gt=0)] | None = None
+    condition: str | None = None
+    reason: str | None = None
+    request_id: str = field(default_factory=new_token)
+    like: str | None = None
+    """The action whose tool is meant, where MCP servers share a name."""
+
+
+class RevokeGrant(Request[None], frozen=True):
+    """End a grant now."""
+
+    route = "POST /grants/{id}/revoke"
+    roles = DECIDERS
+    id: str
+
+
+class Brakes(Struct, frozen=True):
+    pauses: list[Pause]
+    grants: list[Grant]
+
+
+class ListBrakes(Request[Brakes], frozen=True):
+    """The pauses and grants in force."""
+
+    route = "GET /brakes"
+    roles = PEOPLE

@@ -1,0 +1,93 @@
+"""A person decides."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, field
+
+from sayso.core.action import Action, Arguments
+from sayso.core.ids import new_token
+from sayso.requests.protocol import AGENTS, DECIDERS, Request
+
+
+class Decision(Request[Action], frozen=True, kw_only=True):
+    roles = DECIDERS
+    revision: int | None = None
+    """The revision that the person saw. The decision is refused if the action has moved on."""
+    request_id: str = field(default_factory=new_token)
+    """Send the same one with a retry, so that it is not taken for a second decision."""
+
+
+class Approve(Decision, frozen=True):
+    """Approve. `arguments` is merged over the action's own. For a plan, give all its `steps`."""
+
+    route = "POST /actions/{id}/approve"
+    id: str
+    arguments: Arguments | None = None
+    reason: str | None = None
+
+
+class Reject(Decision, frozen=True):
+    """Refuse a call, a plan, a hand-off or a question. The model reads the reason."""
+
+    route = "POST /actions/{id}/reject"
+    id: str
+    reason: str | None = None
+
+
+class Complete(Decision, frozen=True):
+    """Record that a human-only action was done, or answer a question."""
+
+    route = "POST /actions/{id}/complete"
+    id: str
+    result: Any = None
+
+
+class Resolve(Decision, frozen=True):
+    """Say whether an `unknown` action took effect."""
+
+    route = "POST /actions/{id}/resolve"
+    id: str
+    happened: bool
+    result: Any = None
+    reason: str | None = None
+
+
+class Cancel(Decision, frozen=True):
+    """Withdraw an action that has not started. It does not count as a rejection."""
+
+    route = "POST /actions/{id}/cancel"
+    roles = DECIDERS | AGENTS
+    id: str
+    reason: str | None = None
+
+
+class Reassign(Decision, frozen=True):
+    """Give a waiting action a new owner, who may then decide it."""
+
+    route = "POST /actions/{id}/reassign"
+    id: str
+    to: str
+
+
+class Extend(Decision, frozen=True):
+    """Move a deadline later, by up to 30 days."""
+
+    route = "POST /actions/{id}/extend"
+    id: str
+    seconds: Annotated[float, Meta(gt=0)]
+
+
+class Lift(Decision, frozen=True):
+    """Lift the rejection limit for this action's tool in its run."""
+
+    route = "POST /actions/{id}/lift"
+    id: str
+
+
+class Promote(Request[list[Action]], frozen=True):
+    """Approve staged calls of one run together. They go live in order, until one fails."""
+
+    route = "POST /promotions"
+    roles = DECIDERS
+    ids: list[str]
+    request_id: str = field(default_factory=new_token)

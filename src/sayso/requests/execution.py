@@ -1,0 +1,102 @@
+"""An agent runs what was approved, at most once."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from sayso.core.action import Action, Arguments, Preview
+from sayso.core.tools import ToolSpec
+from sayso.requests.calls import DEFAULT_LEASE, Findings, Lease
+from sayso.requests.protocol import AGENTS, Request
+
+Ending = Literal["succeeded", "failed", "may_have_run", "unknown", "staged", "paused"]
+
+
+class Claimed(Struct, frozen=True, omit_defaults=True):
+    action: Action
+    """Run the tool only if this is `running` under your executor token."""
+    held_by: str | None = None
+    """An earlier action that has to settle first."""
+
+
+class GetArguments(Request[Arguments], frozen=True):
+    """The arguments of an approved action, with its secrets. Ask before you claim."""
+
+    route = "GET /actions/{id}/arguments"
+    roles = AGENTS
+    id: str
+
+
+class Claim(Request[Claimed], frozen=True):
+    """Take the one right to run an approved action. `executor` is a fresh random token."""
+
+    route = "POST /actions/{id}/claim"
+    roles = AGENTS
+    id: str
+    executor: str
+    lease: Lease = DEFAULT_LEASE
+    tool: ToolSpec | None = None
+    """The tool as it is now. The call does not run if its schema has changed."""
+    digest: str | None = None
+    """The digest of the action that `findings` are about."""
+    findings: Findings = Findings()
+    probe: bool = False
+    """Only ask whether an earlier action holds it."""
+
+
+class Renew(Request[None], frozen=True):
+    """Extend leases: action ids, and ids of runs being woken, each with its holder's token."""
+
+    route = "POST /leases"
+    roles = AGENTS
+    actions: dict[str, str] = {}
+    runs: dict[str, str] = {}
+    lease: Lease = DEFAULT_LEASE
+
+
+class Finish(Request[Action], frozen=True):
+    """Record how a claimed call ended. `failed` promises that nothing happened."""
+
+    route = "POST /actions/{id}/finish"
+    roles = AGENTS
+    id: str
+    executor: str
+    ending: Ending
+    result: Any = None
+    error: str | None = None
+    preview: Preview | None = None
+    deliver: bool = True
+    """False from a worker: the model has not heard of this yet."""
+
+
+class Collect(Request[Action], frozen=True):
+    """Say that the model has a final outcome, so that the same call counts as new again."""
+
+    route = "POST /actions/{id}/collect"
+    roles = AGENTS
+    id: str
+
+
+class Chores(Struct, frozen=True):
+    runnable: list[Action]
+    to_discard: list[str]
+    """Staged actions that have ended, whose staging target can be cleaned up."""
+    to_wake: list[str]
+    """Ids of suspended runs that wait for nothing any more."""
+    next_at: float | None
+    """When time alone may bring more."""
+
+
+class ListChores(Request[Chores], frozen=True):
+    """What a worker of this agent could do now."""
+
+    route = "GET /chores"
+    roles = AGENTS
+
+
+class Discarded(Request[None], frozen=True):
+    """Say that a staged action's leftovers are gone."""
+
+    route = "POST /actions/{id}/discarded"
+    roles = AGENTS
+    id: str

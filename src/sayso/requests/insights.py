@@ -1,0 +1,164 @@
+"""What the decisions so far add up to. A reviewer is told of their own queues."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from sayso.requests.protocol import AUDITORS, PEOPLE, Request
+
+Days = Annotated[int, Meta(ge=1, le=36500)]
+DAYS_OF_EVIDENCE = 60
+BAR = 0.98
+"""The share of calls that must be right for a tool to run by itself."""
+Period = Literal["day", "week", "month"]
+
+
+class Endings(Struct, frozen=True, kw_only=True):
+    approved: int
+    """By a person, unedited."""
+    edited: int
+    rejected: int
+    expired: int
+    completed: int
+    """Human-only calls that a person carried out."""
+    automatic: int
+    """Calls with side effects that ran by a tier, a condition, a grant or a plan."""
+
+    @property
+    def decided(self) -> int:
+        return self.approved + self.edited + self.rejected + self.completed
+
+
+class Stretch(Endings, frozen=True, kw_only=True):
+    start: str
+
+
+class Band(Struct, frozen=True):
+    """Calls whose stated confidence was from `low` up to `high`."""
+
+    low: float
+    high: float
+    decided: int
+    accepted: int
+    stated: float
+    """The mean confidence."""
+
+
+class Rate(Endings, frozen=True, kw_only=True):
+    tool: str
+    agent: str
+    version: str | None
+    approval_rate: float | None
+    """The share of decisions that took the call as it was proposed."""
+    interval: tuple[float, float]
+    median_seconds: float | None
+    p90_seconds: float | None
+    edited_arguments: dict[str, int]
+    spot_checks_passed: int
+    spot_checks_failed: int
+    confidence: list[Band]
+    over_time: list[Stretch]
+
+
+class ReviewerRate(Struct, frozen=True):
+    name: str
+    decided: int
+    edited: int
+    rejected: int
+    quick: int
+    """Approvals within three seconds of the request, or of this person's previous decision."""
+    median_seconds: float | None
+    rubber_stamping: bool
+
+
+class Stats(Struct, frozen=True):
+    rates: list[Rate]
+    reviewers: list[ReviewerRate]
+    confidence: list[Band]
+    over_time: list[Stretch]
+    period: Period
+    median_seconds: float | None
+
+
+class Advice(Struct, frozen=True):
+    kind: Literal["tighten", "warning", "relax", "keep", "wait"]
+    agent: str
+    tool: str
+    headline: str
+    evidence: list[str] = []
+    snippet: str | None = None
+    """For the operator's policy file."""
+
+
+class GetStats(Request[Stats], frozen=True):
+    """Rates per tool and agent version, over the last `days` or all time."""
+
+    route = "GET /stats"
+    roles = PEOPLE
+    days: Days | None = None
+    agent: str | None = None
+    tool: str | None = None
+    period: Period | None = None
+
+
+class GetAdvice(Request[list[Advice]], frozen=True):
+    """Which tools to relax or tighten, the most pressing first. It changes nothing."""
+
+    route = "GET /advice"
+    roles = PEOPLE
+    min_rate: Annotated[float, Meta(ge=0.5, lt=1)] = BAR
+    min_days: Annotated[int, Meta(ge=0, le=36500)] = DAYS_OF_EVIDENCE
+    agent: str | None = None
+    tool: str | None = None
+
+
+class Miss(Struct, frozen=True):
+    """A call that a person rejected, edited or found wrong, and that would run unseen."""
+
+    id: str
+    tool: str
+    summary: str
+    """Of the call as it was proposed."""
+    ending: str
+    by: str | None
+    reason: str | None
+    rule: str
+
+
+class Replay(Struct):
+    """One tool of one agent."""
+
+    agent: str
+    tool: str
+    calls: int = 0
+    reviews_before: int = 0
+    reviews_after: int = 0
+    saved: int = 0
+    added: int = 0
+    human_only: int = 0
+    """Calls that the new policy would hand to a person, and that were not before."""
+    missed: int = 0
+
+
+class Backtested(Struct, frozen=True):
+    reviews_saved: int
+    reviews_added: int
+    missed: int
+    tools: list[Replay]
+    let_through: list[Miss]
+    """The latest thousand of `missed`."""
+    purged: int
+    """Calls that could not be replayed, because their arguments are gone."""
+    problems: dict[str, int]
+    """Conditions that gave no answer, with how often. Those calls took the stricter branch."""
+
+
+class Backtest(Request[Backtested], frozen=True):
+    """Replay history under a policy, as the operator's or as one agent's. Nothing is applied."""
+
+    route = "POST /backtests"
+    roles = AUDITORS
+    text: str
+    source: str = "policy"
+    agent: str | None = None
+    days: Days | None = None

@@ -1,0 +1,51 @@
+"""The one interface between what users import and where actions live."""
+
+from collections.abc import Callable
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+from msgspec import Struct
+
+from sayso.core.action import Action
+from sayso.core.principal import Role
+from sayso.core.watchers import Listener
+
+Reply = TypeVar("Reply")
+Clock = Callable[[], float]
+
+AGENTS = frozenset({Role.AGENT})
+ADMINS = frozenset({Role.ADMIN})
+DECIDERS = ADMINS | {Role.REVIEWER}
+AUDITORS = ADMINS | {Role.AUDITOR}
+PEOPLE = DECIDERS | AUDITORS
+ANYONE = PEOPLE | AGENTS
+
+
+class Request(Struct, Generic[Reply], frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A question or a command. Sending one again after a lost reply does no harm."""
+
+    route: ClassVar[str]
+    """Its method and path in the JSON API. `{id}` stands for the field of that name."""
+    roles: ClassVar[frozenset[Role]]
+
+
+class Service(Protocol):
+    """Acts for one principal, on a database or through a server."""
+
+    url: str
+    """Names the store from any directory, with no password or token in it."""
+
+    def ask(self, request: Request[Reply]) -> Reply: ...
+
+    def recall(self, action_id: str) -> Action | None:
+        """An agent's action as this process last saw it, if that is at hand. It may be stale."""
+
+    def now(self) -> float:
+        """The store's time, against which deadlines are set."""
+
+    def watch(self, action_id: str | None, listener: Listener) -> None:
+        """Call back when one action, or with None any, may have changed."""
+
+    def unwatch(self, action_id: str | None, listener: Listener) -> None: ...
+
+    def start_background(self) -> None:
+        """Run timers and deliver notifications in the background, unless a server does."""

@@ -1,0 +1,153 @@
+"""Signing in and out."""
+
+import secrets
+from urllib.parse import quote, unquote
+
+from starlette.responses import RedirectResponse, Response
+
+from sayso.core.accounts import Account, Issued, Use
+from sayso.core.errors import Forbidden, NotFound, Unauthenticated, UsageError
+from sayso.requests.accounts import EndSessions
+from sayso.requests.wire import status_of
+from sayso.server.web import SESSION_COOKIE, Visit, page, templates
+from sayso.service.accounts import sign_in
+from sayso.service.accounts.passwords import SHORTEST
+from sayso.service.accounts.sign_in import Browser
+
+_ATTEMPT_COOKIE = "sayso_attempt"
+_CALLBACK = "/sign-in/callback"
+# In order of precedence, since each browser also names its ancestors.
+_BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
+_SYSTEMS = ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux")
+
+templates.globals["shortest_password"] = SHORTEST
+
+
+def browser_of(visit: Visit) -> Browser:
+    agent, client = visit.request.headers.get("user-agent", ""), visit.request.client
+    name = next((name for mark, name in _BROWSERS.items() if mark in agent), "A browser")
+    system = next((f" on {system}" for system in _SYSTEMS if system in agent), "")
+    return Browser(client.host if client else "", name + system)
+
+
+def may_have_password(visit: Visit, account: Account) -> bool:
+    return not (visit.site.provider and account.subject)
+
+
+def _with_cookie(visit: Visit, response: Response, name: str, value: str, lasts: float) -> Response:
+    # Lax, so that a link in a chat message opens the card and not the sign-in page.
+    response.set_cookie(
+        name,
+        value,
+        max_age=int(lasts),
+        path=visit.site.prefix or "/",
+        secure=visit.full_url("").startswith("https:"),
+        httponly=True,
+        samesite="lax",
+    )
+    return response
+
+
+def enter(visit: Visit, session: Issued, path: str = "/", **query: str) -> Response:
+    response = visit.redirect(path, **query)
+    return _with_cookie(visit, response, SESSION_COOKIE, session.secret, sign_in.SESSION_LASTS)
+
+
+def _form(visit: Visit, next: str, error: Forbidden | None = None) -> Response:
+    status, name = status_of(error) if error else 200, visit.form.get("name", "")
+    return visit.render("sign_in.html", status, next=next, name=name, error=error)
+
+
+@page("/sign-in", roles=None)
+def sign_in_form(visit: Visit) -> Response:
+    return _form(visit, visit.query.get("next", "/"))
+
+
+@page("/sign-in", "POST", roles=None)
+def send_password(visit: Visit) -> Response:
+    name, password = visit.form.get("name", "").strip(), visit.form.get("password", "")
+    next = visit.form.get("next", "/")
+    try:
+        session = sign_in.with_password(visit.site.service, name, password, browser_of(visit))
+    except Forbidden as error:
+        return _form(visit, next, error)
+    return enter(visit, session, next)
+
+
+@page("/sign-in/provider", roles=None)
+def leave_for_provider(visit: Visit) -> Response:
+    if visit.site.provider is None:
+        raise NotFound("This server has no single sign-on.")
+    seed, next = secrets.token_hex(32), visit.query.get("next", "/")
+    try:
+        target = visit.site.provider.begin(seed, visit.full_url(_CALLBACK))
+    except Unauthenticated as error:
+        return _form(visit, next, error)
+    attempt = f"{seed}.{quote(next[:1000], safe='')}"
+    return _with_cookie(visit, RedirectResponse(target, 303), _ATTEMPT_COOKIE, attempt, 900)
+
+
+@page(_CALLBACK, roles=None)
+def return_from_provider(visit: Visit) -> Response:
+    if visit.site.provider is None:
+        raise NotFound("This server has no single sign-on.")
+    seed, _, next = visit.request.cookies.get(_ATTEMPT_COOKIE, "").partition(".")
+    try:
+        vouched = visit.site.provider.finish(seed, visit.full_url(_CALLBACK), dict(visit.query))
+        session = sign_in.with_provider(visit.site.service, vouched, browser_of(visit))
+    except Unauthenticated as error:
+        return _form(visit, unquote(next), error)
+    return _with_cookie(visit, enter(visit, session, unquote(next)), _ATTEMPT_COOKIE, "", 0)
+
+
+def _invited(visit: Visit) -> Account:
+    account = visit.site.identify(Use.LINK, visit.path["secret"]).account
+    assert account
+    return account
+
+
+def _welcome(visit: Visit, error: UsageError | None = None) -> Response:
+    account = _invited(visit)
+    return visit.render(
+        "welcome.html",
+        400 if error else 200,
+        account=account,
+        asks_password=may_have_password(visit, account),
+        error=error,
+    )
+
+
+@page("/welcome/{secret}", roles=None)
+def welcome(visit: Visit) -> Response:
+    """Mail scanners open links and run their scripts, so only a pressed button uses one up."""
+    return _welcome(visit)
+
+
+@page("/welcome/{secret}", "POST", roles=None)
+def accept(visit: Visit) -> Response:
+    password = visit.form.get("password", "") if may_have_password(visit, _invited(visit)) else ""
+    try:
+        session = sign_in.with_link(
+            visit.site.service, visit.path["secret"], password, browser_of(visit)
+        )
+    except UsageError as error:
+        return _welcome(visit, error)
+    return enter(visit, session)
+
+
+@page("/sign-out", "POST")
+def sign_out(visit: Visit) -> Response:
+    assert visit.identity
+    visit.service.ask(EndSessions(id=visit.identity.credential.id))
+    return _with_cookie(visit, visit.redirect("/sign-in"), SESSION_COOKIE, "", 0)
+
+
+routes = [
+    sign_in_form,
+    send_password,
+    leave_for_provider,
+    return_from_provider,
+    welcome,
+    accept,
+    sign_out,
+]

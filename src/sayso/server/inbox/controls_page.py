@@ -1,0 +1,38 @@
+"""Pauses and grants."""
+
+from starlette.responses import Response
+
+from sayso.requests.controls import ListBrakes, RevokeGrant, SetPause, Unpause
+from sayso.requests.protocol import DECIDERS
+from sayso.server.inbox.decision_forms import typed
+from sayso.server.web import Visit, page
+
+
+@page("/brakes")
+def brakes(visit: Visit) -> Response:
+    return visit.render(
+        "brakes.html", brakes=visit.service.ask(ListBrakes()), now=visit.service.now()
+    )
+
+
+@page("/pause", "POST", roles=DECIDERS)
+def pause(visit: Visit) -> Response:
+    # A card names its own tool in the query, where no character is spelled out.
+    tool, agent = (visit.query.get(name) or typed(visit, name) for name in ("tool", "agent"))
+    visit.service.ask(SetPause(tool, agent, typed(visit, "reason")))
+    return visit.redirect("/brakes")
+
+
+@page("/unpause", "POST", roles=DECIDERS)
+def unpause(visit: Visit) -> Response:
+    visit.service.ask(Unpause(visit.query.get("tool"), visit.query.get("agent")))
+    return visit.redirect("/brakes")
+
+
+@page("/grants/{id}/revoke", "POST", roles=DECIDERS)
+def revoke(visit: Visit) -> Response:
+    visit.service.ask(RevokeGrant(visit.path["id"]))
+    return visit.redirect("/brakes")
+
+
+routes = [brakes, pause, unpause, revoke]

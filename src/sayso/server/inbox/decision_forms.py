@@ -1,0 +1,168 @@
+"""A card's forms. Each is bound to the revision that the card showed."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+from starlette.responses import Response
+
+from sayso.core.action import Action
+from sayso.core.durations import seconds
+from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
+from sayso.core.status import NEEDS_PERSON
+from sayso.policy.conditions import compiled
+from sayso.requests import decisions
+from sayso.requests.actions import GetAction
+from sayso.requests.controls import GiveGrant
+from sayso.requests.protocol import DECIDERS
+from sayso.requests.signals import SpotCheck
+from sayso.requests.wire import status_of
+from sayso.server.inbox.list_page import found, show
+from sayso.server.inbox.views import View
+from sayso.server.web import Page, Visit, page
+
+REFUSALS = (UsageError, Conflict, Forbidden)
+Decide = Callable[[Visit, str], Action]
+routes: list[Page] = []
+
+
+class Bound(TypedDict):
+    revision: int
+    request_id: str
+
+
+def bound(visit: Visit, revision: str | None = None) -> Bound:
+    """A form that is sent twice is one decision."""
+    form = visit.form
+    seen = whole_number("revision", revision or form.get("revision"))
+    if not (nonce := form.get("nonce", "")[:64]):
+        raise UsageError("The form has no `nonce`. Reload the page and try again.")
+    return {"revision": seen, "request_id": repr((visit.me.name, visit.request.url.path, nonce))}
+
+
+def whole_number(name: str, text: str | None) -> int:
+    if not (text and text.isascii() and text.isdigit() and len(text) < 19):
+        raise UsageError(f"`{name}` must be a whole number. Reload the page and try again.")
+    return int(text)
+
+
+def typed(visit: Visit, name: str) -> str | None:
+    return visit.form.get(name, "").replace("\r\n", "\n").strip() or None
+
+
+def in_words(error: SaysoError, id: str) -> str:
+    """On its own card, an action needs no id."""
+    message = str(error)
+    lead = "This action" if message.startswith(id) else ""
+    return lead + message.removeprefix(id).replace(id, "this action")
+
+
+def onward(visit: Visit, view: View, id: str) -> Response:
+    """To the card that was next on the screen if it still waits, or else to the list."""
+    if view.name != "inbox":
+        return visit.redirect(view.home, **view.params(), done=id)
+    following = found(visit, visit.form.get("following"))
+    if following and following.status in NEEDS_PERSON:
+        return visit.redirect(f"/actions/{following.id}", **view.carried, done=id)
+    return visit.redirect("/", **view.params(), done=id)
+
+
+def _form(verb: str, *, stays: bool = False) -> Callable[[Decide], Decide]:
+    def register(decide: Decide) -> Decide:
+        def handle(visit: Visit) -> Response:
+            view, id = View.of(visit), visit.path["id"]
+            try:
+                decide(visit, id)
+            except REFUSALS as error:
+                return show(visit, view, id, status_of(error), in_words(error, id))
+            if stays or view.name in ("history", "in-progress"):
+                return visit.redirect(f"/actions/{id}", **view.carried)
+            return onward(visit, view, id)
+
+        routes.append(page(f"/actions/{{id}}/{verb}", "POST", roles=DECIDERS)(handle))
+        return decide
+
+    return register
+
+
+@_form("approve")
+def approve(visit: Visit, id: str) -> Action:
+    return visit.service.ask(decisions.Approve(id, **bound(visit)))
+
+
+@_form("allow")
+def approve_and_allow(visit: Visit, id: str) -> Action:
+    span, condition = visit.form.get("span", ""), typed(visit, "condition")
+    length = None if span == "run" else seconds(span)
+    if condition:
+        compiled(condition)
+    # In this order, a reviewer who was beaten to the call grants nothing.
+    action = approve(visit, id)
+    run_id, request_id = None if length else action.run.id, bound(visit)["request_id"]
+    try:
+        visit.service.ask(
+            GiveGrant(
+                action.agent,
+                action.tool,
+                run_id,
+                length,
+                condition,
+                request_id=request_id,
+                like=action.id,
+            )
+        )
+    except REFUSALS as error:
+        raise Conflict(f"You approved this call, but later ones will still ask. {error}") from None
+    return action
+
+
+@_form("reject")
+def reject(visit: Visit, id: str) -> Action:
+    return visit.service.ask(decisions.Reject(id, typed(visit, "reason"), **bound(visit)))
+
+
+@_form("complete")
+def complete(visit: Visit, id: str) -> Action:
+    result: Any = typed(visit, "result")
+    if "option" in visit.form:
+        options = dict(enumerate(visit.service.ask(GetAction(id)).arguments.get("options") or ()))
+        result = options.get(whole_number("option", visit.form["option"]))
+    return visit.service.ask(decisions.Complete(id, result, **bound(visit)))
+
+
+@_form("resolve")
+def resolve(visit: Visit, id: str) -> Action:
+    happened, note = _yes_or_no(visit, "happened"), typed(visit, "finding")
+    return visit.service.ask(decisions.Resolve(id, happened, note, note, **bound(visit)))
+
+
+@_form("spot-check")
+def spot_check(visit: Visit, id: str) -> Action:
+    return visit.service.ask(SpotCheck(id, _yes_or_no(visit, "ok"), typed(visit, "reason")))
+
+
+@_form("cancel")
+def cancel(visit: Visit, id: str) -> Action:
+    return visit.service.ask(decisions.Cancel(id, typed(visit, "why"), **bound(visit)))
+
+
+@_form("reassign", stays=True)
+def reassign(visit: Visit, id: str) -> Action:
+    return visit.service.ask(decisions.Reassign(id, typed(visit, "to") or "", **bound(visit)))
+
+
+@_form("extend", stays=True)
+def extend(visit: Visit, id: str) -> Action:
+    return visit.service.ask(
+        decisions.Extend(id, seconds(visit.form.get("by", "")), **bound(visit))
+    )
+
+
+@_form("lift", stays=True)
+def lift(visit: Visit, id: str) -> Action:
+    return visit.service.ask(decisions.Lift(id, **bound(visit)))
+
+
+def _yes_or_no(visit: Visit, name: str) -> bool:
+    if visit.form.get(name) not in ("yes", "no"):
+        raise UsageError(f"`{name}` must be yes or no.")
+    return visit.form[name] == "yes"

@@ -1,0 +1,148 @@
+"""Edit a call or a plan. An edit is approved only after its differences have been on the screen."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct, to_builtins
+from starlette.responses import Response
+
+from sayso.cards.shown_values import Field, Shown, fields, shown
+from sayso.core import arguments
+from sayso.core.action import Arguments, Kind
+from sayso.core.errors import Conflict, EditRefused
+from sayso.core.ids import digest, new_token
+from sayso.core.plans import Step, steps_of
+from sayso.core.sentence import sentence
+from sayso.core.status import Status
+from sayso.requests.actions import Card, GetCard
+from sayso.requests.decisions import Approve
+from sayso.requests.protocol import DECIDERS
+from sayso.requests.wire import status_of
+from sayso.server.inbox import chat
+from sayso.server.inbox.decision_forms import REFUSALS, bound, in_words, onward, typed
+from sayso.server.inbox.form_fields import Builder
+from sayso.server.inbox.list_page import show
+from sayso.server.inbox.views import View
+from sayso.server.web import Visit, page
+
+
+class Edit(Struct, frozen=True):
+    arguments: Arguments
+    """What the service is given."""
+    changes: list[Field]
+    sentence: str | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest(arguments.canonical(self.arguments))
+
+
+class CallForm:
+    def __init__(self, card: Card) -> None:
+        self._card = card
+        self.root = Builder(card.tool.schema).group("f", card.action.arguments, card.tool.secret)
+
+    def read(self, form: Mapping[str, str]) -> Edit:
+        action, template = self._card.action, self._card.tool.summary
+        new = _within_limits(self.root.read(form))
+        changed = {name: new[name] for name in arguments.changes(action.arguments, new)}
+        # A policy may have replaced the tool's own template.
+        ours = sentence(action.tool, template, action.arguments) == action.summary
+        said = sentence(action.tool, template, new) if ours else None
+        return Edit(changed, _changes(action.arguments, new), said)
+
+
+class StepForm:
+    def __init__(self, number: int, step: Step, builder: Builder) -> None:
+        self.number, self.step, self.strike = number, step, f"strike-{number}"
+        self.fixed = builder.group(f"s{number}", step.arguments)
+        self.open = builder.group(f"o{number}", to_builtins(step.open))
+
+
+class PlanForm:
+    def __init__(self, card: Card) -> None:
+        builder = Builder({})
+        steps = enumerate(steps_of(card.action), 1)
+        self.steps = [StepForm(number, step, builder) for number, step in steps]
+
+    def read(self, form: Mapping[str, str]) -> Edit:
+        steps, changes = [], []
+        for part in self.steps:
+            step, struck, name = part.step, part.strike in form, f"Step {part.number}"
+            fixed, bounds = part.fixed.value, part.open.value
+            if not struck:
+                fixed, bounds = part.fixed.read(form), part.open.read(form)
+            steps.append({"name": step.name, "arguments": fixed, "open": bounds, "struck": struck})
+            _within_limits(steps[-1])
+            if struck != step.struck:
+                states = [shown(step.summary), Shown("empty", "struck out")]
+                changes.append(Field(name, states[struck], states[not struck]))
+            for edited in _changes(part.fixed.value | part.open.value, fixed | bounds):
+                changes.append(Field(f"{name}: {edited.label}", edited.value, edited.was))
+        return Edit({"steps": steps}, changes)
+
+
+def _within_limits(edited: Arguments) -> Arguments:
+    try:
+        return arguments.parse(edited)
+    except arguments.BadArguments as error:
+        raise EditRefused(f"The edit was refused: {error}.") from None
+
+
+def _changes(before: Arguments, after: Arguments) -> list[Field]:
+    return [field for field in fields(after, None, before) if field.was]
+
+
+def _form_of(card: Card) -> CallForm | PlanForm:
+    return PlanForm(card) if card.action.kind is Kind.PLAN else CallForm(card)
+
+
+def _editable(card: Card) -> bool:
+    return card.action.status is Status.PENDING and card.may_approve and not card.action.preview
+
+
+def _render(visit: Visit, card: Card, status: int = 200, **context: Any) -> Response:
+    given = {
+        "edit": None,
+        "problem": None,
+        "nonce": new_token(),
+        "form": _form_of(card),
+        "chat": chat.of(card.conversation, whole=False),
+    }
+    following = visit.form.get("following") or visit.query.get("following")
+    return visit.render(
+        "edit.html", status, view=View.of(visit), card=card, following=following, **given | context
+    )
+
+
+@page("/actions/{id}/edit", roles=DECIDERS)
+def edit_form(visit: Visit) -> Response:
+    card = visit.service.ask(GetCard(visit.path["id"]))
+    if not _editable(card):
+        return visit.redirect(f"/actions/{card.action.id}", **View.of(visit).carried)
+    return _render(visit, card)
+
+
+@page("/actions/{id}/edit", "POST", roles=DECIDERS)
+def send_edit(visit: Visit) -> Response:
+    view, id, binding = View.of(visit), visit.path["id"], bound(visit)
+    card = visit.service.ask(GetCard(id))
+    if card.action.last_request == binding["request_id"]:
+        return onward(visit, view, id)
+    if not _editable(card) or card.action.revision != binding["revision"]:
+        votes = card.action.votes
+        by = card.action.decided_by or (votes and votes[0].name)
+        cause = f"{by} got to it first" if by else "it cannot be edited as it now stands"
+        return show(visit, view, id, status_of(Conflict()), f"Your edit was not used: {cause}.")
+    edit = None
+    try:
+        edit = _form_of(card).read(visit.form)
+        if not edit.changes or visit.form.get("reviewed") != edit.digest:
+            return _render(visit, card, edit=edit)
+        visit.service.ask(Approve(id, edit.arguments, typed(visit, "reason"), **binding))
+    except REFUSALS as error:
+        return _render(visit, card, status_of(error), edit=edit, problem=in_words(error, id))
+    return onward(visit, view, id)
+
+
+routes = [edit_form, send_edit]

@@ -1,0 +1,90 @@
+"""A list beside a card, and the parts of that page that change by themselves."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from starlette.responses import Response
+
+from sayso.core.action import Action
+from sayso.core.errors import NotFound
+from sayso.core.ids import new_token
+from sayso.core.query import Page
+from sayso.core.status import NEEDS_PERSON
+from sayso.requests.actions import GetAction, GetCard
+from sayso.requests.signals import GetSignals
+from sayso.server.inbox import chat
+from sayso.server.inbox.views import TITLES, View
+from sayso.server.web import Visit, page
+
+
+def show(
+    visit: Visit, view: View, id: str | None, status: int = 200, problem: str | None = None
+) -> Response:
+    """With no `id`, wide screens show the list's first card."""
+    listed = view.page(visit)
+    shown = id or next((action.id for action in listed.actions), None)
+    return visit.render(
+        "inbox.html",
+        status,
+        view=view,
+        listed=listed,
+        current=shown,
+        opened=id is not None,
+        now=visit.service.now(),
+        done=found(visit, visit.query.get("done")),
+        problem=problem,
+        **(_card(visit, shown, listed) if shown else {"card": None}),
+    )
+
+
+def _card(visit: Visit, id: str, listed: Page) -> dict[str, Any]:
+    card = visit.service.ask(GetCard(id))
+    ids, link = [action.id for action in listed.actions], card.action.run.link or ""
+    return {
+        "card": card,
+        "signals": visit.service.ask(GetSignals(id)),
+        "chat": chat.of(card.conversation, whole="whole" in visit.query),
+        "waits": card.action.status in NEEDS_PERSON,
+        "following": next(iter(ids[ids.index(id) + 1 :]), None) if id in ids else None,
+        "link": link if _is_web_address(link) else None,
+        "nonce": new_token(),
+    }
+
+
+def _is_web_address(link: str) -> bool:
+    try:
+        return urlsplit(link).scheme in ("http", "https")
+    except ValueError:
+        return False
+
+
+def found(visit: Visit, id: str | None) -> Action | None:
+    try:
+        return visit.service.ask(GetAction(id)) if id else None
+    except NotFound:
+        return None
+
+
+def _list_route(name: str) -> Any:
+    return page(View(name).home)(lambda visit: show(visit, View.of(visit, name), None))
+
+
+@page("/actions/{id}")
+def card(visit: Visit) -> Response:
+    return show(visit, View.of(visit), visit.path["id"])
+
+
+@page("/updates")
+def updates(visit: Visit) -> Response:
+    view, action = View.of(visit), found(visit, visit.query.get("card"))
+    return visit.render(
+        "updates.html",
+        view=view,
+        listed=view.page(visit),
+        action=action,
+        current=action and action.id,
+        now=visit.service.now(),
+    )
+
+
+routes = [*map(_list_route, TITLES), card, updates]

@@ -1,0 +1,1 @@
+"""Answers requests on a database. `dispatch` leads from each request to its handler."""

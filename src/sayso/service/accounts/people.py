@@ -1,0 +1,81 @@
+"""Accounts in the store. Names differ by more than case, so one person cannot vote twice."""
+
+from msgspec import json
+
+from sayso.core.accounts import Account
+from sayso.core.errors import NotFound, UsageError
+from sayso.core.ids import checked_name, key_of, new_token
+from sayso.core.principal import SYSTEM, Principal, Role
+from sayso.core.text import one_line
+from sayso.service.engine import records
+from sayso.store.base import Store
+from sayso.store.transaction import Transaction
+
+
+def _key(name: str) -> str:
+    return records.ACCOUNT.key(key_of(name.casefold()))
+
+
+def find(transaction: Transaction, name: str) -> Account | None:
+    return transaction.get(_key(name), Account)
+
+
+def load(transaction: Transaction, name: str) -> Account:
+    account = find(transaction, name)
+    if account is None:
+        raise NotFound(f"Nobody is called '{one_line(name, 60)}'. `sayso user list` shows who is.")
+    return account
+
+
+def everyone(store: Store) -> list[Account]:
+    accounts = (
+        json.decode(doc, type=Account) for _, doc in store.records(records.ACCOUNT.prefix())
+    )
+    return sorted(accounts, key=lambda account: account.name.casefold())
+
+
+def with_email(store: Store, email: str) -> list[Account]:
+    # `lower` and `casefold` would take the Kelvin sign for a k, and so one mailbox for another.
+    wanted = email.encode().lower()
+    return [one for one in everyone(store) if one.email and one.email.encode().lower() == wanted]
+
+
+def new(name: str, role: Role, now: float) -> Account:
+    if checked_name("person's name", name) != name.strip():
+        raise UsageError(f"A person's name cannot start or end with a space: {name!r:.60}.")
+    if name.casefold() in (SYSTEM.name, "*"):
+        raise UsageError(f"The name '{name}' is reserved. Choose another.")
+    return Account(id=new_token(), name=name, role=role, created_at=now)
+
+
+def save(transaction: Transaction, account: Account) -> Account:
+    transaction.put(_key(account.name), account)
+    return account
+
+
+def delete(transaction: Transaction, account: Account) -> None:
+    transaction.delete(_key(account.name))
+    transaction.delete(password_key(account))
+    transaction.put(records.REMOVED_ACCOUNT.key(key_of(account.name.casefold())), True)
+
+
+def was_removed(transaction: Transaction, name: str) -> bool:
+    """For ways of deciding that need no account, such as Slack."""
+    return (
+        transaction.doc(records.REMOVED_ACCOUNT.key(key_of(name.casefold()))) is not None
+        and find(transaction, name) is None
+    )
+
+
+def password_key(account: Account) -> str:
+    return records.PASSWORD.key(account.id)
+
+
+def principal(account: Account, role: Role | None = None) -> Principal:
+    role = role or account.role
+    return Principal(account.name, role, account.queues if role is Role.REVIEWER else None)
+
+
+def covers(account: Account, role: Role) -> bool:
+    """An admin may hold a token with fewer rights."""
+    return account.role in (role, Role.ADMIN)

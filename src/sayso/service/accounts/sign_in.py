@@ -1,0 +1,182 @@
+"""From a link, a password or single sign-on to a session. Nobody is signed in yet to ask."""
+
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sayso.core.accounts import Account, Issued, Use
+from sayso.core.errors import Unauthenticated
+from sayso.core.principal import Role
+from sayso.policy.rulebook import DAY
+from sayso.service.accounts import credentials, passwords, people, throttle
+from sayso.service.accounts.administration import add
+from sayso.service.engine.commands import Engine
+from sayso.service.engine.context import CommandContext
+
+if TYPE_CHECKING:
+    from sayso.service.accounts.oidc import Vouched
+
+SESSION_LASTS = 14 * DAY
+_VOUCHED_SESSION_LASTS = DAY / 2
+"""Short, so that whoever the provider stops vouching for is soon out."""
+_PRINTED_LINK_LASTS = 3600
+"""Short, since it stays behind in a terminal or a log."""
+_WRONG = "That name and password do not match."
+
+
+class Browser(Struct, frozen=True):
+    address: str
+    label: str
+
+
+def link_for(engine: Engine, name: str, role: Role) -> str:
+    """The path of a one-time link, for whoever started this process. A new name gets an account."""
+
+    def issue(ctx: CommandContext) -> Issued:
+        account = people.find(ctx.transaction, name) or add(ctx, people.new(name, role, ctx.now))
+        ctx.audit("link_created", name=account.name)
+        return credentials.issue(
+            ctx.transaction,
+            Use.LINK,
+            account,
+            ctx.now,
+            by=ctx.caller.name,
+            lasts=_PRINTED_LINK_LASTS,
+        )
+
+    return engine.commit(issue, guess=False).path
+
+
+def first_link(engine: Engine) -> str | None:
+    """A way in, until an admin has signed in once."""
+    everyone = people.everyone(engine.store)
+    admins = [account for account in everyone if account.role is Role.ADMIN]
+    if any(account.signed_in_at for account in admins):
+        return None
+    taken = {account.name.casefold() for account in everyone if account not in admins}
+    names = ("admin", *(f"admin-{number}" for number in range(2, len(taken) + 2)))
+    return link_for(engine, next(name for name in names if name not in taken), Role.ADMIN)
+
+
+def with_link(engine: Engine, secret: str, password: str, browser: Browser) -> Issued:
+    """Use the link up. A password, if one is given, replaces the old one."""
+
+    def holder(ctx: CommandContext) -> Account:
+        account = credentials.identify(ctx.transaction, Use.LINK, secret, ctx.now).account
+        assert account
+        return account
+
+    name = holder(engine.scratch()).name
+    hashed = passwords.hashed(password, name) if password else None
+
+    def enter(ctx: CommandContext) -> Issued:
+        account = holder(ctx)
+        credentials.revoke_links(ctx.transaction, account, ctx.now)
+        if hashed:
+            account = _set_password(ctx, account, hashed)
+        return _open_session(ctx, account, "link", browser)
+
+    return engine.commit(enter, guess=False)
+
+
+def with_password(engine: Engine, name: str, password: str, browser: Browser) -> Issued:
+    proven = _prove(engine, name, password, browser, _WRONG)
+    return engine.commit(
+        lambda ctx: _open_session(ctx, _still(ctx, proven), "password", browser), guess=False
+    )
+
+
+def change_password(
+    engine: Engine, account: Account, old: str, new: str, browser: Browser
+) -> Issued:
+    """Every session ends, and this browser gets a new one."""
+    if account.has_password:
+        _prove(engine, account.name, old, browser, "That is not your current password.")
+    hashed = passwords.hashed(new, account.name)
+
+    def change(ctx: CommandContext) -> Issued:
+        changed = _set_password(ctx, _still(ctx, account), hashed)
+        return _open_session(ctx, changed, "password", browser)
+
+    return engine.commit(change, guess=False)
+
+
+def with_provider(engine: Engine, vouched: "Vouched", browser: Browser) -> Issued:
+    """A verified address finds the account once. After that only the provider's subject does."""
+    found = [one for one in people.everyone(engine.store) if one.subject == vouched.subject]
+    if not found:
+        if not (vouched.email and vouched.verified):
+            raise Unauthenticated("The provider did not give a verified e-mail address for you.")
+        found = people.with_email(engine.store, vouched.email)
+        if len(found) != 1:
+            raise Unauthenticated(f"No account has the address {vouched.email}. Ask an admin.")
+        if found[0].subject:
+            raise Unauthenticated(
+                f"{vouched.email} is tied to another identity at the provider. Ask an admin."
+            )
+
+    def enter(ctx: CommandContext) -> Issued:
+        account = _still(ctx, found[0])
+        # A password would outlive the person's place at the provider.
+        ctx.transaction.delete(people.password_key(account))
+        account = replace(account, subject=vouched.subject, has_password=False)
+        return _open_session(ctx, account, "oidc", browser, _VOUCHED_SESSION_LASTS)
+
+    return engine.commit(enter, guess=False)
+
+
+def tidy(engine: Engine) -> None:
+    engine.commit(lambda ctx: credentials.forget_expired(ctx.transaction, ctx.now), guess=False)
+    engine.commit(lambda ctx: throttle.forget_old(ctx.transaction, ctx.now), guess=False)
+
+
+def _prove(engine: Engine, name: str, password: str, browser: Browser, refusal: str) -> Account:
+    def guess(ctx: CommandContext) -> tuple[Account | None, str | None]:
+        throttle.charge(ctx.transaction, name, browser.address, ctx.now)
+        account = people.find(ctx.transaction, name)
+        return account, ctx.transaction.get(people.password_key(account), str) if account else None
+
+    account, stored = engine.commit(guess, guess=False)
+    if not passwords.matches(password, stored) or account is None:
+        raise Unauthenticated(refusal)
+    engine.commit(lambda ctx: throttle.refund(ctx.transaction, name, browser.address), guess=False)
+    return account
+
+
+def _still(ctx: CommandContext, earlier: Account) -> Account:
+    """The account as it is now, unless it lost what had been proven about it meanwhile."""
+    account = people.find(ctx.transaction, earlier.name)
+    proof = (earlier.id, earlier.generation, earlier.email)
+    if account is None or (account.id, account.generation, account.email) != proof:
+        raise Unauthenticated("This account has just been changed. Try again.")
+    return account
+
+
+def _set_password(ctx: CommandContext, account: Account, hashed: str) -> Account:
+    ctx.caller = people.principal(account)
+    ctx.transaction.put(people.password_key(account), hashed)
+    ctx.audit("password_set", name=account.name)
+    return replace(account, has_password=True, generation=account.generation + 1)
+
+
+def _open_session(
+    ctx: CommandContext,
+    account: Account,
+    method: str,
+    browser: Browser,
+    lasts: float = SESSION_LASTS,
+) -> Issued:
+    ctx.caller = people.principal(account)
+    account = people.save(ctx.transaction, replace(account, signed_in_at=ctx.now))
+    issued = credentials.issue(
+        ctx.transaction,
+        Use.SESSION,
+        account,
+        ctx.now,
+        by=account.name,
+        lasts=lasts,
+        label=browser.label,
+    )
+    ctx.audit("signed_in", method=method, session=issued.credential.id)
+    return issued

@@ -1,0 +1,64 @@
+"""Create, list and revoke tokens."""
+
+from sayso.core.accounts import Account, Credential, Issued, Use
+from sayso.core.errors import Conflict, NotFound
+from sayso.core.ids import checked_name, key_of
+from sayso.core.principal import Principal, Role
+from sayso.core.text import one_line
+from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
+from sayso.service.accounts import credentials, people
+from sayso.service.accounts.administration import add
+from sayso.service.engine.commands import Handlers, command
+from sayso.service.engine.context import CommandContext
+
+
+def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
+    name, role, by = request.name, request.role, ctx.caller.name
+    holder: Account | Principal
+    if role is Role.AGENT:
+        holder = Principal(checked_name("agent name", name), role)
+    else:
+        holder = people.find(ctx.transaction, name) or add(ctx, people.new(name, role, ctx.now))
+        if not people.covers(holder, role):
+            raise Conflict(
+                f"{holder.name} has the {holder.role} role, so cannot hold a token with the "
+                f"{role} role. `sayso user change` changes a role."
+            )
+    label = checked_name("token's label", request.label) if request.label else None
+    id = key_of(by, request.request_id, name, role)[:16]
+    issued = credentials.issue(
+        ctx.transaction,
+        Use.TOKEN,
+        holder,
+        ctx.now,
+        by=by,
+        role=role,
+        lasts=request.seconds,
+        label=label,
+        id=id,
+    )
+    ctx.audit("token_created", token=id, name=holder.name, role=role)
+    return issued
+
+
+def list_tokens(ctx: CommandContext, request: ListTokens) -> list[Credential]:
+    return credentials.valid(ctx.transaction, Use.TOKEN, ctx.now)
+
+
+def revoke_token(ctx: CommandContext, request: RevokeToken) -> Credential:
+    token = credentials.find(ctx.transaction, Use.TOKEN, request.id)
+    if token is None:
+        raise NotFound(
+            f"There is no token '{one_line(request.id, 20)}'. `sayso token list` shows the ids."
+        )
+    if token.revoked_at is None:
+        token = credentials.revoke(ctx.transaction, token, ctx.now)
+        ctx.audit("token_revoked", token=token.id, name=token.name, role=token.role)
+    return token
+
+
+HANDLERS: Handlers = {
+    CreateToken: command(create_token, guess=False),
+    ListTokens: command(list_tokens, guess=False),
+    RevokeToken: command(revoke_token, guess=False),
+}

@@ -1,0 +1,1 @@
+"""An action's life: propose, decide, edit, claim and finish, with runs and checkpoints."""

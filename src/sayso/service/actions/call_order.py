@@ -1,0 +1,63 @@
+"""Calls that depend on earlier ones: within a turn, a plan or a promotion."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sayso.core.action import Action, Basis, Kind
+from sayso.core.status import Status
+from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
+
+
+class Obstacles(NamedTuple):
+    holder: Action | None = None
+    """An earlier call that has to settle before this one starts."""
+    trouble: Action | None = None
+    """An earlier call that did not succeed as proposed, which this one may be counting on."""
+
+
+_CLEAR = Obstacles()
+Finder = Callable[[CommandContext, str], Action | None]
+
+
+def join_turn(ctx: CommandContext, run_key: str, turn: str | None, action_id: str) -> None:
+    if turn:
+        key = records.TURN.key(run_key, turn)
+        ids = ctx.transaction.get(key, list[str], rare=True) or []
+        if action_id not in ids:
+            ctx.transaction.put(key, [*ids, action_id])
+
+
+def obstacles(ctx: CommandContext, action: Action, find: Finder) -> Obstacles:
+    """`find` is `lifecycle.find`, which is passed in because its timers ask for obstacles too."""
+    if action.after and (earlier := find(ctx, action.after)):
+        if not earlier.settled:
+            return Obstacles(holder=earlier)
+        if earlier.status is not Status.SUCCEEDED:
+            return Obstacles(trouble=earlier)
+    if action.turn is None or action.read_only:
+        return _CLEAR
+    ids = (
+        ctx.transaction.get(records.TURN.key(action.run_key, action.turn), list[str], rare=True)
+        or []
+    )
+    unattended, trouble = action.basis is not Basis.PERSON, None
+    for id in reversed(ids[: ids.index(action.id)] if action.id in ids else ids):
+        earlier = find(ctx, id)
+        if earlier is None or earlier.kind is Kind.PLAN:
+            continue
+        under_way = earlier.status in (Status.APPROVED, Status.RUNNING)
+        if not earlier.settled and (earlier.holds_turn or under_way):
+            return Obstacles(holder=earlier)
+        if unattended and (earlier.status is not Status.SUCCEEDED or earlier.edited):
+            trouble = earlier
+        # A call that started has been through this check for all that came before it.
+        checked = earlier.started_at and earlier.turn == action.turn and not earlier.read_only
+        if checked and (trouble or not unattended or earlier.basis is not Basis.PERSON):
+            break
+    return Obstacles(trouble=trouble)
+
+
+def explain(trouble: Action) -> str:
+    how = "was edited" if trouble.status is Status.SUCCEEDED else f"is {trouble.status}"
+    return f"It follows a call that {how.replace('_', ' ')}: {trouble.summary}"

@@ -1,0 +1,66 @@
+"""A suspended run's state, and when it is ready to wake."""
+
+from typing import Any
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from sayso.core.action import Action, RunInfo
+from sayso.core.errors import UsageError
+from sayso.core.ids import key_of, run_key
+from sayso.core.results import STORED_LIMIT
+from sayso.core.tools import Runner
+from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
+
+
+class Checkpoint(Struct, frozen=True, omit_defaults=True):
+    run: RunInfo
+    waits: tuple[str, ...]
+    unsettled: tuple[str, ...]
+    holder: str | None = None
+    held_until: float = 0
+    wakes: int = 0
+    """How often a handler was called with this state."""
+
+
+def find(ctx: CommandContext, key: str) -> Checkpoint | None:
+    return ctx.transaction.get(records.CHECKPOINT.key(key), Checkpoint)
+
+
+def check_size(state: Any) -> None:
+    if len(json.encode(state)) > STORED_LIMIT:
+        raise UsageError("The checkpoint is larger than the limit of 8 MiB. Nothing was queued.")
+
+
+def is_ready(action: Action) -> bool:
+    """An approved call that only its framework can run wakes the run, as an outcome does."""
+    return action.settled or (action.runner is Runner.CALLER and action.claimable)
+
+
+def settle(ctx: CommandContext, action: Action) -> None:
+    for run_id in action.run.lineage:
+        checkpoint = find(ctx, run_key(action.agent, run_id))
+        if checkpoint and action.id in checkpoint.unsettled:
+            rest = tuple(id for id in checkpoint.unsettled if id != action.id)
+            save(ctx, action.agent, replace(checkpoint, unsettled=rest))
+
+
+def save(ctx: CommandContext, agent: str, checkpoint: Checkpoint) -> None:
+    key = run_key(agent, checkpoint.run.id)
+    ctx.transaction.put(records.CHECKPOINT.key(key), checkpoint)
+    if checkpoint.unsettled:
+        ctx.transaction.delete(records.READY_RUN.key(key_of(agent), key))
+    else:
+        ctx.transaction.put(
+            records.READY_RUN.key(key_of(agent), key), (checkpoint.run.id, checkpoint.held_until)
+        )
+
+
+def drop(ctx: CommandContext, agent: str, key: str) -> None:
+    for record in (
+        records.CHECKPOINT.key(key),
+        records.CHECKPOINT_STATE.key(key),
+        records.READY_RUN.key(key_of(agent), key),
+    ):
+        ctx.transaction.delete(record)

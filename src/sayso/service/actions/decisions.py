@@ -1,0 +1,245 @@
+"""What a person's decision does."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from sayso.core.action import Action, Basis, Kind
+from sayso.core.errors import Conflict, UsageError
+from sayso.core.ids import checked_name
+from sayso.core.notices import NoticeType
+from sayso.core.principal import Role
+from sayso.core.results import storable
+from sayso.core.status import Code, Status
+from sayso.core.text import not_one_of
+from sayso.core.transitions import Move, next_status
+from sayso.policy.rulebook import DAY
+from sayso.requests.decisions import (
+    Approve,
+    Cancel,
+    Complete,
+    Extend,
+    Lift,
+    Promote,
+    Reassign,
+    Reject,
+    Resolve,
+)
+from sayso.service.accounts import permissions
+from sayso.service.actions import edits, lifecycle, queues
+from sayso.service.delivery import announcements
+from sayso.service.engine.commands import Handler, Handlers, command
+from sayso.service.engine.context import CommandContext
+from sayso.service.plans import plan_steps
+
+Decide = Callable[[CommandContext, Action, Any], Action]
+_LONGEST_EXTENSION = 30 * DAY
+_PROMOTION_LIMIT = 200
+
+
+def decision(decide: Decide, *, approving: bool = False) -> Handler:
+    """Add what all decisions share: who may make them, on which revision, and only once."""
+    return command(lambda ctx, request: _decide(ctx, request, decide, approving))
+
+
+def _decide(ctx: CommandContext, request: Any, decide: Decide, approving: bool) -> Action:
+    action = lifecycle.load(ctx, request.id)
+    if ctx.caller.role is not Role.AGENT:
+        permissions.require_decider(ctx, action, approving=approving)
+    if action.last_request == request.request_id:
+        return action
+    if request.revision not in (None, action.revision) and not action.decided_by:
+        by = f" by {action.votes[0].name}" if action.votes else ""
+        raise Conflict(f"{action.id} was changed{by} after you opened it. Read it again.")
+    return decide(ctx, replace(action, last_request=request.request_id), request)
+
+
+def _decided(ctx: CommandContext, action: Action, reason: str | None) -> dict[str, Any]:
+    return {
+        "basis": Basis.PERSON,
+        "decided_by": ctx.caller.name,
+        "decided_at": ctx.now,
+        "reason": _reason(ctx, action, reason),
+    }
+
+
+def _reason(ctx: CommandContext, action: Action, reason: str | None) -> str | None:
+    if not reason or not reason.strip():
+        return None
+    return edits.clean(ctx, action, reason.strip())
+
+
+def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
+    next_status(action, Move.APPROVE)
+    if not action.intact:
+        raise Conflict(
+            f"{action.id} was altered in the store, so it cannot be approved. Reject it."
+        )
+    changes = edits.edit(ctx, action, request.arguments) if request.arguments else {}
+    details = {"arguments": changes["arguments"]} if changes else {}
+    # An edit makes it another call, which earlier voters have not seen.
+    votes = () if changes else action.votes
+    if any(vote.name == ctx.caller.name for vote in votes):
+        raise Conflict(
+            f"{ctx.caller.name} has approved {action.id} already. It needs someone else."
+        )
+    rules = ctx.rules(action.agent)
+    needed = queues.approvals(rules, changes.get("queue", action.queue))
+    changes |= {"votes": (*votes, ctx.caller), "approvals_needed": needed}
+    decided = _decided(ctx, action, request.reason)
+    if decided["reason"]:
+        details["reason"] = decided["reason"]
+
+    if len(votes) + 1 < needed:
+        action = lifecycle.move(ctx, action, Move.VOTE, details=details, **changes)
+    else:
+        is_plan = action.kind is Kind.PLAN
+        changes["deadline"] = ctx.now + (DAY if is_plan else rules.stale_after)
+        code = Code.PLAN_APPROVED if is_plan else Code.APPROVED
+        action = lifecycle.move(
+            ctx, action, Move.APPROVE, code, details=details, **changes, **decided
+        )
+        if is_plan:
+            plan_steps.begin(ctx, action)
+    if action.edited:
+        _object(ctx, action)
+    return action
+
+
+def reject(ctx: CommandContext, action: Action, request: Reject) -> Action:
+    decided = _decided(ctx, action, request.reason)
+    details = {"reason": decided["reason"]}
+    action = lifecycle.move(
+        ctx, action, Move.REJECT, Code.TOOL_REJECTED, details=details, **decided
+    )
+    _object(ctx, action)
+    rejections = ctx.run_state(action.run_key).rejections
+    count = rejections.get(action.tool, 0) + 1
+    ctx.set_run_state(action.run_key, rejections={**rejections, action.tool: count})
+    if count == ctx.rules(action.agent).rejection_limit:
+        announcements.notify(ctx, action, NoticeType.REJECTION_LIMIT)
+    return action
+
+
+def _object(ctx: CommandContext, action: Action) -> None:
+    """From now on nothing relaxes the tool in this run, but a plan's own approved steps stand."""
+    objections = dict(ctx.run_state(action.run_key).objections)
+    for tool in plan_steps.objected_tools(action) if action.kind is Kind.PLAN else [action.tool]:
+        objections[tool] = {*objections.get(tool, ()), action.kind}
+    ctx.set_run_state(action.run_key, objections=objections)
+
+
+def complete(ctx: CommandContext, action: Action, request: Complete) -> Action:
+    next_status(action, Move.COMPLETE)
+    result, code = (
+        storable(request.result, edits.scrubber(ctx, action)),
+        Code.COMPLETED_BY_PERSON,
+    )
+    if action.kind is Kind.QUESTION:
+        options, code = action.arguments.get("options"), Code.ANSWERED
+        if options and result not in options:
+            raise UsageError(not_one_of("possible answer", result, options))
+        if result in (None, ""):
+            raise UsageError("A question needs an answer. To decline it, reject it.")
+    decided = _decided(ctx, action, None)
+    details = {"result": result}
+    return lifecycle.move(
+        ctx, action, Move.COMPLETE, code, details=details, result=result, **decided
+    )
+
+
+def resolve(ctx: CommandContext, action: Action, request: Resolve) -> Action:
+    by, reason = ctx.caller.name, _reason(ctx, action, request.reason)
+    if action.resolved_by:
+        raise Conflict(f"{action.resolved_by} already resolved {action.id} as {action.status}.")
+    details = {"reason": reason}
+    # A woken run has been told `unknown`, which is not this end.
+    action = replace(action, delivered=False)
+    if request.happened:
+        result = storable(request.result, edits.scrubber(ctx, action))
+        code = Code.CONFIRMED_BY_PERSON
+        return lifecycle.move(
+            ctx,
+            action,
+            Move.CONFIRM,
+            code,
+            details=details,
+            result=result,
+            error=None,
+            resolved_by=by,
+        )
+    error = f"it was interrupted, and a person found that it did not take effect. {reason or ''}"
+    return lifecycle.move(
+        ctx,
+        action,
+        Move.DISMISS,
+        Code.TOOL_FAILED,
+        details=details,
+        error=error.strip(),
+        resolved_by=by,
+    )
+
+
+def cancel(ctx: CommandContext, action: Action, request: Cancel) -> Action:
+    by, reason = ctx.caller.name, _reason(ctx, action, request.reason)
+    return lifecycle.move(
+        ctx,
+        action,
+        Move.CANCEL,
+        Code.CANCELLED,
+        details={"reason": reason},
+        decided_by=by,
+        reason=reason,
+        delivered=ctx.caller.role is Role.AGENT,
+    )
+
+
+def reassign(ctx: CommandContext, action: Action, request: Reassign) -> Action:
+    to = checked_name("new owner's name", request.to)
+    permissions.require_known(ctx, ctx.rules(action.agent), to)
+    invited = permissions.invite(ctx, action, (to,))
+    return lifecycle.move(ctx, action, Move.REASSIGN, details={"to": to}, owner=to, invited=invited)
+
+
+def extend(ctx: CommandContext, action: Action, request: Extend) -> Action:
+    if not 0 < request.seconds <= _LONGEST_EXTENSION:
+        raise UsageError("A deadline can be extended by up to 30 days at a time.")
+    deadline = (action.deadline or ctx.now) + request.seconds
+    return lifecycle.move(ctx, action, Move.EXTEND, details={"until": deadline}, deadline=deadline)
+
+
+def lift(ctx: CommandContext, action: Action, request: Lift) -> Action:
+    rejections = ctx.run_state(action.run_key).rejections
+    if rejections.get(action.tool, 0) < ctx.rules(action.agent).rejection_limit:
+        raise Conflict(f"{action.tool} is not at the rejection limit in the run {action.run.id}.")
+    ctx.set_run_state(action.run_key, rejections={**rejections, action.tool: 0})
+    return ctx.note(action, "lifted", {})
+
+
+def promote(ctx: CommandContext, request: Promote) -> list[Action]:
+    actions = [lifecycle.load(ctx, id) for id in sorted(set(request.ids))[: _PROMOTION_LIMIT + 1]]
+    if len({action.run_key for action in actions}) != 1 or len(actions) > _PROMOTION_LIMIT:
+        raise UsageError(f"Promote 1 to {_PROMOTION_LIMIT} staged calls, all of one run.")
+    promoted: list[Action] = []
+    for action in actions:
+        if action.last_request != request.request_id:
+            if action.status is not Status.STAGED:
+                raise Conflict(f"{action.id} is {action.status}, not staged. Nothing was promoted.")
+            ctx.mark(action, after=promoted[-1].id if promoted else None)
+        approval = Approve(action.id, request_id=request.request_id)
+        promoted.append(_decide(ctx, approval, approve, approving=True))
+    return promoted
+
+
+HANDLERS: Handlers = {
+    Approve: decision(approve, approving=True),
+    Reject: decision(reject),
+    Complete: decision(complete, approving=True),
+    Resolve: decision(resolve),
+    Cancel: decision(cancel),
+    Reassign: decision(reassign),
+    Extend: decision(extend),
+    Lift: decision(lift, approving=True),
+    Promote: command(promote),
+}

@@ -1,0 +1,113 @@
+"""Calling again is resuming: find the action that a proposal repeats."""
+
+from secrets import token_hex
+from typing import Any
+
+from msgspec import Struct, json
+
+from sayso.core.action import Action, Arguments
+from sayso.core.arguments import canonical
+from sayso.core.ids import digest
+from sayso.core.status import FINAL, Code, Status
+from sayso.requests.calls import GUESSED_TURN
+from sayso.service.actions import lifecycle
+from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
+
+_TWINS_SEARCHED = 200
+
+
+class Attempt(Struct, frozen=True, array_like=True):
+    """One call id under which a tool was asked for with given arguments."""
+
+    call_id: str
+    turn: str
+    action: str
+
+
+class Attempts:
+    """All the times that a run asked for one tool with the same arguments.
+
+    They are filed under the arguments both as given and as validated. The first survives a deploy
+    that changes a default; the second sees through a default that is spelt out.
+    """
+
+    def __init__(self, ctx: CommandContext, run_key: str, tool: str, *forms: Any) -> None:
+        self._ctx = ctx
+        salt = f"{ctx.controls.salt or ctx.set_controls().salt} {tool} ".encode()
+        self._filed: dict[str, list[Attempt]] = {}
+        self.all: list[Attempt] = []
+        for form in forms:
+            if form is not None:
+                key = records.ATTEMPTS.key(run_key, digest(salt + canonical(form))[:24])
+                self._filed[key] = ctx.transaction.get(key, list[Attempt], rare=True) or []
+                self.all += self._filed[key]
+
+    def replayed(self, call_id: str, turn: str) -> str | None:
+        """Where either side does not know its turn, the call id alone makes it a replay."""
+        for attempt in reversed(self.all):
+            if attempt.call_id == call_id and (
+                turn == attempt.turn or not (_is_known(turn) and _is_known(attempt.turn))
+            ):
+                return attempt.action
+        return None
+
+    def earlier(self) -> list[Action]:
+        """The twins since the last one that a later call can safely repeat, newest first."""
+        twins = []
+        for id in sorted({attempt.action for attempt in self.all}, reverse=True)[:_TWINS_SEARCHED]:
+            if twin := lifecycle.find(self._ctx, id):
+                twins.append(twin)
+                alone = twin.turn is None or not twin.twins
+                if twin.status is Status.SUCCEEDED and twin.delivered and alone:
+                    break
+        return twins
+
+    def joinable(self, twins: list[Action], turn: str) -> Action | None:
+        """A twin whose end the model has not heard. Twins of one turn are meant to be two."""
+        siblings = {attempt.action for attempt in self.all if turn and attempt.turn == turn}
+        for twin in reversed(twins):
+            if twin.id not in siblings and not (twin.status in FINAL and twin.delivered):
+                return twin
+        return None
+
+    def add(self, *attempts: Attempt) -> None:
+        for key, filed in self._filed.items():
+            self._ctx.transaction.put(key, [*filed, *attempts])
+
+
+def _is_known(turn: str) -> bool:
+    return bool(turn) and not turn.startswith(GUESSED_TURN)
+
+
+def doubt_from(twins: list[Action]) -> str | None:
+    """Why the same call may not simply run again."""
+    for twin in twins:
+        if twin.code is Code.TOOL_MAY_HAVE_RUN:
+            return f"The same call failed before and may have taken effect ({twin.id})."
+        if twin.status is Status.REJECTED:
+            reason = f" Reason: {twin.reason}" if twin.reason else ""
+            return f"{twin.decided_by} rejected the same call before ({twin.id}).{reason}"
+        if twin.edited:
+            return f"{twin.decided_by} edited the same call before, to: {twin.summary} ({twin.id})."
+        if twin.code is Code.APPROVAL_TIMEOUT:
+            return f"The same call was put to a person before, and expired ({twin.id})."
+        if twin.status is Status.SUCCEEDED:
+            break
+    return None
+
+
+def seal_secrets(ctx: CommandContext, action_id: str, secrets: Arguments) -> str | None:
+    """Keep secrets for the tool. Their digest has a salt of its own, which is erased with them."""
+    if not secrets:
+        return None
+    sealed = (token_hex(16), secrets)
+    ctx.transaction.put(records.SECRETS.key(action_id), sealed)
+    return digest(json.encode(sealed))
+
+
+def secrets_intact(ctx: CommandContext, action: Action) -> bool:
+    if action.secret_digest is None:
+        return True
+    stored = ctx.transaction.doc(records.SECRETS.key(action.id)) or ""
+    return digest(stored.encode()) == action.secret_digest

@@ -1,0 +1,102 @@
+"""Read and move an action. Every read fires its due timers, so deadlines need no daemon."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from sayso.core.action import Action, Kind
+from sayso.core.ids import no_such_action
+from sayso.core.principal import SYSTEM
+from sayso.core.status import FINAL, UNDECIDED, Code, Status
+from sayso.core.transitions import Move, next_status
+from sayso.service.accounts import permissions
+from sayso.service.actions import call_order, on_transition, queues
+from sayso.service.engine.context import CommandContext
+
+
+def find(ctx: CommandContext, id: str) -> Action | None:
+    """An action as of now: whatever timers were due have fired."""
+    action = ctx.transaction.action(id)
+    if action is None:
+        return None
+    if action.deadline is not None and action.deadline <= ctx.now:
+        return _lapse(ctx, action)
+    while action.escalates_at is not None and action.escalates_at <= ctx.now:
+        action = _escalate(ctx, action)
+    return action
+
+
+def load(ctx: CommandContext, id: str) -> Action:
+    """An action that the caller may see."""
+    action = find(ctx, id)
+    if action is None or not permissions.may_see(ctx, action):
+        raise no_such_action(id)
+    return action
+
+
+def move(
+    ctx: CommandContext,
+    action: Action,
+    how: Move,
+    code: Code | None = None,
+    *,
+    actor: str | None = None,
+    details: dict[str, Any] | None = None,
+    **changes: Any,
+) -> Action:
+    """Change an action's status, with its audit event and all that follows from it."""
+    status = next_status(action, how)
+    if status not in UNDECIDED:
+        changes["escalates_at"] = None
+    if status in FINAL:
+        changes["deadline"], changes["finished_at"] = None, ctx.now
+    moved = replace(action, status=status, code=code or action.code, **changes)
+    return record(ctx, action, moved, how, actor, details or {})
+
+
+def record(
+    ctx: CommandContext,
+    before: Action | None,
+    action: Action,
+    how: Move,
+    actor: str | None,
+    details: dict[str, Any],
+) -> Action:
+    """Store an action that has moved, or with no `before` a new one."""
+    details["code"] = action.code
+    if action.result is not None:
+        details["result_digest"] = action.result_digest
+    action = ctx.note(action, how, details, actor)
+    on_transition.follow(ctx, before, action, how)
+    return action
+
+
+def _lapse(ctx: CommandContext, action: Action) -> Action:
+    if action.status is Status.RUNNING:
+        if action.staging:
+            error = "the process that was staging it stopped"
+            return move(ctx, action, Move.FAIL, Code.STAGING_FAILED, actor=SYSTEM.name, error=error)
+        return move(ctx, action, Move.LOSE, Code.OUTCOME_UNKNOWN, actor=SYSTEM.name, deadline=None)
+    if action.status is not Status.APPROVED:
+        return move(ctx, action, Move.EXPIRE, Code.APPROVAL_TIMEOUT, actor=SYSTEM.name)
+    if action.kind is Kind.CALL and (earlier := call_order.obstacles(ctx, action, find).holder):
+        # It has had no chance to run, so its hour starts when the call before it is over.
+        deadline = (earlier.deadline or ctx.now) + ctx.rules(action.agent).stale_after
+        return ctx.mark(action, deadline=deadline)
+    return move(ctx, action, Move.EXPIRE, Code.APPROVAL_STALE, actor=SYSTEM.name)
+
+
+def _escalate(ctx: CommandContext, action: Action) -> Action:
+    queue, step = ctx.rules(action.agent).queues.get(action.queue), action.escalations
+    if queue is None or step >= len(queue.escalate):
+        return ctx.mark(action, escalates_at=None)
+    return move(
+        ctx,
+        action,
+        Move.ESCALATE,
+        actor=SYSTEM.name,
+        details={"to": queue.escalate[step].to, "step": step + 1},
+        invited=permissions.invite(ctx, action, queue.escalate[step].to),
+        escalations=step + 1,
+        escalates_at=queues.escalation_time(queue, action.asked_at or ctx.now, step + 1),
+    )

@@ -1,0 +1,130 @@
+"""Lists and cards."""
+
+from collections.abc import Callable
+from functools import partial
+
+from sayso.core.action import Action
+from sayso.core.errors import UsageError
+from sayso.core.ids import action_number, checked_name, run_key
+from sayso.core.principal import Principal, Role
+from sayso.core.query import Page
+from sayso.core.status import Status
+from sayso.requests.actions import (
+    COUNT_LIMIT,
+    Card,
+    CountWaiting,
+    GetAction,
+    GetCard,
+    ListActions,
+    WhoAmI,
+)
+from sayso.service.accounts import permissions
+from sayso.service.actions import call_facts, lifecycle, transcripts
+from sayso.service.actions.sweeper import sweep
+from sayso.service.engine.commands import Engine, Handlers, command
+from sayso.service.engine.context import CommandContext
+from sayso.store import lists
+from sayso.store.lists import Filter
+
+_RUN_SHOWN = 100
+
+
+def who_am_i(engine: Engine, request: WhoAmI) -> Principal:
+    return engine.caller
+
+
+def get_action(ctx: CommandContext, request: GetAction) -> Action:
+    return lifecycle.load(ctx, request.id)
+
+
+def list_actions(engine: Engine, request: ListActions) -> Page:
+    caller, agent = engine.caller, request.agent
+    for name in ("queue", "agent", "tool"):
+        if (value := getattr(request, name)) is not None:
+            checked_name(f"{name} name", value)
+    if caller.role is Role.AGENT:
+        if agent not in (None, caller.name):
+            return Page([])
+        agent = caller.name
+    if request.run_id is not None and agent is None:
+        raise UsageError("Two agents can use one run id, so name the agent too.")
+    sweep(engine)
+    ctx = engine.scratch()
+    only: set[str] | None = None
+    never: set[str] = set()
+    keep: Callable[[Action], bool] | None = None
+    if caller.role is Role.REVIEWER and (request.mine or not caller.direct):
+        only, never = permissions.queue_bounds(ctx)
+        keep = partial(permissions.may_decide, ctx, caller)
+    if request.queue is not None:
+        only = {request.queue} if only is None else only & {request.queue}
+    where = Filter(
+        statuses=request.statuses,
+        queues=only,
+        except_queues=never,
+        agent=agent,
+        tool=request.tool,
+        run_key=run_key(agent, request.run_id) if agent and request.run_id is not None else None,
+        search=request.search,
+        order=request.order,
+        keep=keep,
+    )
+    return lists.page(engine.store, where, max(request.limit, 1), request.cursor)
+
+
+def get_card(engine: Engine, request: GetCard) -> Card:
+    action = engine.ask(GetAction(request.id))
+    ctx = engine.scratch()
+    rules, caller = ctx.rules(action.agent), engine.caller
+
+    def neighbours(limit: int, *statuses: Status, tool: str | None = None) -> list[Action]:
+        def keep(other: Action) -> bool:
+            return other.id != action.id and permissions.may_see(ctx, other)
+
+        where = Filter(statuses, run_key=action.run_key, tool=tool, keep=keep)
+        return lists.page(engine.store, where, limit).actions[::-1]
+
+    run = neighbours(_RUN_SHOWN)
+    later_twins = [other for other in run if action.id in other.twins]
+    twins = [twin for id in reversed(action.twins) if (twin := lifecycle.find(ctx, id))]
+    may_decide = permissions.may_decide(ctx, caller, action)
+    rejections = ctx.run_state(action.run_key).rejections.get(action.tool, 0)
+    return Card(
+        action=action,
+        tool=ctx.spec(action.spec_key),
+        conversation=transcripts.conversation(ctx, action),
+        events=engine.store.chain(action_number(action.id)),
+        run=run,
+        twins=[twin for twin in twins if permissions.may_see(ctx, twin)] + later_twins,
+        rejections=neighbours(10, Status.REJECTED, tool=action.tool),
+        limit_reached=rejections >= rules.rejection_limit,
+        pause=call_facts.pause_on(ctx, action.agent, action.tool),
+        may_decide=may_decide,
+        may_approve=may_decide
+        and not permissions.is_own_request(ctx, rules, caller, action.queue, action.run),
+        now=ctx.now,
+    )
+
+
+def count_waiting(engine: Engine, request: CountWaiting) -> dict[str, int]:
+    sweep(engine)
+    ctx, caller, counts = engine.scratch(), engine.caller, {}
+    books = [ctx.rules(agent) for agent in (None, *ctx.controls.agent_policies)]
+    for queue, count in lists.waiting_counts(engine.store, COUNT_LIMIT).items():
+        if caller.role is not Role.REVIEWER or all(
+            permissions.reviews(ctx, rules, caller, queue) for rules in books
+        ):
+            counts[queue] = count
+        else:
+            mine = ListActions(queue=queue, mine=True, order="urgent", limit=COUNT_LIMIT)
+            counts[queue] = len(engine.ask(mine).actions)
+    return {queue: count for queue, count in counts.items() if count}
+
+
+HANDLERS: Handlers = {
+    WhoAmI: who_am_i,
+    GetAction: command(get_action, guess=False),
+    ListActions: list_actions,
+    GetCard: get_card,
+    CountWaiting: count_waiting,
+}

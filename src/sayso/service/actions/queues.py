@@ -1,0 +1,61 @@
+"""Put an action before a person: its owner, its deadline and its next escalation."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from sayso.core.durations import seconds
+from sayso.core.ids import key_of
+from sayso.policy.model import Queue
+from sayso.policy.rulebook import DAY, HOLD_AFTER, HOLDING_MESSAGE, Rulebook
+from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
+
+_UNDEFINED = Queue(owner="")
+
+
+class OnCallNow(Struct, frozen=True):
+    name: str
+    until: float
+
+
+def owner(ctx: CommandContext, queue: Queue) -> str:
+    if queue.on_call:
+        found = ctx.transaction.get(records.ON_CALL.key(key_of(queue.on_call.schedule)), OnCallNow)
+        if found and found.until > ctx.now:
+            return found.name
+    return queue.owner
+
+
+def asking(
+    ctx: CommandContext,
+    rules: Rulebook,
+    name: str,
+    timeout: float | None,
+    *,
+    hand_off: bool = False,
+) -> dict[str, Any]:
+    """The fields of an action that starts to wait now. `timeout` is the tool's own."""
+    queue = rules.queues.get(name, _UNDEFINED)
+    if timeout is None:
+        timeout = DAY if hand_off else seconds(queue.timeout) if queue.timeout else rules.timeout
+    return {
+        "queue": name,
+        "owner": owner(ctx, queue) or None,
+        "approvals_needed": 1 if hand_off else queue.approvals,
+        "notifies": bool(queue.notify),
+        "asked_at": ctx.now,
+        "deadline": ctx.now + timeout,
+        "escalations": 0,
+        "escalates_at": escalation_time(queue, ctx.now, 0),
+        "holding_message": queue.holding_message or HOLDING_MESSAGE,
+        "hold_after": seconds(queue.hold_after) if queue.hold_after else HOLD_AFTER,
+    }
+
+
+def escalation_time(queue: Queue, asked_at: float, step: int) -> float | None:
+    return asked_at + seconds(queue.escalate[step].after) if step < len(queue.escalate) else None
+
+
+def approvals(rules: Rulebook, name: str) -> int:
+    return rules.queues.get(name, _UNDEFINED).approvals

@@ -1,0 +1,233 @@
+"""Claim, lease and finish."""
+
+from itertools import islice
+from typing import Any
+
+from msgspec import convert, json, to_builtins
+from msgspec.structs import replace
+
+from sayso.core.action import Action, Arguments, Kind, Preview
+from sayso.core.errors import Conflict, UsageError
+from sayso.core.ids import key_of, run_key
+from sayso.core.results import storable
+from sayso.core.risk import Tier
+from sayso.core.secrets import Scrubber
+from sayso.core.status import Code, Status
+from sayso.core.tools import Runner
+from sayso.core.transitions import Move
+from sayso.requests.execution import (
+    Chores,
+    Claim,
+    Claimed,
+    Collect,
+    Discarded,
+    Finish,
+    GetArguments,
+    ListChores,
+    Renew,
+)
+from sayso.service.actions import (
+    call_facts,
+    call_order,
+    checkpoints,
+    claims,
+    deduplication,
+    edits,
+    lifecycle,
+    queues,
+)
+from sayso.service.actions.sweeper import sweep
+from sayso.service.engine import records
+from sayso.service.engine.commands import Engine, Handlers, command
+from sayso.service.engine.context import CommandContext
+from sayso.store import lists
+
+_CHORES_LISTED = 200
+# A caller that is still there should get the tool's live value and its exception.
+_HEAD_START = 0.5
+_CLAIM_REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.TARGET_CHANGED, None)
+
+
+def get_arguments(ctx: CommandContext, request: GetArguments) -> Arguments:
+    action = lifecycle.load(ctx, request.id)
+    return {**action.arguments, **ctx.secrets(action)}
+
+
+def claim(ctx: CommandContext, request: Claim) -> Claimed:
+    action = lifecycle.load(ctx, request.id)
+    if request.findings.refusal not in _CLAIM_REFUSALS:
+        raise UsageError(f"{request.findings.refusal} is not a reason to refuse a claim.")
+    intact = action.intact and deduplication.secrets_intact(ctx, action)
+    if not action.claimable or request.digest not in (None, action.digest):
+        return Claimed(action)
+    if call_facts.pause_on(ctx, action.agent, action.tool):
+        return Claimed(action)
+    if request.probe:
+        holder = call_order.obstacles(ctx, action, lifecycle.find).holder
+        return Claimed(action, holder.id if holder else None)
+    spec = request.tool or ctx.spec(action.spec_key)
+    changed = (spec.name, spec.schema_key) != (action.tool, action.schema_key)
+    if action.status is Status.UNKNOWN:
+        human_only = ctx.rules(action.agent).for_tool(spec).tier is Tier.HUMAN_ONLY
+        if not intact or changed or human_only or not spec.idempotent or request.findings.refusal:
+            return Claimed(action)
+    elif not intact:
+        return Claimed(
+            claims.block(ctx, action, Code.ARGUMENTS_CHANGED, "The digest does not match.")
+        )
+    elif changed:
+        return Claimed(
+            claims.block(ctx, action, Code.TOOL_CHANGED, "The tool's schema has changed.")
+        )
+    else:
+        holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
+        if holder:
+            return Claimed(action, holder.id)
+        if stopped := claims.stopped(ctx, action, spec, request.findings, trouble):
+            return Claimed(stopped)
+    return Claimed(
+        lifecycle.move(
+            ctx,
+            action,
+            Move.CLAIM,
+            Code.RUNNING,
+            executor=request.executor,
+            attempts=action.attempts + 1,
+            started_at=ctx.now,
+            deadline=ctx.now + request.lease,
+        )
+    )
+
+
+def renew(ctx: CommandContext, request: Renew) -> None:
+    agent, until = ctx.caller.name, ctx.now + request.lease
+    for id, executor in request.actions.items():
+        # Read without timers: a holder that is late but alive keeps a lease that nobody saw lapse.
+        action = ctx.transaction.action(id)
+        held = (agent, Status.RUNNING, executor)
+        if action and (action.agent, action.status, action.executor) == held:
+            ctx.mark(action, deadline=until)
+    for run_id, holder in request.runs.items():
+        checkpoint = checkpoints.find(ctx, run_key(agent, run_id))
+        if checkpoint and checkpoint.holder == holder:
+            checkpoints.save(ctx, agent, replace(checkpoint, held_until=until))
+
+
+def finish(ctx: CommandContext, request: Finish) -> Action:
+    action = ctx.transaction.action(request.id)
+    if action is None or action.agent != ctx.caller.name:
+        return lifecycle.load(ctx, request.id)
+    if action.executor != request.executor:
+        if action.attempts > 1 or action.preview:
+            return action
+        raise Conflict(f"{action.id} is not claimed under this executor token.")
+    if action.resolved_by:
+        # A person has given their account. The holder's goes beside it, for whoever looks.
+        late = f"Its executor reported later that it ended as '{request.ending}'."
+        if late in action.notes:
+            return action
+        return ctx.note(replace(action, notes=(*action.notes, late)), "reported", {"note": late})
+    if action.status not in (Status.RUNNING, Status.UNKNOWN):
+        return action
+
+    scrubber = edits.scrubber(ctx, action)
+    error = edits.clean(ctx, action, request.error or "no cause was given")
+    if action.staging:
+        return _staged(ctx, action, request, scrubber, error)
+    if request.ending == "staged":
+        raise UsageError(f"{action.id} was claimed to run live, so it cannot end as staged.")
+    if request.ending in ("paused", "unknown"):
+        if action.status is Status.UNKNOWN:
+            return action
+        if request.ending == "paused" and action.runner is Runner.CALLER:
+            stale_at = ctx.now + ctx.rules(action.agent).stale_after
+            return lifecycle.move(ctx, action, Move.PAUSE, Code.APPROVED, deadline=stale_at)
+        action = replace(action, delivered=request.deliver and action.awaited)
+        return lifecycle.move(
+            ctx, action, Move.LOSE, Code.OUTCOME_UNKNOWN, deadline=None, error=error
+        )
+    if request.ending == "succeeded":
+        code = Code.SUCCEEDED_WITH_EDITS if action.edited else Code.SUCCEEDED
+        result = storable(request.result, scrubber)
+        return lifecycle.move(
+            ctx, action, Move.SUCCEED, code, result=result, error=None, delivered=request.deliver
+        )
+    # After a second attempt, "nothing happened" says nothing about the first.
+    certain = action.read_only or (request.ending == "failed" and action.attempts == 1)
+    code = Code.TOOL_FAILED if certain else Code.TOOL_MAY_HAVE_RUN
+    details = {"error": error}
+    return lifecycle.move(
+        ctx, action, Move.FAIL, code, details=details, error=error, delivered=request.deliver
+    )
+
+
+def _staged(
+    ctx: CommandContext, action: Action, request: Finish, scrubber: Scrubber, error: str
+) -> Action:
+    if request.ending != "staged" or request.preview is None:
+        return lifecycle.move(
+            ctx, action, Move.FAIL, Code.STAGING_FAILED, error=error, delivered=True
+        )
+    parts: dict[str, Any] = to_builtins(request.preview)
+    preview = convert({name: storable(part, scrubber) for name, part in parts.items()}, Preview)
+    rules = ctx.rules(action.agent)
+    timeout = rules.for_tool(ctx.spec(action.spec_key)).timeout
+    asking = queues.asking(ctx, rules, action.queue, timeout)
+    return lifecycle.move(
+        ctx, action, Move.STAGE, Code.STAGED, staging=False, preview=preview, **asking
+    )
+
+
+def collect(ctx: CommandContext, request: Collect) -> Action:
+    return ctx.deliver(lifecycle.load(ctx, request.id))
+
+
+def list_chores(engine: Engine, request: ListChores) -> Chores:
+    next_at, ctx, agent = sweep(engine), engine.scratch(), engine.caller.name
+
+    times = [next_at]
+
+    def for_a_worker(action: Action) -> bool:
+        starts_at = (action.decided_at or action.created_at) + _HEAD_START
+        if action.attended and ctx.now < starts_at and engine.clock is None:
+            times.append(starts_at)
+            return False
+        return (
+            action.claimable
+            and action.kind is Kind.CALL
+            and action.runner is Runner.WORKER
+            and not call_facts.pause_on(ctx, agent, action.tool)
+        )
+
+    where = lists.Filter((Status.APPROVED, Status.UNKNOWN), agent=agent, keep=for_a_worker)
+    # Oldest first, since later calls may be held by them.
+    runnable = list(islice(lists.every(engine.store, where), 50 * _CHORES_LISTED))[::-1]
+    leftovers = engine.store.records(records.CLEANUP.prefix(key_of(agent)), limit=_CHORES_LISTED)
+    ready = [
+        json.decode(doc) for _, doc in engine.store.records(records.READY_RUN.prefix(key_of(agent)))
+    ]
+    times += [held_until for _, held_until in ready if held_until > ctx.now]
+    return Chores(
+        runnable[:_CHORES_LISTED],
+        [json.decode(doc) for _, doc in leftovers],
+        [run_id for run_id, held_until in ready if held_until <= ctx.now][:_CHORES_LISTED],
+        min(filter(None, times), default=None),
+    )
+
+
+def discarded(ctx: CommandContext, request: Discarded) -> None:
+    action = lifecycle.load(ctx, request.id)
+    key = records.CLEANUP.key(key_of(action.agent), action.id)
+    if ctx.transaction.doc(key) is not None:
+        ctx.transaction.delete(key)
+
+
+HANDLERS: Handlers = {
+    GetArguments: command(get_arguments, guess=False),
+    Claim: command(claim),
+    Renew: command(renew),
+    Finish: command(finish),
+    Collect: command(collect),
+    ListChores: list_chores,
+    Discarded: command(discarded),
+}

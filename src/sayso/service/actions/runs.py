@@ -1,0 +1,157 @@
+"""Suspend, wake and cancel whole runs."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from sayso.core.action import Action, RunInfo
+from sayso.core.errors import UsageError
+from sayso.core.ids import checked_name, run_key
+from sayso.core.principal import Role
+from sayso.core.status import UNDECIDED, Status
+from sayso.requests.calls import Suspension
+from sayso.requests.decisions import Cancel
+from sayso.requests.runs import CancelRun, ListTurn, ListUndelivered, Release, Suspend, Wake, Wakeup
+from sayso.service.accounts import permissions
+from sayso.service.actions import checkpoints, lifecycle
+from sayso.service.actions.checkpoints import Checkpoint
+from sayso.service.actions.decisions import cancel
+from sayso.service.engine import records
+from sayso.service.engine.commands import Engine, Handlers, command
+from sayso.service.engine.context import CommandContext
+from sayso.store import lists
+
+_LONGEST_DELAY = 300
+_CANCELLABLE = (*UNDECIDED, Status.APPROVED)
+
+
+def keep_checkpoint(
+    ctx: CommandContext,
+    run: RunInfo,
+    state: Any,
+    actions: Iterable[Action],
+    how: Suspension | None = None,
+    lease: float = 0,
+) -> None:
+    """Replace the run's state. It still waits for all that it has not been told the end of."""
+    agent, how = ctx.caller.name, how or Suspension(None)
+    key = run_key(agent, run.id)
+    earlier = checkpoints.find(ctx, key) or Checkpoint(run, (), ())
+    waits = {
+        action.id: action
+        for action in filter(None, (lifecycle.find(ctx, id) for id in earlier.waits))
+        if not action.delivered and (action.holds_turn or not how.whole_turn)
+    }
+    waits |= {a.id: ctx.mark(a, awaited=True, delivered=False) for a in actions}
+    unsettled = tuple(id for id, action in waits.items() if not checkpoints.is_ready(action))
+    checkpoint = replace(earlier, run=run, waits=tuple(waits), unsettled=unsettled, wakes=0)
+    if how.holder and checkpoint.held_until <= ctx.now:
+        checkpoint = replace(checkpoint, holder=how.holder, held_until=ctx.now + lease)
+    ctx.transaction.put(records.CHECKPOINT_STATE.key(key), state)
+    checkpoints.save(ctx, agent, checkpoint)
+
+
+def suspend(ctx: CommandContext, request: Suspend) -> None:
+    checked_name("run id", request.run.id)
+    checkpoints.check_size(request.state)
+    actions = [lifecycle.load(ctx, id) for id in request.waiting_for]
+    if not actions or any(request.run.id not in action.run.lineage for action in actions):
+        raise UsageError("A run is suspended on one or more actions of its own or of its sub-runs.")
+    keep_checkpoint(ctx, request.run, request.state, actions)
+    # An event, so that workers look at the run even if its actions have all settled.
+    ctx.note(lifecycle.load(ctx, actions[0].id), "suspended", {})
+
+
+def wake(ctx: CommandContext, request: Wake) -> Wakeup | None:
+    agent = ctx.caller.name
+    key = run_key(agent, request.run_id)
+    checkpoint = checkpoints.find(ctx, key)
+    if checkpoint is None or checkpoint.unsettled:
+        return None
+    if checkpoint.held_until > ctx.now and checkpoint.holder != request.holder:
+        return None
+    held = replace(checkpoint, holder=request.holder, held_until=ctx.now + request.lease)
+    retried = checkpoint.holder == request.holder
+    checkpoints.save(ctx, agent, replace(held, wakes=checkpoint.wakes + (not retried)))
+    actions = [lifecycle.load(ctx, id) for id in checkpoint.waits]
+    actions = [ctx.mark(action, delivered=action.settled) for action in actions]
+    state: Any = json.decode(ctx.transaction.doc(records.CHECKPOINT_STATE.key(key)) or "null")
+    return Wakeup(checkpoint.run, state, actions)
+
+
+def release(ctx: CommandContext, request: Release) -> None:
+    agent = ctx.caller.name
+    key = run_key(agent, request.run_id)
+    checkpoint = checkpoints.find(ctx, key)
+    if checkpoint is None or checkpoint.holder != request.holder:
+        return
+    actions = [lifecycle.load(ctx, id) for id in checkpoint.waits]
+    checkpoint = checkpoints.find(ctx, key) or checkpoint
+    if all(action.delivered for action in actions) and not request.failed:
+        checkpoints.drop(ctx, agent, key)
+        return
+    stuck = request.failed or checkpoint.wakes > 0
+    delay = min(2 ** min(checkpoint.wakes, 10), _LONGEST_DELAY) if stuck else 0
+    checkpoints.save(ctx, agent, replace(checkpoint, holder=None, held_until=ctx.now + delay))
+    if not (checkpoint.unsettled or stuck):
+        ctx.note(actions[-1], "suspended", {})
+
+
+def cancel_run(engine: Engine, request: CancelRun) -> list[Action]:
+    agent = engine.caller.name if engine.caller.role is Role.AGENT else request.agent
+    if agent is None:
+        raise UsageError("Two agents can use one run id, so name the agent too.")
+
+    def belongs(action: Action) -> bool:
+        return request.run_id in action.run.lineage
+
+    agent = checked_name("agent name", agent)
+    where = lists.Filter(_CANCELLABLE, agent=agent, search=request.run_id, keep=belongs)
+    ids = [action.id for action in lists.every(engine.store, where)][::-1]
+    return engine.commit(partial(_cancel, agent, ids, request), guess=False)
+
+
+def _cancel(agent: str, ids: list[str], request: CancelRun, ctx: CommandContext) -> list[Action]:
+    keys, cancelled = {run_key(agent, request.run_id)}, []
+    is_person = ctx.caller.role is not Role.AGENT
+    for action in (lifecycle.load(ctx, id) for id in ids):
+        if action.status in _CANCELLABLE:
+            if is_person:
+                permissions.require_decider(ctx, action)
+            cancelled.append(cancel(ctx, action, Cancel(action.id, request.reason)))
+            keys.add(action.run_key)
+    for key in keys:
+        if checkpoint := checkpoints.find(ctx, key):
+            if is_person:
+                permissions.require_decider(ctx, lifecycle.load(ctx, checkpoint.waits[0]))
+            checkpoints.drop(ctx, agent, key)
+    return cancelled
+
+
+def list_turn(ctx: CommandContext, request: ListTurn) -> list[Action]:
+    key = run_key(ctx.caller.name, request.run_id)
+    ids = ctx.transaction.get(
+        records.TURN.key(key, checked_name("turn key", request.turn)), list[str]
+    )
+    return [lifecycle.load(ctx, id) for id in ids or ()]
+
+
+def list_undelivered(engine: Engine, request: ListUndelivered) -> list[Action]:
+    where = lists.Filter(
+        run_key=run_key(engine.caller.name, request.run_id),
+        keep=lambda action: not (action.delivered or action.purged),
+    )
+    return list(lists.every(engine.store, where))[::-1]
+
+
+HANDLERS: Handlers = {
+    Suspend: command(suspend),
+    Wake: command(wake, guess=False),
+    Release: command(release, guess=False),
+    CancelRun: cancel_run,
+    ListTurn: command(list_turn, guess=False),
+    ListUndelivered: list_undelivered,
+}

@@ -1,0 +1,45 @@
+"""Fire the timers that are due on actions that nobody is looking at."""
+
+import logging
+from functools import partial
+
+from sayso.core.errors import StoreError, StoreUnavailable
+from sayso.core.ids import action_id
+from sayso.core.principal import SYSTEM
+from sayso.service.actions import lifecycle
+from sayso.service.engine.commands import Engine
+from sayso.service.engine.context import CommandContext
+from sayso.store import lists
+
+_BATCH = 50
+log = logging.getLogger("sayso")
+
+
+def sweep(engine: Engine) -> float | None:
+    """Returns when the next timer is due."""
+    engine, limit = engine.acting_as(SYSTEM), 1
+    stuck: set[tuple[int, float]] = set()
+    while True:
+        timers = [t for t in lists.due(engine.store, limit + len(stuck)) if t not in stuck]
+        now = engine.now()
+        due = [timer for timer in timers if timer[1] <= now]
+        if not due:
+            return timers[0][1] if timers else None
+        engine.commit(partial(_fire, due, stuck), guess=False)
+        limit = _BATCH
+
+
+def _fire(due: list[tuple[int, float]], stuck: set[tuple[int, float]], ctx: CommandContext) -> None:
+    for timer in due:
+        try:
+            action = ctx.transaction.action(action_id(timer[0]))
+        except StoreUnavailable:
+            raise
+        except StoreError as error:
+            log.error("%s", error)
+            action = None
+        # One damaged row must not stop every other deadline.
+        if action is None or action.due_at is None or action.due_at > ctx.now:
+            stuck.add(timer)
+        else:
+            lifecycle.find(ctx, action.id)

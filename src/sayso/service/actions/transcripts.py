@@ -1,0 +1,57 @@
+"""A run's conversation, stored once: each message under its digest, and excerpts that list them."""
+
+from msgspec import json
+
+from sayso.core.action import Action
+from sayso.core.conversation import ChatMessage, Excerpt, scrubbed, within_limit
+from sayso.core.ids import digest
+from sayso.core.secrets import Scrubber
+from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
+
+Listing = tuple[str | None, list[str]]
+
+
+def keep(
+    ctx: CommandContext, run_key: str, excerpt: Excerpt | None, scrubber: Scrubber
+) -> str | None:
+    changes = ctx.transaction.changes
+    if scrubber:
+        # The secret may have been typed, and stored, before anything marked it as one.
+        for key, body in ctx.transaction.store.texts(records.MESSAGE.prefix(run_key)).items():
+            message = json.decode(body, type=ChatMessage)
+            if (clean := scrubbed(message, scrubber)) != message:
+                changes.rewrites[key] = json.encode(clean).decode()
+                changes.erases = True
+    if excerpt is None or not excerpt.messages:
+        return excerpt.base if excerpt else None
+    names = []
+    for message in within_limit(
+        [scrubbed(m, scrubber) if scrubber else m for m in excerpt.messages]
+    ):
+        encoded = json.encode(message)
+        names.append(digest(encoded)[:20])
+        changes.texts[records.MESSAGE.key(run_key, names[-1])] = encoded.decode()
+    name = excerpt.key
+    changes.texts[records.EXCERPT.key(run_key, name)] = json.encode((excerpt.base, names)).decode()
+    return name
+
+
+def conversation(ctx: CommandContext, action: Action) -> list[ChatMessage]:
+    """As it stood when the call was proposed."""
+    return read(ctx, action.run_key, action.conversation)
+
+
+def read(ctx: CommandContext, run_key: str, name: str | None) -> list[ChatMessage]:
+    if name is None:
+        return []
+    prefix, parts = f"{run_key}/", []
+    texts = ctx.transaction.store.texts(prefix)
+    while listing := texts.pop(records.EXCERPT.key(run_key, name), None):
+        base, names = json.decode(listing, type=Listing)
+        parts.append(names)
+        name = base or ""
+    bodies = (
+        texts.get(records.MESSAGE.key(run_key, name)) for names in reversed(parts) for name in names
+    )
+    return [json.decode(body, type=ChatMessage) for body in bodies if body]

@@ -1,0 +1,1 @@
+"""The audit log's seals, its verification, and purges."""

@@ -1,0 +1,116 @@
+"""Erase what old actions said, and keep that they happened.
+
+Their keys stay, so a replayed history still runs nothing. Their events keep their hashes, so the
+log still verifies. Their statuses stay, and rates are folded in first.
+"""
+
+from functools import partial
+
+from msgspec import json
+from msgspec.structs import replace
+
+from sayso.core.action import Action, RunInfo
+from sayso.core.controls import Grant
+from sayso.core.durations import seconds
+from sayso.core.ids import action_number, key_of
+from sayso.core.status import FINAL
+from sayso.core.text import label
+from sayso.service.actions import checkpoints
+from sayso.service.actions.sweeper import sweep
+from sayso.service.audit.verification import PURGED
+from sayso.service.engine import records
+from sayso.service.engine.commands import Engine
+from sayso.service.engine.context import CommandContext
+from sayso.service.learning.learner import catch_up
+from sayso.store import lists
+
+_BATCH = 200
+
+
+def purge(
+    engine: Engine, older_than: float, agent: str | None = None, *, dry_run: bool = False
+) -> int:
+    sweep(engine)
+    catch_up(engine)
+    cutoff, purged = engine.now() - older_than, 0
+    # All before this action is purged, so a daily purge does not read the whole history.
+    mark = records.PURGED_THROUGH.key(key_of(agent or ""))
+    after = through = engine.scratch().transaction.get(mark, int) or 0
+    unbroken = True
+    while batch := lists.oldest(engine.store, after, _BATCH, agent):
+        ctx = engine.scratch()
+        ripe = {action.id for action in batch if _is_ripe(ctx, action, cutoff)}
+        for action in batch:
+            after = action_number(action.id)
+            unbroken = unbroken and (action.purged or action.id in ripe)
+            through = after if unbroken else through
+        if ripe and not dry_run:
+            engine.commit(partial(_erase, sorted(ripe), mark, through), guess=False)
+        purged += len(ripe)
+        if all(action.created_at > cutoff for action in batch):
+            break
+    if not dry_run:
+        engine.commit(partial(_finish, purged, cutoff), guess=False)
+    return purged
+
+
+def apply_retention(engine: Engine) -> None:
+    ctx = engine.scratch()
+    everyone = ctx.rules(None).settings.retention
+    for agent in [None] if everyone else ctx.controls.agent_policies:
+        if retention := ctx.rules(agent).settings.retention:
+            purge(engine, seconds(retention), agent)
+
+
+def _is_ripe(ctx: CommandContext, action: Action, cutoff: float) -> bool:
+    if action.purged or action.status not in FINAL or (action.finished_at or 0) > cutoff:
+        return False
+    # A suspended run and a stager's clean-up still need what it holds.
+    checkpoint = checkpoints.find(ctx, action.run_key) if action.awaited else None
+    leftovers = action.preview and ctx.transaction.doc(
+        records.CLEANUP.key(key_of(action.agent), action.id)
+    )
+    return not leftovers and not (checkpoint and action.id in checkpoint.waits)
+
+
+def _erase(ids: list[str], mark: str, through: int, ctx: CommandContext) -> None:
+    changes, runs = ctx.transaction.changes, set()
+    for action in filter(None, map(ctx.transaction.action, ids)):
+        if not action.purged:
+            ctx.note(_emptied(action), PURGED, {})
+            changes.purges.append(action_number(action.id))
+            runs.add(action.run_key)
+    for run_key in runs:
+        if not lists.has_unpurged(ctx.transaction.store, run_key, changes.purges):
+            changes.rewrites |= dict.fromkeys(ctx.transaction.store.texts(f"{run_key}/"))
+    ctx.transaction.put(mark, through)
+
+
+def _emptied(action: Action) -> Action:
+    return replace(
+        action,
+        purged=True,
+        run=RunInfo(action.run.id, parents=action.run.parents),
+        arguments={},
+        proposed={} if action.edited else None,
+        summary=f"{label(action.tool)} (purged)",
+        rule="",
+        notes=(),
+        signals={},
+        salt="",
+        reasoning=None,
+        conversation=None,
+        preview=None,
+        reason=None,
+        result=None,
+        error=None,
+    )
+
+
+def _finish(purged: int, cutoff: float, ctx: CommandContext) -> None:
+    for key, doc in ctx.transaction.store.records(records.GRANT.prefix()):
+        if json.decode(doc, type=Grant).until < cutoff:
+            ctx.transaction.delete(key)
+    if purged:
+        ctx.audit(PURGED + "_actions", count=purged, ended_before=cutoff)
+        ctx.transaction.changes.erases = True

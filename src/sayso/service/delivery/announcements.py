@@ -1,0 +1,105 @@
+"""Which changes reach which people. Notices go into the outbox, in the commit of the change."""
+
+from collections.abc import Iterable
+
+from sayso.core.action import Action, Kind
+from sayso.core.ids import action_id, new_number, new_token
+from sayso.core.notices import Notice, NoticeType
+from sayso.core.status import NEEDS_PERSON, UNDECIDED, Code, Status
+from sayso.core.transitions import Move
+from sayso.policy.model import Queue
+from sayso.service.actions import queues
+from sayso.service.delivery import outbox
+from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
+
+_BY_MOVE = {
+    Move.ESCALATE: NoticeType.ESCALATED,
+    Move.REASSIGN: NoticeType.REASSIGNED,
+    Move.LOSE: NoticeType.UNKNOWN,
+    Move.BLOCK: NoticeType.BLOCKED,
+}
+
+
+def announce(ctx: CommandContext, before: Action | None, action: Action, move: Move) -> None:
+    told = before is not None and (before.notifies or before.escalations)
+    if not (told or action.queue in ctx.rules(action.agent).queues):
+        return
+    if before and before.queue != action.queue and before.status in UNDECIDED:
+        # An edit moved it, so its new queue has not heard of it.
+        waits = action.status in UNDECIDED
+        notify(ctx, before, NoticeType.CHANGED if waits else NoticeType.DECIDED)
+        before = None
+    if type := _type(before, action, move):
+        notify(ctx, action, type)
+
+
+def _type(before: Action | None, action: Action, move: Move) -> NoticeType | None:
+    if move in _BY_MOVE:
+        return _BY_MOVE[move]
+    if action.code is Code.APPROVAL_STALE:
+        return None if action.kind is Kind.PLAN else NoticeType.STALE
+    if move is Move.EXPIRE:
+        return NoticeType.EXPIRED
+    waited = before is not None and before.status in NEEDS_PERSON
+    if action.status in UNDECIDED:
+        return NoticeType.CHANGED if waited else NoticeType.WAITING
+    if waited:
+        return NoticeType.DECIDED
+    risk, ran = action.risk, action.status in (Status.SUCCEEDED, Status.FAILED)
+    return NoticeType.FINISHED if ran and risk and risk.low_impact and not risk.reversible else None
+
+
+def notify(ctx: CommandContext, action: Action, type: NoticeType) -> None:
+    queue = ctx.rules(action.agent).queues.get(action.queue) or Queue(owner="")
+    steps = queue.escalate[: action.escalations]
+    to: tuple[str, ...] = (action.owner or queues.owner(ctx, queue),)
+    channels = queue.notify
+    if type is NoticeType.WAITING:
+        to = (*to, *(name for name in queue.reviewers if name != "*"))
+    elif type is NoticeType.ESCALATED:
+        to, channels = steps[-1].to or to, steps[-1].notify or channels
+    elif type.revises:
+        # Every channel that was told of the wait hears what became of it.
+        channels = (*channels, *(channel for step in steps for channel in step.notify))
+    lanes = [outbox.lane_of(ctx, action.agent, channel) for channel in channels]
+    if type.revises:
+        # The policy may have dropped a channel from the queue since then.
+        mentions = ctx.transaction.get(records.MENTIONS.key(action.id), outbox.Mentions)
+        lanes += [lane for lane, _ in mentions or ()]
+    _post(ctx, type, lanes, action.agent, action.queue, to, action, None)
+
+
+def post(
+    ctx: CommandContext,
+    type: NoticeType,
+    channels: Iterable[str],
+    agent: str,
+    queue: str,
+    to: Iterable[str],
+    *,
+    text: str,
+) -> None:
+    """Send words that are about no single action."""
+    lanes = [outbox.lane_of(ctx, agent, channel) for channel in channels]
+    _post(ctx, type, lanes, agent, queue, to, None, text)
+
+
+def _post(
+    ctx: CommandContext,
+    type: NoticeType,
+    lanes: list[outbox.Lane],
+    agent: str,
+    queue: str,
+    to: Iterable[str],
+    action: Action | None,
+    text: str | None,
+) -> None:
+    people, actions = tuple(filter(None, dict.fromkeys(to))), (action.id,) if action else ()
+    # The action's own chain gives the order, which no machine's clock can upset.
+    place = f"{action.id}/{action.event_count:09d}" if action else action_id(new_number())
+    for lane in dict.fromkeys(lanes):
+        id = f"msg_{new_number():016x}{new_token()[:8]}"
+        notice = Notice(id, type, lane.channel, agent, queue, people, ctx.now, actions, text)
+        ctx.transaction.put(f"{lane.prefix}{place}/{id}", notice)
+        ctx.posted = True

@@ -1,0 +1,85 @@
+"""How delivery is doing."""
+
+from collections.abc import Iterator
+
+from sayso.core.durations import spoken
+from sayso.core.notices import Trial
+from sayso.core.text import one_line
+from sayso.notify.channel_checks import unheard, unowned
+from sayso.notify.trial import try_channels
+from sayso.policy.rulebook import DAY
+from sayso.requests.delivery import ChannelHealth, DeliveryHealth, GetDeliveryHealth, TryChannels
+from sayso.requests.policies import PoliciesInForce
+from sayso.service.delivery import on_call, outbox
+from sayso.service.delivery.outbox import Courier, Lane, LaneState
+from sayso.service.engine.commands import Engine, Handlers
+from sayso.service.engine.context import CommandContext
+from sayso.store import lists
+
+_LATE = 120
+
+
+def get_delivery_health(engine: Engine, request: GetDeliveryHealth) -> DeliveryHealth:
+    ctx = engine.scratch()
+    live = [one for one in outbox.couriers(engine.store).values() if one.until > ctx.now]
+    channels = {lane: _health(ctx, lane) for lane in outbox.lanes(ctx)}
+    books = outbox.rulebooks(ctx).values()
+    silent = {name: why for rules in books for name, why in unheard(rules).items()}
+    for name in lists.waiting_counts(engine.store, 1):
+        if not any(name in rules.queues for rules in books):
+            silent[name] = unowned(name)
+    warnings = []
+    if channels and not live:
+        backlog = sum(health.backlog for health in channels.values())
+        waiting = f", and {backlog} cannot go out" if backlog else ""
+        warnings.append(
+            f"Nothing is delivering notifications{waiting}. Run `sayso serve` or `sayso work`."
+        )
+    for lane, health in channels.items():
+        warnings += _troubles(lane, health, live, ctx.now)
+        variable = (lane.table(ctx) or {}).get("app_token_env")
+        if variable and (fault := ctx.transaction.get(outbox.socket_fault_key(variable), str)):
+            warnings.append(f"The buttons of the channel '{lane.channel}' do nothing. {fault}")
+    warnings += [*on_call.troubles(ctx), *silent.values()]
+    lines = [one_line(warning, 600) for warning in warnings]
+    return DeliveryHealth(lines, bool(live), sorted(silent), list(channels.values()), ctx.now)
+
+
+def _health(ctx: CommandContext, lane: Lane) -> ChannelHealth:
+    state = ctx.transaction.get(lane.state_key, LaneState) or LaneState()
+    backlog = outbox.notices(ctx.transaction.store, lane).values()
+    return ChannelHealth(
+        name=lane.channel,
+        agent=lane.agent,
+        kind=str((lane.table(ctx) or {}).get("kind")),
+        backlog=len(backlog),
+        oldest_at=min((notice.at for notice in backlog), default=None),
+        sent_at=state.sent_at,
+        failures=state.failures,
+        error=state.error,
+        error_at=state.error_at,
+        dropped=[dropped for dropped in state.dropped if dropped.at > ctx.now - DAY],
+    )
+
+
+def _troubles(lane: Lane, health: ChannelHealth, live: list[Courier], now: float) -> Iterator[str]:
+    channel = f"the channel '{lane.channel}'" + (f" of {lane.agent}" if lane.agent else "")
+    if live and all(lane.key in courier.lacks for courier in live):
+        yield f"No running process can use {channel}. {live[0].lacks[lane.key]}"
+    elif health.failures and health.backlog:
+        yield f"Sending to {channel} fails, with {health.backlog} waiting. {health.error}"
+    elif live and health.oldest_at is not None and now - health.oldest_at > _LATE:
+        yield f"Sending to {channel} is {spoken(now - health.oldest_at)} behind."
+    if health.dropped:
+        latest = health.dropped[-1]
+        about = f" about {latest.action}" if latest.action else ""
+        ago = spoken(now - latest.at)
+        yield f"A notification{about} for {channel} was given up {ago} ago. {latest.error}"
+
+
+def try_each(engine: Engine, request: TryChannels) -> list[Trial]:
+    versions = engine.ask(PoliciesInForce())
+    return [trial for version in versions for trial in try_channels(version.policy)]
+
+
+HANDLERS: Handlers = {GetDeliveryHealth: get_delivery_health, TryChannels: try_each}

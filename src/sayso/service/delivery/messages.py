@@ -1,0 +1,78 @@
+"""From a notice to the message that a channel is given."""
+
+import logging
+from collections.abc import Sequence
+
+from sayso.core.action import Action
+from sayso.core.errors import StoreError, StoreUnavailable
+from sayso.core.notices import Notice, NoticeType
+from sayso.core.status import UNDECIDED, Status
+from sayso.notify import Channel, Message
+from sayso.notify.addresses import addressee
+from sayso.service.actions import lifecycle, queues, transcripts
+from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
+
+_NAMED_IN_DIGEST = 10
+log = logging.getLogger("sayso")
+
+
+def still_asked(ctx: CommandContext, notice: Notice, ids: Sequence[str]) -> tuple[str, ...]:
+    """Those of the actions for which the notice's request stands."""
+    if not notice.type.asks:
+        return ()
+    return tuple(id for id in ids if (action := _find(ctx, id)) and _stands(notice, action))
+
+
+def _find(ctx: CommandContext, id: str) -> Action | None:
+    """One damaged row must not stop every other notification."""
+    try:
+        return lifecycle.find(ctx, id)
+    except StoreUnavailable:
+        raise
+    except StoreError as error:
+        log.error("%s", error)
+        return None
+
+
+def _stands(notice: Notice, action: Action) -> bool:
+    if action.status is Status.UNKNOWN:
+        return notice.type in (NoticeType.UNKNOWN, NoticeType.REASSIGNED)
+    is_same = action.queue == notice.queue and notice.type is not NoticeType.UNKNOWN
+    return is_same and action.status in UNDECIDED
+
+
+def message(
+    ctx: CommandContext,
+    channel: Channel,
+    notice: Notice,
+    waiting: Sequence[str],
+    receipt: str | None = None,
+) -> Message:
+    rules, is_digest = ctx.rules(notice.agent), len(notice.actions) > 1
+    ids = waiting if is_digest and notice.type.asks else notice.actions
+    actions = tuple(action for id in ids[:_NAMED_IN_DIGEST] if (action := _find(ctx, id)))
+    said = []
+    if channel.conversation and actions and not is_digest:
+        turns = transcripts.conversation(ctx, actions[0])
+        said = [turn for turn in turns if turn.role in ("user", "assistant") and turn.text]
+    names = notice.to
+    if (queue := rules.queues.get(notice.queue)) and queue.on_call and queue.owner in names:
+        # The fallback was named because nobody had looked at the schedule yet.
+        names = (queues.owner(ctx, queue), *names)
+    inbox_url = rules.settings.inbox_url or ctx.transaction.get(records.SERVED_AT.key(), str)
+    return Message(
+        id=notice.id,
+        type=notice.type,
+        queue=notice.queue,
+        at=notice.at,
+        now=ctx.now,
+        to={name: addressee(rules.people, name) for name in names},
+        actions=actions,
+        count=max(len(notice.actions), 1),
+        waiting=len(waiting),
+        alert=notice.text,
+        conversation=tuple(said[-channel.conversation :]),
+        inbox_url=inbox_url and inbox_url.rstrip("/"),
+        receipt=receipt,
+    )

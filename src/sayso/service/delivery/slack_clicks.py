@@ -1,0 +1,145 @@
+"""Turn a click in Slack into a decision by the person that it maps to."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from sayso.cards.status_words import standing
+from sayso.core.action import Action
+from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
+from sayso.core.ids import key_of
+from sayso.core.principal import Principal, Role
+from sayso.core.status import NEEDS_PERSON
+from sayso.core.text import one_line
+from sayso.notify.channel import DeliveryError
+from sayso.notify.channel_checks import build
+from sayso.notify.slack import blocks, forms, interactions
+from sayso.notify.slack.blocks import Verb
+from sayso.notify.slack.channel import SKEW, Slack
+from sayso.notify.slack.interactions import Click
+from sayso.requests.actions import GetAction
+from sayso.requests.decisions import Approve, Complete, Decision, Reject, Resolve
+from sayso.service.accounts import people, permissions
+from sayso.service.delivery import outbox
+from sayso.service.engine import records
+from sayso.service.engine.commands import Engine
+from sayso.service.engine.context import CommandContext
+
+Vouches = Callable[[Slack], bool]
+"""Whether an interaction came from this channel's app."""
+
+# Slack shows an error unless it is answered within three seconds.
+_FORM_TIMEOUT = 2.5
+log = logging.getLogger("sayso")
+
+
+def channels(ctx: CommandContext, agent: str | None = None) -> list[Slack]:
+    """The Slack channels that this process can use: those of one agent's rules, or all."""
+    found = []
+    for lane in outbox.lanes(ctx):
+        table = lane.table(ctx) or {}
+        if table.get("kind") == "slack" and (agent is None or lane.agent in (None, agent)):
+            try:
+                channel = build(lane.channel, table)
+            except DeliveryError:
+                continue
+            assert isinstance(channel, Slack)
+            found.append(channel)
+    return found
+
+
+def answer(engine: Engine, payload: Any, vouches: Vouches) -> dict[str, Any] | None:
+    """Act on an authenticated payload. Returns the body of its acknowledgement."""
+    click = interactions.read(payload)
+    if click is None:
+        return None
+    action = engine.ask(GetAction(click.action))
+    ctx = engine.scratch()
+    # An app that one agent's own policy names has no say over another agent's calls.
+    channel = next(filter(vouches, channels(ctx, action.agent)), None)
+    if channel is None:
+        raise Forbidden(f"This Slack app is not a channel of {action.agent}.")
+    if not engine.commit(lambda ctx: _first_sight(ctx, click), guess=False):
+        raise Conflict("This interaction was received before.")
+    try:
+        theirs = engine.acting_as(_person(ctx, action, click.user))
+        permissions.require_decider(theirs.scratch(), action)
+        _require_current(action, click)
+        if click.values is None and click.verb is not Verb.APPROVE:
+            _show(channel, click, forms.form(click.verb, action))
+        else:
+            theirs.ask(_decision(action, click))
+    except SaysoError as error:
+        return _refuse(channel, action, click, error)
+    return None
+
+
+def _first_sight(ctx: CommandContext, click: Click) -> bool:
+    """A signature stays good for minutes, so a captured request could be sent again."""
+    key = records.SLACK_CLICK.key(key_of(click.user, click.trigger))
+    if ctx.transaction.doc(key) is not None:
+        return False
+    for old, until in ctx.transaction.store.records(records.SLACK_CLICK.prefix(), limit=20):
+        if float(until) < ctx.now:
+            ctx.transaction.delete(old)
+    ctx.transaction.put(key, ctx.now + 3 * SKEW)
+    return True
+
+
+def _person(ctx: CommandContext, action: Action, user: str) -> Principal:
+    listed = ctx.rules(action.agent).people
+    names = [name for name, person in listed.items() if person.slack == user]
+    if len(names) != 1:
+        raise Forbidden(
+            "sayso does not know who you are. The policy's [people] needs exactly one entry "
+            f'with slack = "{user}".'
+        )
+    if account := people.find(ctx.transaction, names[0]):
+        return people.principal(account)
+    if people.was_removed(ctx.transaction, names[0]):
+        raise Forbidden(f"The account of {names[0]} was removed.")
+    return Principal(names[0], Role.REVIEWER)
+
+
+def _require_current(action: Action, click: Click) -> None:
+    if action.status not in NEEDS_PERSON:
+        raise Conflict(f"It is too late. {standing(action, 0).sentence}")
+    if (click.revision, click.attempts) != (action.revision, action.attempts):
+        raise Conflict("It was changed after you saw it. Read it again.")
+    if click.verb not in blocks.verbs(action):
+        raise Conflict("That cannot be done from Slack. Open the action instead.")
+
+
+def _decision(action: Action, click: Click) -> Decision:
+    id, revision, values = action.id, click.revision, click.values or {}
+    reason, result = values.get(forms.REASON) or None, values.get(forms.RESULT) or None
+    match click.verb:
+        case Verb.APPROVE | Verb.EDIT:
+            return Approve(id, forms.edits(action, values) or None, reason, revision=revision)
+        case Verb.REJECT:
+            return Reject(id, reason, revision=revision)
+        case Verb.COMPLETE:
+            return Complete(id, result, revision=revision)
+        case Verb.ANSWER:
+            return Complete(id, forms.answer(action, values), revision=revision)
+        case Verb.HAPPENED | Verb.DID_NOT_HAPPEN:
+            return Resolve(id, click.verb is Verb.HAPPENED, result, reason, revision=revision)
+
+
+def _refuse(
+    channel: Slack, action: Action, click: Click, error: SaysoError
+) -> dict[str, Any] | None:
+    if click.values is None:
+        _show(channel, click, forms.refusal(str(error)))
+        return None
+    if not isinstance(error, UsageError):
+        return {"response_action": "update", "view": forms.refusal(str(error))}
+    block = error.block if isinstance(error, forms.BadField) else forms.blame(action, click.values)
+    return {"response_action": "errors", "errors": {block: one_line(str(error), 500)}}
+
+
+def _show(channel: Slack, click: Click, view: dict[str, Any]) -> None:
+    try:
+        channel.call("views.open", timeout=_FORM_TIMEOUT, trigger_id=click.trigger, view=view)
+    except Exception as error:
+        log.warning("A form could not be opened in Slack. %s", channel.cause(error))

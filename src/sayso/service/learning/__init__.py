@@ -1,0 +1,1 @@
+"""What decisions teach: signals, the risk score, rates, advice and backtests."""

@@ -1,0 +1,270 @@
+"""Advice on one tool's tier, with its evidence. Only a person applies it."""
+
+import glob
+import re
+from collections.abc import Iterator
+from math import floor
+from typing import NamedTuple
+
+from msgspec import json
+
+from sayso.core.risk import Tier
+from sayso.core.sentence import spoken_value
+from sayso.core.text import percent
+from sayso.policy.rulebook import DAY, ToolPolicy
+from sayso.requests.insights import Advice
+from sayso.service.learning import rates
+from sayso.service.learning.argument_values import Bins, Choices, Counts, add_to_bin, ascending
+from sayso.service.learning.drift import DriftDetector
+from sayso.service.learning.proportions import Z_95, excess, interval
+from sayso.service.learning.rates import Day
+from sayso.service.learning.risk_model import SPLIT_NEEDS, best_split
+
+SPOT_CHECK = 0.05
+"""The share of a relaxed tool's calls that is looked at afterwards, unless a policy says."""
+_AMPLE = 1000
+_PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+
+class Subject(NamedTuple):
+    agent: str
+    tool: str
+    policy: ToolPolicy
+    shared_auto_if: str | None
+    """The operator's own, which other agents' tools of this name are under too."""
+    choices: Choices
+    watch: DriftDetector
+    days: list[Day]
+
+
+class Slice(NamedTuple):
+    argument: str | None
+    words: str
+    condition: str | None
+    counts: Counts
+    lowest: float
+    days: int
+
+
+class Cluster(NamedTuple):
+    argument: str
+    words: str
+    counts: Counts
+
+
+def advise(subject: Subject, now: float, bar: float, days_needed: int) -> list[Advice]:
+    agent, tool, policy, watch = subject.agent, subject.tool, subject.policy, subject.watch
+    found = [
+        Advice("warning", agent, tool, alarm.text, [f"As of {rates.date_of(alarm.at // DAY)}."])
+        for alarm in watch.standing(now)
+    ]
+    if policy.tier is Tier.HUMAN_ONLY:
+        return found
+    if failing := watch.failing(now, bar):
+        return [_tighten(subject, failing), *found]
+    if found or policy.tier is Tier.AUTO:
+        return found
+    return _on_relaxing(subject, rates.day_number(now), bar, days_needed)
+
+
+def _tighten(subject: Subject, evidence: str) -> Advice:
+    agent, tool, policy = subject.agent, subject.tool, subject.policy
+    if policy.tier is Tier.AUTO:
+        lines = ['tier = "approve"']
+    else:
+        relaxed = policy.code_may_relax or policy.auto_if not in (None, "false")
+        lines = ['auto_if = "false"'] if relaxed else []
+        lines += [] if policy.review_riskiest in (None, 1) else ["review_riskiest = 1.0"]
+    if not lines:
+        return Advice("keep", agent, tool, "Keep asking a person.", [evidence])
+    return Advice("tighten", agent, tool, "Ask a person again.", [evidence], _table(tool, lines))
+
+
+def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> list[Advice]:
+    agent, tool, days = subject.agent, subject.tool, _recent(subject.days, days_needed)
+    counts = sum(day.approvable[0] for day in days), sum(day.approvable[1] for day in days)
+    whole = _slice(None, "every call", None, counts, days, Z_95)
+    if _condition(subject, whole) is None:
+        return []
+    if days and days[-1].number < today - max(days_needed, 30):
+        stale = f"Its last decision was {today - days[-1].number} days ago."
+        return [Advice("wait", agent, tool, "Not enough decisions yet.", [stale])]
+    bins = _binned(days)
+    parts = (whole, *_slices(subject, days, bins, bar))
+    fitting = [part for part in parts if _meets(part, bar, days_needed)]
+    # Many good calls must not carry a few of a kind that people refuse.
+    cluster = _cluster(subject, bins, counts, bar)
+    avoiding = [part for part in fitting if cluster and part.argument == cluster.argument]
+    best = max(avoiding or fitting, key=lambda part: part.counts[1], default=None)
+    if best is None:
+        if interval(counts[1] - counts[0], counts[1])[1] < bar and counts[1] >= 20:
+            return [Advice("keep", agent, tool, "Keep asking a person.", [_evidence(whole)])]
+        needs = f"Advice needs a lower bound of {percent(bar)} over at least {days_needed} days."
+        evidence = [_evidence(whole), needs] if days else [needs]
+        return [Advice("wait", agent, tool, "Not enough decisions yet.", evidence)]
+    condition = _condition(subject, best)
+    if condition is None:
+        return []
+    share = subject.policy.spot_check
+    lines = [f"auto_if = {_toml(condition)}", f"spot_check = {share or SPOT_CHECK}"]
+    evidence = [_evidence(best), *_caveats(days, best, whole)]
+    if cluster and not avoiding:
+        objections, decisions = cluster.counts
+        evidence.append(
+            f"Take care: people edited or rejected {objections:,.0f} of the {decisions:,.0f} "
+            f"calls with {cluster.argument} {cluster.words}."
+        )
+    return [
+        Advice(
+            "relax", agent, tool, f"Let {best.words} run by itself.", evidence, _table(tool, lines)
+        )
+    ]
+
+
+def _recent(days: list[Day], days_needed: int) -> list[Day]:
+    """The latest days that span the period and hold ample decisions, whatever those were."""
+    decided, kept, count = [day for day in days if day.approvable[1]], list[Day](), 0.0
+    for day in reversed(decided):
+        ample = count >= _AMPLE and kept[0].number - kept[-1].number + 1 >= days_needed
+        if ample and day.number != kept[-1].number:
+            break
+        kept.append(day)
+        count += day.approvable[1]
+    return kept[::-1]
+
+
+def _meets(part: Slice, bar: float, days_needed: int) -> bool:
+    return part.counts[1] > 0 and part.lowest >= bar and part.days >= days_needed
+
+
+def _slice(
+    argument: str | None,
+    words: str,
+    condition: str | None,
+    counts: Counts,
+    days: list[Day],
+    z: float,
+) -> Slice:
+    span = days[-1].number - days[0].number + 1 if days else 0
+    return Slice(
+        argument, words, condition, counts, interval(counts[1] - counts[0], counts[1], z)[0], span
+    )
+
+
+def _binned(days: list[Day]) -> Bins:
+    bins: Bins = {}
+    for day in days:
+        for name, by_bin in day.bins.items():
+            for bin, counts in by_bin.items():
+                add_to_bin(bins, name, bin, counts)
+    return bins
+
+
+def _cluster(subject: Subject, bins: Bins, total: Counts, bar: float) -> Cluster | None:
+    """The calls that draw far more objections than the rest, and clearly miss the bar."""
+    kinds = [
+        Cluster(name, spoken_value(value), bins[name][bin])
+        for name in bins
+        for bin, value in subject.choices.get(name, {}).items()
+        if bin in bins[name]
+    ]
+    if split := best_split(bins, total):
+        limit = spoken_value(split.above)
+        kinds.append(Cluster(split.argument, f"above {limit}", split.inside))
+        kinds.append(Cluster(split.argument, f"up to {limit}", split.rest))
+
+    def strength(kind: Cluster) -> float:
+        objections, decisions = kind.counts
+        if interval(decisions - objections, decisions)[1] >= bar:
+            return 0
+        return excess(objections, decisions, total[0] - objections, total[1] - decisions)
+
+    return max((kind for kind in kinds if strength(kind) > SPLIT_NEEDS), key=strength, default=None)
+
+
+def _slices(subject: Subject, days: list[Day], bins: Bins, bar: float) -> Iterator[Slice]:
+    from statistics import NormalDist
+
+    # The more slices are tried, the surer each must be.
+    tried = sum(len(subject.choices.get(name, "1")) for name in bins)
+    z = NormalDist().inv_cdf(1 - 0.025 / max(tried, 1))
+    for name, by_bin in bins.items():
+        argument = f"args.{name}" if _PLAIN_NAME.fullmatch(name) else f"args[{_cel(name)}]"
+        for bin, value in subject.choices.get(name, {}).items():
+            own = [day for day in days if bin in day.bins.get(name, ())]
+            words = f"a call with {name} {spoken_value(value)}"
+            condition = f"{argument} == {_cel(value)}"
+            yield _slice(name, words, condition, by_bin.get(bin, (0, 0)), own, z)
+        for edge, counts in _sound_limits(by_bin, bar):
+            own = [d for d in days if any(e <= edge for e, _ in ascending(d.bins.get(name, {})))]
+            limit = spoken_value(edge)
+            condition = f"{argument} >= 0 && {argument} <= {limit}"
+            yield _slice(name, f"a call with {name} up to {limit}", condition, counts, own, z)
+
+
+def _sound_limits(by_bin: dict[str, Counts], bar: float) -> Iterator[tuple[float, Counts]]:
+    """Many good small amounts must not carry a band of bad or barely seen larger ones."""
+    objections = decisions = 0.0
+    for edge, (objected, decided) in ascending(by_bin):
+        if edge == float("inf") or interval(decided - objected, decided, 3.0)[1] < bar - 0.05:
+            return
+        objections, decisions = objections + objected, decisions + decided
+        if decided >= 10 and 1 - objected / decided >= bar:
+            yield edge, (objections, decisions)
+
+
+def _condition(subject: Subject, part: Slice) -> str | None:
+    """An `auto_if`, which unlike a tier can never relax what is human-only. None if it is in force.
+
+    It names the agent, because the evidence says nothing of another agent's tool of this name.
+    """
+    agent, current = f"agent == {_cel(subject.agent)}", subject.policy.auto_if
+    advised = f"{agent} && {part.condition}" if part.condition else agent
+    if current in (None, "false"):
+        return advised
+    if current == advised or f"({advised})" in str(current):
+        return None
+    kept = current if current == subject.shared_auto_if else f"{agent} && ({current})"
+    return f"({kept}) || ({advised})"
+
+
+def _evidence(part: Slice) -> str:
+    objections, decisions = part.counts
+    return (
+        f"People approved {decisions - objections:,.0f} of {decisions:,.0f} unedited over "
+        f"{part.days} day{'s' * (part.days != 1)}: {percent(1 - objections / decisions)}, "
+        f"with a lower bound of {floor(part.lowest * 1000) / 10:g}%."
+    )
+
+
+def _caveats(days: list[Day], part: Slice, whole: Slice) -> Iterator[str]:
+    if part is not whole:
+        objections, rest = whole.counts[0] - part.counts[0], whole.counts[1] - part.counts[1]
+        yield (
+            f"That is {percent(part.counts[1] / whole.counts[1])} of its reviews. "
+            f"Of the other {rest:,.0f}, people edited or rejected {objections:,.0f}."
+        )
+    if len(versions := list(dict.fromkeys(day.version for day in days))) > 1:
+        own = sum(day.approvable[1] for day in days if day.version == versions[-1])
+        yield f"The newest version, {versions[-1]}, has {own:,.0f} of the tool's decisions."
+    tally = rates.total(days)
+    if tally.quick > tally["approved"] / 4:
+        yield (
+            f"Take care: {percent(tally.quick / tally['approved'])} of the approvals took under "
+            f"{rates.QUICK:.0f} seconds, so the calls may not have been read."
+        )
+
+
+def _table(tool: str, lines: list[str]) -> str:
+    name = tool if _PLAIN_NAME.fullmatch(tool) else _toml(glob.escape(tool))
+    return "\n".join([f"[tools.{name}]", *lines])
+
+
+def _cel(value: str | bool) -> str:
+    return json.encode(value).decode()
+
+
+def _toml(text: str) -> str:
+    if "'" not in text and text.isprintable():
+        return f"'{text}'"
+    return json.encode(text).decode().replace("\x7f", "\\u007f")

@@ -1,0 +1,60 @@
+"""What a tool's decisions have taught, beyond what every proposal needs."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from sayso.core.action import Arguments
+from sayso.service.learning import argument_values, precedents
+from sayso.service.learning.argument_values import Bins, Choices, Counts
+from sayso.service.learning.risk_model import Cues, Model, ToolModel, best_split
+
+RANKING_NEEDS = 30
+_MEMORY = 2000
+_PATTERNS_KEPT = 500
+_CALLS_RANKED = 200
+
+
+class Experience(Struct, omit_defaults=True):
+    bins: Bins = {}
+    patterns: dict[str, int] = {}
+    """Approvals by pattern, the latest last."""
+    calls: list[tuple[str, bool]] = []
+    """The cues of the latest calls that were decided or ran, and their sides of the split."""
+
+    def saw(self, tool: ToolModel, signals: dict[str, Any], arguments: Arguments) -> None:
+        self.calls.append((tool.cues(signals, arguments).key, tool.inside_split(arguments)))
+        del self.calls[:-_CALLS_RANKED]
+
+    def decided(
+        self, tool: ToolModel, signals: dict[str, Any], proposed: Arguments, *, objected: bool
+    ) -> None:
+        argument_values.add_counts(tool.cells, tool.cues(signals, proposed).key, (objected, 1))
+        for name, bin in argument_values.bins(proposed, {}).items():
+            argument_values.add_to_bin(self.bins, name, bin, (objected, 1))
+        # Halving now and then lets the score follow an agent that changes.
+        if tool.counts[1] > _MEMORY:
+            tool.cells = _halved(tool.cells)
+            self.bins = {name: _halved(by_bin) for name, by_bin in self.bins.items()}
+
+    def approved(self, tool: ToolModel, arguments: Arguments, choices: Choices) -> None:
+        tool.approvals += 1
+        precedents.widen(tool.ranges, arguments)
+        pattern = precedents.pattern(arguments, choices)
+        self.patterns[pattern] = self.patterns.pop(pattern, 0) + 1
+        if len(self.patterns) > _PATTERNS_KEPT:
+            del self.patterns[next(iter(self.patterns))]
+
+    def resplit(self, tool: ToolModel) -> None:
+        tool.split = best_split(self.bins, tool.counts)
+
+    def share_riskier(self, model: Model, tool: ToolModel, score: float, lot: float) -> float:
+        """Of the latest calls. `lot`, from 0 to 1, gives the call a place among its equals."""
+        scores = {call: model.score(tool, Cues.read(call[0]), call[1]) for call in set(self.calls)}
+        above = sum(scores[call] > score for call in self.calls)
+        equal = sum(scores[call] == score for call in self.calls)
+        return (above + lot * equal) / len(self.calls) if self.calls else 0.0
+
+
+def _halved(tally: dict[str, Counts]) -> dict[str, Counts]:
+    return {key: (objections / 2, total / 2) for key, (objections, total) in tally.items()}

@@ -1,0 +1,98 @@
+"""The records that hold what has been learned from decisions, and their keys."""
+
+from time import monotonic
+from weakref import WeakKeyDictionary
+
+from msgspec import Struct, field
+
+from sayso.core.action import Arguments
+from sayso.core.conversation import ChatMessage
+from sayso.core.ids import key_of
+from sayso.core.tools import ToolSpec
+from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
+from sayso.service.learning import argument_values, precedents
+from sayso.service.learning.drift import DriftDetector
+from sayso.service.learning.experience import Experience
+from sayso.service.learning.risk_model import Model, ToolModel
+from sayso.service.learning.signal_words import Structure
+from sayso.store.base import Store
+from sayso.store.transaction import Transaction
+
+_SNAPSHOT_LASTS = 5.0
+_snapshots: WeakKeyDictionary[Store, dict[str, tuple[float, Model]]] = WeakKeyDictionary()
+
+
+class Cursor(Struct, omit_defaults=True):
+    position: int = 0
+    """Every event of the log up to here has been counted, in the commits that moved it."""
+    last_decisions: dict[str, float] = {}
+
+
+class ToolHistory(Struct, omit_defaults=True):
+    agent: str
+    tool: str
+    spec_key: str = ""
+    experience: Experience = field(default_factory=Experience)
+    watch: DriftDetector = field(default_factory=DriftDetector)
+    spot_checks: list[str] = []
+    """The latest calls that were drawn for one."""
+
+
+def day_prefix(number: int) -> str:
+    return records.LEARNED_DAY.prefix(f"{max(number, 0):07d}")
+
+
+def resource_key(ctx: CommandContext, agent: str, resource: tuple[str, str]) -> str:
+    """`order_id` and `items.order_ids` name one kind of thing."""
+    kind = resource[0].rpartition(".")[2].removesuffix("s")
+    return records.LEARNED_RESOURCE.key(key_of(ctx.controls.salt, agent, kind, resource[1]))
+
+
+def model(store: Store, agent: str, *, fresh: bool = False) -> Model:
+    """This process's copy, which spares a proposal the read. Nobody may change it."""
+    known = _snapshots.get(store) or _snapshots.setdefault(store, {})
+    until, found = known.get(agent, (0.0, None))
+    if fresh or found is None or until < monotonic():
+        found = (
+            Transaction(store, guess=False).get(records.LEARNED_MODEL.key(key_of(agent)), Model)
+            or Model()
+        )
+        known[agent] = monotonic() + _SNAPSHOT_LASTS, found
+    return found
+
+
+def forget_models(store: Store) -> None:
+    _snapshots.pop(store, None)
+
+
+def lot(*names: str) -> float:
+    """From 0 to 1, the same for the same names, and as good as random to whoever lacks one."""
+    return int(key_of(*names)[:8], 16) / 16**8
+
+
+def history(ctx: CommandContext, agent: str, tool: str) -> ToolHistory:
+    return ctx.transaction.get(
+        records.LEARNED_TOOL.key(key_of(agent, tool)), ToolHistory
+    ) or ToolHistory(agent, tool)
+
+
+def structure(
+    ctx: CommandContext,
+    known: ToolHistory,
+    tool: ToolModel,
+    spec: ToolSpec,
+    arguments: Arguments,
+    conversation: list[ChatMessage],
+) -> Structure:
+    fixed = argument_values.choices_in(spec.schema)
+    named = precedents.resources(arguments, fixed)
+    return Structure(
+        approved_before=known.experience.patterns.get(precedents.pattern(arguments, fixed), 0),
+        outside=precedents.outside(tool.ranges, arguments),
+        resources=named,
+        untouched=[r for r in named if not ctx.transaction.doc(resource_key(ctx, known.agent, r))],
+        unmentioned=precedents.unmentioned(arguments, named, conversation)
+        if conversation
+        else None,
+    )

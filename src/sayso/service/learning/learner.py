@@ -1,0 +1,315 @@
+"""Fold the audit log into rates, precedents and the risk model.
+
+Decisions write nothing for this. Whoever needs the lessons catches up first, and each batch commits
+with the cursor, so an event is counted once however many processes try.
+"""
+
+import logging
+from functools import partial
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from sayso.core import arguments
+from sayso.core.action import Action, Arguments, Basis, Kind
+from sayso.core.ids import action_number, key_of
+from sayso.core.notices import NoticeType
+from sayso.core.principal import SYSTEM
+from sayso.core.risk import Tier
+from sayso.core.status import Code, Status
+from sayso.core.text import one_line
+from sayso.core.tools import ToolSpec
+from sayso.core.transitions import Move
+from sayso.policy.rulebook import DAY, Rulebook
+from sayso.service.actions import queues
+from sayso.service.delivery import announcements
+from sayso.service.engine import records
+from sayso.service.engine.commands import Engine
+from sayso.service.engine.context import CommandContext
+from sayso.service.learning import argument_values, learned_records, precedents, rates
+from sayso.service.learning.advice import SPOT_CHECK
+from sayso.service.learning.drift import Alarm
+from sayso.service.learning.learned_records import Cursor, ToolHistory
+from sayso.service.learning.rates import Day, Ending, Tally
+from sayso.service.learning.risk_model import Model, ToolModel, prior
+from sayso.store import lists
+
+SPOT_PASSED, SPOT_FAILED = "spot_passed", "spot_failed"
+_EVENTS_PER_COMMIT = 2000
+_OPEN_SPOT_CHECKS = 25
+_REVIEWERS_REMEMBERED = 256
+_NEWS_LASTS = 7 * DAY
+_RAN = (Move.SUCCEED, Move.FAIL, Move.CONFIRM)
+_TELLING = frozenset(
+    {Move.APPROVE, Move.REJECT, Move.COMPLETE, Move.EXPIRE, *_RAN, SPOT_PASSED, SPOT_FAILED}
+)
+log = logging.getLogger("sayso")
+
+
+class _Event(Struct, frozen=True):
+    action: str | None
+    number: int
+    type: str
+    at: float
+    actor: str
+    call_digest: str | None = None
+
+
+_decode = json.Decoder(_Event).decode
+
+
+def catch_up(engine: Engine, most: int | None = None) -> None:
+    """Learn from the events so far, or from about `most` of them where someone is waiting."""
+    engine, end = engine.acting_as(SYSTEM), engine.store.log_end()
+    position = (
+        engine.scratch().transaction.get(records.LEARNED_CURSOR.key(), Cursor) or Cursor()
+    ).position
+    end = end if most is None else min(end, position + most)
+    while position < end:
+        position, warnings = engine.commit(partial(_fold, end), guess=False)
+        learned_records.forget_models(engine.store)
+        for warning in warnings:
+            log.warning("%s", one_line(warning, 500))
+
+
+def _fold(end: int, ctx: CommandContext) -> tuple[int, list[str]]:
+    store, cursor = (
+        ctx.transaction.store,
+        ctx.transaction.get(records.LEARNED_CURSOR.key(), Cursor) or Cursor(),
+    )
+    if cursor.position >= end:
+        return cursor.position, []
+    rows = store.event_bodies(cursor.position, end, _EVENTS_PER_COMMIT)
+    events = [event for _, body in rows if (event := _telling(body))]
+    actions = lists.by_id(store, {event.action for event in events if event.action})
+    learner = Learner(ctx, cursor)
+    for event in events:
+        action = actions.get(event.action or "")
+        if action and action.kind is Kind.CALL:
+            learner.take(event, action)
+    cursor.position = rows[-1][0] if len(rows) == _EVENTS_PER_COMMIT else end
+    learner.save()
+    # If a power cut loses this commit, it loses the cursor too, and the work is done again.
+    ctx.transaction.changes.synced = False
+    return cursor.position, learner.warnings
+
+
+def _telling(body: str) -> _Event | None:
+    try:
+        event = _decode(body)
+    except ValueError:
+        return None  # `sayso audit verify` names it, and the rest still counts
+    return event if event.type in _TELLING else None
+
+
+class Learner:
+    """The records that one batch of events changes."""
+
+    def __init__(self, ctx: CommandContext, cursor: Cursor) -> None:
+        self.warnings: list[str] = []
+        self._ctx = ctx
+        self._cursor = cursor
+        self._models: dict[str, Model] = {}
+        self._taught: set[tuple[str, str]] = set()
+        self._histories: dict[tuple[str, str], ToolHistory] = {}
+        self._days: dict[tuple[int, str, str, str | None, str], tuple[str, Day]] = {}
+        self._specs: dict[str, tuple[ToolSpec, argument_values.Choices]] = {}
+        self._routings: dict[tuple[str, int | None, int | None], str] = {}
+
+    def take(self, event: _Event, action: Action) -> None:
+        if event.type in _RAN:
+            self._ran(event, action)
+        elif event.type == Move.EXPIRE:
+            if action.code is Code.APPROVAL_TIMEOUT:
+                # With no daemon, the event is written only when someone next looks.
+                self._count(replace(event, at=action.asked_at or event.at), action, "expired")
+        elif event.type in (SPOT_PASSED, SPOT_FAILED):
+            self._spot_checked(event, action, ok=event.type == SPOT_PASSED)
+        elif event.type != Move.APPROVE:
+            self._decided(event, action, "rejected" if event.type == Move.REJECT else "completed")
+        elif ending := self._approval(event, action):
+            self._decided(event, action, ending)
+
+    def relive(self, action: Action, decision: Ending | None) -> None:
+        """For a backtest, which goes by actions and not by the log."""
+        event = _Event(action.id, 0, Move.SUCCEED, action.created_at, "")
+        if decision is None:
+            self._count(event, action, "automatic")
+        else:
+            self._decided(event, action, decision)
+            if action.status is Status.SUCCEEDED:
+                self._ran(event, action)
+
+    def lessons_of(self, action: Action) -> tuple[Model, ToolHistory]:
+        self._tool(action)
+        return self._models[action.agent], self._history(action)
+
+    def fit(self) -> set[str]:
+        """Returns the agents whose models have changed."""
+        for agent, tool in self._taught:
+            self._histories[agent, tool].experience.resplit(self._models[agent].tools[tool])
+        agents, self._taught = {agent for agent, _ in self._taught}, set()
+        for agent in agents:
+            self._models[agent].fit()
+        return agents
+
+    def save(self) -> None:
+        transaction = self._ctx.transaction
+        for agent in self.fit():
+            transaction.put(records.LEARNED_MODEL.key(key_of(agent)), self._models[agent])
+        for (agent, tool), history in self._histories.items():
+            transaction.put(records.LEARNED_TOOL.key(key_of(agent, tool)), history)
+        for key, day in self._days.values():
+            transaction.put(key, day)
+        last = sorted(self._cursor.last_decisions.items(), key=lambda seen: seen[1])
+        self._cursor.last_decisions = dict(last[-_REVIEWERS_REMEMBERED:])
+        transaction.put(records.LEARNED_CURSOR.key(), self._cursor)
+
+    def _approval(self, event: _Event, action: Action) -> Ending | None:
+        """The row may have moved on since: an edit undone, or the call put to a person again."""
+        if action.revision == 1:
+            return "approved"
+        chain = [
+            logged.event for logged in self._ctx.transaction.store.chain(action_number(action.id))
+        ]
+        if event.call_digest != chain[0].call_digest:
+            return "edited"
+        again = any(e.type == Move.APPROVE and e.number < event.number for e in chain)
+        return None if again else "approved"
+
+    def _decided(self, event: _Event, action: Action, ending: Ending) -> None:
+        asked_at = min(action.asked_at or event.at, event.at)
+        # Time in the queue hides haste, which the gap since the previous decision shows.
+        free_since = max(asked_at, self._cursor.last_decisions.get(event.actor, 0))
+        quick, wait = event.at - free_since < rates.QUICK, event.at - asked_at
+        self._cursor.last_decisions[event.actor] = event.at
+        day = self._count(event, action, ending, wait, quick=quick)
+        day.reviewers.setdefault(event.actor, Tally()).count(ending, wait, quick=quick)
+
+        objected, proposed = ending in ("edited", "rejected"), as_proposed(action)
+        if ending == "edited":
+            day.count_edits(arguments.changes(proposed, action.arguments))
+        if (confidence := action.signals.get("confidence")) is not None:
+            day.count_confidence(confidence, objected=objected)
+        (_, choices), history = self._spec(action), self._history(action)
+        if action.tier is not Tier.HUMAN_ONLY:
+            day.count_evidence(argument_values.bins(proposed, choices), objected=objected)
+        self._teach(action, objected=objected)
+        validated = ending == "approved" or (ending == "edited" and action.edited)
+        if validated and not action.purged:
+            history.experience.approved(self._tool(action), action.arguments, choices)
+        history.watch.routed_by(self._routing(action))
+        self._warn(action, history.watch.decided(ending, action.version, event.at))
+
+    def _ran(self, event: _Event, action: Action) -> None:
+        ctx, succeeded = self._ctx, event.type != Move.FAIL
+        if action.basis is Basis.PERSON:
+            if succeeded:
+                for resource in precedents.resources(action.arguments, self._spec(action)[1]):
+                    ctx.transaction.put(
+                        learned_records.resource_key(ctx, action.agent, resource), True
+                    )
+        elif action.basis is not None and not action.read_only:
+            self._count(event, action, "automatic")
+            if succeeded and not action.purged and self._is_drawn(action):
+                drawn = self._history(action).spot_checks
+                drawn.append(action.id)
+                ctx.transaction.put(records.SPOT_CHECK.key(action.id), action.id)
+                if len(drawn) > _OPEN_SPOT_CHECKS:
+                    ctx.transaction.delete(records.SPOT_CHECK.key(drawn.pop(0)))
+
+    def _is_drawn(self, action: Action) -> bool:
+        spec, _ = self._spec(action)
+        share = self._ctx.rules(action.agent).for_tool(spec).spot_check
+        if share is None:
+            declared = spec.tier or (spec.risk.tier if spec.risk else None)
+            by_policy = action.basis is Basis.AUTO and declared is not Tier.AUTO
+            relaxed = by_policy or action.basis in (Basis.CONDITION, Basis.LOW_RISK)
+            share = SPOT_CHECK if relaxed else 0
+        return action.basis is not Basis.PLAN and learned_records.lot(action.salt) < share
+
+    def _spot_checked(self, event: _Event, action: Action, *, ok: bool) -> None:
+        self._day(event, action).tally.count("spot_passed" if ok else "spot_failed")
+        self._teach(action, objected=not ok)
+        self._warn(action, self._history(action).watch.spot_checked(event.at, ok=ok))
+
+    def _count(
+        self,
+        event: _Event,
+        action: Action,
+        ending: Ending,
+        wait: float | None = None,
+        *,
+        quick: bool = False,
+    ) -> Day:
+        day = self._day(event, action)
+        day.tally.count(ending, wait, quick=quick)
+        experience = self._history(action).experience
+        # Expired calls are left out, or a flood of risky ones would make the next look ordinary.
+        if action.tier is not Tier.HUMAN_ONLY and ending != "expired":
+            experience.saw(self._tool(action), action.signals, as_proposed(action))
+        return day
+
+    def _teach(self, action: Action, *, objected: bool) -> None:
+        tool = self._tool(action)
+        tool.prior = prior(self._spec(action)[0])
+        self._history(action).experience.decided(
+            tool, action.signals, as_proposed(action), objected=objected
+        )
+        self._taught.add((action.agent, action.tool))
+
+    def _warn(self, action: Action, alarms: list[Alarm]) -> None:
+        ctx = self._ctx
+        for alarm in alarms:
+            if alarm.at > ctx.now - _NEWS_LASTS:
+                text = f"{action.agent}'s {action.tool}: {alarm.text} See `sayso advise`."
+                self.warnings.append(text)
+                if queue := ctx.rules(action.agent).queues.get(action.queue):
+                    to, about = [queues.owner(ctx, queue)], (action.agent, action.queue)
+                    announcements.post(ctx, NoticeType.ALERT, queue.notify, *about, to, text=text)
+
+    def _routing(self, action: Action) -> str:
+        """By policies alone, since two versions of an agent's code may run side by side."""
+        numbers = action.agent_policy_version, action.policy_version
+        if (key := (action.tool, *numbers)) not in self._routings:
+            layers = (found.policy if found else None for found in map(self._ctx.policy, numbers))
+            policy = Rulebook(*layers).for_tool(ToolSpec(name=action.tool))
+            self._routings[key] = key_of(f"{policy.tier} {policy.review_riskiest} {policy.auto_if}")
+        return self._routings[key]
+
+    def _spec(self, action: Action) -> tuple[ToolSpec, argument_values.Choices]:
+        if action.spec_key not in self._specs:
+            spec = self._ctx.spec(action.spec_key)
+            self._specs[action.spec_key] = spec, argument_values.choices_in(spec.schema)
+        return self._specs[action.spec_key]
+
+    def _tool(self, action: Action) -> ToolModel:
+        if action.agent not in self._models:
+            stored = self._ctx.transaction.get(
+                records.LEARNED_MODEL.key(key_of(action.agent)), Model
+            )
+            self._models[action.agent] = stored or Model()
+        tools = self._models[action.agent].tools
+        if action.tool not in tools:
+            tools[action.tool] = ToolModel(prior(self._spec(action)[0]))
+        return tools[action.tool]
+
+    def _history(self, action: Action) -> ToolHistory:
+        key = action.agent, action.tool
+        if key not in self._histories:
+            self._histories[key] = learned_records.history(self._ctx, *key)
+        history = self._histories[key]
+        history.spec_key = action.spec_key
+        return history
+
+    def _day(self, event: _Event, action: Action) -> Day:
+        which = rates.day_number(event.at), action.agent, action.tool, action.version, action.queue
+        if which not in self._days:
+            key = learned_records.day_prefix(which[0]) + key_of(*map(repr, which[1:]))
+            stored = self._ctx.transaction.get(key, Day)
+            self._days[which] = key, stored or Day(*which, event.at, Tally())
+        return self._days[which][1]
+
+
+def as_proposed(action: Action) -> Arguments:
+    return action.arguments if action.proposed is None else action.proposed

@@ -1,0 +1,100 @@
+"""Rates, advice and backtests."""
+
+from collections.abc import Callable
+from functools import cache
+
+from msgspec import json
+
+from sayso.core.errors import UsageError
+from sayso.core.principal import Role
+from sayso.core.tools import ToolSpec
+from sayso.policy.rulebook import DAY
+from sayso.requests.insights import Advice, Backtest, Backtested, GetAdvice, GetStats, Stats
+from sayso.service.accounts import permissions
+from sayso.service.actions.sweeper import sweep
+from sayso.service.engine import records
+from sayso.service.engine.commands import Engine, Handlers
+from sayso.service.learning import advice, learned_records, rates
+from sayso.service.learning.advice import Subject
+from sayso.service.learning.argument_values import choices_in
+from sayso.service.learning.learned_records import ToolHistory
+from sayso.service.learning.learner import catch_up
+from sayso.service.learning.rates import Day
+
+Wanted = Callable[[str, str, str], bool]
+_PRESSING = ("tighten", "warning", "relax", "keep", "wait")
+_decode_day = json.Decoder(Day).decode
+
+
+def get_stats(engine: Engine, request: GetStats) -> Stats:
+    first = rates.day_number(engine.now()) - request.days + 1 if request.days else 0
+    return rates.summarise(_days(engine, _wanted(engine, request), first), request.period)
+
+
+def get_advice(engine: Engine, request: GetAdvice) -> list[Advice]:
+    if not 0.5 <= request.min_rate < 1:
+        raise UsageError("The approval rate that advice needs must be from 50% to below 100%.")
+    wanted, by_tool = _wanted(engine, request), dict[tuple[str, str], list[Day]]()
+    # Advice is about a whole tool, so it rests on all its queues.
+    for day in _days(engine, lambda agent, tool, queue: True, 0):
+        by_tool.setdefault((day.agent, day.tool), []).append(day)
+    ctx, found = engine.scratch(), []
+    for _, doc in engine.store.records(records.LEARNED_TOOL.prefix()):
+        known = json.decode(doc, type=ToolHistory)
+        days = by_tool.get((known.agent, known.tool), [])
+        if any(wanted(day.agent, day.tool, day.queue) for day in days):
+            spec = ctx.spec(known.spec_key)
+            subject = Subject(
+                agent=known.agent,
+                tool=known.tool,
+                policy=ctx.rules(known.agent).for_tool(spec),
+                shared_auto_if=ctx.rules(None).for_tool(ToolSpec(name=known.tool)).auto_if,
+                choices=choices_in(spec.schema),
+                watch=known.watch,
+                days=days,
+            )
+            found += advice.advise(subject, ctx.now, request.min_rate, request.min_days)
+    return sorted(found, key=lambda one: (_PRESSING.index(one.kind), one.agent, one.tool))
+
+
+def backtest(engine: Engine, request: Backtest) -> Backtested:
+    from sayso.policy.loader import parse
+    from sayso.service.learning.backtests import replay
+
+    policy = parse(request.text, request.source)
+    sweep(engine)
+    since = engine.now() - request.days * DAY if request.days else 0
+    return replay(engine, policy, request.agent, since)
+
+
+def _wanted(engine: Engine, request: GetStats | GetAdvice) -> Wanted:
+    ctx, caller = engine.scratch(), engine.caller
+
+    @cache
+    def wanted(agent: str, tool: str, queue: str) -> bool:
+        if request.agent not in (None, agent) or request.tool not in (None, tool):
+            return False
+        sees_all = caller.role is not Role.REVIEWER or caller.direct
+        return sees_all or permissions.reviews(ctx, ctx.rules(agent), caller, queue)
+
+    return wanted
+
+
+def _days(engine: Engine, wanted: Wanted, first: int) -> list[Day]:
+    sweep(engine)
+    catch_up(engine)
+    stored = engine.store.records(
+        records.LEARNED_DAY.prefix(), after=learned_records.day_prefix(first)
+    )
+    days = (_decode_day(doc) for _, doc in stored)
+    return sorted(
+        (day for day in days if wanted(day.agent, day.tool, day.queue)),
+        key=lambda day: (day.number, day.opened_at),
+    )
+
+
+HANDLERS: Handlers = {
+    GetStats: get_stats,
+    GetAdvice: get_advice,
+    Backtest: backtest,
+}

@@ -1,0 +1,195 @@
+"""The risk score: the chance that a person would edit or reject a call.
+
+It is a logistic regression with one term for the tool and four cues, fitted to counts, so that its
+size and cost do not depend on how many decisions there have been. Each term starts from a prior,
+which is all that a new deployment has. No cue's weight can turn negative.
+"""
+
+from collections.abc import Iterator
+from math import ceil, exp, log
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from sayso.core.action import Arguments
+from sayso.core.risk import Tier
+from sayso.core.tools import ToolSpec
+from sayso.service.learning.agent_signals import FAULTY, own_signals
+from sayso.service.learning.argument_values import Bins, Counts, ascending, is_number
+from sayso.service.learning.precedents import Ranges
+from sayso.service.learning.proportions import excess
+
+_CONFIDENT = 0.8
+_USUAL_DISSENT = 0.3
+_PRIOR_WEIGHTS = (2.0, 2.0, 2.0, 0.7)
+_PRIOR_BY_LEVEL = {"low": -2.5, "medium": -1.5, "high": -1.0, "critical": 0.0}
+_PRIOR_BY_TIER = {Tier.AUTO: -3.0, Tier.APPROVE: -1.5, Tier.HUMAN_ONLY: 0.0, None: -1.5}
+# Precisions of the priors: of a weight, of a tool about its agent's mean, and of that mean.
+_WEIGHT_PULL, _TOOL_PULL, _AGENT_PULL = 1.0, 2.5, 0.3
+_ROUNDS = 25
+_RANGE_NEEDS = 5
+# Dozens of splits are tried, so one must be far beyond chance.
+SPLIT_NEEDS = 9.0
+_SPLIT_PULL = 4
+
+
+class Cues(NamedTuple):
+    """In tenths, so that there are few combinations to count."""
+
+    dissent: int = 0
+    """Against the usual: below 0 when samples agree, and 0 without samples."""
+    unsure: int = 0
+    """High confidence counts as none stated, so that claiming it gains nothing."""
+    objection: int = 0
+    beyond: int = 0
+
+    @property
+    def key(self) -> str:
+        return " ".join(map(str, self))
+
+    @classmethod
+    def read(cls, key: str) -> "Cues":
+        return cls(*map(int, key.split()))
+
+
+NO_CUES = Cues()
+
+
+class Split(Struct, frozen=True, omit_defaults=True):
+    """The one threshold on an amount that best tells a tool's objections from its approvals."""
+
+    argument: str
+    above: float
+    inside: Counts
+    rest: Counts
+    shifts: tuple[float, float]
+    """For the log-odds of the rest, and of the calls inside."""
+
+    def holds(self, arguments: Arguments) -> bool:
+        value = arguments.get(self.argument)
+        return is_number(value) and value > self.above  # type: ignore[operator]
+
+
+class ToolModel(Struct, omit_defaults=True):
+    prior: float
+    offset: float = 0.0
+    cells: dict[str, Counts] = {}
+    """Under the key of each combination of cues."""
+    approvals: int = 0
+    ranges: Ranges = {}
+    split: Split | None = None
+
+    @property
+    def counts(self) -> Counts:
+        return sum(c[0] for c in self.cells.values()), sum(c[1] for c in self.cells.values())
+
+    def cues(self, signals: dict[str, Any], arguments: Arguments) -> Cues:
+        beyond = 0
+        if self.approvals >= _RANGE_NEEDS:
+            for name, (low, high) in self.ranges.items():
+                if is_number(value := arguments.get(name)) and not low <= value <= high:  # type: ignore[operator]
+                    beyond = 10
+        if not (signals or beyond):
+            return NO_CUES
+        dissent = 1 - signals["agreement"] - _USUAL_DISSENT if "agreement" in signals else 0
+        confidence = 0 if signals.get(FAULTY) else signals.get("confidence", 1)
+        unsure = ceil(max(_CONFIDENT - confidence, 0) / _CONFIDENT * 5) * 2
+        objection = 1 - min(own_signals(signals).values(), default=1)
+        return Cues(round(dissent * 10), unsure, round(objection * 10), beyond)
+
+    def inside_split(self, arguments: Arguments) -> bool:
+        return self.split is not None and self.split.holds(arguments)
+
+
+class Model(Struct, omit_defaults=True):
+    """One agent's. Another agent's decisions teach it nothing."""
+
+    weights: tuple[float, ...] = _PRIOR_WEIGHTS
+    tools: dict[str, ToolModel] = {}
+
+    def tool(self, spec: ToolSpec) -> ToolModel:
+        return self.tools.get(spec.name) or ToolModel(prior(spec))
+
+    def score(self, tool: ToolModel, cues: Cues, inside_split: bool) -> float:
+        odds = tool.prior + tool.offset
+        if cues is not NO_CUES:
+            odds += _dot(self.weights, cues)
+        if tool.split:
+            odds += tool.split.shifts[inside_split]
+        return int(_chance(odds) * 1e5) / 1e5
+
+    def fit(self) -> None:
+        """Newton steps, one term at a time, to the most probable terms."""
+        tools = [tool for tool in self.tools.values() if tool.cells]
+        cells = [[(Cues.read(key), *c) for key, c in tool.cells.items()] for tool in tools]
+        used = [i for i in range(len(NO_CUES)) if any(c[0][i] for own in cells for c in own)]
+        weights, offsets, mean = list(_PRIOR_WEIGHTS), [0.0] * len(tools), 0.0
+
+        def residuals(index: int) -> Iterator[tuple[Cues, float, float]]:
+            for cues, objections, decisions in cells[index]:
+                chance = _chance(tools[index].prior + offsets[index] + _dot(weights, cues))
+                yield cues, objections - decisions * chance, decisions * chance * (1 - chance)
+
+        for _ in range(_ROUNDS):
+            for index, offset in enumerate(offsets):
+                terms = [(1.0, gap, spread) for _, gap, spread in residuals(index)]
+                offsets[index] += _step(terms, offset - mean, _TOOL_PULL)
+            mean = _TOOL_PULL * sum(offsets) / (_TOOL_PULL * len(tools) + _AGENT_PULL)
+            for cue in used:
+                every = (found for index in range(len(tools)) for found in residuals(index))
+                terms = [(cues[cue] / 10, gap, spread) for cues, gap, spread in every]
+                step = _step(terms, weights[cue] - _PRIOR_WEIGHTS[cue], _WEIGHT_PULL)
+                weights[cue] = max(weights[cue] + step, 0)
+        self.weights = tuple(round(weight, 4) for weight in weights)
+        for tool, offset in zip(tools, offsets, strict=True):
+            tool.offset = round(offset, 4)
+
+
+def prior(spec: ToolSpec) -> float:
+    """The log-odds of an objection, going only by what the tool declares."""
+    if spec.risk is not None:
+        return _PRIOR_BY_LEVEL[spec.risk.level]
+    return -4.0 if spec.read_only else _PRIOR_BY_TIER[spec.tier]
+
+
+def _dot(weights: tuple[float, ...] | list[float], cues: Cues) -> float:
+    a, b, c, d = weights
+    return (a * cues[0] + b * cues[1] + c * cues[2] + d * cues[3]) / 10
+
+
+def _chance(odds: float) -> float:
+    return 1 / (1 + exp(-odds))
+
+
+def _step(terms: list[tuple[float, float, float]], from_prior: float, pull: float) -> float:
+    slope = sum(x * gap for x, gap, _ in terms) - pull * from_prior
+    curve = sum(x * x * spread for x, _, spread in terms) + pull
+    return max(min(slope / curve, 1), -1)
+
+
+def best_split(bins: Bins, total: Counts) -> Split | None:
+    best, found = SPLIT_NEEDS, None
+    for argument, above, inside in _candidates(bins):
+        rest = total[0] - inside[0], total[1] - inside[1]
+        # Halving leaves a band that is no longer used with nothing but rounding errors.
+        if min(inside[1], rest[1]) < 1:
+            continue
+        if (strength := max(excess(*inside, *rest), excess(*rest, *inside))) > best:
+            shifts = _shift(rest, total), _shift(inside, total)
+            best, found = strength, Split(argument, above, inside, rest, shifts)
+    return found
+
+
+def _candidates(bins: Bins) -> Iterator[tuple[str, float, Counts]]:
+    for argument, by_bin in bins.items():
+        objections = decisions = 0.0
+        for edge, counts in reversed(ascending(by_bin)):
+            if decisions:
+                yield argument, edge, (objections, decisions)
+            objections, decisions = objections + counts[0], decisions + counts[1]
+
+
+def _shift(side: Counts, total: Counts) -> float:
+    overall = total[0] / total[1]
+    share = (side[0] + _SPLIT_PULL * overall) / (side[1] + _SPLIT_PULL)
+    return round(log(share / (1 - share)) - log(overall / (1 - overall)), 4)

@@ -1,0 +1,127 @@
+"""Signals in plain words."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from sayso.core.action import Arguments
+from sayso.core.sentence import spoken_value
+from sayso.core.text import label, percent
+from sayso.requests.signals import Fact
+from sayso.service.learning.agent_signals import own_signals
+from sayso.service.learning.argument_values import amounts
+from sayso.service.learning.precedents import VALUES_CHECKED, Ranges
+from sayso.service.learning.risk_model import ToolModel
+
+_LISTED = 3
+
+
+class Structure(Struct, frozen=True):
+    """What a call's arguments look like beside the history and the conversation."""
+
+    approved_before: int
+    outside: dict[str, float]
+    resources: list[tuple[str, str]]
+    untouched: list[tuple[str, str]]
+    unmentioned: list[tuple[str, Any]] | None
+    """None without a conversation."""
+
+    @property
+    def signals(self) -> dict[str, Any]:
+        all_checked = len(self.resources) <= VALUES_CHECKED
+        return {
+            "approved_before": self.approved_before,
+            "in_range": not self.outside,
+            "known_resources": all_checked and bool(self.resources) and not self.untouched,
+            "grounded": all_checked and self.unmentioned == [],
+        }
+
+
+def of_testimony(
+    signals: dict[str, Any], min_confidence: float, min_agreement: float
+) -> Iterator[Fact]:
+    """Each that warns is a reason to ask a person."""
+    if (confidence := signals.get("confidence")) is not None:
+        yield _rating("The agent's confidence is", confidence, min_confidence)
+    if (agreement := signals.get("agreement")) is not None:
+        count = signals["samples"]
+        text = f"{round(agreement * count)} of {count} other samples made the same call."
+        doubted = agreement < min_agreement
+        yield Fact(f"The agent's samples disagree: {text}" if doubted else text, doubted)
+    for name, value in own_signals(signals).items():
+        yield _rating(f"The signal `{name}` rates it", value, min_confidence)
+
+
+def _rating(subject: str, value: float, needed: float) -> Fact:
+    if value >= needed:
+        return Fact(f"{subject} {percent(value)}.")
+    shown = "just" if percent(value) == percent(needed) else f"{percent(value)},"
+    return Fact(f"{subject} {shown} below the {percent(needed)} that is needed.", True)
+
+
+def of_history(tool: ToolModel, arguments: Arguments) -> Iterator[Fact]:
+    objections, decisions = tool.counts
+    if not decisions:
+        yield Fact("Nobody has decided a call of this tool yet, so the score is a first guess.")
+        return
+    yield Fact(f"People edited or rejected {_of(objections, decisions)} recent calls of this tool.")
+    if split := tool.split:
+        inside = split.holds(arguments)
+        own, other = (split.inside, split.rest) if inside else (split.rest, split.inside)
+        which = f"{split.argument} {'above' if inside else 'up to'} {spoken_value(split.above)}"
+        text = f"With {which} it was {_of(*own)}, against {_of(*other)} otherwise."
+        yield Fact(text, own[0] * other[1] > other[0] * own[1])
+
+
+def _of(count: float, total: float) -> str:
+    return f"{count:,.0f} of {total:,.0f}"
+
+
+def of_precedents(found: Structure, tool: ToolModel, arguments: Arguments) -> Iterator[Fact]:
+    if not tool.approvals:
+        return
+    if count := found.approved_before:
+        yield Fact(f"People have approved {count:,} call{'s' * (count > 1)} of this pattern.")
+    else:
+        yield Fact("Nobody has approved a call with these kinds of arguments and choices.", True)
+    for path, value in list(found.outside.items())[:_LISTED]:
+        yield Fact(_beyond(path, value, tool.ranges), True)
+    if not found.outside and (paths := list(dict(amounts(arguments)))):
+        spans = (f"{path} {_span(tool.ranges[path])}" for path in paths)
+        yield Fact(f"Its numbers are within what people have approved: {_some(spans)}.")
+    if touched := [pair for pair in found.resources if pair not in found.untouched]:
+        yield Fact(f"An approved call has succeeded before with {_named(touched)}.")
+    if found.untouched:
+        yield Fact(f"No approved call has succeeded with {_named(found.untouched)} yet.")
+
+
+def of_conversation(found: Structure, arguments: Arguments) -> Iterator[Fact]:
+    if len(found.resources) > VALUES_CHECKED:
+        yield Fact(f"It has more identifiers than the {VALUES_CHECKED} that were checked.", True)
+    if found.unmentioned:
+        yield Fact(f"Neither the user nor a tool mentioned {_named(found.unmentioned)}.", True)
+    elif found.signals["grounded"] and (found.resources or any(amounts(arguments))):
+        yield Fact("Its identifiers and amounts appear in the conversation.")
+
+
+def _beyond(path: str, value: float, ranges: Ranges) -> str:
+    subject = f"{label(path)} {spoken_value(value, 30)}"
+    if path not in ranges:
+        return f"{subject} has no approved call to compare with."
+    side = "above" if value > ranges[path][1] else "below"
+    return f"{subject} is {side} the range that people have approved, {_span(ranges[path])}."
+
+
+def _span(bounds: tuple[float, float]) -> str:
+    return " to ".join(map(spoken_value, dict.fromkeys(bounds)))
+
+
+def _named(pairs: Iterable[tuple[str, Any]]) -> str:
+    return _some(f"{path} {spoken_value(value, 60)}" for path, value in pairs)
+
+
+def _some(phrases: Iterable[str]) -> str:
+    listed = list(phrases)
+    more = f" and {len(listed) - _LISTED} more" if len(listed) > _LISTED else ""
+    return ", ".join(listed[:_LISTED]) + more

@@ -1,0 +1,118 @@
+"""A call's signals for its card, and spot checks."""
+
+from msgspec import json
+from msgspec.structs import replace
+
+from sayso.core.action import Action, Basis, Kind
+from sayso.core.errors import Conflict
+from sayso.core.ids import action_number
+from sayso.core.principal import Role
+from sayso.core.risk import Tier
+from sayso.core.status import UNDECIDED
+from sayso.core.text import TEXT_LIMIT, clip
+from sayso.requests.actions import GetAction
+from sayso.requests.signals import (
+    Foresee,
+    GetSignals,
+    ListSpotChecks,
+    Outlook,
+    SignalCard,
+    SpotCheck,
+)
+from sayso.service.accounts import permissions
+from sayso.service.actions import call_facts, deduplication, lifecycle, transcripts
+from sayso.service.actions.deduplication import Attempts
+from sayso.service.actions.new_action import Draft, checked
+from sayso.service.engine import records
+from sayso.service.engine.commands import Engine, Handlers, command
+from sayso.service.engine.context import CommandContext
+from sayso.service.learning import learned_records, learner, risk_score, signal_words
+from sayso.store import lists
+
+_IDS_PER_READ = 500
+
+
+def foresee(engine: Engine, request: Foresee) -> Outlook:
+    ctx = engine.scratch()
+    draft = Draft(ctx, checked(engine.caller, request.call))
+    call, run = draft.call, ctx.run_state(draft.run_key)
+    filed = Attempts(ctx, draft.run_key, call.tool.name, call.arguments, call.given)
+    twins = filed.earlier()
+    if (
+        filed.replayed(call.call_id, call.turn)
+        or filed.joinable(twins, call.turn)
+        or call_facts.refusal(ctx, call, draft.rules, run)
+    ):
+        return Outlook.REPLAY
+    if risk_score.needs_history(draft.policy):
+        return Outlook.OPEN
+    doubt = deduplication.doubt_from(twins)
+    verdict = call_facts.judge(ctx, call, draft.shown, draft.rules, run, doubt=doubt)
+    unseen = verdict.tier is Tier.AUTO and verdict.basis is not Basis.PLAN
+    return Outlook.OPEN if unseen else Outlook.ASKS
+
+
+def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
+    action = engine.ask(GetAction(request.id))
+    if action.kind is not Kind.CALL or action.purged or action.score is None:
+        return SignalCard(action.score, [], False)
+    learner.catch_up(engine, risk_score.BACKLOG_IN_PASSING)
+    ctx, arguments = engine.scratch(), action.arguments
+    spec = ctx.spec(action.spec_key)
+    policy = ctx.rules(action.agent).for_tool(spec)
+    tool = learned_records.model(engine.store, action.agent, fresh=True).tool(spec)
+    history = learned_records.history(ctx, action.agent, action.tool)
+    conversation = transcripts.conversation(ctx, action)
+    found = learned_records.structure(ctx, history, tool, spec, arguments, conversation)
+    drawn = ctx.transaction.doc(records.SPOT_CHECK.key(action.id)) is not None
+    told = [*signal_words.of_testimony(action.signals, policy.min_confidence, policy.min_agreement)]
+    # Once it is decided, the history holds the call itself.
+    if drawn or action.status in UNDECIDED:
+        told += [
+            *signal_words.of_history(tool, arguments),
+            *signal_words.of_precedents(found, tool, arguments),
+        ]
+    told += signal_words.of_conversation(found, arguments)
+    return SignalCard(action.score, sorted(told, key=lambda fact: not fact.warns), drawn)
+
+
+def list_spot_checks(engine: Engine, request: ListSpotChecks) -> list[Action]:
+    learner.catch_up(engine, risk_score.BACKLOG_IN_PASSING)
+    ctx, caller, found = engine.scratch(), engine.caller, list[Action]()
+    ids = [
+        json.decode(doc) for _, doc in reversed(engine.store.records(records.SPOT_CHECK.prefix()))
+    ]
+    while ids and len(found) < request.limit:
+        some, ids = ids[:_IDS_PER_READ], ids[_IDS_PER_READ:]
+        found += [
+            action
+            for _, action in sorted(lists.by_id(engine.store, some).items(), reverse=True)
+            if not action.purged
+            and (caller.role is not Role.REVIEWER or permissions.may_decide(ctx, caller, action))
+        ]
+    return found[: request.limit]
+
+
+def spot_check(ctx: CommandContext, request: SpotCheck) -> Action:
+    action = lifecycle.load(ctx, request.id)
+    permissions.require_decider(ctx, action, approving=request.ok)
+    type = learner.SPOT_PASSED if request.ok else learner.SPOT_FAILED
+    key, by = records.SPOT_CHECK.key(action.id), ctx.caller.name
+    if action.purged or ctx.transaction.doc(key) is None:
+        chain = ctx.transaction.store.chain(action_number(action.id))
+        if any((logged.event.type, logged.event.actor) == (type, by) for logged in chain):
+            return action
+        raise Conflict(f"{action.id} is not waiting for a spot check.")
+    ctx.transaction.delete(key)
+    reason = clip((request.reason or "").strip(), TEXT_LIMIT) or None
+    note = f"{by} looked at it afterwards, and found it {'right' if request.ok else 'wrong'}."
+    noted = replace(action, notes=(*action.notes, f"{note} {reason}" if reason else note))
+    return ctx.note(noted, type, {"reason": reason})
+
+
+HANDLERS: Handlers = {
+    Foresee: foresee,
+    GetSignals: get_signals,
+    ListSpotChecks: list_spot_checks,
+    SpotCheck: command(spot_check, guess=False),
+}

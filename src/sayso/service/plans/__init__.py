@@ -1,0 +1,1 @@
+"""Plans: several calls that a person approves together."""

@@ -1,0 +1,1 @@
+"""The versions of the policy files that have been in force."""

@@ -1,1 +1,0 @@
-"""What can be said about one call: agreement, precedents, and a score learned from decisions."""
