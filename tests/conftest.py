@@ -5,9 +5,11 @@ import os
 import pytest
 
 from sayso.core.clock import ManualClock
+from sayso.requests.audit import VerifyLog
 from sayso.service import background
 from tests.deployment import Deployment
 from tests.postgres import Postgres, find_programs
+from tests.shop import Shop
 
 os.environ.update(
     LANGSMITH_TRACING="false",
@@ -69,3 +71,17 @@ def deployment(request, tmp_path, clock):
 def _no_duties_left_running():
     yield
     background.stop_all()
+
+
+@pytest.fixture(params=["sync", "async"])
+def shop(request, deployment):
+    """Each kind of store, sync and async. Whatever the test did, the log must verify after it."""
+    yield Shop(deployment, request.param)
+    if not request.node.get_closest_marker("tampers"):
+        assert deployment.admin.ask(VerifyLog()).problems == []
+
+
+@pytest.fixture
+def sync_shop(deployment):
+    """For what is slow, or does not depend on how the caller waits."""
+    return Shop(deployment, "sync")

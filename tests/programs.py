@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[1]
+
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")

@@ -1,11 +1,11 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from sayso.cli import commands
 from sayso.cli.commands import COMMANDS, Command
+from tests.programs import ROOT
 
 ID = "act_0000000000000001"
 
@@ -13,7 +13,7 @@ ID = "act_0000000000000001"
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_is_listed_documented_and_has_help(sayso, name):
     assert f"  {name} " in sayso("--help").out
-    assert f"`sayso {name}" in (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    assert f"`sayso {name}" in (ROOT / "docs/cli.md").read_text()
     assert f"sayso {name}" in sayso(name, "--help").out
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.deployment import Deployment
-from tests.gate.shop import Shop
-from tests.inbox.conftest import chromium  # noqa: F401
+from tests.server.inbox.conftest import chromium  # noqa: F401
 from tests.server.processes import Processes
+from tests.shop import Shop
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.gate.shop import eventually
+from tests.shop import eventually
 
 
 class Served:

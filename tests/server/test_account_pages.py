@@ -1,6 +1,6 @@
 """The account pages in Chromium."""
 
-from tests.inbox.conftest import violations
+from tests.server.inbox.conftest import violations
 
 
 def test_a_scanner_that_runs_scripts_uses_no_link_up(chromium, server):

@@ -12,8 +12,8 @@ from sayso.core.principal import Role
 from sayso.requests.accounts import AddAccount, ChangeAccount, CheckReviewers, RemoveAccount
 from sayso.requests.actions import WhoAmI
 from sayso.requests.audit import ListEvents
-from tests.gate.shop import everything_stored
 from tests.server.running import Running
+from tests.shop import everything_stored
 
 
 @pytest.fixture

@@ -3,12 +3,11 @@
 import os
 import re
 import subprocess
-from pathlib import Path
 
-from tests.gate.shop import eventually
-from tests.programs import program
+from tests.programs import ROOT, program
+from tests.shop import eventually
 
-PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+PAGE = ROOT / "docs" / "api.md"
 
 
 def walk_through(served, decide):

@@ -11,7 +11,7 @@ from sayso.requests.actions import ListActions
 from sayso.server.api import bodies
 from sayso.service.accounts import passwords
 from sayso.store import lists
-from tests.gate.shop import Shop, eventually
+from tests.shop import Shop, eventually
 
 
 @pytest.mark.parametrize("narrowed", [{}, {"tool": "refund"}, {"statuses": ("pending",)}])

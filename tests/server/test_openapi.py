@@ -14,7 +14,7 @@ from sayso.requests import wire
 from sayso.requests.controls import Unpause
 from sayso.server.api import openapi
 from tests.deployment import Deployment
-from tests.gate.shop import Shop
+from tests.shop import Shop
 
 EXAMPLES = int(os.environ.get("SAYSO_FUZZ_EXAMPLES", 4))
 

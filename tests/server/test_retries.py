@@ -16,10 +16,10 @@ from sayso.requests.accounts import AddAccount, RemoveAccount
 from sayso.requests.actions import WhoAmI
 from sayso.requests.policies import ApplyPolicy, RollBack
 from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
-from tests.gate.shop import Shop, eventually
 from tests.postgres import free_port
 from tests.programs import program
 from tests.server.proxy import Proxy
+from tests.shop import Shop, eventually
 
 
 @pytest.fixture(params=["drop", 502])

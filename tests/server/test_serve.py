@@ -10,7 +10,7 @@ from sayso import Gate, Reviewer
 from sayso.cli import main
 from sayso.core.errors import StoreUnavailable
 from tests.deployment import Deployment
-from tests.gate.shop import eventually
+from tests.shop import eventually
 
 APP = """
 from sayso import Gate

@@ -11,9 +11,9 @@ from sayso.requests.accounts import AddAccount, ChangeAccount, CreateLink, Remov
 from sayso.requests.audit import ListEvents, VerifyLog
 from sayso.service.accounts import passwords
 from sayso.service.accounts.sign_in import first_link, tidy
-from tests.gate.shop import everything_stored
 from tests.server.proxy import Proxy
 from tests.server.running import Running, csrf_of
+from tests.shop import everything_stored
 
 PASSWORD = "correct horse battery"
 

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 
 from sayso.core.accounts import id_in
 from sayso.requests.tokens import RevokeToken
-from tests.gate.shop import eventually
+from tests.shop import eventually
 
 
 def listeners(server):

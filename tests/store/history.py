@@ -14,8 +14,8 @@ from sayso.requests.audit import VerifyLog
 from sayso.service.learning.learner import catch_up
 from sayso.store.migrations import FORMAT
 from tests.deployment import Deployment
-from tests.gate.shop import Shop
 from tests.postgres import Postgres, find_programs
+from tests.shop import Shop
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NOW = 1_800_000_000.0

@@ -1,0 +1,107 @@
+"""The Claude Code that the SDK bundles, with a scripted model, in a scratch folder."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import claude_agent_sdk
+import pytest
+
+from tests.adapters.claude.scripted_api import ScriptedApi
+from tests.programs import ROOT
+
+CLAUDE = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
+EXAMPLE = ROOT / "examples" / "claude_agent.py"
+pytestmark = pytest.mark.skipif(
+    not CLAUDE.exists(), reason="the Claude Agent SDK bundles no Claude Code for this platform"
+)
+
+
+def bash(command, description="Pay the customer"):
+    return "Bash", {"command": command, "description": description}
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
+def claude(api, served, project, settings, *options):
+    environment = api.environment(project.parent, SAYSO_TOKEN=served.agent_token)
+    command = [CLAUDE, "-p", "Refund order 7.", "--settings", settings, *options]
+    subprocess.run(command, cwd=project, env=environment, stdin=subprocess.DEVNULL, check=True)
+
+
+def test_claude_code_waits_runs_the_edit_once_and_reports_results(served, project, run_hook):
+    served.apply(
+        "[tools.Read]\nread_only = true\n[tools.Agent]\ntier = 'auto'\n"
+        "[tools.Bash]\nauto_if = \"args.command == 'exit 3'\""
+    )
+    settings = run_hook(b"", "--settings", "--url", served.url, "--wait", "0")[1]
+    reviewer = served.reviewer()
+
+    def edit_and_retry():
+        reviewer.approve(reviewer.pending()[0].id, arguments={"command": "echo 200 >> ledger"})
+        return bash("echo 340 >> ledger", "Try the payment again")
+
+    helper = {"description": "Help", "prompt": "Clean up.", "run_in_background": False}
+    with ScriptedApi(
+        bash("echo 340 >> ledger"),
+        edit_and_retry,
+        ("Read", {"file_path": str(project / "ledger")}),
+        ("Agent", {**helper, "subagent_type": "general-purpose"}),
+        bash("exit 3"),
+        bash("rm ledger"),
+    ) as api:
+        claude(api, served, project, settings)
+    assert (project / "ledger").read_text() == "200\n"
+    assert "waiting for a person's approval" in api.told
+    assert "A reviewer changed command" in api.told
+    removal, failure, agent, read, payment = reviewer.actions()
+    assert (payment.code, payment.result["stdout"]) == ("SUCCEEDED_WITH_EDITS", "")
+    assert payment.reasoning.endswith("Pay the customer")
+    assert (read.status, read.read_only, agent.status) == ("succeeded", True, "succeeded")
+    assert (failure.code, failure.error) == ("TOOL_MAY_HAVE_RUN", "Exit code 3")
+    assert (removal.status, removal.run.parents) == ("pending", (payment.run_id,))
+    assert "Clean up." in reviewer.card(removal.id).conversation[0].text
+
+
+@pytest.mark.parametrize("fault", ["none of ours", "no server", "no program", "too slow"])
+def test_claude_code_runs_nothing_when_the_hook_fails(served, project, run_hook, fault):
+    served.apply("[tools.Bash]\ntier = 'auto'" if fault != "too slow" else "")
+    url = f"{served.url}/elsewhere" if fault == "no server" else served.url
+    settings = json.loads(run_hook(b"", "--settings", "--url", url)[1])
+    hook = settings["hooks"]["PreToolUse"][0]["hooks"][0]
+    if fault == "no program":
+        hook["command"] = "/gone" + hook["command"]
+        del hook["onFailure"]  # as an older host would ignore it
+    elif fault == "too slow":
+        hook["timeout"] = 1
+    with ScriptedApi(bash("touch ran")) as api:
+        claude(api, served, project, json.dumps(settings), "--allowedTools", "Bash")
+    assert (project / "ran").exists() is (fault == "none of ours")
+
+
+def test_the_sdk_example_runs_what_is_approved_and_stops_after_two_rejections(served, project):
+    reviewer = served.reviewer()
+    steps = [bash("echo 340 >> ledger"), *(bash(f"rm ledger # {n}") for n in range(4))]
+    with ScriptedApi(*steps) as api:
+        environment = api.environment(
+            project.parent, SAYSO_URL=served.url, SAYSO_TOKEN=served.agent_token
+        )
+        command = [sys.executable, EXAMPLE, "Refund order 7."]
+        with subprocess.Popen(command, cwd=project, env=environment) as agent:
+            while agent.poll() is None:
+                for action in reviewer.pending():
+                    if "rm" in action.arguments["command"]:
+                        reviewer.reject(action.id, reason="Keep the ledger.")
+                    else:
+                        reviewer.approve(action.id)
+                time.sleep(0.05)
+    assert (agent.returncode, (project / "ledger").read_text()) == (0, "340\n")
+    assert [a.status for a in reviewer.actions()] == ["blocked", *["rejected"] * 2, "succeeded"]
+    assert "Keep the ledger." in api.told
+    assert len(api.steps) == 1

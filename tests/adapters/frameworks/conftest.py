@@ -1,0 +1,40 @@
+import pytest
+
+from tests.adapters.frameworks.drivers import DRIVERS
+from tests.adapters.frameworks.stage import Stage
+from tests.deployment import Deployment
+
+WAYS = [(mode, suspend) for mode in ("sync", "async", "stream") for suspend in (False, True)]
+
+
+@pytest.fixture
+def on_sqlite(tmp_path, clock):
+    made = Deployment(str(tmp_path / "sayso.db"), clock, tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture(params=DRIVERS)
+def framework(request):
+    return request.param
+
+
+@pytest.fixture
+def waiting(framework, on_sqlite):
+    """Agents that wait in process."""
+    return Stage(framework, on_sqlite, "async")
+
+
+@pytest.fixture
+def suspending(framework, on_sqlite):
+    return Stage(framework, on_sqlite, suspend=True)
+
+
+@pytest.fixture(params=["waiting", "suspending"])
+def stage(request, framework, on_sqlite):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=WAYS, ids=[f"{m}-{'suspending' if s else 'waiting'}" for m, s in WAYS])
+def every_way(request, framework, on_sqlite):
+    return Stage(framework, on_sqlite, *request.param)

@@ -1,0 +1,120 @@
+"""Tools that a framework gets from MCP servers."""
+
+import asyncio
+import os
+import socket
+from functools import partial
+
+import pytest
+import uvicorn
+from fastmcp.client.transports import StdioTransport
+from mcp import StdioServerParameters
+from mcp.server.mcpserver import MCPServer
+
+from sayso import Code
+from sayso.adapters.bridge import origin_of
+from sayso.core.errors import Conflict
+from sayso.requests.controls import GiveGrant
+from tests.adapters.frameworks.script import FINAL, Script
+from tests.adapters.frameworks.stage import PATIENCE, eventually, in_background
+
+
+class Files:
+    """Each of these calls itself "files", and has the same `delete`."""
+
+    def __init__(self):
+        self.deleted, server = [], MCPServer("files", log_level="CRITICAL")
+
+        @server.tool()
+        def delete(path: str) -> str:
+            """Delete a file."""
+            if path == "locked":
+                raise PermissionError(path)
+            self.deleted.append(path)
+            return f"deleted {path}"
+
+        listening = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{listening.getsockname()[1]}/mcp"
+        config = uvicorn.Config(
+            server.streamable_http_app(), log_config=None, timeout_graceful_shutdown=1
+        )
+        self.server = uvicorn.Server(config)
+        self.serving = in_background(asyncio.run, self.server.serve([listening]))
+        eventually(lambda: self.server.started)
+
+
+@pytest.fixture(scope="module")
+def servers():
+    both = Files(), Files()
+    yield both
+    for files in both:
+        files.server.should_exit = True
+    for files in both:
+        files.serving.result(PATIENCE)
+
+
+@pytest.fixture(params=["langchain", "openai", "pydantic", "adk"])
+def framework(request, servers):
+    for files in servers:
+        files.deleted.clear()
+    return request.param
+
+
+def deleting(stage, files, path, **options):
+    """An agent with a new history, in the same run, that has asked to delete the path."""
+    id = f"call{len(stage.actions())}"
+    script = Script([(id, "delete", {"path": path, "reasoning": "It is stale."})])
+    agent = stage.agent(script, [], folder=id, **options)
+    agent.mcp_url = files.url
+    return agent, partial(script.told, id)
+
+
+def test_an_mcp_tool_needs_approval_and_takes_an_edit(waiting, servers):
+    agent, told = deleting(waiting, servers[0], "x")
+    waiting.play(agent, partial(waiting.reviewer.approve, arguments={"path": "y"}))
+    assert servers[0].deleted == ["y"]
+    assert "deleted y" in told()
+
+
+def test_an_error_result_is_a_failure(waiting, servers):
+    agent, told = deleting(waiting, servers[0], "locked", tools={"delete": "auto"})
+    assert agent.say().text == FINAL
+    assert [action.code for action in waiting.actions()] == [Code.TOOL_MAY_HAVE_RUN]
+    assert "Error executing tool delete" in told()
+
+
+def test_a_grant_does_not_reach_another_servers_tool_of_the_same_name(waiting, servers):
+    staging, production = servers
+    deleting(waiting, staging, "a", wait=0)[0].say()
+    waiting.reviewer.grant("support", "delete", duration="1h")
+    for files, path in ((staging, "b"), (production, "c")):
+        deleting(waiting, files, path, wait=0)[0].say()
+    assert (staging.deleted, production.deleted) == (["b"], [])
+    assert [action.status for action in waiting.actions()] == ["pending", "succeeded", "pending"]
+
+    with pytest.raises(Conflict, match="Several MCP servers have a tool delete"):
+        waiting.reviewer.grant("support", "delete", duration="1h")
+    like = waiting.actions()[-1].id
+    waiting.reviewer.service.ask(GiveGrant("support", "delete", seconds=60, like=like))
+    deleting(waiting, production, "d", wait=0)[0].say()
+    assert production.deleted == ["d"]
+
+
+def test_a_call_approved_for_one_server_does_not_run_on_another(waiting, servers):
+    staging, production = servers
+    deleting(waiting, staging, "a", wait=0)[0].say()
+    waiting.reviewer.approve(waiting.pending()[0].id)
+    deleting(waiting, production, "a", wait=0)[0].say()
+    assert production.deleted == []
+
+
+@pytest.mark.parametrize("connection", [StdioServerParameters, StdioTransport])
+def test_a_command_is_known_by_its_words_and_its_own_variables(connection, monkeypatch):
+    def origin(folder, **variables):
+        env = {**os.environ, **variables}
+        return origin_of(connection(command="files", args=[folder], env=env), None)
+
+    first = origin("a")
+    assert len({first, origin("b"), origin("a", DATABASE="production")}) == 3
+    monkeypatch.setenv("HOSTNAME", "another-machine")
+    assert origin("a") == first

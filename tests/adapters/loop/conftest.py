@@ -1,0 +1,164 @@
+"""A support agent with a ledger, talking through each API, from sync and async code."""
+
+import asyncio
+import json
+import threading
+import time
+
+import pytest
+
+from sayso import Risk
+from tests.adapters.loop import apis
+from tests.deployment import Deployment
+
+
+def plain(history):
+    """As an application stores it: SDK objects as dicts, keys in a database's order."""
+    return json.loads(json.dumps(history, default=lambda item: item.to_dict(), sort_keys=True))
+
+
+def eventually(find):
+    give_up = time.monotonic() + 60
+    while not (found := find()):
+        assert time.monotonic() < give_up, "It never happened."
+        time.sleep(0.01)
+    return found
+
+
+class Shop:
+    def __init__(self, deployment):
+        self.deployment = deployment
+        self.ledger = []
+        self.reviewer = deployment.reviewer()
+
+    def gate(self):
+        """As a new process would make it."""
+        gate, ledger = self.deployment.gate(), self.ledger
+
+        @gate.tool(read_only=True)
+        def search(query: str) -> str:
+            """Search the help pages."""
+            return f"Found {query}."
+
+        @gate.tool(tier="approve", human_only_if="args.amount > 500", summary="Refund ${amount}")
+        def refund(order: str, amount: float) -> str:
+            ledger.append(("refund", order, amount))
+            return f"Refunded {amount:g}."
+
+        @gate.tool(tier="auto")
+        def email(body: str, urgent: bool = False) -> str:
+            ledger.append(("email", body))
+            return "Sent."
+
+        @gate.tool(risk=Risk("high", reversible=True))
+        async def credit(amount: int) -> str:
+            ledger.append(("credit", amount))
+            return f"Credited {amount}."
+
+        @gate.tool(tier="human_only")
+        def close_account(user: str) -> None:
+            ledger.append(("closed", user))
+
+        @gate.tool(tier="approve", secret="pin")
+        def unlock(card: str, pin: int) -> str:
+            ledger.append(("unlock", card, pin))
+            return "Unlocked."
+
+        return gate
+
+    def pending(self):
+        return sorted(self.reviewer.pending(), key=lambda action: action.id)
+
+    def approve_all(self):
+        for action in self.pending():
+            self.reviewer.approve(action.id)
+
+    def deciding(self, count, decide):
+        """Has `decide` called in a thread with the pending actions, once there are `count`."""
+
+        def watch():
+            eventually(lambda: len(self.pending()) >= count)
+            decide(*self.pending())
+
+        threading.Thread(target=watch, daemon=True).start()
+
+
+class Agent:
+    """A plain tool loop, with each step open to a test."""
+
+    def __init__(self, shop, api, is_async):
+        self.shop, self.api, self.is_async = shop, api, is_async
+        self.history = [{"role": "user", "content": "Please refund order 7."}]
+        self.restart()
+
+    def restart(self, **options):
+        """Go on with nothing but the store and the stored history."""
+        self.gate, self.history = self.shop.gate(), plain(self.history)
+        self.run = self.gate.run("ticket")
+        self.tools = self.api.helper(self.run, **options)
+
+    def user_says(self, text):
+        self.history.append({"role": "user", "content": text})
+
+    def model_says(self, *calls, **words):
+        if calls or words:
+            self.api.script.append(apis.Reply(calls, **words))
+        client = self.api.aclient if self.is_async else self.api.client
+        response = self.api.create(client, self.history, self.tools.schemas)
+        self.history += self.api.items(asyncio.run(response) if self.is_async else response)
+
+    def answer(self, **how):
+        if self.is_async:
+            turn = asyncio.run(self.tools.aanswer(self.history, **how))
+        else:
+            turn = self.tools.answer(self.history, **how)
+        self.history += turn.messages
+        return turn
+
+    def step(self, *calls, text="", thinking="", **how):
+        self.model_says(*calls, text=text or ("" if calls else "OK."), thinking=thinking)
+        return self.answer(**how)
+
+    def finish(self, **how):
+        """Go on to the end of the script, which shows that the API accepts the history."""
+        while not (turn := self.answer(**how)).done:
+            self.model_says()
+        return turn
+
+    def results(self, turn=None):
+        return [
+            text for _, text in self.api.results(plain(turn.messages if turn else self.history))
+        ]
+
+    def heard(self, words):
+        return json.dumps(plain(self.history)).count(words)
+
+
+APIS = {"chat": apis.Chat, "responses": apis.Responses, "anthropic": apis.Messages}
+
+
+@pytest.fixture
+def shop(tmp_path, clock):
+    """On SQLite. `everywhere` runs the tests that depend on the store over every kind of `url`."""
+    deployment = Deployment(str(tmp_path / "sayso.db"), clock, tmp_path)
+    yield Shop(deployment)
+    deployment.close()
+
+
+@pytest.fixture(params=["chat-sync", "responses-sync", "anthropic-async"])
+def agent(request, shop):
+    api, mode = request.param.split("-")
+    return Agent(shop, APIS[api](), mode == "async")
+
+
+@pytest.fixture
+def everywhere(request, deployment):
+    """Each kind of `url` with one API, since the formats know nothing of the store."""
+    pairs = {"sqlite": apis.Chat, "postgres": apis.Messages, "http": apis.Responses}
+    kind = request.node.callspec.params["deployment"]
+    return Agent(Shop(deployment), pairs[kind](), is_async=kind == "http")
+
+
+@pytest.fixture
+def chat(shop):
+    return Agent(shop, apis.Chat(), is_async=False)
