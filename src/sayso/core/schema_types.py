@@ -1,12 +1,18 @@
-"""What a tool's JSON Schema says about the value at a path in its arguments."""
+"""What a tool's JSON Schema says about a value. Only this module follows `$ref` and `anyOf`.
 
-from collections.abc import Iterator, Sequence
+Schemas come from agents, so any part may be of any type, and references may run in circles.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from sayso.core.text import suggestion
 
 Schema = dict[str, Any]
-_DEEPEST = 16
+_NUMERAL = re.compile(r"[-+]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][-+]?\d{1,3})?", re.ASCII)
 
 
 class Types(NamedTuple):
@@ -18,8 +24,63 @@ class Types(NamedTuple):
     """Set when there is no such argument: a suggestion, or an empty text."""
 
 
+def resolved(node: Any, root: Mapping[str, Any]) -> Schema:
+    """A schema with its `$ref` followed. Empty if that leads nowhere, or out of `root`."""
+    followed = set()
+    while isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
+        target: Any = root if reference.startswith("#") else None
+        for step in reference.split("/")[1:]:
+            name = unquote(step).replace("~1", "/").replace("~0", "~")
+            target = target.get(name) if isinstance(target, Mapping) else None
+        if reference in followed or not isinstance(target, Mapping):
+            return {}
+        followed.add(reference)
+        node = {**target, **{key: value for key, value in node.items() if key != "$ref"}}
+    return node if isinstance(node, dict) else {}
+
+
+def alternatives(node: Any, root: Mapping[str, Any]) -> list[Schema]:
+    """The forms that a value may take, each with one `type` at most. An empty one allows any."""
+    found, waiting, seen = [], [node], set()
+    while waiting:
+        schema = resolved(waiting.pop(), root)
+        parts = schema.get("anyOf") or schema.get("oneOf")
+        if isinstance(wrapped := schema.get("allOf"), list) and len(wrapped) == 1:
+            parts = parts or wrapped
+        if isinstance(kinds := schema.get("type"), list):
+            found += [{**schema, "type": kind} for kind in kinds]
+        elif kinds is not None or not isinstance(parts, list):
+            found.append(schema)
+        elif id(parts) not in seen:
+            seen.add(id(parts))
+            waiting += reversed(parts)
+    return found or [{}]
+
+
+def with_decimals(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """The arguments with each `Decimal`, which is stored as text, as a `Decimal` again."""
+
+    def convert(value: Any, nodes: list[Any]) -> Any:
+        forms = [form for node in nodes for form in alternatives(node, schema)]
+        if type(value) is dict and nodes:
+            tables = [form["properties"] for form in forms if type(form.get("properties")) is dict]
+            rest = [form.get("additionalProperties") for form in forms]
+            return {
+                name: convert(item, [t[name] for t in tables if name in t] or [*filter(None, rest)])
+                for name, item in value.items()
+            }
+        if type(value) is list and (items := [form["items"] for form in forms if "items" in form]):
+            return [convert(item, items) for item in value]
+        kinds = [form.get("type") for form in forms]
+        is_numeral = type(value) is str and _NUMERAL.fullmatch(value)
+        return Decimal(value) if is_numeral and "number" in kinds and "string" in kinds else value
+
+    converted: dict[str, Any] = convert(arguments, [schema])
+    return converted
+
+
 def types_at(schema: Schema, path: Sequence[str]) -> Types:
-    options = list(_alternatives(schema, schema))
+    options = alternatives(schema, schema)
     for name in path:
         tables = [option for option in options if option.get("type") != "null"]
         known = [table["properties"] for table in tables if "properties" in table]
@@ -28,7 +89,7 @@ def types_at(schema: Schema, path: Sequence[str]) -> Types:
             closed = tables and all(map(_is_closed, tables))
             names = [other for fields in known for other in fields]
             return Types(missing=suggestion(name, names) if closed else None)
-        options = [option for part in found for option in _alternatives(part, schema)]
+        options = [option for part in found for option in alternatives(part, schema)]
     return _summed(options)
 
 
@@ -39,26 +100,10 @@ def _is_closed(table: Schema) -> bool:
     return "properties" in table and not (is_open or "allOf" in table)
 
 
-def _alternatives(node: Any, root: Schema, depth: int = 0) -> Iterator[Schema]:
-    if not isinstance(node, dict) or depth > _DEEPEST:
-        yield {}
-    elif isinstance(reference := node.get("$ref"), str):
-        target: Any = root if reference.startswith("#") else None
-        for step in reference.split("/")[1:]:
-            target = target.get(step) if isinstance(target, dict) else None
-        yield from _alternatives(target, root, depth + 1)
-    elif (parts := node.get("anyOf") or node.get("oneOf")) and "type" not in node:
-        for part in parts:
-            yield from _alternatives(part, root, depth + 1)
-    else:
-        yield node
-
-
 def _summed(options: list[Schema]) -> Types:
     if not all("type" in option for option in options):
         return Types()
-    listed = (o["type"] if isinstance(o["type"], list) else [o["type"]] for o in options)
-    names = {"number" if name == "integer" else name for some in listed for name in some}
+    names = {"number" if o["type"] == "integer" else str(o["type"]) for o in options}
     values = [option for option in options if option["type"] != "null"]
     if not all("enum" in option or "const" in option for option in values):
         return Types(frozenset(names))

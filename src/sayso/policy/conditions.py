@@ -55,3 +55,13 @@ def holds(condition: str, variables: Mapping[str, Any]) -> bool:
     if type(answer) is not bool:
         raise ConditionError(f"`{condition}` is not true or false")
     return answer
+
+
+def check_relaxing(condition: str) -> None:
+    """Raise unless a condition is fit to let calls through, as an `auto_if` or in a grant."""
+    compiled(condition)
+    if "signals" in condition and "confidence" in condition:
+        raise PolicyError(
+            f"`{one_line(condition, 80)}` reads `signals.confidence`, which the model writes "
+            "itself, so it cannot spare a person. `min_confidence` makes a low one ask."
+        )
