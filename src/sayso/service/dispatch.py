@@ -31,9 +31,9 @@ def _handlers(requests: str) -> Handlers:
 
             return results.HANDLERS
         case "actions":
-            from sayso.service.actions import queries
+            from sayso.service.actions import cards, queries
 
-            return queries.HANDLERS
+            return cards.HANDLERS | queries.HANDLERS
         case "runs":
             from sayso.service.actions import runs
 
