@@ -21,5 +21,7 @@ class ToolContext:
 
 
 entered_runs: ContextVar[tuple["Run", ...]] = ContextVar("sayso_runs", default=())
+running_actions: set[str] = set()
+"""The ids of the actions whose tools are running in this process."""
 cleared: ContextVar[dict[object, Callable[[], Any]]] = ContextVar("sayso_cleared")
 """By tool: the approved call that an adapter is about to make through its framework. Used once."""

@@ -2,13 +2,15 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from sayso.agent.context import ToolContext, entered_runs
+from sayso.agent.context import ToolContext, entered_runs, running_actions
 from sayso.agent.equivalent_values import means_the_same
 from sayso.agent.flows import Abandoned, Flow, caller_cancelled, invoke
 from sayso.agent.prepared_calls import Prepared
@@ -108,8 +110,8 @@ def execute(
     try:
         if action.staging:
             assert tool.stager
-            context = ToolContext(action.id, run, run.gate.deps)
-            preview = yield from tool.stager.stage(values, context, run.transcript.scrubber)
+            with _inside_tool(run, action.id) as context:
+                preview = yield from tool.stager.stage(values, context, run.transcript.scrubber)
             value, request = preview.result, finish("staged", preview=preview)
         else:
             value = yield from _call(run, tool, values, action.id)
@@ -131,17 +133,29 @@ def execute(
 
 def _call(run: "Run", tool: Tool, values: dict[str, Any], action_id: str | None) -> Flow[Any]:
     assert tool.signature
+    with _inside_tool(run, action_id) as context:
+        value = yield from invoke(partial(tool.signature.call, values, context))
+        # A lazy result does its work when it is read, and that work is part of the call.
+        return iter(list(value)) if type(value) in _LAZY else value
+
+
+@contextmanager
+def _inside_tool(run: "Run", action_id: str | None) -> Iterator[ToolContext]:
+    """Make the calls of a running tool belong to its run, and name its action."""
+    # The tool gets a run of its own, which names the action from any thread that it is passed to.
+    own = type(run)(run.gate, run.info, run.on_hold)
+    ids = (action_id,) if action_id else ()
+    own.inside = run.enclosing_actions() + ids
+    running_actions.update(ids)
     outer = entered_runs.get()
-    entered_runs.set((*outer, run))
-    # Gated calls inside the tool answer to the tool, which is still there.
+    entered_runs.set((*outer, own))
+    # The tool hears how its own calls end, even if the tool's caller has been cancelled.
     if (cancelled := caller_cancelled.get()) != ():
         caller_cancelled.set(())
     try:
-        context = ToolContext(action_id, run, run.gate.deps)
-        value = yield from invoke(partial(tool.signature.call, values, context))
-        # What it has put off is part of the call, and so is an error in that.
-        return iter(list(value)) if type(value) in _LAZY else value
+        yield ToolContext(action_id, own, run.gate.deps)
     finally:
+        running_actions.difference_update(ids)
         entered_runs.set(outer)
         if cancelled != ():
             caller_cancelled.set(cancelled)

@@ -106,6 +106,7 @@ def prepare(
         kind=request.kind,
         version=gate.version,
         turn=key_of(turn) if turn else guessed_turn,
+        inside=run.enclosing_actions(),
         reasoning=clip(transcript.scrubber.text(str(reasoning)), TEXT_LIMIT) if reasoning else None,
         findings=findings,
         **fields,

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from sayso.agent import waiting
-from sayso.agent.context import entered_runs
+from sayso.agent.context import entered_runs, running_actions
 from sayso.agent.flows import Flow, adrive, caller_loop, drive, invoke
 from sayso.agent.prepared_calls import ToolRequest, prepare
 from sayso.agent.suspended_runs import storable_state
@@ -17,7 +17,7 @@ from sayso.core.durations import Duration
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.plans import PLAN_TOOL
-from sayso.requests.calls import Assess, Assessment, Suspension
+from sayso.requests.calls import INSIDE_LIMIT, Assess, Assessment, Suspension
 from sayso.requests.decisions import Cancel
 from sayso.requests.runs import CancelRun, Release, Suspend
 
@@ -52,7 +52,7 @@ class CallOptions(AskOptions, total=False):
 class Run:
     """Made by `gate.run(id)`. It holds no state of its own: any process can make it again."""
 
-    __slots__ = ("gate", "info", "on_hold")
+    __slots__ = ("gate", "info", "inside", "on_hold")
 
     def __init__(
         self, gate: "Gate", info: RunInfo, on_hold: Callable[[str], Any] | None = None
@@ -60,6 +60,8 @@ class Run:
         self.gate = gate
         self.info = info
         self.on_hold = on_hold
+        self.inside: tuple[str, ...] = ()
+        """In the run that a tool is given: the ids of its action and of those around that."""
 
     @property
     def id(self) -> str:
@@ -68,6 +70,12 @@ class Run:
     @property
     def transcript(self) -> Transcript:
         return self.gate.transcript(self.info.id)
+
+    def enclosing_actions(self) -> tuple[str, ...]:
+        """The running actions whose tools would be making a call from here, outermost first."""
+        ids = dict.fromkeys(id for run in (*entered_runs.get(), self) for id in run.inside)
+        # A task that a tool leaves behind keeps the tool's context after its action has ended.
+        return tuple(id for id in ids if id in running_actions)[-INSIDE_LIMIT:]
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r} of {self.gate.name!r}>"

@@ -16,6 +16,7 @@ Lease = Annotated[float, Meta(gt=0, le=86400)]
 GUESSED_TURN = "ids."
 """Starts the key of a turn that is known only by its call ids."""
 DEFAULT_LEASE = 30.0
+INSIDE_LIMIT = 100
 
 
 class Findings(Struct, frozen=True, omit_defaults=True):
@@ -53,6 +54,14 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown
     version: str | None = None
     turn: Annotated[str, Meta(pattern="^[A-Za-z0-9._-]*$", max_length=128)] = ""
     """Shared by the calls of one model turn. It tells apart turns that reuse a call id."""
+    inside: Annotated[
+        tuple[Annotated[str, Meta(max_length=64)], ...], Meta(max_length=INSIDE_LIMIT)
+    ] = ()
+    """The ids of the running actions whose tools are making this call, outermost first.
+
+    They cannot end before this call does, so it must not wait for them. One of them may be another
+    agent's, or in another store. Of calls nested deeper than the limit, the innermost are named.
+    """
     reasoning: str | None = None
     conversation: Excerpt | None = None
     findings: Findings = Findings()

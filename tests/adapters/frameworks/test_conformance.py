@@ -13,6 +13,7 @@ from sayso.service.actions import lifecycle
 from tests.adapters.frameworks.script import FINAL, Script
 from tests.adapters.frameworks.shop import RULES, email, refund, search
 from tests.adapters.frameworks.stage import PATIENCE, Stage, eventually, in_background
+from tests.agent.test_nested_calls import record_nesting
 
 
 def test_a_turn_is_read_edited_rejected_and_handed_off_in_order(every_way):
@@ -330,6 +331,7 @@ class TestNesting:
         billing = stage.agent(script).in_a_function("ask_billing")
         top = Script([("t", "ask_billing", {"input": "Sort it out."})])
         agent = stage.agent(top, [billing], tools={**RULES, "ask_*": "auto"})
+        nesting = record_nesting(stage.gate)
         running = in_background(agent.say)
         action, too_big = stage.pending(2, running)
         assert (action.run.parents, too_big.status) == ((agent.run_id,), "handed_off")
@@ -338,6 +340,8 @@ class TestNesting:
         assert running.result(PATIENCE).text == FINAL
         assert top.told("t") == "Billing is done."
         assert stage.shop.effects == ["refund A 340"]
+        (parent,) = stage.actions("ask_billing")
+        assert set(nesting) == {("ask_billing", ()), ("refund", (parent.id,))}
 
 
 class TestTimeout:
