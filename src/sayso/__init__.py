@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sayso.adapters.loop import AnthropicTools, ChatTools, ResponsesTools, Turn
-    from sayso.agent.context import ToolContext
-    from sayso.agent.evidence import CONFIDENCE_PROMPT, ProposedCall, Sampler
+    from sayso.agent.context import ProposedCall, ToolContext
+    from sayso.agent.evidence import CONFIDENCE_PROMPT, Sampler
     from sayso.agent.gate import Gate
     from sayso.agent.prepared_calls import ToolRequest
     from sayso.agent.run import Run
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 # Loaded on first use, so that a command or a hook pays only for what it needs.
 _HOMES = {
     "adapters.loop": ("AnthropicTools", "ChatTools", "ResponsesTools", "Turn"),
-    "agent.context": ("ToolContext",),
-    "agent.evidence": ("CONFIDENCE_PROMPT", "ProposedCall", "Sampler"),
+    "agent.context": ("ProposedCall", "ToolContext"),
+    "agent.evidence": ("CONFIDENCE_PROMPT", "Sampler"),
     "agent.gate": ("Gate",),
     "agent.prepared_calls": ("ToolRequest",),
     "agent.run": ("Run",),

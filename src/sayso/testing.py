@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from sayso.agent.gate import Gate
-from sayso.agent.waiting import StoreBell
 from sayso.core.action import Action
 from sayso.core.clock import ManualClock as Clock
 from sayso.core.errors import Conflict
@@ -71,8 +70,8 @@ class ScriptedReviewer:
         self._stopping = False
 
     def __enter__(self) -> Self:
-        self._watch = StoreBell(self._gate)
-        self._watch.add_all()
+        self._watch = self._gate.watch()
+        self._watch.add(None)
         self._thread = threading.Thread(target=self._review, name="sayso-scripted", daemon=True)
         self._thread.start()
         return self
@@ -81,25 +80,28 @@ class ScriptedReviewer:
         self._stopping = True
         self._watch()
         self._thread.join()
-        self._watch.close()
         if self._faults:
             raise self._faults[0]
 
     def _review(self) -> None:
-        while True:
-            self._watch.rung = False
-            last_look = self._stopping
-            try:
-                for action in sorted(self.reviewer.pending(), key=lambda action: action.id):
-                    state = (action.id, action.revision, action.status)
-                    if action.agent == self._gate.name and state not in self._handled:
-                        self._handled.add(state)
-                        self._decide(action)
-            except Exception as fault:
-                self._faults.append(fault)
-            if last_look:
-                return
-            self._watch.within(1).sleep()
+        with contextlib.closing(self._watch) as watch:
+            while True:
+                watch.rung = False
+                last_look = self._stopping
+                try:
+                    self._decide_new_calls()
+                except Exception as fault:
+                    self._faults.append(fault)
+                if last_look:
+                    return
+                watch.within(1).sleep()
+
+    def _decide_new_calls(self) -> None:
+        for action in sorted(self.reviewer.pending(), key=lambda action: action.id):
+            state = (action.id, action.revision, action.status)
+            if action.agent == self._gate.name and state not in self._handled:
+                self._handled.add(state)
+                self._decide(action)
 
     def _decide(self, action: Action) -> None:
         self.seen.append(action)

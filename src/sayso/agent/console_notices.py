@@ -6,16 +6,14 @@ import logging
 import os
 import shlex
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from sayso.core.action import Action
 from sayso.core.errors import SaysoError
 from sayso.core.status import FINAL, NEEDS_PERSON, Status
 from sayso.core.text import one_line
 from sayso.requests.actions import GetAction
-
-if TYPE_CHECKING:
-    from sayso.agent.gate import Gate
+from sayso.requests.protocol import Service
 
 log = logging.getLogger("sayso")
 _REMEMBERED = 20_000
@@ -30,46 +28,48 @@ def command(*words: str) -> str:
     return shlex.join([*program, *words])
 
 
-class Attention:
-    def __init__(self, gate: "Gate") -> None:
-        self._gate = gate
+class ConsoleNotices:
+    def __init__(self, gate: object, service: Callable[[], Service]) -> None:
+        self._gate, self._service = gate, service
         self._announced: dict[str, int] = {}
         self._left_waiting: dict[str, None] = {}
         self._command: str | None = None
 
-    def notice(self, action: Action) -> None:
+    def announce(self, action: Action) -> None:
+        """If it waits for a person, start sending its notifications, or else say so here."""
         if action.status in FINAL:
             self._announced.pop(action.id, None)
             self._left_waiting.pop(action.id, None)
         elif action.status in NEEDS_PERSON:
             if action.notifies or action.escalates_at:
-                self._gate.service.start_background()
+                self._service().start_background()
             mark = action.revision + action.attempts
             if not action.notifies and self._announced.get(action.id) != mark:
                 if len(self._announced) > _REMEMBERED:
                     self._announced.clear()
                 self._announced[action.id] = mark
-                self._announce(action)
+                self._write(action)
 
-    def _announce(self, action: Action) -> None:
-        self._command = self._command or command("review", "--url", self._gate.service.url)
+    def _write(self, action: Action) -> None:
+        self._command = self._command or command("review", "--url", self._service().url)
         summary = one_line(action.summary) + _NEEDS.get(action.status, "")
         line = f"[APPROVAL NEEDED] {summary}. Review it: {self._command} {action.id}"
         if log.hasHandlers():
             log.warning("%s", line)
         elif log.isEnabledFor(logging.WARNING):
-            # What logging would do with no handler, at a third of the cost.
+            # Logging would do the same with no handler, and take three times as long.
             with contextlib.suppress(OSError, ValueError, AttributeError):
                 sys.stderr.write(f"{line}\n")
 
-    def left_waiting(self, action: Action) -> None:
+    def list_at_exit(self, action: Action) -> None:
+        """Nobody waits for this call, so warn if the process ends while it is still open."""
         if not self._left_waiting:
             atexit.unregister(self._name_open_calls)
             atexit.register(self._name_open_calls)
         self._left_waiting[action.id] = None
 
     def _name_open_calls(self) -> None:
-        service = self._gate.service
+        service = self._service()
         try:
             actions = [service.ask(GetAction(id)) for id in list(self._left_waiting)[-200:]]
         except SaysoError:
@@ -84,7 +84,7 @@ class Attention:
             )
 
 
-def _address(gate: "Gate") -> str:
+def _address(gate: object) -> str:
     """Where `sayso work` finds the gate: `module:name`, or for a script `/path/app.py:name`."""
     for name, module in list(sys.modules.items()):
         for variable, value in list(getattr(module, "__dict__", {}).items()):

@@ -1,27 +1,35 @@
-"""What a running tool can know about its call."""
+"""What a tool and a signal are told about their call."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from sayso.agent.signature import BaseContext
+from sayso.core.action import Arguments
 
 if TYPE_CHECKING:
     from sayso.agent.run import Run
 
 
 @dataclass(frozen=True, slots=True)
-class ToolContext:
+class ToolContext(BaseContext):
     """Annotate a parameter with this. The model never sees it."""
 
     action_id: str | None
-    """Pass it on as an idempotency key. None until the call is stored."""
+    """Pass it on as an idempotency key. It is None until the call is stored."""
     run: "Run"
     deps: Any
     """What the application gave as `Gate(deps=...)`."""
 
 
-entered_runs: ContextVar[tuple["Run", ...]] = ContextVar("sayso_runs", default=())
-running_actions: set[str] = set()
-"""The ids of the actions whose tools are running in this process."""
-cleared: ContextVar[dict[object, Callable[[], Any]]] = ContextVar("sayso_cleared")
-"""By tool: the approved call that an adapter is about to make through its framework. Used once."""
+@dataclass(frozen=True, slots=True)
+class ProposedCall:
+    """What a signal of your own is given."""
+
+    tool: str
+    arguments: Arguments
+    """The validated arguments, with secrets in the clear."""
+    reasoning: str | None
+    context: Sequence[Any]
+    """The conversation, as the caller passed it."""
+    run: "Run"

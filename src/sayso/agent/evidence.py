@@ -2,27 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from copy import deepcopy
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any
 
 from msgspec.structs import replace
 
+from sayso.agent.base import BaseRun
 from sayso.agent.flows import Flow, invoke
-from sayso.agent.tool import Tool, described
+from sayso.agent.tool import Tool, described, one_or_more
 from sayso.core import arguments
 from sayso.core.action import Arguments
 from sayso.core.arguments import BadArguments
-from sayso.core.errors import UsageError
-from sayso.core.text import one_line
 from sayso.requests.calls import Call, Evidence
 from sayso.service.learning import agent_signals
-from sayso.service.learning.agent_signals import FAULTY, SIGNAL_LIMIT
-
-if TYPE_CHECKING:
-    from sayso.agent.run import Run
+from sayso.service.learning.agent_signals import FAULTY
 
 CONFIDENCE_PROMPT = (
     "With each tool call, give `confidence`: the chance, from 0 to 1, that a careful colleague who "
@@ -30,25 +24,8 @@ CONFIDENCE_PROMPT = (
     "argument, if the request could mean something else, or if a rule might forbid the call. A low "
     "number costs nothing: a person checks the call, and you are told what they decide."
 )
-_NOT_DRAWN = "No samples were drawn, since a person was to be asked anyway."
-_NOT_HEARD = "The agent's own signals did not run, since this looked like a replay."
-
-
-@dataclass(frozen=True, slots=True)
-class ProposedCall:
-    """What a signal of your own is given."""
-
-    tool: str
-    arguments: Arguments
-    """Validated, with secrets in the clear."""
-    reasoning: str | None
-    context: Sequence[Any]
-    """The conversation, as the caller passed it."""
-    run: "Run"
-
-
-Signal = Callable[[ProposedCall], Any]
-S = TypeVar("S", bound=Signal)
+_NO_SAMPLES = "No samples were drawn, since a person was to be asked anyway."
+_NO_SIGNALS = "The agent's own signals did not run, since this looked like a replay."
 
 
 class Sampler:
@@ -62,7 +39,7 @@ class Sampler:
         self, draw: Callable[[], Any], *, always: bool = False, ignore: str | Iterable[str] = ()
     ) -> None:
         self.always = always
-        self.ignore = _names(ignore)
+        self.ignore = one_or_more(ignore)
         self._draw = draw
         self._drawn: tuple[Any, str | None] | None = None
 
@@ -77,124 +54,67 @@ class Sampler:
         return self._drawn
 
 
-class Witnesses:
-    """A gate's own signals."""
+def with_evidence(
+    run: BaseRun,
+    tool: Tool,
+    call: Call,
+    confidence: Any,
+    samples: Any,
+    context: Sequence[Any] | None,
+    *,
+    assessing: bool = False,
+) -> Flow[Call]:
+    """The call with its confidence, samples and signals. A fault in any of them becomes a doubt."""
+    from sayso.requests.signals import Foresee, Outlook
 
-    def __init__(self) -> None:
-        self.own: dict[str, tuple[Signal, tuple[str, ...] | None]] = {}
+    faults: list[str] = []
+    if confidence is not None and not agent_signals.is_share(confidence):
+        faults.append(agent_signals.not_a_share("The agent's confidence", confidence))
+        confidence = None
+    confidence = None if confidence is None else float(confidence)
+    sampler = Sampler(samples) if callable(samples) else samples
+    if not isinstance(sampler, Sampler):
+        sampler = None
+    elif tool.spec.read_only and not (sampler.always or assessing):
+        sampler = samples = None
+    asked = {name: fn for name, (fn, globs) in run.gate.signals.items() if _applies(globs, tool)}
+    outlook, doubts = Outlook.OPEN, []
+    if (sampler or asked) and not assessing:
+        # Samples and signals may cost money, so the service says first whether they can matter.
+        so_far = Evidence(confidence, doubts=tuple(faults))
+        outlook = run.gate.service.ask(Foresee(replace(call, evidence=so_far, conversation=None)))
 
-    @overload
-    def add(
-        self, signal: S, /, *, name: str | None = None, tools: str | Iterable[str] | None = None
-    ) -> S: ...
-
-    @overload
-    def add(
-        self, /, *, name: str | None = None, tools: str | Iterable[str] | None = None
-    ) -> Callable[[S], S]: ...
-
-    def add(
-        self,
-        signal: Any = None,
-        /,
-        *,
-        name: str | None = None,
-        tools: str | Iterable[str] | None = None,
-    ) -> Any:
-        """Register `signal(call)`, for `tools` (globs) or else for all that are not read-only.
-
-        It returns its confidence in the call, from 0 to 1 or as a bool; or text, to object; or
-        None, for no opinion.
-        """
-        if signal is None:
-            return partial(self.add, name=name, tools=tools)
-        if not callable(signal):
-            raise UsageError("A signal's options are keywords: @gate.signal(tools='refund').")
-        name = name or str(getattr(signal, "__name__", ""))
-        if not agent_signals.is_signal_name(name) or name in self.own:
-            raise UsageError(
-                f"A signal cannot be called {name!r:.70}. Pass a `name` that is an identifier, "
-                "and that no other signal has."
-            )
-        if len(self.own) == SIGNAL_LIMIT:
-            raise UsageError(f"A gate can have up to {SIGNAL_LIMIT} signals of its own.")
-        self.own[name] = signal, None if tools is None else _names(tools)
-        return signal
-
-    def gather(
-        self,
-        run: "Run",
-        tool: Tool,
-        call: Call,
-        confidence: Any,
-        samples: Any,
-        context: Sequence[Any] | None,
-        *,
-        assessing: bool = False,
-    ) -> Flow[Call]:
-        """The call with its evidence. Whatever is wrong with that becomes a doubt."""
-        from sayso.requests.signals import Foresee, Outlook
-
-        faults: list[str] = []
-        if confidence is not None and not agent_signals.is_share(confidence):
-            faults.append(agent_signals.not_a_share("The agent's confidence", confidence))
-            confidence = None
-        confidence = None if confidence is None else float(confidence)
-        sampler = Sampler(samples) if callable(samples) else samples
-        if not isinstance(sampler, Sampler):
-            sampler = None
-        elif tool.spec.read_only and not (sampler.always or assessing):
-            sampler = samples = None
-        asked = self._for(tool)
-        outlook, doubts = Outlook.OPEN, []
-        if (sampler or asked) and not assessing:
-            so_far = Evidence(confidence, doubts=tuple(faults))
-            outlook = run.gate.service.ask(
-                Foresee(replace(call, evidence=so_far, conversation=None))
-            )
-
-        # What is skipped leaves a doubt, in case the outlook changes before the proposal lands.
-        if sampler and (outlook is Outlook.OPEN or (outlook is Outlook.ASKS and sampler.always)):
-            samples, fault = yield from sampler.drawn()
-            faults += [fault] if fault else []
-        elif sampler:
-            samples, doubts = None, [_NOT_DRAWN]
-        try:
-            samples = _normalised(samples, tool, call, sampler.ignore if sampler else ())
-        except BadArguments as error:
-            samples = None
-            faults.append(agent_signals.malformed(error))
-        signals: dict[str, float] = {}
-        if asked and outlook is Outlook.REPLAY:
-            doubts.append(_NOT_HEARD)
-        else:
-            for name, signal in asked:
-                given = deepcopy(call.arguments)
-                proposed = ProposedCall(tool.name, given, call.reasoning, context or (), run)
-                yield from _hear(name, partial(signal, proposed), signals, doubts, faults)
-        if faults:
-            signals[FAULTY] = True
-        hide = run.transcript.scrubber.text
-        said = tuple(one_line(hide(text), 2000) for text in (*faults, *doubts))
-        return replace(call, evidence=Evidence(confidence, samples, signals, said))
-
-    def _for(self, tool: Tool) -> list[tuple[str, Signal]]:
-        return [
-            (name, signal)
-            for name, (signal, patterns) in self.own.items()
-            if (
-                not tool.spec.read_only
-                if patterns is None
-                else any(fnmatchcase(tool.name, pattern) for pattern in patterns)
-            )
-        ]
+    # What is skipped leaves a doubt, in case the outlook changes before the proposal lands.
+    if sampler and (outlook is Outlook.OPEN or (outlook is Outlook.ASKS and sampler.always)):
+        samples, fault = yield from sampler.drawn()
+        faults += [fault] if fault else []
+    elif sampler:
+        samples, doubts = None, [_NO_SAMPLES]
+    try:
+        samples = _normalised(samples, tool, call, sampler.ignore if sampler else ())
+    except BadArguments as error:
+        samples = None
+        faults.append(agent_signals.malformed(error))
+    signals: dict[str, float] = {}
+    if asked and outlook is Outlook.REPLAY:
+        doubts.append(_NO_SIGNALS)
+    else:
+        for name, signal in asked.items():
+            proposed = run.proposed_call(call, context or ())
+            yield from _run_signal(name, partial(signal, proposed), signals, doubts, faults)
+    if faults:
+        signals[FAULTY] = True
+    said = tuple(map(run.transcript.line, (*faults, *doubts)))
+    return replace(call, evidence=Evidence(confidence, samples, signals, said))
 
 
-def _names(given: str | Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
+def _applies(globs: tuple[str, ...] | None, tool: Tool) -> bool:
+    if globs is None:
+        return not tool.spec.read_only
+    return any(fnmatchcase(tool.name, glob) for glob in globs)
 
 
-def _hear(
+def _run_signal(
     name: str,
     signal: Callable[[], Any],
     signals: dict[str, float],
@@ -218,7 +138,7 @@ def _hear(
 def _normalised(
     samples: Any, tool: Tool, call: Call, ignore: tuple[str, ...]
 ) -> list[list[dict[str, Any]]] | None:
-    """Each sample's calls of this tool, read as the call itself was. The rest stay here."""
+    """Each sample's calls of this tool, validated as the call was. Its others are not sent."""
     if samples is None:
         return None
     conceded = {name: value for name, value in call.arguments.items() if name in ignore}

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
-from sayso.agent.context import ToolContext, entered_runs, running_actions
+from sayso.agent.base import BaseRun, entered_runs, running_actions
 from sayso.agent.equivalent_values import means_the_same
 from sayso.agent.flows import Abandoned, Flow, caller_cancelled, invoke
 from sayso.agent.prepared_calls import Prepared
+from sayso.agent.signature import BaseContext
 from sayso.agent.tool import NOTHING_FOUND, Tool, described, words_of
 from sayso.agent.tracing import traced
 from sayso.core.action import Action, Arguments
@@ -27,15 +28,12 @@ from sayso.core.text import clip
 from sayso.requests.calls import Findings, LogRead
 from sayso.requests.execution import Claim, Claimed, Discarded, Ending, Finish, GetArguments
 
-if TYPE_CHECKING:
-    from sayso.agent.run import Run
-
 RESULT_PATIENCE = 20.0
 _LAZY = frozenset({GeneratorType, map, filter, zip})
 log = logging.getLogger("sayso")
 
 
-def read(run: "Run", prepared: Prepared) -> Flow[Outcome]:
+def read(run: BaseRun, prepared: Prepared) -> Flow[Outcome]:
     """Run a read-only call, and then log it."""
     assert prepared.tool
     hide, value, exception = prepared.transcript.scrubber, None, None
@@ -49,19 +47,19 @@ def read(run: "Run", prepared: Prepared) -> Flow[Outcome]:
 
 
 def claim_and_run(
-    run: "Run", action: Action, tool: Tool, *, deliver: bool
+    run: BaseRun, action: Action, tool: Tool, *, deliver: bool
 ) -> Flow[Outcome | Claimed]:
     """An outcome if the tool ran here, or else the action as the claim found it."""
     gate, service, executor = run.gate, run.gate.service, new_token()
     if (tool.callables or action.preview) and (action.after or action.turn):
-        # What they look at may be about to change, by the very call that this one follows.
+        # An earlier call may change what the checks look at, so they wait until it has ended.
         probed = service.ask(Claim(action.id, executor, probe=True))
         if probed.held_by or not probed.action.claimable:
             return probed
     stored = service.ask(GetArguments(action.id)) if action.secret_digest else action.arguments
     if action.secret_digest:
         run.transcript.hide([stored.get(name) for name in tool.spec.secret])
-    values, findings = yield from _reexamine(run, action, tool, stored)
+    values, findings = yield from _check_again(run, action, tool, stored)
     claimed = service.ask(
         Claim(action.id, executor, gate.leases.length, tool.spec, action.digest, findings)
     )
@@ -70,9 +68,10 @@ def claim_and_run(
     return claimed
 
 
-def _reexamine(
-    run: "Run", action: Action, tool: Tool, stored: Arguments
+def _check_again(
+    run: BaseRun, action: Action, tool: Tool, stored: Arguments
 ) -> Flow[tuple[dict[str, Any], Findings]]:
+    """The tool and the world may have changed since the call was proposed."""
     try:
         read_as, values = tool.validator.validate(stored)
         if read_as != stored and not (action.edited and means_the_same(stored, read_as)):
@@ -81,26 +80,24 @@ def _reexamine(
         return {}, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))
     findings = NOTHING_FOUND
     if tool.callables:
-        context = ToolContext(action.id, run, run.gate.deps)
-        findings = yield from tool.examine(tool.validator.validate(stored)[1], context)
+        own = tool.validator.validate(stored)[1]
+        findings = yield from tool.run_checks(own, run.tool_context(action.id), run.transcript.line)
     if action.preview and action.preview.target:
         cause = "Its target has changed since the preview."
         try:
-            context = ToolContext(action.id, run, run.gate.deps)
-            same = tool.stager and (yield from tool.stager.target(values, context))
+            context = run.tool_context(action.id)
+            target = tool.stager and (yield from tool.stager.target(values, context))
         except Exception as error:
-            same, cause = (
-                None,
-                f"Its target cannot be read: {run.transcript.line(described(error))}",
-            )
-        if same != action.preview.target:
+            target = None
+            cause = f"Its target cannot be read: {run.transcript.line(described(error))}"
+        if target != action.preview.target:
             findings = replace(findings, refusal=Code.TARGET_CHANGED, cause=cause)
     return values, findings
 
 
 @traced("sayso.execute")
 def execute(
-    run: "Run", action: Action, tool: Tool, values: dict[str, Any], *, deliver: bool
+    run: BaseRun, action: Action, tool: Tool, values: dict[str, Any], *, deliver: bool
 ) -> Flow[Outcome]:
     """Run a claimed action: against its staging target if it was claimed for that."""
     assert action.executor
@@ -120,7 +117,7 @@ def execute(
         exception, request = error, finish(_ending(error), error=_cause(run, error))
     interrupted = exception is not None and not isinstance(exception, Exception)
     if interrupted or caller_cancelled.get():
-        # Nobody hears of this end, so a retry has to find it rather than run again.
+        # The caller will not learn the outcome, so a retry must find it and not run again.
         request = replace(request, deliver=False)
     try:
         finished = _record(run, request)
@@ -131,7 +128,7 @@ def execute(
     return Outcome(finished, value, exception)
 
 
-def _call(run: "Run", tool: Tool, values: dict[str, Any], action_id: str | None) -> Flow[Any]:
+def _call(run: BaseRun, tool: Tool, values: dict[str, Any], action_id: str | None) -> Flow[Any]:
     assert tool.signature
     with _inside_tool(run, action_id) as context:
         value = yield from invoke(partial(tool.signature.call, values, context))
@@ -140,10 +137,10 @@ def _call(run: "Run", tool: Tool, values: dict[str, Any], action_id: str | None)
 
 
 @contextmanager
-def _inside_tool(run: "Run", action_id: str | None) -> Iterator[ToolContext]:
+def _inside_tool(run: BaseRun, action_id: str | None) -> Iterator[BaseContext]:
     """Make the calls of a running tool belong to its run, and name its action."""
     # The tool gets a run of its own, which names the action from any thread that it is passed to.
-    own = type(run)(run.gate, run.info, run.on_hold)
+    own = run.gate.run_of(run.info, run.on_hold)
     ids = (action_id,) if action_id else ()
     own.inside = run.enclosing_actions() + ids
     running_actions.update(ids)
@@ -153,7 +150,7 @@ def _inside_tool(run: "Run", action_id: str | None) -> Iterator[ToolContext]:
     if (cancelled := caller_cancelled.get()) != ():
         caller_cancelled.set(())
     try:
-        yield ToolContext(action_id, own, run.gate.deps)
+        yield own.tool_context(action_id)
     finally:
         running_actions.difference_update(ids)
         entered_runs.set(outer)
@@ -171,7 +168,7 @@ def _ending(error: BaseException) -> Ending:
     return "may_have_run"
 
 
-def _cause(run: "Run", error: BaseException) -> str:
+def _cause(run: BaseRun, error: BaseException) -> str:
     if isinstance(error, Abandoned):
         return "its caller was cancelled before it started"
     own_words = isinstance(error, ToolError | OutcomeUnknown)
@@ -179,7 +176,7 @@ def _cause(run: "Run", error: BaseException) -> str:
     return clip(run.transcript.scrubber.text(words), 16384)
 
 
-def _record(run: "Run", request: Finish) -> Action:
+def _record(run: BaseRun, request: Finish) -> Action:
     give_up, pause = time.monotonic() + RESULT_PATIENCE, 0.05
     while True:
         try:
@@ -194,12 +191,11 @@ def _record(run: "Run", request: Finish) -> Action:
         time.sleep(pause := min(pause * 2, 1))
 
 
-def discard(run: "Run", action: Action, tool: Tool) -> Flow[bool]:
+def discard(run: BaseRun, action: Action, tool: Tool) -> Flow[bool]:
     """Clean up after a staged action that has ended. A worker tries again if this fails."""
     try:
         if tool.stager:
-            context = ToolContext(action.id, run, run.gate.deps)
-            yield from tool.stager.discard(context, action.preview)
+            yield from tool.stager.discard(run.tool_context(action.id), action.preview)
         run.gate.service.ask(Discarded(action.id))
     except Exception as error:
         log.warning(

@@ -198,7 +198,7 @@ class _Alarm:
 
     def __init__(self, bell: Bell, loop: "asyncio.AbstractEventLoop") -> None:
         self.future: asyncio.Future[None] = loop.create_future()
-        self.timer = loop.call_later(bell.timeout, self._go_off)
+        self.timer = loop.call_later(bell.timeout, self)
         bell.wake = self
         if bell.rung:
             self._go_off()

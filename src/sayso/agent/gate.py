@@ -2,42 +2,43 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from sayso.agent import waiting
-from sayso.agent.console_notices import Attention
-from sayso.agent.evidence import Witnesses
+from sayso.agent.base import BaseGate, OnHold
+from sayso.agent.console_notices import ConsoleNotices
+from sayso.agent.context import ProposedCall
 from sayso.agent.flows import Flow, adrive, drive
 from sayso.agent.gated_function import gated
 from sayso.agent.leases import Leases
 from sayso.agent.run import Run
-from sayso.agent.suspended_runs import ResumeHandler
-from sayso.agent.tool import Tool, ToolOptions
-from sayso.agent.transcript import Transcript
+from sayso.agent.store_watch import FOREVER
+from sayso.agent.tool import Tool, ToolOptions, one_or_more
 from sayso.agent.worker import Worker
 from sayso.connect import Url, connect, resolve
 from sayso.core import arguments
-from sayso.core.action import Action, RunInfo
+from sayso.core.action import RunInfo
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import StoreUnavailable, UsageError
 from sayso.core.ids import checked_name, new_token
 from sayso.core.outcome import Outcome
 from sayso.core.principal import Principal, Role
-from sayso.core.tools import Runner
 from sayso.requests.actions import GetAction
 from sayso.requests.calls import DEFAULT_LEASE
 from sayso.requests.protocol import Clock, Service
-from sayso.requests.runs import Wakeup
+from sayso.service.learning.agent_signals import SIGNAL_LIMIT, is_signal_name
 
 if TYPE_CHECKING:
     import asyncio
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Handler = TypeVar("Handler", bound=ResumeHandler)
-_RUNS_REMEMBERED = 512
+Handler = TypeVar("Handler", bound=Callable[[Run, Any, list[Outcome]], Any])
+Signal = TypeVar("Signal", bound=Callable[[ProposedCall], Any])
+ToolNames = str | Iterable[str] | None
 _unconnected: ContextVar[bool] = ContextVar("sayso_unconnected", default=False)
 
 
@@ -51,7 +52,7 @@ def unconnected() -> Iterator[None]:
         _unconnected.reset(token)
 
 
-class Gate:
+class Gate(BaseGate):
     def __init__(
         self,
         name: str,
@@ -67,10 +68,7 @@ class Gate:
         self.name = checked_name("agent name", name)
         self.version = None if version is None else checked_name("version", str(version))
         self.deps = deps
-        self.tools: dict[str, Tool] = {}
-        self.witnesses = Witnesses()
-        self.signal = self.witnesses.add
-        self.resume_handler: ResumeHandler | None = None
+        self.tools, self.signals, self.resume_handler = {}, {}, None
         self.leases = Leases(lambda: self.service, min(seconds(lease), 86400))
         self.policy_file = policy
         self.policy_text: str | None = None
@@ -93,9 +91,9 @@ class Gate:
         """Use another store from now on, such as a test's."""
         self.close()
         self.url, self.token, self.clock = resolve(url), token, clock
-        self.attention = Attention(self)
+        self.notices = ConsoleNotices(self, lambda: self.service)
         self._service: Service | None = None
-        self._transcripts: dict[str, Transcript] = {}
+        self._transcripts = {}
 
     @property
     def service(self) -> Service:
@@ -137,6 +135,39 @@ class Gate:
 
         return register if function is None else register(function)
 
+    @overload
+    def signal(
+        self, signal: Signal, /, *, name: str | None = None, tools: ToolNames = None
+    ) -> Signal: ...
+
+    @overload
+    def signal(
+        self, /, *, name: str | None = None, tools: ToolNames = None
+    ) -> Callable[[Signal], Signal]: ...
+
+    def signal(
+        self, signal: Any = None, /, *, name: str | None = None, tools: ToolNames = None
+    ) -> Any:
+        """Register `signal(call)`, for `tools` (globs) or else for all that are not read-only.
+
+        It returns its confidence in the call, from 0 to 1 or as a bool; or text, to object; or
+        None, for no opinion.
+        """
+        if signal is None:
+            return partial(self.signal, name=name, tools=tools)
+        if not callable(signal):
+            raise UsageError("A signal's options are keywords: @gate.signal(tools='refund').")
+        name = name or str(getattr(signal, "__name__", ""))
+        if not is_signal_name(name) or name in self.signals:
+            raise UsageError(
+                f"A signal cannot be called {name!r:.70}. Pass a `name` that is an identifier, "
+                "and that no other signal has."
+            )
+        if len(self.signals) == SIGNAL_LIMIT:
+            raise UsageError(f"A gate can have up to {SIGNAL_LIMIT} signals of its own.")
+        self.signals[name] = signal, None if tools is None else one_or_more(tools)
+        return signal
+
     def on_resume(self, handler: Handler) -> Handler:
         """Register `handler(run, checkpoint, outcomes)`, which workers call to wake a run."""
         self.resume_handler = handler
@@ -150,7 +181,7 @@ class Gate:
         link: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         parent: Run | str | None = None,
-        on_hold: Callable[[str], Any] | None = None,
+        on_hold: OnHold | None = None,
     ) -> Run:
         """The run with this id, such as a ticket's. `on_hold` is given each holding message."""
         id = f"run-{new_token()}" if id is None else checked_name("run id", id)
@@ -194,12 +225,12 @@ class Gate:
         if not (action and action.claimable and runner and runner.signature):
             action = self.service.ask(GetAction(id))
         flow = waiting.follow(
-            self.run_of(action),
+            self.run_of(action.run),
             action,
             tool or self.tool_for(action),
-            waiting.FOREVER if ends is None else ends,
+            FOREVER if ends is None else ends,
         )
-        del action
+        del action  # Thousands may wait, and each would keep its arguments in memory.
         return (yield from flow)
 
     def worker(self, *, concurrency: int = 8) -> Worker:
@@ -219,16 +250,5 @@ class Gate:
         if self._worker:
             self._worker.stop()
 
-    def tool_for(self, action: Action) -> Tool | None:
-        return self.tools.get(action.tool) if action.runner is Runner.WORKER else None
-
-    def run_of(self, stored: Action | Wakeup) -> Run:
-        return Run(self, stored.run)
-
-    def transcript(self, run_id: str) -> Transcript:
-        with self._lock:
-            transcripts = self._transcripts
-            transcripts[run_id] = found = transcripts.pop(run_id, None) or Transcript()
-            if len(transcripts) > _RUNS_REMEMBERED:
-                del transcripts[next(iter(transcripts))]
-            return found
+    def run_of(self, info: RunInfo, on_hold: OnHold | None = None) -> Run:
+        return Run(self, info, on_hold)

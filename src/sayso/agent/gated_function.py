@@ -3,31 +3,33 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from contextvars import ContextVar
+from typing import Any
 
 from sayso.agent import waiting
-from sayso.agent.context import cleared, entered_runs
+from sayso.agent.base import BaseGate, BaseRun, entered_runs
 from sayso.agent.flows import Flow, adrive, drive, invoke
 from sayso.agent.prepared_calls import ToolRequest, prepare
-from sayso.agent.run import Run
+from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
+from sayso.core.action import RunInfo
 from sayso.core.errors import UsageError
 from sayso.core.ids import new_token
 from sayso.core.outcome import NotExecuted
 from sayso.core.status import Status
 
-if TYPE_CHECKING:
-    from sayso.agent.gate import Gate
+approved_calls: ContextVar[dict[Tool, Callable[[], Any]]] = ContextVar("sayso_approved_calls")
+"""The approved call that an adapter is about to make through its framework. Each is used once."""
 
 
-def gated(gate: "Gate", tool: Tool) -> Callable[..., Any]:
+def gated(gate: BaseGate, tool: Tool) -> Callable[..., Any]:
     assert tool.signature
     function, whole = tool.signature.function, tool.signature.whole
     shown = [p for p in whole.parameters.values() if p.name not in tool.signature.context]
     signature = whole.replace(parameters=shown)
 
     def flow(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
-        if approved := cleared.get({}).pop(tool, None):
+        if approved := approved_calls.get({}).pop(tool, None):
             return invoke(approved)
         given: dict[str, Any] = {}
         for name, value in signature.bind(*args, **kwargs).arguments.items():
@@ -56,20 +58,20 @@ def gated(gate: "Gate", tool: Tool) -> Callable[..., Any]:
     return wrapper  # type: ignore[no-any-return]
 
 
-def _current_run(gate: "Gate") -> Run:
+def _current_run(gate: BaseGate) -> BaseRun:
     entered = entered_runs.get()
     for run in reversed(entered):
         if run.gate is gate:
             return run
-    # Another agent's run lends its id, and on whose behalf it acts.
-    return Run(gate, entered[-1].info) if entered else gate.run(f"call-{new_token()}")
+    # Inside another agent's run, the call takes that run's id and its customer.
+    return gate.run_of(entered[-1].info if entered else RunInfo(f"call-{new_token()}"))
 
 
-def _call(run: Run, tool: Tool, given: dict[str, Any]) -> Flow[Any]:
+def _call(run: BaseRun, tool: Tool, given: dict[str, Any]) -> Flow[Any]:
     prepared = yield from prepare(run, ToolRequest(tool, given), None, None)
     outcome = yield from waiting.propose(run, prepared, True, None)
     if not outcome.settled and outcome.status is not Status.HANDED_OFF:
-        outcome = yield from waiting.follow(run, outcome.action, tool, waiting.FOREVER, run.on_hold)
+        outcome = yield from waiting.follow(run, outcome.action, tool, FOREVER, run.on_hold)
     if outcome.exception is not None:
         raise outcome.exception
     if outcome.status is not Status.SUCCEEDED:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from sayso.agent.context import ToolContext
-from sayso.agent.signature import Signature
+from sayso.agent.signature import BaseContext, Signature
 from sayso.core.errors import UsageError
 from sayso.core.text import suggestion
 
@@ -66,7 +65,7 @@ class Hook:
                 f"{suggestion(strangers[0], known)}"
             )
 
-    def __call__(self, values: dict[str, Any], context: ToolContext) -> Any:
+    def __call__(self, values: dict[str, Any], context: BaseContext) -> Any:
         if self._lot and self._lot not in values:
             lot = Args(values)
             lot._parameter, lot._known = self._lot, self._known

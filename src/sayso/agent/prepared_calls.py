@@ -1,11 +1,12 @@
 """From what a model asked for to a call that the service can judge."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from sayso.agent.context import ToolContext
+from sayso.agent.base import BaseRun
+from sayso.agent.evidence import with_evidence
 from sayso.agent.flows import Flow
 from sayso.agent.tool import NOTHING_FOUND, Tool, described
 from sayso.agent.transcript import Sent, Transcript
@@ -19,9 +20,6 @@ from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
 from sayso.core.tools import ToolSpec
 from sayso.requests.calls import GUESSED_TURN, Call, Findings
-
-if TYPE_CHECKING:
-    from sayso.agent.run import Run
 
 _PLAN = ToolSpec(name=PLAN_TOOL, description="A plan of calls, approved together.")
 
@@ -48,7 +46,7 @@ class Prepared(Struct):
 
 
 def prepare(
-    run: "Run",
+    run: BaseRun,
     request: ToolRequest,
     context: Sequence[Any] | None,
     turn: str | None,
@@ -80,8 +78,9 @@ def prepare(
         cause = f"there is no tool '{spec.name}'.{suggestion(spec.name, gate.tools)}"
         findings = Findings(Code.UNKNOWN_TOOL, cause)
     elif tool and tool.callables and findings is NOTHING_FOUND:
-        tool_context = ToolContext(None, run, gate.deps)
-        findings = yield from tool.examine(tool.validator.validate(stored)[1], tool_context)
+        # The checks get values of their own, so that they cannot alter the tool's.
+        own = tool.validator.validate(stored)[1]
+        findings = yield from tool.run_checks(own, run.tool_context(None), transcript.line)
     if given is None:
         fields["given"] = _unreadable(request.arguments)
     elif given != stored:
@@ -111,10 +110,10 @@ def prepare(
         findings=findings,
         **fields,
     )
-    confidence, samples, witnesses = request.confidence, request.samples, gate.witnesses
-    has_evidence = witnesses.own or confidence is not None or samples is not None
+    confidence, samples = request.confidence, request.samples
+    has_evidence = gate.signals or confidence is not None or samples is not None
     if has_evidence and tool and request.kind is Kind.CALL and not findings.refusal:
-        call = yield from witnesses.gather(
+        call = yield from with_evidence(
             run, tool, call, confidence, samples, context, assessing=assessing
         )
     return Prepared(call, tool, values, transcript, sent, turn)
@@ -137,7 +136,7 @@ def _as_refused(given: Arguments | None, spec: ToolSpec) -> Arguments:
     return {name: value if name in known else MASK for name, value in given.items()}
 
 
-def _unknown_spec(run: "Run", request: ToolRequest) -> ToolSpec:
+def _unknown_spec(run: BaseRun, request: ToolRequest) -> ToolSpec:
     if request.kind is Kind.PLAN:
         return _PLAN
     secret = {name for tool in run.gate.tools.values() for name in tool.spec.secret}
@@ -145,7 +144,7 @@ def _unknown_spec(run: "Run", request: ToolRequest) -> ToolSpec:
     return ToolSpec(name=name, secret=tuple(sorted(secret)))
 
 
-def _plan(run: "Run", given: Arguments) -> tuple[Arguments, tuple[ToolSpec, ...]]:
+def _plan(run: BaseRun, given: Arguments) -> tuple[Arguments, tuple[ToolSpec, ...]]:
     """Fill each step's defaults as its later call will. The service checks the rest."""
     steps, specs = given.get("steps"), {}
     if not isinstance(steps, list):

@@ -1,23 +1,23 @@
 """One conversation or job of an agent."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from sayso.agent import waiting
-from sayso.agent.context import entered_runs, running_actions
+from sayso.agent.base import BaseRun
+from sayso.agent.context import ProposedCall, ToolContext
 from sayso.agent.flows import Flow, adrive, caller_loop, drive, invoke
 from sayso.agent.prepared_calls import ToolRequest, prepare
-from sayso.agent.suspended_runs import storable_state
+from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
-from sayso.agent.transcript import Transcript
-from sayso.agent.waiting import FOREVER
-from sayso.core.action import Action, Kind, RunInfo
+from sayso.core.action import Action, Kind
 from sayso.core.durations import Duration
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.plans import PLAN_TOOL
-from sayso.requests.calls import INSIDE_LIMIT, Assess, Assessment, Suspension
+from sayso.requests.calls import Assess, Assessment, Call, Suspension
 from sayso.requests.decisions import Cancel
 from sayso.requests.runs import CancelRun, Release, Suspend
 
@@ -49,43 +49,14 @@ class CallOptions(AskOptions, total=False):
     samples: Any
 
 
-class Run:
+class Run(BaseRun):
     """Made by `gate.run(id)`. It holds no state of its own: any process can make it again."""
 
-    __slots__ = ("gate", "info", "inside", "on_hold")
-
-    def __init__(
-        self, gate: "Gate", info: RunInfo, on_hold: Callable[[str], Any] | None = None
-    ) -> None:
-        self.gate = gate
-        self.info = info
-        self.on_hold = on_hold
-        self.inside: tuple[str, ...] = ()
-        """In the run that a tool is given: the ids of its action and of those around that."""
-
-    @property
-    def id(self) -> str:
-        return self.info.id
-
-    @property
-    def transcript(self) -> Transcript:
-        return self.gate.transcript(self.info.id)
-
-    def enclosing_actions(self) -> tuple[str, ...]:
-        """The running actions whose tools would be making a call from here, outermost first."""
-        ids = dict.fromkeys(id for run in (*entered_runs.get(), self) for id in run.inside)
-        # A task that a tool leaves behind keeps the tool's context after its action has ended.
-        return tuple(id for id in ids if id in running_actions)[-INSIDE_LIMIT:]
+    __slots__ = ()
+    gate: "Gate"
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r} of {self.gate.name!r}>"
-
-    def __enter__(self) -> Self:
-        entered_runs.set((*entered_runs.get(), self))
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        entered_runs.set(entered_runs.get()[:-1])
 
     def call(
         self, name: str | Tool, arguments: GivenArguments = None, **options: Unpack[CallOptions]
@@ -171,13 +142,19 @@ class Run:
     def suspend(self, state: Any, waiting_for: Sequence[Outcome | str]) -> None:
         """Have the gate's `on_resume` handler called with `state` once these have settled."""
         ids = [item if isinstance(item, str) else item.id for item in waiting_for]
-        self.gate.service.ask(Suspend(self.info, storable_state(state, self.transcript), ids))
+        self.gate.service.ask(Suspend(self.info, self.transcript.storable_state(state), ids))
 
     def cancel(self, id: str | None = None, *, reason: str | None = None) -> list[Action]:
         """Withdraw one action, or all that have not started in this run and its sub-runs."""
         if id is None:
             return self.gate.service.ask(CancelRun(self.id, reason=reason))
         return [self.gate.service.ask(Cancel(id, reason))]
+
+    def tool_context(self, action_id: str | None) -> ToolContext:
+        return ToolContext(action_id, self, self.gate.deps)
+
+    def proposed_call(self, call: Call, context: Sequence[Any]) -> ProposedCall:
+        return ProposedCall(call.tool.name, deepcopy(call.arguments), call.reasoning, context, self)
 
     def _assess(self, request: ToolRequest, context: Sequence[Any] | None) -> Flow[Assessment]:
         prepared = yield from prepare(self, request, context, None, assessing=True)
@@ -223,12 +200,13 @@ class Run:
         gate, suspending = self.gate, checkpoint is not None
         ends = waiting.until(0 if suspending and wait is None else wait)
         waits = None if ends is None else bool(wait)
-        # A handler holds its run already, and a second token would stop its heartbeat.
+        # A caller that waits leases its run, so that no worker wakes it meanwhile. A resume
+        # handler has that lease already, and a second token would stop its heartbeat.
         holder = new_token() if suspending and wait and self.id not in gate.leases.runs else None
         if holder:
             gate.leases.hold(gate.leases.runs, self.id, holder)
         try:
-            outcomes, tools = [], []
+            proposed = []
             suspension = masked_by = None
             # The same calls again are the same turn, so its key can come from their ids.
             ids = " ".join(str(r.call_id or new_token()) for r in requests) if whole_turn else None
@@ -239,24 +217,25 @@ class Run:
                 turn = prepared.turn
                 if suspending and prepared.transcript.scrubber is not masked_by:
                     masked_by = prepared.transcript.scrubber
-                    state = storable_state(checkpoint, prepared.transcript)
+                    state = prepared.transcript.storable_state(checkpoint)
                     suspension = Suspension(state, whole_turn, holder)
-                outcomes.append((yield from waiting.propose(self, prepared, waits, suspension)))
-                tools.append(prepared.tool)
+                outcome = yield from waiting.propose(self, prepared, waits, suspension)
+                proposed.append((outcome, prepared.tool))
                 del prepared
-            for index in range(len(tools)):
-                if _needs_following(outcomes[index]):
-                    # Taken out, since thousands may wait and each would keep its action alive.
-                    holds_turn = outcomes[index].action.holds_turn
-                    outcome = yield from self._follow(
-                        outcomes.pop(index).action, tools[index], ends
-                    )
-                    outcomes.insert(index, outcome)
+            outcomes = []
+            while proposed:
+                outcome, tool = proposed.pop(0)
+                if _needs_following(outcome):
+                    holds_turn = outcome.action.holds_turn
+                    following = self._follow(outcome.action, tool, ends)
+                    del outcome  # Thousands may wait, and each would keep its action in memory.
+                    outcome = yield from following
                     if self.on_hold and not holds_turn and outcome.holding_message:
                         yield from invoke(partial(self.on_hold, outcome.holding_message))
                     if ends is None and not outcome.settled:
-                        gate.attention.left_waiting(outcome.action)
+                        gate.notices.list_at_exit(outcome.action)
                         gate.start_worker(caller_loop.get())
+                outcomes.append(outcome)
             return outcomes
         finally:
             if holder:

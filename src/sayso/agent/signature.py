@@ -8,12 +8,17 @@ from typing import Any, Optional, Protocol, get_args, get_type_hints
 
 from msgspec import json
 
-from sayso.agent.context import ToolContext
 from sayso.core import arguments
 from sayso.core.action import Arguments
 from sayso.core.arguments import BadArguments
 from sayso.core.errors import UsageError
 from sayso.core.text import one_line
+
+
+class BaseContext:
+    """Marks a parameter that gets the call's `ToolContext` in place of an argument."""
+
+    __slots__ = ()
 
 
 class Validator(Protocol):
@@ -169,7 +174,7 @@ class Signature:
         self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
         self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
 
-    def call(self, values: dict[str, Any], context: ToolContext) -> Any:
+    def call(self, values: dict[str, Any], context: BaseContext) -> Any:
         values = {**values, **dict.fromkeys(self.context, context)}
         return self.function(*[values.pop(name) for name in self._positional], **values)
 
@@ -198,7 +203,8 @@ def _unbound(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def _is_context(hint: Any) -> bool:
-    return hint is ToolContext or ToolContext in get_args(hint)
+    kinds = (hint, *get_args(hint))
+    return any(isinstance(kind, type) and issubclass(kind, BaseContext) for kind in kinds)
 
 
 def _hints(function: Callable[..., Any], signature: inspect.Signature) -> dict[str, Any]:
@@ -213,7 +219,7 @@ def _hints(function: Callable[..., Any], signature: inspect.Signature) -> dict[s
         holder = type("Holder", (), {"__annotations__": {name: annotation}})
         try:
             hints |= get_type_hints(
-                holder, scope, {"ToolContext": ToolContext}, include_extras=True
+                holder, scope, {"ToolContext": BaseContext}, include_extras=True
             )
         except NameError as error:
             if name != "return":

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sayso.agent.context import ToolContext
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.hooks import Hook
+from sayso.agent.signature import BaseContext
 from sayso.core.action import Preview
 from sayso.core.arguments import canonical
 from sayso.core.ids import digest
@@ -45,7 +45,7 @@ class Stager:
         self._fingerprint = fingerprint and Hook("fingerprint", fingerprint, known)
         self._discard = getattr(stage, "discard", None)
 
-    def stage(self, values: dict[str, Any], context: ToolContext, hide: Scrubber) -> Flow[Preview]:
+    def stage(self, values: dict[str, Any], context: BaseContext, hide: Scrubber) -> Flow[Preview]:
         target = yield from self.target(values, context)
         staged = yield from invoke(partial(self._stage, values, context))
         if not isinstance(staged, Staged):
@@ -59,12 +59,12 @@ class Stager:
             storable(staged.handle, hide),
         )
 
-    def target(self, values: dict[str, Any], context: ToolContext) -> Flow[str | None]:
+    def target(self, values: dict[str, Any], context: BaseContext) -> Flow[str | None]:
         if not self._fingerprint:
             return None
         return _digest((yield from invoke(partial(self._fingerprint, values, context))))
 
-    def discard(self, context: ToolContext, preview: Preview | None) -> Flow[None]:
+    def discard(self, context: BaseContext, preview: Preview | None) -> Flow[None]:
         if self._discard:
             yield from invoke(partial(self._discard, context, preview and preview.handle))
 

@@ -6,10 +6,15 @@ from copy import copy
 from functools import partial
 from typing import Any, TypedDict, Unpack
 
-from sayso.agent.context import ToolContext
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.hooks import Hook
-from sayso.agent.signature import SchemaValidator, Signature, SignatureValidator, Validator
+from sayso.agent.signature import (
+    BaseContext,
+    SchemaValidator,
+    Signature,
+    SignatureValidator,
+    Validator,
+)
 from sayso.agent.stager import Stager
 from sayso.core import sentence
 from sayso.core.durations import Duration, seconds
@@ -94,7 +99,7 @@ class Tool:
             raise UsageError(f"{self.name}: `risk` takes a Risk, such as Risk({risk!r}).")
         if any(type(options.get(flag, False)) is not bool for flag in ("read_only", "idempotent")):
             raise UsageError(f"{self.name}: `read_only` and `idempotent` take True or False.")
-        secret = (*([secret] if isinstance(secret, str) else secret), *self.validator.secret)
+        secret = (*one_or_more(secret), *self.validator.secret)
         self._require_arguments("secret", secret)
         self._require_arguments("summary", sentence.fields(options.get("summary") or ""))
         auto_if, human_only_if = options.get("auto_if"), options.get("human_only_if")
@@ -148,7 +153,10 @@ class Tool:
         """Which of `check`, `human_only_if` and `auto_if` are Python."""
         return tuple(self._hooks)
 
-    def examine(self, values: dict[str, Any], context: ToolContext) -> Flow[Findings]:
+    def run_checks(
+        self, values: dict[str, Any], context: BaseContext, masked: Callable[[str], str]
+    ) -> Flow[Findings]:
+        """Ask the tool's `check` and its Python conditions. One that fails counts as strict."""
         found: dict[str, Any] = {}
         for what, hook in self._hooks.items():
             try:
@@ -156,26 +164,24 @@ class Tool:
             except Exception as error:
                 if what == "check" and isinstance(error, ToolError):
                     return Findings(Code.CHECK_FAILED, str(error) or "its check refused it")
-                fault = (
-                    f"The tool's `{what}` raised {context.run.transcript.line(described(error))}"
-                )
+                fault = f"The tool's `{what}` raised {masked(described(error))}"
             else:
                 if what == "check" and (answer is False or isinstance(answer, str)):
                     return Findings(Code.CHECK_FAILED, answer or "its check refused it")
                 if type(answer) is bool or (what == "check" and answer is None):
-                    found |= _MEANING[what] if answer else {}
+                    found |= _IF_TRUE[what] if answer else {}
                     continue
                 fault = f"The tool's `{what}` gave a {type(answer).__name__}, not True or False."
-            found |= {_STRICTER[what]: fault if what == "human_only_if" else (fault,)}
+            found[_FIELD_FOR_FAULT[what]] = fault if what == "human_only_if" else (fault,)
         return Findings(**found) if found else NOTHING_FOUND
 
 
-_MEANING: dict[str, dict[str, Any]] = {
+_IF_TRUE: dict[str, dict[str, Any]] = {
     "check": {},
     "auto_if": {"auto": True},
     "human_only_if": {"human_only": "Only a person may do this: the tool's `human_only_if` holds."},
 }
-_STRICTER = {"check": "doubts", "auto_if": "notes", "human_only_if": "human_only"}
+_FIELD_FOR_FAULT = {"check": "doubts", "auto_if": "notes", "human_only_if": "human_only"}
 
 
 def _without_defaults(schema: dict[str, Any], secret: tuple[str, ...]) -> dict[str, Any]:
@@ -187,6 +193,10 @@ def _without_defaults(schema: dict[str, Any], secret: tuple[str, ...]) -> dict[s
         if isinstance(fields.get(name), dict) and fields[name].get("default") is not None
     }
     return {**schema, "properties": {**fields, **bare}} if bare else schema
+
+
+def one_or_more(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def described(error: BaseException) -> str:

@@ -12,6 +12,7 @@ from sayso.core import arguments, conversation
 from sayso.core.conversation import ChatMessage, Excerpt, ToolCall
 from sayso.core.errors import UsageError
 from sayso.core.ids import digest
+from sayso.core.results import STORED_LIMIT
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.text import one_line
 
@@ -44,6 +45,21 @@ class Transcript:
     def line(self, error: str) -> str:
         """Masked first: a secret that has been cut or joined into one line is no longer found."""
         return one_line(self.scrubber.text(error), 2000)
+
+    def storable_state(self, state: Any) -> Any:
+        """A checkpoint is never cut or approximated as a result is: the run goes on from it."""
+        from pydantic_core import to_json
+
+        try:
+            encoded = to_json(state)
+            if len(encoded) > STORED_LIMIT:
+                raise ValueError("it is larger than the limit of 8 MiB")
+            plain = json.decode(encoded)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(
+                f"The checkpoint cannot be stored, so nothing was queued: {one_line(str(error))}"
+            ) from None
+        return self.scrubber.checkpoint(plain) if self.scrubber else plain
 
     def excerpt(self, context: Sequence[Any], tools: Mapping[str, Tool]) -> tuple[Excerpt, Sent]:
         """The new messages, and what to keep as `sent` once the service has them."""

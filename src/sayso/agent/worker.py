@@ -1,40 +1,47 @@
-"""Does what a caller that has gone would have done: run, clean up, and wake its run."""
+"""The worker runs approved calls whose caller has gone, cleans up, and wakes suspended runs."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from sayso.agent import execution, suspended_runs
-from sayso.agent.flows import Flow, drive
+from sayso.agent import execution
+from sayso.agent.base import BaseGate
+from sayso.agent.flows import Flow, drive, invoke
+from sayso.agent.store_watch import StoreWatch
 from sayso.agent.tool import Tool
-from sayso.agent.waiting import StoreBell
+from sayso.agent.waiting import outcome_of
 from sayso.core.action import Action
 from sayso.core.errors import SaysoError, UsageError
+from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.text import one_line
 from sayso.requests.actions import GetAction
 from sayso.requests.execution import Chores, ListChores
+from sayso.requests.runs import Release, Wake
 
 if TYPE_CHECKING:
     import asyncio
 
-    from sayso.agent.gate import Gate
-
 log = logging.getLogger("sayso")
 Job = Callable[[], Flow[bool]]
 _SLOW_POLL = 5.0
-_BREATHER = 0.005
+_SHORTEST_PAUSE = 0.005
 
 
 class Worker:
     """Any number may run for one agent, in any processes. `loop` is where async tools run."""
 
     def __init__(
-        self, gate: "Gate", *, concurrency: int = 8, loop: "asyncio.AbstractEventLoop | None" = None
+        self,
+        gate: BaseGate,
+        *,
+        concurrency: int = 8,
+        loop: "asyncio.AbstractEventLoop | None" = None,
     ) -> None:
         if concurrency < 1:
             raise UsageError(f"A worker's concurrency must be 1 or more, not {concurrency}.")
@@ -45,7 +52,7 @@ class Worker:
         self._job_threads: set[threading.Thread] = set()
         self._failed_at: dict[str, float] = {}
         self._stopping = threading.Event()
-        self._watch: StoreBell | None = None
+        self._watch: StoreWatch | None = None
         self._thread = threading.Thread(target=self.run, name="sayso-worker", daemon=True)
 
     def drain(self) -> int:
@@ -88,27 +95,27 @@ class Worker:
 
     def run(self) -> None:
         """Work in this thread until `stop` is called."""
-        gate, watching = self._gate, False
-        watch = self._watch = StoreBell(gate)
-        try:
-            with ThreadPoolExecutor(self._concurrency, "sayso-job", self._enlist) as pool:
-                while not self._stopping.is_set():
-                    watch.rung = False
-                    try:
-                        if not watching:
-                            watch.add_all()
-                            watching = True
-                        chores = gate.service.ask(ListChores())
-                        self._dispatch(chores, pool)
-                        next_in = chores.next_at and chores.next_at - gate.service.now()
-                    except SaysoError as error:
-                        log.warning("%s", error)
-                        next_in = 1
-                    # In a busy store the bell never stops, and asking is not free.
-                    if not self._stopping.wait(_BREATHER):
-                        watch.within(_SLOW_POLL, next_in).sleep()
-        finally:
-            watch.close()
+        with ThreadPoolExecutor(self._concurrency, "sayso-job", self._enlist) as pool:
+            while not self._stopping.is_set():
+                try:
+                    self._work(pool)
+                except SaysoError as error:
+                    log.warning("%s", error)
+                    self._stopping.wait(1)
+
+    def _work(self, pool: ThreadPoolExecutor) -> None:
+        service = self._gate.service
+        with closing(self._gate.watch()) as watch:
+            self._watch = watch
+            watch.add(None)
+            while not self._stopping.is_set():
+                watch.rung = False
+                chores = service.ask(ListChores())
+                self._dispatch(chores, pool)
+                next_in = chores.next_at and chores.next_at - service.now()
+                # A busy store rings all the time, so the pause limits how often it is asked.
+                if not self._stopping.wait(_SHORTEST_PAUSE):
+                    watch.within(_SLOW_POLL, next_in).sleep()
 
     def _enlist(self) -> None:
         self._job_threads.add(threading.current_thread())
@@ -140,7 +147,7 @@ class Worker:
                 yield f"discard {id}", partial(self._discard, id)
         if handler := gate.resume_handler:
             for run_id in chores.to_wake:
-                yield f"wake {run_id}", partial(suspended_runs.wake, gate, run_id, handler)
+                yield f"wake {run_id}", partial(self._wake, run_id, handler)
 
     def _do(self, key: str, job: Job) -> bool:
         try:
@@ -153,8 +160,9 @@ class Worker:
 
     def _execute(self, action: Action, tool: Tool) -> Flow[bool]:
         gate = self._gate
-        found = yield from execution.claim_and_run(gate.run_of(action), action, tool, deliver=False)
-        gate.attention.notice(found.action)
+        run = gate.run_of(action.run)
+        found = yield from execution.claim_and_run(run, action, tool, deliver=False)
+        gate.notices.announce(found.action)
         if isinstance(found, Outcome):
             log.info("%s %s: %s", action.id, found.status, one_line(action.summary))
         return isinstance(found, Outcome) or found.action.status is not action.status
@@ -162,7 +170,25 @@ class Worker:
     def _discard(self, id: str) -> Flow[bool]:
         action = self._gate.service.ask(GetAction(id))
         tool = self._gate.tool_for(action)
-        if tool and (yield from execution.discard(self._gate.run_of(action), action, tool)):
+        if tool and (yield from execution.discard(self._gate.run_of(action.run), action, tool)):
             return True
         self._failed_at[id] = time.monotonic()
         return False
+
+    def _wake(self, run_id: str, handler: Callable[..., Any]) -> Flow[bool]:
+        """Call the handler under a lease. If it raises or its process dies, it is called again."""
+        gate, holder, leases = self._gate, new_token(), self._gate.leases
+        wakeup = gate.service.ask(Wake(run_id, holder, leases.length))
+        if wakeup is None:
+            return False
+        leases.hold(leases.runs, run_id, holder)
+        failed = True
+        try:
+            outcomes = [outcome_of(action, gate.tool_for(action)) for action in wakeup.actions]
+            with gate.run_of(wakeup.run) as run:
+                yield from invoke(partial(handler, run, wakeup.state, outcomes))
+            failed = False
+        finally:
+            leases.runs.pop(run_id, None)
+            gate.service.ask(Release(run_id, holder, failed))
+        return True

@@ -12,7 +12,6 @@ from msgspec import DecodeError, json
 
 from sayso.adapters.claude.events import EVENTS, HostEvent, Reply
 from sayso.adapters.claude.host import GRACE, HOST_MARGIN, WAIT, Host, apology
-from sayso.agent.console_notices import command
 from sayso.agent.flows import drive
 from sayso.cli import complain
 from sayso.cli.waits import waiting_time
@@ -104,6 +103,8 @@ def _read_event() -> HostEvent:
 
 
 def _settings(url: str | None, wait: str, seconds: float) -> Reply:
+    from sayso.agent.console_notices import command
+
     line = command("hook", *(("--url", url) if url else ()), "--wait", wait)
     after = {"type": "command", "command": line, "timeout": math.ceil(seconds) + HOST_MARGIN}
     # These two cover what this process cannot: a missing program, a kill, and a frozen machine.

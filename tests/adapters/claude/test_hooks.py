@@ -13,8 +13,13 @@ import pytest
 
 from sayso import SaysoError
 from sayso.adapters.claude import hooks, sdk
-from sayso.core.errors import EditRefused
+from sayso.client import remote
+from sayso.client.event_stream import stream_from
+from sayso.core.errors import EditRefused, StoreUnavailable
+from sayso.requests.actions import GetAction
 from tests.adapters.claude.conftest import event
+from tests.server.running import Running
+from tests.shop import eventually
 
 REFUND = {"tool": "mcp__shop__refund", "input": {"amount": 340}}
 
@@ -77,6 +82,44 @@ def test_a_decision_within_the_wait_allows_the_call(send, served):
     with ThreadPoolExecutor() as threads:
         threads.submit(approve)
         assert send(event(), wait=60)["verdict"] == "allow"
+
+
+def test_a_wait_outlasts_a_restart_of_the_server(send, served, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE", 0)
+    reviewer, (looked, failed) = served.reviewer(), record_looks(monkeypatch)
+
+    def restart_and_approve():
+        (action,) = eventually(reviewer.pending)
+        eventually(lambda: looked)
+        served.server.close(wait=True)
+        # The stream's end wakes nobody, so the waiter is made to look while the server is down.
+        stream_from(served.url, f"Bearer {served.agent_token}").watchers.wake([None])
+        eventually(lambda: failed)
+        served.server = Running(served.store_url, served.clock, port=served.server.port)
+        reviewer.approve(action.id)
+
+    with ThreadPoolExecutor() as threads:
+        restarted = threads.submit(restart_and_approve)
+        assert send(event(), wait=60)["verdict"] == "allow"
+        restarted.result()
+
+
+def record_looks(monkeypatch):
+    """Two lists that fill with the reads of an action that were answered, and those that failed."""
+    answered, failed, ask = [], [], remote.RemoteService.ask
+
+    def recording(service, request):
+        reads = [request] if isinstance(request, GetAction) else []
+        try:
+            reply = ask(service, request)
+        except StoreUnavailable:
+            failed.extend(reads)
+            raise
+        answered.extend(reads)
+        return reply
+
+    monkeypatch.setattr(remote.RemoteService, "ask", recording)
+    return answered, failed
 
 
 def test_of_hooks_that_race_for_one_approval_one_is_allowed(served):

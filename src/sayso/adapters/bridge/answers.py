@@ -15,8 +15,8 @@ from sayso.agent.flows import Flow, caller_loop
 from sayso.agent.gate import Gate
 from sayso.agent.prepared_calls import ToolRequest, prepare
 from sayso.agent.run import Run
+from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
-from sayso.agent.waiting import FOREVER
 from sayso.core.action import Action
 from sayso.core.conversation import ToolCall
 from sayso.core.errors import ToolPaused, UsageError
@@ -219,7 +219,7 @@ class Bridge:
             behind = head and (has_worker or outcome.status is Status.APPROVED)
             return Answer(outcome, head.id if head and behind else action.id)
         if has_worker and tool.signature:
-            gate.attention.left_waiting(outcome.action)
+            gate.notices.list_at_exit(outcome.action)
             gate.start_worker(caller_loop.get())
         return Answer(outcome)
 

@@ -10,8 +10,10 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sayso.adapters.bridge.catalog import Entry
-from sayso.agent.context import ToolContext, cleared, entered_runs
+from sayso.agent.base import entered_runs
+from sayso.agent.context import ToolContext
 from sayso.agent.gate import Gate
+from sayso.agent.gated_function import approved_calls
 from sayso.agent.run import Run
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
@@ -102,15 +104,15 @@ class FrameworkCall:
     ) -> Iterator[Arguments]:
         tool = self.entry.tool
         # The framework will call a decorated function, which must not ask a second time.
-        once: dict[object, Callable[[], Any]] = {}
+        once: dict[Tool, Callable[[], Any]] = {}
         if tool.signature:
             once[tool] = partial(tool.signature.call, values, context)
         inside = _inside.set(_Inside(bridge, self.run, tool.name, len(entered_runs.get())))
-        clearance = cleared.set(once)
+        approval = approved_calls.set(once)
         try:
             yield arguments.parse(values) if tool.signature else values
         finally:
-            cleared.reset(clearance)
+            approved_calls.reset(approval)
             _inside.reset(inside)
 
 
@@ -152,4 +154,4 @@ def entered_run(gate: Gate) -> Run | None:
             metadata=parent.info.metadata,
             on_hold=parent.on_hold,
         )
-    return Run(gate, entered[-1].info, entered[-1].on_hold) if entered else None
+    return gate.run_of(entered[-1].info, entered[-1].on_hold) if entered else None

@@ -7,16 +7,17 @@ order, and never a call that a guardrail or a middleware has stopped.
 import threading
 import time
 from collections import OrderedDict
+from contextlib import closing
 
 from sayso.adapters.bridge.calls import FrameworkCall
 from sayso.agent.flows import Bell, Flow
 from sayso.agent.gate import Gate
-from sayso.agent.waiting import FOREVER, StoreBell
+from sayso.agent.store_watch import FOREVER
 from sayso.core.action import Action
 from sayso.core.conversation import ToolCall
 from sayso.core.ids import key_of
 from sayso.core.status import OPEN, UNDECIDED, Status
-from sayso.requests.actions import GetAction, ListActions
+from sayso.requests.actions import ListActions
 
 GRACE = 2.0
 """Seconds after which a framework that has not come for a call is not going to."""
@@ -147,17 +148,8 @@ class TurnOrder:
 
     def next_status(self, action: Action, until: float) -> Flow[Action]:
         """The action once its status has changed, or as it is when the time is up."""
-        if time.monotonic() >= until:
-            return action
-        service, watch, status = self._gate.service, StoreBell(self._gate), action.status
-        try:
-            watch.add(action.id)
-            while True:
-                watch.rung = False
-                action = service.ask(GetAction(action.id))
-                if action.status is not status or time.monotonic() >= until:
-                    return action
-                due_in = None if action.due_at is None else action.due_at - service.now()
-                yield watch.within(until - time.monotonic(), due_in)
-        finally:
-            watch.close()
+        status = action.status
+        with closing(self._gate.watch()) as watch:
+            while action.status is status and time.monotonic() < until:
+                action = yield from watch.next_state(action.id, until, action.due_at)
+        return action

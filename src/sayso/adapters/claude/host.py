@@ -2,10 +2,12 @@
 
 import os
 import time
+from contextlib import closing
 
 from sayso.adapters.claude import history
 from sayso.adapters.claude.events import HostEvent, Reply, decision
-from sayso.agent.flows import Bell, Flow
+from sayso.agent.flows import Flow
+from sayso.agent.store_watch import StoreWatch
 from sayso.connect import connect, is_server, resolve
 from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage, Excerpt
@@ -18,7 +20,7 @@ from sayso.core.results import storable
 from sayso.core.secrets import NO_SECRETS
 from sayso.core.status import FINAL, Code, Status
 from sayso.core.text import clip
-from sayso.requests.actions import GetAction, ListActions
+from sayso.requests.actions import ListActions
 from sayso.requests.calls import Call, LogRead, Propose
 from sayso.requests.execution import Claim, Collect, Ending, Finish
 
@@ -76,24 +78,14 @@ class Host:
         return _denied(Outcome(action))
 
     def _claim(self, action: Action, executor: str, ends: float) -> Flow[Action]:
-        service, bell, watching = self._service, Bell(), False
-        try:
+        with closing(StoreWatch(self._service)) as watch:
             while True:
                 if action.claimable:
-                    action = service.ask(Claim(action.id, executor, _LEASE)).action
-                left = ends - time.monotonic()
-                if left <= 0 or action.status not in (Status.PENDING, Status.APPROVED):
+                    action = self._service.ask(Claim(action.id, executor, _LEASE)).action
+                may_run = action.status in (Status.PENDING, Status.APPROVED)
+                if not may_run or time.monotonic() >= ends:
                     return action
-                if watching:
-                    yield bell.within(left, action.due_at and action.due_at - service.now())
-                else:
-                    service.watch(action.id, bell)
-                    watching = True
-                bell.rung = False
-                action = service.ask(GetAction(action.id))
-        finally:
-            if watching:
-                service.unwatch(action.id, bell)
+                action = yield from watch.next_state(action.id, ends, action.due_at)
 
     def _record(self, event: HostEvent) -> None:
         failed = event.hook_event_name == "PostToolUseFailure"

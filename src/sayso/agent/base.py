@@ -1,0 +1,106 @@
+"""The parts of a gate and of a run that a call needs on its way to the service and back.
+
+`Gate` and `Run` add the methods that users call, and those import the rest of this package. The
+rest of the package depends on these bases, so that it need not import them in return.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, Self
+
+from sayso.agent.console_notices import ConsoleNotices
+from sayso.agent.leases import Leases
+from sayso.agent.signature import BaseContext
+from sayso.agent.store_watch import StoreWatch
+from sayso.agent.tool import Tool
+from sayso.agent.transcript import Transcript
+from sayso.core.action import Action, RunInfo
+from sayso.core.clock import ManualClock
+from sayso.core.tools import Runner
+from sayso.requests.calls import INSIDE_LIMIT, Call
+from sayso.requests.protocol import Clock, Service
+
+OnHold = Callable[[str], Any]
+"""Is given a queue's holding message, to pass on to the customer."""
+_RUNS_REMEMBERED = 512
+entered_runs: ContextVar[tuple["BaseRun", ...]] = ContextVar("sayso_runs", default=())
+"""The runs of the `with` blocks and running tools around the current code, outermost first."""
+running_actions: set[str] = set()
+"""The ids of the actions whose tools are running in this process."""
+
+
+class BaseGate(ABC):
+    name: str
+    version: str | None
+    clock: Clock | None
+    tools: dict[str, Tool]
+    signals: dict[str, tuple[Callable[..., Any], tuple[str, ...] | None]]
+    """The application's signals by name, each with the globs of the tools that it applies to."""
+    resume_handler: Callable[..., Any] | None
+    leases: Leases
+    notices: ConsoleNotices
+    _transcripts: dict[str, Transcript]
+    _lock: threading.RLock
+
+    @property
+    @abstractmethod
+    def service(self) -> Service: ...
+
+    @abstractmethod
+    def run_of(self, info: RunInfo, on_hold: OnHold | None = None) -> "BaseRun": ...
+
+    def tool_for(self, action: Action) -> Tool | None:
+        """The tool with which any process of this agent may run a stored action."""
+        return self.tools.get(action.tool) if action.runner is Runner.WORKER else None
+
+    def transcript(self, run_id: str) -> Transcript:
+        with self._lock:
+            transcripts = self._transcripts
+            transcripts[run_id] = found = transcripts.pop(run_id, None) or Transcript()
+            if len(transcripts) > _RUNS_REMEMBERED:
+                del transcripts[next(iter(transcripts))]
+            return found
+
+    def watch(self) -> StoreWatch:
+        clock = self.clock
+        return StoreWatch(self.service, clock.watchers if isinstance(clock, ManualClock) else None)
+
+
+class BaseRun(ABC):
+    __slots__ = ("gate", "info", "inside", "on_hold")
+
+    def __init__(self, gate: BaseGate, info: RunInfo, on_hold: OnHold | None = None) -> None:
+        self.gate = gate
+        self.info = info
+        self.on_hold = on_hold
+        self.inside: tuple[str, ...] = ()
+        """In the run that a tool is given: the ids of its action and of those around that."""
+
+    @property
+    def id(self) -> str:
+        return self.info.id
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.gate.transcript(self.info.id)
+
+    @abstractmethod
+    def tool_context(self, action_id: str | None) -> BaseContext: ...
+
+    @abstractmethod
+    def proposed_call(self, call: Call, context: Sequence[Any]) -> object: ...
+
+    def enclosing_actions(self) -> tuple[str, ...]:
+        """The running actions whose tools would be making a call from here, outermost first."""
+        ids = dict.fromkeys(id for run in (*entered_runs.get(), self) for id in run.inside)
+        # A task that a tool leaves behind keeps the tool's context after its action has ended.
+        return tuple(id for id in ids if id in running_actions)[-INSIDE_LIMIT:]
+
+    def __enter__(self) -> Self:
+        entered_runs.set((*entered_runs.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        entered_runs.set(entered_runs.get()[:-1])
