@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso.cards.editable import Editable
 from sayso.cards.shown_values import as_lines, comparison, diff_lines, fields, shown
 from sayso.core.arguments import canonical
 from sayso.core.errors import EditRefused
 from sayso.core.text import visible
+from sayso.core.tools import ToolSpec
 from sayso.review.export import cell
 from sayso.server.inbox.form_fields import Builder
 
@@ -33,6 +35,10 @@ def leaves(value):
     ]
 
 
+def form(arguments, schema):
+    return Builder().group("f", Editable.arguments(arguments, ToolSpec(name="t", schema=schema)))
+
+
 def inputs(control):
     if not control.children:
         return {control.key: control.text}
@@ -51,20 +57,29 @@ def test_no_text_of_a_value_is_left_out(value):
 @seeded
 @given(objects, objects, st.text(max_size=3))
 def test_an_untouched_form_changes_nothing_whatever_the_schema(arguments, members, typed):
-    root = Builder({"properties": members}).group("f", arguments)
+    root = form(arguments, {"properties": members})
     sent = {key: text.replace("\n", "\r\n") for key, text in inputs(root).items()}
     assert canonical(root.read(sent)) == canonical(arguments)
     with suppress(EditRefused):
         assert root.read(dict.fromkeys(sent, typed)).keys() >= arguments.keys()
 
 
+@seeded
+@given(st.lists(st.text(max_size=3) | st.sampled_from(["\r\n", "\u200d", "⟨U+", "200D⟩"])))
+def test_an_edit_leaves_the_rest_of_a_text_as_it_was(pieces):
+    text = "".join(pieces)
+    root = form({"body": text}, {})
+    sent = {"f.0": inputs(root)["f.0"].replace("\n", "\r\n") + "!"}
+    assert root.read(sent) == {"body": text + "!"}
+
+
 def test_a_schema_that_refers_to_itself_makes_a_form_that_ends():
     schema = {"type": "object", "properties": {name: {"$ref": "#"} for name in "abcdefghijkl"}}
-    assert len(inputs(Builder(schema).group("f", {}))) < 3000
+    assert len(inputs(form({}, schema))) < 3000
 
 
 def test_a_large_integer_is_edited_exactly():
-    root = Builder({}).group("f", {"id": 1, "ids": [1]})
+    root = form({"id": 1, "ids": [1]}, {})
     big = 2**63 + 1
     assert root.read({"f.0": str(big), "f.1": f"2\r\n{big}"}) == {"id": big, "ids": [2, big]}
 

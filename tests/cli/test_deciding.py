@@ -26,8 +26,8 @@ def test_set_reads_each_value_as_its_argument_s_type(shop, sayso):
     ("words", "cause"),
     [
         (("--set", "amount=5000"), "only a person"),
-        (("--set", "amount=abc"), "amount"),
-        (("--set", "amount=NaN"), "amount"),
+        (("--set", "amount=abc"), "Amount: 'abc' is not a number"),
+        (("--set", "amount=NaN"), "Amount: 'NaN' is not a number"),
         (("--set", "amout=1"), "Did you mean 'amount'?"),
         (("--set", "amount"), "NAME=VALUE"),
         (("--arguments", "{amount: 1}"), "not valid JSON"),

@@ -30,7 +30,7 @@ def test_the_demo_follows_what_the_person_decides(terminal):
     screen = terminal("demo", "--terminal")
     screen.choose("e")
     screen.answer("order_id [88213]: ", "")
-    screen.answer("amount [340.0]: ", "200")
+    screen.answer("amount [340]: ", "200")
     screen.answer("[y/N] ", "y")
     assert "$200 is on its way" in screen.choose("s")
     screen.choose("r")

@@ -34,8 +34,8 @@ def test_the_logged_command_reviews_the_call_with_an_edit(shop, terminal, caplog
     for amount, reply in ((5000, "The edit was refused"), (200, "Approved with edits")):
         screen.choose("e")
         screen.answer("order_id [88213]: ", "")
-        screen.answer("amount [340.0]: ", amount)
-        screen.answer("note [null]: ", "")
+        screen.answer("amount [340]: ", amount)
+        screen.answer("note []: ", "")
         assert re.search(rf"- 340\n +\+ {amount}\n", screen.answer("[y/N] ", "y"))
         screen.expect(reply)
     assert screen.finish() == 0
@@ -100,8 +100,8 @@ def test_review_handles_every_kind_of_action(shop, terminal):
     screen.answer("strike, such as 2 4 (Enter for none): ", "1")
     screen.answer("edit (Enter for none): ", "2")
     screen.answer("order_id [2]: ", "")
-    screen.answer("amount [10.0]: ", "4")
-    screen.answer("note [null]: ", "")
+    screen.answer("amount [10]: ", "4")
+    screen.answer("note []: ", "")
     screen.answer("[y/N] ", "y")
     assert "+new a.txt" in screen.choose("p")
     assert "+new b.txt" in screen.answer("in order? [y/N] ", "y")

@@ -211,7 +211,7 @@ class Slack(StandIn):
         for block in (block for block in view["blocks"] if block["type"] == "input"):
             element, name = block["element"], re.match(r"\w+", block["label"]["text"])[0].lower()
             value = typed.pop(name, element.get("initial_value"))
-            state = {"type": element["type"], "value": value}
+            state = {"type": element["type"], "value": value and value.strip()}
             if element["type"] == "static_select":
                 [option] = (o for o in element["options"] if o["text"]["text"] == value)
                 state = {"type": "static_select", "selected_option": option}

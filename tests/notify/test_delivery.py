@@ -296,7 +296,7 @@ route = [{{ if = "args.amount > 400", queue = "large" }}]
     shop.reviewer("billing").approve(id, arguments={"amount": 450})
     shop.deliver()
     assert (len(services.pager.alerts), services.pager.open) == (1, set())
-    assert "Approvals: 1 of 2, by billing." in services.mail.mails[0].text
+    assert "Approvals: 1 of 2, by billing" in services.mail.mails[0].text
 
 
 def test_a_lane_is_left_to_its_holder_until_the_lease_runs_out(shop, services):

@@ -38,7 +38,7 @@ def test_a_mail_says_what_is_asked_and_links_to_the_card(shop, services):
     assert f"Open it: https://sayso.example.com/actions/{id}\n" in mail.text
     assert (
         "Order id: 88213\nAmount: 340\n"
-        "Agent's reasoning:\n  | It arrived damaged.\n  | The photo shows it.\n"
+        "Reasoning:\n  | It arrived damaged.\n  | The photo shows it.\n"
     ) in mail.text
 
 

@@ -67,20 +67,20 @@ def test_a_rejection_carries_its_reason_to_the_agent(shop, slack):
 def test_an_edit_is_checked_and_then_runs_as_edited(shop, slack):
     action = asked(shop)
     slack.send(slack.press("ULEAD", "Edit and approve"))
-    for amount, cause in (("abc", "must be a number"), ("5000", "args.amount > 500")):
+    for amount, cause in (("abc", "is not a number"), ("5000", "args.amount > 500")):
         assert cause in slack.send(slack.submit("ULEAD", amount=amount))["errors"]["argument-1"]
         assert action().status == "pending"
     slack.send(slack.submit("ULEAD", amount="200"))
     assert action().arguments == {"order_id": "88213", "amount": 200}
     assert shop.agent.resume(action().id).result == "refunded 200.0"
-    assert "Amount before the edit: 340" in words(slack.messages[0])
+    assert "Amount (edited): - 340\n+ 200" in words(slack.messages[0])
 
 
 def test_a_form_holds_no_secret_and_trimming_is_no_edit(shop, slack):
     action = asked(shop, "reset_password", {"user": " u-1 ", "password": "hunter2-xyz"})
     slack.send(slack.press("ULEAD", "Edit and approve"))
     assert "hunter2" not in json.dumps(slack.views)
-    slack.send(slack.submit("ULEAD", user="u-1"))
+    slack.send(slack.submit("ULEAD"))
     assert (action().status, action().edited) == ("approved", False)
 
 

@@ -115,6 +115,10 @@ def fields(
     ]
 
 
+def changed_fields(before: Arguments, after: Arguments) -> list[Field]:
+    return [field for field in fields(after, None, before) if field.was]
+
+
 def member(schema: Any, name: str) -> Any:
     """The schema of one property. Schemas come from agents, so any part may be of any type."""
     properties = schema.get("properties") if isinstance(schema, dict) else None
@@ -206,8 +210,12 @@ def _cells(row: Arguments, columns: list[str], depth: int = _DEEPEST - 1) -> lis
     return [shown(row[name], depth) if name in row else _ABSENT for name in columns]
 
 
-def as_lines(value: Shown) -> list[str]:
+def as_text(value: Shown) -> str:
     """For media without layout, such as a terminal."""
+    return "\n".join(as_lines(value))
+
+
+def as_lines(value: Shown) -> list[str]:
     if value.kind in ("text", "empty"):
         return value.text.split("\n") if value.kind == "text" else [f"({value.text})"]
     if value.kind == "fields":

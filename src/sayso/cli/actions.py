@@ -98,7 +98,7 @@ def print_actions(actions: list[Action], now: float) -> None:
 
 
 def agent_of(reviewer: Reviewer, run_id: str, statuses: Collection[Status] = ()) -> str:
-    """The agent that has a run, where only one has it."""
+    """The agent to which a run id belongs. It is an error if none or several use that id."""
     found = reviewer.actions(*statuses, search=run_id[:_SEARCH_LIMIT], limit=500)
     agents = sorted({a.agent for a in found if run_id in (a.run.id, *a.run.parents)})
     if not agents:
@@ -117,13 +117,12 @@ def show(
     name: options.As = None,
 ) -> None:
     """Show one action with its whole conversation and history."""
-    from sayso.cli.card import print_card
-    from sayso.cli.review import print_next_steps
+    from sayso.cli.card import print_card, print_commands
 
     reviewer = options.reviewer(url, token, name)
     card = reviewer.card(id)
     if as_json:
-        more = {"conversation": card.conversation, "events": card.events}
+        more = {"warnings": card.warnings, "conversation": card.conversation, "events": card.events}
         return options.print_json(msgspec.to_builtins(card.action) | more)
     print_card(reviewer.service, card, whole=True)
-    return print_next_steps(card.action, reviewer)
+    return print_commands(reviewer, card)

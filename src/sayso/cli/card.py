@@ -1,20 +1,23 @@
 """An action as a terminal shows it. Whatever a decision rests on is printed in full."""
 
+import shlex
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 
 from sayso.cards import shown_values, status_words
-from sayso.cards.shown_values import Field, Mark, Shown, as_lines
+from sayso.cards.card import Card, Offer
+from sayso.cards.contents import Item, contents, origin
+from sayso.cards.shown_values import Mark
 from sayso.cli.screen import Style, field, say, width, wrapped
-from sayso.core.action import Action, Kind, Preview
+from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage
 from sayso.core.durations import spoken
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Status
 from sayso.core.text import one_line
-from sayso.requests.actions import Card
 from sayso.requests.protocol import Service
 from sayso.requests.signals import GetSignals, SignalCard
+from sayso.review.reviewer import Reviewer
 
 TONES: dict[status_words.Tone, Style] = {
     "waiting": "yellow",
@@ -24,41 +27,61 @@ TONES: dict[status_words.Tone, Style] = {
     "quiet": "dim",
 }
 _MARKS: dict[Mark, Style] = {"same": "", "added": "green", "removed": "red", "heading": "cyan"}
-_SIGNS: dict[Mark, str] = {"added": "+", "removed": "-"}
+_COMMANDS = {
+    Offer.APPROVE: "approve {id} --revision {revision}",
+    Offer.COMPLETE: "complete {id} --result RESULT --revision {revision}",
+    Offer.ANSWER: "complete {id} --result ANSWER --revision {revision}",
+    Offer.REJECT: "reject {id} --reason REASON --revision {revision}",
+    Offer.HAPPENED: "resolve {id} --happened",
+    Offer.DID_NOT_HAPPEN: "resolve {id} --did-not-happen",
+    Offer.WAS_RIGHT: "spot-check {id} --right",
+    Offer.WAS_WRONG: "spot-check {id} --wrong",
+    Offer.LIFT: "lift {id}",
+}
 _SPEAKERS = {"assistant": "Agent", "user": "User", "tool": "Result", "system": "System"}
 _RECENT_MESSAGES = 5
 _RECENT_LINES = 3
 _PLAIN_FACTS = 2
 
 
-def print_card(service: Service, card: Card, *, whole: bool = False) -> SignalCard:
+def print_card(service: Service, card: Card, *, whole: bool = False) -> None:
     """`whole` adds all of the conversation and signals, and the history."""
-    action, signals = card.action, service.ask(GetSignals(card.action.id))
+    action = card.action
     standing = status_words.standing(action, card.now)
     say()
     say((standing.word.upper(), TONES[standing.tone]), (f"  {action.id}", "dim"))
     for line in wrapped(one_line(action.summary, 2000), width()):
         say((line, "bold"))
-    say()
     if action.status is not Status.PENDING:
-        field("Status", standing.sentence)
-    field("Why", action.reasoning or "The agent gave no reason.", "" if action.reasoning else "dim")
-    field("Rule", action.rule)
-    for note in _cautions(card):
-        field("Note", note, "yellow")
-    _print_request(card)
-    if action.preview:
-        _print_preview(action.preview)
-    _print_ending(action)
-    _print_signals(signals, whole)
+        say(standing.sentence)
+    for heading, items in contents(card).items():
+        _heading(heading)
+        print_items(items)
+    _print_signals(service.ask(GetSignals(action.id)), whole)
     print_conversation(card.conversation, whole=whole)
     if whole:
         _heading("History")
         for logged in card.events:
             happened = f"{logged.event.actor} {status_words.happening(logged)}"
             field("", f"{moment(logged.event.at)}  {happened}", margin=2)
-    _print_context(card)
-    return signals
+    say()
+    print_items(origin(action))
+    if action.run.link:
+        field("Link", action.run.link)
+    if action.status in UNDECIDED:
+        field("Time left", spoken((action.deadline or card.now) - card.now), "yellow")
+
+
+def print_commands(reviewer: Reviewer, card: Card) -> None:
+    """Print the command for each thing that the card offers."""
+    if card.action.status in NEEDS_PERSON and not card.may_decide:
+        say((f"\n{reviewer.name} is not a reviewer of this queue. See --as.", "yellow"))
+    where = shlex.join(["--url", reviewer.service.url, "--as", reviewer.name])
+    if commands := [_COMMANDS[offer] for offer in card.offers if offer in _COMMANDS]:
+        say()
+    for command in commands:
+        words = command.format(id=card.action.id, revision=card.action.revision)
+        say((f"sayso {words} {where}", "dim"))
 
 
 def moment(at: float) -> str:
@@ -70,77 +93,15 @@ def _heading(text: str) -> None:
     say((text, "cyan"))
 
 
-def _cautions(card: Card) -> Iterable[str]:
-    action = card.action
-    yield from action.notes
-    if action.purged:
-        yield "Its content has been purged."
-    elif not action.intact:
-        yield "Its arguments were altered in the store. It cannot be approved."
-    if action.off_plan:
-        yield f"It is not a step of the approved plan {action.plan}."
-    for twin in card.twins:
-        yield f"The same call was also proposed as {twin.id}, which is {twin.status}."
-    for other in card.rejections:
-        reason = f": {other.reason}" if other.reason else "."
-        yield f'{other.decided_by} rejected "{one_line(other.summary)}" in this run{reason}'
-    if card.limit_reached:
-        yield f"The tool is blocked in this run. `sayso lift {action.id}` allows it again."
-    if card.pause:
-        yield f"{card.pause.by} has paused this tool. If approved, it is held until the pause ends."
-    if status_words.unclaimed(action, card.now):
-        yield "`sayso work MODULE:GATE` runs approved calls whose caller has gone."
-
-
-def _print_request(card: Card) -> None:
-    action = card.action
-    if action.kind is Kind.PLAN and action.arguments:
-        for step in shown_values.plan_steps(action):
-            say()
-            sentence = f"(struck) {step.sentence}" if step.struck else step.sentence
-            field(f"Step {step.number}", sentence, "dim" if step.struck else "bold")
-            print_fields(step.fields)
-            if step.note:
-                field("Note", step.note, "yellow")
-    elif action.kind is Kind.QUESTION:
-        if (question := str(action.arguments.get("question", ""))) != one_line(action.summary):
-            field("Question", question)
-        for number, option in enumerate(action.arguments.get("options", ()), 1):
-            field(f"Option {number}", option)
-    elif action.arguments:
-        _heading("Arguments")
-        print_fields(shown_values.fields(action.arguments, card.tool.schema, action.proposed))
-
-
-def print_fields(fields: list[Field]) -> None:
-    margin = min(max([10, *(len(item.label) for item in fields)]), 24) + 4
-    for item in fields:
-        if item.was is None:
-            field(item.label, _text(item.value), margin=margin)
+def print_items(items: Iterable[Item]) -> None:
+    items = list(items)
+    margin = min(max([10, *(len(item.label) for item in items)]), 24) + 4
+    for label, text, tone, is_diff in items:
+        if is_diff:
+            for number, (mark, line) in enumerate(shown_values.diff_lines(text)):
+                field("" if number else label, line, _MARKS[mark], margin=margin)
         else:
-            field(item.label, _text(item.was, "- "), "red", margin=margin)
-            field("", _text(item.value, "+ "), "green", margin=margin)
-
-
-def _text(value: Shown, sign: str = "") -> str:
-    return "\n".join(sign + line for line in as_lines(value))
-
-
-def _print_preview(preview: Preview) -> None:
-    _heading("Staged effect")
-    if preview.diff:
-        for mark, line in shown_values.diff_lines(preview.diff):
-            field("", line, _MARKS[mark], margin=2)
-    if compared := shown_values.comparison(preview.before, preview.after):
-        for row in compared.rows:
-            cells = zip(compared.columns, row.cells, strict=True)
-            text = ", ".join(f"{column}: {_text(cell)}" for column, cell in cells)
-            field(_SIGNS.get(row.mark, ""), text, _MARKS[row.mark], margin=5)
-    elif (preview.before, preview.after) != (None, None):
-        field("Before", _text(shown_values.shown(preview.before)), "red")
-        field("After", _text(shown_values.shown(preview.after)), "green")
-    if preview.result is not None:
-        field("Result", _text(shown_values.shown(preview.result)))
+            field(label, text, TONES[tone] if tone else "", margin=margin)
 
 
 def _print_signals(signals: SignalCard, whole: bool) -> None:
@@ -151,16 +112,6 @@ def _print_signals(signals: SignalCard, whole: bool) -> None:
         field("Risk", f"{signals.score:.0%}, the estimated chance of an edit or a rejection")
     for fact in facts:
         field("Warning" if fact.warns else "Fact", fact.text, "yellow" if fact.warns else "dim")
-
-
-def _print_ending(action: Action) -> None:
-    result = None if action.result is None else _text(shown_values.shown(action.result))
-    parts = {"Reason": action.reason, "Result": result, "Error": action.error}
-    if any(parts.values()):
-        _heading("Outcome")
-    for name, text in parts.items():
-        if text:
-            field(name, text)
 
 
 def print_conversation(messages: list[ChatMessage], *, whole: bool) -> None:
@@ -177,25 +128,8 @@ def print_conversation(messages: list[ChatMessage], *, whole: bool) -> None:
         field(_SPEAKERS.get(message.role, "Other"), text, "dim" if message.role == "tool" else "")
 
 
-def _print_context(card: Card) -> None:
-    action, run = card.action, card.action.run
-    say()
-    agent = f"{action.agent} {action.version}" if action.version else action.agent
-    behalf = f", for {run.on_behalf_of}" if run.on_behalf_of else ""
-    field("From", f"{agent}, {action.tool}, run {' > '.join((*run.parents, run.id))}{behalf}")
-    if run.link:
-        field("Link", run.link)
-    if action.asked_at is not None or action.status in NEEDS_PERSON:
-        field("Queue", action.queue + (f", owned by {action.owner}" if action.owner else ""))
-    if action.status in UNDECIDED:
-        if action.approvals_needed > 1:
-            voters = "".join(f", {vote.name}" for vote in action.votes)
-            field("Approvals", f"{len(action.votes)} of {action.approvals_needed}{voters}")
-        field("Time left", spoken((action.deadline or card.now) - card.now), "yellow")
-
-
 def report(action: Action) -> None:
-    """One line for what a decision did."""
+    """Print one line that says what a decision did."""
     word, tone, _ = status_words.standing(action, action.decided_at or action.created_at)
     if action.status in UNDECIDED and action.votes:
         word = f"{len(action.votes)} of {action.approvals_needed} approvals"

@@ -1,8 +1,10 @@
 """The commands that decide, or change, one action."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
+from msgspec import DecodeError, json
 
 from sayso.cli import dialogue, edits, options
 from sayso.cli.actions import agent_of
@@ -208,7 +210,10 @@ def lift(
 
 
 def _parsed(result: str | None) -> object:
-    return edits.json_or_text(result) if result and result.startswith(("{", "[")) else result
+    with suppress(DecodeError, RecursionError, UnicodeError):
+        if result and result.startswith(("{", "[")):
+            return json.decode(result)
+    return result
 
 
 def _print(decided: Action | list[Action], as_json: bool, words: str = "") -> None:

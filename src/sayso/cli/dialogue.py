@@ -4,28 +4,26 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from sayso.cards.card import Card, Offer
 from sayso.cli import edits
-from sayso.cli.card import print_card, print_conversation, report
+from sayso.cli.card import print_card, print_commands, print_conversation, report
 from sayso.cli.screen import Piece, ask, confirm, drop_typed_ahead, say
 from sayso.core.action import Action, Kind
 from sayso.core.errors import Conflict, Forbidden, UsageError
 from sayso.core.status import NEEDS_PERSON, Status
-from sayso.requests.actions import Card
 from sayso.requests.signals import SpotCheck
 from sayso.review.reviewer import Reviewer
-
-Step = Callable[[], Action | None]
-"""Returns the decided action, the card's own if there is no more to say, or None to ask again."""
 
 
 class Choice(NamedTuple):
     key: str
     words: str
-    step: Step
+    carry_out: Callable[[], Action | None]
+    """Returns the decided action, the card's own action to move on, or None to ask again."""
 
 
 class Quit(Exception):
-    """The person has had enough."""
+    """The person chose to stop reviewing."""
 
 
 def decide(reviewer: Reviewer, id: str) -> Action:
@@ -34,9 +32,7 @@ def decide(reviewer: Reviewer, id: str) -> Action:
         import readline  # noqa: F401 - gives `input` line editing
     card = reviewer.card(id)
     while True:
-        signals = print_card(reviewer.service, card)
-        if card.action.status not in NEEDS_PERSON and not signals.spot_check:
-            return card.action
+        print_card(reviewer.service, card)
         try:
             return Dialogue(reviewer, card).hold()
         except Conflict as error:
@@ -55,7 +51,15 @@ class Dialogue:
         self.id, self.revision = card.action.id, card.action.revision
 
     def hold(self) -> Action:
-        choices = self._choices()
+        choices = self._offered()
+        if not choices:
+            print_commands(self.reviewer, self.card)
+            return self.action
+        if Offer.WAS_WRONG in self.card.offers:
+            say(("Spot check: this ran by itself. Should it have?", "yellow"))
+        if self.card.conversation:
+            choices.append(Choice("c", "conversation", self._conversation))
+        choices += [Choice("s", "skip", lambda: self.action), Choice("q", "quit", _quit)]
         while True:
             menu: list[Piece] = []
             for key, words, _ in choices:
@@ -68,53 +72,31 @@ class Dialogue:
                 say(("Type one of the letters, then Enter.", "dim"))
                 continue
             try:
-                if decided := chosen[0].step():
+                if decided := chosen[0].carry_out():
                     if decided is not self.action:
                         report(decided)
                     return decided
             except (UsageError, Forbidden) as error:
                 say((str(error), "red"))
 
-    def _choices(self) -> list[Choice]:
-        card, status = self.card, self.action.status
-        choices = []
-        if not card.may_decide:
-            say((f"{self.reviewer.name} is not a reviewer of this queue. See --as.", "yellow"))
-        elif status not in NEEDS_PERSON:
-            say(("Spot check: this ran by itself. Should it have?", "yellow"))
-            choices += [
-                Choice("y", "right", lambda: self._judge(right=True)),
-                Choice("n", "wrong", lambda: self._judge(right=False)),
-            ]
-        elif status is Status.UNKNOWN:
-            choices += [
-                Choice("y", "it took effect", lambda: self._resolve(happened=True)),
-                Choice("n", "it did not", lambda: self._resolve(happened=False)),
-            ]
-        else:
-            if card.may_approve:
-                choices += self._ways_to_agree()
-            else:
-                say(("This run acts on your behalf, so someone else must approve.", "yellow"))
-            choices.append(Choice("r", "reject", self._reject))
-        if card.conversation:
-            choices.append(Choice("c", "conversation", self._conversation))
-        return [*choices, Choice("s", "skip", lambda: self.action), Choice("q", "quit", _quit)]
+    def _offered(self) -> list[Choice]:
+        edit = "edit or strike steps" if self.action.kind is Kind.PLAN else "edit"
+        choices = {
+            Offer.APPROVE: Choice("a", "approve", self._approve),
+            Offer.EDIT: Choice("e", edit, self._edit),
+            Offer.PROMOTE_ALL: Choice("p", f"promote all {len(self._staged())}", self._promote),
+            Offer.COMPLETE: Choice("d", "done by hand", self._complete),
+            Offer.ANSWER: Choice("a", "answer", self._answer),
+            Offer.REJECT: Choice("r", "reject", self._reject),
+            Offer.HAPPENED: Choice("y", "it took effect", lambda: self._resolve(happened=True)),
+            Offer.DID_NOT_HAPPEN: Choice("n", "it did not", lambda: self._resolve(happened=False)),
+            Offer.WAS_RIGHT: Choice("y", "right", lambda: self._judge(right=True)),
+            Offer.WAS_WRONG: Choice("n", "wrong", lambda: self._judge(right=False)),
+        }
+        return [choices[offer] for offer in self.card.offers if offer in choices]
 
-    def _ways_to_agree(self) -> list[Choice]:
-        action = self.action
-        if action.kind is Kind.QUESTION:
-            return [Choice("a", "answer", self._answer)]
-        if action.status is Status.HANDED_OFF:
-            return [Choice("d", "done by hand", self._complete)]
-        choices = [Choice("a", "approve", self._approve)]
-        if action.preview:
-            if others := sum(other.status is Status.STAGED for other in self.card.run):
-                choices.append(Choice("p", f"promote all {others + 1}", self._promote))
-        elif action.arguments:
-            words = "edit or strike steps" if action.kind is Kind.PLAN else "edit"
-            choices.append(Choice("e", words, self._edit))
-        return choices
+    def _staged(self) -> list[str]:
+        return sorted([self.id, *(a.id for a in self.card.run if a.status is Status.STAGED)])
 
     def _approve(self) -> Action:
         return self.reviewer.approve(self.id, revision=self.revision)
@@ -142,7 +124,7 @@ class Dialogue:
         answer = ask("The option's number: " if options else "Your answer: ")
         numbered = {str(number): option for number, option in enumerate(options, 1)}
         if answer in numbered and answer in options and numbered[answer] != answer:
-            # The options are numbers themselves.
+            # What was typed is one option's number and another option's text.
             meant = confirm(
                 f"Option {answer} is '{numbered[answer]}'. Answer that, not '{answer}'?"
             )
@@ -162,7 +144,7 @@ class Dialogue:
         return self.action
 
     def _promote(self) -> Action | None:
-        ids = sorted([self.id, *(a.id for a in self.card.run if a.status is Status.STAGED)])
+        ids = self._staged()
         if not agrees_to_promote(self.reviewer, ids):
             return None
         for action in self.reviewer.promote(ids):

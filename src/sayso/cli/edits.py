@@ -7,28 +7,25 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from msgspec import DecodeError, json
-
-from sayso.cards import shown_values
-from sayso.cli.card import print_fields
+from sayso.cards.card import Card
+from sayso.cards.contents import field_items
+from sayso.cards.editable import Editable
+from sayso.cards.shown_values import changed_fields
+from sayso.cli.card import print_items
 from sayso.cli.screen import ask, say
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.arguments import changes
 from sayso.core.errors import UsageError
-from sayso.core.plans import Step, steps_of
-from sayso.core.schema_types import types_at
-from sayso.core.secrets import MASK
+from sayso.core.plans import Bound, Step, steps_of
 from sayso.core.text import one_line
-from sayso.requests.actions import Card
 from sayso.review.reviewer import Reviewer
 
 _FITS_A_PROMPT = 60
 
 
 @dataclass
-class Edit:
+class TypedEdit:
     arguments: Arguments = field(default_factory=dict)
     steps: dict[int, Arguments] = field(default_factory=dict)
     """For a plan: the changed arguments of each step, counted from 1."""
@@ -57,8 +54,7 @@ class Edit:
 
 
 def _print_changes(before: Arguments, changed: Arguments) -> None:
-    fields = shown_values.fields({**before, **changed}, None, before)
-    print_fields([item for item in fields if item.was is not None])
+    print_items(field_items(changed_fields(before, before | changed)))
 
 
 def _step(plan: Action, number: int | str) -> Step:
@@ -72,8 +68,11 @@ def _step(plan: Action, number: int | str) -> Step:
     return steps[str(number)]
 
 
-def from_options(card: Card, given: Arguments, settings: Sequence[str], strike: list[int]) -> Edit:
-    action, edit = card.action, Edit(given, strike=strike)
+def from_options(
+    card: Card, given: Arguments, settings: Sequence[str], strike: list[int]
+) -> TypedEdit:
+    action, edit = card.action, TypedEdit(given, strike=strike)
+    call = Editable.arguments(action.arguments, card.tool)
     if given and (strike or (settings and action.kind is Kind.PLAN)):
         raise UsageError(
             "Edit a plan with --set and --strike, or give all its steps in --arguments."
@@ -86,55 +85,30 @@ def from_options(card: Card, given: Arguments, settings: Sequence[str], strike: 
             number, dot, name = name.partition(".")
             if not dot:
                 raise UsageError("For a plan, --set takes STEP.NAME=VALUE, such as 2.amount=200.")
-            value = _step_value(_step(action, number), name, text)
+            value = _step_arguments(card, number).member(name).read(text)
             edit.steps.setdefault(int(number), {})[name] = value
         else:
-            edit.arguments[name] = _call_value(card, name, text)
+            edit.arguments[name] = call.member(name).read(text)
     return edit
 
 
-def _call_value(card: Card, name: str, text: str) -> Any:
-    types = types_at(card.tool.schema, [name]).names
-    if text == "null" and "null" in types:
-        return None
-    is_text = isinstance(card.action.arguments.get(name), str) or types - {"null"} == {"string"}
-    return text if is_text else json_or_text(text)
+def _step_arguments(card: Card, number: int | str) -> Editable:
+    step = _step(card.action, number)
+    return Editable.arguments(step.arguments, card.step_tools[step.name])
 
 
-def _step_value(step: Step, name: str, text: str) -> Any:
-    bound = step.open.get(name)
-    examples = [step.arguments.get(name), *((bound.prefix, *(bound.enum or ())) if bound else ())]
-    return text if any(isinstance(value, str) for value in examples) else json_or_text(text)
-
-
-def json_or_text(text: str) -> Any:
-    try:
-        return json.decode(text)
-    except (DecodeError, RecursionError, UnicodeError):
-        return text
-
-
-def from_prompts(card: Card) -> Edit:
+def from_prompts(card: Card) -> TypedEdit:
     action = card.action
     if action.kind is not Kind.PLAN:
         say(("Type a new value, or press Enter to keep one.", "dim"))
-        typed = _retyped(action.arguments).items()
-        edited = {name: _call_value(card, name, text) for name, text in typed}
-        return Edit(_only_changed(action.arguments, edited))
-    edit = Edit(strike=_step_numbers(action, "Steps to strike, such as 2 4 (Enter for none): "))
+        return TypedEdit(_retyped(Editable.arguments(action.arguments, card.tool), {}))
+    strike = _step_numbers(action, "Steps to strike, such as 2 4 (Enter for none): ")
+    edit = TypedEdit(strike=strike)
     for number in _step_numbers(action, "Steps to edit (Enter for none): "):
-        step = _step(action, number)
         say((f"Step {number}: type a new value, or press Enter to keep one.", "dim"))
-        bounds = {name: str(bound) for name, bound in step.open.items()}
-        typed = _retyped({**step.arguments, **bounds}).items()
-        edited = {name: _step_value(step, name, text) for name, text in typed}
-        if changed := _only_changed(step.arguments, edited):
+        if changed := _retyped(_step_arguments(card, number), _step(action, number).open):
             edit.steps[number] = changed
     return edit
-
-
-def _only_changed(before: Arguments, edited: Arguments) -> Arguments:
-    return {name: new for name, (_, new) in changes(before, {**before, **edited}).items()}
 
 
 def _step_numbers(plan: Action, prompt: str) -> list[int]:
@@ -142,18 +116,19 @@ def _step_numbers(plan: Action, prompt: str) -> list[int]:
     return sorted({int(word) for word in words if _step(plan, word)})
 
 
-def _retyped(arguments: Arguments) -> dict[str, str]:
-    typed = {}
-    for name, value in arguments.items():
-        if value == MASK:
+def _retyped(call: Editable, bounds: dict[str, Bound]) -> Arguments:
+    """Ask for each argument, and return those that changed. A value typed for a bound fixes it."""
+    new = dict(call.value)
+    for argument in map(call.member, [*call.value, *bounds]):
+        name, text = argument.name, argument.text
+        if argument.is_locked:
             continue
-        text = value if isinstance(value, str) else json.encode(value).decode()
         if len(text) <= _FITS_A_PROMPT and "\n" not in text:
-            if answer := ask(f"  {one_line(name)} [{text}]: "):
-                typed[name] = answer
+            if answer := ask(f"  {one_line(name)} [{bounds.get(name, text)}]: "):
+                new[name] = argument.read(answer)
         elif ask(f"  {one_line(name)} is long. Open it in your editor? [y/N] ").lower() == "y":
-            typed[name] = _in_editor(text if isinstance(value, str) else json.format(text))
-    return typed
+            new[name] = argument.read(_in_editor(text))
+    return {name: new[name] for name in changes(call.value, new)}
 
 
 def _in_editor(text: str) -> str:

@@ -1,6 +1,5 @@
 """`sayso review`."""
 
-import shlex
 import threading
 import time
 from contextlib import suppress
@@ -9,11 +8,11 @@ from typing import Annotated
 import typer
 
 from sayso.cli import dialogue, options
-from sayso.cli.card import print_card
+from sayso.cli.card import print_card, print_commands
 from sayso.cli.screen import drop_typed_ahead, interactive, say
-from sayso.core.action import Action, Kind
+from sayso.core.action import Action
 from sayso.core.errors import StoreUnavailable
-from sayso.core.status import NEEDS_PERSON, UNDECIDED, Status
+from sayso.core.status import UNDECIDED, Status
 from sayso.requests.actions import ListActions
 from sayso.requests.signals import ListSpotChecks
 from sayso.review.reviewer import Reviewer
@@ -92,7 +91,7 @@ def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
 
 
 def _elsewhere(reviewer: Reviewer, queue: str | None) -> str:
-    """A login is seldom the name that a policy uses, and an empty list would mislead."""
+    """Mention what waits for others, since a person's login is often not their policy name."""
     for action in reviewer.matching(ListActions(queue=queue, order="urgent"), 1):
         return f" Something waits in the queue '{action.queue}', for other reviewers. See --as."
     return ""
@@ -114,25 +113,6 @@ def _print_waiting(reviewer: Reviewer, id: str | None, queue: str | None) -> Non
         say(f"Nothing needs {reviewer.name} now.{_elsewhere(reviewer, queue)}")
     for card in map(reviewer.card, ids):
         print_card(reviewer.service, card)
-        print_next_steps(card.action, reviewer)
+        print_commands(reviewer, card)
     if len(ids) == _LOOK_AHEAD:
         say(f"\nThese are the {_LOOK_AHEAD} most urgent. `sayso list` has the rest.")
-
-
-def print_next_steps(action: Action, reviewer: Reviewer) -> None:
-    if action.status not in NEEDS_PERSON:
-        return
-    if action.status is Status.UNKNOWN:
-        commands = ["resolve {} --happened", "resolve {} --did-not-happen"]
-    else:
-        result = "ANSWER" if action.kind is Kind.QUESTION else "RESULT"
-        agree = f"complete {{}} --result {result}"
-        commands = [
-            agree if action.status is Status.HANDED_OFF else "approve {}",
-            "reject {} --reason REASON",
-        ]
-        commands = [f"{command} --revision {action.revision}" for command in commands]
-    where = shlex.join(["--url", reviewer.service.url, "--as", reviewer.name])
-    say()
-    for command in commands:
-        say((f"sayso {command.format(action.id)} {where}", "dim"))

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from sayso.cards.card import Card
+from sayso.cards.contents import Item, Shortened, origin, shortened
 from sayso.cards.status_words import standing
-from sayso.core import conversation as conversations
 from sayso.core.action import Action, Kind
 from sayso.core.durations import spoken
 from sayso.core.notices import NoticeType
 from sayso.core.status import UNDECIDED, Status
 from sayso.core.text import one_line, visible
-from sayso.notify.details import Details, details
 from sayso.policy.model import Person
 
 _LEADS = {
@@ -25,8 +25,8 @@ _LEADS = {
     NoticeType.BLOCKED: "Blocked after approval",
     NoticeType.REJECTION_LIMIT: "Rejection limit reached",
 }
-_AT_LIMIT = "The agent may no longer use this tool in this run, so a person has to take over."
 _TEXT_ROOM = 20_000
+_SAID_LIMIT = 500
 
 
 class Message(Struct, frozen=True, kw_only=True):
@@ -40,13 +40,14 @@ class Message(Struct, frozen=True, kw_only=True):
     to: dict[str, Person] = {}
     """The people that it is meant for, by name."""
     actions: tuple[Action, ...] = ()
-    """As they stand now, with secrets masked. A digest has its first few, and an alert none."""
+    """The actions as they stand now. A digest has its first few, and an alert has none."""
     count: int = 1
     """Above one, it is a digest of that many actions."""
     waiting: int = 0
-    """How many of them it still asks a person about."""
+    """How many of its actions still wait for the decision that it asks for."""
     alert: str | None = None
-    conversation: tuple[conversations.ChatMessage, ...] = ()
+    card: Card | None = None
+    """The card of its one action. A digest and an alert have none."""
     inbox_url: str | None = None
     receipt: str | None = None
 
@@ -64,7 +65,7 @@ class Message(Struct, frozen=True, kw_only=True):
 
     @property
     def lead(self) -> str:
-        """A few words of ours that say what kind of news it is."""
+        """A few words that say what kind of news it is. None of them comes from an agent."""
         action = self.action
         if self.type.asks and not self.waiting:
             if action is None:
@@ -96,23 +97,24 @@ class Message(Struct, frozen=True, kw_only=True):
             return f"{self.waiting} of them still need a person." if settled_some else ""
         if action.queue != self.queue:
             return visible(f"It moved to the queue {action.queue}.")
-        sentences = [standing(action, 0).sentence]
+        state = standing(action, 0).sentence
         if action.status in UNDECIDED and action.deadline is not None:
-            if action.approvals_needed > 1:
-                by = "".join(f", by {vote.name}" for vote in action.votes)
-                sentences.append(
-                    f"Approvals: {len(action.votes)} of {action.approvals_needed}{by}."
-                )
             at = datetime.fromtimestamp(action.deadline, UTC)
             left = spoken(action.deadline - self.now)
-            sentences.append(f"It expires at {at:%H:%M} UTC on {at.day} {at:%b}, in {left}.")
-        if self.type is NoticeType.REJECTION_LIMIT:
-            sentences.append(_AT_LIMIT)
-        return visible(" ".join(sentences))
+            state += f" It expires at {at:%H:%M} UTC on {at.day} {at:%b}, in {left}."
+        return visible(state)
 
-    def details(self, room: int) -> Details:
-        """What a person needs in order to decide, in about `room` characters."""
-        return details(self.action, self.conversation, room) if self.action else Details([], True)
+    def details(self, room: int) -> Shortened:
+        """The card in about `room` characters, followed by its origin and its conversation."""
+        if self.card is None:
+            return Shortened([], whole=self.action is None)
+        items, whole = shortened(self.card, room)
+        said = [
+            Item(turn.role.capitalize(), one_line(turn.text, _SAID_LIMIT))
+            for turn in self.card.conversation
+            if turn.text.strip()
+        ]
+        return Shortened([*items, *origin(self.card.action), *said], whole)
 
     @property
     def text(self) -> str:
@@ -124,7 +126,7 @@ class Message(Struct, frozen=True, kw_only=True):
             where = f"See it with: sayso show {self.action.id}" if self.action else ""
         lines += [*filter(None, (self.state, where)), ""]
         shown = self.details(_TEXT_ROOM)
-        for name, value in shown.items:
+        for name, value, *_ in shown.items:
             rows = value.split("\n")
             lines.append(
                 f"{name}: {value}" if len(rows) == 1 else "\n  | ".join([f"{name}:", *rows])

@@ -70,12 +70,15 @@ def event(message: Message) -> dict[str, Any]:
         "text": message.subject,
         "url": message.link,
         "action": message.action and _outline(message.action),
+        "warnings": [],
         "omitted": [],
     }
     if action := message.action:
-        extras = [(body["action"], name, getattr(action, name)) for name in _IF_ROOM]
-        if message.conversation:
-            extras.append((body, "conversation", message.conversation))
+        card = message.card
+        extras: list[tuple[dict[str, Any], str, Any]] = [(body, "warnings", card and card.warnings)]
+        extras += [(body["action"], name, getattr(action, name)) for name in _IF_ROOM]
+        if card and card.conversation:
+            extras.append((body, "conversation", card.conversation))
         room = _BODY_LIMIT - len(json.encode(body))
         for holder, name, value in extras:
             fits = (size := len(json.encode(value))) <= room - 500

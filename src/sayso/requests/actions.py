@@ -2,16 +2,12 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from sayso.core.action import Action
-from sayso.core.controls import Pause
-from sayso.core.conversation import ChatMessage
-from sayso.core.events import LoggedEvent
 from sayso.core.principal import Principal
 from sayso.core.query import Order, Page
 from sayso.core.status import Status
-from sayso.core.tools import ToolSpec
 from sayso.requests.protocol import ANYONE, PEOPLE, Request
 
 COUNT_LIMIT = 100
@@ -48,33 +44,6 @@ class ListActions(Request[Page], frozen=True):
     order: Order = "newest"
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
     cursor: str | None = None
-
-
-class Card(Struct, frozen=True):
-    """All that a person needs in order to decide."""
-
-    action: Action
-    tool: ToolSpec
-    conversation: list[ChatMessage]
-    events: list[LoggedEvent]
-    run: list[Action]
-    """Up to 100 of the run's latest other actions, oldest first."""
-    twins: list[Action]
-    rejections: list[Action]
-    """The run's other rejected calls of this tool."""
-    limit_reached: bool
-    pause: Pause | None
-    may_decide: bool
-    may_approve: bool
-    now: float
-
-
-class GetCard(Request[Card], frozen=True):
-    """An action with its tool, conversation, history and neighbours."""
-
-    route = "GET /actions/{id}/card"
-    roles = PEOPLE
-    id: str
 
 
 class CountWaiting(Request[dict[str, int]], frozen=True):

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sayso.cards.card import Card
 from sayso.connect import Url, connect, resolve
 from sayso.core import arguments as reading
 from sayso.core.action import Action, Arguments, Kind
@@ -18,7 +19,8 @@ from sayso.core.secrets import NO_SECRETS
 from sayso.core.status import Status
 from sayso.core.text import not_one_of
 from sayso.requests import decisions
-from sayso.requests.actions import Card, GetAction, GetCard, ListActions
+from sayso.requests.actions import GetAction, ListActions
+from sayso.requests.cards import GetCard
 from sayso.requests.controls import Brakes, GiveGrant, ListBrakes, RevokeGrant, SetPause, Unpause
 from sayso.requests.protocol import Clock, Service
 from sayso.requests.runs import CancelRun
@@ -81,7 +83,7 @@ class Reviewer:
         return self.service.ask(GetAction(id))
 
     def card(self, id: str) -> Card:
-        """The action with its tool, conversation, events, twins and the rest of its run."""
+        """The action with its warnings, offers, tool, conversation, events, twins and run."""
         return self.service.ask(GetCard(id))
 
     def approve(

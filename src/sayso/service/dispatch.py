@@ -31,9 +31,13 @@ def _handlers(requests: str) -> Handlers:
 
             return results.HANDLERS
         case "actions":
-            from sayso.service.actions import cards, queries
+            from sayso.service.actions import queries
 
-            return cards.HANDLERS | queries.HANDLERS
+            return queries.HANDLERS
+        case "cards":
+            from sayso.service.actions import cards
+
+            return cards.HANDLERS
         case "runs":
             from sayso.service.actions import runs
 

@@ -43,7 +43,7 @@ def test_nobody_approves_a_run_that_acts_on_their_behalf(shop, lead):
 
 @pytest.mark.parametrize(
     ("amount", "cause"),
-    [("5000", "amount > 500"), ("abc", "'abc' is not a number"), ("", "amount")],
+    [("5000", "amount > 500"), ("abc", "'abc' is not a number"), ("", "Amount: '' is not")],
 )
 def test_a_refused_edit_names_the_cause_and_keeps_what_was_typed(shop, lead, amount, cause):
     reply = lead.edit(id := shop.refund(), {"f.0": amount, "reason": "My note"})

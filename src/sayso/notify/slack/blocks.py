@@ -3,55 +3,44 @@
 Words from agents and users go only into rich text, in which Slack reads no markup.
 """
 
-from enum import StrEnum
 from html import escape
 from typing import Any
 
-from sayso.core.action import Action, Kind
-from sayso.core.status import Status
+from msgspec import json
+
+from sayso.cards.card import Card, Offer
+from sayso.cards.contents import Item, origin, shortened
+from sayso.core.action import Kind
+from sayso.core.ids import digest
 from sayso.core.text import one_line, visible
-from sayso.notify.details import Details, details
 from sayso.notify.message import Message
 
 Block = dict[str, Any]
 _ROOM = 2900
 _HEADLINE_LIMIT = 1000
 _SHORTENED = "This was too long to show in full. Open it to read all of it and to approve it."
-
-
-class Verb(StrEnum):
-    APPROVE = "approve"
-    EDIT = "edit"
-    REJECT = "reject"
-    COMPLETE = "complete"
-    ANSWER = "answer"
-    HAPPENED = "happened"
-    DID_NOT_HAPPEN = "did_not_happen"
-
-
 LABELS = {
-    Verb.APPROVE: "Approve",
-    Verb.EDIT: "Edit and approve",
-    Verb.REJECT: "Reject",
-    Verb.COMPLETE: "Mark as done",
-    Verb.ANSWER: "Answer",
-    Verb.HAPPENED: "It took effect",
-    Verb.DID_NOT_HAPPEN: "It did not",
+    Offer.APPROVE: "Approve",
+    Offer.EDIT: "Edit and approve",
+    Offer.REJECT: "Reject",
+    Offer.COMPLETE: "Mark as done",
+    Offer.ANSWER: "Answer",
+    Offer.HAPPENED: "It took effect",
+    Offer.DID_NOT_HAPPEN: "It did not",
 }
-_STYLES = {Verb.APPROVE: "primary", Verb.COMPLETE: "primary", Verb.REJECT: "danger"}
+_STYLES = {Offer.APPROVE: "primary", Offer.COMPLETE: "primary", Offer.REJECT: "danger"}
 
 
-def verbs(action: Action) -> list[Verb]:
-    """What can be done from Slack. Nobody may say yes to what they were not shown."""
-    whole = details(action, (), _ROOM).whole
-    if action.status is Status.UNKNOWN:
-        return [Verb.HAPPENED, Verb.DID_NOT_HAPPEN] if whole else []
-    if not whole:
-        return [Verb.REJECT]
-    if action.status is Status.HANDED_OFF:
-        return [Verb.ANSWER if action.kind is Kind.QUESTION else Verb.COMPLETE, Verb.REJECT]
-    editable = action.kind is Kind.CALL and action.arguments and not action.preview
-    return [Verb.APPROVE, *([Verb.EDIT] if editable else []), Verb.REJECT]
+def offers(card: Card) -> list[Offer]:
+    """The card's offers that Slack has a button for. Nobody may agree to what they cannot see."""
+    whole = shortened(card, _ROOM).whole
+    return [
+        offer
+        for offer in card.offers
+        if offer in LABELS
+        and (whole or offer is Offer.REJECT)
+        and not (offer is Offer.EDIT and card.action.kind is Kind.PLAN)
+    ]
 
 
 def content(message: Message, *, buttons: bool) -> dict[str, Any]:
@@ -67,13 +56,13 @@ def content(message: Message, *, buttons: bool) -> dict[str, Any]:
         top += [words(" " if place else "\n"), {"type": "user", "user_id": user}]
     shown = message.details(_ROOM)
     blocks = [rich(section(*top))]
-    if parts := _digest(message) if message.count > 1 else _items(shown):
+    if parts := _digest(message) if message.count > 1 else _items(shown.items):
         blocks.append(rich(*parts))
     row = []
-    if message.action and message.waiting:
+    if message.card and message.waiting:
         if not shown.whole:
             blocks.append({"type": "context", "elements": [plain(_SHORTENED)]})
-        row = [_button(verb, message.action) for verb in verbs(message.action) if buttons]
+        row = [_button(offer, message.card) for offer in offers(message.card) if buttons]
     if message.link:
         row.append(
             {"type": "button", "action_id": "open", "text": plain("Open"), "url": message.link}
@@ -90,15 +79,15 @@ def content(message: Message, *, buttons: bool) -> dict[str, Any]:
     }
 
 
-def described(action: Action) -> Block:
-    """For the top of a form."""
-    headline = words(one_line(action.summary, _HEADLINE_LIMIT) or action.id, bold=True)
-    return rich(section(headline), *_items(details(action, (), _ROOM)))
+def described(card: Card) -> Block:
+    """The card as the top of a form shows it."""
+    headline = words(one_line(card.action.summary, _HEADLINE_LIMIT) or card.action.id, bold=True)
+    return rich(section(headline), *_items(shortened(card, _ROOM).items + origin(card.action)))
 
 
-def _items(shown: Details) -> list[Block]:
+def _items(items: list[Item]) -> list[Block]:
     parts = []
-    for name, text in shown.items:
+    for name, text, *_ in items:
         label = words(f"{name}: ", bold=True)
         if "\n" in text:
             parts += [section(label), {"type": "rich_text_preformatted", "elements": [words(text)]}]
@@ -117,15 +106,20 @@ def _digest(message: Message) -> list[Block]:
     return [*parts, section(words(f"and {message.unlisted} more"))] if message.unlisted else parts
 
 
-def _button(verb: Verb, action: Action) -> Block:
-    button = {"type": "button", "action_id": verb, "text": plain(LABELS[verb])}
-    style = {"style": _STYLES[verb]} if verb in _STYLES else {}
-    return {**button, **style, "value": binding(action)}
+def _button(offer: Offer, card: Card) -> Block:
+    button = {"type": "button", "action_id": offer, "text": plain(LABELS[offer])}
+    style = {"style": _STYLES[offer]} if offer in _STYLES else {}
+    return {**button, **style, "value": binding(card)}
 
 
-def binding(action: Action) -> str:
-    """Ties a click to the action as it was shown."""
-    return f"{action.id} {action.revision} {action.attempts}"
+def binding(card: Card) -> str:
+    """Ties a click to the action and the warnings as they were shown."""
+    action = card.action
+    return f"{action.id} {action.revision} {action.attempts} {warnings_digest(card)}"
+
+
+def warnings_digest(card: Card) -> str:
+    return digest(json.encode(card.warnings))[:16]
 
 
 def plain(text: str) -> Block:

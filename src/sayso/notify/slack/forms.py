@@ -1,18 +1,18 @@
 """The form behind each button, and the values that a submitted one holds."""
 
+import re
 from typing import Any
 
-from msgspec import DecodeError, json
-
+from sayso.cards.card import Card, Offer
+from sayso.cards.editable import Editable
 from sayso.cards.shown_values import labels
 from sayso.core.action import Action, Arguments
-from sayso.core.errors import UsageError
-from sayso.core.secrets import MASK
-from sayso.core.text import one_line, visible
+from sayso.core.arguments import changes
+from sayso.core.errors import EditRefused, UsageError
+from sayso.core.text import one_line
 from sayso.notify.slack.blocks import (
     LABELS,
     Block,
-    Verb,
     binding,
     described,
     plain,
@@ -36,25 +36,25 @@ class BadField(UsageError):
         self.block = block
 
 
-def form(verb: Verb, action: Action) -> dict[str, Any]:
-    if verb is Verb.EDIT:
-        names = labels(action.arguments)
+def form(offer: Offer, card: Card) -> dict[str, Any]:
+    if offer is Offer.EDIT:
+        names = labels(card.action.arguments)
         inputs = [
-            _input(block, names[name], _as_typed(action.arguments[name]))
-            for block, name in _editable(action).items()
+            _input(block, names[argument.name], _untrimmable(argument.text))
+            for block, argument in _editable(card).items()
         ]
         inputs.append(_input(REASON, "Reason, for the agent"))
-    elif verb is Verb.ANSWER:
-        inputs = [_answer(action)]
-    elif verb in (Verb.COMPLETE, Verb.HAPPENED):
+    elif offer is Offer.ANSWER:
+        inputs = [_answer(card.action)]
+    elif offer in (Offer.COMPLETE, Offer.HAPPENED):
         inputs = [_input(RESULT, "Result, for the agent")]
     else:
         inputs = [_input(REASON, "Reason, for the agent")]
     return {
-        **_modal(LABELS[verb], described(action), *inputs),
-        "submit": plain(LABELS[verb]),
-        "callback_id": verb,
-        "private_metadata": binding(action),
+        **_modal(LABELS[offer], described(card), *inputs),
+        "submit": plain(LABELS[offer]),
+        "callback_id": offer,
+        "private_metadata": binding(card),
     }
 
 
@@ -98,40 +98,34 @@ def answer(action: Action, values: Values) -> str:
     return {str(n): text for n, text in enumerate(_options(action))}.get(given, given)
 
 
-def _as_typed(value: Any) -> str:
-    return value if isinstance(value, str) else json.encode(value).decode()
+def _untrimmable(text: str) -> str:
+    """Slack trims what is typed, so white space at either end is spelt out."""
+    return re.sub(r"\A\s|\s\Z", lambda space: f"⟨U+{ord(space[0]):04X}⟩", text)
 
 
-def _editable(action: Action) -> dict[str, str]:
-    """Argument names by block id. A text box cannot be trusted to keep invisible characters."""
+def _editable(card: Card) -> dict[str, Editable]:
+    """The arguments that the form can hold, by the id of their block."""
+    call = Editable.arguments(card.action.arguments, card.tool)
     return {
-        f"argument-{place}": name
-        for place, (name, value) in enumerate(action.arguments.items())
-        if MASK not in (text := _as_typed(value))
-        and len(text) <= _INPUT_LIMIT
-        and visible(text) == text
+        f"argument-{place}": argument
+        for place, argument in enumerate(map(call.member, call.value))
+        if not argument.is_locked and len(_untrimmable(argument.text)) <= _INPUT_LIMIT
     }
 
 
-def edits(action: Action, values: Values) -> Arguments:
-    """Only what was changed. Slack trims what is typed, which is no edit."""
-    changed = {}
-    for block, name in _editable(action).items():
-        old, typed = action.arguments[name], values.get(block)
-        if typed is None or typed.strip() == _as_typed(old).strip():
-            continue
+def edits(card: Card, values: Values) -> Arguments:
+    """The arguments that were changed, with their new values."""
+    old, new = card.action.arguments, dict(card.action.arguments)
+    for block, argument in _editable(card).items():
         try:
-            changed[name] = typed if isinstance(old, str) else json.decode(typed or "null")
-        except (DecodeError, RecursionError):
-            if old is not None:
-                wanted = "a number" if type(old) in (int, float) else "JSON, as it was before"
-                raise BadField(block, f"This must be {wanted}.") from None
-            changed[name] = typed
-    return changed
+            new[argument.name] = argument.read(values.get(block, argument.text))
+        except EditRefused as error:
+            raise BadField(block, str(error)) from None
+    return {name: new[name] for name in changes(old, new)}
 
 
-def blame(action: Action, values: Values) -> str:
+def blame(card: Card, values: Values) -> str:
     """The block under which to show why the service refused a form."""
-    edited = edits(action, values)
-    blocks = (block for block, name in _editable(action).items() if name in edited)
+    edited = edits(card, values)
+    blocks = (block for block, argument in _editable(card).items() if argument.name in edited)
     return next(blocks, RESULT if RESULT in values else REASON)

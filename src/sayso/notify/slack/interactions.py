@@ -4,21 +4,24 @@ from typing import Any
 
 from msgspec import Struct, ValidationError, convert
 
+from sayso.cards.card import Offer
 from sayso.core.errors import UsageError
-from sayso.notify.slack.blocks import Verb
+from sayso.notify.slack.blocks import LABELS
 from sayso.notify.slack.forms import Values
 
 
 class Click(Struct, frozen=True):
     user: str
-    verb: Verb
+    offer: Offer
     action: str
     revision: int
     attempts: int
+    warnings: str
+    """A digest of the warnings that the person saw."""
     trigger: str
     """Slack makes a new one for each interaction."""
     values: Values | None
-    """None for a button."""
+    """What a submitted form holds. It is None for a press of a button."""
 
 
 class _Named(Struct):
@@ -49,25 +52,26 @@ class _Payload(Struct):
 
 
 def read(payload: Any) -> Click | None:
-    """None for what needs no answer, such as a press of a link."""
+    """Returns None for what needs no answer, such as a press of a link."""
     kind = payload.get("type") if isinstance(payload, dict) else None
     if kind not in ("block_actions", "view_submission"):
         return None
     try:
         sent, values = convert(payload, _Payload), None
         if kind == "view_submission" and sent.view:
-            verb, binding = sent.view.callback_id, sent.view.private_metadata
+            offer, binding = sent.view.callback_id, sent.view.private_metadata
             values = {
                 block: (element.selected_option or element).value or ""
                 for block, elements in sent.view.state.values.items()
                 for element in elements.values()
             }
         else:
-            verb, binding = sent.actions[0].action_id, sent.actions[0].value or ""
-        if verb not in list(Verb):
+            offer, binding = sent.actions[0].action_id, sent.actions[0].value or ""
+        if offer not in LABELS:
             return None
-        action, revision, attempts = binding.split()
-        numbers = int(revision), int(attempts)
-        return Click(sent.user.id, Verb(verb), action, *numbers, sent.trigger_id, values)
+        # A button that version 0.1.0 posted has no digest of warnings.
+        action, revision, attempts, *warnings = binding.split()
+        shown = action, int(revision), int(attempts), "".join(warnings)
+        return Click(sent.user.id, Offer(offer), *shown, sent.trigger_id, values)
     except (ValidationError, ValueError, IndexError):
         raise UsageError("This is not an interaction with a message from sayso.") from None

@@ -9,6 +9,7 @@ from sayso.core.errors import NotFound, UsageError
 from sayso.core.ids import new_token
 from sayso.core.status import Status
 from sayso.requests.actions import GetAction
+from sayso.requests.cards import GetCard
 from sayso.requests.decisions import Approve, Reject
 from sayso.requests.protocol import DECIDERS
 from sayso.server.inbox.decision_forms import REFUSALS, bound, in_words, typed
@@ -40,7 +41,8 @@ def _render(visit: Visit, status: int = 200, **context: Any) -> Response:
 @page("/batch", roles=DECIDERS)
 def batch(visit: Visit) -> Response:
     actions = _chosen(visit, visit.query.getlist("pick"))
-    return _render(visit, actions=actions, nonce=new_token(), refused=None)
+    cards = [visit.service.ask(GetCard(action.id)) for action in actions]
+    return _render(visit, cards=cards, nonce=new_token(), refused=None)
 
 
 @page("/batch", "POST", roles=DECIDERS)

@@ -6,15 +6,17 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from starlette.responses import Response
 
-from sayso.cards.shown_values import Field, Shown, fields, shown
+from sayso.cards.card import Card, Offer
+from sayso.cards.editable import Editable
+from sayso.cards.shown_values import Field, Shown, changed_fields, shown
 from sayso.core import arguments
 from sayso.core.action import Arguments, Kind
 from sayso.core.errors import Conflict, EditRefused
 from sayso.core.ids import digest, new_token
 from sayso.core.plans import Step, steps_of
 from sayso.core.sentence import sentence
-from sayso.core.status import Status
-from sayso.requests.actions import Card, GetCard
+from sayso.core.tools import ToolSpec
+from sayso.requests.cards import GetCard
 from sayso.requests.decisions import Approve
 from sayso.requests.protocol import DECIDERS
 from sayso.requests.wire import status_of
@@ -26,9 +28,9 @@ from sayso.server.inbox.views import View
 from sayso.server.web import Visit, page
 
 
-class Edit(Struct, frozen=True):
+class FormEdit(Struct, frozen=True):
     arguments: Arguments
-    """What the service is given."""
+    """The edit as the service takes it."""
     changes: list[Field]
     sentence: str | None = None
 
@@ -40,36 +42,40 @@ class Edit(Struct, frozen=True):
 class CallForm:
     def __init__(self, card: Card) -> None:
         self._card = card
-        self.root = Builder(card.tool.schema).group("f", card.action.arguments, card.tool.secret)
+        self.root = Builder().group("f", Editable.arguments(card.action.arguments, card.tool))
 
-    def read(self, form: Mapping[str, str]) -> Edit:
+    def read(self, form: Mapping[str, str]) -> FormEdit:
         action, template = self._card.action, self._card.tool.summary
         new = _within_limits(self.root.read(form))
         changed = {name: new[name] for name in arguments.changes(action.arguments, new)}
-        # A policy may have replaced the tool's own template.
+        # The new sentence would be wrong if a policy has replaced the tool's template.
         ours = sentence(action.tool, template, action.arguments) == action.summary
         said = sentence(action.tool, template, new) if ours else None
-        return Edit(changed, _changes(action.arguments, new), said)
+        return FormEdit(changed, changed_fields(action.arguments, new), said)
 
 
 class StepForm:
-    def __init__(self, number: int, step: Step, builder: Builder) -> None:
+    def __init__(self, number: int, step: Step, tool: ToolSpec, builder: Builder) -> None:
         self.number, self.step, self.strike = number, step, f"strike-{number}"
-        self.fixed = builder.group(f"s{number}", step.arguments)
-        self.open = builder.group(f"o{number}", to_builtins(step.open))
+        self.fixed = builder.group(
+            f"s{number}", Editable.arguments(step.arguments, tool), step.open
+        )
+        bounds = Editable.arguments(to_builtins(step.open), ToolSpec(name=step.name))
+        self.open = builder.group(f"o{number}", bounds)
 
 
 class PlanForm:
     def __init__(self, card: Card) -> None:
-        builder = Builder({})
+        builder = Builder()
         steps = enumerate(steps_of(card.action), 1)
-        self.steps = [StepForm(number, step, builder) for number, step in steps]
+        self.steps = [StepForm(n, step, card.step_tools[step.name], builder) for n, step in steps]
 
-    def read(self, form: Mapping[str, str]) -> Edit:
+    def read(self, form: Mapping[str, str]) -> FormEdit:
         steps, changes = [], []
         for part in self.steps:
             step, struck, name = part.step, part.strike in form, f"Step {part.number}"
-            fixed, bounds = part.fixed.value, part.open.value
+            fixed, bounds = step.arguments, part.open.part.value
+            before = fixed | bounds
             if not struck:
                 fixed, bounds = part.fixed.read(form), part.open.read(form)
             steps.append({"name": step.name, "arguments": fixed, "open": bounds, "struck": struck})
@@ -77,9 +83,9 @@ class PlanForm:
             if struck != step.struck:
                 states = [shown(step.summary), Shown("empty", "struck out")]
                 changes.append(Field(name, states[struck], states[not struck]))
-            for edited in _changes(part.fixed.value | part.open.value, fixed | bounds):
+            for edited in changed_fields(before, fixed | bounds):
                 changes.append(Field(f"{name}: {edited.label}", edited.value, edited.was))
-        return Edit({"steps": steps}, changes)
+        return FormEdit({"steps": steps}, changes)
 
 
 def _within_limits(edited: Arguments) -> Arguments:
@@ -89,16 +95,8 @@ def _within_limits(edited: Arguments) -> Arguments:
         raise EditRefused(f"The edit was refused: {error}.") from None
 
 
-def _changes(before: Arguments, after: Arguments) -> list[Field]:
-    return [field for field in fields(after, None, before) if field.was]
-
-
 def _form_of(card: Card) -> CallForm | PlanForm:
     return PlanForm(card) if card.action.kind is Kind.PLAN else CallForm(card)
-
-
-def _editable(card: Card) -> bool:
-    return card.action.status is Status.PENDING and card.may_approve and not card.action.preview
 
 
 def _render(visit: Visit, card: Card, status: int = 200, **context: Any) -> Response:
@@ -118,7 +116,7 @@ def _render(visit: Visit, card: Card, status: int = 200, **context: Any) -> Resp
 @page("/actions/{id}/edit", roles=DECIDERS)
 def edit_form(visit: Visit) -> Response:
     card = visit.service.ask(GetCard(visit.path["id"]))
-    if not _editable(card):
+    if Offer.EDIT not in card.offers:
         return visit.redirect(f"/actions/{card.action.id}", **View.of(visit).carried)
     return _render(visit, card)
 
@@ -129,7 +127,7 @@ def send_edit(visit: Visit) -> Response:
     card = visit.service.ask(GetCard(id))
     if card.action.last_request == binding["request_id"]:
         return onward(visit, view, id)
-    if not _editable(card) or card.action.revision != binding["revision"]:
+    if Offer.EDIT not in card.offers or card.action.revision != binding["revision"]:
         votes = card.action.votes
         by = card.action.decided_by or (votes and votes[0].name)
         cause = f"{by} got to it first" if by else "it cannot be edited as it now stands"

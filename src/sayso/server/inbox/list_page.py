@@ -10,7 +10,8 @@ from sayso.core.errors import NotFound
 from sayso.core.ids import new_token
 from sayso.core.query import Page
 from sayso.core.status import NEEDS_PERSON
-from sayso.requests.actions import GetAction, GetCard
+from sayso.requests.actions import GetAction
+from sayso.requests.cards import GetCard
 from sayso.requests.signals import GetSignals
 from sayso.server.inbox import chat
 from sayso.server.inbox.views import TITLES, View

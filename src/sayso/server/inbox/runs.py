@@ -6,6 +6,7 @@ from sayso.core.errors import NotFound, UsageError
 from sayso.core.ids import new_token
 from sayso.core.status import UNDECIDED, Status
 from sayso.requests.actions import ListActions
+from sayso.requests.cards import GetCard
 from sayso.requests.decisions import Promote
 from sayso.requests.protocol import DECIDERS
 from sayso.requests.runs import CancelRun
@@ -16,7 +17,7 @@ _SHOWN = 200
 
 
 def _run(visit: Visit) -> dict[str, str]:
-    """In the query, since a run's id may hold slashes and dots."""
+    """A run is named in the query and not the path, since its id may hold slashes and dots."""
     if not (visit.query.get("agent") and visit.query.get("id")):
         raise UsageError("A run is named by its `agent` and its `id`.")
     return {"agent": visit.query["agent"], "id": visit.query["id"]}
@@ -35,7 +36,9 @@ def timeline(visit: Visit) -> Response:
         run=run,
         actions=actions,
         earlier=listed.next,
-        staged=[action for action in actions if action.status is Status.STAGED],
+        staged={
+            a.id: visit.service.ask(GetCard(a.id)) for a in actions if a.status is Status.STAGED
+        },
         cancellable=sum(action.status in (*UNDECIDED, Status.APPROVED) for action in actions),
         now=visit.service.now(),
         nonce=new_token(),

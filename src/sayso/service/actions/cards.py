@@ -1,53 +1,98 @@
-"""Gather an action's card from the store."""
+"""Gather an action's card from the store, for a person or for a channel."""
 
-from sayso.core.action import Action
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from sayso.cards.card import Card, WarningCode
+from sayso.cards.offers import offers_of
+from sayso.cards.warnings import warnings_of
+from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
-from sayso.core.status import Status
-from sayso.requests.actions import (
-    Card,
-    GetAction,
-    GetCard,
-)
+from sayso.core.plans import steps_of
+from sayso.core.principal import Principal
+from sayso.core.status import NEEDS_PERSON, Status
+from sayso.requests.actions import GetAction
+from sayso.requests.cards import GetCard
+from sayso.requests.signals import GetSignals
 from sayso.service.accounts import permissions
-from sayso.service.actions import call_facts, lifecycle, transcripts
+from sayso.service.actions import lifecycle, transcripts
 from sayso.service.engine.commands import Engine, Handlers
+from sayso.service.engine.context import CommandContext
 from sayso.store import lists
 from sayso.store.lists import Filter
 
 _RUN_SHOWN = 100
+_REJECTIONS_SHOWN = 10
 
 
 def get_card(engine: Engine, request: GetCard) -> Card:
     action = engine.ask(GetAction(request.id))
+    ran_alone = action.basis not in (None, Basis.PERSON) and action.status not in NEEDS_PERSON
+    spot_check = ran_alone and engine.ask(GetSignals(action.id)).spot_check
     ctx = engine.scratch()
-    rules, caller = ctx.rules(action.agent), engine.caller
+    return _card(ctx, action, engine.caller, partial(permissions.may_see, ctx), spot_check)
+
+
+def for_channel(ctx: CommandContext, action: Action, queue: str, messages: int = 0) -> Card:
+    """The card for everyone who reads a queue's channel. It names no action of another queue.
+
+    Of the conversation it has only the latest `messages` from the user and the agent.
+    """
+    card = _card(ctx, action, None, lambda other: other.queue == queue, spot_check=False)
+    said = [turn for turn in card.conversation if turn.role in ("user", "assistant") and turn.text]
+    # No message is updated when its call starts, so this warning would stay after it became false.
+    warnings = [one for one in card.warnings if one.code is not WarningCode.NOT_PICKED_UP]
+    return replace(card, conversation=said[-messages:] if messages else [], warnings=warnings)
+
+
+def _card(
+    ctx: CommandContext,
+    action: Action,
+    reader: Principal | None,
+    may_see: Callable[[Action], bool],
+    spot_check: bool,
+) -> Card:
+    store, rules = ctx.transaction.store, ctx.rules(action.agent)
 
     def neighbours(limit: int, *statuses: Status, tool: str | None = None) -> list[Action]:
         def keep(other: Action) -> bool:
-            return other.id != action.id and permissions.may_see(ctx, other)
+            return other.id != action.id and may_see(other)
 
         where = Filter(statuses, run_key=action.run_key, tool=tool, keep=keep)
-        return lists.page(engine.store, where, limit).actions[::-1]
+        return lists.page(store, where, limit).actions[::-1]
+
+    def seen(id: str | None) -> Action | None:
+        other = lifecycle.find(ctx, id) if id else None
+        return other if other and may_see(other) else None
 
     run = neighbours(_RUN_SHOWN)
-    later_twins = [other for other in run if action.id in other.twins]
-    twins = [twin for id in reversed(action.twins) if (twin := lifecycle.find(ctx, id))]
-    may_decide = permissions.may_decide(ctx, caller, action)
-    rejections = ctx.run_state(action.run_key).rejections.get(action.tool, 0)
-    return Card(
+    earlier_twins = filter(None, map(seen, reversed(action.twins)))
+    steps = steps_of(action) if action.kind is Kind.PLAN else []
+    pauses = [pause for pause in ctx.controls.pauses if pause.covers(action.agent, action.tool)]
+    rejected = ctx.run_state(action.run_key).rejections.get(action.tool, 0)
+    may_decide = reader is None or permissions.may_decide(ctx, reader, action)
+    is_barred = reader and permissions.is_own_request(ctx, rules, reader, action.queue, action.run)
+    card = Card(
         action=action,
         tool=ctx.spec(action.spec_key),
+        step_tools={step.name: ctx.spec(step.spec_key) for step in steps},
         conversation=transcripts.conversation(ctx, action),
-        events=engine.store.chain(action_number(action.id)),
+        events=store.chain(action_number(action.id)),
         run=run,
-        twins=[twin for twin in twins if permissions.may_see(ctx, twin)] + later_twins,
-        rejections=neighbours(10, Status.REJECTED, tool=action.tool),
-        limit_reached=rejections >= rules.rejection_limit,
-        pause=call_facts.pause_on(ctx, action.agent, action.tool),
+        twins=[*earlier_twins, *(other for other in run if action.id in other.twins)],
+        rejections=neighbours(_REJECTIONS_SHOWN, Status.REJECTED, tool=action.tool),
+        limit_reached=rejected >= rules.rejection_limit,
+        pause=pauses[0] if pauses else None,
         may_decide=may_decide,
-        may_approve=may_decide
-        and not permissions.is_own_request(ctx, rules, caller, action.queue, action.run),
+        may_approve=may_decide and not is_barred,
         now=ctx.now,
+    )
+    return replace(
+        card,
+        warnings=list(warnings_of(card, pauses, action.plan if seen(action.plan) else None)),
+        offers=offers_of(card, pauses, reader.name if reader else None, spot_check),
     )
 
 

@@ -1,7 +1,8 @@
 """From a notice to the message that a channel is given."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from sayso.core.action import Action
 from sayso.core.errors import StoreError, StoreUnavailable
@@ -9,25 +10,30 @@ from sayso.core.notices import Notice, NoticeType
 from sayso.core.status import UNDECIDED, Status
 from sayso.notify import Channel, Message
 from sayso.notify.addresses import addressee
-from sayso.service.actions import lifecycle, queues, transcripts
+from sayso.service.actions import cards, lifecycle, queues
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 
+T = TypeVar("T")
 _NAMED_IN_DIGEST = 10
 log = logging.getLogger("sayso")
 
 
 def still_asked(ctx: CommandContext, notice: Notice, ids: Sequence[str]) -> tuple[str, ...]:
-    """Those of the actions for which the notice's request stands."""
+    """The ids of the actions that still wait for the decision that the notice asks for."""
     if not notice.type.asks:
         return ()
     return tuple(id for id in ids if (action := _find(ctx, id)) and _stands(notice, action))
 
 
 def _find(ctx: CommandContext, id: str) -> Action | None:
+    return _unless_damaged(lambda: lifecycle.find(ctx, id))
+
+
+def _unless_damaged(read: Callable[[], T]) -> T | None:
     """One damaged row must not stop every other notification."""
     try:
-        return lifecycle.find(ctx, id)
+        return read()
     except StoreUnavailable:
         raise
     except StoreError as error:
@@ -52,13 +58,14 @@ def message(
     rules, is_digest = ctx.rules(notice.agent), len(notice.actions) > 1
     ids = waiting if is_digest and notice.type.asks else notice.actions
     actions = tuple(action for id in ids[:_NAMED_IN_DIGEST] if (action := _find(ctx, id)))
-    said = []
-    if channel.conversation and actions and not is_digest:
-        turns = transcripts.conversation(ctx, actions[0])
-        said = [turn for turn in turns if turn.role in ("user", "assistant") and turn.text]
+    card = None
+    if actions and not is_digest:
+        card = _unless_damaged(
+            lambda: cards.for_channel(ctx, actions[0], notice.queue, channel.conversation)
+        )
     names = notice.to
     if (queue := rules.queues.get(notice.queue)) and queue.on_call and queue.owner in names:
-        # The fallback was named because nobody had looked at the schedule yet.
+        # The notice names the queue's fallback owner if the on-call schedule had not been read yet.
         names = (queues.owner(ctx, queue), *names)
     inbox_url = rules.settings.inbox_url or ctx.transaction.get(records.SERVED_AT.key(), str)
     return Message(
@@ -72,7 +79,7 @@ def message(
         count=max(len(notice.actions), 1),
         waiting=len(waiting),
         alert=notice.text,
-        conversation=tuple(said[-channel.conversation :]),
+        card=card,
         inbox_url=inbox_url and inbox_url.rstrip("/"),
         receipt=receipt,
     )

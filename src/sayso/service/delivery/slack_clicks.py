@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from sayso.cards.card import Card, Offer
 from sayso.cards.status_words import standing
 from sayso.core.action import Action
 from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
@@ -14,12 +15,12 @@ from sayso.core.text import one_line
 from sayso.notify.channel import DeliveryError
 from sayso.notify.channel_checks import build
 from sayso.notify.slack import blocks, forms, interactions
-from sayso.notify.slack.blocks import Verb
 from sayso.notify.slack.channel import SKEW, Slack
 from sayso.notify.slack.interactions import Click
 from sayso.requests.actions import GetAction
 from sayso.requests.decisions import Approve, Complete, Decision, Reject, Resolve
 from sayso.service.accounts import people, permissions
+from sayso.service.actions import cards
 from sayso.service.delivery import outbox
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
@@ -61,21 +62,24 @@ def answer(engine: Engine, payload: Any, vouches: Vouches) -> dict[str, Any] | N
         raise Forbidden(f"This Slack app is not a channel of {action.agent}.")
     if not engine.commit(lambda ctx: _first_sight(ctx, click), guess=False):
         raise Conflict("This interaction was received before.")
+    card = cards.for_channel(ctx, action, action.queue)
     try:
         theirs = engine.acting_as(_person(ctx, action, click.user))
         permissions.require_decider(theirs.scratch(), action)
-        _require_current(action, click)
-        if click.values is None and click.verb is not Verb.APPROVE:
-            _show(channel, click, forms.form(click.verb, action))
+        _require_current(card, click)
+        # A warning can arise after the message was posted. The form then shows it first.
+        informed = not card.warnings or click.warnings == blocks.warnings_digest(card)
+        if click.values is None and not (click.offer is Offer.APPROVE and informed):
+            _show(channel, click, forms.form(click.offer, card))
         else:
-            theirs.ask(_decision(action, click))
+            theirs.ask(_decision(card, click))
     except SaysoError as error:
-        return _refuse(channel, action, click, error)
+        return _refuse(channel, card, click, error)
     return None
 
 
 def _first_sight(ctx: CommandContext, click: Click) -> bool:
-    """A signature stays good for minutes, so a captured request could be sent again."""
+    """False for a repeat. A captured request could be sent again while its signature is valid."""
     key = records.SLACK_CLICK.key(key_of(click.user, click.trigger))
     if ctx.transaction.doc(key) is not None:
         return False
@@ -101,40 +105,39 @@ def _person(ctx: CommandContext, action: Action, user: str) -> Principal:
     return Principal(names[0], Role.REVIEWER)
 
 
-def _require_current(action: Action, click: Click) -> None:
+def _require_current(card: Card, click: Click) -> None:
+    action = card.action
     if action.status not in NEEDS_PERSON:
         raise Conflict(f"It is too late. {standing(action, 0).sentence}")
     if (click.revision, click.attempts) != (action.revision, action.attempts):
         raise Conflict("It was changed after you saw it. Read it again.")
-    if click.verb not in blocks.verbs(action):
+    if click.offer not in blocks.offers(card):
         raise Conflict("That cannot be done from Slack. Open the action instead.")
 
 
-def _decision(action: Action, click: Click) -> Decision:
-    id, revision, values = action.id, click.revision, click.values or {}
+def _decision(card: Card, click: Click) -> Decision:
+    id, revision, values = card.action.id, click.revision, click.values or {}
     reason, result = values.get(forms.REASON) or None, values.get(forms.RESULT) or None
-    match click.verb:
-        case Verb.APPROVE | Verb.EDIT:
-            return Approve(id, forms.edits(action, values) or None, reason, revision=revision)
-        case Verb.REJECT:
+    match click.offer:
+        case Offer.APPROVE | Offer.EDIT:
+            return Approve(id, forms.edits(card, values) or None, reason, revision=revision)
+        case Offer.REJECT:
             return Reject(id, reason, revision=revision)
-        case Verb.COMPLETE:
+        case Offer.COMPLETE:
             return Complete(id, result, revision=revision)
-        case Verb.ANSWER:
-            return Complete(id, forms.answer(action, values), revision=revision)
-        case Verb.HAPPENED | Verb.DID_NOT_HAPPEN:
-            return Resolve(id, click.verb is Verb.HAPPENED, result, reason, revision=revision)
+        case Offer.ANSWER:
+            return Complete(id, forms.answer(card.action, values), revision=revision)
+        case _:
+            return Resolve(id, click.offer is Offer.HAPPENED, result, reason, revision=revision)
 
 
-def _refuse(
-    channel: Slack, action: Action, click: Click, error: SaysoError
-) -> dict[str, Any] | None:
+def _refuse(channel: Slack, card: Card, click: Click, error: SaysoError) -> dict[str, Any] | None:
     if click.values is None:
         _show(channel, click, forms.refusal(str(error)))
         return None
     if not isinstance(error, UsageError):
         return {"response_action": "update", "view": forms.refusal(str(error))}
-    block = error.block if isinstance(error, forms.BadField) else forms.blame(action, click.values)
+    block = error.block if isinstance(error, forms.BadField) else forms.blame(card, click.values)
     return {"response_action": "errors", "errors": {block: one_line(str(error), 500)}}
 
 

@@ -1,0 +1,88 @@
+"""The card: an action with what to warn of and what can be done with it.
+
+The service builds it, in `service/actions/cards.py`. The inbox, the terminal and the channels only
+lay it out, so they cannot disagree.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from sayso.cards.status_words import Tone
+from sayso.core.action import Action
+from sayso.core.controls import Pause
+from sayso.core.conversation import ChatMessage
+from sayso.core.events import LoggedEvent
+from sayso.core.tools import ToolSpec
+
+
+class WarningCode(StrEnum):
+    ALTERED = "ALTERED"
+    MASKED_ARGUMENT = "MASKED_ARGUMENT"
+    MASKED_TEXT = "MASKED_TEXT"
+    OFF_PLAN = "OFF_PLAN"
+    EARLIER_REJECTION = "EARLIER_REJECTION"
+    IDENTICAL_CALL = "IDENTICAL_CALL"
+    REJECTION_LIMIT = "REJECTION_LIMIT"
+    PAUSED = "PAUSED"
+    OWN_REQUEST = "OWN_REQUEST"
+    NOT_PICKED_UP = "NOT_PICKED_UP"
+    NOTE = "NOTE"
+
+
+class CardWarning(Struct, frozen=True):
+    """Something that a person should know before they decide."""
+
+    code: WarningCode
+    text: str
+    tone: Tone = "warning"
+    action: str | None = None
+    """The id of the other action that it is about, if the reader may see that one."""
+
+
+class Offer(StrEnum):
+    """Something that the reader of a card can do with its action."""
+
+    APPROVE = "approve"
+    EDIT = "edit"
+    PROMOTE_ALL = "promote_all"
+    COMPLETE = "complete"
+    ANSWER = "answer"
+    REJECT = "reject"
+    HAPPENED = "happened"
+    DID_NOT_HAPPEN = "did_not_happen"
+    WAS_RIGHT = "was_right"
+    WAS_WRONG = "was_wrong"
+    GRANT = "grant"
+    REASSIGN = "reassign"
+    EXTEND = "extend"
+    CANCEL = "cancel"
+    PAUSE = "pause"
+    LIFT = "lift"
+
+
+class Card(Struct, frozen=True):
+    """All that a person needs in order to decide."""
+
+    action: Action
+    tool: ToolSpec
+    step_tools: dict[str, ToolSpec]
+    """For a plan: the tools of its steps, by name."""
+    conversation: list[ChatMessage]
+    events: list[LoggedEvent]
+    run: list[Action]
+    """Up to 100 of the run's latest other actions, oldest first."""
+    twins: list[Action]
+    """The run's other calls with the same tool and arguments."""
+    rejections: list[Action]
+    """The run's other rejected calls of this tool."""
+    limit_reached: bool
+    """The run has reached the rejection limit for this tool."""
+    pause: Pause | None
+    """The first of the pauses that cover the call."""
+    may_decide: bool
+    may_approve: bool
+    """False also for a reviewer who is barred because the run acts on their behalf."""
+    now: float
+    warnings: list[CardWarning] = []
+    offers: list[Offer] = []
