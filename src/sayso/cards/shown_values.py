@@ -24,7 +24,7 @@ _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 
 
 class Shown(Struct, frozen=True):
-    """One value. An `empty` one has words of ours, such as "none", for its text."""
+    """One value. The text of an `empty` one is a placeholder, such as "none", and not data."""
 
     kind: Literal["text", "empty", "list", "fields", "table"]
     text: str = ""
@@ -93,7 +93,7 @@ def decoded(text: str) -> Shown:
 
 
 def labels(names: Iterable[str]) -> dict[str, str]:
-    """Keys that are data, such as paths, and names that would read alike are left as they are."""
+    """A label for each name. Paths, and names whose labels would clash, are left as they are."""
     made = {name: label(name) if name.isidentifier() else name for name in names}
     uses = Counter(made.values())
     return {name: visible(text if uses[text] == 1 else name) for name, text in made.items()}
@@ -102,7 +102,7 @@ def labels(names: Iterable[str]) -> dict[str, str]:
 def fields(
     arguments: Arguments, schema: dict[str, Any] | None = None, before: Arguments | None = None
 ) -> list[Field]:
-    """For a card: `fields(action.arguments, card.tool.schema, action.proposed)`."""
+    """The arguments as labelled fields. Those that differ from `before` carry their old value."""
     edited = {} if before is None else changes(before, arguments)
     return [
         Field(
@@ -192,7 +192,7 @@ def comparison(before: Any, after: Any) -> Comparison | None:
 
 
 def _paired(old: list[Any], new: list[Any], key: str) -> Iterable[tuple[Any, Any]]:
-    """By the first column where it tells rows apart, and otherwise by position."""
+    """Pair old and new rows by the `key` column if it is unique, and otherwise by position."""
     was, now = ({canonical(row.get(key)): row for row in rows} for rows in (old, new))
     if len(was) < len(old) or len(now) < len(new) or len(old) == len(new) == 1:
         return zip_longest(old, new)
@@ -211,7 +211,7 @@ def _cells(row: Arguments, columns: list[str], depth: int = _DEEPEST - 1) -> lis
 
 
 def as_text(value: Shown) -> str:
-    """For media without layout, such as a terminal."""
+    """A value as plain text, for media without layout such as a terminal."""
     return "\n".join(as_lines(value))
 
 

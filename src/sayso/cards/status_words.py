@@ -9,8 +9,8 @@ from sayso.core.status import Code, Status
 from sayso.core.text import label
 
 Tone = Literal["waiting", "good", "warning", "bad", "quiet"]
-# A waiting agent or a worker claims an approval within moments.
-PICKUP_SECONDS = 10
+# A waiting agent or a worker claims an approval within moments, so a longer delay is worth a word.
+_PICKUP_SECONDS = 10
 
 
 class Standing(NamedTuple):
@@ -89,7 +89,7 @@ _EVENTS = {
 def unclaimed(action: Action, now: float) -> bool:
     """Whether it was approved a while ago and no process has started it."""
     since = action.decided_at or action.created_at
-    return action.code is Code.APPROVED and now - since >= PICKUP_SECONDS
+    return action.code is Code.APPROVED and now - since >= _PICKUP_SECONDS
 
 
 def standing(action: Action, now: float) -> Standing:

@@ -45,7 +45,7 @@ _PLAIN_FACTS = 2
 
 
 def print_card(service: Service, card: Card, *, whole: bool = False) -> None:
-    """`whole` adds all of the conversation and signals, and the history."""
+    """With `whole`, it also prints the history and all of the conversation and signals."""
     action = card.action
     standing = status_words.standing(action, card.now)
     say()

@@ -8,7 +8,7 @@ from sayso.core.errors import MissingExtra
 from sayso.notify.channel import Channel, DeliveryError, Problems, secret
 from sayso.notify.message import Message
 
-# How chat services spell a mention of everyone, or a link under another name.
+# This matches how chat services write a mention, or a link under another name.
 _MARKUP = re.compile(r"(?<!\w)@(?=\w)|<(?=[!@#]|\w+:)|\](?=\()")
 _LOOKALIKES = {"@": "\uff20", "<": "\u2039", "]": "] "}
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 TIMEOUT = 15.0
 Problems = Iterator[tuple[str, str]]
-"""Each is the key at fault and a sentence."""
+"""Each problem is the key at fault and a sentence that says what is wrong."""
 
 
 class DeliveryError(Exception):
@@ -41,7 +41,7 @@ class Channel(Struct, kw_only=True, forbid_unknown_fields=True):
     conversation: Annotated[int, Meta(ge=0, le=20)] = 0
     """How many of the conversation's latest messages to include."""
     digest_after: Annotated[int, Meta(ge=1)] = 10
-    """Messages a minute, for one queue and type of event, before they are combined."""
+    """Above this many messages a minute, for one queue and type of event, they are combined."""
 
     def send(self, message: "Message") -> str | None:
         """Deliver or raise. What it returns comes back to `update` as `message.receipt`."""

@@ -75,7 +75,7 @@ def unheard(rules: Policy | Rulebook) -> dict[str, str]:
     found = {}
     for name, queue in rules.queues.items():
         people = [addressee(rules.people, one) for one in (queue.owner, *queue.reviewers)]
-        if not any(_pages(key, rules.channels.get(key, {}), people) for key in queue.notify):
+        if not any(_alerts(key, rules.channels.get(key, {}), people) for key in queue.notify):
             why = (
                 "none of its channels reaches its people" if queue.notify else "it has no `notify`"
             )
@@ -83,7 +83,7 @@ def unheard(rules: Policy | Rulebook) -> dict[str, str]:
     return found
 
 
-def _pages(name: str, table: dict[str, Any], people: list[Person]) -> bool:
-    # A kind that only another process knows gets the benefit of the doubt.
+def _alerts(name: str, table: dict[str, Any], people: list[Person]) -> bool:
+    # A kind that this process does not know may be installed in another, so it counts as working.
     channel = _examine(name, table, secrets=False)[0]
     return not channel or (channel.wants(NoticeType.WAITING) and any(map(channel.reaches, people)))

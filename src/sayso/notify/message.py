@@ -31,7 +31,7 @@ _SAID_LIMIT = 500
 
 class Message(Struct, frozen=True, kw_only=True):
     id: str
-    """The same on every try, so that a receiver can drop repeats."""
+    """The id is the same on every try, so that a receiver can drop repeats."""
     type: NoticeType
     queue: str
     at: float
@@ -42,7 +42,7 @@ class Message(Struct, frozen=True, kw_only=True):
     actions: tuple[Action, ...] = ()
     """The actions as they stand now. A digest has its first few, and an alert has none."""
     count: int = 1
-    """Above one, it is a digest of that many actions."""
+    """How many actions it is about. A message about more than one is a digest."""
     waiting: int = 0
     """How many of its actions still wait for the decision that it asks for."""
     alert: str | None = None

@@ -18,7 +18,7 @@ _WARNINGS = (NoticeType.STALE, NoticeType.BLOCKED, NoticeType.REJECTION_LIMIT, N
 class PagerDuty(Channel):
     routing_key_env: str = "PAGERDUTY_ROUTING_KEY"
     severity: Literal["critical", "error", "warning", "info"] = "error"
-    """Of a request. News that asks for no decision is a warning or mere information."""
+    """The severity of a request. News that asks for no decision is `warning` or `info`."""
     url: str = "https://events.pagerduty.com"
 
     def problems(self) -> Problems:
@@ -26,7 +26,7 @@ class PagerDuty(Channel):
 
     def send(self, message: Message) -> str | None:
         if message.type is NoticeType.EXPIRED:
-            return None  # its alert has just been resolved
+            return None  # `update` has just resolved the request's alert.
         news = "warning" if message.type in _WARNINGS else "info"
         payload = {
             "summary": message.subject,

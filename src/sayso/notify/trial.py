@@ -19,7 +19,7 @@ from sayso.policy.model import OnCall, Policy
 
 
 def try_channels(policy: Policy) -> list[Trial]:
-    """All at once, with each on-call schedule too. The owners of a channel's queues get it."""
+    """Try all channels and on-call schedules at once. The owners of the queues get the message."""
     tries = {f"channel {name}": partial(_send, policy, name) for name in policy.channels}
     for queue in policy.queues.values():
         if queue.on_call:

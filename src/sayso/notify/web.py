@@ -1,4 +1,4 @@
-"""HTTP as every channel needs it: bounded in time and size, with failures sorted."""
+"""HTTP for channels: bounded in time and size, with each failure marked permanent or not."""
 
 import os
 import time
@@ -12,8 +12,8 @@ from sayso.notify.channel import TIMEOUT, DeliveryError, Problems
 if TYPE_CHECKING:
     import httpx2
 
-# These are about the message. A 401 or a 404 is about the setup, which someone can still put right,
-# and so is the 400 with which most receivers refuse a signature or a key.
+# Only these statuses mean that the message itself is at fault. A 401, a 404 or the 400 with which
+# most receivers refuse a signature points to the setup, which someone can still put right.
 _NEVER_ACCEPTED = (413, 422)
 _GONE_PAUSE = 3600
 _REPLY_LIMIT = 1024 * 1024
@@ -37,7 +37,7 @@ def url_problems(url: str) -> Problems:
 
 @cache
 def _client(process: int) -> "httpx2.Client":
-    """One for each process, since a forked child must not share connections."""
+    """Each process has its own client, since a forked child must not share connections."""
     import httpx2
 
     return httpx2.Client(headers={"user-agent": "sayso"}, limits=httpx2.Limits())

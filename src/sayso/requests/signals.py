@@ -1,4 +1,4 @@
-"""What is known about one call, and the look that a person takes after it has run."""
+"""A call's signals, and spot checks of calls that ran without a person."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -19,7 +19,7 @@ class Outlook(StrEnum):
     OPEN = "open"
     """Samples may change what happens to the call."""
     ASKS = "asks"
-    """It is for a person, or a person has approved it in a plan, whatever the samples say."""
+    """Samples change nothing: a person will decide the call, or has approved it in a plan."""
     REPLAY = "replay"
     """It repeats an action or would be refused, so no signal matters."""
 
@@ -36,9 +36,9 @@ class SignalCard(Struct, frozen=True):
     score: float | None
     """As of the proposal: the estimated chance that a person edits or rejects the call."""
     facts: list[Fact]
-    """Warnings first."""
+    """Those that warn come first."""
     spot_check: bool
-    """It ran without a person, and waits for a look."""
+    """It ran without a person, and waits for a spot check."""
 
 
 class GetSignals(Request[SignalCard], frozen=True):
@@ -50,7 +50,7 @@ class GetSignals(Request[SignalCard], frozen=True):
 
 
 class ListSpotChecks(Request[list[Action]], frozen=True):
-    """Calls that ran without a person and were drawn for a look, newest first."""
+    """Calls that ran without a person and were drawn for a spot check, newest first."""
 
     route = "GET /spot-checks"
     roles = PEOPLE
@@ -58,7 +58,7 @@ class ListSpotChecks(Request[list[Action]], frozen=True):
 
 
 class SpotCheck(Request[Action], frozen=True):
-    """Say whether a call that was drawn for a look was right. Its status does not change."""
+    """Say whether a call that was drawn for a spot check was right. Its status stays."""
 
     route = "POST /actions/{id}/spot-check"
     roles = DECIDERS

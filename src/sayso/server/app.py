@@ -45,7 +45,7 @@ def create_app(
 
 
 class _Surround:
-    """Counts replies and adds safety headers. Paths may lack the prefix, since proxies differ."""
+    """Counts replies, adds safety headers, and restores a path prefix that a proxy stripped."""
 
     def __init__(self, app: ASGIApp, site: Site, measured: metrics.Metrics) -> None:
         self._app = app
@@ -61,7 +61,7 @@ class _Surround:
                 wanted = _DATA_HEADERS if own.get(b"content-type") == _JSON else _PAGE_HEADERS
                 added = (header for header in wanted.items() if header[0] not in own)
                 message["headers"] = [*message["headers"], *added]
-                # The pattern, since a path holds ids and a stranger could make any number.
+                # Count by the route's pattern. Counting by path would make endless labels.
                 route = scope.get("route")
                 known = scope["method"] in (getattr(route, "methods", None) or ())
                 name = f"{scope['method']} {route.path}" if route and known else "other"

@@ -16,7 +16,7 @@ from sayso.server.site import Site
 _GRACE = 3
 _HEADER_LIMIT = 64 * 1024
 _KEEP_ALIVE = 75
-"""Longer than common proxies keep an idle connection, so that they close it first."""
+"""This is longer than common proxies keep an idle connection, so that they close it first."""
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -72,7 +72,7 @@ class Server(uvicorn.Server):
                 ws="none",
                 lifespan="off",
                 log_config=None,
-                access_log=False,  # sign-in links are in paths
+                access_log=False,  # The path of a sign-in link is a secret.
                 server_header=False,
                 forwarded_allow_ips=list(proxies) or ["127.0.0.1", "::1"],
                 timeout_keep_alive=_KEEP_ALIVE,

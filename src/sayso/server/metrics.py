@@ -54,7 +54,7 @@ class Metrics:
         self._seconds.labels(route).observe(seconds)
 
     def _waiting(self) -> dict[str, int] | None:
-        """Kept for a moment, since anyone may ask. None if the store does not answer."""
+        """The counts are cached, since anyone may ask. None means that the store is down."""
         store = self._site.service.store
         with self._lock:
             if time.monotonic() - self._counted[0] >= _COUNTS_LAST:

@@ -23,11 +23,12 @@ if TYPE_CHECKING:
     from sayso.service.accounts.oidc import Provider
 
 T = TypeVar("T")
-Lane = Literal["api", "large", "pages", "public"]
-_LANES: dict[Lane, int] = {"api": 32, "large": 2, "pages": 32, "public": 8}
-"""Threads for each kind of request, so that no kind can take another's.
+Pool = Literal["api", "large", "pages", "public"]
+_POOLS: dict[Pool, int] = {"api": 32, "large": 2, "pages": 32, "public": 8}
+"""Each kind of request has its own threads, so that a flood of one kind starves no other.
 
-Decoded, a large body can take thirty times its size. Public pages wait for Argon2 or a provider.
+Large bodies get few, because one can take thirty times its size once it is decoded. Public pages
+have their own, because they wait for password hashing or for the sign-on provider.
 """
 _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w~-][\w.~-]*)*", re.ASCII)
 
@@ -48,12 +49,12 @@ class Site:
             )
         self.prefix = urlsplit(self.public_url or "").path
         self.provider = provider
-        self.streams = Streams(self)
-        self._threads = {lane: ThreadPoolExecutor(n, f"sayso-{lane}") for lane, n in _LANES.items()}
+        self.streams = Streams(self.service, self.off_loop)
+        self._threads = {pool: ThreadPoolExecutor(n, f"sayso-{pool}") for pool, n in _POOLS.items()}
 
-    async def off_loop(self, function: Callable[..., T], *arguments: Any, lane: Lane = "api") -> T:
+    async def off_loop(self, function: Callable[..., T], *arguments: Any, pool: Pool = "api") -> T:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads[lane], function, *arguments)
+        return await loop.run_in_executor(self._threads[pool], function, *arguments)
 
     def identify(self, use: Use, secret: str) -> Identity:
         """Read from the store each time, so that a revocation holds at once on every copy."""

@@ -1,4 +1,4 @@
-"""Slack's interactivity endpoint. A signature stands in for a session."""
+"""Slack's interactivity endpoint. Requests are authenticated by their signature."""
 
 from urllib.parse import parse_qs
 

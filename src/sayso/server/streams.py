@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any
 
 from msgspec import json
 from starlette.responses import StreamingResponse
@@ -14,10 +14,8 @@ from sayso.core.accounts import Use
 from sayso.core.errors import StoreError, Unauthenticated
 from sayso.core.principal import Principal
 from sayso.requests.wire import HEARTBEAT, Change
-from sayso.service.accounts import permissions
-
-if TYPE_CHECKING:
-    from sayso.server.site import Site
+from sayso.service.accounts import credentials, permissions
+from sayso.service.local import LocalService
 
 log = logging.getLogger("sayso")
 _RESET = b"event: reset\ndata: {}\n\n"
@@ -39,11 +37,12 @@ class _Subscriber:
 
 
 class Streams:
-    def __init__(self, site: "Site") -> None:
+    def __init__(self, service: LocalService, off_loop: Callable[..., Awaitable[Any]]) -> None:
         self.closed = False
         self.bells: set[asyncio.Event] = set()
-        """One for each stream and long poll. All ring when the server stops."""
-        self._site = site
+        """Each stream and long poll waits on one of these. All are set when the server stops."""
+        self._service = service
+        self._off_loop = off_loop
         self._subscribers: set[_Subscriber] = set()
         self._relay: asyncio.Task[None] | None = None
 
@@ -66,7 +65,7 @@ class Streams:
         if self._relay is None:
             self._relay = asyncio.create_task(self._relay_changes())
         try:
-            # The relay is watching before the first event tells the reader to look.
+            # Let the relay start first. A change just after the first event would be missed.
             await asyncio.sleep(0)
             while not (self.closed or subscriber.ended):
                 subscriber.bell.clear()
@@ -92,7 +91,7 @@ class Streams:
             if first:
                 ring(loop, bell)
 
-        self._site.service.watch(None, heard)
+        self._service.watch(None, heard)
         beat_at = loop.time() + HEARTBEAT
         try:
             while True:
@@ -104,9 +103,9 @@ class Streams:
                     beat_at = loop.time() + HEARTBEAT
                 subscribers = list(self._subscribers)
                 try:
-                    news = await self._site.off_loop(self._news, subscribers, ids, beat)
+                    news = await self._off_loop(self._news, subscribers, ids, beat)
                 except Exception as error:
-                    # They will connect again, and prove again who they are.
+                    # End every stream. Its reader reconnects and is authenticated again.
                     log.warning("%s", error, exc_info=not isinstance(error, StoreError))
                     news = dict.fromkeys(subscribers)
                 for subscriber, events in news.items():
@@ -114,20 +113,22 @@ class Streams:
                     subscriber.offer(events or b"")
                 await asyncio.sleep(_BREATHER)
         finally:
-            self._site.service.unwatch(None, heard)
+            self._service.unwatch(None, heard)
 
     def _news(
         self, subscribers: list[_Subscriber], ids: set[str | None], beat: bool
     ) -> dict[_Subscriber, bytes | None]:
         """What to send to whom. None ends a stream whose credential no longer holds."""
         news: dict[_Subscriber, bytes | None] = {}
-        ctx = self._site.service.scratch()
+        ctx = self._service.scratch()
         actions = [] if None in ids else [ctx.transaction.action(id) for id in ids if id]
         seen_by: dict[Principal, bytes] = {}
         for subscriber in subscribers:
             if beat or None in ids:
                 try:
-                    identity = self._site.identify(subscriber.use, subscriber.secret)
+                    identity = credentials.identify(
+                        ctx.transaction, subscriber.use, subscriber.secret, ctx.now
+                    )
                 except Unauthenticated:
                     news[subscriber] = None
                     continue
@@ -145,7 +146,7 @@ class Streams:
 
 
 def ring(loop: asyncio.AbstractEventLoop, bell: asyncio.Event) -> None:
-    """From any thread, even after the server has stopped."""
+    """Set the event from any thread. It does nothing once the server has stopped."""
     with suppress(RuntimeError):
         loop.call_soon_threadsafe(bell.set)
 

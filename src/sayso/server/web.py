@@ -25,7 +25,7 @@ from sayso.service.local import LocalService
 
 SESSION_COOKIE = "sayso_session"
 FORM_LIMIT = 4 * 2**20
-"""Room for the largest arguments, percent-encoded."""
+"""This leaves room for the largest arguments after percent-encoding."""
 _PUBLIC_FORM_LIMIT = 16 * 1024
 _FIELD_LIMIT = 10_000
 _HERE = Path(__file__).parent
@@ -87,7 +87,7 @@ class Visit:
         return (self.site.public_url or str(self.request.base_url).rstrip("/")) + path
 
     def redirect(self, path: str, /, **query: Any) -> Response:
-        """`path` may come from a visitor: one that would leave this server goes to its inbox."""
+        """A visitor can supply `path`, so one that leads off this server goes to the inbox."""
         within = path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable()
         return RedirectResponse(self.url(path if within else "/", **query), 303)
 
@@ -104,8 +104,8 @@ class Visit:
 Handler = Callable[[Visit], Response]
 
 
-class Page(Route):
-    """Its handler runs in a thread. With `roles=None` it is public."""
+class PageRoute(Route):
+    """A route to an HTML page, whose handler runs in a thread. With `roles=None` it is public."""
 
     def __init__(
         self, path: str, handler: Handler, method: str, roles: frozenset[Role] | None
@@ -116,11 +116,11 @@ class Page(Route):
 
     async def _answer(self, request: Request) -> Response:
         visit = Visit(request)
-        in_thread = partial(visit.site.off_loop, lane="pages" if self.roles else "public")
+        in_thread = partial(visit.site.off_loop, pool="pages" if self.roles else "public")
         try:
             if request.method == "POST":
                 _require_same_origin(visit)
-                # Before the body, so that strangers cannot make the server read much.
+                # Check the session first, so that a stranger cannot make the server read much.
                 await in_thread(self._admit, visit)
                 await self._read_form(visit)
             return await in_thread(self._handle, visit)
@@ -155,13 +155,13 @@ class Page(Route):
 
 def page(
     path: str, method: str = "GET", *, roles: frozenset[Role] | None = PEOPLE
-) -> Callable[[Handler], Page]:
+) -> Callable[[Handler], PageRoute]:
     """Turn `handler(visit)` into a route. A `SaysoError` that it raises becomes a page."""
-    return lambda handler: Page(path, handler, method, roles)
+    return lambda handler: PageRoute(path, handler, method, roles)
 
 
 def _require_same_origin(visit: Visit) -> None:
-    """Browsers say where a form came from. This also covers signing in, which has no token yet."""
+    """Refuse a form from another site. This also guards signing in, which has no CSRF token."""
     headers = visit.request.headers
     if site := headers.get("sec-fetch-site"):
         same = site in ("same-origin", "none")

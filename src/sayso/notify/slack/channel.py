@@ -1,4 +1,4 @@
-"""Post to a Slack conversation, and keep the message true."""
+"""Post to a Slack conversation, and update the message when its action changes."""
 
 import hmac
 import time
@@ -28,9 +28,9 @@ class Slack(Channel):
     channel: str
     token_env: str = "SLACK_BOT_TOKEN"
     signing_secret_env: str | None = None
-    """For clicks that Slack sends to the server."""
+    """Set this to take clicks that Slack sends to the server."""
     app_token_env: str | None = None
-    """For clicks over Socket Mode. With neither, messages have a link and no buttons."""
+    """Set this to take clicks over Socket Mode. With neither, messages have only a link."""
     url: str = "https://slack.com/api"
 
     def problems(self) -> Problems:

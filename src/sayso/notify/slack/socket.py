@@ -14,7 +14,7 @@ Handler = Callable[[Any], dict[str, Any] | None]
 
 @contextmanager
 def connected(channel: Slack, handle: Handler) -> Iterator[Callable[[], bool]]:
-    """Gives a way to ask whether the connection is up. Slack's client renews it by itself."""
+    """Yields a function that says whether the connection is up. Slack's client reconnects."""
     from slack_sdk import WebClient
     from slack_sdk.errors import SlackApiError
     from slack_sdk.socket_mode import SocketModeClient

@@ -16,7 +16,7 @@ from sayso.service.accounts.sign_in import Browser
 
 _ATTEMPT_COOKIE = "sayso_attempt"
 _CALLBACK = "/sign-in/callback"
-# In order of precedence, since each browser also names its ancestors.
+# The first match wins, since Edge also calls itself Chrome, and Chrome calls itself Safari.
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
 _SYSTEMS = ("iPhone", "iPad", "Android", "Windows", "Mac", "Linux")
 
@@ -35,7 +35,7 @@ def may_have_password(visit: Visit, account: Account) -> bool:
 
 
 def _with_cookie(visit: Visit, response: Response, name: str, value: str, lasts: float) -> Response:
-    # Lax, so that a link in a chat message opens the card and not the sign-in page.
+    # SameSite is lax, so that a link in a chat message opens the card without a new sign-in.
     response.set_cookie(
         name,
         value,

@@ -17,7 +17,7 @@ from sayso.requests import wire
 from sayso.requests.protocol import Request
 
 _DEPTH_LIMIT = 300
-"""Past what an agent may store, and well short of what would overflow a reader's stack."""
+"""This is deeper than anything an agent may store, and too shallow to overflow the stack."""
 _TOO_DEEP = f"The body is nested deeper than the limit of {_DEPTH_LIMIT} levels."
 
 
@@ -54,7 +54,7 @@ def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> R
 
 @cache
 def _fields(kind: type) -> dict[str, bool]:
-    """Whether each takes several values."""
+    """The names of a request's fields, each with whether it takes several values."""
     info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
     return {
@@ -117,7 +117,7 @@ def _layout(kind: type) -> list[tuple[str, str, bool]]:
 
 
 def _in_full(value: Any) -> Any:
-    """Every field, so that a client in another language needs to know no defaults."""
+    """Write out every field, so that a client in another language needs to know no defaults."""
     if isinstance(value, dict):
         return {key: _in_full(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -128,7 +128,7 @@ def _add_docstrings(components: dict[str, Schema]) -> None:
 
 @cache
 def _docstrings(module: str) -> dict[str, dict[str, str]]:
-    """By class, then field."""
+    """The docstrings of a module's fields, by the name of the class and then of the field."""
     if not module.startswith("sayso."):
         return {}
     found: dict[str, dict[str, str]] = {}

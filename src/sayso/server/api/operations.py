@@ -11,7 +11,7 @@ from sayso.core.principal import Role
 from sayso.core.text import one_line
 from sayso.requests import wire
 from sayso.server.api import bodies
-from sayso.server.site import Lane, read_body, site_of
+from sayso.server.site import Pool, read_body, site_of
 from sayso.service.local import LocalService
 
 _SMALL_BODY = 64 * 1024
@@ -56,15 +56,15 @@ class Endpoint:
     async def answer(self, request: Request) -> Response:
         site, headers, body = site_of(request), request.headers, b""
         if self._operation.method != "GET":
-            # A stranger cannot make the server hold much, and a usual call changes thread once.
+            # Check the token before reading a large body, so that a stranger cannot fill memory.
             if (
                 "transfer-encoding" in headers
                 or int(headers.get("content-length", 0)) > _SMALL_BODY
             ):
                 await site.off_loop(service_for, request, self._operation.kind.roles)
             body = await read_body(request, wire.BODY_LIMIT)
-        lane: Lane = "large" if len(body) > _LARGE_BODY else "api"
-        return await site.off_loop(self._ask, request, body, lane=lane)
+        pool: Pool = "large" if len(body) > _LARGE_BODY else "api"
+        return await site.off_loop(self._ask, request, body, pool=pool)
 
     def _ask(self, request: Request, body: bytes) -> Response:
         operation = self._operation

@@ -14,7 +14,7 @@ from sayso.requests.protocol import AUDITORS
 from sayso.review.export import Format, exported
 from sayso.server.inbox.decision_forms import whole_number
 from sayso.server.inbox.list_page import found
-from sayso.server.web import Page, Visit, page
+from sayso.server.web import PageRoute, Visit, page
 
 _SHOWN = 100
 _MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv", "jsonl": "application/jsonl"}
@@ -36,7 +36,7 @@ def _render(visit: Visit, verification: Verification | None = None) -> Response:
 
 
 def _details_of(logged: LoggedEvent, action: Action | None) -> list[Field]:
-    """In brief. Cards and exports have them whole."""
+    """An event's details, each cut to one line. Cards and exports have them whole."""
     details = logged.details or {}
     if logged.event.type == Move.PROPOSE:
         # The action's sentence says what was proposed, unless it has been edited since.
@@ -57,11 +57,11 @@ def verify(visit: Visit) -> Response:
     return _render(visit, visit.service.ask(VerifyLog()))
 
 
-def _download(format: Format) -> Page:
+def _download(format: Format) -> PageRoute:
     @page(f"/audit.{format}", roles=AUDITORS)
     def download(visit: Visit) -> Response:
         pieces = exported(visit.service, format)
-        # The first is read here, while a fault can still be answered with a page.
+        # Read the first piece now, while an error can still be answered with an error page.
         return StreamingResponse(
             chain([next(pieces)], pieces),
             media_type=_MEDIA_TYPES[format],

@@ -50,7 +50,7 @@ def counts(stretches: list[Stretch], starts: list[str]) -> Chart:
 
 
 def trends(rates: list[Rate], starts: list[str]) -> list[Chart]:
-    """One for each rate, on one scale, so that rows can be compared."""
+    """A chart for each rate, all on one scale, so that rows can be compared."""
     top = max(objections(rate.over_time, starts).top for rate in rates)
     return [objections(rate.over_time, starts, top) for rate in rates]
 

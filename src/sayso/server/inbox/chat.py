@@ -12,7 +12,7 @@ _SPOKEN_UNFOLDED = 4
 
 
 @dataclass
-class Entry:
+class ChatEntry:
     role: str
     """user, assistant, system, or tool for a call and its result."""
     text: str | None = None
@@ -31,8 +31,8 @@ class Entry:
 @dataclass
 class Chat:
     left_out: int
-    earlier: list[Entry]
-    latest: list[Entry]
+    earlier: list[ChatEntry]
+    latest: list[ChatEntry]
 
     @property
     def last_request(self) -> str | None:
@@ -42,15 +42,15 @@ class Chat:
 
 def of(messages: list[ChatMessage], *, whole: bool) -> Chat:
     shown = messages if whole else messages[-_MESSAGES_SHOWN:]
-    entries: list[Entry] = []
-    unanswered: dict[str | None, Entry] = {}
+    entries: list[ChatEntry] = []
+    unanswered: dict[str | None, ChatEntry] = {}
     for message in shown:
         if message.role == "tool" and (asked := unanswered.pop(message.answers, None)):
             asked.text = message.text
         elif message.text:
-            entries.append(Entry(message.role, message.text))
+            entries.append(ChatEntry(message.role, message.text))
         for call in message.calls:
-            unanswered[call.id] = Entry("tool", call=call)
+            unanswered[call.id] = ChatEntry("tool", call=call)
             entries.append(unanswered[call.id])
     spoken = [n for n, entry in enumerate(entries) if entry.role in ("user", "assistant")]
     fold = spoken[-_SPOKEN_UNFOLDED] if len(spoken) > _SPOKEN_UNFOLDED and not whole else 0

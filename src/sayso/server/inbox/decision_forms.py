@@ -18,20 +18,20 @@ from sayso.requests.signals import SpotCheck
 from sayso.requests.wire import status_of
 from sayso.server.inbox.list_page import found, show
 from sayso.server.inbox.views import View
-from sayso.server.web import Page, Visit, page
+from sayso.server.web import PageRoute, Visit, page
 
 REFUSALS = (UsageError, Conflict, Forbidden)
 Decide = Callable[[Visit, str], Action]
-routes: list[Page] = []
+routes: list[PageRoute] = []
 
 
-class Bound(TypedDict):
+class Binding(TypedDict):
     revision: int
     request_id: str
 
 
-def bound(visit: Visit, revision: str | None = None) -> Bound:
-    """A form that is sent twice is one decision."""
+def bound(visit: Visit, revision: str | None = None) -> Binding:
+    """The revision that a form showed, and a request id that makes sending it twice harmless."""
     form = visit.form
     seen = whole_number("revision", revision or form.get("revision"))
     if not (nonce := form.get("nonce", "")[:64]):
@@ -50,14 +50,14 @@ def typed(visit: Visit, name: str) -> str | None:
 
 
 def in_words(error: SaysoError, id: str) -> str:
-    """On its own card, an action needs no id."""
+    """An error's message for the action's own card, with "this action" in place of its id."""
     message = str(error)
     lead = "This action" if message.startswith(id) else ""
     return lead + message.removeprefix(id).replace(id, "this action")
 
 
 def onward(visit: Visit, view: View, id: str) -> Response:
-    """To the card that was next on the screen if it still waits, or else to the list."""
+    """Go to the card that was next on the screen if it still waits, or else to the list."""
     if view.name != "inbox":
         return visit.redirect(view.home, **view.params(), done=id)
     following = found(visit, visit.form.get("following"))
@@ -95,7 +95,7 @@ def approve_and_allow(visit: Visit, id: str) -> Action:
     length = None if span == "run" else seconds(span)
     if condition:
         compiled(condition)
-    # In this order, a reviewer who was beaten to the call grants nothing.
+    # Approve first, so that no grant is given if someone else has already decided the call.
     action = approve(visit, id)
     run_id, request_id = None if length else action.run.id, bound(visit)["request_id"]
     try:

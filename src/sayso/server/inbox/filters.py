@@ -52,7 +52,7 @@ def static(name: str) -> str:
 
 
 def moment(at: float, style: str = "minutes") -> Markup:
-    """In UTC. The page's script turns it into the reader's own time."""
+    """A time in UTC. The page's script turns it into the reader's own time."""
     time = datetime.fromtimestamp(at, UTC)
     clock = f"{time:%H:%M:%S}" if style == "seconds" else f"{time:%H:%M}"
     return Markup('<time datetime="{}" data-style="{}">{}</time>').format(
@@ -73,7 +73,7 @@ def left(deadline: float, now: float) -> Markup:
 
 
 def headline(action: Action, limit: int | None = None) -> Markup:
-    """The sentence. In one that sayso made up, the details after the colon are set lighter."""
+    """The action's summary. Where sayso wrote it, the details after the colon are set lighter."""
     text = one_line(action.summary, limit) if limit else visible(action.summary)
     lead, colon, rest = text.partition(": ")
     if colon and (action.kind is Kind.PLAN or lead == label(action.tool)):
@@ -84,23 +84,23 @@ def headline(action: Action, limit: int | None = None) -> Markup:
 
 
 def is_long(arguments: Arguments) -> bool:
-    """Whether their end may be out of sight while the Approve button is not."""
+    """Whether the arguments may run off the screen while the Approve button is in sight."""
     text = json.encode(arguments)
     return len(text) + 80 * text.count(b"\\n") > 2400
 
 
 def version(action: Action) -> str:
-    """Once this differs, the buttons of an open card no longer apply."""
+    """The page's script disables an open card's buttons when this changes."""
     return f"{action.status}.{action.revision}"
 
 
 def stamp(action: Action, now: float) -> str:
-    """Once this differs, an open card is out of date."""
+    """The page's script treats an open card as out of date when this changes."""
     return f"{action.event_count}.{status_words.standing(action, now).tone}"
 
 
 def ticks(text: str) -> Markup:
-    """Rules quote conditions in backticks."""
+    """Set text between backticks as code, since that is how rules quote their conditions."""
     parts = [escape(part) for part in visible(text).split("`")]
     if len(parts) % 2 == 0:
         return escape(visible(text))

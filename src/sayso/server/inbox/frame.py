@@ -40,7 +40,7 @@ def frame_of(visit: Visit) -> Frame:
         approved = service.ask(ListActions((Status.APPROVED,), limit=COUNT_LIMIT)).actions
         now = service.now()
     except StoreError:
-        # The page that reports the fault has a frame too.
+        # The error page has a frame too, so a store that is down must not fail here.
         return frame
     frame.unclaimed = sum(unclaimed(action, now) for action in approved)
     return frame

@@ -65,12 +65,12 @@ class View:
         return any(getattr(self, name) for name in _FILTERS)
 
     def params(self, **changes: Any) -> dict[str, Any]:
-        """For a link to `home`."""
+        """The query for a link to this list."""
         return {k: v for k, v in vars(replace(self, **changes)).items() if v and k != "name"}
 
     @property
     def carried(self) -> dict[str, Any]:
-        """For a link to any other path, which has to name the list too."""
+        """The query for a link to another page. It also names the list, to lead back to it."""
         return self.params() | ({} if self.name == "inbox" else {"in": self.name})
 
     def page(self, visit: Visit, limit: int = PAGE_SIZE) -> Page:

@@ -1,4 +1,4 @@
-// Comforts only: every page and form works without this file.
+// This file only adds convenience: every page and form works without this file.
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -132,7 +132,7 @@ function swap(id, fresh) {
   if (old && next && !old.contains(document.activeElement)) old.replaceWith(next);
 }
 
-// A finger gives no warning, so on a touch screen the list is always taken to be in use.
+// A touch screen has no hover to say that a tap is coming, so its list always counts as in use.
 const inUse = (part) => !matchMedia("(hover: hover)").matches || part.matches(":hover, :focus-within, :has(:checked)");
 
 function updateList(fresh) {
@@ -165,7 +165,7 @@ async function updateCard(fresh) {
   if (card.dataset.open === "false") {
     if (state.dataset.stamp === card.dataset.stamp || $(":popover-open, .problem")) return;
     const next = $(".card", await fetched(card.dataset.address));
-    // Buttons never appear under a hand that did not ask for them.
+    // A card is never swapped by itself for one with buttons, which could catch a stray click.
     if (next.dataset.open === "false") return card.replaceWith(next);
   }
   swap("standing", fresh);
