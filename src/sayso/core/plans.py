@@ -1,19 +1,17 @@
 """A plan's steps, and what it means for a call to match one."""
 
-import re
 from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct, convert
-from msgspec.structs import replace
 
 from sayso.core.action import Action, Arguments
-from sayso.core.arguments import canonical
+from sayso.core.schema_types import with_decimals
 from sayso.core.sentence import spoken_value
 
 PLAN_TOOL = "propose_plan"
 STEP_LIMIT = 100
-_NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_NUMBERS = (int, float, Decimal)
 
 
 class Bound(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -31,11 +29,11 @@ class Bound(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
             raise ValueError("an open argument needs minimum, maximum, enum, prefix or max_length")
 
     def allows(self, value: Any) -> bool:
-        number, text = type(value) in (int, float), type(value) is str
+        number, text = type(value) in _NUMBERS, type(value) is str
         return (
-            (self.minimum is None or (number and value >= self.minimum))
-            and (self.maximum is None or (number and value <= self.maximum))
-            and (self.enum is None or canonical(value) in map(canonical, self.enum))
+            (self.minimum is None or (number and _exact(value) >= _exact(self.minimum)))
+            and (self.maximum is None or (number and _exact(value) <= _exact(self.maximum)))
+            and (self.enum is None or any(_same(value, choice) for choice in self.enum))
             and (self.prefix is None or (text and value.startswith(self.prefix)))
             and (self.max_length is None or (text and len(value) <= self.max_length))
         )
@@ -67,35 +65,32 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     struck: bool = False
 
     def matches(self, tool: str, arguments: Arguments, schema: dict[str, Any]) -> bool:
-        if self._matches(tool, arguments):
-            return True
-        in_numbers = replace(self, arguments=_decimals_as_numbers(self.arguments, schema))
-        return in_numbers._matches(tool, _decimals_as_numbers(arguments, schema))
-
-    def _matches(self, tool: str, arguments: Arguments) -> bool:
-        fixed = {name: value for name, value in arguments.items() if name not in self.open}
+        # A call's `Decimal` is stored as text, while a bound or a reviewer's edit is a number.
+        given, planned = with_decimals(arguments, schema), with_decimals(self.arguments, schema)
         return (
             tool == self.name
-            and canonical(fixed) == canonical(self.arguments)
+            and _same({name: v for name, v in given.items() if name not in self.open}, planned)
             and all(
-                name in arguments and b.allows(arguments[name]) for name, b in self.open.items()
+                name in given and (bound.allows(given[name]) or bound.allows(arguments[name]))
+                for name, bound in self.open.items()
             )
         )
 
 
-def _decimals_as_numbers(arguments: Arguments, schema: dict[str, Any]) -> Arguments:
-    """A call's `Decimal` is stored as text, while a bound or a reviewer's edit is a number."""
-    numbers = {}
-    for name, value in arguments.items():
-        field = schema.get("properties", {}).get(name)
-        takes_number = isinstance(field, dict) and any(
-            isinstance(option, dict) and option.get("type") == "number"
-            for option in field.get("anyOf", ())
-        )
-        is_numeral = takes_number and type(value) is str and _NUMERAL.fullmatch(value)
-        if is_numeral and Decimal(str(float(value))) == Decimal(value):
-            numbers[name] = float(value)
-    return {**arguments, **numbers}
+def _exact(number: float | Decimal) -> Decimal:
+    """Through text, so that the float 0.1 is a tenth."""
+    return Decimal(str(number))
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Numbers are compared by value, and `true` is not 1."""
+    if type(one) in _NUMBERS and type(other) in _NUMBERS:
+        return _exact(one) == _exact(other)
+    if type(one) is type(other) is dict:
+        return one.keys() == other.keys() and all(_same(one[name], other[name]) for name in one)
+    if type(one) is type(other) is list:
+        return len(one) == len(other) and all(map(_same, one, other))
+    return type(one) is type(other) and bool(one == other)
 
 
 def steps_of(plan: Action) -> list[Step]:

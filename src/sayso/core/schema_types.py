@@ -3,16 +3,21 @@
 Schemas come from agents, so any part may be of any type, and references may run in circles.
 """
 
-import re
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+from msgspec import json
 
 from sayso.core.text import suggestion
 
 Schema = dict[str, Any]
-_NUMERAL = re.compile(r"[-+]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][-+]?\d{1,3})?", re.ASCII)
+ITEM = "[]"
+"""In a path, any item of a list."""
+# Exact arithmetic on "1e999999999" would take minutes. Every float is within these limits.
+_DECIMALS = Context(prec=400, Emin=-400, Emax=400, traps=[Inexact, InvalidOperation])
 
 
 class Types(NamedTuple):
@@ -22,6 +27,7 @@ class Types(NamedTuple):
     """The only values, where the schema lists them."""
     missing: str | None = None
     """Set when there is no such argument: a suggestion, or an empty text."""
+    is_decimal: bool = False
 
 
 def resolved(node: Any, root: Mapping[str, Any]) -> Schema:
@@ -57,32 +63,76 @@ def alternatives(node: Any, root: Mapping[str, Any]) -> list[Schema]:
     return found or [{}]
 
 
+def decimal_of(text: str) -> Decimal | None:
+    """The number that a text spells, unless it is absurdly long, large or small."""
+    try:
+        number = _DECIMALS.create_decimal(text)
+    except DecimalException:
+        return None
+    return number if number.is_finite() else None
+
+
 def with_decimals(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
     """The arguments with each `Decimal`, which is stored as text, as a `Decimal` again."""
-
-    def convert(value: Any, nodes: list[Any]) -> Any:
-        forms = [form for node in nodes for form in alternatives(node, schema)]
-        if type(value) is dict and nodes:
-            tables = [form["properties"] for form in forms if type(form.get("properties")) is dict]
-            rest = [form.get("additionalProperties") for form in forms]
-            return {
-                name: convert(item, [t[name] for t in tables if name in t] or [*filter(None, rest)])
-                for name, item in value.items()
-            }
-        if type(value) is list and (items := [form["items"] for form in forms if "items" in form]):
-            return [convert(item, items) for item in value]
-        kinds = [form.get("type") for form in forms]
-        is_numeral = type(value) is str and _NUMERAL.fullmatch(value)
-        return Decimal(value) if is_numeral and "number" in kinds and "string" in kinds else value
-
-    converted: dict[str, Any] = convert(arguments, [schema])
+    if not _has_decimals(json.encode(schema)):
+        return arguments
+    converted: dict[str, Any] = _Place([schema], schema).convert(arguments)
     return converted
+
+
+def _is_decimal(forms: list[Schema]) -> bool:
+    """Pydantic describes a `Decimal` as a number or a text."""
+    kinds = [form.get("type") for form in forms]
+    return "number" in kinds and "string" in kinds
+
+
+@lru_cache(maxsize=1024)
+def _has_decimals(encoded: bytes) -> bool:
+    nodes = [root := json.decode(encoded)]
+    for node in nodes:
+        if isinstance(node, dict | list):
+            nodes += node.values() if isinstance(node, dict) else node
+    return any(_is_decimal(alternatives(node, root)) for node in nodes)
+
+
+class _Place:
+    """What the schema allows at one place in the arguments. A list's items share one place."""
+
+    def __init__(self, nodes: list[Any], root: Schema) -> None:
+        each = [alternatives(node, root) for node in {id(n): n for n in nodes if n}.values()]
+        self.forms, self.root = [form for forms in each for form in forms], root
+        self.is_decimal = any(map(_is_decimal, each))
+        self.named: dict[str | int, list[Any]] = {}
+        for form in self.forms:
+            fields, first = form.get("properties"), form.get("prefixItems")
+            steps: list[Any] = [*fields.items()] if type(fields) is dict else []
+            for step, node in [*steps, *enumerate(first if type(first) is list else ())]:
+                self.named.setdefault(step, []).append(node)
+        self.inner: dict[tuple[Any, str], _Place] = {}
+
+    def at(self, step: str | int, otherwise: str) -> "_Place":
+        key = step if step in self.named else None, otherwise
+        if key not in self.inner:
+            nodes = self.named.get(step) or [form.get(otherwise) for form in self.forms]
+            self.inner[key] = _Place(nodes, self.root)
+        return self.inner[key]
+
+    def convert(self, value: Any) -> Any:
+        if type(value) is dict and self.forms:
+            return {k: self.at(k, "additionalProperties").convert(v) for k, v in value.items()}
+        if type(value) is list and self.forms:
+            return [self.at(index, "items").convert(item) for index, item in enumerate(value)]
+        number = decimal_of(value) if self.is_decimal and type(value) is str else None
+        return value if number is None else number
 
 
 def types_at(schema: Schema, path: Sequence[str]) -> Types:
     options = alternatives(schema, schema)
     for name in path:
         tables = [option for option in options if option.get("type") != "null"]
+        if name == ITEM:
+            options = [form for t in tables for form in alternatives(t.get("items"), schema)]
+            continue
         known = [table["properties"] for table in tables if "properties" in table]
         found = [fields[name] for fields in known if name in fields]
         if not found:
@@ -90,7 +140,7 @@ def types_at(schema: Schema, path: Sequence[str]) -> Types:
             names = [other for fields in known for other in fields]
             return Types(missing=suggestion(name, names) if closed else None)
         options = [option for part in found for option in alternatives(part, schema)]
-    return _summed(options)
+    return _summed(options)._replace(is_decimal=_is_decimal(options))
 
 
 def _is_closed(table: Schema) -> bool:

@@ -1,6 +1,7 @@
 """The one sentence that says what the agent wants."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
 from msgspec import json
@@ -13,6 +14,7 @@ _FIELD = re.compile(r"([$€£]?)\{(\w+)((?:\.\w+)*)(?::(,?(?:\.\d{1,2}[f%])?))?
 _BEFORE_NUMBER = re.compile(r"(?<= )(?=\d)")
 _VALUE_LIMIT = 120
 _FIELDS_SHOWN = 3
+_ZEROS_LIMIT = 1000
 
 
 class Unknown(str):
@@ -52,12 +54,22 @@ def _fill(match: re.Match[str], arguments: Arguments) -> str:
         value = value.get(step) if isinstance(value, dict) else None
     if type(value) is Unknown:
         return f"[{_BEFORE_NUMBER.sub(currency, value)}]"
+    if type(value) is Decimal:
+        cents = ".2f" if currency and value.as_tuple().exponent == -1 else ""
+        return currency + spoken_value(_digits(value, number_format or cents))
     if type(value) in (int, float) and -1e15 < value < 1e15:  # type: ignore[operator]
         if number_format:
             return f"{currency}{value:{number_format}}"
         if currency and isinstance(value, float) and value % 1 and round(value, 2) == value:
             return f"{currency}{value:.2f}"
     return currency + spoken_value(value)
+
+
+def _digits(number: Decimal, number_format: str = "") -> str:
+    """Written out, where `str` would give 5E+4, unless that would take a page of zeros."""
+    if abs(number.adjusted()) > _ZEROS_LIMIT:
+        return str(number)
+    return format(number, number_format if "." in number_format else f"{number_format}f")
 
 
 def spoken_value(value: Any, limit: int = _VALUE_LIMIT) -> str:
@@ -72,7 +84,9 @@ def spoken_value(value: Any, limit: int = _VALUE_LIMIT) -> str:
     elif type(value) is list:
         text = ", ".join(spoken_value(item, limit) for item in value[:limit])
     elif type(value) is dict:
-        text = json.encode(value).decode()
+        text = json.Encoder(decimal_format=_digits).encode(value).decode()
+    elif type(value) is Decimal:
+        text = _digits(value)
     else:
         text = str(value).removesuffix(".0")
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -9,6 +9,7 @@ from typing import Any
 
 from sayso.core.action import Arguments
 from sayso.core.ids import key_of
+from sayso.core.schema_types import alternatives
 from sayso.core.secrets import MASK
 
 NAME_LIMIT = 64
@@ -70,24 +71,18 @@ def mark(value: Any) -> str:
 def choices_in(schema: dict[str, Any]) -> Choices:
     properties = schema.get("properties")
     found = {
-        name: {mark(option): option for option in _options(part, schema, 3)}
+        name: {mark(option): option for option in _options(part, schema)}
         for name, part in (properties.items() if isinstance(properties, dict) else ())
     }
     return {name: marks for name, marks in found.items() if 1 < len(marks) <= _CHOICES_LIMIT}
 
 
-def _options(part: Any, schema: dict[str, Any], depth: int) -> list[str | bool]:
-    if not isinstance(part, dict) or not depth:
-        return []
-    if part.get("type") == "boolean":
-        return [True, False]
-    if isinstance(part.get("enum"), list):
-        return [option for option in part["enum"] if type(option) is str]
-    branches = part["anyOf"] if isinstance(part.get("anyOf"), list) else []
-    if isinstance(named := schema.get("$defs"), dict) and "$ref" in part:
-        branches = [named.get(str(part["$ref"]).removeprefix("#/$defs/"))]
-    inner = (_options(branch, schema, depth - 1) for branch in branches[:_CHOICES_LIMIT])
-    return [option for options in inner for option in options]
+def _options(part: Any, schema: dict[str, Any]) -> Iterator[str | bool]:
+    for form in alternatives(part, schema):
+        if form.get("type") == "boolean":
+            yield from (True, False)
+        elif isinstance(form.get("enum"), list):
+            yield from (option for option in form["enum"] if type(option) is str)
 
 
 def bins(arguments: Arguments, choices: Choices) -> dict[str, str]:
