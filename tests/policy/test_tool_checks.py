@@ -14,6 +14,10 @@ class Address(BaseModel):
     country: str
 
 
+class Line(BaseModel):
+    price: Decimal
+
+
 def ship(
     order_id: str,
     amount: float,
@@ -22,6 +26,8 @@ def ship(
     to: Address | None,
     tags: list[str],
     extra: dict[str, Any],
+    lines: list[Line],
+    width: float | str,
     gift: bool = False,
 ): ...
 
@@ -47,6 +53,14 @@ SHIP, SEARCH = Tool(ship).spec, Tool(search).spec
         "args.tags[0] == 'a' && args['amount'] > 1",
         "args.order_id.matches('^A') && int(args.order_id) == 7",
         "args.gift",
+        "args.price > 500 && args.price * args.amount / 100 <= 1.5",
+        "size(args.tags) > 1.5 && double(args.amount) > 500 && double(args.price) > size(tool)",
+        "args.lines.all(line, line.price < 5.5) && args.lines[0].price != 0",
+        "now.getHours('Europe/Paris') < 9 || now - timestamp(args.order_id) > duration('1h')",
+        "args.order_id.lowerAscii().split('-').all(part, part != '0')",
+        "args.width == 'auto' || args.width > 5",
+        "args.to != null && args.to.country != null && run.on_behalf_of != null",
+        "has(args.amount) && 'gift' in args // args.nope",
         "run.metadata.plan == 'pro' && signals.confidence > 0.9",
         "timestamp(args.order_id).getHours() < 9",
     ],
@@ -66,7 +80,20 @@ def test_a_sound_condition_has_no_mistakes(condition):
         ("args.order_id in ['6', 7]", "text, and is compared with a number"),
         ("args.gift == 'true'", "true or false, and is compared with text"),
         ("args.tags == 'vip'", "a list, and is compared with text"),
-        ("args.price > 500", "double(args.price)"),
+        ("args.price == '0'", "write 0 without quotes"),
+        ("args.lines.exists(line, line.price in ['0.00'])", "write 0.00 without quotes"),
+        ("args.lines.all(line, line.prize < 5)", "Did you mean 'price'?"),
+        ("args.price > '500'", "(int, string)"),
+        ("args.price.startsWith('-')", "is a Decimal"),
+        ("args.amount.startsWith('-')", "'startsWith'"),
+        ("type(args.price) == string", "is a Decimal"),
+        ("args.order_id > 5", "(string, int)"),
+        ("args.order_id * args.amount > 5", "(string, int)"),
+        ("args.order_id == args.amount", "(string, int)"),
+        ("args.order_id == -5", "text, and is compared with a number"),
+        ("5 in args.tags", "text, and is compared with a number"),
+        ("now > '2027-01-01'", "string)"),
+        ("args.price * args.amount", "not true or false"),
         ("args.speed == 'expres'", "standard, express"),
         ("true || args.order_id.endswith('x')", "Did you mean 'endsWith'?"),
         ("run.on_behalf == 'a'", "Did you mean 'on_behalf_of'?"),

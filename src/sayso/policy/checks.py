@@ -9,7 +9,7 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name
 from sayso.core.text import one_line, suggestion
 from sayso.policy import references
-from sayso.policy.conditions import compiled
+from sayso.policy.conditions import check_relaxing, compiled
 from sayso.policy.lines import Path
 from sayso.policy.model import MAIL_ADDRESS, Budget, Length, Policy, Queue, ToolRule
 from sayso.policy.rulebook import DECISION_TIMEOUT
@@ -52,7 +52,7 @@ def _tool(policy: Policy, rule: ToolRule, path: Path) -> Iterator[Mistake]:
     yield from _lengths(rule, path, "timeout")
     for place, condition in conditions_of(rule, path):
         try:
-            compiled(condition)
+            (check_relaxing if place[-1] == "auto_if" else compiled)(condition)
         except UsageError as error:
             hint = " It has a no-break space: type a plain one." if "\u00a0" in condition else ""
             yield place, f"{error}{hint}"

@@ -3,109 +3,89 @@
 At run time most of them take the stricter branch, but `"600" == 600` is simply false.
 """
 
-import ast
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any
 
-from sayso.core.schema_types import Types, types_at
+from sayso.core.schema_types import ITEM, Types, decimal_of, types_at
 from sayso.core.text import one_line, suggestion
 from sayso.core.tools import ToolSpec
-from sayso.policy.conditions import compiled
+from sayso.policy.condition_text import NUMBER, Field, Literal, tokens
+from sayso.policy.conditions import compiled, complaint
 
-_STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
-_LITERAL = rf"(?:{_STRING}|(?<![\w.])(?:-?\d+(?:\.\d+)?|true|false)\b)"
-_STEP = r"""\.(\w+)\b(?!\s*\()|\[["'](\w+)["']\]"""
-_PATH = rf"(?<![\w.])args(?:{_STEP})+"
-_COMPARES = r"\s*(?:[=!<>]=|[<>])\s*"
-# Strings come last, so that what they hold is passed over.
-_USE = re.compile(
-    rf"(?:(?P<left>{_LITERAL}){_COMPARES})?(?P<path>{_PATH})"
-    rf"(?:(?:{_COMPARES}|\s+in\s+)(?P<right>{_LITERAL}|\[(?:{_LITERAL}|[\s,])*\])(?!\s*[.\[]))?"
-    rf"|{_STRING}"
-)
-_RUN_FIELD = re.compile(rf"(?<![\w.])run\.(\w+)\b(?!\s*\()|{_STRING}")
-_RUN = {"id": "", "on_behalf_of": "", "metadata": {}}
-_SAMPLES = {"string": "a", "number": 1, "boolean": True, "array": [], "object": {}}
+_RUN = ("id", "on_behalf_of", "metadata")
 _WORDS = {"string": "text", "number": "a number", "boolean": "true or false", "array": "a list"}
 _COMMON_FUNCTIONS = ("contains", "startsWith", "endsWith", "matches", "size", "double", "string")
 
 
 def mistakes(condition: str, spec: ToolSpec, others: Sequence[ToolSpec] = ()) -> Iterator[str]:
     """Behind a test, a condition may name the arguments of `others` that it also applies to."""
-    guarded = re.search(r"\bhas\(|\bin args\b|\btool\b", condition)
-    shown = f"`{one_line(condition, 80)}`"
-    for use in _USE.finditer(condition):
-        if not use["path"]:
+    for fault in list(_misuses(condition, spec, others)) or _type_errors(condition, spec):
+        yield f"`{one_line(condition, 80)}`: {fault}"
+
+
+def _misuses(condition: str, spec: ToolSpec, others: Sequence[ToolSpec]) -> Iterator[str]:
+    _, terms, fields, equalities, inspected = compiled(condition)
+    guarded = "has" in terms or ("args",) in fields or ("tool",) in fields
+    for field in dict.fromkeys([*fields, *(one for one, _ in equalities)]):
+        name, *path = field
+        if name == "run" and path and path[0] not in (*_RUN, ITEM):
+            yield f"a run has no '{path[0]}'.{suggestion(path[0], _RUN)}"
+        if name != "args":
             continue
-        path = [dotted or quoted for dotted, quoted in re.findall(_STEP, use["path"])]
         types = types_at(spec.schema, path)
-        if types.missing is None:
-            whole = condition[use.end("path") : use.end("path") + 1] not in (".", "[")
-            for value in _values(use["left"], use["right"]) if whole else ():
-                if fault := _mismatch(use["path"], types, value):
-                    yield f"{shown}: {fault}"
-        elif not (guarded and any(types_at(o.schema, path).missing is None for o in others)):
-            yield f"{shown}: {spec.name} has no argument '{'.'.join(path)}'.{types.missing}"
-    for name in filter(None, _RUN_FIELD.findall(condition)):
-        if name not in _RUN:
-            yield f"{shown}: a run has no '{name}'.{suggestion(name, _RUN)}"
-    for name in compiled(condition).functions():
-        if name[0].isalpha() and name.isidentifier() and not _exists(name):
-            yield f"{shown}: CEL has no function '{name}'.{suggestion(name, _COMMON_FUNCTIONS)}"
-    if not _gives_boolean(condition, spec):
-        yield f"{shown} is not true or false. Compare it with something."
+        if types.missing is not None:
+            if not (guarded and any(types_at(o.schema, path).missing is None for o in others)):
+                yield f"{spec.name} has no argument '{Field(path)}'.{types.missing}"
+        elif types.is_decimal and field in inspected:
+            yield f"{field} is a Decimal, and can only be used as a number."
+        for one, other in equalities:
+            if one == field and isinstance(other, Literal) and other.value is not None:
+                yield from _mismatch(field, types, other.value)
 
 
-def _values(*written: str | None) -> Iterator[Any]:
-    for literal in re.findall(_LITERAL, " ".join(filter(None, written))):
-        try:
-            yield literal == "true" if literal in ("true", "false") else ast.literal_eval(literal)
-        except (SyntaxError, ValueError):  # an escape that only CEL has
-            continue
-
-
-def _mismatch(path: str, types: Types, value: Any) -> str | None:
+def _mismatch(field: Field, types: Types, value: Any) -> Iterator[str]:
     kind = {str: "string", bool: "boolean"}.get(type(value), "number")
-    if kind == "number" and {"string", "number"} <= types.names:
-        return f"{path} can be text, as a Decimal is, so compare double({path}) with {value}."
-    if types.names and kind not in types.names:
+    if kind == "string" and types.is_decimal and decimal_of(value) is not None:
+        yield f"{field} is a Decimal, which is a number, so write {value} without quotes."
+    elif types.names and kind not in types.names:
         actual = " or ".join(
             _WORDS.get(name, f"an {name}") for name in sorted(types.names - {"null"})
         )
-        return f"{path} is {actual}, and is compared with {_WORDS[kind]}."
-    if kind == "string" and types.choices and value not in types.choices:
+        yield f"{field} is {actual}, and is compared with {_WORDS[kind]}."
+    elif kind == "string" and types.choices and value not in types.choices:
         choices = one_line(", ".join(map(str, types.choices)))
-        return f"{path} is never '{value}'. Its values are: {choices}."
-    return None
+        yield f"{field} is never '{value}'. Its values are: {choices}."
 
 
-@cache
-def _exists(function: str) -> bool:
-    """The library has no list of its functions, and reports a wrong call as an undefined one."""
-    for value in ('"1"', "1", "[1]", 'timestamp("2030-01-01T00:00:00Z")', 'duration("1s")'):
-        for call in ("{f}({v})", "({v}).{f}()", "({v}).{f}({v})", "{f}({v}, {v})"):
-            try:
-                compiled(call.format(f=function, v=value)).execute({})
-            except Exception as error:
-                if "Undefined" in str(error):
-                    continue
-            return True
-    return False
+def _type_errors(condition: str, spec: ToolSpec) -> Iterator[str]:
+    """Ask CEL's checker. It mixes no two kinds of number, so it is shown each as an int."""
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_strings
 
-
-def _gives_boolean(condition: str, spec: ToolSpec) -> bool:
-    sample = {
-        name: next(
-            (_SAMPLES[t] for t in _SAMPLES if t in types_at(spec.schema, [name]).names), True
-        )
-        for name in spec.schema.get("properties", ())
-    }
+    kind, parts = cel.Type, compiled(condition)
+    variables = {"tool": kind.STRING, "agent": kind.STRING, "now": kind.TIMESTAMP}
+    variables |= dict.fromkeys(("args", "run", "signals"), kind.MAP)
+    plain = {"string": kind.STRING, "number": kind.INT, "boolean": kind.BOOL, "array": kind.LIST}
+    # An argument such as `float | str` looks like a Decimal, but is compared with words.
+    worded = [
+        one for one, two in parts.equalities if type(two) is Literal and type(two.value) is str
+    ]
+    for field in parts.fields:
+        types = types_at(spec.schema, field[1:]) if field[0] == "args" else Types()
+        is_number = types.is_decimal and field not in worded
+        names = ["number"] if is_number else [*types.names - {"null"}]
+        if len(names) == 1 and names[0] in plain:
+            variables[str(field)] = plain[names[0]]
+    words = ("0" if NUMBER.fullmatch(word) else word for word in tokens(condition))
+    source = re.sub(r"\b(double|uint) \(", "int (", " ".join(words))
+    # The checker also mistakes `null` and `has` beside an argument whose type it knows.
+    source = re.sub(r"(?<!\. )\bnull\b", "dyn(0)", source).replace("has (", "dyn (")
     try:
-        answer = compiled(condition).execute(
-            {"args": sample, "tool": spec.name, "agent": "", "run": _RUN, "signals": {}}
-        )
-    except Exception:  # the sample may lack what a real call has
-        return True
-    return type(answer) is bool
+        environment = cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+        if environment.compile(source).return_type() not in (kind.BOOL, kind.DYN):
+            yield "it is not true or false. Compare it with something."
+    except RuntimeError as error:
+        cause = re.sub(r"^[\d: ]+| \(in container.*", "", complaint(error))
+        named = [word for word in re.findall(r"'(\w+)'", cause) if word not in _COMMON_FUNCTIONS]
+        yield f"CEL refuses it: {cause}.{suggestion(''.join(named), _COMMON_FUNCTIONS)}"
