@@ -1,7 +1,7 @@
 """A card as labelled plain text, for the terminal and for chat."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sayso.cards import shown_values
 from sayso.cards.card import Card, WarningCode
@@ -22,7 +22,7 @@ class Item(NamedTuple):
     text: str
     """Invisible characters are spelt out."""
     tone: Tone | None = None
-    is_diff: bool = False
+    layout: Literal["plain", "title", "diff"] = "plain"
 
 
 class Shortened(NamedTuple):
@@ -81,7 +81,7 @@ def field_items(fields: list[Field]) -> Iterator[Item]:
             yield Item(field.label, as_text(field.value))
         else:
             lines = _signed("removed", as_text(field.was)), _signed("added", as_text(field.value))
-            yield Item(f"{field.label} (edited)", "\n".join(lines), is_diff=True)
+            yield Item(f"{field.label} (edited)", "\n".join(lines), layout="diff")
 
 
 def _warnings(card: Card) -> Iterator[Item]:
@@ -97,7 +97,7 @@ def _request(action: Action) -> Iterator[Item]:
             if step.struck:
                 yield Item(f"Step {step.number}", f"(struck) {step.sentence}", "quiet")
                 continue
-            yield Item(f"Step {step.number}", step.sentence)
+            yield Item(f"Step {step.number}", step.sentence, layout="title")
             yield from field_items(step.fields)
             if step.note:
                 yield Item("Note", step.note, "warning")
@@ -112,13 +112,13 @@ def _request(action: Action) -> Iterator[Item]:
 
 def _preview(preview: Preview) -> Iterator[Item]:
     if preview.diff is not None:
-        yield Item("Changes", visible(preview.diff).removesuffix("\n") or "(none)", is_diff=True)
+        yield Item("Changes", visible(preview.diff).removesuffix("\n") or "(none)", layout="diff")
     if compared := shown_values.comparison(preview.before, preview.after):
         rows = []
         for row in compared.rows:
             cells = zip(compared.columns, map(as_text, row.cells), strict=True)
             rows.append(_signed(row.mark, ", ".join(f"{name}: {text}" for name, text in cells)))
-        yield Item("Rows", "\n".join(rows), is_diff=True)
+        yield Item("Rows", "\n".join(rows), layout="diff")
     else:
         yield from _given({"Before": preview.before, "After": preview.after})
     yield from _given({"In staging": preview.result})

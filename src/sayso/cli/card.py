@@ -96,12 +96,13 @@ def _heading(text: str) -> None:
 def print_items(items: Iterable[Item]) -> None:
     items = list(items)
     margin = min(max([10, *(len(item.label) for item in items)]), 24) + 4
-    for label, text, tone, is_diff in items:
-        if is_diff:
+    for label, text, tone, layout in items:
+        if layout == "diff":
             for number, (mark, line) in enumerate(shown_values.diff_lines(text)):
                 field("" if number else label, line, _MARKS[mark], margin=margin)
         else:
-            field(label, text, TONES[tone] if tone else "", margin=margin)
+            style: Style = TONES[tone] if tone else "bold" if layout == "title" else ""
+            field(label, text, style, margin=margin)
 
 
 def _print_signals(signals: SignalCard, whole: bool) -> None:
