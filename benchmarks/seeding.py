@@ -11,7 +11,7 @@ from sayso.core.tools import ToolSpec
 from sayso.requests.calls import Call, Propose
 from sayso.requests.decisions import Approve, Reject
 from sayso.requests.execution import Claim, Finish
-from sayso.service.actions import decisions, lifecycle, proposals, results
+from sayso.service.actions import claims, decisions, lifecycle, proposals, results
 from sayso.service.actions.new_action import Draft
 from sayso.service.engine.context import CommandContext
 
@@ -63,5 +63,5 @@ def _fill(numbers: range, finished: int, ctx: CommandContext) -> None:
                 decisions.reject(person, lifecycle.load(ctx, id), Reject(id, "Outside the window."))
                 continue
             decisions.approve(person, lifecycle.load(ctx, id), Approve(id))
-            results.claim(ctx, Claim(id, "seed", tool=tool))
+            claims.claim(ctx, Claim(id, "seed", tool=tool))
         results.finish(ctx, Finish(id, "seed", "succeeded", "done"))

@@ -10,6 +10,7 @@ from sayso.service import background
 from tests.deployment import Deployment
 from tests.postgres import Postgres, find_programs
 from tests.shop import Shop
+from tests.store.shapes import family_of
 
 os.environ.update(
     LANGSMITH_TRACING="false",
@@ -79,6 +80,8 @@ def shop(request, deployment):
     yield Shop(deployment, request.param)
     if not request.node.get_closest_marker("tampers"):
         assert deployment.admin.ask(VerifyLog()).problems == []
+    for key, _ in deployment.store.records(""):
+        family_of(key)
 
 
 @pytest.fixture

@@ -159,5 +159,5 @@ def execute_sql(store_url, sql, *parameters):
 
 
 def everything_stored(store):
-    tables = ("actions", "events", "records", "texts")
+    tables = ("actions", "events", "state", "texts")
     return repr([store.scan(f"SELECT * FROM sayso_{table}") for table in tables])

@@ -95,7 +95,7 @@ def test_several_mistakes_come_in_the_order_of_the_file():
 @pytest.mark.parametrize(
     "text",
     [
-        "",
+        "# No rules.",
         SAMPLE,
         QUEUE + 'reviewers = ["*"]\napprovals = 3',
         QUEUE + 'approvals = 2\nescalate = [{ after = 60, to = ["finance"] }]',

@@ -3,6 +3,7 @@
 `python -m tests.store.history` writes it as this format's fixtures. Never rewrite a released one.
 """
 
+import json
 import sqlite3
 import subprocess
 import tempfile
@@ -16,6 +17,7 @@ from sayso.store.migrations import FORMAT
 from tests.deployment import Deployment
 from tests.postgres import Postgres, find_programs
 from tests.shop import Shop
+from tests.store.shapes import defaults
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NOW = 1_800_000_000.0
@@ -95,6 +97,8 @@ def main():
             text = "\n".join([f"-- {token}", *lines, ""])
             (FIXTURES / f"format-{FORMAT}.{kind}.sql").write_text(text)
     postgres.remove()
+    lines = (f"{json.dumps(name)}: {json.dumps(fields)}" for name, fields in defaults().items())
+    (FIXTURES / f"format-{FORMAT}.defaults.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import pytest
 
 from sayso import Gate, Reviewer
 from sayso.core.errors import StoreError
+from sayso.requests.audit import ListEvents
 from sayso.store.changes import Changes
 from sayso.store.group_commit import GroupCommit
 from sayso.store.open_stores import open_store
@@ -115,3 +116,10 @@ def test_the_first_write_after_a_restart_of_postgres_goes_through(postgres):
             server.start()
     finally:
         server.remove()
+
+
+def test_a_command_cannot_commit_inside_another(deployment):
+    admin = deployment.admin
+    with pytest.raises(RuntimeError, match="inside another"):
+        admin.commit(lambda outer: admin.commit(lambda inner: inner.audit("nested")))
+    assert admin.ask(ListEvents()) == []

@@ -1,6 +1,7 @@
 """What was stored must open, whole: after an upgrade, and after a restore."""
 
 import contextlib
+import json
 import sqlite3
 import subprocess
 
@@ -8,11 +9,18 @@ import psycopg
 import pytest
 
 from sayso import Reviewer
+from sayso.core.errors import StoreError
+from sayso.requests.audit import Purge as PurgeRequest
 from sayso.requests.audit import VerifyLog
 from sayso.requests.insights import GetStats
+from sayso.requests.policies import PolicyHistory
+from sayso.service.engine import records
+from sayso.service.engine.records import Purge
 from sayso.store.migrations import FORMAT
 from tests.server.running import Running
+from tests.shop import everything_stored, execute_sql
 from tests.store.history import FIXTURES, fill, open_shop
+from tests.store.shapes import defaults, family_of
 
 
 def assert_whole(shop):
@@ -46,25 +54,34 @@ def assert_whole(shop):
     assert shop.deployment.admin.ask(VerifyLog()).problems == []
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres"])
+def load(request, tmp_path):
+    """Make a database of some format. Returns its URL and a reviewer's token."""
+
+    def load(version):
+        script = (FIXTURES / f"format-{version}.{request.param}.sql").read_text()
+        if request.param == "sqlite":
+            url = str(tmp_path / "sayso.db")
+            with contextlib.closing(sqlite3.connect(url)) as db:
+                db.executescript(script)
+        else:
+            url = request.getfixturevalue("postgres").new_database()
+            with psycopg.connect(url) as db:
+                db.execute(script)
+        return url, script.split()[1]
+
+    return load
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_every_format_opens_and_its_actions_go_on(request, tmp_path, kind, version):
-    script = (FIXTURES / f"format-{version}.{kind}.sql").read_text()
-    if kind == "sqlite":
-        url = str(tmp_path / "sayso.db")
-        with contextlib.closing(sqlite3.connect(url)) as db:
-            db.executescript(script)
-    else:
-        url = request.getfixturevalue("postgres").new_database()
-        with psycopg.connect(url) as db:
-            db.execute(script)
+def test_every_format_opens_and_its_actions_go_on(load, tmp_path, version):
+    url, token = load(version)
     shop = open_shop(url, tmp_path)
     (refunds,) = (
         row for row in shop.deployment.admin.ask(GetStats()).rates if row.tool == "refund"
     )
     assert (refunds.approved, refunds.edited, refunds.rejected) == (0, 1, 2)
     with Running(url, shop.clock) as server:
-        token = script.split()[1]
         assert len(Reviewer("lead", url=server.url, token=token).pending()) == 4
     assert_whole(shop)
 
@@ -84,3 +101,104 @@ def test_a_postgres_dump_restores_whole(postgres, tmp_path):
     subprocess.run([postgres.programs / "pg_dump", "-Fc", "--file", dump, old], check=True)
     subprocess.run([postgres.programs / "pg_restore", "--dbname", new, dump], check=True)
     assert_whole(open_shop(new, restored))
+
+
+def test_what_format_1_kept_in_words_or_under_one_name_is_migrated(load, tmp_path):
+    url, _ = load(1)
+    words = "Only a person may do this: the tool's `human_only_if` holds."
+    execute_sql(
+        url,
+        "UPDATE sayso_actions SET doc = replace(doc, ?, ?)",
+        "The tool is set to be done by a person only.",
+        words,
+    )
+    versions = {2: ("support", "support", "auto"), 3: ("billing", "admin", "human_only")}
+    for number, (agent, by, tier) in versions.items():
+        text, policy = f'[tools.pay]\ntier = "{tier}"', {"tools": {"pay": {"tier": tier}}}
+        doc = {"number": number, "agent": agent, "text": text, "policy": policy}
+        doc |= {"applied_by": by, "applied_at": 0}
+        execute_sql(
+            url, "INSERT INTO sayso_records VALUES (?, ?)", f"policy/{number:09d}", json.dumps(doc)
+        )
+    in_force = '"latest_policy":3,"agent_policies":{"support":2,"billing":3}'
+    execute_sql(
+        url, "UPDATE sayso_records SET doc = replace(doc, ?, ?)", '"latest_policy":1', in_force
+    )
+
+    shop = open_shop(url, tmp_path)
+    (hand_off,) = shop.reviewer.actions("handed_off")
+    assert hand_off.findings.human_only == words
+    (file := tmp_path / "policy.toml").write_text('[tools.pay]\ntier = "auto"')
+    for agent, policy, tier in [
+        ("support", file, "auto"),
+        ("support", None, "approve"),
+        ("billing", None, "human_only"),
+    ]:
+        gate = shop.deployment.gate(agent, policy=policy)
+        gate.tool(name="pay")(lambda: None)
+        assert gate.run().assess("pay").tier == tier
+    assert len(shop.deployment.admin.ask(PolicyHistory())) == 3
+
+
+def test_a_running_process_of_format_1_can_write_nothing_after_the_upgrade(load, tmp_path):
+    """Each of its writes goes through one of these statements."""
+    url, _ = load(1)
+    statements = ["SELECT sayso_commit_1('{}', '{end}', '')"]
+    if not url.startswith("postgres"):
+        statements = [
+            "SELECT doc FROM sayso_records WHERE key = 'a guard, before any action is written'",
+            "REPLACE INTO sayso_records VALUES ('lease/x', '1')",
+            "DELETE FROM sayso_records WHERE key = 'lease/x'",
+        ]
+    for statement in statements:
+        execute_sql(url, statement)
+    open_shop(url, tmp_path)
+    for statement in statements:
+        with pytest.raises((sqlite3.Error, psycopg.Error), match=r"no such table|does not exist"):
+            execute_sql(url, statement)
+
+
+def test_a_running_process_stops_when_a_later_release_upgrades_the_store(sync_shop):
+    shop, store = sync_shop, sync_shop.deployment.store
+    approved = shop.reviewer.approve(shop.refund().id)
+    execute_sql(shop.deployment.store_url, f"INSERT INTO sayso_format VALUES ({FORMAT + 1})")
+    before = everything_stored(store)
+    for attempt in (
+        lambda: shop.resume(approved),
+        lambda: shop.call("email", {"text": "a"}),
+        lambda: shop.call("search", {"query": "a"}),
+        lambda: shop.deployment.admin.commit(lambda ctx: ctx.transaction.put("lease/x", 1)),
+    ):
+        with pytest.raises(StoreError, match="newer sayso"):
+            attempt()
+    assert (shop.effects, everything_stored(store)) == ([], before)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_no_default_has_changed_under_stored_rows(version):
+    """To change one, write the old value into the old rows in a migration, and rename the field."""
+    then, now = json.loads((FIXTURES / f"format-{version}.defaults.json").read_text()), defaults()
+    for name, fields in then.items():
+        assert {field: now[name].get(field, "gone") for field in fields} == fields, name
+    assert version < FORMAT or then == now, "run python -m tests.store.history"
+
+
+def test_every_stored_key_is_of_a_declared_family_and_a_purge_erases_what_it_says(
+    store_url, tmp_path
+):
+    shop = open_shop(store_url, tmp_path)
+    fill(shop)
+
+    def families():
+        keys = "SELECT key FROM sayso_state UNION SELECT key FROM sayso_texts"
+        return {family_of(key) for (key,) in shop.deployment.store.scan(keys)}
+
+    erased = {family for family in records.FAMILIES if family.purge is not Purge.KEEPS}
+    assert {records.GRANT, records.MESSAGE, records.EXCERPT, records.SECRETS} <= families() & erased
+    shop.reviewer.resolve(next(shop.reviewer.actions("unknown")).id, happened=True)
+    shop.clock.advance("2d")
+    shop.gate.on_resume(lambda run, state, outcomes: None)
+    shop.gate.worker().drain()
+    shop.clock.advance("2d")
+    shop.deployment.admin.ask(PurgeRequest(3600))
+    assert not families() & erased

@@ -1,8 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from benchmarks.seeding import seed
 from sayso import SaysoError
 from sayso.requests.actions import CountWaiting, ListActions
+from sayso.store import facets
 
 
 @pytest.fixture
@@ -36,3 +39,21 @@ def test_filters_agree_with_reading_everything(reviewer):
     assert reviewer.service.ask(CountWaiting()) == {"default": 65, "payments": 65}
     with pytest.raises(SaysoError, match="cursor"):
         reviewer.service.ask(ListActions(cursor="' OR 1=1"))
+
+
+@pytest.mark.parametrize("order", ["newest", "urgent"])
+def test_a_page_is_one_snapshot(sync_shop, monkeypatch, order):
+    """Another thread changes the action between finding the facets and reading their rows."""
+    waiting, present = sync_shop.refund(), facets.present
+
+    def and_then_decided(*arguments, **options):
+        monkeypatch.setattr(facets, "present", present)
+        found = present(*arguments, **options)
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(sync_shop.approved, waiting).result()
+        return found
+
+    monkeypatch.setattr(facets, "present", and_then_decided)
+    page = sync_shop.reviewer.service.ask(ListActions(agent="support", order=order))
+    assert [(action.id, action.status) for action in page.actions] == [(waiting.id, "pending")]
+    assert sync_shop.reviewer.get(waiting.id).status == "succeeded"

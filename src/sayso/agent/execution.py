@@ -22,10 +22,11 @@ from sayso.core.arguments import BadArguments, changes
 from sayso.core.errors import OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
+from sayso.core.reasons import Findings
 from sayso.core.results import storable
 from sayso.core.status import Code, Status
 from sayso.core.text import clip
-from sayso.requests.calls import Findings, LogRead
+from sayso.requests.calls import LogRead
 from sayso.requests.execution import Claim, Claimed, Discarded, Ending, Finish, GetArguments
 
 RESULT_PATIENCE = 20.0

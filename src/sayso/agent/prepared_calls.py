@@ -15,11 +15,12 @@ from sayso.core.action import Arguments, Kind
 from sayso.core.arguments import BadArguments
 from sayso.core.ids import key_of, new_token
 from sayso.core.plans import PLAN_TOOL
+from sayso.core.reasons import Findings
 from sayso.core.secrets import MASK
 from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
 from sayso.core.tools import ToolSpec
-from sayso.requests.calls import GUESSED_TURN, Call, Findings
+from sayso.requests.calls import GUESSED_TURN, Call
 
 _PLAN = ToolSpec(name=PLAN_TOOL, description="A plan of calls, approved together.")
 

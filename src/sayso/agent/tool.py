@@ -20,12 +20,12 @@ from sayso.core import sentence
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import ToolError, UsageError
 from sayso.core.ids import checked_name
+from sayso.core.reasons import Findings
 from sayso.core.risk import Risk, Tier
 from sayso.core.status import Code
 from sayso.core.text import not_one_of, suggestion
 from sayso.core.tools import Runner, ToolSpec
 from sayso.policy import conditions
-from sayso.requests.calls import Findings
 
 Condition = str | Callable[..., Any]
 NOTHING_FOUND = Findings()

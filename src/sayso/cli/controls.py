@@ -43,27 +43,33 @@ def pause(
     if as_json:
         options.print_json(paused)
     else:
-        say((f"Paused {_scope(paused)}.", "yellow"), f" To end it: {_undoing(paused)}")
+        say(
+            (f"Paused {_scope(paused)}.", "yellow"),
+            f" To end it: {_undoing(paused, reviewer.name)}",
+        )
     return _warn_if_unseen(reviewer, agent, None if has_magic(tool or "") else tool)
 
 
 def unpause(
     tool: PausedTool = None,
     agent: options.Agent = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="End this person's pause.")] = None,
     as_json: Json = False,
     url: Url = None,
     token: Token = None,
     name: As = None,
 ) -> None:
-    """End the pause that was set with the same --tool and --agent."""
+    """End your own pause with the same --tool and --agent. Other people's pauses stay."""
     reviewer = options.reviewer(url, token, name)
     before = reviewer.brakes().pauses
-    ended = [one for one in before if (one.tool, one.agent) == (tool, agent)]
+    ended = [p for p in before if (p.tool, p.agent, p.by) == (tool, agent, by or reviewer.name)]
     if before and not ended:
-        raise NotFound(f"There is no such pause. Try: {'; '.join(map(_undoing, before))}")
-    left = reviewer.unpause(tool=tool, agent=agent)
+        ways = "; ".join(_undoing(one, reviewer.name) for one in before)
+        raise NotFound(f"{by or reviewer.name} has no such pause. Try: {ways}")
+    left = reviewer.unpause(tool=tool, agent=agent, by=by)
     if ended and not as_json:
-        say((f"Ended the pause of {_scope(ended[0])}.", "green"))
+        others = " These pauses still stand:" if left else ""
+        say((f"Ended {ended[0].by}'s pause of {_scope(ended[0])}.", "green"), (others, "yellow"))
     _print_pauses(left, as_json)
 
 
@@ -73,8 +79,8 @@ def _scope(paused: Pause) -> str:
     return paused.tool or "everything"
 
 
-def _undoing(paused: Pause) -> str:
-    given = {"--tool": paused.tool, "--agent": paused.agent}
+def _undoing(paused: Pause, me: str) -> str:
+    given = {"--tool": paused.tool, "--agent": paused.agent, "--by": paused.by != me and paused.by}
     return shlex.join(
         ["sayso", "unpause", *(w for pair in given.items() if pair[1] for w in pair if w)]
     )

@@ -46,8 +46,6 @@ def apply(
     for warning in service.ask(CheckReviewers(text, file)):
         complain(warning)
     before = {version.agent: version for version in service.ask(PoliciesInForce())}
-    if not text.strip() and agent in before:
-        raise PolicyError(f"{file} is empty. To remove every rule, apply a file with a comment.")
     version = service.ask(ApplyPolicy(text, file, agent, check_secrets=secrets))
     if as_json:
         options.print_json(version)
@@ -102,12 +100,13 @@ def show(
 @app.command()
 def history(as_json: Json = False, url: Url = None, token: Token = None) -> None:
     """List every version, oldest first."""
-    versions = options.operator(url, token).ask(PolicyHistory())
-    in_force = {version.agent: version.number for version in versions}
+    service = options.operator(url, token)
+    versions = service.ask(PolicyHistory())
+    in_force = {version.number for version in service.ask(PoliciesInForce())}
 
     def remark(version: PolicyVersion) -> str:
         restores = f"restores {version.restores}" if version.restores else ""
-        current = "in force" if in_force[version.agent] == version.number else ""
+        current = "in force" if version.number in in_force else ""
         return ", ".join(filter(None, (current, restores)))
 
     if as_json:

@@ -69,8 +69,8 @@ def serve(
     from sayso.service.policies.versions import checked, missing_secrets
 
     provider = _provider(oidc_issuer, oidc_client_id, oidc_trust_email)
-    text = read_text(policy) if policy else ""
-    if policy:
+    text = "" if policy is None else read_text(policy)
+    if policy is not None:
         checked(text, policy, secrets=True)
     gate = None
     if app:
@@ -84,7 +84,7 @@ def serve(
     service = connect(url, SYSTEM, create=True)
     assert isinstance(service, LocalService)
     warnings = []
-    if policy:
+    if policy is not None:
         warnings = service.ask(CheckReviewers(text, policy))
         service.ask(ApplyPolicy(text, policy, at_start=True))
     for problem in missing_secrets(service, operator_only=True):

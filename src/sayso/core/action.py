@@ -7,6 +7,7 @@ from msgspec import Struct, json
 
 from sayso.core.ids import digest, run_key
 from sayso.core.principal import Principal
+from sayso.core.reasons import NOTHING_FOUND, Findings, ReasonCode
 from sayso.core.risk import Risk, Tier
 from sayso.core.status import FINAL, Code, Status
 from sayso.core.tools import Runner
@@ -52,6 +53,8 @@ class Reservation(Struct, frozen=True):
     key: str
     bucket: str
     amount: str
+    total: str
+    """What the budget came to with this share. Both are exact fractions."""
 
 
 class Preview(Struct, frozen=True, omit_defaults=True):
@@ -69,100 +72,171 @@ class Preview(Struct, frozen=True, omit_defaults=True):
 
 class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     id: str
+    """Ids sort by the time of the proposal, on the store's clock."""
     status: Status
+    """Where it stands. It changes only by the table of transitions."""
     code: Code
+    """Says more exactly than `status` what happened."""
     revision: int
     """Rises when what a reviewer decides on changes. A decision can be bound to it."""
 
+    # The call.
     agent: str
+    """The name of the gate that proposed it."""
     version: str | None
+    """The agent's version, by which rates are kept."""
     run: RunInfo
+    """The conversation or job that it belongs to."""
     call_id: str
+    """The model's id for the call. Proposing it again under this id finds this action."""
     tool: str
+    """The tool's name."""
     arguments: Arguments
-    """What runs, with secrets masked."""
+    """What runs, with a reviewer's edits, and with secrets masked."""
     summary: str
+    """The sentence that reviewers read."""
     created_at: float
+    """When it was proposed."""
     kind: Kind = Kind.CALL
+    """A tool call, a question for a person, or a plan of several calls."""
     proposed: Arguments | None = None
     """What the agent asked for, if a reviewer edited it."""
     reasoning: str | None = None
+    """Why the model says that it makes the call."""
     conversation: str | None = None
+    """The key under which the conversation up to this call is stored."""
     turn: str | None = None
+    """Shared by the calls of one model reply, which run in their order."""
+    inside: tuple[str, ...] = ()
+    """The running actions whose tools made this call, outermost first."""
     twins: tuple[str, ...] = ()
     """The latest earlier actions of the run with the same tool and arguments."""
 
     # Why it is here.
     tier: Tier
+    """The tier that this call was given, after every rule."""
     rule: str
+    """The reason for that tier, in words."""
+    rule_code: ReasonCode | None = None
+    """The kind of that reason. An action from format 1 has none."""
     notes: tuple[str, ...] = ()
     """What a reviewer should know: a failed condition, an earlier rejection, a refused edit."""
+    findings: Findings = NOTHING_FOUND
+    """What the tool's own Python said of the proposal, kept for backtests."""
     risk: Risk | None = None
+    """The risk that the tool declares."""
     read_only: bool = False
+    """The tool has no effects, so a failure changed nothing."""
     idempotent: bool = False
+    """The tool may run again after a crash."""
     holds_turn: bool = True
+    """The agent waits for it, and later calls of its turn wait behind it."""
     policy_version: int | None = None
+    """The version of the operator's policy that judged it."""
     agent_policy_version: int | None = None
+    """The version of the agent's own policy that judged it."""
     score: float | None = None
+    """The estimated chance, from 0 to 1, that a person edits or rejects it."""
     signals: dict[str, Any] = {}
+    """What conditions read as `signals`."""
     plan: str | None = None
+    """The approved plan that its run was following."""
     off_plan: bool = False
+    """It is not that plan's next step."""
     preview: Preview | None = None
+    """What it did to a staging target, in shadow mode."""
 
     # Who decides, and by when.
     queue: str
+    """Where it waits. The queue says who may decide it."""
+    other_queues: tuple[str, ...] = ()
+    """Queues whose routing condition failed. An approver has to review these too."""
     owner: str | None = None
+    """Who answers for it: the queue's owner, whoever was on call, or an assignee."""
     invited: tuple[str, ...] = ()
     """People brought in by an escalation or a reassignment."""
+    assignees: tuple[str, ...] = ()
+    """Those of them to whom it was reassigned, who may decide whatever the queue lists."""
     approvals_needed: int = 1
+    """How many different people have to approve it."""
     notifies: bool = False
     """Its queue has a channel."""
     asked_at: float | None = None
+    """When it was last put before a person."""
     deadline: float | None = None
     """When the present status lapses: the wait for a decision, an approval or a lease."""
     escalations: int = 0
+    """How many of its queue's escalations have happened."""
     escalates_at: float | None = None
+    """When the next escalation is due."""
     holding_message: str | None = None
+    """What the agent tells its user while it waits."""
     hold_after: float | None = None
+    """The seconds that a waiting call lets pass before it gives that message."""
     on_timeout: str | None = None
+    """What the model is told to do if nobody decides."""
 
     # The decision.
     basis: Basis | None = None
+    """What let it through, or decided against it."""
     votes: tuple[Principal, ...] = ()
+    """The people who have approved the present arguments."""
     decided_by: str | None = None
+    """Who decided or cancelled it, or who gave the grant or approved the plan."""
     decided_at: float | None = None
+    """When a person decided it."""
     reason: str | None = None
+    """That person's words, which the model reads."""
 
     # The execution.
     runner: Runner = Runner.WORKER
+    """Which kind of process is able to run the tool."""
     attended: bool = False
     """Its caller meant to wait, so workers leave it a head start."""
     after: str | None = None
     """An action that must succeed first: the previous step of a plan or a promotion."""
     staging: bool = False
+    """It is claimed to run against a staging target, and not live."""
     executor: str | None = None
+    """The token of the latest claim. Only its holder can record the result."""
     attempts: int = 0
+    """How often it has been claimed to run live."""
     started_at: float | None = None
+    """When it was last claimed."""
     finished_at: float | None = None
+    """When it reached a final status."""
     result: Any = None
+    """What the tool returned or a person recorded, as JSON."""
     error: str | None = None
+    """Why it failed, or why it was refused."""
     resolved_by: str | None = None
     """Who said what became of an `unknown`."""
     delivered: bool = False
-    """The agent has been given the final outcome."""
+    """The agent has been given the final outcome, so an identical call counts as a new one."""
 
     # Bookkeeping.
     spec_key: str
+    """The key under which the tool's description is stored."""
     schema_key: str
+    """Stands for the tool's schema. The call does not run if the tool's has changed since."""
     salt: str
+    """Makes the digests unguessable. A purge erases it."""
     digest: str
+    """Binds the tool and the arguments to the decision. It is checked at the claim."""
     secret_digest: str | None = None
+    """Binds the secret arguments, which are stored apart."""
     reservations: tuple[Reservation, ...] = ()
+    """Its shares of budgets."""
     awaited: bool = False
+    """A suspended run waits for it."""
     purged: bool = False
+    """Its arguments, conversation and result have been erased."""
     last_request: str | None = None
+    """The id of the latest decision, so that a retry is not taken for a second one."""
     event_count: int = 0
+    """The number of events in its audit chain."""
     event_head: str = ""
+    """The hash of the last of them."""
 
     @property
     def run_id(self) -> str:
@@ -175,6 +249,19 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def edited(self) -> bool:
         return self.proposed is not None
+
+    @property
+    def as_proposed(self) -> Arguments:
+        return self.arguments if self.proposed is None else self.proposed
+
+    @property
+    def queues(self) -> tuple[str, ...]:
+        return (self.queue, *self.other_queues)
+
+    @property
+    def may_have_run(self) -> bool:
+        """Whether it has ended, and had or may have had its effect."""
+        return self.status is Status.SUCCEEDED or self.code is Code.TOOL_MAY_HAVE_RUN
 
     @property
     def reversible(self) -> bool:

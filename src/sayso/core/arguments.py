@@ -20,20 +20,24 @@ class BadArguments(ValueError):
     """The message says what the model should fix."""
 
 
+class OverLimit(BadArguments):
+    """The arguments are too large or too deep to store, even as a refused call."""
+
+
 def parse(given: Mapping[str, Any] | str | bytes | None) -> Arguments:
     """A private copy of a mapping, or the meaning of a model's JSON text."""
     try:
         if isinstance(given, str | bytes):
             if len(given) > SIZE_LIMIT:
-                raise BadArguments(_TOO_BIG)
+                raise OverLimit(_TOO_BIG)
             given = json.decode(given) if given.strip() else {}
         if not isinstance(given, Mapping):
             raise BadArguments("the arguments must be a JSON object")
         arguments: Arguments = _copy(given, DEPTH_LIMIT, [SIZE_LIMIT])
         if len(json.encode(arguments)) > SIZE_LIMIT:
-            raise BadArguments(_TOO_BIG)
+            raise OverLimit(_TOO_BIG)
     except RecursionError:
-        raise BadArguments(_TOO_DEEP) from None
+        raise OverLimit(_TOO_DEEP) from None
     except BadArguments:
         raise
     except (DecodeError, ValueError) as error:
@@ -46,7 +50,7 @@ def _copy(value: Any, levels: int, room: list[int]) -> Any:
     # Counting on the way stops a huge or self-repeating value early.
     room[0] -= len(value) + 2 if kind is str else 1
     if room[0] < 0:
-        raise BadArguments(_TOO_BIG)
+        raise OverLimit(_TOO_BIG)
     if kind is str or kind is int or kind is bool or value is None:
         return value
     if kind is float:
@@ -54,7 +58,7 @@ def _copy(value: Any, levels: int, room: list[int]) -> Any:
             raise BadArguments(f"{value} is not a number that JSON allows")
         return value
     if not levels:
-        raise BadArguments(_TOO_DEEP)
+        raise OverLimit(_TOO_DEEP)
     if kind is dict or isinstance(value, Mapping):
         copy = {}
         for key, item in value.items():
@@ -63,7 +67,7 @@ def _copy(value: Any, levels: int, room: list[int]) -> Any:
             is_text = type(item) is str
             room[0] -= len(name) + (len(item) if is_text else 0) + 3
             if room[0] < 0:
-                raise BadArguments(_TOO_BIG)
+                raise OverLimit(_TOO_BIG)
             copy[name] = item if is_text else _copy(item, levels - 1, room)
         return copy
     if kind is list or kind is tuple:

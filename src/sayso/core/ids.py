@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import time
 from functools import lru_cache
 from hashlib import sha256
 from random import Random
@@ -21,10 +20,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_chance.seed)
 
 
-def new_number() -> int:
-    """Milliseconds, then 21 random bits. Rising, so that new rows land at an index's end."""
+def new_number(now: float, after: int = 0) -> int:
+    """Milliseconds, then 21 random bits. `now` is the store's time, so all hosts agree on order."""
     global _latest
-    number = time.time_ns() // 1_000_000 << 21 | _chance.getrandbits(21)
+    number = max(int(now * 1000), (after >> 21) + 1) << 21 | _chance.getrandbits(21)
     with _lock:
         _latest = number = max(number, _latest + 1 + (number & 0xFF))
     return number

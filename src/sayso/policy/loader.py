@@ -67,6 +67,9 @@ def _at(source: str, line: int, message: str) -> str:
 
 
 def _tables(text: str, source: str) -> dict[str, Any]:
+    if not text.lstrip("\ufeff").strip():
+        # A failed export or a bad mount looks like this, and must not drop every rule.
+        raise PolicyError(f"{source} is empty. To have no rules, put a comment in the file.")
     if len(text) > SIZE_LIMIT:
         raise PolicyError(f"{source} is larger than the limit of 1 MiB for a policy.")
     try:
@@ -87,8 +90,15 @@ def _bad_syntax(error: str, text: str, source: str) -> str:
         hint = " It has a no-break space: type a plain one."
     elif re.search("[\u2018\u2019\u201c\u201d]", line):
         hint = ' Use straight quotes (").'
-    elif re.fullmatch(r"""[^"']*=\s*[^\s"'\[{][^"']*""", line) and "overwrite" not in cause:
+    elif re.fullmatch(r"""[^"']*=\s*[^\s"'\[{][^"']*""", line) and not _is_toml(line):
         hint = " Text needs quotes."
     elif not line.partition("=")[0].isascii():
         hint = " A name with accents needs quotes."
     return _at(source, number, f"`{one_line(line, 80)}` is not valid TOML: {cause}.{hint}")
+
+
+def _is_toml(line: str) -> bool:
+    try:
+        return bool(tomllib.loads(line))
+    except ValueError:
+        return False

@@ -1,5 +1,6 @@
 """The rules that hold for one agent: its code, under its own policy, under the operator's."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
@@ -41,6 +42,11 @@ class ToolPolicy(Struct, frozen=True):
     budgets: dict[str, Budget]
     uses_signals: bool
 
+    @property
+    def queues(self) -> tuple[str, ...]:
+        """Every queue that a call might be sent to."""
+        return (self.queue, *[route.queue for route in self.route])
+
 
 class Rulebook:
     def __init__(self, own: Policy | None = None, operator: Policy | None = None) -> None:
@@ -53,10 +59,16 @@ class Rulebook:
         self.people = {k: v for policy in self.layers for k, v in policy.people.items()}
         self.channels = {k: v for policy in self.layers for k, v in policy.channels.items()}
         self.budgets = {k: v for policy in self.layers for k, v in policy.budgets.items()}
+        self.shared_budgets = frozenset(operator.budgets if operator else ())
+        """The operator's, which add up across agents."""
         self.rejection_limit = settings.rejection_limit or 2
         self.stale_after = seconds(settings.stale_after or 3600)
         self.timeout = seconds(settings.timeout or DECISION_TIMEOUT)
         self._tools: dict[str, ToolPolicy] = {}
+
+    def approvals(self, queues: Iterable[str]) -> int:
+        """How many people have to approve a call that belongs to these queues."""
+        return max(self.queues[name].approvals if name in self.queues else 1 for name in queues)
 
     def for_tool(self, spec: ToolSpec) -> ToolPolicy:
         policy = self._tools.get(spec.key)
@@ -67,7 +79,7 @@ class Rulebook:
         return policy
 
     def _merge(self, spec: ToolSpec) -> ToolPolicy:
-        tier, reason = _declared_tier(spec)
+        tier, reason, read_only_by = None, "", None
         merged = ToolRule(
             read_only=spec.read_only,
             summary=spec.summary,
@@ -83,13 +95,15 @@ class Rulebook:
             if rule.tier is not None:
                 tier, reason = rule.tier, f"The policy sets [tools.{pattern}] to {rule.tier}."
                 merged = structs.replace(merged, auto_if=None, review_riskiest=None)
-            elif rule.read_only and not (spec.tier or spec.risk or merged.tier):
-                tier, reason = Tier.AUTO, f"The policy marks [tools.{pattern}] as read-only."
+            if rule.read_only is not None:
+                read_only_by = pattern
             if rule.queue is not None:
                 merged = structs.replace(merged, route=None)
             code_may_relax &= rule.tier is None and rule.auto_if is None
             lines.append(rule.human_only_if)
             merged = _overlaid(merged, rule)
+        if tier is None:
+            tier, reason = _declared_tier(spec, bool(merged.read_only), read_only_by)
         route = merged.route or ()
         conditions = [*lines, merged.auto_if, *(choice.condition for choice in route)]
         return ToolPolicy(
@@ -126,12 +140,16 @@ class Rulebook:
         ]
 
 
-def _declared_tier(spec: ToolSpec) -> tuple[Tier, str]:
+def _declared_tier(spec: ToolSpec, read_only: bool, pattern: str | None) -> tuple[Tier, str]:
+    """The tier where no policy sets one. `pattern` is the strongest rule that sets `read_only`."""
     if spec.tier is not None:
         return spec.tier, _DECLARED[spec.tier]
     if spec.risk is not None:
         return spec.risk.tier, f"The tool is rated {spec.risk}."
-    if spec.read_only:
+    if pattern is not None:
+        marked = f"The policy marks [tools.{pattern}] as {'' if read_only else 'not '}read-only."
+        return Tier.AUTO if read_only else Tier.APPROVE, marked
+    if read_only:
         return Tier.AUTO, "The tool is read-only."
     return Tier.APPROVE, "The tool is not classified, so it needs approval."
 

@@ -7,8 +7,8 @@ from msgspec import Meta, Struct, field
 from sayso.core.action import Action, Arguments, Kind, RunInfo
 from sayso.core.conversation import Excerpt
 from sayso.core.ids import new_token
+from sayso.core.reasons import Findings, ReasonCode
 from sayso.core.risk import Tier
-from sayso.core.status import Code
 from sayso.core.tools import ToolSpec
 from sayso.requests.protocol import AGENTS, Request
 
@@ -17,17 +17,6 @@ GUESSED_TURN = "ids."
 """Starts the key of a turn that is known only by its call ids."""
 DEFAULT_LEASE = 30.0
 INSIDE_LIMIT = 100
-
-
-class Findings(Struct, frozen=True, omit_defaults=True):
-    """What the agent's own code found: its validation, its `check` and its callable conditions."""
-
-    refusal: Code | None = None
-    cause: str | None = None
-    auto: bool = False
-    human_only: str | None = None
-    doubts: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):
@@ -109,6 +98,8 @@ class Assessment(Struct, frozen=True):
     score: float
     """From 0 to 1; higher is riskier."""
     reasons: list[str]
+    code: ReasonCode
+    """What kind of rule gave the tier."""
 
 
 class Assess(Request[Assessment], frozen=True):

@@ -20,12 +20,14 @@ class SetPause(Request[Pause], frozen=True):
 
 
 class Unpause(Request[list[Pause]], frozen=True):
-    """End the pause with exactly this tool and agent, and list those left."""
+    """End one person's pause of exactly this tool and agent, and list all that remain."""
 
     route = "POST /unpause"
     roles = DECIDERS
     tool: str | None = None
     agent: str | None = None
+    by: str | None = None
+    """Whose pause it is. By default the caller's own; only an admin may name someone else."""
 
 
 class GiveGrant(Request[Grant], frozen=True):

@@ -5,8 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from sayso.core.action import Action, Arguments, Preview
+from sayso.core.reasons import Findings
 from sayso.core.tools import ToolSpec
-from sayso.requests.calls import DEFAULT_LEASE, Findings, Lease
+from sayso.requests.calls import DEFAULT_LEASE, Lease
 from sayso.requests.protocol import AGENTS, Request
 
 Ending = Literal["succeeded", "failed", "may_have_run", "unknown", "staged", "paused"]

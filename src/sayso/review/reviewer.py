@@ -185,9 +185,11 @@ class Reviewer:
         """Stop one tool, one agent, or with neither, everything."""
         return self.service.ask(SetPause(tool, agent, _text(reason)))
 
-    def unpause(self, *, tool: str | None = None, agent: str | None = None) -> list[Pause]:
-        """End the pause that was set with these arguments. Returns the pauses still in force."""
-        return self.service.ask(Unpause(tool, agent))
+    def unpause(
+        self, *, tool: str | None = None, agent: str | None = None, by: str | None = None
+    ) -> list[Pause]:
+        """End your own pause of this tool and agent, or with `by` another's. Returns those left."""
+        return self.service.ask(Unpause(tool, agent, by))
 
     def brakes(self) -> Brakes:
         """The pauses and grants in force."""

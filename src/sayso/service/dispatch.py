@@ -27,9 +27,9 @@ def _handlers(requests: str) -> Handlers:
 
             return decisions.HANDLERS
         case "execution":
-            from sayso.service.actions import results
+            from sayso.service.actions import claims, results
 
-            return results.HANDLERS
+            return claims.HANDLERS | results.HANDLERS
         case "actions":
             from sayso.service.actions import queries
 

@@ -8,9 +8,11 @@ from sayso.core.errors import Forbidden, StoreError
 from sayso.core.ids import action_number
 from sayso.core.principal import Role
 from sayso.requests.decisions import Decision
+from sayso.requests.policies import AdoptPolicy
 from sayso.requests.protocol import Reply, Request
 from sayso.service.dispatch import handler_for
 from sayso.service.engine.commands import Engine
+from sayso.service.engine.context import PolicyFileLost
 from sayso.store.rows import decoded
 
 _COMMITS_PER_SEAL = 2000
@@ -31,7 +33,12 @@ class LocalService(Engine):
                 decided = handle(self, request)
                 tracing.describe(span, decided)
                 return decided  # type: ignore[no-any-return]
-        reply: Reply = handle(self, request)
+        try:
+            reply: Reply = handle(self, request)
+        except PolicyFileLost:
+            assert self.policy_file
+            self.ask(AdoptPolicy(self.policy_file.text))
+            reply = handle(self, request)
         if self.store.commits > _COMMITS_PER_SEAL:
             self._seal()
         return reply

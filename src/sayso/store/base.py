@@ -4,8 +4,8 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from sayso.core.errors import StoreError
 from sayso.core.events import LoggedEvent, logged
@@ -14,11 +14,12 @@ from sayso.core.watchers import Listener, Watchers
 from sayso.store.changes import DEPLOYMENT, Changes, Key
 from sayso.store.group_commit import GroupCommit
 
+T = TypeVar("T")
 Row = tuple[Any, ...]
 _CACHED_ROWS = 512
 _CACHED_ROW_SIZE = 16 * 1024
 _ACTION = "SELECT doc FROM sayso_actions WHERE id = ?"
-_RECORD = "SELECT doc FROM sayso_records WHERE key = ?"
+_RECORD = "SELECT doc FROM sayso_state WHERE key = ?"
 _CHANGES_NAMED = 2000
 _WATCH_LINGERS = 2.0
 log = logging.getLogger("sayso")
@@ -33,7 +34,6 @@ class Store(ABC):
 
     def __init__(self) -> None:
         self.commits = 0
-        self.known_texts: set[str] = set()
         self.reset()
 
     def reset(self) -> None:
@@ -52,6 +52,10 @@ class Store(ABC):
     @abstractmethod
     def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         """A read that may take long, and so must not hold up commits."""
+
+    @abstractmethod
+    def snapshot(self, read: Callable[[], T]) -> T:
+        """Call `read`, whose scans all see the store as it was at one moment."""
 
     @abstractmethod
     def now(self) -> float: ...
@@ -107,7 +111,7 @@ class Store(ABC):
     def records(self, prefix: str, *, after: str = "", limit: int = 2**31) -> list[tuple[str, str]]:
         """The (key, JSON) of the records under a prefix, in order of key."""
         return self.scan(
-            "SELECT key, doc FROM sayso_records WHERE key > ? AND key < ? ORDER BY key LIMIT ?",
+            "SELECT key, doc FROM sayso_state WHERE key > ? AND key < ? ORDER BY key LIMIT ?",
             (max(prefix, after), prefix + "\U0010ffff", limit),
         )
 

@@ -1,7 +1,8 @@
 -- Writes a batch of changes in one round trip. It holds no rules: it locks, compares and copies
 -- rows, as `sqlite_batch.py` does. `postgres_batch.py` lays out its input, a flat list of steps.
-CREATE FUNCTION sayso_commit_1(stripes integer[], given text[], changed text) RETURNS text
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DROP FUNCTION IF EXISTS sayso_commit_1;  -- Processes of format 1 write through this one.
+CREATE OR REPLACE FUNCTION sayso_commit(known integer, stripes integer[], given text[], changed text)
+RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     -- A local copy is expanded, so a subscript does not walk the array from its start.
     steps text[] := given; stripe integer; at integer := 1; step text; stored bytea;
@@ -12,6 +13,9 @@ BEGIN
         step := CASE WHEN stripe % 2 = 1 THEN pg_advisory_xact_lock(1935767923, stripe / 2)
             ELSE pg_advisory_xact_lock_shared(1935767923, stripe / 2) END;
     END LOOP;
+    IF EXISTS (SELECT FROM sayso_format WHERE version > known) THEN
+        RAISE 'a newer sayso has upgraded the database, so upgrade this process too';
+    END IF;
 
     LOOP
         step := steps[at];
@@ -23,7 +27,7 @@ BEGIN
             NULL;
         ELSIF step = 'guard record' THEN
             SELECT sha256(convert_to(doc, 'UTF8')) INTO stored
-            FROM sayso_records WHERE key = steps[at + 1];
+            FROM sayso_state WHERE key = steps[at + 1];
             holds := encode(stored, 'hex') IS NOT DISTINCT FROM steps[at + 2];
         ELSIF step = 'guard action' THEN
             SELECT sha256(convert_to(doc, 'UTF8')) INTO stored
@@ -42,9 +46,9 @@ BEGIN
                 steps[at + 1]::bigint, steps[at + 2], steps[at + 3], steps[at + 4], steps[at + 5],
                 steps[at + 6]::float8, steps[at + 7]::float8, steps[at + 8]::float8, steps[at + 9]);
         ELSIF step = 'record' AND steps[at + 2] IS NULL THEN
-            DELETE FROM sayso_records WHERE key = steps[at + 1];
+            DELETE FROM sayso_state WHERE key = steps[at + 1];
         ELSIF step = 'record' THEN
-            INSERT INTO sayso_records VALUES (steps[at + 1], steps[at + 2])
+            INSERT INTO sayso_state VALUES (steps[at + 1], steps[at + 2])
             ON CONFLICT (key) DO UPDATE SET doc = excluded.doc;
         ELSIF step = 'text' THEN
             INSERT INTO sayso_texts VALUES (steps[at + 1], steps[at + 2]) ON CONFLICT DO NOTHING;

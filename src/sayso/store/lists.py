@@ -1,8 +1,14 @@
-"""Lists of actions. Each page walks an index, so it costs the same at any size of store."""
+"""Lists of actions. Each page walks an index, so it costs the same at any size of store.
+
+A list takes several statements, so it reads one snapshot. Otherwise an action that changed its
+status between two of them would be missed, or found twice.
+"""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Set
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from msgspec import json
@@ -30,7 +36,7 @@ Branch = tuple[str, Any]
 class Filter:
     statuses: Collection[Status] = ()
     queues: Collection[str] | None = None
-    except_queues: Collection[str] = ()
+    except_queues: Set[str] = frozenset()
     agent: str | None = None
     tool: str | None = None
     run_key: str | None = None
@@ -50,6 +56,10 @@ class Filter:
 
 def page(store: Store, where: Filter, limit: int, cursor: str | None = None) -> Page:
     """A page of a search may be short or empty and still have a next."""
+    return store.snapshot(partial(_page, store, where, limit, cursor))
+
+
+def _page(store: Store, where: Filter, limit: int, cursor: str | None) -> Page:
     found: list[Action] = []
     after, source = _position(cursor), _Source(store, where)
     for stretch in STRETCHES:
@@ -65,12 +75,20 @@ def page(store: Store, where: Filter, limit: int, cursor: str | None = None) -> 
     return Page(found, _cursor((0.0, floor)))
 
 
-def every(store: Store, where: Filter, batch: int = 500) -> Iterator[Action]:
-    return (action for _, action in _Source(store, where).walk(None, batch))
+def every(store: Store, where: Filter, most: int = 2**31) -> list[Action]:
+    def read() -> list[Action]:
+        found = _Source(store, where).walk(None, min(most, 500))
+        return [action for _, action in islice(found, most)]
+
+    return store.snapshot(read)
 
 
 def waiting_counts(store: Store, most: int) -> dict[str, int]:
     """How many actions need a person in each queue, counted up to `most`."""
+    return store.snapshot(partial(_waiting_counts, store, most))
+
+
+def _waiting_counts(store: Store, most: int) -> dict[str, int]:
     counts: dict[str, int] = {}
     table = f"sayso_actions {store.using('sayso_by_urgency')}"
     for facet in facets.present(store, waiting=True):
@@ -110,8 +128,11 @@ def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
 
 def has_unpurged(store: Store, run_key: str, except_numbers: Collection[int]) -> bool:
     """Purges go from old to new, so looking from the newest soon finds one."""
-    actions = every(store, Filter(run_key=run_key), 4)
-    return any(not a.purged and action_number(a.id) not in except_numbers for a in actions)
+
+    def remains(action: Action) -> bool:
+        return not action.purged and action_number(action.id) not in except_numbers
+
+    return bool(every(store, Filter(run_key=run_key, keep=remains), 1))
 
 
 def _cursor(position: Position) -> str:

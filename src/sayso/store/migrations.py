@@ -1,54 +1,139 @@
-"""The tables, as numbered steps. A released step never changes: add another."""
+"""The store's formats, as numbered steps. A released step never changes: add another.
 
-from collections.abc import Callable, Mapping
+A step may alter tables and rewrite stored JSON. It works on plain JSON and spells out its keys,
+because the types in the code describe only the newest format.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from sayso.core.errors import StoreError
+from msgspec import DecodeError, json
 
-STEPS = (
-    (
-        # Each index is paid for in every commit. `facet` lets one serve all filters: see `facets`.
-        """CREATE TABLE sayso_actions (
+from sayso.core.errors import StoreError
+from sayso.core.ids import digest, key_of
+
+Execute = Callable[..., Any]
+Document = dict[str, Any]
+_BATCH = 1000
+
+
+class Migration:
+    """The database during a step. Braces in SQL mark a word that each database has its own of."""
+
+    def __init__(self, execute: Execute, dialect: Mapping[str, str]) -> None:
+        self._execute, self._dialect = execute, dialect
+
+    def run(self, sql: str, *parameters: Any) -> Any:
+        return self._execute(sql.format_map(self._dialect), parameters)
+
+    def documents(self, table: str, test: str) -> Iterator[tuple[Any, Document]]:
+        """The key and JSON of the rows that pass a test. A damaged row is left as it is."""
+        key, after = ("id", -1) if table == "sayso_actions" else ("key", "")
+        sql = f"SELECT {key}, doc FROM {table} WHERE {key} > {{mark}}1 AND ({test}) ORDER BY {key}"
+        while rows := self.run(f"{sql} LIMIT {_BATCH}", after).fetchall():
+            after = rows[-1][0]
+            for name, doc in rows:
+                with suppress(DecodeError):
+                    yield name, json.decode(doc, type=Document)
+
+    def rewrite(self, table: str, test: str, change: Callable[[Document], None]) -> None:
+        key = "id" if table == "sayso_actions" else "key"
+        for name, document in self.documents(table, test):
+            change(document)
+            sql = f"UPDATE {table} SET doc = {{mark}}1 WHERE {key} = {{mark}}2"
+            self.run(sql, json.encode(document).decode(), name)
+
+
+_FORMAT_1 = (
+    # Each index is paid for in every commit. `facet` lets one serve all filters: see `facets`.
+    """CREATE TABLE sayso_actions (
             id {integer} PRIMARY KEY, agent TEXT NOT NULL, run TEXT NOT NULL,
             status TEXT NOT NULL, facet {key} NOT NULL,
             due_at {real}, urgency {real}, safety {real}, doc TEXT NOT NULL)""",
-        "CREATE INDEX sayso_by_run ON sayso_actions (run{and_id})",
-        "CREATE INDEX sayso_by_facet ON sayso_actions (facet{and_id})",
-        "CREATE INDEX sayso_due ON sayso_actions (due_at) WHERE due_at IS NOT NULL",
-        """CREATE INDEX sayso_by_urgency ON sayso_actions (facet, urgency{and_id})
+    "CREATE INDEX sayso_by_run ON sayso_actions (run{and_id})",
+    "CREATE INDEX sayso_by_facet ON sayso_actions (facet{and_id})",
+    "CREATE INDEX sayso_due ON sayso_actions (due_at) WHERE due_at IS NOT NULL",
+    """CREATE INDEX sayso_by_urgency ON sayso_actions (facet, urgency{and_id})
             WHERE urgency IS NOT NULL""",
-        """CREATE INDEX sayso_by_safety ON sayso_actions (facet, safety{and_id})
+    """CREATE INDEX sayso_by_safety ON sayso_actions (facet, safety{and_id})
             WHERE safety IS NOT NULL""",
-        """CREATE TABLE sayso_events (
+    """CREATE TABLE sayso_events (
             position {serial} PRIMARY KEY, action {integer} NOT NULL, number INTEGER NOT NULL,
             body TEXT NOT NULL, details TEXT)""",
-        "CREATE UNIQUE INDEX sayso_chain ON sayso_events (action, number)",
-        """CREATE TABLE sayso_records (
+    "CREATE UNIQUE INDEX sayso_chain ON sayso_events (action, number)",
+    """CREATE TABLE sayso_records (
             key {key} PRIMARY KEY, doc TEXT NOT NULL){clustered}""",
-        "CREATE TABLE sayso_texts (key {key} PRIMARY KEY, body TEXT NOT NULL)",
-    ),
+    "CREATE TABLE sayso_texts (key {key} PRIMARY KEY, body TEXT NOT NULL)",
 )
-FORMAT = len(STEPS)
 
-Execute = Callable[[str], Any]
+
+def _to_format_1(db: Migration) -> None:
+    for statement in _FORMAT_1:
+        db.run(statement)
+
+
+def _to_format_2(db: Migration) -> None:
+    # A process of format 1 checks the format only when it starts. Every command of its own names
+    # this table, so under another name a running one can no longer write.
+    db.run("ALTER TABLE sayso_records RENAME TO sayso_state")
+    policies = [policy for _, policy in db.documents("sayso_state", "key LIKE 'policy/%'")]
+
+    def change_controls(controls: Document) -> None:
+        controls["policies_digest"] = digest(json.encode(policies))[:32]
+        # A gate applied its own file under its own name. Any other version was an admin's.
+        controls["assigned_policies"] = {
+            policy["agent"]: policy["number"]
+            for policy in policies
+            if controls.get("agent_policies", {}).get(policy["agent"]) == policy["number"]
+            and policy["applied_by"] != policy["agent"]
+        }
+
+    def change_action(action: Document) -> None:
+        # Format 1 kept what the tool's Python conditions said only in the words of the rule.
+        rule = action.get("rule", "")
+        if rule == "The tool's `auto_if` holds.":
+            action["findings"] = {"auto": True}
+        elif "tool's `human_only_if`" in rule:
+            action["findings"] = {"human_only": rule}
+        for share in action.get("reservations", ()):
+            share["total"] = share["amount"]
+        if "invited" in action:
+            action["assignees"] = action["invited"]
+
+    for policy in reversed(policies):
+        if policy["applied_by"] == policy["agent"]:
+            key = f"policy-file/{key_of(policy['agent'], policy['text'])}"
+            sql = "INSERT INTO sayso_state VALUES ({mark}1, {mark}2) ON CONFLICT DO NOTHING"
+            db.run(sql, key, str(policy["number"]))
+    db.rewrite("sayso_state", "key = 'controls'", change_controls)
+    words = ("_if` ", "reservations", "invited")
+    db.rewrite("sayso_actions", " OR ".join(f"doc LIKE '%{w}%'" for w in words), change_action)
+
+
+STEPS = (_to_format_1, _to_format_2)
+FORMAT = len(STEPS)
 
 
 def stored_format(execute: Execute, where: str) -> int:
     found: int = execute("SELECT max(version) FROM sayso_format").fetchone()[0] or 0
     if found > FORMAT:
-        raise StoreError(
-            f"{where} has format {found}, from a newer sayso; this one reads format {FORMAT}. "
-            "Upgrade sayso."
-        )
+        raise too_new(where, found)
     return found
 
 
+def too_new(where: str, found: int) -> StoreError:
+    return StoreError(
+        f"{where} has format {found}, from a newer sayso; this one reads format {FORMAT}. "
+        "Upgrade sayso."
+    )
+
+
 def migrate(execute: Execute, dialect: Mapping[str, str], where: str) -> None:
-    """Call inside a transaction that shuts out other migrations."""
+    """Call inside a transaction that shuts out other migrations and all writers."""
     execute("CREATE TABLE IF NOT EXISTS sayso_format (version INTEGER PRIMARY KEY)")
     for version in range(stored_format(execute, where), FORMAT):
-        for statement in STEPS[version]:
-            execute(statement.format_map(dialect))
+        STEPS[version](Migration(execute, dialect))
         execute(f"INSERT INTO sayso_format VALUES ({version + 1})")
 
 

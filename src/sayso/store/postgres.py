@@ -1,13 +1,14 @@
 """The store for many machines. The database's clock rules."""
 
 import re
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from importlib.resources import files
 from queue import LifoQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -17,10 +18,9 @@ from psycopg.pq.abc import PGresult
 from sayso.core.errors import StoreError, StoreUnavailable, UsageError
 from sayso.core.text import one_line
 from sayso.store import migrations, postgres_batch
-from sayso.store.base import Row, Store, changed
+from sayso.store.base import Row, Store, T, changed
 from sayso.store.changes import Changes, Key
 
-T = TypeVar("T")
 Connection = psycopg.Connection[Row]
 Pool = LifoQueue[Connection | None]
 
@@ -31,6 +31,7 @@ _DIALECT = {
     "key": 'TEXT COLLATE "C"',
     "and_id": ", id",
     "clustered": "",
+    "mark": "$",
 }
 _CONNECTION_DEFAULTS = {
     "connect_timeout": 5,
@@ -46,10 +47,10 @@ _SESSION = """
     SET default_transaction_isolation = 'read committed'; SET lock_timeout = '10s'; SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'"""
+_COMMIT = b"SELECT sayso_commit(%d, $1, $2, $3)" % migrations.FORMAT
 _COMMITS = {
-    b"synced": b"SELECT sayso_commit_1($1, $2, $3)",
-    b"unsynced": b"SELECT sayso_commit_1($1, $2, $3),"
-    b" set_config('synchronous_commit', 'off', true)",
+    b"synced": _COMMIT,
+    b"unsynced": _COMMIT + b", set_config('synchronous_commit', 'off', true)",
 }
 _LOCK_SPACE = 1935767923  # "says" as four bytes; `commit.sql` has it too
 _SHUTDOWNS = ("57P01", "57P02")
@@ -85,6 +86,7 @@ class PostgresStore(Store):
         _inherited.extend(self._pools)
         self._pools[:] = self._writer, self._readers = _pool(1), _pool(_POOL_SIZE)
         self._clock = (0.0, -_CLOCK_TRUSTED, 0.0)
+        self._this_thread = threading.local()
 
     def _prepare(self, db: Connection, create: bool) -> None:
         def exists(finder: str, name: str) -> bool:
@@ -92,16 +94,17 @@ class PostgresStore(Store):
 
         if exists("to_regclass", "sayso_format"):
             current = migrations.stored_format(db.execute, self.url) == migrations.FORMAT
-            if current and exists("to_regproc", "sayso_commit_1"):
+            if current and exists("to_regproc", "sayso_commit"):
                 return
         elif not create:
             raise migrations.missing(self.url)
         # Held by the session, so that the transaction after it sees the winner's tables.
         db.execute(f"SELECT pg_advisory_lock({_LOCK_SPACE}, -1)")
         with db.transaction():
+            # Every writer shares this lock, so no commit overlaps a migration.
+            db.execute(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {postgres_batch.LOG_STRIPE})")
             migrations.migrate(db.execute, _DIALECT, self.url)
-            if not exists("to_regproc", "sayso_commit_1"):
-                db.execute((files("sayso.store") / "commit.sql").read_bytes())
+            db.execute((files("sayso.store") / "commit.sql").read_bytes())
 
     def _connect(self) -> Connection:
         db: Connection = psycopg.connect(
@@ -111,17 +114,30 @@ class PostgresStore(Store):
         return db
 
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        query = _numbered(sql)
-        return self._run(
-            self._readers, lambda db: db.execute(query, parameters, prepare=True).fetchall()
-        )
+        return self._read(sql, parameters, prepare=True)
 
     def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         # Planned afresh: the best plan for a list depends on its filters' values.
-        query = _numbered(sql)
-        return self._run(
-            self._readers, lambda db: db.execute(query, parameters, prepare=False).fetchall()
-        )
+        return self._read(sql, parameters, prepare=False)
+
+    def _read(self, sql: str, parameters: Sequence[Any], *, prepare: bool) -> list[Row]:
+        def read(db: Connection) -> list[Row]:
+            return db.execute(_numbered(sql), parameters, prepare=prepare).fetchall()
+
+        pinned = getattr(self._this_thread, "snapshot", None)
+        return read(pinned) if pinned else self._run(self._readers, read)
+
+    def snapshot(self, read: Callable[[], T]) -> T:
+        def pin(db: Connection) -> T:
+            db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            try:
+                self._this_thread.snapshot = db
+                return read()
+            finally:
+                self._this_thread.snapshot = None
+                db.execute("COMMIT")
+
+        return self._run(self._readers, pin)
 
     def holds(self, guards: dict[Key, str | None]) -> bool:
         probe = Changes(guards)

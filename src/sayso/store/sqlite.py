@@ -5,13 +5,13 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.store import migrations, sqlite_batch, sqlite_watch
-from sayso.store.base import Row, Store
+from sayso.store.base import Row, Store, T
 from sayso.store.changes import Changes, Key
 
 LOCK_TIMEOUT = 10.0
@@ -22,6 +22,7 @@ _DIALECT = {
     "key": "TEXT",
     "and_id": "",  # every index ends in the row's id already
     "clustered": " WITHOUT ROWID",
+    "mark": "?",  # followed by a parameter's number
 }
 _PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
 
@@ -29,8 +30,8 @@ _PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
 class _Link:
     """A connection, opened on first use, for one thread at a time."""
 
-    def __init__(self, path: str) -> None:
-        self.lock = threading.Lock()
+    def __init__(self, path: str, lock: Any) -> None:
+        self.lock = lock
         self.synced = True
         self._path = path
         self._connection: sqlite3.Connection | None = None
@@ -65,7 +66,10 @@ class SqliteStore(Store):
 
     def __init__(self, path: str, *, create: bool) -> None:
         self.url = path
-        self._links = self._writer, self._reader, self._scanner = [_Link(path) for _ in range(3)]
+        self._writer, self._reader = _Link(path, threading.Lock()), _Link(path, threading.Lock())
+        # A snapshot holds this one across its scans.
+        self._scanner = _Link(path, threading.RLock())
+        self._links = self._writer, self._reader, self._scanner
         super().__init__()
         if not os.path.exists(path):
             if not create:
@@ -112,6 +116,14 @@ class SqliteStore(Store):
 
     def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._read(self._scanner, sql, parameters)
+
+    def snapshot(self, read: Callable[[], T]) -> T:
+        with self._scanner.lock:
+            self.scan("BEGIN")
+            try:
+                return read()
+            finally:
+                self._scanner.connection().rollback()
 
     def _read(self, link: _Link, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         with link.lock:

@@ -10,19 +10,21 @@ from itertools import chain
 from typing import Any
 
 from sayso.store.changes import Changes, Key
+from sayso.store.migrations import FORMAT, too_new
 
 Guard = tuple[Key, str | None]
 _ROWS_PER_STATEMENT = 128
 _BROKEN = """
-    SELECT group_concat(column1) FROM (VALUES {}) WHERE column3 IS NOT CASE typeof(column2)
+    SELECT (SELECT max(version) FROM sayso_format), group_concat(column1)
+    FROM (VALUES {}) WHERE column3 IS NOT CASE typeof(column2)
         WHEN 'integer' THEN (SELECT doc FROM sayso_actions WHERE id = column2)
-        ELSE (SELECT doc FROM sayso_records WHERE key = column2) END"""
+        ELSE (SELECT doc FROM sayso_state WHERE key = column2) END"""
 _ACTIONS = """
     INSERT INTO sayso_actions VALUES {} ON CONFLICT (id) DO UPDATE SET
         status = excluded.status, facet = excluded.facet, due_at = excluded.due_at,
         urgency = excluded.urgency, safety = excluded.safety, doc = excluded.doc"""
 _EVENTS = "INSERT INTO sayso_events (action, number, body, details) VALUES {}"
-_RECORDS = "REPLACE INTO sayso_records VALUES {}"
+_RECORDS = "REPLACE INTO sayso_state VALUES {}"
 _TEXTS = "INSERT OR IGNORE INTO sayso_texts VALUES {}"
 
 
@@ -42,7 +44,7 @@ def apply(db: sqlite3.Connection, batch: list[Changes]) -> list[bool]:
         _insert(db, _RECORDS, [row for row in merged.records.items() if row[1] is not None])
         for key, doc in merged.records.items():
             if doc is None:
-                db.execute("DELETE FROM sayso_records WHERE key = ?", (key,))
+                db.execute("DELETE FROM sayso_state WHERE key = ?", (key,))
     if merged.texts:
         _insert(db, _TEXTS, list(merged.texts.items()))
     for key, body in merged.rewrites.items():
@@ -80,9 +82,10 @@ def broken(run: Callable[[str, Sequence[Any]], Iterable[Any]], guards: list[Guar
     if len(guards) > _ROWS_PER_STATEMENT:
         half = len(guards) // 2
         return broken(run, guards[:half]) + broken(run, guards[half:])
-    if not guards:
-        return []
-    ((places,),) = run(_guard_statement(len(guards)), sum(guards, ()))
+    # A change with no guard still has the format checked, beside a guard that always holds.
+    ((format, places),) = run(_guard_statement(len(guards) or 1), sum(guards, ()) or ("", None))
+    if format > FORMAT:
+        raise too_new("The database", format)
     return [guards[int(place)] for place in places.split(",")] if places else []
 
 

@@ -131,7 +131,7 @@ def _until_committed(store: Store, command: Callable[[Transaction], T], guess: b
     transaction = Transaction(store, guess=guess)
     try:
         result = command(transaction)
-    except StoreError:
+    except StoreUnavailable:
         raise
     except SaysoError:
         if transaction.guesses_hold():

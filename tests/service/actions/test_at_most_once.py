@@ -1,10 +1,15 @@
 import asyncio
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from sayso import OutcomeUnknown, SaysoError, ToolContext
+from sayso.core.action import RunInfo
+from sayso.core.tools import ToolSpec
+from sayso.requests.calls import Call, Propose
 from tests.shop import eventually
 
 
@@ -314,3 +319,32 @@ def test_a_tool_can_stop_the_worker_that_runs_it(sync_shop):
     sync_shop.reviewer.approve(sync_shop.call("shut_down", {}).id)
     worker.start()
     eventually(lambda: list(sync_shop.reviewer.actions("succeeded")))
+
+
+def test_a_host_whose_clock_is_ahead_cannot_hide_a_call_that_may_have_run(store_url, tmp_path):
+    code = """
+import sys, time
+url, ahead, fails = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "fails"
+true_time, true_ns = time.time, time.time_ns
+time.time, time.time_ns = lambda: true_time() + ahead, lambda: true_ns() + ahead * 10**9
+from sayso import Gate
+gate = Gate("a", url=url)
+@gate.tool(tier="auto")
+def charge():
+    if fails:
+        raise TimeoutError
+outcome = gate.run("r").call("charge", wait=0)
+print(outcome.code)
+"""
+    codes = [
+        subprocess.check_output([sys.executable, "-c", code, store_url, *how.split()], text=True)
+        for how in ("60 works", "0 fails", "0 works")
+    ]
+    assert codes == ["SUCCEEDED\n", "TOOL_MAY_HAVE_RUN\n", "APPROVAL_PENDING\n"]
+
+
+def test_a_call_whose_argument_is_called_limit_keeps_its_arguments_when_refused(deployment):
+    spec = ToolSpec(name="page", schema={"properties": {"limit": {"type": "integer"}}})
+    call = Call(run=RunInfo("r"), call_id="c", tool=spec, arguments={"limit": "ten"})
+    refused = deployment.gate().service.ask(Propose(call))
+    assert (refused.status, refused.arguments) == ("invalid", {"limit": "ten"})

@@ -35,7 +35,7 @@ def conversation(arguments):
     ]
 
 
-@pytest.mark.parametrize("user", ["ana", "fails", f"https://ana:{SECRET}@example.com"])
+@pytest.mark.parametrize("user", ["ana", "fails"])
 def test_a_secret_reaches_the_tool_and_nothing_else(shop, vault, caplog, user):
     arguments = {"user": user, "password": SECRET}
     context = conversation(arguments)
@@ -52,6 +52,14 @@ def test_a_secret_reaches_the_tool_and_nothing_else(shop, vault, caplog, user):
 
     assert shop.effects == [(user, SECRET)]
     assert TELLTALE not in done.message + caplog.text + everything_stored(shop.deployment.store)
+
+
+def test_a_call_that_needs_nobody_may_repeat_its_secret(shop, vault):
+    shop.deployment.apply('[tools.set_password]\ntier = "auto"')
+    user = f"https://ana:{SECRET}@example.com"
+    done = shop.call("set_password", {"user": user, "password": SECRET})
+    assert shop.effects == [(user, SECRET)]
+    assert TELLTALE not in done.message + everything_stored(shop.deployment.store)
 
 
 def test_an_erased_secret_leaves_no_copy_in_sqlites_files(tmp_path):
@@ -137,3 +145,41 @@ def test_an_error_is_masked_before_it_is_shortened(sync_shop, key):
     assert "bad key [secret]" in sync_shop.call("validated", {"key": key}).message
     sync_shop.rejected(sync_shop.call("checked", {"key": key}))
     assert TELLTALE not in everything_stored(sync_shop.deployment.store)
+
+
+@pytest.fixture
+def fetch(sync_shop):
+    @sync_shop.gate.tool(secret="token")
+    def fetch(url: str, token: str) -> None:
+        sync_shop.ledger.add("fetch", url)
+
+    return lambda **arguments: sync_shop.call("fetch", arguments)
+
+
+@pytest.mark.parametrize("refusal", ["invalid", "unknown tool", "paused"])
+def test_a_refused_call_hides_no_words_on_other_cards(sync_shop, fetch, refusal):
+    said = [{"role": "user", "content": "do NOT refund me"}]
+    waiting = sync_shop.refund(context=said)
+    sync_shop.reviewer.pause(tool="fetch")
+    arguments = {"url": 7 if refusal == "invalid" else "/", "token": "do NOT "}
+    tool = "ftech" if refusal == "unknown tool" else "fetch"
+    assert sync_shop.call(tool, arguments, context=said).status in ("invalid", "blocked")
+    assert sync_shop.reviewer.card(waiting.id).conversation[0].text == "do NOT refund me"
+
+
+def test_a_reviewer_is_never_asked_about_an_argument_that_a_secret_hides(sync_shop, fetch):
+    outcome = fetch(url="https://corp.example.evil.test/x", token=".evil.test")
+    assert outcome.code == "INVALID_ARGUMENTS"
+    assert "a secret also occurs in url" in outcome.message
+    assert ".evil.test" not in everything_stored(sync_shop.deployment.store)
+
+
+def test_a_plan_cannot_stand_for_an_argument_that_a_secret_hides(sync_shop, fetch):
+    def plan(url, token):
+        step = {"name": "fetch", "arguments": {"url": url, "token": token}}
+        return sync_shop.run.propose_plan([step], wait=0)
+
+    assert plan("https://corp.example.evil.test/x", ".evil.test").status == "invalid"
+    sync_shop.reviewer.approve(plan("https://corp.example[secret]/x", "[secret]").id)
+    assert fetch(url="https://corp.example.evil.test/x", token=".evil.test").status == "invalid"
+    assert sync_shop.effects == []

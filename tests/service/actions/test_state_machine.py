@@ -70,7 +70,8 @@ class Approvals(RuleBasedStateMachine):
     @rule(id=actions, edit=st.none() | st.sampled_from([11, 900]), resume=st.booleans())
     def approve(self, id, edit, resume):
         before, now = self.reviewer.get(id), self.gate.service.now()
-        allowed = before.status == "pending" and edit != 900
+        is_edit = edit not in (None, before.arguments["amount"])
+        allowed = before.status == "pending" and edit != 900 and not (is_edit and self.tightened)
         with contextlib.nullcontext() if allowed else pytest.raises(SaysoError):
             self.reviewer.approve(id, edit and {"amount": edit})
             assert now < before.created_at + 30 * 60
@@ -111,7 +112,7 @@ class Approvals(RuleBasedStateMachine):
     @rule()
     def toggle_policy(self):
         self.tightened = not self.tightened
-        self.deployment.apply('[tools.refund]\ntier = "human_only"' if self.tightened else "")
+        self.deployment.apply('[tools.refund]\ntier = "human_only"' if self.tightened else "#")
 
     @invariant()
     def only_what_was_approved_runs_and_only_once(self):

@@ -71,7 +71,7 @@ def test_a_change_made_by_hand_fails_verification(deployment, history, statement
 def test_an_anchor_kept_elsewhere_shows_that_the_seals_were_removed(deployment, history):
     anchor = history.ask(VerifyLog()).seal.hash
     assert history.ask(VerifyLog(anchor)).problems == []
-    execute_sql(deployment.store_url, "DELETE FROM sayso_records WHERE key LIKE ?", "%seal%")
+    execute_sql(deployment.store_url, "DELETE FROM sayso_state WHERE key LIKE ?", "%seal%")
     assert "anchor" in history.ask(VerifyLog(anchor)).problems[0]
 
 

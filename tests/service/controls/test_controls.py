@@ -1,8 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 
 from sayso import SaysoError
+from sayso.requests.controls import Unpause
 from tests.shop import eventually
 
 
@@ -154,3 +156,38 @@ def test_a_pause_holds_an_approved_call_until_it_ends(shop):
         eventually(waiting.running)
         shop.reviewer.unpause()
         assert waiting.result().status == "succeeded"
+
+
+def test_each_person_s_pause_stands_alone(sync_shop):
+    shop = sync_shop
+    ana, bo = (shop.deployment.reviewer(name) for name in ("ana", "bo"))
+    ana.pause(tool="email", reason="The template is wrong.")
+    bo.pause(tool="email", reason="We are on a block list.")
+    for _ in range(2):
+        assert [(p.by, p.reason) for p in ana.unpause(tool="email")] == [
+            ("bo", "We are on a block list.")
+        ]
+    assert "paused by bo" in shop.call("email", {"text": "a"}).message
+    assert shop.deployment.admin.ask(Unpause("email", by="bo")) == []
+    assert shop.call("email", {"text": "a"}).status == "succeeded"
+
+
+@pytest.mark.parametrize("budget", ["", "limit = 1000"])
+def test_a_budget_that_was_added_or_lowered_stops_an_approved_call(sync_shop, budget):
+    table = '[budgets.refunds]\ntools = ["refund"]\nsum = "amount"\n'
+    if budget:
+        sync_shop.deployment.apply(table + budget)
+    calls = [sync_shop.refund(200, order_id) for order_id in "12"]
+    sync_shop.deployment.apply(table + "limit = 300")
+    assert [sync_shop.approved(call).code for call in calls] == ["SUCCEEDED", "POLICY_CHANGED"]
+
+
+def test_a_budget_adds_decimals_exactly(sync_shop):
+    sync_shop.deployment.apply('[budgets.b]\ntools = ["pay"]\nsum = "amount"\nlimit = 500')
+
+    @sync_shop.gate.tool(tier="auto")
+    def pay(amount: Decimal) -> None: ...
+
+    amounts = ["499.9", "0.1", "0.000000000000000001"]
+    statuses = [sync_shop.call("pay", {"amount": amount}).status for amount in amounts]
+    assert statuses == ["succeeded", "succeeded", "handed_off"]

@@ -122,7 +122,7 @@ def test_only_a_tool_that_is_opted_in_has_just_its_riskiest_share_reviewed(local
     assert 30 < asked < 95
     for unlike in ({"amount": 21}, {"why": "broken"}, {"confidence": 0.5}):
         assert {local.assess(**unlike).tier for _ in range(15)} == {"approve"}
-    local.deployment.apply("")
+    local.deployment.apply("# No rules.")
     assert {local.assess().tier for _ in range(20)} == {"approve"}
 
 

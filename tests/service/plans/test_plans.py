@@ -3,6 +3,7 @@ from decimal import Decimal
 import pytest
 
 from sayso import SaysoError
+from sayso.requests.calls import Call, Propose
 
 
 def step(order, amount=10):
@@ -180,3 +181,38 @@ def test_a_decimal_meets_its_bound_and_a_reviewers_number(sync_shop):
     amounts = [40, "35.00", 61, "60.00000000000000000001", 59.99]
     ran = [n for n in amounts if shop.call("pay", {"amount": n}).status == "succeeded"]
     assert ran == ["35.00", 59.99]
+
+
+def test_a_step_whose_tool_calls_the_next_step_runs(shop):
+    @shop.gate.tool
+    def tell(order: str) -> str:
+        return "told"
+
+    @shop.gate.tool
+    def settle(order: str) -> str:
+        told = tell(order)
+        # The step after these two waits for the outer one, which may yet fail.
+        later = shop.gate.service.ask(Propose(third, "token"))
+        return f"{told}, and the next is {later.status}"
+
+    names = ("settle", "tell", "tell")
+    steps = [
+        {"name": name, "arguments": {"order": order}}
+        for name, order in zip(names, "112", strict=True)
+    ]
+    shop.reviewer.approve(shop.run.propose_plan(steps, wait=0).id)
+    third = Call(
+        run=shop.run.info, call_id="c", tool=shop.gate.tools["tell"].spec, arguments={"order": "2"}
+    )
+    assert shop.call("settle", {"order": "1"}).result == "told, and the next is approved"
+
+
+def test_a_tool_that_makes_its_own_call_again_does_not_wait_for_itself(shop):
+    entered = []
+
+    @shop.gate.tool(tier="auto")
+    def crawl(page: str) -> int:
+        entered.append(page)
+        return crawl(page) if len(entered) == 1 else len(entered)
+
+    assert shop.call("crawl", {"page": "home"}).result == 2

@@ -25,7 +25,7 @@ def pause(visit: Visit) -> Response:
 
 @page("/unpause", "POST", roles=DECIDERS)
 def unpause(visit: Visit) -> Response:
-    visit.service.ask(Unpause(visit.query.get("tool"), visit.query.get("agent")))
+    visit.service.ask(Unpause(*map(visit.query.get, ("tool", "agent", "by"))))
     return visit.redirect("/brakes")
 
 

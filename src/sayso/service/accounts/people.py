@@ -60,11 +60,16 @@ def delete(transaction: Transaction, account: Account) -> None:
 
 
 def was_removed(transaction: Transaction, name: str) -> bool:
-    """For ways of deciding that need no account, such as Slack."""
-    return (
-        transaction.doc(records.REMOVED_ACCOUNT.key(key_of(name.casefold()))) is not None
-        and find(transaction, name) is None
-    )
+    """For ways of deciding that need no account: Slack, and the database itself."""
+    key = records.REMOVED_ACCOUNT.key(key_of(name.casefold()))
+    return transaction.doc(key, rare=True) is not None and find(transaction, name) is None
+
+
+def current(transaction: Transaction, earlier: Principal) -> Principal | None:
+    """Someone who said yes earlier, with the rights that they have now. None if they are gone."""
+    if not earlier.direct and (account := find(transaction, earlier.name)):
+        return principal(account, earlier.role if covers(account, earlier.role) else None)
+    return None if was_removed(transaction, earlier.name) else earlier
 
 
 def password_key(account: Account) -> str:

@@ -1,11 +1,15 @@
 """Who may see and decide which actions."""
 
+from collections.abc import Collection, Iterable
+
 from sayso.core.action import Action, RunInfo
 from sayso.core.errors import Forbidden, UsageError
 from sayso.core.ids import key_of
 from sayso.core.principal import Principal, Role
 from sayso.core.text import suggestion
+from sayso.policy.evaluate import Approvers, entitled
 from sayso.policy.rulebook import Rulebook
+from sayso.service.accounts import people
 from sayso.service.actions import queues
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
@@ -19,9 +23,56 @@ def may_see(ctx: CommandContext, action: Action) -> bool:
 
 
 def may_decide(ctx: CommandContext, person: Principal, action: Action) -> bool:
-    if person.role is Role.REVIEWER and person.name in (action.owner, *action.invited):
-        return True
-    return reviews(ctx, ctx.rules(action.agent), person, action.queue)
+    rules = ctx.rules_for(action)
+    return reviews(ctx, rules, person, action.queue) or _was_brought_in(rules, person, action)
+
+
+def _was_brought_in(rules: Rulebook, person: Principal, action: Action) -> bool:
+    """Whether a person was given this one action, by a rule that still names them."""
+    if person.role is not Role.REVIEWER or person.name not in (action.owner, *action.invited):
+        return False
+    queue = rules.queues.get(action.queue)
+    return (
+        person.name in action.assignees
+        or queue is None
+        # Whoever was on call keeps what they were paged for after their shift has ended.
+        or (person.name == action.owner and (bool(queue.on_call) or person.name == queue.owner))
+        or any(person.name in step.to for step in queue.escalate)
+    )
+
+
+def approvers(
+    ctx: CommandContext,
+    rules: Rulebook,
+    voters: Iterable[Principal],
+    names: Collection[str],
+    run: RunInfo,
+    decided: Action | None = None,
+) -> Approvers:
+    """In which of the named queues each person's yes still counts.
+
+    `decided` is the action that they said yes to. Someone who was brought in for it stands for its
+    queue, and for no other.
+    """
+
+    def counts(person: Principal, rules: Rulebook, name: str) -> bool:
+        return not is_own_request(ctx, rules, person, name, run) and (
+            reviews(ctx, rules, person, name)
+            or bool(decided and name == decided.queue and _was_brought_in(rules, person, decided))
+        )
+
+    # The process that runs a call may have another policy file than the one that asked.
+    asked_under, found = ctx.rules_for(decided) if decided else rules, {}
+    for person in filter(None, (people.current(ctx.transaction, voter) for voter in voters)):
+        if decided is None or asked_under is rules or counts(person, asked_under, decided.queue):
+            found[person.name] = frozenset([name for name in names if counts(person, rules, name)])
+    return found
+
+
+def valid_votes(ctx: CommandContext, action: Action) -> tuple[Principal, ...]:
+    """The votes of those who could still give them."""
+    found = approvers(ctx, ctx.rules_for(action), action.votes, action.queues, action.run, action)
+    return tuple(vote for vote in action.votes if vote.name in entitled(found, action.queues))
 
 
 def reviews(ctx: CommandContext, rules: Rulebook, person: Principal, name: str) -> bool:
@@ -46,8 +97,6 @@ def is_own_request(
     queue = rules.queues.get(name)
     if queue is None or queue.self_approval or run.on_behalf_of is None:
         return False
-    from sayso.service.accounts import people
-
     listed, account = rules.people.get(person.name), people.find(ctx.transaction, person.name)
     names = [person.name, account.email if account else None]
     names += [listed.email, listed.slack] if listed else []
@@ -55,21 +104,34 @@ def is_own_request(
 
 
 def require_decider(ctx: CommandContext, action: Action, *, approving: bool = False) -> None:
-    person, rules = ctx.caller, ctx.rules(action.agent)
+    """`approving` is for whatever brings the call closer to running, or picks who may let it."""
+    person = ctx.caller
     if not may_decide(ctx, person, action):
         ask = f" Ask its owner, {action.owner}." if action.owner else ""
         raise Forbidden(f"{person.name} is not a reviewer of the queue '{action.queue}'.{ask}")
-    if approving and is_own_request(ctx, rules, person, action.queue, action.run):
-        raise Forbidden(
-            f"This run acts on behalf of {person.name}, so the queue '{action.queue}' needs "
-            "someone else to approve it."
-        )
+    for name in action.queues if approving else ():
+        if is_own_request(ctx, ctx.rules_for(action), person, name, action.run):
+            raise Forbidden(
+                f"This run acts on behalf of {person.name}, so the queue '{name}' needs "
+                "someone else to approve or reassign it."
+            )
+
+
+def require_approver(ctx: CommandContext, action: Action) -> None:
+    """What the claim will ask of a vote, so that nobody gives one that cannot count."""
+    person = ctx.caller
+    if people.was_removed(ctx.transaction, person.name):
+        raise Forbidden(f"The account of {person.name} was removed.")
+    for name in action.other_queues:
+        if not reviews(ctx, ctx.rules_for(action), person, name):
+            raise Forbidden(
+                f"A routing rule failed, so this call may belong to the queue '{name}', which "
+                f"{person.name} does not review. Reject it, or ask an admin."
+            )
 
 
 def require_known(ctx: CommandContext, rules: Rulebook, name: str) -> None:
     """Where the policy lists its people, a stranger is a typing mistake that nobody would hear."""
-    from sayso.service.accounts import people
-
     known = rules.people
     if known and name not in known and "@" not in name and not people.find(ctx.transaction, name):
         raise UsageError(

@@ -4,9 +4,22 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sayso.core.action import Action, Basis, Kind
+from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.status import Status
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
+
+
+class Position(NamedTuple):
+    """Where a call that is not stored yet stands. An `Action` has the same fields."""
+
+    id: str
+    run_key: str
+    turn: str | None
+    after: str | None
+    inside: tuple[str, ...]
+    read_only: bool
+    basis: Basis | None = None
 
 
 class Obstacles(NamedTuple):
@@ -28,14 +41,22 @@ def join_turn(ctx: CommandContext, run_key: str, turn: str | None, action_id: st
             ctx.transaction.put(key, [*ids, action_id])
 
 
-def obstacles(ctx: CommandContext, action: Action, find: Finder) -> Obstacles:
-    """`find` is `lifecycle.find`, which is passed in because its timers ask for obstacles too."""
-    if action.after and (earlier := find(ctx, action.after)):
-        if not earlier.settled:
-            return Obstacles(holder=earlier)
-        if earlier.status is not Status.SUCCEEDED:
-            return Obstacles(trouble=earlier)
-    if action.turn is None or action.read_only:
+def obstacles(ctx: CommandContext, action: Action | Position, find: Finder) -> Obstacles:
+    """`find` is `lifecycle.find`, which is passed in because its timers ask for obstacles too.
+
+    A call never waits for an action that it is inside of, since that one is waiting for it.
+    """
+    if action.after and (previous := find(ctx, action.after)):
+        # A step that was called from inside another is over only when that one is.
+        outer = (find(ctx, id) for id in previous.inside)
+        for step in (previous, *(one for one in outer if one and one.plan == previous.plan)):
+            if step.id in action.inside and step.status is Status.RUNNING:
+                continue
+            if not step.settled:
+                return Obstacles(holder=step)
+            if step.status is not Status.SUCCEEDED:
+                return Obstacles(trouble=step)
+    if not action.turn or action.read_only:
         return _CLEAR
     ids = (
         ctx.transaction.get(records.TURN.key(action.run_key, action.turn), list[str], rare=True)
@@ -44,7 +65,7 @@ def obstacles(ctx: CommandContext, action: Action, find: Finder) -> Obstacles:
     unattended, trouble = action.basis is not Basis.PERSON, None
     for id in reversed(ids[: ids.index(action.id)] if action.id in ids else ids):
         earlier = find(ctx, id)
-        if earlier is None or earlier.kind is Kind.PLAN:
+        if earlier is None or earlier.kind is Kind.PLAN or id in action.inside:
             continue
         under_way = earlier.status in (Status.APPROVED, Status.RUNNING)
         if not earlier.settled and (earlier.holds_turn or under_way):
@@ -58,6 +79,7 @@ def obstacles(ctx: CommandContext, action: Action, find: Finder) -> Obstacles:
     return Obstacles(trouble=trouble)
 
 
-def explain(trouble: Action) -> str:
+def explain(trouble: Action) -> Reason:
     how = "was edited" if trouble.status is Status.SUCCEEDED else f"is {trouble.status}"
-    return f"It follows a call that {how.replace('_', ' ')}: {trouble.summary}"
+    text = f"It follows a call that {how.replace('_', ' ')}: {trouble.summary}"
+    return Reason(ReasonCode.EARLIER_CALL, text)

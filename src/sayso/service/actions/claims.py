@@ -1,69 +1,166 @@
-"""The claim is the last point at which anything can say no."""
+"""The claim: the one right to run an approved call, and the last point at which to say no."""
 
-from sayso.core.action import Action, Basis, Kind
+from typing import Any
+
+from sayso.core.action import Action, Arguments, Basis
+from sayso.core.errors import UsageError
+from sayso.core.principal import Principal
+from sayso.core.reasons import Findings, Reason, ReasonCode
 from sayso.core.risk import Tier
-from sayso.core.status import Code
+from sayso.core.status import Code, Status
 from sayso.core.tools import ToolSpec
 from sayso.core.transitions import Move
-from sayso.policy import verdict as conditions
-from sayso.requests.calls import Findings
-from sayso.service.actions import call_facts, call_order, edits, lifecycle, queues
-from sayso.service.actions.call_facts import Verdict
+from sayso.policy.evaluate import Facts, Verdict, entitled, evaluate
+from sayso.requests.execution import Claim, Claimed, GetArguments
+from sayso.service.accounts import permissions
+from sayso.service.actions import call_facts, call_order, deduplication, edits, lifecycle, queues
+from sayso.service.controls import budgets
+from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
-from sayso.service.learning.risk_score import Weighing
+
+_REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.TARGET_CHANGED, None)
 
 
-def stopped(
-    ctx: CommandContext, action: Action, spec: ToolSpec, findings: Findings, trouble: Action | None
-) -> Action | None:
-    """Judge the approved call again, by today's rules and by those that only its agent has."""
-    rules = ctx.rules(action.agent)
-    policy, by_person = rules.for_tool(spec), action.basis is Basis.PERSON
-    if trouble and action.preview:
-        return block(ctx, action, Code.EARLIER_CALL_FAILED, call_order.explain(trouble))
-    if findings.refusal is Code.TARGET_CHANGED:
-        return block(ctx, action, findings.refusal, findings.cause or "")
-    if action.edited and (cause := findings.cause or findings.human_only):
-        return edits.undo(ctx, action, spec, edits.clean(ctx, action, cause))
-    if findings.refusal:
-        code = Code.CHECK_FAILED if findings.refusal is Code.CHECK_FAILED else Code.TOOL_CHANGED
-        return block(ctx, action, code, findings.cause or "")
+def get_arguments(ctx: CommandContext, request: GetArguments) -> Arguments:
+    action = lifecycle.load(ctx, request.id)
+    return {**action.arguments, **ctx.secrets(action)}
 
-    arguments = {**action.arguments, **ctx.secrets(action)}
-    facts = conditions.variables(action.agent, action.run, action.tool, arguments, action.signals)
-    if policy.tier is Tier.HUMAN_ONLY:
-        return block(ctx, action, Code.POLICY_CHANGED, policy.reason)
-    if line := findings.human_only or conditions.crossed_line(policy, facts):
-        return block(ctx, action, Code.POLICY_CHANGED, line)
-    queue = conditions.queue_for(policy, facts, [])
-    if by_person and not (
-        len(action.votes) >= queues.approvals(rules, queue)
-        and (
-            queue == action.queue or call_facts.enough(ctx, rules, action.votes, queue, action.run)
-        )
-    ):
-        return block(ctx, action, Code.POLICY_CHANGED, f"The queue '{queue}' has to approve it.")
 
-    shown = (action.rule, *action.notes)
-    doubts = [d for doubt in findings.doubts if (d := edits.clean(ctx, action, doubt)) not in shown]
-    if trouble:
-        doubts.append(call_order.explain(trouble))
-    if not by_person and policy.tier is Tier.APPROVE:
-        run = ctx.run_state(action.run_key)
-        low_risk = action.basis is Basis.LOW_RISK and policy.review_riskiest is not None
-        verdict = Verdict(policy.tier, policy.reason, queue, Weighing(low_risk=low_risk), [])
-        if action.basis is Basis.PLAN and not run.objected(action.tool, Kind.CALL):
-            verdict.tier = Tier.AUTO
-        elif action.tool not in run.objections:
-            call_facts.relax(ctx, verdict, rules, policy, run, action.run, findings, facts)
-        if verdict.tier is not Tier.AUTO:
-            doubts.append(policy.reason)
-    if doubts:
-        notes = (*action.notes, *doubts[1:])
-        return edits.refer(ctx, action, spec, queue=queue, rule=doubts[0], notes=notes)
+def claim(ctx: CommandContext, request: Claim) -> Claimed:
+    action = lifecycle.load(ctx, request.id)
+    if request.findings.refusal not in _REFUSALS:
+        raise UsageError(f"{request.findings.refusal} is not a reason to refuse a claim.")
+    if not action.claimable or request.digest not in (None, action.digest):
+        return Claimed(action)
+    if call_facts.pause_on(ctx, action.agent, action.tool):
+        return Claimed(action)
+    # An idempotent call may be tried again after a crash. If anything is amiss, it stays `unknown`.
+    is_retry = action.status is Status.UNKNOWN
+    holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
+    if request.probe:
+        return Claimed(action, holder.id if holder else None)
+    spec = request.tool or ctx.spec(action.spec_key)
+    if changed := _changed(ctx, action, spec):
+        return Claimed(action if is_retry else _block(ctx, action, *changed))
+    if holder and not is_retry:
+        return Claimed(action, holder.id)
+    if trouble and action.preview and not is_retry:
+        cause = call_order.explain(trouble).text
+        return Claimed(_block(ctx, action, Code.EARLIER_CALL_FAILED, cause))
+    facts = _facts(ctx, action, spec, request.findings, None if is_retry else trouble)
+    verdict = evaluate(facts)
+    if not _permits(verdict, action) or (is_retry and not spec.idempotent):
+        return Claimed(action if is_retry else _stop(ctx, action, spec, facts, verdict))
+    running = lifecycle.move(
+        ctx,
+        action,
+        Move.CLAIM,
+        Code.RUNNING,
+        executor=request.executor,
+        attempts=action.attempts + 1,
+        started_at=ctx.now,
+        deadline=ctx.now + request.lease,
+        reservations=budgets.hold(ctx, facts, action.reservations),
+    )
+    return Claimed(running)
+
+
+def _changed(ctx: CommandContext, action: Action, spec: ToolSpec) -> tuple[Code, str] | None:
+    """Whether the call is no longer the one that was approved."""
+    if not (action.intact and deduplication.secrets_intact(ctx, action)):
+        return Code.ARGUMENTS_CHANGED, "The digest does not match."
+    if (spec.name, spec.schema_key) != (action.tool, action.schema_key):
+        return Code.TOOL_CHANGED, "The tool's schema has changed."
     return None
 
 
-def block(ctx: CommandContext, action: Action, code: Code, cause: str) -> Action:
+def _facts(
+    ctx: CommandContext, action: Action, spec: ToolSpec, findings: Findings, trouble: Action | None
+) -> Facts:
+    """Today's facts, under the rules of the process that would run the call."""
+    facts = call_facts.of_action(ctx, ctx.own_rules(), action, spec)
+    facts.findings = findings
+    # An approval covers only the doubts that were on the card.
+    facts.doubts = tuple(
+        Reason(ReasonCode.CHECK_FAILED, text)
+        for doubt in findings.doubts
+        if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes)
+    ) + ((call_order.explain(trouble),) if trouble else ())
+    if action.basis is Basis.PERSON and not facts.doubts:
+        facts.approvers = permissions.approvers(
+            ctx, facts.rules, action.votes, facts.policy.queues, action.run, action
+        )
+    elif action.basis is Basis.PLAN and (plan := lifecycle.find(ctx, action.plan or "")):
+        call_facts.add_plan_step(ctx, facts, plan, action.rule)
+    return facts
+
+
+def _permits(verdict: Verdict, action: Action) -> bool:
+    """A call that was put to a person needs their approval, even if the rules relax later."""
+    if verdict.refusal or verdict.tier is Tier.HUMAN_ONLY:
+        return False
+    return verdict.approved if action.basis is Basis.PERSON else verdict.tier is Tier.AUTO
+
+
+def _stop(
+    ctx: CommandContext, action: Action, spec: ToolSpec, facts: Facts, verdict: Verdict
+) -> Action:
+    """End a call that may not run, or put it before a person again."""
+    findings, rules = facts.findings, facts.rules
+    # Only the agent's process has the tool's own checks, so an edit meets them here first.
+    refuses_edit = action.edited and findings.refusal is not Code.TARGET_CHANGED
+    if refuses_edit and (cause := findings.cause or findings.human_only):
+        verdict, fields = edits.undo(ctx, rules, action, spec, cause)
+        return _refer(ctx, action, facts, verdict, fields["notes"][-1], fields)
+    if verdict.refusal:
+        # Arguments that were valid when they were proposed are not the model's mistake.
+        code = Code.TOOL_CHANGED if verdict.refusal is Code.INVALID_ARGUMENTS else verdict.refusal
+        return _block(ctx, action, code, verdict.cause)
+    if verdict.tier is Tier.HUMAN_ONLY:
+        return _block(ctx, action, Code.POLICY_CHANGED, verdict.reason.text)
+    reason = facts.doubts[0] if facts.doubts else verdict.reason
+    votes: tuple[Principal, ...] = ()
+    if facts.approvers is not None:
+        if verdict.queue != action.queue or rules.approvals(verdict.queues) > len(action.votes):
+            cause = f"The queue '{verdict.queue}' has to approve it."
+            return _block(ctx, action, Code.POLICY_CHANGED, cause)
+        votes = tuple(
+            v for v in action.votes if v.name in entitled(facts.approvers, verdict.queues)
+        )
+        lost = " and ".join(vote.name for vote in action.votes if vote not in votes)
+        text = f"{lost} approved it, but may no longer approve this call."
+        reason = Reason(ReasonCode.APPROVAL_LOST, text)
+    rule = edits.clean(ctx, action, reason.text)
+    found = (*facts.doubts, verdict.reason, *verdict.warnings)
+    warnings = (edits.clean(ctx, action, w.text) for w in found if w.code is not ReasonCode.TIER)
+    notes = tuple(note for note in dict.fromkeys((*action.notes, *warnings)) if note != rule)
+    fields = {"rule": rule, "rule_code": reason.code, "notes": notes, "votes": votes}
+    fields["reservations"] = budgets.hold(ctx, facts, action.reservations)
+    return _refer(ctx, action, facts, verdict, rule, fields)
+
+
+def _refer(
+    ctx: CommandContext,
+    action: Action,
+    facts: Facts,
+    verdict: Verdict,
+    cause: str,
+    changes: dict[str, Any],
+) -> Action:
+    """Send an approved call (back) to a person, under the rules that stopped it."""
+    fields = queues.asking(ctx, facts.rules, verdict.queues, facts.policy.timeout)
+    fields |= dict.fromkeys(("basis", "decided_by", "decided_at", "reason", "after"))
+    fields |= {"tier": Tier.APPROVE, "votes": (), "revision": action.revision + 1}
+    fields |= {"agent_policy_version": ctx.own_version(), **changes}
+    if verdict.queue != action.queue:
+        fields |= {"invited": (), "assignees": ()}
+    code, details = Code.APPROVAL_PENDING, {"cause": cause}
+    return lifecycle.move(ctx, action, Move.REFER, code, details=details, **fields)
+
+
+def _block(ctx: CommandContext, action: Action, code: Code, cause: str) -> Action:
     cause = edits.clean(ctx, action, cause)
     return lifecycle.move(ctx, action, Move.BLOCK, code, details={"cause": cause}, error=cause)
+
+
+HANDLERS: Handlers = {GetArguments: command(get_arguments, guess=False), Claim: command(claim)}

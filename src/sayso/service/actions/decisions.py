@@ -27,11 +27,11 @@ from sayso.requests.decisions import (
     Resolve,
 )
 from sayso.service.accounts import permissions
-from sayso.service.actions import edits, lifecycle, queues
+from sayso.service.actions import edits, lifecycle
 from sayso.service.delivery import announcements
 from sayso.service.engine.commands import Handler, Handlers, command
 from sayso.service.engine.context import CommandContext
-from sayso.service.plans import plan_steps
+from sayso.service.plans import plan_steps, progress
 
 Decide = Callable[[CommandContext, Action, Any], Action]
 _LONGEST_EXTENSION = 30 * DAY
@@ -79,13 +79,15 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
     changes = edits.edit(ctx, action, request.arguments) if request.arguments else {}
     details = {"arguments": changes["arguments"]} if changes else {}
     # An edit makes it another call, which earlier voters have not seen.
-    votes = () if changes else action.votes
+    votes = permissions.valid_votes(ctx, action) if action.votes and not changes else ()
     if any(vote.name == ctx.caller.name for vote in votes):
         raise Conflict(
             f"{ctx.caller.name} has approved {action.id} already. It needs someone else."
         )
-    rules = ctx.rules(action.agent)
-    needed = queues.approvals(rules, changes.get("queue", action.queue))
+    rules = ctx.rules_for(action)
+    approved = replace(action, **changes) if changes else action
+    permissions.require_approver(ctx, approved)
+    needed = rules.approvals(approved.queues)
     changes |= {"votes": (*votes, ctx.caller), "approvals_needed": needed}
     decided = _decided(ctx, action, request.reason)
     if decided["reason"]:
@@ -101,7 +103,7 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
             ctx, action, Move.APPROVE, code, details=details, **changes, **decided
         )
         if is_plan:
-            plan_steps.begin(ctx, action)
+            progress.begin(ctx, action)
     if action.edited:
         _object(ctx, action)
     return action
@@ -117,7 +119,7 @@ def reject(ctx: CommandContext, action: Action, request: Reject) -> Action:
     rejections = ctx.run_state(action.run_key).rejections
     count = rejections.get(action.tool, 0) + 1
     ctx.set_run_state(action.run_key, rejections={**rejections, action.tool: count})
-    if count == ctx.rules(action.agent).rejection_limit:
+    if count == ctx.rules_for(action).rejection_limit:
         announcements.notify(ctx, action, NoticeType.REJECTION_LIMIT)
     return action
 
@@ -132,6 +134,7 @@ def _object(ctx: CommandContext, action: Action) -> None:
 
 def complete(ctx: CommandContext, action: Action, request: Complete) -> Action:
     next_status(action, Move.COMPLETE)
+    permissions.require_approver(ctx, action)
     result, code = (
         storable(request.result, edits.scrubber(ctx, action)),
         Code.COMPLETED_BY_PERSON,
@@ -197,9 +200,10 @@ def cancel(ctx: CommandContext, action: Action, request: Cancel) -> Action:
 
 def reassign(ctx: CommandContext, action: Action, request: Reassign) -> Action:
     to = checked_name("new owner's name", request.to)
-    permissions.require_known(ctx, ctx.rules(action.agent), to)
-    invited = permissions.invite(ctx, action, (to,))
-    return lifecycle.move(ctx, action, Move.REASSIGN, details={"to": to}, owner=to, invited=invited)
+    permissions.require_known(ctx, ctx.rules_for(action), to)
+    people: dict[str, Any] = {"invited": permissions.invite(ctx, action, (to,)), "owner": to}
+    people["assignees"] = tuple(dict.fromkeys((*action.assignees, to)))
+    return lifecycle.move(ctx, action, Move.REASSIGN, details={"to": to}, **people)
 
 
 def extend(ctx: CommandContext, action: Action, request: Extend) -> Action:
@@ -211,7 +215,7 @@ def extend(ctx: CommandContext, action: Action, request: Extend) -> Action:
 
 def lift(ctx: CommandContext, action: Action, request: Lift) -> Action:
     rejections = ctx.run_state(action.run_key).rejections
-    if rejections.get(action.tool, 0) < ctx.rules(action.agent).rejection_limit:
+    if rejections.get(action.tool, 0) < ctx.rules_for(action).rejection_limit:
         raise Conflict(f"{action.tool} is not at the rejection limit in the run {action.run.id}.")
     ctx.set_run_state(action.run_key, rejections={**rejections, action.tool: 0})
     return ctx.note(action, "lifted", {})
@@ -238,7 +242,7 @@ HANDLERS: Handlers = {
     Complete: decision(complete, approving=True),
     Resolve: decision(resolve),
     Cancel: decision(cancel),
-    Reassign: decision(reassign),
+    Reassign: decision(reassign, approving=True),
     Extend: decision(extend),
     Lift: decision(lift, approving=True),
     Promote: command(promote),

@@ -1,5 +1,6 @@
 """Calling again is resuming: find the action that a proposal repeats."""
 
+from collections.abc import Sequence
 from secrets import token_hex
 from typing import Any
 
@@ -8,8 +9,9 @@ from msgspec import Struct, json
 from sayso.core.action import Action, Arguments
 from sayso.core.arguments import canonical
 from sayso.core.ids import digest
+from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.status import FINAL, Code, Status
-from sayso.requests.calls import GUESSED_TURN
+from sayso.requests.calls import GUESSED_TURN, Call
 from sayso.service.actions import lifecycle
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
@@ -63,11 +65,14 @@ class Attempts:
                     break
         return twins
 
-    def joinable(self, twins: list[Action], turn: str) -> Action | None:
-        """A twin whose end the model has not heard. Twins of one turn are meant to be two."""
-        siblings = {attempt.action for attempt in self.all if turn and attempt.turn == turn}
+    def joinable(self, twins: list[Action], call: Call) -> Action | None:
+        """A twin whose end the model has not heard, which this call therefore repeats.
+
+        Twins of one turn are meant to be two, and so are a tool's call and the one that it is in.
+        """
+        apart = {*call.inside, *(a.action for a in self.all if call.turn and a.turn == call.turn)}
         for twin in reversed(twins):
-            if twin.id not in siblings and not (twin.status in FINAL and twin.delivered):
+            if twin.id not in apart and not (twin.status in FINAL and twin.delivered):
                 return twin
         return None
 
@@ -80,8 +85,13 @@ def _is_known(turn: str) -> bool:
     return bool(turn) and not turn.startswith(GUESSED_TURN)
 
 
-def doubt_from(twins: list[Action]) -> str | None:
+def doubts_from(twins: Sequence[Action]) -> tuple[Reason, ...]:
     """Why the same call may not simply run again."""
+    doubt = _doubt(twins)
+    return (Reason(ReasonCode.REPEATED_CALL, doubt),) if doubt else ()
+
+
+def _doubt(twins: Sequence[Action]) -> str | None:
     for twin in twins:
         if twin.code is Code.TOOL_MAY_HAVE_RUN:
             return f"The same call failed before and may have taken effect ({twin.id})."

@@ -8,15 +8,15 @@ from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
 from sayso.core.model_messages import ended
 from sayso.core.risk import Tier
+from sayso.core.schema_types import with_decimals
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
-from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
 from sayso.core.tools import ToolSpec
-from sayso.core.transitions import Move
-from sayso.policy import verdict as conditions
+from sayso.policy.evaluate import Verdict, evaluate
+from sayso.policy.rulebook import Rulebook
 from sayso.service.accounts import permissions
-from sayso.service.actions import lifecycle, queues
+from sayso.service.actions import call_facts, queues
 from sayso.service.actions.deduplication import Attempts
 from sayso.service.controls import budgets
 from sayso.service.engine.context import CommandContext
@@ -49,12 +49,11 @@ def edit(ctx: CommandContext, action: Action, given: Arguments) -> dict[str, Any
         raise EditRefused(f"The edit was refused: {ended(cause)}") from None
     if canonical(shown) == canonical(action.arguments):
         return {}
-    original = action.arguments if action.proposed is None else action.proposed
-    proposed = None if canonical(shown) == canonical(original) else original
-    return {**fields, **_holding(action, shown), "proposed": proposed}
+    proposed = None if canonical(shown) == canonical(action.as_proposed) else action.as_proposed
+    return {**fields, **_bound_to(action, shown), "proposed": proposed}
 
 
-def _holding(action: Action, shown: Arguments) -> dict[str, Any]:
+def _bound_to(action: Action, shown: Arguments) -> dict[str, Any]:
     return {
         "arguments": shown,
         "digest": call_digest(action.salt, action.tool, shown, action.secret_digest),
@@ -87,62 +86,43 @@ def _edit_call(
     if still_hidden != hidden:
         raise BadArguments("it repeats a secret in another argument")
 
-    rules = ctx.rules(action.agent)
-    policy = rules.for_tool(spec)
-    facts = conditions.variables(action.agent, action.run, action.tool, full, action.signals)
-    if line := conditions.crossed_line(policy, facts):
-        raise BadArguments(line[0].lower() + line[1:])
-    fields: dict[str, Any] = {"summary": sentence(action.tool, policy.summary, shown)}
-    queue = conditions.queue_for(policy, facts, [])
-    if queue != action.queue:
-        if not permissions.reviews(ctx, rules, ctx.caller, queue) or permissions.is_own_request(
-            ctx, rules, ctx.caller, queue, action.run
-        ):
-            raise BadArguments(f"with these arguments the call is for the queue '{queue}'")
-        fields |= queues.asking(ctx, rules, queue, policy.timeout) | {"invited": ()}
-    budgets.release(ctx, action.reservations)
-    fields["reservations"], over = budgets.reserve(
-        ctx, policy.budgets, action.agent, action.run_key, full
-    )
-    if over and over[0] is Tier.HUMAN_ONLY:
-        raise BadArguments(over[1][0].lower() + over[1][1:])
-
+    rules = ctx.rules_for(action)
+    verdict, fields = _with_arguments(ctx, rules, action, spec, shown)
+    if verdict.tier is Tier.HUMAN_ONLY:
+        raise BadArguments(verdict.reason.text[0].lower() + verdict.reason.text[1:])
+    if verdict.queues != action.queues:
+        own = permissions.approvers(ctx, rules, [ctx.caller], verdict.queues, action.run, action)
+        for name in set(verdict.queues) - own.get(ctx.caller.name, frozenset()):
+            raise BadArguments(f"with these arguments the call is for the queue '{name}'")
+        fields["other_queues"] = verdict.other_queues
+    if verdict.queue != action.queue:
+        fields |= queues.asking(ctx, rules, verdict.queues, rules.for_tool(spec).timeout)
+        fields |= {"invited": (), "assignees": ()}
     # A history that shows the edited arguments names the same action.
     earlier = Attempts(ctx, action.run_key, action.tool, before).all
-    own = [attempt for attempt in earlier if attempt.action == action.id]
-    Attempts(ctx, action.run_key, action.tool, full).add(*own)
+    own_attempts = [attempt for attempt in earlier if attempt.action == action.id]
+    Attempts(ctx, action.run_key, action.tool, full).add(*own_attempts)
     return shown, fields
 
 
-def undo(ctx: CommandContext, action: Action, spec: ToolSpec, cause: str) -> Action:
-    """Put the agent's own arguments before a person again, with why the edit could not run."""
-    assert action.proposed is not None
-    policy = ctx.rules(action.agent).for_tool(spec)
-    full = {**action.proposed, **ctx.secrets(action)}
-    facts = conditions.variables(action.agent, action.run, action.tool, full, action.signals)
+def _with_arguments(
+    ctx: CommandContext, rules: Rulebook, action: Action, spec: ToolSpec, shown: Arguments
+) -> tuple[Verdict, dict[str, Any]]:
+    """The verdict on other arguments, and the fields that follow them. Budget shares move too."""
     budgets.release(ctx, action.reservations)
-    reservations, _ = budgets.reserve(ctx, policy.budgets, action.agent, action.run_key, full)
+    facts = call_facts.of_action(ctx, rules, action, spec, shown)
+    return evaluate(facts), {
+        "summary": sentence(action.tool, facts.policy.summary, with_decimals(shown, spec.schema)),
+        "reservations": budgets.hold(ctx, facts),
+        "signals": facts.signals,
+    }
+
+
+def undo(
+    ctx: CommandContext, rules: Rulebook, action: Action, spec: ToolSpec, cause: str
+) -> tuple[Verdict, dict[str, Any]]:
+    """The verdict on the agent's own arguments, and the fields that put them back."""
+    verdict, fields = _with_arguments(ctx, rules, action, spec, action.as_proposed)
     note = f"{action.decided_by}'s edit ({action.summary}) was refused and undone: {cause}"
-    return refer(
-        ctx,
-        action,
-        spec,
-        queue=conditions.queue_for(policy, facts, []),
-        notes=(*action.notes, note),
-        summary=sentence(action.tool, policy.summary, action.proposed),
-        reservations=reservations,
-        proposed=None,
-        **_holding(action, action.proposed),
-    )
-
-
-def refer(
-    ctx: CommandContext, action: Action, spec: ToolSpec, *, queue: str, **changes: Any
-) -> Action:
-    """Send an approved call (back) to a person."""
-    rules = ctx.rules(action.agent)
-    undecided = dict.fromkeys(("basis", "decided_by", "decided_at", "reason", "after"))
-    fields = queues.asking(ctx, rules, queue, rules.for_tool(spec).timeout) | undecided
-    fields |= {"tier": Tier.APPROVE, "votes": (), "revision": action.revision + 1} | changes
-    details = {"cause": changes.get("rule") or changes["notes"][-1]}
-    return lifecycle.move(ctx, action, Move.REFER, Code.APPROVAL_PENDING, details=details, **fields)
+    fields |= {"notes": (*action.notes, clean(ctx, action, note)), "proposed": None}
+    return verdict, fields | _bound_to(action, action.as_proposed)

@@ -81,13 +81,13 @@ def _lapse(ctx: CommandContext, action: Action) -> Action:
         return move(ctx, action, Move.EXPIRE, Code.APPROVAL_TIMEOUT, actor=SYSTEM.name)
     if action.kind is Kind.CALL and (earlier := call_order.obstacles(ctx, action, find).holder):
         # It has had no chance to run, so its hour starts when the call before it is over.
-        deadline = (earlier.deadline or ctx.now) + ctx.rules(action.agent).stale_after
+        deadline = (earlier.deadline or ctx.now) + ctx.rules_for(action).stale_after
         return ctx.mark(action, deadline=deadline)
     return move(ctx, action, Move.EXPIRE, Code.APPROVAL_STALE, actor=SYSTEM.name)
 
 
 def _escalate(ctx: CommandContext, action: Action) -> Action:
-    queue, step = ctx.rules(action.agent).queues.get(action.queue), action.escalations
+    queue, step = ctx.rules_for(action).queues.get(action.queue), action.escalations
     if queue is None or step >= len(queue.escalate):
         return ctx.mark(action, escalates_at=None)
     return move(

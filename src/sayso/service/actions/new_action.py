@@ -1,5 +1,6 @@
 """A call made fit to store: validated, within the limits, and with its secrets set aside."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import json
@@ -7,21 +8,28 @@ from msgspec.structs import replace
 
 from sayso.core import arguments, secrets
 from sayso.core.action import Action, Arguments, Kind, call_digest
-from sayso.core.arguments import BadArguments
+from sayso.core.arguments import BadArguments, OverLimit
 from sayso.core.errors import UsageError
 from sayso.core.ids import action_id, checked_name, new_number, new_token, run_key
 from sayso.core.principal import Principal
+from sayso.core.reasons import Findings
 from sayso.core.risk import Tier
+from sayso.core.schema_types import with_decimals
 from sayso.core.secrets import NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
 from sayso.core.status import Code, Status
 from sayso.core.text import TEXT_LIMIT, clip, label
 from sayso.core.tools import ToolSpec
-from sayso.requests.calls import Call, Findings
-from sayso.service.actions.call_facts import Verdict
+from sayso.policy.evaluate import Facts, Verdict
+from sayso.requests.calls import Call
+from sayso.service.actions import call_facts, deduplication
+from sayso.service.actions.call_order import Position
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
-from sayso.service.plans import plan_steps
+from sayso.service.learning import risk_score
+from sayso.service.learning.risk_score import NO_ESTIMATE
+from sayso.service.plans import plan_steps, progress
+from sayso.service.plans.progress import Match
 
 _REFUSALS = (None, Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.CHECK_FAILED)
 
@@ -58,19 +66,24 @@ def _check_question(given: Arguments) -> None:
 
 
 def _invalid(call: Call, error: BadArguments) -> Call:
-    fits = "limit" not in str(error) and call.kind is Kind.CALL
+    fits = not isinstance(error, OverLimit) and call.kind is Kind.CALL
     findings = Findings(Code.INVALID_ARGUMENTS, str(error))
     return replace(call, arguments=call.arguments if fits else {}, findings=findings)
 
 
 class Draft:
+    """A proposed call on its way to becoming an action."""
+
     def __init__(self, ctx: CommandContext, call: Call) -> None:
         self._ctx = ctx
-        self.id = action_id(new_number())
+        self.id = action_id(new_number(ctx.transaction.store.now()))
         self.run_key = run_key(ctx.caller.name, call.run.id)
-        self.rules = ctx.rules(ctx.caller.name)
+        self.rules = ctx.own_rules()
         self.policy = self.rules.for_tool(call.tool)
-        self.plan_queue = self.policy.queue
+        self.estimate = NO_ESTIMATE
+        self.plan_step: Match | None = None
+        self.plan: Action | None = None
+        """The approved plan that the run follows."""
         self.shown, self.secrets = secrets.split(call.arguments, call.tool.secret)
         hidden = [self.secrets[name] for name in call.tool.secret if name in self.secrets]
         if call.kind is Kind.PLAN:
@@ -87,10 +100,34 @@ class Draft:
             return call, []
         try:
             steps = plan_steps.read_steps(call.arguments.get("steps"))
-            self.shown, self.plan_queue = plan_steps.draw_up(self._ctx, call.run, steps, specs)
+            self.shown, queue = plan_steps.draw_up(self._ctx, self.rules, call.run, steps, specs)
         except BadArguments as error:
             return _invalid(call, error), []
+        self.policy = replace(self.policy, queue=queue)
         return call, [step.arguments.get(n) for step in steps for n in specs[step.name].secret]
+
+    def facts(self, twins: Sequence[Action] | None, *, explain: bool = False) -> Facts:
+        """With `twins` as None, the call is taken alone, apart from its run's history and plan."""
+        ctx, call, spec = self._ctx, self.call, self.call.tool
+        facts = call_facts.gather(
+            ctx, self.rules, ctx.caller.name, call.run, spec, self.shown, self.secrets
+        )
+        facts.policy, facts.kind, facts.findings = self.policy, call.kind, call.findings
+        facts.doubts = deduplication.doubts_from(twins) if twins else ()
+        if call.kind is Kind.CALL and (explain or not call.findings.refusal):
+            self.estimate = risk_score.of_call(ctx, call, self.shown, self.policy, explain=explain)
+            call_facts.add_risk(facts, self.estimate)
+            self.plan = None if twins is None else progress.current(ctx, self.run_key)
+        if self.plan and (step := progress.match(ctx, self.rules, self.plan, spec, self.shown)):
+            self.plan_step = step
+            words = f"It is step {step.number} of a plan that {self.plan.decided_by} approved."
+            call_facts.add_plan_step(ctx, facts, self.plan, words)
+        return facts
+
+    @property
+    def position(self) -> Position:
+        call, after = self.call, self.plan_step.after if self.plan_step else None
+        return Position(self.id, self.run_key, call.turn, after, call.inside, self.policy.read_only)
 
     def text(self, text: str) -> str:
         return clip(self.scrubber.text(text), TEXT_LIMIT)
@@ -101,7 +138,6 @@ class Draft:
         ctx, call, spec, salt = self._ctx, self.call, self.call.tool, new_token()
         for described in (spec, *call.step_tools):
             _keep_spec(ctx, described)
-        controls = ctx.controls
         waits_apart = verdict.tier is Tier.APPROVE and (
             spec.shadow or (spec.risk is not None and not spec.risk.holds_turn)
         )
@@ -121,20 +157,19 @@ class Draft:
             created_at=ctx.now,
             reasoning=self.text(call.reasoning) if call.reasoning else None,
             turn=call.turn or None,
+            inside=call.inside,
             tier=verdict.tier,
-            rule=self.text(verdict.rule),
-            notes=tuple(map(self.text, verdict.notes)),
+            rule=self.text(verdict.reason.text),
+            rule_code=verdict.reason.code,
+            notes=tuple([self.text(warning.text) for warning in verdict.warnings]),
             risk=spec.risk,
             read_only=self.policy.read_only,
             idempotent=spec.idempotent,
             holds_turn=not waits_apart and verdict.tier is not Tier.HUMAN_ONLY,
-            policy_version=controls.operator_policy,
-            agent_policy_version=controls.agent_policies.get(ctx.caller.name),
-            score=verdict.weighing.score,
-            signals=verdict.weighing.signals,
-            plan=verdict.plan,
-            off_plan=verdict.off_plan,
-            after=verdict.after,
+            policy_version=ctx.controls.operator_policy,
+            agent_policy_version=ctx.own_version(),
+            score=self.estimate.score,
+            signals=self.estimate.signals,
             on_timeout=spec.on_timeout,
             basis=verdict.basis,
             decided_by=verdict.by,
@@ -143,7 +178,6 @@ class Draft:
             schema_key=spec.schema_key,
             salt=salt,
             digest=call_digest(salt, spec.name, self.shown, fields.get("secret_digest")),
-            reservations=verdict.reservations,
             **{"queue": verdict.queue, **fields},
         )
 
@@ -155,14 +189,14 @@ class Draft:
             return plan_steps.summary(self.shown)
         if call.kind is Kind.QUESTION:
             return clip(str(self.shown.get("question")), 500)
-        return sentence(call.tool.name, self.policy.summary, self.shown)
+        return sentence(
+            call.tool.name, self.policy.summary, with_decimals(self.shown, call.tool.schema)
+        )
 
 
 def _keep_spec(ctx: CommandContext, spec: ToolSpec) -> None:
     """Reviewers and workers in other processes need the schema."""
-    store, key = ctx.transaction.store, records.TOOL_SPEC.key(spec.key)
-    if key not in store.known_texts:
-        if store.text(key) is None:
-            ctx.transaction.changes.texts[key] = json.encode(spec).decode()
-        else:
-            store.known_texts.add(key)
+    known = records.KNOWN_SPEC.key(spec.key)
+    if ctx.transaction.doc(known) is None:
+        ctx.transaction.put(known, True)
+        ctx.transaction.changes.texts[records.TOOL_SPEC.key(spec.key)] = json.encode(spec).decode()

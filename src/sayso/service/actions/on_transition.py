@@ -2,7 +2,7 @@
 
 from sayso.core.action import Action
 from sayso.core.ids import key_of
-from sayso.core.status import FINAL, Code, Status
+from sayso.core.status import FINAL
 from sayso.core.transitions import Move
 from sayso.service.actions import checkpoints
 from sayso.service.controls import budgets
@@ -16,8 +16,7 @@ def follow(ctx: CommandContext, before: Action | None, action: Action, move: Mov
         if action.secret_digest:
             ctx.transaction.delete(records.SECRETS.key(action.id))
             ctx.transaction.changes.erases = True
-        may_have_run = action.status is Status.SUCCEEDED or action.code is Code.TOOL_MAY_HAVE_RUN
-        if action.reservations and not may_have_run:
+        if action.reservations and not action.may_have_run:
             budgets.release(ctx, action.reservations)
         if action.staging or action.preview:
             ctx.transaction.put(records.CLEANUP.key(key_of(action.agent), action.id), action.id)

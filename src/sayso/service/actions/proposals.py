@@ -8,15 +8,16 @@ from msgspec.structs import replace
 from sayso.core import secrets
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.errors import UsageError
-from sayso.core.ids import key_of, run_key
+from sayso.core.ids import action_id, action_number, key_of, new_number
+from sayso.core.reasons import NOTHING_FOUND, Findings, Reason, ReasonCode
 from sayso.core.results import storable
 from sayso.core.risk import Tier
 from sayso.core.status import Code, Status
 from sayso.core.transitions import Move
+from sayso.policy.evaluate import Verdict, evaluate
 from sayso.policy.rulebook import ToolPolicy
 from sayso.requests.calls import GUESSED_TURN, Assess, Assessment, LogRead, Propose
 from sayso.service.actions import (
-    call_facts,
     call_order,
     checkpoints,
     deduplication,
@@ -25,16 +26,15 @@ from sayso.service.actions import (
     runs,
     transcripts,
 )
-from sayso.service.actions.call_facts import Verdict
 from sayso.service.actions.deduplication import Attempt, Attempts
 from sayso.service.actions.new_action import Draft, checked
 from sayso.service.actions.sweeper import sweep
+from sayso.service.controls import budgets
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import risk_score
-from sayso.service.learning.risk_score import Weighing
-from sayso.service.plans import plan_steps
+from sayso.service.plans import progress
 
 _BLOCKS = (Code.REJECTION_LIMIT, Code.PAUSED)
 
@@ -52,7 +52,7 @@ def propose(engine: Engine, request: Propose) -> Action | None:
         draft = Draft(ctx, call)
         if not caught_up and (draft.policy.budgets or risk_score.needs_history(draft.policy)):
             raise _NotCaughtUp(draft.policy)
-        if request.executor and _reads_freely(ctx, draft):
+        if request.executor and _reads_freely(draft):
             return None
         return _suspended(ctx, request, store_call(ctx, request, draft))
 
@@ -74,15 +74,12 @@ def catch_up(engine: Engine, policy: ToolPolicy, backlog: int | None = None) -> 
         learner.catch_up(engine, backlog or risk_score.BACKLOG_IN_PASSING)
 
 
-def _reads_freely(ctx: CommandContext, draft: Draft) -> bool:
-    call, policy = draft.call, draft.policy
-    if not policy.read_only or policy.budgets or call.kind is not Kind.CALL:
+def _reads_freely(draft: Draft) -> bool:
+    """Whether the call may run before it is stored, which saves a read-only call one commit."""
+    if not draft.policy.read_only or draft.policy.budgets:
         return False
-    run = ctx.run_state(draft.run_key)
-    if call_facts.refusal(ctx, call, draft.rules, run) or call.tool.name in run.objections:
-        return False
-    verdict = call_facts.judge(ctx, call, draft.shown, draft.rules, replace(run, plan=None))
-    return verdict.tier is Tier.AUTO
+    facts = draft.facts(None)
+    return not facts.objections and evaluate(facts).basis is not None
 
 
 def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
@@ -100,7 +97,7 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
         return ctx.deliver(lifecycle.load(ctx, id))
 
     twins = filed.earlier() if filed.all else []
-    action = filed.joinable(twins, call.turn) if twins else None
+    action = filed.joinable(twins, call) if twins else None
     if action is not None:
         action = ctx.deliver(ctx.note(action, "joined", {"call_id": call.call_id}))
     else:
@@ -119,55 +116,64 @@ def _open(
     twins: list[Action],
     conversation: str | None,
 ) -> Action:
-    call, rules = draft.call, draft.rules
-    run = ctx.run_state(draft.run_key)
     fields: dict[str, Any] = {"conversation": conversation}
     if twins:
         fields["twins"] = tuple(twin.id for twin in twins[:5])
-    if refused := call_facts.refusal(ctx, call, rules, run):
-        code, cause = refused[0], draft.text(refused[1])
-        fields |= {"error": cause, "finished_at": ctx.now, "delivered": True}
-        verdict = Verdict(draft.policy.tier, cause, draft.policy.queue, Weighing(), [])
-        status = Status.BLOCKED if code in _BLOCKS else Status.INVALID
-        return _first_event(ctx, draft.action(status, code, verdict, fields))
-
-    doubt = deduplication.doubt_from(twins)
-    if call.kind is Kind.PLAN:
-        rule = "The agent asks for approval of a plan."
-        verdict = Verdict(
-            Tier.APPROVE, rule, draft.plan_queue, Weighing(), [doubt] if doubt else []
-        )
-    else:
-        verdict = call_facts.judge(ctx, call, draft.shown, rules, run, doubt=doubt)
-    fields["secret_digest"] = deduplication.seal_secrets(ctx, draft.id, draft.secrets)
-    action = _placed(ctx, request, draft, verdict, fields)
+        # Twins are read in the order of their ids, which must hold even if a clock was wrong.
+        draft.id = action_id(new_number(ctx.transaction.store.now(), action_number(twins[0].id)))
+    facts = draft.facts(twins)
+    verdict, holder = evaluate(facts), None
+    if verdict.basis:
+        # Only a call that would run by itself has to look at the calls before it.
+        holder, trouble = call_order.obstacles(ctx, draft.position, lifecycle.find)
+        if trouble:
+            facts.doubts += (call_order.explain(trouble),)
+            verdict = evaluate(facts)
+    if verdict.refusal:
+        verdict.reason, verdict.warnings = Reason(ReasonCode.REFUSED, verdict.cause), []
+        fields |= {"error": draft.text(verdict.cause), "finished_at": ctx.now, "delivered": True}
+        status = Status.BLOCKED if verdict.refusal in _BLOCKS else Status.INVALID
+        return _first_event(ctx, draft.action(status, verdict.refusal, verdict, fields))
+    if draft.scrubber:
+        transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
+        fields["secret_digest"] = deduplication.seal_secrets(ctx, draft.id, draft.secrets)
+    if facts.shares:
+        fields["reservations"] = budgets.hold(ctx, facts)
+    if facts.findings != NOTHING_FOUND:
+        found = facts.findings
+        line, doubts = found.human_only and draft.text(found.human_only), found.doubts
+        fields["findings"] = Findings(None, None, found.auto, line, tuple(map(draft.text, doubts)))
+    if draft.plan:
+        fields |= {"plan": draft.plan.id, "off_plan": draft.plan_step is None}
+        if draft.plan_step:
+            progress.take(ctx, draft.plan, draft.plan_step, draft.id)
+    action = _placed(ctx, request, draft, verdict, fields, held=holder is not None)
     if action.holds_turn if request.wait is None else request.wait:
         action = replace(action, attended=True)
-    if verdict.plan and not verdict.off_plan:
-        plan_steps.step_taken_by(ctx, action)
     return _first_event(ctx, action)
 
 
 def _placed(
-    ctx: CommandContext, request: Propose, draft: Draft, verdict: Verdict, fields: dict[str, Any]
+    ctx: CommandContext,
+    request: Propose,
+    draft: Draft,
+    verdict: Verdict,
+    fields: dict[str, Any],
+    *,
+    held: bool,
 ) -> Action:
-    """The new action in its first status."""
+    """The new action in its first status. It is `held` if an earlier call has to end first."""
     claim = {"executor": request.executor, "deadline": ctx.now + request.lease}
     if verdict.tier is Tier.AUTO:
-        fields["deadline"] = ctx.now + draft.rules.stale_after
-        action = draft.action(Status.APPROVED, Code.APPROVED, verdict, fields)
-        holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
-        if holder or not (trouble or request.executor):
-            return action
-        if not trouble:
-            claim |= {"started_at": ctx.now, "attempts": 1}
-            return replace(action, status=Status.RUNNING, code=Code.RUNNING, **claim)
-        verdict.tighten(Tier.APPROVE, call_order.explain(trouble))
-    verdict.after = None
-
+        fields["after"] = draft.position.after
+        if held or not request.executor:
+            fields["deadline"] = ctx.now + draft.rules.stale_after
+            return draft.action(Status.APPROVED, Code.APPROVED, verdict, fields)
+        fields |= claim | {"started_at": ctx.now, "attempts": 1}
+        return draft.action(Status.RUNNING, Code.RUNNING, verdict, fields)
     hand_off = verdict.tier is Tier.HUMAN_ONLY
     fields |= queues.asking(
-        ctx, draft.rules, verdict.queue, draft.policy.timeout, hand_off=hand_off
+        ctx, draft.rules, verdict.queues, draft.policy.timeout, hand_off=hand_off
     )
     if hand_off:
         code = Code.QUESTION_PENDING if draft.call.kind is Kind.QUESTION else Code.HANDED_OFF
@@ -226,8 +232,11 @@ def log_read(engine: Engine, request: LogRead) -> Action:
             ctx.transaction.put(key, draft.id)
         if not (draft.policy.read_only or call.tool.read_only):
             raise UsageError(f"{call.tool.name} is not read-only, so it has to be proposed.")
-        verdict = Verdict(Tier.AUTO, draft.policy.reason, draft.policy.queue, Weighing(), [])
-        verdict.basis = Basis.AUTO
+        # The evaluator let it through when it was proposed.
+        reason = Reason(ReasonCode.TIER, draft.policy.reason)
+        verdict = Verdict(Tier.AUTO, reason, draft.policy.queue, basis=Basis.AUTO)
+        if draft.scrubber:
+            transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
         fields: dict[str, Any] = {
             "conversation": transcripts.keep(ctx, draft.run_key, call.conversation, draft.scrubber),
             "started_at": ctx.now,
@@ -249,23 +258,21 @@ def log_read(engine: Engine, request: LogRead) -> Action:
 
 
 def assess(engine: Engine, request: Assess) -> Assessment:
-    policy = engine.scratch().rules(engine.caller.name).for_tool(request.call.tool)
+    policy = engine.scratch().own_rules().for_tool(request.call.tool)
     catch_up(engine, policy, risk_score.BACKLOG_FOR_AN_ASSESSMENT)
     ctx = engine.scratch()
     draft = Draft(ctx, checked(engine.caller, request.call))
-    call, run = draft.call, ctx.run_state(run_key(engine.caller.name, request.call.run.id))
-    filed = Attempts(ctx, draft.run_key, call.tool.name, call.arguments, call.given)
-    doubt = deduplication.doubt_from(filed.earlier())
-    verdict = call_facts.judge(ctx, call, draft.shown, draft.rules, run, doubt=doubt, explain=True)
-    reasons = [verdict.rule, *verdict.notes, *verdict.weighing.reasons]
-    score = verdict.weighing.score or 0.0
-    if refused := call_facts.refusal(ctx, call, draft.rules, run):
-        verdict.tighten(Tier.APPROVE, refused[1])
-        reasons.insert(0, f"It would not run: {refused[1]}")
-        score = 1.0 if refused[0] in (Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS) else score
-    return Assessment(
-        verdict.tier, score, [draft.text(reason) for reason in dict.fromkeys(reasons)]
+    filed = Attempts(
+        ctx, draft.run_key, draft.call.tool.name, draft.call.arguments, draft.call.given
     )
+    verdict = evaluate(draft.facts(filed.earlier(), explain=True))
+    score, first = draft.estimate.score or 0.0, [verdict.reason]
+    if verdict.refusal:
+        first.insert(0, Reason(ReasonCode.REFUSED, f"It would not run: {verdict.cause}"))
+        score = 1.0 if verdict.refusal in (Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS) else score
+    texts = [*(reason.text for reason in (*first, *verdict.warnings)), *draft.estimate.reasons]
+    tier = Tier.APPROVE if verdict.refusal and verdict.tier is Tier.AUTO else verdict.tier
+    return Assessment(tier, score, [*map(draft.text, dict.fromkeys(texts))], first[0].code)
 
 
 HANDLERS: Handlers = {

@@ -30,19 +30,20 @@ def owner(ctx: CommandContext, queue: Queue) -> str:
 def asking(
     ctx: CommandContext,
     rules: Rulebook,
-    name: str,
+    names: tuple[str, ...],
     timeout: float | None,
     *,
     hand_off: bool = False,
 ) -> dict[str, Any]:
-    """The fields of an action that starts to wait now. `timeout` is the tool's own."""
-    queue = rules.queues.get(name, _UNDEFINED)
+    """The fields of an action that starts to wait in the first queue. `timeout` is its tool's."""
+    queue = rules.queues.get(names[0], _UNDEFINED)
     if timeout is None:
         timeout = DAY if hand_off else seconds(queue.timeout) if queue.timeout else rules.timeout
     return {
-        "queue": name,
+        "queue": names[0],
+        "other_queues": names[1:],
         "owner": owner(ctx, queue) or None,
-        "approvals_needed": 1 if hand_off else queue.approvals,
+        "approvals_needed": 1 if hand_off else rules.approvals(names),
         "notifies": bool(queue.notify),
         "asked_at": ctx.now,
         "deadline": ctx.now + timeout,
@@ -55,7 +56,3 @@ def asking(
 
 def escalation_time(queue: Queue, asked_at: float, step: int) -> float | None:
     return asked_at + seconds(queue.escalate[step].after) if step < len(queue.escalate) else None
-
-
-def approvals(rules: Rulebook, name: str) -> int:
-    return rules.queues.get(name, _UNDEFINED).approvals

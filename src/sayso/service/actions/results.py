@@ -1,37 +1,29 @@
-"""Claim, lease and finish."""
+"""After the claim: leases, results, and what is left for a worker to do."""
 
-from itertools import islice
 from typing import Any
 
 from msgspec import convert, json, to_builtins
 from msgspec.structs import replace
 
-from sayso.core.action import Action, Arguments, Kind, Preview
+from sayso.core.action import Action, Kind, Preview
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.ids import key_of, run_key
 from sayso.core.results import storable
-from sayso.core.risk import Tier
 from sayso.core.secrets import Scrubber
 from sayso.core.status import Code, Status
 from sayso.core.tools import Runner
 from sayso.core.transitions import Move
 from sayso.requests.execution import (
     Chores,
-    Claim,
-    Claimed,
     Collect,
     Discarded,
     Finish,
-    GetArguments,
     ListChores,
     Renew,
 )
 from sayso.service.actions import (
     call_facts,
-    call_order,
     checkpoints,
-    claims,
-    deduplication,
     edits,
     lifecycle,
     queues,
@@ -45,58 +37,6 @@ from sayso.store import lists
 _CHORES_LISTED = 200
 # A caller that is still there should get the tool's live value and its exception.
 _HEAD_START = 0.5
-_CLAIM_REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.TARGET_CHANGED, None)
-
-
-def get_arguments(ctx: CommandContext, request: GetArguments) -> Arguments:
-    action = lifecycle.load(ctx, request.id)
-    return {**action.arguments, **ctx.secrets(action)}
-
-
-def claim(ctx: CommandContext, request: Claim) -> Claimed:
-    action = lifecycle.load(ctx, request.id)
-    if request.findings.refusal not in _CLAIM_REFUSALS:
-        raise UsageError(f"{request.findings.refusal} is not a reason to refuse a claim.")
-    intact = action.intact and deduplication.secrets_intact(ctx, action)
-    if not action.claimable or request.digest not in (None, action.digest):
-        return Claimed(action)
-    if call_facts.pause_on(ctx, action.agent, action.tool):
-        return Claimed(action)
-    if request.probe:
-        holder = call_order.obstacles(ctx, action, lifecycle.find).holder
-        return Claimed(action, holder.id if holder else None)
-    spec = request.tool or ctx.spec(action.spec_key)
-    changed = (spec.name, spec.schema_key) != (action.tool, action.schema_key)
-    if action.status is Status.UNKNOWN:
-        human_only = ctx.rules(action.agent).for_tool(spec).tier is Tier.HUMAN_ONLY
-        if not intact or changed or human_only or not spec.idempotent or request.findings.refusal:
-            return Claimed(action)
-    elif not intact:
-        return Claimed(
-            claims.block(ctx, action, Code.ARGUMENTS_CHANGED, "The digest does not match.")
-        )
-    elif changed:
-        return Claimed(
-            claims.block(ctx, action, Code.TOOL_CHANGED, "The tool's schema has changed.")
-        )
-    else:
-        holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
-        if holder:
-            return Claimed(action, holder.id)
-        if stopped := claims.stopped(ctx, action, spec, request.findings, trouble):
-            return Claimed(stopped)
-    return Claimed(
-        lifecycle.move(
-            ctx,
-            action,
-            Move.CLAIM,
-            Code.RUNNING,
-            executor=request.executor,
-            attempts=action.attempts + 1,
-            started_at=ctx.now,
-            deadline=ctx.now + request.lease,
-        )
-    )
 
 
 def renew(ctx: CommandContext, request: Renew) -> None:
@@ -140,7 +80,7 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
         if action.status is Status.UNKNOWN:
             return action
         if request.ending == "paused" and action.runner is Runner.CALLER:
-            stale_at = ctx.now + ctx.rules(action.agent).stale_after
+            stale_at = ctx.now + ctx.rules_for(action).stale_after
             return lifecycle.move(ctx, action, Move.PAUSE, Code.APPROVED, deadline=stale_at)
         action = replace(action, delivered=request.deliver and action.awaited)
         return lifecycle.move(
@@ -170,9 +110,9 @@ def _staged(
         )
     parts: dict[str, Any] = to_builtins(request.preview)
     preview = convert({name: storable(part, scrubber) for name, part in parts.items()}, Preview)
-    rules = ctx.rules(action.agent)
+    rules = ctx.rules_for(action)
     timeout = rules.for_tool(ctx.spec(action.spec_key)).timeout
-    asking = queues.asking(ctx, rules, action.queue, timeout)
+    asking = queues.asking(ctx, rules, action.queues, timeout)
     return lifecycle.move(
         ctx, action, Move.STAGE, Code.STAGED, staging=False, preview=preview, **asking
     )
@@ -201,7 +141,7 @@ def list_chores(engine: Engine, request: ListChores) -> Chores:
 
     where = lists.Filter((Status.APPROVED, Status.UNKNOWN), agent=agent, keep=for_a_worker)
     # Oldest first, since later calls may be held by them.
-    runnable = list(islice(lists.every(engine.store, where), 50 * _CHORES_LISTED))[::-1]
+    runnable = lists.every(engine.store, where, 50 * _CHORES_LISTED)[::-1]
     leftovers = engine.store.records(records.CLEANUP.prefix(key_of(agent)), limit=_CHORES_LISTED)
     ready = [
         json.decode(doc) for _, doc in engine.store.records(records.READY_RUN.prefix(key_of(agent)))
@@ -223,8 +163,6 @@ def discarded(ctx: CommandContext, request: Discarded) -> None:
 
 
 HANDLERS: Handlers = {
-    GetArguments: command(get_arguments, guess=False),
-    Claim: command(claim),
     Renew: command(renew),
     Finish: command(finish),
     Collect: command(collect),

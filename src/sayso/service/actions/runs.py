@@ -144,7 +144,7 @@ def list_undelivered(engine: Engine, request: ListUndelivered) -> list[Action]:
         run_key=run_key(engine.caller.name, request.run_id),
         keep=lambda action: not (action.delivered or action.purged),
     )
-    return list(lists.every(engine.store, where))[::-1]
+    return lists.every(engine.store, where)[::-1]
 
 
 HANDLERS: Handlers = {

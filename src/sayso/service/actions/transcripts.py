@@ -16,13 +16,6 @@ def keep(
     ctx: CommandContext, run_key: str, excerpt: Excerpt | None, scrubber: Scrubber
 ) -> str | None:
     changes = ctx.transaction.changes
-    if scrubber:
-        # The secret may have been typed, and stored, before anything marked it as one.
-        for key, body in ctx.transaction.store.texts(records.MESSAGE.prefix(run_key)).items():
-            message = json.decode(body, type=ChatMessage)
-            if (clean := scrubbed(message, scrubber)) != message:
-                changes.rewrites[key] = json.encode(clean).decode()
-                changes.erases = True
     if excerpt is None or not excerpt.messages:
         return excerpt.base if excerpt else None
     names = []
@@ -35,6 +28,19 @@ def keep(
     name = excerpt.key
     changes.texts[records.EXCERPT.key(run_key, name)] = json.encode((excerpt.base, names)).decode()
     return name
+
+
+def mask_stored(ctx: CommandContext, run_key: str, scrubber: Scrubber) -> None:
+    """Mask a secret in earlier messages, where it was typed before anything marked it as one.
+
+    A refused call must not do this, or any words could be passed as a secret to hide them.
+    """
+    changes = ctx.transaction.changes
+    for key, body in ctx.transaction.store.texts(records.MESSAGE.prefix(run_key)).items():
+        message = json.decode(body, type=ChatMessage)
+        if (clean := scrubbed(message, scrubber)) != message:
+            changes.rewrites[key] = json.encode(clean).decode()
+            changes.erases = True
 
 
 def conversation(ctx: CommandContext, action: Action) -> list[ChatMessage]:

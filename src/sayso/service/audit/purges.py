@@ -13,6 +13,7 @@ from sayso.core.action import Action, RunInfo
 from sayso.core.controls import Grant
 from sayso.core.durations import seconds
 from sayso.core.ids import action_number, key_of
+from sayso.core.reasons import Findings
 from sayso.core.status import FINAL
 from sayso.core.text import label
 from sayso.service.actions import checkpoints
@@ -21,6 +22,7 @@ from sayso.service.audit.verification import PURGED
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
+from sayso.service.engine.records import Purge
 from sayso.service.learning.learner import catch_up
 from sayso.store import lists
 
@@ -74,16 +76,19 @@ def _is_ripe(ctx: CommandContext, action: Action, cutoff: float) -> bool:
 
 
 def _erase(ids: list[str], mark: str, through: int, ctx: CommandContext) -> None:
-    changes, runs = ctx.transaction.changes, set()
-    for action in filter(None, map(ctx.transaction.action, ids)):
+    transaction, changes, runs = ctx.transaction, ctx.transaction.changes, set()
+    for action in filter(None, map(transaction.action, ids)):
         if not action.purged:
             ctx.note(_emptied(action), PURGED, {})
             changes.purges.append(action_number(action.id))
             runs.add(action.run_key)
+            for family in records.erased(Purge.WITH_ACTION):
+                transaction.delete(family.key(action.id))
     for run_key in runs:
-        if not lists.has_unpurged(ctx.transaction.store, run_key, changes.purges):
-            changes.rewrites |= dict.fromkeys(ctx.transaction.store.texts(f"{run_key}/"))
-    ctx.transaction.put(mark, through)
+        if not lists.has_unpurged(transaction.store, run_key, changes.purges):
+            for family in records.erased(Purge.WITH_RUN):
+                changes.rewrites |= dict.fromkeys(transaction.store.texts(family.prefix(run_key)))
+    transaction.put(mark, through)
 
 
 def _emptied(action: Action) -> Action:
@@ -96,6 +101,7 @@ def _emptied(action: Action) -> Action:
         summary=f"{label(action.tool)} (purged)",
         rule="",
         notes=(),
+        findings=Findings(),
         signals={},
         salt="",
         reasoning=None,

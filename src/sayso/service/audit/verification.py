@@ -63,7 +63,7 @@ def _chains(store: Store) -> Iterator[tuple[int, str, str | None, list[Row]]]:
             "SELECT id, 0, status, doc FROM sayso_actions WHERE id >= ? AND id < ?"
             " UNION ALL SELECT action, number, body, details FROM sayso_events"
             " WHERE action >= ? AND action < ?"
-            " UNION ALL SELECT 0, 0, '', doc FROM sayso_records WHERE key = ? ORDER BY 1, 2",
+            " UNION ALL SELECT 0, 0, '', doc FROM sayso_state WHERE key = ? ORDER BY 1, 2",
             (low, high, low, high, records.DEPLOYMENT_HEAD.key() if low == DEPLOYMENT else ""),
         )
         chains = defaultdict(list)
@@ -125,9 +125,7 @@ def _check(tally: Report, number: int, status: str, doc: str | None, rows: list[
 
 
 def _check_seals(store: Store, tally: Report, anchor: str | None) -> None:
-    latest = store.fetch(
-        "SELECT doc FROM sayso_records WHERE key = ?", (records.LATEST_SEAL.key(),)
-    )
+    latest = store.fetch("SELECT doc FROM sayso_state WHERE key = ?", (records.LATEST_SEAL.key(),))
     previous, hashes = None, set()
     for key, doc in store.records(records.SEAL.prefix()):
         try:

@@ -1,54 +1,67 @@
-"""Limits on how much may be asked for. A share is reserved in the commit of the proposal."""
+"""The ledgers of budgets. A share is held from the commit of its proposal until it cannot run."""
 
+from collections.abc import Iterable
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from sayso.core.action import Arguments, Reservation
 from sayso.core.arguments import canonical
-from sayso.core.durations import seconds, spoken
-from sayso.core.ids import key_of
-from sayso.core.risk import Tier
-from sayso.core.sentence import spoken_value
+from sayso.core.durations import seconds
+from sayso.core.ids import key_of, run_key
+from sayso.core.schema_types import with_decimals
+from sayso.policy.evaluate import Facts
 from sayso.policy.model import Budget
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 
-# Reservations close in time share a bucket, which counts until its latest leaves the window.
-# The record stays small, and any error is on the side of asking a person.
+# Shares that are close in time go into one bucket, which counts until its latest leaves the window.
+# That keeps the ledger small, and any error is on the side of asking a person.
 _BUCKETS = 120
+_ANY_NUMERAL = {"properties": {"value": {"type": ["number", "string"]}}}
 Ledger = dict[str, tuple[float, str]]
-Overflow = tuple[Tier, str]
+"""For each bucket, the time of its latest share and its total as a fraction."""
 
 
-def reserve(
-    ctx: CommandContext, budgets: dict[str, Budget], agent: str, run_key: str, arguments: Arguments
-) -> tuple[tuple[Reservation, ...], Overflow | None]:
-    """Take the call's share of each budget. Also returns the strictest overflow, if any."""
-    reservations, overflows = [], []
-    for name, budget in budgets.items():
-        tier = Tier(budget.overflow)
-        amount, scope = _amount(budget, arguments), _scope(budget, agent, run_key, arguments)
-        if amount is None or scope is None:
-            needs = f"a number in `{budget.sum}`" if amount is None else f"`{budget.per}`"
-            overflows.append((tier, f"The budget '{name}' needs {needs}, which this call lacks."))
-            continue
-        operators = name in ctx.rules(None).budgets
-        key = records.BUDGET.key(key_of("" if operators else agent, name, budget.sum or "", scope))
-        window = seconds(budget.window) if budget.window else None
-        ledger = {
-            bucket: entry
-            for bucket, entry in (ctx.transaction.get(key, Ledger) or {}).items()
-            if window is None or entry[0] + window > ctx.now
-        }
-        used = sum(Fraction(total) for _, total in ledger.values())
-        if used + amount > Fraction(str(budget.limit)):
-            overflows.append((tier, _explain(name, budget, used + amount, window)))
-        bucket = str(int(ctx.now / window * _BUCKETS)) if window else ""
-        ledger[bucket] = (ctx.now, str(Fraction(ledger.get(bucket, (0, "0"))[1]) + amount))
-        ctx.transaction.put(key, ledger)
-        reservations.append(Reservation(key, bucket, str(amount)))
-    strictest = max(overflows, key=lambda found: found[0] is Tier.HUMAN_ONLY, default=None)
-    return tuple(reservations), strictest
+def measure(
+    ctx: CommandContext, facts: Facts, held: Iterable[Reservation] = ()
+) -> dict[str, Reservation]:
+    """The call's share of each budget. One that it has `held` already keeps its total."""
+    earlier, shares = {share.key: share for share in held}, {}
+    for name, budget in facts.policy.budgets.items():
+        amount, scope = _amount(budget, facts.arguments), _scope(budget, facts)
+        if amount is not None and scope is not None:
+            whose = "" if name in facts.rules.shared_budgets else facts.agent
+            key = records.BUDGET.key(key_of(whose, name, budget.sum or "", scope))
+            shares[name] = earlier.get(key) or _new_share(ctx, budget, key, amount)
+    return shares
+
+
+def _new_share(ctx: CommandContext, budget: Budget, key: str, amount: Fraction) -> Reservation:
+    used = sum(Fraction(total) for _, total in _ledger(ctx, budget, key).values())
+    bucket = str(int(ctx.now / seconds(budget.window) * _BUCKETS)) if budget.window else ""
+    return Reservation(key, bucket, str(amount), str(used + amount))
+
+
+def _ledger(ctx: CommandContext, budget: Budget, key: str) -> Ledger:
+    ledger = ctx.transaction.get(key, Ledger) or {}
+    if not budget.window:
+        return ledger
+    start = ctx.now - seconds(budget.window)
+    return {bucket: entry for bucket, entry in ledger.items() if entry[0] > start}
+
+
+def hold(
+    ctx: CommandContext, facts: Facts, held: tuple[Reservation, ...] = ()
+) -> tuple[Reservation, ...]:
+    """Enter the call's shares in their ledgers. Returns them, with those already `held`."""
+    for name, share in facts.shares.items():
+        if share not in held:
+            ledger = _ledger(ctx, facts.policy.budgets[name], share.key)
+            total = Fraction(ledger.get(share.bucket, (0, "0"))[1]) + Fraction(share.amount)
+            ctx.transaction.put(share.key, {**ledger, share.bucket: (ctx.now, str(total))})
+            held += (share,)
+    return held
 
 
 def release(ctx: CommandContext, reservations: tuple[Reservation, ...]) -> None:
@@ -63,23 +76,20 @@ def release(ctx: CommandContext, reservations: tuple[Reservation, ...]) -> None:
 def _amount(budget: Budget, arguments: Arguments) -> Fraction | None:
     if budget.sum is None:
         return Fraction(1)
-    value = _argument(budget.sum, arguments)
-    try:
-        # Through text, so that 0.1 + 0.2 is exactly 0.3. A `Decimal` argument arrives as text.
-        number = float(value) if type(value) is str else value
-        return max(Fraction(str(number)), Fraction(0)) if type(number) in (int, float) else None
-    except ValueError:
-        return None
+    value = with_decimals({"value": _argument(budget.sum, arguments)}, _ANY_NUMERAL)["value"]
+    # Through text, so that 0.1 + 0.2 is exactly 0.3.
+    return max(Fraction(str(value)), Fraction(0)) if type(value) in (int, float, Decimal) else None
 
 
-def _scope(budget: Budget, agent: str, run_key: str, arguments: Arguments) -> str | None:
+def _scope(budget: Budget, facts: Facts) -> str | None:
     if budget.per in (None, "run", "agent"):
-        return {None: "", "run": f"run {run_key}", "agent": f"agent {agent}"}[budget.per]
-    value = _argument(budget.per, arguments)
+        run = run_key(facts.agent, facts.run.id)
+        return {None: "", "run": f"run {run}", "agent": f"agent {facts.agent}"}[budget.per]
+    value = _argument(budget.per, facts.arguments)
     if value is None:
         return None
     # A backend may well read " a1", "A1" or 1 and "1" as one thing, so the budget does too.
-    text = value if type(value) is str else canonical(value).decode()
+    text = str(value) if type(value) in (str, Decimal) else canonical(value).decode()
     return f"{budget.per} {text.strip().casefold()}"
 
 
@@ -88,13 +98,3 @@ def _argument(path: str, arguments: Arguments) -> Any:
     for step in path.removeprefix("args.").split("."):
         value = value.get(step) if isinstance(value, dict) else None
     return value
-
-
-def _explain(name: str, budget: Budget, total: Fraction, window: float | None) -> str:
-    per = f" per {budget.per.removeprefix('args.')}" if budget.per else ""
-    within = f" in {spoken(window)}" if window else ""
-    shown = spoken_value(float(min(total, Fraction(10**300))))
-    return (
-        f"It would take the budget '{name}' to {shown}, "
-        f"past its limit of {spoken_value(budget.limit)}{per}{within}."
-    )

@@ -8,11 +8,11 @@ from sayso.core.errors import Conflict, Forbidden, NotFound, UsageError
 from sayso.core.ids import checked_name, key_of, run_key
 from sayso.core.risk import Tier
 from sayso.core.text import clip, one_line
-from sayso.policy.conditions import compiled
+from sayso.policy.conditions import check_relaxing
 from sayso.policy.rulebook import DAY
 from sayso.requests.controls import Brakes, GiveGrant, ListBrakes, RevokeGrant
 from sayso.service.accounts import permissions
-from sayso.service.actions import lifecycle, queues
+from sayso.service.actions import lifecycle
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -32,7 +32,7 @@ def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
     if not 0 < (request.seconds or DAY) <= _LONGEST_GRANT:
         raise UsageError("A grant lasts 90 days at most. For longer, change the policy.")
     if request.condition is not None:
-        compiled(request.condition)
+        check_relaxing(request.condition)
     _check_grantable(ctx, agent, tool)
     reason = clip(request.reason, _REASON_LIMIT) if request.reason else None
     until = ctx.now + (request.seconds or DAY)
@@ -79,11 +79,10 @@ def _check_grantable(ctx: CommandContext, agent: str, tool: str) -> None:
         policy = rules.for_tool(ctx.spec(action.spec_key))
         if policy.tier is Tier.HUMAN_ONLY:
             raise Conflict(f"{tool} is for a person only, so no grant can cover it.")
-        names = {policy.queue, *(route.queue for route in policy.route)}
-        mine = [name for name in names if permissions.reviews(ctx, rules, ctx.caller, name)]
+        mine = [name for name in policy.queues if permissions.reviews(ctx, rules, ctx.caller, name)]
         if not mine:
             raise Forbidden(f"{ctx.caller.name} is not a reviewer of the queue '{policy.queue}'.")
-        if all(queues.approvals(rules, name) > 1 for name in mine):
+        if all(rules.approvals([name]) > 1 for name in mine):
             raise Conflict(f"{tool} needs several approvers, so one person cannot grant it.")
 
 

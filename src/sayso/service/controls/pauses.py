@@ -1,4 +1,4 @@
-"""Pauses."""
+"""Pauses. Each person's stands alone, so a tool stays stopped until all who paused it agree."""
 
 from sayso.core.controls import Pause
 from sayso.core.errors import Forbidden
@@ -12,36 +12,35 @@ from sayso.service.engine.context import CommandContext
 _REASON_LIMIT = 1000
 
 
-def _is_admin(ctx: CommandContext) -> bool:
-    return ctx.caller.direct or ctx.caller.role is Role.ADMIN
-
-
 def set_pause(ctx: CommandContext, request: SetPause) -> Pause:
-    tool, agent, pauses = request.tool, request.agent, ctx.controls.pauses
+    tool, agent, by = request.tool, request.agent, ctx.caller.name
     for what, name in (("tool name", tool), ("agent name", agent)):
         if name is not None:
             checked_name(what, name)
-    for pause in pauses:
-        if (pause.tool, pause.agent) == (tool, agent):
-            return pause
     reason = clip(request.reason, _REASON_LIMIT) if request.reason else None
-    pause = Pause(ctx.caller.name, ctx.now, tool, agent, reason)
-    ctx.set_controls(pauses=(*pauses, pause))
+    own = _find(ctx, tool, agent, by)
+    if own and reason in (None, own.reason):
+        return own
+    pause = Pause(by, ctx.now, tool, agent, reason)
+    ctx.set_controls(pauses=(*(other for other in ctx.controls.pauses if other != own), pause))
     ctx.audit("paused", tool=tool, agent=agent, reason=reason)
     return pause
 
 
 def unpause(ctx: CommandContext, request: Unpause) -> list[Pause]:
-    pauses = list(ctx.controls.pauses)
-    for pause in pauses:
-        if (pause.tool, pause.agent) == (request.tool, request.agent):
-            if not _is_admin(ctx) and pause.by != ctx.caller.name:
-                raise Forbidden(f"Only {pause.by} or an admin can end this pause.")
-            pauses.remove(pause)
-            ctx.set_controls(pauses=tuple(pauses))
-            ctx.audit("unpaused", tool=pause.tool, agent=pause.agent)
-            break
-    return pauses
+    caller, by = ctx.caller, request.by or ctx.caller.name
+    if by != caller.name and not (caller.direct or caller.role is Role.ADMIN):
+        raise Forbidden(f"Only {by} or an admin can end this pause.")
+    if pause := _find(ctx, request.tool, request.agent, by):
+        ctx.set_controls(pauses=tuple(other for other in ctx.controls.pauses if other != pause))
+        ctx.audit("unpaused", tool=pause.tool, agent=pause.agent, by=by)
+    return list(ctx.controls.pauses)
+
+
+def _find(ctx: CommandContext, tool: str | None, agent: str | None, by: str) -> Pause | None:
+    return next(
+        (p for p in ctx.controls.pauses if (p.tool, p.agent, p.by) == (tool, agent, by)), None
+    )
 
 
 HANDLERS: Handlers = {

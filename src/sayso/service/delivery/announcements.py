@@ -23,7 +23,7 @@ _BY_MOVE = {
 
 def announce(ctx: CommandContext, before: Action | None, action: Action, move: Move) -> None:
     told = before is not None and (before.notifies or before.escalations)
-    if not (told or action.queue in ctx.rules(action.agent).queues):
+    if not (told or action.queue in ctx.rules_for(action).queues):
         return
     if before and before.queue != action.queue and before.status in UNDECIDED:
         # An edit moved it, so its new queue has not heard of it.
@@ -51,7 +51,7 @@ def _type(before: Action | None, action: Action, move: Move) -> NoticeType | Non
 
 
 def notify(ctx: CommandContext, action: Action, type: NoticeType) -> None:
-    queue = ctx.rules(action.agent).queues.get(action.queue) or Queue(owner="")
+    queue = ctx.rules_for(action).queues.get(action.queue) or Queue(owner="")
     steps = queue.escalate[: action.escalations]
     to: tuple[str, ...] = (action.owner or queues.owner(ctx, queue),)
     channels = queue.notify
@@ -96,10 +96,11 @@ def _post(
     text: str | None,
 ) -> None:
     people, actions = tuple(filter(None, dict.fromkeys(to))), (action.id,) if action else ()
+    now = ctx.transaction.store.now()
     # The action's own chain gives the order, which no machine's clock can upset.
-    place = f"{action.id}/{action.event_count:09d}" if action else action_id(new_number())
+    place = f"{action.id}/{action.event_count:09d}" if action else action_id(new_number(now))
     for lane in dict.fromkeys(lanes):
-        id = f"msg_{new_number():016x}{new_token()[:8]}"
+        id = f"msg_{new_number(now):016x}{new_token()[:8]}"
         notice = Notice(id, type, lane.channel, agent, queue, people, ctx.now, actions, text)
         ctx.transaction.put(f"{lane.prefix}{place}/{id}", notice)
         ctx.posted = True

@@ -76,7 +76,7 @@ class Dispatcher:
 
     def _follow_policy(self) -> None:
         ctx = self._engine.scratch()
-        policies = (ctx.controls.operator_policy, ctx.controls.agent_policies)
+        policies = (ctx.controls.policies_digest, ctx.controls.agent_policies)
         if policies != self._policies:
             channels: dict[Lane, Channel] = {}
             lacks = {}

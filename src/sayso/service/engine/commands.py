@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 
 from sayso.core.principal import Principal
 from sayso.core.watchers import Listener
+from sayso.policy.model import PolicyVersion
 from sayso.requests.protocol import Clock, Reply, Request
 from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
@@ -22,6 +23,8 @@ class Engine(ABC):
         self.caller = caller
         self.clock = clock
         self.url = store.url
+        self.policy_file: PolicyVersion | None = None
+        """The file that the calling agent's process was given."""
 
     @abstractmethod
     def ask(self, request: Request[Reply]) -> Reply: ...
@@ -36,7 +39,7 @@ class Engine(ABC):
         """Run a command in one transaction. With `guess`, its first try may use cached rows."""
 
         def attempt(transaction: Transaction) -> tuple[T, CommandContext]:
-            ctx = CommandContext(transaction, self.caller, self.now())
+            ctx = CommandContext(transaction, self.caller, self.now(), self.policy_file)
             return command(ctx), ctx
 
         reply, ctx = transact(self.store, attempt, guess=guess)
@@ -46,7 +49,9 @@ class Engine(ABC):
 
     def scratch(self) -> CommandContext:
         """A context for reading. It is never committed, so nothing written to it is kept."""
-        return CommandContext(Transaction(self.store, guess=False), self.caller, self.now())
+        return CommandContext(
+            Transaction(self.store, guess=False), self.caller, self.now(), self.policy_file
+        )
 
     def now(self) -> float:
         return self.clock() if self.clock else self.store.now()

@@ -1,4 +1,4 @@
-"""One command at the service: who asks, when, under which rules, and the moves that it makes."""
+"""What one command knows: who asks, when, under which rules, and in which transaction."""
 
 from functools import lru_cache
 from typing import Any
@@ -7,7 +7,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.action import Action, Arguments
-from sayso.core.errors import StoreError
+from sayso.core.errors import SaysoError, StoreError
 from sayso.core.events import Event, details_digest
 from sayso.core.ids import new_token
 from sayso.core.principal import Principal
@@ -18,7 +18,9 @@ from sayso.service.engine import records
 from sayso.service.engine.state import Controls, RunState
 from sayso.store.transaction import Transaction
 
-_NO_CONTROLS, _QUIET_RUN = Controls(), RunState()
+_QUIET_RUN = RunState()
+# Both are keyed by the digest of the store's policies, and so by content.
+_versions: dict[tuple[str, int], PolicyVersion] = {}
 _rulebooks: dict[tuple[str, int | None, int | None], Rulebook] = {}
 
 
@@ -27,49 +29,80 @@ def _controls(doc: str) -> Controls:
     return json.decode(doc, type=Controls)
 
 
-class CommandContext:
-    __slots__ = ("_rules", "caller", "now", "posted", "transaction")
+class PolicyFileLost(SaysoError):
+    """The store was rewound to before this process registered its policy file."""
 
-    def __init__(self, transaction: Transaction, caller: Principal, now: float) -> None:
+
+class CommandContext:
+    __slots__ = ("_controls", "caller", "now", "policy_file", "posted", "transaction")
+
+    def __init__(
+        self,
+        transaction: Transaction,
+        caller: Principal,
+        now: float,
+        policy_file: PolicyVersion | None = None,
+    ) -> None:
         self.transaction = transaction
         self.caller = caller
         self.now = now
+        self.policy_file = policy_file
+        """The file that the calling agent's process was given."""
         self.posted = False
         """A notice went into the outbox, so this process should deliver."""
-        self._rules: dict[str | None, Rulebook] = {}
+        self._controls: Controls | None = None
 
     @property
     def controls(self) -> Controls:
-        doc = self.transaction.doc(records.CONTROLS.key())
-        return _controls(doc) if doc else _NO_CONTROLS
+        if self._controls is None:
+            self._controls = _controls(self.transaction.doc(records.CONTROLS.key()) or "{}")
+        return self._controls
 
     def set_controls(self, **changes: Any) -> Controls:
-        controls = replace(self.controls, salt=self.controls.salt or new_token(), **changes)
-        self.transaction.put(records.CONTROLS.key(), controls)
-        self._rules.clear()
-        return controls
+        self._controls = replace(self.controls, salt=self.controls.salt or new_token(), **changes)
+        self.transaction.put(records.CONTROLS.key(), self._controls)
+        return self._controls
 
     def policy(self, number: int | None) -> PolicyVersion | None:
-        return (
-            self.transaction.get(records.POLICY.key(f"{number:09d}"), PolicyVersion)
-            if number
-            else None
-        )
+        return _version(self, number) if number else None
 
     def rules(self, agent: str | None) -> Rulebook:
-        """The rules in force for an agent, or with None the operator's alone."""
-        return self._rules.get(agent) or self._rules.setdefault(agent, self._look_up_rules(agent))
+        """The rules that an agent last started with, or with None the operator's alone."""
+        return self._under(self.controls.agent_policies.get(agent or ""))
 
-    def _look_up_rules(self, agent: str | None) -> Rulebook:
+    def own_version(self) -> int | None:
+        """The calling process's own policy: its file, unless an admin has replaced that."""
+        file, controls = self.policy_file, self.controls
+        assigned = controls.assigned_policies.get(self.caller.name)
+        if file is None:
+            return assigned
+        stored = self.policy(file.number) if file.number <= controls.latest_policy else None
+        if stored is None or (stored.agent, stored.text) != (file.agent, file.text):
+            raise PolicyFileLost
+        return max(file.number, assigned or 0)
+
+    def own_rules(self) -> Rulebook:
+        """The rules that judge what the calling process proposes and runs."""
+        return self._under(self.own_version())
+
+    def rules_for(self, action: Action) -> Rulebook:
+        """The rules that say who decides an action, and by when.
+
+        A newer file takes over the actions of an older one, so that a deploy can change reviewers.
+        It does not if it lacks their queue, because a queue that nothing defines is open to all.
+        """
+        controls, own = self.controls, action.agent_policy_version or 0
+        started = controls.agent_policies.get(action.agent, 0)
+        if 0 < own < started and action.queue in self._under(started).queues:
+            own = started
+        return self._under(max(own, controls.assigned_policies.get(action.agent, 0)))
+
+    def _under(self, own: int | None) -> Rulebook:
         controls = self.controls
-        own = controls.agent_policies.get(agent) if agent else None
-        # The salt tells stores apart, and a numbered version never changes.
-        key = (controls.salt, own, controls.operator_policy)
+        key = (controls.policies_digest, own or None, controls.operator_policy)
         if key not in _rulebooks:
-            versions = [self.policy(number) for number in key[1:]]
-            if any(number and not found for number, found in zip(key[1:], versions, strict=True)):
-                raise StoreError("The policy in force is missing from the store. Apply it again.")
-            _rulebooks[key] = Rulebook(*(found.policy if found else None for found in versions))
+            layers = (found.policy if found else None for found in map(self.policy, key[1:]))
+            _rulebooks[key] = Rulebook(*layers)
         return _rulebooks[key]
 
     def run_state(self, key: str) -> RunState:
@@ -120,3 +153,14 @@ class CommandContext:
 @lru_cache(maxsize=256)
 def _spec(text: str) -> ToolSpec:
     return json.decode(text, type=ToolSpec)
+
+
+def _version(ctx: CommandContext, number: int) -> PolicyVersion:
+    key = (ctx.controls.policies_digest, number)
+    if key not in _versions:
+        # Never a cached row, which may be from before a restore.
+        doc = ctx.transaction.store.doc(records.POLICY.key(f"{number:09d}"))
+        if doc is None:
+            raise StoreError(f"Policy version {number} is missing from the store. Apply it again.")
+        _versions[key] = json.decode(doc, type=PolicyVersion)
+    return _versions[key]

@@ -26,12 +26,17 @@ class Family:
         return "{}".join(self.pattern.split("{}")[: len(parts) + 1]).format(*parts)
 
 
+def erased(when: Purge) -> list[Family]:
+    return [family for family in FAMILIES if family.purge is when]
+
+
 FAMILIES: list[Family] = []
 
 # Policies and controls.
 CONTROLS = Family("controls", Purge.KEEPS)
 POLICY = Family("policy/{}", Purge.KEEPS)  # by version
-STARTED_WITH = Family("started-with/{}", Purge.KEEPS)  # by agent: the last file given at a start
+POLICY_FILE = Family("policy-file/{}", Purge.KEEPS)  # by agent and text: the version that it is
+STARTED_WITH = Family("started-with/{}", Purge.KEEPS)  # the last file that a server started with
 GRANT = Family("grant/{}", Purge.WHEN_OVER)
 BUDGET = Family("budget/{}", Purge.KEEPS)
 
@@ -45,6 +50,7 @@ CHECKPOINT_STATE = Family("checkpoint/{}/state", Purge.KEEPS)
 READY_RUN = Family("ready/{}/{}", Purge.KEEPS)  # by agent and run
 
 # Actions.
+KNOWN_SPEC = Family("known-spec/{}", Purge.KEEPS)  # says cheaply that a `TOOL_SPEC` is stored
 SECRETS = Family("secret/{}", Purge.WITH_ACTION)  # deleted sooner, when the action ends
 CLEANUP = Family("cleanup/{}/{}", Purge.KEEPS)  # by agent and action: staged leftovers
 SPOT_CHECK = Family("spot-check/{}", Purge.WITH_ACTION)

@@ -10,9 +10,16 @@ class Controls(Struct, frozen=True, omit_defaults=True):
     """All that every call must consult, in one record, so that one guard covers it."""
 
     salt: str = ""
+    """Keeps the digests of calls from being the same in two stores."""
     latest_policy: int = 0
+    """The number of the newest version, whoever it is for."""
+    policies_digest: str = ""
+    """Stands for the content of every version, since a restored store uses their numbers again."""
     operator_policy: int | None = None
     agent_policies: dict[str, int] = {}
+    """For each agent, the version of the process that started last, or an admin's after that."""
+    assigned_policies: dict[str, int] = {}
+    """For each agent, an admin's version. It replaces every file with a lower number."""
     pauses: tuple[Pause, ...] = ()
     grants: tuple[Grant, ...] = ()
 

@@ -2,43 +2,57 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from functools import partial
+from itertools import takewhile
 from math import inf
 
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
+from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.risk import Tier
+from sayso.core.schema_types import with_decimals
 from sayso.core.sentence import sentence
-from sayso.core.status import Status
+from sayso.core.status import FINAL, Status
 from sayso.core.tools import ToolSpec
-from sayso.policy import verdict as conditions
 from sayso.policy.conditions import arguments_named
+from sayso.policy.evaluate import Allowance, Verdict, evaluate
 from sayso.policy.model import Policy
-from sayso.policy.rulebook import Rulebook, ToolPolicy
+from sayso.policy.rulebook import Rulebook
 from sayso.requests.insights import Backtested, Miss, Replay
-from sayso.service.actions import transcripts
+from sayso.service.actions import call_facts
+from sayso.service.actions.deduplication import doubts_from
 from sayso.service.controls import budgets
+from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
-from sayso.service.learning import agent_signals, learner, risk_score
+from sayso.service.learning import learner, risk_score
 from sayso.service.learning.learned_records import Cursor
 from sayso.service.learning.learner import Learner
 from sayso.service.learning.rates import Ending
-from sayso.service.learning.risk_score import Weighing
 from sayso.store import lists
 from sayso.store.transaction import Transaction
 
 _BATCH = 1000
 _MISSES_LISTED = 1000
 _CALLS_PER_FIT = 25
+_HINDSIGHT = tuple(
+    family.prefix()
+    for family in (
+        records.BUDGET,
+        records.RUN,
+        records.LEARNED_DAY,
+        records.LEARNED_MODEL,
+        records.LEARNED_RESOURCE,
+        records.LEARNED_TOOL,
+    )
+)
 _WRONG = {"edited": "edited", "rejected": "rejected", "spot_failed": "found wrong"}
 
 
 class _WithoutHindsight(Transaction):
-    """Budgets start empty and nothing has been learned. It is never committed."""
+    """Budgets and runs start empty, and nothing has been learned. It is never committed."""
 
     def doc(self, key: str | int, *, rare: bool = False) -> str | None:
-        if isinstance(key, str) and key.startswith(("learned/", "budget/")):
+        if isinstance(key, str) and key.startswith(_HINDSIGHT):
             return self.changes.records.get(key)
         return super().doc(key, rare=rare)
 
@@ -81,6 +95,7 @@ class _Trial:
         self._rules: dict[str, Rulebook] = {}
         self._specs: dict[str, ToolSpec] = {}
         self._objected_at: dict[tuple[str, str], float] = {}
+        self._spared: set[str] = set()
         self._learner, self._learned = Learner(self._ctx, Cursor()), 0
 
     def take(self, action: Action) -> None:
@@ -91,8 +106,9 @@ class _Trial:
         if action.spec_key not in self._specs:
             self._specs[action.spec_key] = self._ctx.spec(action.spec_key)
         spec = self._specs[action.spec_key]
-        policy = self._rulebook(action.agent).for_tool(spec)
-        (tier, rule), ending = self._judge(action, spec, policy), self._ending(action)
+        rules = self._rulebook(action.agent)
+        verdict, ending = self._verdict(action, spec, rules), self._ending(action)
+        policy, tier, rule = rules.for_tool(spec), verdict.tier, verdict.reason.text
 
         was_asked, is_asked = action.asked_at is not None, tier is not Tier.AUTO
         counts = self.tools.setdefault((action.agent, spec.name), Replay(action.agent, spec.name))
@@ -102,12 +118,16 @@ class _Trial:
         counts.saved += was_asked and not is_asked
         counts.added += is_asked and not was_asked
         counts.human_only += tier is Tier.HUMAN_ONLY and action.tier is not Tier.HUMAN_ONLY
+        if was_asked and not is_asked:
+            self._spared.add(action.id)
         if ending in _WRONG and is_asked:
             key, at = (action.run_key, action.tool), action.decided_at or action.created_at
             self._objected_at[key] = min(at, self._objected_at.get(key, inf))
         elif ending in _WRONG:
             counts.missed += 1
-            summary = sentence(spec.name, policy.summary, learner.as_proposed(action))
+            summary = sentence(
+                spec.name, policy.summary, with_decimals(action.as_proposed, spec.schema)
+            )
             by, reason = (action.decided_by, action.reason) if was_asked else (None, None)
             self.misses.append(
                 Miss(action.id, spec.name, summary, _WRONG[ending], by, reason, rule)
@@ -139,60 +159,34 @@ class _Trial:
         chain = self._ctx.transaction.store.chain(action_number(action.id)) if action.notes else []
         return "spot_failed" if any(e.event.type == learner.SPOT_FAILED for e in chain) else None
 
-    def _judge(self, action: Action, spec: ToolSpec, policy: ToolPolicy) -> tuple[Tier, str]:
-        """In the service's order. Grants, plans and Python conditions stand as they were."""
-        ctx, arguments = self._ctx, learner.as_proposed(action)
-        heard = Weighing(signals=agent_signals.as_given(action.signals))
-        if risk_score.needs_history(policy):
-            model, history = self._learner.lessons_of(action)
-            said = partial(transcripts.conversation, ctx, action)
-            heard = risk_score.weigh_in_depth(
-                ctx, model, history, spec, policy, arguments, heard, action.run.id, said
-            )
-        facts = conditions.variables(action.agent, action.run, spec.name, arguments, heard.signals)
-        for condition in filter(
-            None, (policy.auto_if, *policy.human_only_if) if spec.secret else ()
-        ):
-            if arguments_named(condition) & set(spec.secret):
+    def _verdict(self, action: Action, spec: ToolSpec, rules: Rulebook) -> Verdict:
+        """Grants, plans, the order of calls and the tool's own Python stand as they were."""
+        ctx, arguments = self._ctx, action.as_proposed
+        facts = call_facts.gather(ctx, rules, action.agent, action.run, spec, arguments, {})
+        policy, then = facts.policy, Reason(action.rule_code or ReasonCode.TIER, action.rule)
+        for condition in (policy.auto_if, *policy.human_only_if) if spec.secret else ():
+            if condition and arguments_named(condition) & set(spec.secret):
                 self.problems[f"`{condition}` needs a secret, which was not kept."] += 1
-                return max(action.tier, policy.tier, key=list(Tier).index), action.rule
-
-        tier, rule = policy.tier, policy.reason
-        if tier is Tier.APPROVE and (relaxed := self._relaxed(action, policy, heard, facts)):
-            tier, rule = Tier.AUTO, relaxed
-        over = None
-        if policy.budgets:
-            shares, over = budgets.reserve(
-                ctx, policy.budgets, action.agent, action.run_key, arguments
-            )
-        if line := conditions.crossed_line(policy, facts):
-            if "because the rule" in line:
-                self.problems[line] += 1
-            tier, rule = Tier.HUMAN_ONLY, line
-        elif action.tier is Tier.HUMAN_ONLY and "`human_only_if`" in action.rule:
-            tier, rule = Tier.HUMAN_ONLY, action.rule
-        elif over and tier is not Tier.HUMAN_ONLY:
-            tier, rule = over
-        elif tier is Tier.AUTO and action.basis is not Basis.PLAN:
-            doubted = agent_signals.FAULTY in heard.signals or risk_score.doubts_from(
-                heard.signals, policy
-            )
-            tier = Tier.APPROVE if doubted else tier
-        if policy.budgets and tier is not Tier.AUTO and action.status is not Status.SUCCEEDED:
-            budgets.release(ctx, shares)
-        return tier, rule
-
-    def _relaxed(
-        self, action: Action, policy: ToolPolicy, heard: Weighing, facts: conditions.Variables
-    ) -> str | None:
-        if action.basis in (Basis.GRANT, Basis.PLAN):
-            return action.rule
-        if self._objected_at.get((action.run_key, action.tool), inf) <= action.created_at:
-            return None
-        if action.basis is Basis.CONDITION and policy.code_may_relax and "`auto_if`" in action.rule:
-            return action.rule
-        notes: list[str] = []
-        if policy.auto_if and conditions.permits(policy.auto_if, facts, notes):
-            return f"It runs by itself when `{policy.auto_if}`."
-        self.problems.update(notes)
-        return "It is not among the riskiest calls." if heard.low_risk else None
+                return Verdict(max(action.tier, policy.tier, key=list(Tier).index), then, "")
+        learned = (ctx, *self._learner.lessons_of(action))
+        call_facts.add_risk(
+            facts, risk_score.of_action(ctx, action, spec, policy, arguments, learned)
+        )
+        facts.findings, facts.pause, facts.grants = action.findings, None, ()
+        objected = self._objected_at.get((action.run_key, action.tool), inf) <= action.created_at
+        facts.objections = [Kind.CALL] if objected else []
+        # A twin that would have run unseen could not have been rejected, edited or left to expire.
+        twins = takewhile(lambda id: id not in self._spared, action.twins)
+        facts.doubts = doubts_from([*filter(None, map(ctx.transaction.action, twins))])
+        if action.rule_code in (ReasonCode.EARLIER_CALL, ReasonCode.STRUCK_FROM_PLAN):
+            facts.doubts += (then,)
+        if action.basis is Basis.GRANT:
+            facts.grants = (Allowance(Basis.GRANT, then),)
+        elif action.basis is Basis.PLAN:
+            facts.plan_step = Allowance(Basis.PLAN, then)
+        verdict = evaluate(facts)
+        if verdict.tier is Tier.AUTO or action.may_have_run or action.status not in FINAL:
+            budgets.hold(ctx, facts)
+        reasons = (verdict.reason, *verdict.warnings)
+        self.problems.update(r.text for r in reasons if r.code is ReasonCode.CONDITION_FAILED)
+        return verdict

@@ -11,7 +11,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from sayso.core import arguments
-from sayso.core.action import Action, Arguments, Basis, Kind
+from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number, key_of
 from sayso.core.notices import NoticeType
 from sayso.core.principal import SYSTEM
@@ -186,7 +186,7 @@ class Learner:
         day = self._count(event, action, ending, wait, quick=quick)
         day.reviewers.setdefault(event.actor, Tally()).count(ending, wait, quick=quick)
 
-        objected, proposed = ending in ("edited", "rejected"), as_proposed(action)
+        objected, proposed = ending in ("edited", "rejected"), action.as_proposed
         if ending == "edited":
             day.count_edits(arguments.changes(proposed, action.arguments))
         if (confidence := action.signals.get("confidence")) is not None:
@@ -220,7 +220,7 @@ class Learner:
 
     def _is_drawn(self, action: Action) -> bool:
         spec, _ = self._spec(action)
-        share = self._ctx.rules(action.agent).for_tool(spec).spot_check
+        share = self._ctx.rules_for(action).for_tool(spec).spot_check
         if share is None:
             declared = spec.tier or (spec.risk.tier if spec.risk else None)
             by_policy = action.basis is Basis.AUTO and declared is not Tier.AUTO
@@ -247,14 +247,14 @@ class Learner:
         experience = self._history(action).experience
         # Expired calls are left out, or a flood of risky ones would make the next look ordinary.
         if action.tier is not Tier.HUMAN_ONLY and ending != "expired":
-            experience.saw(self._tool(action), action.signals, as_proposed(action))
+            experience.saw(self._tool(action), action.signals, action.as_proposed)
         return day
 
     def _teach(self, action: Action, *, objected: bool) -> None:
         tool = self._tool(action)
         tool.prior = prior(self._spec(action)[0])
         self._history(action).experience.decided(
-            tool, action.signals, as_proposed(action), objected=objected
+            tool, action.signals, action.as_proposed, objected=objected
         )
         self._taught.add((action.agent, action.tool))
 
@@ -264,7 +264,7 @@ class Learner:
             if alarm.at > ctx.now - _NEWS_LASTS:
                 text = f"{action.agent}'s {action.tool}: {alarm.text} See `sayso advise`."
                 self.warnings.append(text)
-                if queue := ctx.rules(action.agent).queues.get(action.queue):
+                if queue := ctx.rules_for(action).queues.get(action.queue):
                     to, about = [queues.owner(ctx, queue)], (action.agent, action.queue)
                     announcements.post(ctx, NoticeType.ALERT, queue.notify, *about, to, text=text)
 
@@ -309,7 +309,3 @@ class Learner:
             stored = self._ctx.transaction.get(key, Day)
             self._days[which] = key, stored or Day(*which, event.at, Tally())
         return self._days[which][1]
-
-
-def as_proposed(action: Action) -> Arguments:
-    return action.arguments if action.proposed is None else action.proposed

@@ -1,11 +1,12 @@
-"""What a call's signals mean for its tier."""
+"""A call's risk score, and the signals that rules may read."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
-from sayso.core.action import Arguments
+from sayso.core.action import Action, Arguments, Basis
 from sayso.core.conversation import ChatMessage
 from sayso.core.ids import run_key
 from sayso.core.risk import Tier
@@ -24,9 +25,11 @@ from sayso.store.transaction import Transaction
 BACKLOG_FOR_AN_ASSESSMENT = 200_000
 BACKLOG_IN_PASSING = 20_000
 _NO_EVIDENCE = Evidence()
+Learned = tuple[CommandContext, Model, ToolHistory]
+"""What decisions have taught about an agent and one tool, with a context that reads the rest."""
 
 
-class Weighing(Struct, frozen=True):
+class Estimate(Struct, frozen=True):
     score: float | None = None
     signals: dict[str, Any] = {}
     """Stored on the action, and `signals` in conditions. No secret may be among them."""
@@ -37,82 +40,107 @@ class Weighing(Struct, frozen=True):
     """The tool is opted in to `review_riskiest`, and this call is outside that share."""
 
 
-_NOTHING_TO_WEIGH = Weighing()
+NO_ESTIMATE = Estimate()
 
 
-def weigh(
-    ctx: CommandContext,
-    call: Call,
-    shown: dict[str, Any],
-    policy: ToolPolicy,
-    *,
-    explain: bool = False,
-) -> Weighing:
+def of_call(
+    ctx: CommandContext, call: Call, shown: Arguments, policy: ToolPolicy, *, explain: bool = False
+) -> Estimate:
     """`shown` is the arguments with secrets masked. `explain` asks for the reasons too."""
-    evidence, store, agent = call.evidence, ctx.transaction.store, ctx.caller.name
-    in_depth = explain or needs_history(policy)
-    signals: dict[str, Any] = {}
-    doubts: tuple[str, ...] = ()
+    evidence, agent, spec = call.evidence, ctx.caller.name, call.tool
+    in_depth, heard = explain or needs_history(policy), NO_ESTIMATE
     if evidence != _NO_EVIDENCE:
         forms, said = (call.arguments, call.given), (evidence.confidence, evidence.samples)
-        signals, faults = agent_signals.checked(call.tool.name, forms, *said, evidence.signals)
-        doubts = (*evidence.doubts, *faults, *doubts_from(signals, policy))
+        signals, faults = agent_signals.checked(spec.name, forms, *said, evidence.signals)
+        heard = Estimate(None, signals, (*evidence.doubts, *faults, *_doubts(signals, policy)))
     elif policy.read_only and policy.tier is Tier.AUTO and not in_depth:
-        return _NOTHING_TO_WEIGH
+        return NO_ESTIMATE
     if not in_depth:
-        model = learned_records.model(store, agent)
-        tool = model.tool(call.tool)
-        score = model.score(tool, tool.cues(signals, shown), tool.inside_split(shown))
-        return Weighing(score, signals, doubts)
-
-    # Read apart from the proposal, which should not run again because a lesson was learned.
-    reader = CommandContext(Transaction(store, guess=False), ctx.caller, ctx.now)
+        model = learned_records.model(ctx.transaction.store, agent)
+        tool = model.tool(spec)
+        score = model.score(tool, tool.cues(heard.signals, shown), tool.inside_split(shown))
+        return Estimate(score, heard.signals, heard.doubts)
 
     def conversation() -> list[ChatMessage]:
         if call.conversation is None:
             return []
-        earlier = transcripts.read(reader, run_key(agent, call.run.id), call.conversation.base)
+        earlier = transcripts.read(ctx, run_key(agent, call.run.id), call.conversation.base)
         return [*earlier, *call.conversation.messages]
 
-    lessons_of = (
-        learned_records.model(store, agent, fresh=True),
-        learned_records.history(reader, agent, call.tool.name),
-    )
-    return weigh_in_depth(
-        reader,
-        *lessons_of,
-        call.tool,
+    return with_history(
+        *_learned(ctx, agent, spec),
+        spec,
         policy,
         shown,
-        Weighing(None, signals, doubts),
+        heard,
         call.run.id,
         conversation,
         explain=explain,
     )
 
 
+def of_action(
+    ctx: CommandContext,
+    action: Action,
+    spec: ToolSpec,
+    policy: ToolPolicy,
+    edited: Arguments | None = None,
+    learned: Learned | None = None,
+) -> Estimate:
+    """A stored action's signals, against today's thresholds.
+
+    Those that come from history stay as they were, since its own approval has become part of that
+    history. They are worked out again for other arguments, or from what a backtest has `learned`.
+    """
+    given, faulty = agent_signals.as_given(action.signals), agent_signals.FAULTY in action.signals
+    doubts = (*["Some of its signals could not be read."] * faulty, *_doubts(given, policy))
+    has_all = "score" in action.signals or not policy.uses_signals
+    if edited is None and learned is None and has_all:
+        return Estimate(action.score, action.signals, doubts, (), action.basis is Basis.LOW_RISK)
+    heard = Estimate(None, given, doubts)
+    if not needs_history(policy):
+        return heard
+    return with_history(
+        *(learned or _learned(ctx, action.agent, spec)),
+        spec,
+        policy,
+        action.arguments if edited is None else edited,
+        heard,
+        action.run.id,
+        partial(transcripts.conversation, ctx, action),
+    )
+
+
+def _learned(ctx: CommandContext, agent: str, spec: ToolSpec) -> Learned:
+    # Read apart from the command, which should not run again because something was learned.
+    store = ctx.transaction.store
+    reader = CommandContext(Transaction(store, guess=False), ctx.caller, ctx.now)
+    model = learned_records.model(store, agent, fresh=True)
+    return reader, model, learned_records.history(reader, agent, spec.name)
+
+
 def needs_history(policy: ToolPolicy) -> bool:
     return policy.uses_signals or policy.review_riskiest is not None
 
 
-def doubts_from(signals: dict[str, Any], policy: ToolPolicy) -> list[str]:
+def _doubts(signals: dict[str, Any], policy: ToolPolicy) -> list[str]:
     said = signal_words.of_testimony(signals, policy.min_confidence, policy.min_agreement)
     return [fact.text for fact in said if fact.warns]
 
 
-def weigh_in_depth(
+def with_history(
     ctx: CommandContext,
     model: Model,
     history: ToolHistory,
     spec: ToolSpec,
     policy: ToolPolicy,
     arguments: Arguments,
-    heard: Weighing,
+    heard: Estimate,
     run_id: str,
     conversation: Callable[[], list[ChatMessage]],
     *,
     explain: bool = False,
-) -> Weighing:
+) -> Estimate:
     """Add what takes the tool's history and the conversation to what was `heard` from the agent."""
     tool, signals = model.tool(spec), heard.signals
     score = model.score(tool, tool.cues(signals, arguments), tool.inside_split(arguments))
@@ -139,4 +167,4 @@ def weigh_in_depth(
         reasons = (*heard.doubts, *(fact.text for fact in told))
     if policy.uses_signals:
         signals = {**signals, **found.signals, "score": score}
-    return Weighing(score, signals, heard.doubts, reasons, low_risk)
+    return Estimate(score, signals, heard.doubts, reasons, low_risk)

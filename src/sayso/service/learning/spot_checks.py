@@ -7,9 +7,9 @@ from sayso.core.action import Action, Basis, Kind
 from sayso.core.errors import Conflict
 from sayso.core.ids import action_number
 from sayso.core.principal import Role
-from sayso.core.risk import Tier
 from sayso.core.status import UNDECIDED
 from sayso.core.text import TEXT_LIMIT, clip
+from sayso.policy.evaluate import evaluate
 from sayso.requests.actions import GetAction
 from sayso.requests.signals import (
     Foresee,
@@ -20,7 +20,7 @@ from sayso.requests.signals import (
     SpotCheck,
 )
 from sayso.service.accounts import permissions
-from sayso.service.actions import call_facts, deduplication, lifecycle, transcripts
+from sayso.service.actions import lifecycle, transcripts
 from sayso.service.actions.deduplication import Attempts
 from sayso.service.actions.new_action import Draft, checked
 from sayso.service.engine import records
@@ -35,21 +35,14 @@ _IDS_PER_READ = 500
 def foresee(engine: Engine, request: Foresee) -> Outlook:
     ctx = engine.scratch()
     draft = Draft(ctx, checked(engine.caller, request.call))
-    call, run = draft.call, ctx.run_state(draft.run_key)
+    call = draft.call
     filed = Attempts(ctx, draft.run_key, call.tool.name, call.arguments, call.given)
     twins = filed.earlier()
-    if (
-        filed.replayed(call.call_id, call.turn)
-        or filed.joinable(twins, call.turn)
-        or call_facts.refusal(ctx, call, draft.rules, run)
-    ):
+    verdict = evaluate(draft.facts(twins))
+    if verdict.refusal or filed.replayed(call.call_id, call.turn) or filed.joinable(twins, call):
         return Outlook.REPLAY
-    if risk_score.needs_history(draft.policy):
-        return Outlook.OPEN
-    doubt = deduplication.doubt_from(twins)
-    verdict = call_facts.judge(ctx, call, draft.shown, draft.rules, run, doubt=doubt)
-    unseen = verdict.tier is Tier.AUTO and verdict.basis is not Basis.PLAN
-    return Outlook.OPEN if unseen else Outlook.ASKS
+    unseen = verdict.basis not in (None, Basis.PLAN)
+    return Outlook.OPEN if unseen or risk_score.needs_history(draft.policy) else Outlook.ASKS
 
 
 def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
@@ -59,7 +52,7 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
     learner.catch_up(engine, risk_score.BACKLOG_IN_PASSING)
     ctx, arguments = engine.scratch(), action.arguments
     spec = ctx.spec(action.spec_key)
-    policy = ctx.rules(action.agent).for_tool(spec)
+    policy = ctx.rules_for(action).for_tool(spec)
     tool = learned_records.model(engine.store, action.agent, fresh=True).tool(spec)
     history = learned_records.history(ctx, action.agent, action.tool)
     conversation = transcripts.conversation(ctx, action)

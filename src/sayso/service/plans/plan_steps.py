@@ -1,4 +1,4 @@
-"""A plan is an action whose arguments are steps. Once approved, each step admits one call."""
+"""A plan is an action whose arguments are steps. Here they are checked, described and revised."""
 
 from typing import Any
 
@@ -6,21 +6,23 @@ from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
 from sayso.core import secrets
-from sayso.core.action import Action, Arguments, RunInfo
+from sayso.core.action import Action, Arguments, Basis, RunInfo
 from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
 from sayso.core.plans import STEP_LIMIT, Step, steps_of
+from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
+from sayso.core.schema_types import with_decimals
+from sayso.core.secrets import Scrubber
 from sayso.core.sentence import Unknown, sentence
-from sayso.core.status import Code, Status
+from sayso.core.status import Status
 from sayso.core.text import one_line
 from sayso.core.tools import ToolSpec
-from sayso.core.transitions import Move
-from sayso.policy import verdict as conditions
+from sayso.policy.evaluate import evaluate
 from sayso.policy.model import DEFAULT_QUEUE
-from sayso.service.actions import lifecycle, queues
+from sayso.policy.rulebook import Rulebook
+from sayso.service.actions import call_facts
 from sayso.service.engine.context import CommandContext
-from sayso.service.engine.state import PlanProgress, RunState
 
 
 def read_steps(steps: Any) -> list[Step]:
@@ -36,20 +38,21 @@ def read_steps(steps: Any) -> list[Step]:
 
 
 def draw_up(
-    ctx: CommandContext, run: RunInfo, steps: list[Step], specs: dict[str, ToolSpec]
+    ctx: CommandContext,
+    rules: Rulebook,
+    run: RunInfo,
+    steps: list[Step],
+    specs: dict[str, ToolSpec],
 ) -> tuple[Arguments, str]:
     """The plan's arguments as the reviewer sees them, and its queue: the one that asks most."""
     agent, described, asked = ctx.caller.name, [], []
     for number, step in enumerate(steps, 1):
         if step.name not in specs:
             raise BadArguments(f"step {number}: there is no tool '{one_line(step.name, 80)}'")
-        step, queue = _describe(ctx, agent, run, number, step, specs[step.name])
+        step, queue = _describe(ctx, rules, agent, run, number, step, specs[step.name])
         described.append(step)
         asked.append(queue)
-    rules = ctx.rules(agent)
-    chosen = max(
-        filter(None, asked), key=lambda q: queues.approvals(rules, q), default=DEFAULT_QUEUE
-    )
+    chosen = max(filter(None, asked), key=lambda q: rules.approvals([q]), default=DEFAULT_QUEUE)
     for index, queue in enumerate(asked):
         if queue not in (None, chosen):
             note = f"It will still wait in the queue '{queue}', unless you review that one too."
@@ -65,7 +68,13 @@ def summary(arguments: Arguments) -> str:
 
 
 def _describe(
-    ctx: CommandContext, agent: str, run: RunInfo, number: int, step: Step, spec: ToolSpec
+    ctx: CommandContext,
+    rules: Rulebook,
+    agent: str,
+    run: RunInfo,
+    number: int,
+    step: Step,
+    spec: ToolSpec,
 ) -> tuple[Step, str | None]:
     from sayso.core.schemas import validated
 
@@ -85,21 +94,22 @@ def _describe(
     except BadArguments as error:
         raise BadArguments(f"{where}: {error}") from None
     filled = {n: v for n, v in {**filled, **step.arguments}.items() if n not in step.open}
-    shown, _ = secrets.split(filled, spec.secret)
-
-    policy = ctx.rules(agent).for_tool(spec)
-    facts = conditions.variables(agent, run, spec.name, filled, {})
-    note, queue = None, None
-    if policy.tier is Tier.HUMAN_ONLY:
-        note = "Only a person may do this, so it will be handed off."
-    elif not (step.open or policy.uses_signals) and (
-        line := conditions.crossed_line(policy, facts)
-    ):
-        note = f"It will be handed off. {line}"
-    elif policy.tier is Tier.APPROVE:
-        queue = conditions.queue_for(policy, facts, [])
+    shown, hidden = secrets.split(filled, spec.secret)
+    if repeats := hidden.keys() - spec.secret:
+        raise BadArguments(f"{where}: the value of a secret also occurs in {', '.join(repeats)}")
+    facts = call_facts.gather(ctx, rules, agent, run, spec, shown, hidden)
+    verdict, policy = evaluate(facts), facts.policy
+    # A rule may fail only because it needs what will be known when the call is made.
+    incomplete = bool(unknown or policy.uses_signals)
+    may_change = verdict.reason.code in (ReasonCode.CONDITION_FAILED, ReasonCode.OVER_BUDGET)
+    note, queue = None, None if verdict.basis is Basis.AUTO else verdict.queue
+    if verdict.tier is Tier.HUMAN_ONLY and not (incomplete and may_change):
+        note, queue = f"It will be handed off. {verdict.reason.text}", None
+    elif queue and verdict.other_queues:
+        note = f"It may still wait in the queue '{verdict.other_queues[0]}'."
+    note = note and Scrubber(hidden.values()).text(note)
     bounds = {name: Unknown(bound) for name, bound in step.open.items()}
-    said = sentence(spec.name, policy.summary, {**bounds, **shown})
+    said = sentence(spec.name, policy.summary, {**bounds, **with_decimals(shown, spec.schema)})
     return Step(spec.name, shown, step.open, said, note, spec.key), queue
 
 
@@ -113,7 +123,9 @@ def revise(ctx: CommandContext, plan: Action, edited: Any) -> Arguments:
                 new = wanted.pop(0)
                 if not new.struck and (new.arguments, new.open) != (step.arguments, step.open):
                     spec = ctx.spec(step.spec_key)
-                    step, _ = _describe(ctx, plan.agent, plan.run, number, new, spec)
+                    step, _ = _describe(
+                        ctx, ctx.rules_for(plan), plan.agent, plan.run, number, new, spec
+                    )
                 revised.append(replace(step, struck=new.struck))
             else:
                 revised.append(replace(step, struck=True))
@@ -138,52 +150,9 @@ def _stands_for(wanted: list[Step], step: Step, later: list[Step]) -> bool:
 
 
 def objected_tools(plan: Action) -> set[str]:
-    asked = (plan.proposed or plan.arguments)["steps"]
+    asked = plan.as_proposed["steps"]
     return {
         before["name"]
         for before, after in zip(asked, plan.arguments["steps"], strict=True)
         if plan.status is Status.REJECTED or canonical(before) != canonical(after)
     }
-
-
-def begin(ctx: CommandContext, plan: Action) -> None:
-    """A run follows one plan: the latest that was approved."""
-    if earlier := current(ctx, ctx.run_state(plan.run_key)):
-        by, reason = ctx.caller.name, f"The plan {plan.id} replaces it."
-        lifecycle.move(ctx, earlier, Move.CANCEL, Code.CANCELLED, decided_by=by, reason=reason)
-    ctx.set_run_state(plan.run_key, plan=PlanProgress(plan.id))
-
-
-def current(ctx: CommandContext, run: RunState) -> Action | None:
-    plan = lifecycle.find(ctx, run.plan.id) if run.plan else None
-    return plan if plan and plan.status is Status.APPROVED and plan.intact else None
-
-
-def take_step(
-    ctx: CommandContext, plan: Action, run: RunState, spec: ToolSpec, shown: Arguments
-) -> tuple[int, str | None] | None:
-    """Use up the next step if the call matches it. Returns its number and the call before it."""
-    assert run.plan
-    rules, steps = ctx.rules(plan.agent), steps_of(plan)
-
-    def needed(step: Step) -> bool:
-        # A look-up may be skipped or repeated without breaking the order of what has effects.
-        policy = rules.for_tool(ctx.spec(step.spec_key))
-        return not (policy.read_only and policy.tier is Tier.AUTO)
-
-    rest = (i for i in range(run.plan.next_step, len(steps)) if not steps[i].struck)
-    ahead = (index for index in rest if needed(steps[index]))
-    index = next(ahead, None)
-    if index is None or not steps[index].matches(spec.name, shown, spec.schema):
-        return None
-    if ctx.spec(steps[index].spec_key).schema_key != spec.schema_key:
-        return None
-    ctx.set_run_state(plan.run_key, plan=replace(run.plan, next_step=index + 1))
-    if next(ahead, None) is None:
-        lifecycle.move(ctx, plan, Move.SUCCEED, Code.PLAN_COMPLETED)
-    return index + 1, run.plan.last_action
-
-
-def step_taken_by(ctx: CommandContext, action: Action) -> None:
-    if progress := ctx.run_state(action.run_key).plan:
-        ctx.set_run_state(action.run_key, plan=replace(progress, last_action=action.id))

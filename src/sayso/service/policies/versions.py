@@ -41,36 +41,54 @@ def checked(text: str, source: str, *, secrets: bool, names: Check | None = unde
     return parse(text, source, channels, *filter(None, [names]))
 
 
-def apply_policy(engine: Engine, request: ApplyPolicy) -> PolicyVersion:
-    text, agent = request.text.removeprefix("\ufeff").replace("\r\n", "\n"), request.agent
+def _read(engine: Engine, request: ApplyPolicy) -> tuple[str, Policy]:
+    text = request.text.removeprefix("\ufeff").replace("\r\n", "\n")
     names: Check = undefined
-    if agent is not None:
-        checked_name("agent name", agent)
-        operator = _in_force(engine.scratch(), None)
+    if request.agent is not None:
+        checked_name("agent name", request.agent)
+        operator = _applied(engine.scratch(), None)
         names = partial(undefined, operator=operator.policy if operator else Policy())
-    policy = checked(text, request.source, secrets=request.check_secrets, names=names)
+    return text, checked(text, request.source, secrets=request.check_secrets, names=names)
+
+
+def apply_policy(engine: Engine, request: ApplyPolicy) -> PolicyVersion:
+    (text, policy), agent = _read(engine, request), request.agent
 
     def apply(ctx: CommandContext) -> PolicyVersion:
-        current = _in_force(ctx, agent)
+        current = _applied(ctx, agent)
         if request.at_start:
             key, mark = records.STARTED_WITH.key(key_of(agent or "")), digest(text.encode())
             if current and ctx.transaction.get(key, str) == mark:
                 return current
             ctx.transaction.put(key, mark)
-        return current if current and current.text == text else _add(ctx, agent, text, policy)
+        if current and current.text == text:
+            return current
+        return _assign(ctx, _add(ctx, agent, text, policy))
 
     return engine.commit(apply, guess=False)
 
 
 def adopt_policy(engine: Engine, request: AdoptPolicy) -> None:
+    """From now on this file judges this process, whatever the agent's other processes are given."""
     if not engine.caller.direct:
         raise Forbidden(
             "An agent's token cannot apply a policy. Have an admin run `sayso policy apply`, "
             "or start the server with --policy."
         )
-    apply_policy(
-        engine, ApplyPolicy(request.text, request.source, engine.caller.name, at_start=True)
-    )
+    agent = engine.caller.name
+    text, policy = _read(engine, ApplyPolicy(request.text, request.source, agent))
+
+    def adopt(ctx: CommandContext) -> PolicyVersion:
+        controls, key = ctx.controls, records.POLICY_FILE.key(key_of(agent, text))
+        # A file keeps its first number, so that a restart does not undo an admin's rollback.
+        version = ctx.policy(ctx.transaction.get(key, int)) or _add(ctx, agent, text, policy)
+        started = max(version.number, controls.assigned_policies.get(agent, 0))
+        if started != controls.agent_policies.get(agent):
+            ctx.transaction.put(key, version.number)
+            ctx.set_controls(agent_policies={**controls.agent_policies, agent: started})
+        return version
+
+    engine.policy_file = engine.commit(adopt, guess=False)
 
 
 def roll_back(engine: Engine, request: RollBack) -> PolicyVersion:
@@ -80,20 +98,23 @@ def roll_back(engine: Engine, request: RollBack) -> PolicyVersion:
             return version
     number = request.number
     if number is None:
-        own = [version for version in history if version.agent == request.agent]
         # A second rollback goes further back, and does not undo the first.
-        latest = (own[-1].restores or own[-1].number) if own else 0
-        number = max((version.number for version in own if version.number < latest), default=None)
+        current = _in_force(engine.scratch(), request.agent)
+        latest = (current.restores or current.number) if current else 0
+        earlier = (v.number for v in history if v.agent == request.agent and v.number < latest)
+        number = max(earlier, default=None)
     old = next((version for version in history if version.number == number), None)
     if old is None:
         wanted = "earlier policy version" if request.number is None else f"policy version {number}"
         raise NotFound(f"There is no {wanted}. `sayso policy history` lists them.")
 
     def restore(ctx: CommandContext) -> PolicyVersion:
-        current, restores = _in_force(ctx, old.agent), old.restores or old.number
+        current, restores = _applied(ctx, old.agent), old.restores or old.number
         if current and restores in (current.number, current.restores):
             return current
-        return _add(ctx, old.agent, old.text, old.policy, restores, request.request_id)
+        return _assign(
+            ctx, _add(ctx, old.agent, old.text, old.policy, restores, request.request_id)
+        )
 
     return engine.commit(restore, guess=False)
 
@@ -101,6 +122,28 @@ def roll_back(engine: Engine, request: RollBack) -> PolicyVersion:
 def _in_force(ctx: CommandContext, agent: str | None) -> PolicyVersion | None:
     controls = ctx.controls
     return ctx.policy(controls.agent_policies.get(agent) if agent else controls.operator_policy)
+
+
+def _applied(ctx: CommandContext, agent: str | None) -> PolicyVersion | None:
+    """The version in force, if it is an admin's and holds for every process."""
+    controls = ctx.controls
+    if agent is None:
+        return ctx.policy(controls.operator_policy)
+    number = controls.assigned_policies.get(agent)
+    return ctx.policy(number) if number == controls.agent_policies.get(agent) else None
+
+
+def _assign(ctx: CommandContext, version: PolicyVersion) -> PolicyVersion:
+    controls = ctx.controls
+    if version.agent is None:
+        ctx.set_controls(operator_policy=version.number)
+    else:
+        entry = {version.agent: version.number}
+        ctx.set_controls(
+            agent_policies=controls.agent_policies | entry,
+            assigned_policies=controls.assigned_policies | entry,
+        )
+    return version
 
 
 def _add(
@@ -111,17 +154,13 @@ def _add(
     restores: int | None = None,
     request_id: str | None = None,
 ) -> PolicyVersion:
-    controls = ctx.controls
-    number = controls.latest_policy + 1
+    number = ctx.controls.latest_policy + 1
     version = PolicyVersion(
         number, agent, text, policy, ctx.caller.name, ctx.now, restores, request_id
     )
     ctx.transaction.put(records.POLICY.key(f"{number:09d}"), version)
-    if agent is None:
-        ctx.set_controls(latest_policy=number, operator_policy=number)
-    else:
-        agents = {**controls.agent_policies, agent: number}
-        ctx.set_controls(latest_policy=number, agent_policies=agents)
+    chained = digest(json.encode((ctx.controls.policies_digest, version)))[:32]
+    ctx.set_controls(latest_policy=number, policies_digest=chained)
     ctx.audit(
         "policy_applied",
         version=number,

@@ -1,0 +1,265 @@
+"""The one evaluator: from the facts about a call to its verdict. It reads and writes nothing.
+
+A proposal, an edit, a claim, a plan's step, an assessment and a backtest all ask it. It starts from
+the tool's tier, applies what may relax that, and then what may tighten it, so tightening always has
+the last word. A condition that gives no answer takes the stricter branch.
+"""
+
+from collections.abc import Collection, Iterator
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from msgspec import Struct
+
+from sayso.core.action import Arguments, Basis, Kind, Reservation, RunInfo
+from sayso.core.controls import Pause
+from sayso.core.durations import seconds, spoken
+from sayso.core.reasons import Findings, Reason, ReasonCode
+from sayso.core.risk import Tier
+from sayso.core.sentence import spoken_value
+from sayso.core.status import Code
+from sayso.policy.conditions import ConditionError, holds
+from sayso.policy.model import Budget
+from sayso.policy.rulebook import Rulebook, ToolPolicy
+
+Approvers = dict[str, frozenset[str]]
+"""People who have said yes, each with the queues in which they may approve this call today."""
+
+
+class Allowance(Struct, frozen=True):
+    """What may let a call run by itself: a rule, or a person's yes in advance."""
+
+    basis: Basis
+    reason: Reason
+    by: str | None = None
+    approvers: Approvers | None = None
+    """None for a rule, and in a backtest, which takes people's rights as they were."""
+    condition: str | None = None
+
+
+class Facts(Struct, kw_only=True):
+    rules: Rulebook
+    policy: ToolPolicy
+    agent: str
+    run: RunInfo
+    tool: str
+    arguments: Arguments
+    """With their secrets, and with each `Decimal` as one."""
+    now: float
+    kind: Kind = Kind.CALL
+    findings: Findings = Findings()
+    hidden_in: Collection[str] = ()
+    """Ordinary arguments that contain a secret's value, and so cannot be shown whole."""
+    signals: dict[str, Any] = {}
+    signal_doubts: tuple[str, ...] = ()
+    low_risk: bool = False
+    """The call is outside the share that `review_riskiest` asks about."""
+    doubts: tuple[Reason, ...] = ()
+    """From other calls of the run: an identical one, or one that this call follows."""
+    objections: Collection[Kind] = ()
+    """Where in this run a person has rejected, edited or struck this tool."""
+    rejections: int = 0
+    pause: Pause | None = None
+    shares: dict[str, Reservation] = {}
+    """The call's share of each budget, except of one that needs an argument which it lacks."""
+    grants: tuple[Allowance, ...] = ()
+    plan_step: Allowance | None = None
+    """Set if the call is the next step of an approved plan."""
+    approvers: Approvers | None = None
+    """Set once people have approved this very call."""
+
+
+class Verdict(Struct):
+    tier: Tier
+    reason: Reason
+    queue: str
+    other_queues: tuple[str, ...] = ()
+    """Queues that the call might belong to, if their routing condition had not failed."""
+    warnings: list[Reason] = []
+    basis: Basis | None = None
+    """What lets the call run without a person, if anything does."""
+    by: str | None = None
+    approved: bool = False
+    """The facts' approvers are enough for its queues."""
+    refusal: Code | None = None
+    """Set if the call may not run now, whoever approves. `cause` says why."""
+    cause: str = ""
+
+    @property
+    def queues(self) -> tuple[str, ...]:
+        return (self.queue, *self.other_queues)
+
+    def tighten(self, tier: Tier, reason: Reason) -> None:
+        """A reason that changes nothing is kept as a warning."""
+        if self.tier is Tier.AUTO or (self.tier, tier) == (Tier.APPROVE, Tier.HUMAN_ONLY):
+            self.tier, self.basis, self.reason, self.by = tier, None, reason, None
+        else:
+            self.warnings.append(reason)
+
+
+_NOT_CALLS = {
+    Kind.QUESTION: (Tier.HUMAN_ONLY, "The agent has a question."),
+    Kind.PLAN: (Tier.APPROVE, "The agent asks for approval of a plan."),
+}
+
+
+def evaluate(facts: Facts) -> Verdict:
+    policy = facts.policy
+    tier, why = _NOT_CALLS.get(facts.kind) or (policy.tier, policy.reason)
+    verdict = Verdict(tier, Reason(ReasonCode.TIER, why), policy.queue)
+    if facts.kind is Kind.CALL and not facts.findings.refusal:
+        _route(facts, verdict)
+        if allowed := _allowance(facts, verdict):
+            verdict.tier, verdict.basis = Tier.AUTO, allowed.basis
+            verdict.reason, verdict.by = allowed.reason, allowed.by
+        for tier, reason in _restrictions(facts, verdict):
+            verdict.tighten(tier, reason)
+    else:
+        verdict.warnings += facts.doubts
+    verdict.approved = facts.approvers is not None and _enough(facts, verdict, facts.approvers)
+    if refused := _refusal(facts, verdict):
+        verdict.refusal, verdict.cause, verdict.basis, verdict.by = *refused, None, None
+    return verdict
+
+
+def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
+    run, signals = facts.run, facts.signals
+    if relaxing:
+        # The model writes its own confidence, so that can never spare a person.
+        signals = {name: value for name, value in signals.items() if name != "confidence"}
+    variables = {
+        "args": facts.arguments,
+        "tool": facts.tool,
+        "agent": facts.agent,
+        "run": {"id": run.id, "on_behalf_of": run.on_behalf_of, "metadata": run.metadata},
+        "signals": signals,
+        "now": facts.now,
+    }
+    return holds(condition, variables)
+
+
+def _route(facts: Facts, verdict: Verdict) -> None:
+    """A failed condition sends the call to no team, and spares none from approving it."""
+    for route in facts.policy.route:
+        try:
+            if _holds(route.condition, facts):
+                verdict.queue = route.queue
+                return
+        except ConditionError as error:
+            verdict.other_queues += (route.queue,)
+            text = f"The routing rule {error}. An approver has to review '{route.queue}' too."
+            verdict.warnings.append(Reason(ReasonCode.CONDITION_FAILED, text))
+
+
+def _enough(facts: Facts, verdict: Verdict, approvers: Approvers | None) -> bool:
+    queues = verdict.queues
+    return approvers is None or len(entitled(approvers, queues)) >= facts.rules.approvals(queues)
+
+
+def entitled(approvers: Approvers, queues: tuple[str, ...]) -> list[str]:
+    """Those whose yes counts for a call that belongs to all these queues."""
+    return [name for name, theirs in approvers.items() if theirs.issuperset(queues)]
+
+
+def _permits(condition: str, facts: Facts, verdict: Verdict) -> bool:
+    try:
+        return _holds(condition, facts, relaxing=True)
+    except ConditionError as error:
+        verdict.warnings.append(Reason(ReasonCode.CONDITION_FAILED, f"The rule {error}."))
+        return False
+
+
+def _allowance(facts: Facts, verdict: Verdict) -> Allowance | None:
+    """The first thing that lets the call run without a person."""
+    policy = facts.policy
+    if policy.tier is Tier.HUMAN_ONLY:
+        return None
+    step = facts.plan_step
+    # An objection to one step of a plan leaves the plan's other steps approved.
+    if step and Kind.CALL not in facts.objections and _enough(facts, verdict, step.approvers):
+        return step
+    if policy.tier is Tier.AUTO:
+        return Allowance(Basis.AUTO, verdict.reason)
+    if facts.objections:
+        return None
+    if facts.findings.auto and policy.code_may_relax:
+        return Allowance(Basis.CONDITION, Reason(ReasonCode.AUTO_IF, "The tool's `auto_if` holds."))
+    if policy.auto_if and _permits(policy.auto_if, facts, verdict):
+        text = f"It runs by itself when `{policy.auto_if}`."
+        return Allowance(Basis.CONDITION, Reason(ReasonCode.AUTO_IF, text))
+    for grant in facts.grants:
+        counts = _enough(facts, verdict, grant.approvers)
+        if counts and (not grant.condition or _permits(grant.condition, facts, verdict)):
+            return grant
+    if facts.low_risk and policy.review_riskiest is not None:
+        text = f"It is not among the riskiest {policy.review_riskiest:.0%} of this tool's calls."
+        return Allowance(Basis.LOW_RISK, Reason(ReasonCode.LOW_RISK, text))
+    return None
+
+
+def _restrictions(facts: Facts, verdict: Verdict) -> Iterator[tuple[Tier, Reason]]:
+    """All that speaks against running the call unseen, each with the tier that it asks for."""
+    findings, is_plan_step = facts.findings, verdict.basis is Basis.PLAN
+    verdict.warnings += [Reason(ReasonCode.CONDITION_FAILED, note) for note in findings.notes]
+    if verdict.basis is Basis.AUTO and Kind.PLAN in facts.objections and not facts.policy.read_only:
+        text = "A reviewer objected to this tool's step in a plan."
+        yield Tier.APPROVE, Reason(ReasonCode.STRUCK_FROM_PLAN, text)
+    if findings.human_only:
+        yield Tier.HUMAN_ONLY, Reason(ReasonCode.HUMAN_ONLY_IF, findings.human_only)
+    for condition in facts.policy.human_only_if:
+        try:
+            if _holds(condition, facts):
+                text = f"Only a person may do this when `{condition}`."
+                yield Tier.HUMAN_ONLY, Reason(ReasonCode.HUMAN_ONLY_IF, text)
+        except ConditionError as error:
+            text = f"Only a person may do this, because the rule {error}."
+            yield Tier.HUMAN_ONLY, Reason(ReasonCode.CONDITION_FAILED, text)
+    for name, budget in facts.policy.budgets.items():
+        if excess := _excess(name, budget, facts.shares.get(name)):
+            yield Tier(budget.overflow), Reason(ReasonCode.OVER_BUDGET, excess)
+    for doubt in facts.doubts:
+        yield Tier.APPROVE, doubt
+    for text in findings.doubts:
+        yield Tier.APPROVE, Reason(ReasonCode.CHECK_FAILED, text)
+    # A person who approved this very step has been asked already.
+    for text in () if is_plan_step else facts.signal_doubts:
+        yield Tier.APPROVE, Reason(ReasonCode.SIGNAL, text)
+
+
+def _excess(name: str, budget: Budget, share: Reservation | None) -> str | None:
+    if share is None:
+        needs = [f"a number in `{budget.sum}`" if budget.sum else ""]
+        needs += [f"`{budget.per}`" if budget.per and budget.per.startswith("args.") else ""]
+        return (
+            f"The budget '{name}' needs {' and '.join(filter(None, needs))}, which this call lacks."
+        )
+    total = Fraction(share.total)
+    if total <= Fraction(str(budget.limit)):
+        return None
+    per = f" per {budget.per.removeprefix('args.')}" if budget.per else ""
+    within = f" in {spoken(seconds(budget.window))}" if budget.window else ""
+    shown = spoken_value(Decimal(total.numerator) / total.denominator)
+    return (
+        f"It would take the budget '{name}' to {shown}, "
+        f"past its limit of {spoken_value(budget.limit)}{per}{within}."
+    )
+
+
+def _refusal(facts: Facts, verdict: Verdict) -> tuple[Code, str] | None:
+    if facts.rejections >= facts.rules.rejection_limit and facts.approvers is None:
+        return (
+            Code.REJECTION_LIMIT,
+            f"The tool was rejected {facts.rejections} time(s) in this run.",
+        )
+    if facts.findings.refusal:
+        return facts.findings.refusal, facts.findings.cause or "It was refused."
+    if facts.hidden_in and (verdict.tier is not Tier.AUTO or verdict.basis is Basis.PLAN):
+        return Code.INVALID_ARGUMENTS, (
+            f"the value of a secret also occurs in {', '.join(facts.hidden_in)}, where a reviewer "
+            "could not see what would be sent. Give a secret in its own argument only."
+        )
+    if pause := facts.pause:
+        reason = f": {pause.reason.rstrip('.')}" if pause.reason else ""
+        return Code.PAUSED, f"It is paused by {pause.by}{reason}."
+    return None

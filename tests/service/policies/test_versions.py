@@ -1,0 +1,124 @@
+"""Which policy judges a call: the file that its process was given, under the operator's."""
+
+import pytest
+
+from sayso import Gate, Reviewer
+from sayso.cli import main
+from sayso.core.errors import Forbidden, PolicyError
+from sayso.requests.audit import VerifyLog
+from sayso.requests.insights import Backtest
+from sayso.requests.policies import ApplyPolicy, RollBack
+from tests.deployment import Deployment
+from tests.shop import execute_sql
+
+LOOSE, STRICT = (f'[tools.refund]\ntier = "{tier}"\n' for tier in ("auto", "human_only"))
+TABLES = ("actions", "events", "state", "texts")
+
+
+class Releases:
+    def __init__(self, deployment):
+        self.deployment, self.admin = deployment, deployment.admin
+
+    def start(self, policy=None):
+        """A process of the agent, whose code asks for approval."""
+        file = self.deployment.folder / "policy.toml"
+        if policy is not None:
+            file.write_text(policy)
+        gate = self.deployment.gate(policy=None if policy is None else file)
+        gate.tool(name="refund", tier="approve")(lambda: "paid")
+        return gate
+
+
+@pytest.fixture
+def releases(store_url, clock, tmp_path):
+    deployment = Deployment(store_url, clock, tmp_path)
+    yield Releases(deployment)
+    deployment.close()
+
+
+def refund(gate):
+    return gate.run().call("refund", wait=0)
+
+
+def test_a_release_that_drops_its_file_is_judged_by_its_code(releases):
+    old = releases.start(LOOSE)
+    assert (refund(releases.start()).status, refund(old).status) == ("pending", "succeeded")
+
+
+def test_an_old_process_that_starts_again_changes_nothing_for_the_new(releases):
+    releases.start(LOOSE)
+    new = releases.start(STRICT)
+    old = releases.start(LOOSE)
+    assert (refund(new).status, refund(old).status) == ("handed_off", "succeeded")
+    releases.deployment.apply('[tools.refund]\ntier = "approve"')
+    assert refund(new).status == refund(old).status == "pending"
+
+
+def test_a_claim_is_judged_by_the_file_of_the_process_that_would_run_it(releases):
+    waiting = refund(releases.start())
+    releases.deployment.reviewer().approve(waiting.id)
+    assert releases.start(STRICT).resume(waiting.id, 0).code == "POLICY_CHANGED"
+
+
+def test_an_admin_s_version_replaces_the_files_before_it_and_not_a_later_one(releases):
+    first, second = releases.start(STRICT), releases.start(LOOSE)
+    releases.admin.ask(RollBack(agent="support"))
+    for gate in (first, second, releases.start(LOOSE), releases.start()):
+        assert refund(gate).status == "handed_off"
+    assert refund(releases.start(LOOSE + "# Reviewed.")).status == "succeeded"
+
+
+def test_a_newer_file_says_who_decides_the_calls_that_wait(releases):
+    def policy(queue, owner):
+        return f'[tools.refund]\nqueue = "{queue}"\n[queues.{queue}]\nowner = "{owner}"'
+
+    person = releases.deployment.reviewer
+    first, second = (refund(releases.start(policy("payments", "ana"))) for _ in range(2))
+    releases.start(policy("payments", "bo"))
+    with pytest.raises(Forbidden):
+        person("ana").approve(first.id)
+    person("bo").approve(first.id)
+    # A file that lacks the queue does not open it to all.
+    releases.start(policy("renamed", "bo"))
+    with pytest.raises(Forbidden):
+        person("stranger").approve(second.id)
+
+
+@pytest.mark.parametrize("own_file", [None, "[settings]\nrejection_limit = 5"])
+def test_a_store_that_is_rewound_under_a_live_process_gives_its_own_rules(releases, own_file):
+    url = releases.deployment.store_url
+    releases.deployment.apply("# Nothing yet.")
+    for table in TABLES:
+        execute_sql(url, f"CREATE TABLE backup_{table} AS SELECT * FROM sayso_{table}")
+    releases.deployment.apply(LOOSE)
+    gate = releases.start(own_file)
+    assert refund(gate).status == "succeeded"
+    for table in TABLES:
+        if table == "events":
+            execute_sql(url, "DELETE FROM sayso_events WHERE position > 1")
+        else:
+            execute_sql(url, f"DELETE FROM sayso_{table}")
+            execute_sql(url, f"INSERT INTO sayso_{table} SELECT * FROM backup_{table}")
+    assert releases.deployment.apply(STRICT).number == 2
+    outcome = refund(gate)
+    assert outcome.status == "handed_off"
+    assert releases.deployment.reviewer().card(outcome.id).tool.name == "refund"
+    assert releases.admin.ask(VerifyLog()).problems == []
+
+
+@pytest.mark.parametrize("text", ["", " \r\n", "\ufeff"])
+def test_an_empty_file_is_refused_at_every_entry_point(tmp_path, clock, capsys, text):
+    url, file = str(tmp_path / "sayso.db"), tmp_path / "policy.toml"
+    deployment = Deployment(url, clock, tmp_path)
+    deployment.apply(STRICT)
+    file.write_text(text)
+    with pytest.raises(PolicyError, match=r"policy\.toml is empty"):
+        Gate("support", url=url, policy=file)
+    for request in (ApplyPolicy(text), ApplyPolicy(text, agent="support"), Backtest(text)):
+        with pytest.raises(PolicyError, match="is empty"):
+            deployment.admin.ask(request)
+    for command in ("policy apply", "backtest", "check --policy", "serve --port 0 --policy"):
+        assert main([*command.split(), str(file), "--url", url]) == 1
+        assert "policy.toml is empty" in "".join(capsys.readouterr())
+    assert refund(Releases(deployment).start()).status == "handed_off"
+    assert len(Reviewer("lead", url=url).pending()) == 1
