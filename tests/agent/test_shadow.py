@@ -13,7 +13,7 @@ def site(shop, tmp_path):
     (root / "a.txt").write_text("one\n")
     files = FileStager(root, staging=tmp_path / "staging")
 
-    @shop.gate.tool(shadow=files, human_only_if="args.path == 'sacred'")
+    @shop.gate.tool(shadow=files, human_only_if="args.content == 'sacred'")
     def write(path: str, content: str) -> str:
         if content == "fails":
             raise OSError("disk full")
@@ -108,7 +108,7 @@ def test_the_file_stager_refuses_paths_that_leave_its_root(shop, site):
 
 
 def test_what_is_human_only_is_never_staged(shop, site):
-    assert (write(shop, "sacred", "x").status, leftovers(site)) == ("handed_off", [])
+    assert (write(shop, "a.txt", "sacred").status, leftovers(site)) == ("handed_off", [])
 
 
 def test_a_stager_that_fails_never_falls_back_to_the_live_tool(shop):

@@ -112,7 +112,7 @@ def test_no_channel_carries_a_secret_nor_unless_asked_the_conversation(shop, ser
         {"role": "user", "content": "An earlier remark."},
         {"role": "user", "content": "My private matter: use hunter2-xyz."},
     ]
-    arguments = {"user": "u-1 hunter2-xyz", "password": "hunter2-xyz"}
+    arguments = {"user": "u-1", "password": "hunter2-xyz"}
     id = shop.call("reset_password", arguments, context=context, reasoning="Set hunter2-xyz.").id
     shop.deliver()
     shop.reviewer("billing").approve(id, reason="hunter2-xyz is fine")

@@ -168,7 +168,7 @@ def run_script(folder, source):
 def test_a_short_script_gets_its_notification_out_before_it_exits(services, tmp_path, tier, type):
     with closing(Shop(str(tmp_path / "sayso.db"), None, tmp_path)) as shop:
         shop.apply(services.policy("hook", "mail", "slack", "pager", "team"))
-    (tmp_path / "policy.toml").touch()
+    (tmp_path / "policy.toml").write_text("# The operator has the rules.")
     run_script(tmp_path, SCRIPT.format(tier=tier, calls=1))
     assert services.hook.types() == [type]
     assert "Close ticket" in services.team.got["title"]

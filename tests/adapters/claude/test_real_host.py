@@ -71,7 +71,7 @@ def test_claude_code_waits_runs_the_edit_once_and_reports_results(served, projec
 
 @pytest.mark.parametrize("fault", ["none of ours", "no server", "no program", "too slow"])
 def test_claude_code_runs_nothing_when_the_hook_fails(served, project, run_hook, fault):
-    served.apply("[tools.Bash]\ntier = 'auto'" if fault != "too slow" else "")
+    served.apply("[tools.Bash]\ntier = 'auto'" if fault != "too slow" else "#")
     url = f"{served.url}/elsewhere" if fault == "no server" else served.url
     settings = json.loads(run_hook(b"", "--settings", "--url", url)[1])
     hook = settings["hooks"]["PreToolUse"][0]["hooks"][0]

@@ -77,7 +77,7 @@ def test_a_plan_is_struck_and_edited_and_other_calls_are_off_it(shop, lead):
     id, run = shop.plan(), "ticket-88307"
     card = lead.read(f"/actions/{id}")
     assert "Amount Not known yet: at most 90" in card
-    assert "Only a person may do this" in card
+    assert "It will be handed off" in card
     lead.edit(id, {"o1.0.0": "50", "s2.1": "5", "strike-3": "on"})
     assert "Your refund Struck" in lead.read(f"/actions/{id}")
     off = shop.refund(70, "88307", run=run)

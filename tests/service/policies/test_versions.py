@@ -1,5 +1,8 @@
 """Which policy judges a call: the file that its process was given, under the operator's."""
 
+from datetime import UTC, datetime
+from decimal import Decimal
+
 import pytest
 
 from sayso import Gate, Reviewer
@@ -8,6 +11,7 @@ from sayso.core.errors import Forbidden, PolicyError
 from sayso.requests.audit import VerifyLog
 from sayso.requests.insights import Backtest
 from sayso.requests.policies import ApplyPolicy, RollBack
+from sayso.service.policies.versions import missing_secrets
 from tests.deployment import Deployment
 from tests.shop import execute_sql
 
@@ -122,3 +126,36 @@ def test_an_empty_file_is_refused_at_every_entry_point(tmp_path, clock, capsys, 
         assert "policy.toml is empty" in "".join(capsys.readouterr())
     assert refund(Releases(deployment).start()).status == "handed_off"
     assert len(Reviewer("lead", url=url).pending()) == 1
+
+
+def test_a_stored_policy_that_would_be_refused_today_stops_no_server_and_spares_nobody(sync_shop):
+    admin, condition = sync_shop.deployment.admin, "signals.confidence > 0.9"
+    version = sync_shop.deployment.apply('[tools.refund]\nauto_if = "args.amount > 0.9"')
+    edit = "UPDATE sayso_state SET doc = replace(doc, ?, ?)"
+    execute_sql(sync_shop.deployment.store_url, edit, "args.amount > 0.9", condition)
+    admin.commit(lambda ctx: ctx.set_controls(policies_digest=f"as stored in {admin.url}"))
+    assert admin.scratch().policy(version.number).policy.tools["refund"].auto_if == condition
+    assert missing_secrets(admin) == []
+    assert sync_shop.refund(confidence=1).status == "pending"
+    with pytest.raises(PolicyError, match="the model writes"):
+        sync_shop.reviewer.grant("support", "refund", duration="1h", condition=condition)
+
+
+def test_a_condition_reads_the_store_s_time_at_the_proposal_and_again_at_the_claim(sync_shop):
+    freeze = datetime.fromtimestamp(sync_shop.clock() + 600, UTC).isoformat()
+    sync_shop.deployment.apply(f"[tools.refund]\nhuman_only_if = \"now >= timestamp('{freeze}')\"")
+    waiting = sync_shop.refund()
+    sync_shop.reviewer.approve(waiting.id)
+    sync_shop.clock.advance("10m")
+    assert sync_shop.resume(waiting).code == "POLICY_CHANGED"
+    assert sync_shop.refund(order_id="later").status == "handed_off"
+
+
+def test_a_decimal_is_exact_in_rules_and_summaries_before_and_after_an_edit(sync_shop):
+    @sync_shop.gate.tool(human_only_if="args.amount > 50000", summary="Pay ${amount}")
+    def pay(amount: Decimal) -> None: ...
+
+    assert sync_shop.call("pay", {"amount": "50000.000000000000001"}).status == "handed_off"
+    waiting = sync_shop.call("pay", {"amount": "5E+4"})
+    assert (waiting.status, waiting.action.summary) == ("pending", "Pay $50000")
+    assert sync_shop.reviewer.approve(waiting.id, {"amount": "4E+4"}).summary == "Pay $40000"

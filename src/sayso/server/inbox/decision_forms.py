@@ -9,7 +9,7 @@ from sayso.core.action import Action
 from sayso.core.durations import seconds
 from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
 from sayso.core.status import NEEDS_PERSON
-from sayso.policy.conditions import compiled
+from sayso.policy.conditions import check_relaxing
 from sayso.requests import decisions
 from sayso.requests.actions import GetAction
 from sayso.requests.controls import GiveGrant
@@ -94,7 +94,7 @@ def approve_and_allow(visit: Visit, id: str) -> Action:
     span, condition = visit.form.get("span", ""), typed(visit, "condition")
     length = None if span == "run" else seconds(span)
     if condition:
-        compiled(condition)
+        check_relaxing(condition)
     # Approve first, so that no grant is given if someone else has already decided the call.
     action = approve(visit, id)
     run_id, request_id = None if length else action.run.id, bound(visit)["request_id"]

@@ -9,7 +9,7 @@ from sayso.core.action import Arguments, Reservation
 from sayso.core.arguments import canonical
 from sayso.core.durations import seconds
 from sayso.core.ids import key_of, run_key
-from sayso.core.schema_types import with_decimals
+from sayso.core.schema_types import decimal_of
 from sayso.policy.evaluate import Facts
 from sayso.policy.model import Budget
 from sayso.service.engine import records
@@ -18,7 +18,6 @@ from sayso.service.engine.context import CommandContext
 # Shares that are close in time go into one bucket, which counts until its latest leaves the window.
 # That keeps the ledger small, and any error is on the side of asking a person.
 _BUCKETS = 120
-_ANY_NUMERAL = {"properties": {"value": {"type": ["number", "string"]}}}
 Ledger = dict[str, tuple[float, str]]
 """For each bucket, the time of its latest share and its total as a fraction."""
 
@@ -76,9 +75,9 @@ def release(ctx: CommandContext, reservations: tuple[Reservation, ...]) -> None:
 def _amount(budget: Budget, arguments: Arguments) -> Fraction | None:
     if budget.sum is None:
         return Fraction(1)
-    value = with_decimals({"value": _argument(budget.sum, arguments)}, _ANY_NUMERAL)["value"]
     # Through text, so that 0.1 + 0.2 is exactly 0.3.
-    return max(Fraction(str(value)), Fraction(0)) if type(value) in (int, float, Decimal) else None
+    number = decimal_of(str(_argument(budget.sum, arguments)))
+    return None if number is None else max(Fraction(number), Fraction(0))
 
 
 def _scope(budget: Budget, facts: Facts) -> str | None:

@@ -7,7 +7,7 @@ from msgspec import json
 
 from sayso.core.errors import Forbidden, NotFound
 from sayso.core.ids import checked_name, digest, key_of
-from sayso.policy.loader import Check, Mistakes, parse
+from sayso.policy.loader import Check, located, parse
 from sayso.policy.model import Policy, PolicyVersion
 from sayso.policy.references import undefined
 from sayso.policy.shapes import Mistake
@@ -30,15 +30,16 @@ def checked(text: str, source: str, *, secrets: bool, names: Check | None = unde
     `names` checks what it refers to, by default as the operator's policy.
     """
 
-    def channels(policy: Policy) -> Iterable[Mistake]:
-        # The channels are slow to import, and most agents' policies have none.
-        if not (policy.channels or any(queue.on_call for queue in policy.queues.values())):
-            return ()
-        from sayso.notify.channel_checks import problems
+    return parse(text, source, partial(_channels, secrets=secrets), *filter(None, [names]))
 
-        return problems(policy, secrets=secrets)
 
-    return parse(text, source, channels, *filter(None, [names]))
+def _channels(policy: Policy, *, secrets: bool) -> Iterable[Mistake]:
+    # The channels are slow to import, and most agents' policies have none.
+    if not (policy.channels or any(queue.on_call for queue in policy.queues.values())):
+        return ()
+    from sayso.notify.channel_checks import problems
+
+    return problems(policy, secrets=secrets)
 
 
 def _read(engine: Engine, request: ApplyPolicy) -> tuple[str, Policy]:
@@ -175,12 +176,9 @@ def missing_secrets(engine: Service, *, operator_only: bool = False) -> list[str
     """What this process lacks in order to deliver under the policies in force, a line each."""
     lines: list[str] = []
     for version in engine.ask(PoliciesInForce()):
-        if operator_only and version.agent:
-            continue
-        try:
-            checked(version.text, f"Policy version {version.number}", secrets=True, names=None)
-        except Mistakes as found:
-            lines += found.lines
+        if not (operator_only and version.agent):
+            problems = _channels(version.policy, secrets=True)
+            lines += located(problems, version.text, f"Policy version {version.number}")
     return lines
 
 
