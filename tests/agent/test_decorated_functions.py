@@ -132,6 +132,17 @@ def test_a_function_that_cannot_be_gated_is_refused(gate):
         nameless(1, 2)
 
 
+def test_a_tool_cannot_let_the_models_confidence_spare_a_person(gate):
+    with pytest.raises(SaysoError, match="the model writes"):
+        gate.tool(name="pay", auto_if="signals.confidence > 0.9")(lambda: None)
+    gate.tool(name="pay", human_only_if="signals.confidence < 0.5")(lambda: None)
+
+
+def test_an_empty_path_does_not_stand_for_no_policy(tmp_path):
+    with pytest.raises(SaysoError, match="Cannot read the policy file"):
+        Gate("a", url=tmp_path / "sayso.db", policy="")
+
+
 def test_bound_methods_and_async_callable_objects_are_tools(gate):
     class Line(BaseModel, extra="forbid"):
         price: int

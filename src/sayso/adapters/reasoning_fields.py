@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from msgspec import Raw, json
+
 from sayso.core import arguments
 from sayso.core.results import as_text
 
@@ -24,7 +26,10 @@ _CONFIDENCE = {
 
 class Explained(NamedTuple):
     arguments: Any
-    """For the tool. What cannot be read comes back as given, so that the gate names the fault."""
+    """The tool's own, with the numerals of JSON text kept as `Raw`, so that money stays exact.
+
+    What cannot be read comes back as it was given, so that the gate names the fault.
+    """
     reasoning: str | None = None
     confidence: Any = None
     """Unchecked: the gate sends a call with a senseless one to a person."""
@@ -60,13 +65,13 @@ class Explaining:
     def split(self, given: Any) -> Explained:
         """Take the fields out of a mapping or of the model's JSON text. Either may be missing."""
         try:
-            plain = arguments.parse({} if given is None else given)
+            own = arguments.parse({} if given is None else given, Raw)
         except arguments.BadArguments:
             return Explained(given)
-        reasoning = plain.pop(self._reasoning, None) if self._reasoning else None
-        confidence = plain.pop(self._confidence, None) if self._confidence else None
+        reasoning = own.pop(self._reasoning, None) if self._reasoning else None
+        confidence = own.pop(self._confidence, None) if self._confidence else None
         said = as_text(reasoning).strip() if reasoning else ""
-        return Explained(plain, said or None, confidence)
+        return Explained(own, said or None, json.decode(json.encode(confidence)))
 
 
 def _unwrapped(schema: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from sayso.agent.base import BaseRun
@@ -152,4 +153,4 @@ def _readable(tool: Tool, calls: list[Any]) -> Iterable[Arguments]:
     for given in calls:
         # A sample that the tool would refuse is a different call, so it disagrees.
         with suppress(Exception):
-            yield tool.validator.validate(arguments.parse(given))[0]
+            yield tool.validate(arguments.parse(given, Raw))[0]

@@ -11,10 +11,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.agent.base import BaseRun, entered_runs, running_actions
-from sayso.agent.equivalent_values import means_the_same
 from sayso.agent.flows import Abandoned, Flow, caller_cancelled, invoke
 from sayso.agent.prepared_calls import Prepared
 from sayso.agent.signature import BaseContext
+from sayso.agent.spellings import means_the_same
 from sayso.agent.tool import NOTHING_FOUND, Tool, described, words_of
 from sayso.agent.tracing import traced
 from sayso.core.action import Action, Arguments
@@ -75,7 +75,7 @@ def _check_again(
     """The tool and the world may have changed since the call was proposed."""
     try:
         read_as, values = tool.validator.validate(stored)
-        if read_as != stored and not (action.edited and means_the_same(stored, read_as)):
+        if read_as != stored and not means_the_same(stored, read_as):
             raise BadArguments(f"the tool would alter {', '.join(changes(stored, read_as))}")
     except Exception as error:
         return {}, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))

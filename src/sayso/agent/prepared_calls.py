@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import Raw, Struct
 
 from sayso.agent.base import BaseRun
 from sayso.agent.evidence import with_evidence
 from sayso.agent.flows import Flow
-from sayso.agent.tool import NOTHING_FOUND, Tool, described
+from sayso.agent.spellings import float_if_exact
+from sayso.agent.tool import NOTHING_FOUND, Tool
 from sayso.agent.transcript import Sent, Transcript
 from sayso.core import arguments
 from sayso.core.action import Arguments, Kind
@@ -64,12 +65,16 @@ def prepare(
     values: dict[str, Any] = {}
     findings = NOTHING_FOUND
     try:
-        stored = given = arguments.parse({} if request.arguments is None else request.arguments)
+        written = arguments.parse({} if request.arguments is None else request.arguments, Raw)
+        stored = given = arguments.parse(written)
+        if written != given and (exact := arguments.parse(written, float_if_exact)) != given:
+            # Two amounts that round to one float are two calls.
+            fields |= {"given": exact, "rounded": given}
         transcript.hide([given.get(name) for name in spec.secret])
         if request.kind is Kind.PLAN:
-            stored, fields["step_tools"] = _plan(run, given)
+            stored, fields["step_tools"] = _plan(run, written)
         elif tool:
-            stored, values = _validated(tool, given)
+            stored, values = tool.validate(written)
             if spec.secret:
                 transcript.hide([stored.get(name) for name in spec.secret])
     except BadArguments as error:
@@ -85,7 +90,7 @@ def prepare(
     if given is None:
         fields["given"] = _unreadable(request.arguments)
     elif given != stored:
-        fields["given"] = given
+        fields.setdefault("given", given)
 
     call_id = _storable_id(request.call_id)
     sent = None
@@ -120,17 +125,8 @@ def prepare(
     return Prepared(call, tool, values, transcript, sent, turn)
 
 
-def _validated(tool: Tool, given: Arguments) -> tuple[Arguments, dict[str, Any]]:
-    try:
-        return tool.validator.validate(given)
-    except BadArguments:
-        raise
-    except Exception as error:
-        raise BadArguments(f"reading them raised {described(error)}") from None
-
-
 def _as_refused(given: Arguments | None, spec: ToolSpec) -> Arguments:
-    """Under a misspelt name a secret would be stored in the clear, so strangers are masked."""
+    """Under a misspelt name a secret would be stored in the clear, so unknown names are masked."""
     known = spec.schema.get("properties")
     if not (spec.secret and known and given):
         return given or {}
@@ -145,24 +141,24 @@ def _unknown_spec(run: BaseRun, request: ToolRequest) -> ToolSpec:
     return ToolSpec(name=name, secret=tuple(sorted(secret)))
 
 
-def _plan(run: BaseRun, given: Arguments) -> tuple[Arguments, tuple[ToolSpec, ...]]:
+def _plan(run: BaseRun, written: Arguments) -> tuple[Arguments, tuple[ToolSpec, ...]]:
     """Fill each step's defaults as its later call will. The service checks the rest."""
-    steps, specs = given.get("steps"), {}
+    steps, specs = written.get("steps"), {}
     if not isinstance(steps, list):
-        return given, ()
+        return arguments.parse(written), ()
     filled = []
     for number, step in enumerate(steps, 1):
         tool = run.gate.tools.get(str(step.get("name"))) if isinstance(step, dict) else None
         if tool and isinstance(known := step.get("arguments", {}), dict):
             specs[tool.name] = tool.spec
-            run.transcript.hide([known.get(name) for name in tool.spec.secret])
+            run.transcript.hide([*map(arguments.parse(known).get, tool.spec.secret)])
             if not step.get("open"):
                 try:
-                    step = {**step, "arguments": _validated(tool, known)[0]}
+                    step = {**step, "arguments": tool.validate(known)[0]}
                 except BadArguments as error:
                     raise BadArguments(f"step {number} ({tool.name}): {error}") from None
         filled.append(step)
-    return {"steps": to_builtins(filled)}, tuple(specs.values())
+    return arguments.parse({"steps": filled}), tuple(specs.values())
 
 
 def _unreadable(given: object) -> str:

@@ -1,13 +1,16 @@
 """From a function's signature to its schema, and from JSON to the values that it takes."""
 
 import inspect
+import re
 from collections.abc import Callable
+from decimal import Decimal
 from functools import cached_property, partial
 from types import GenericAlias
 from typing import Any, Optional, Protocol, get_args, get_type_hints
 
 from msgspec import json
 
+from sayso.agent.spellings import plain_digits
 from sayso.core import arguments
 from sayso.core.action import Arguments
 from sayso.core.arguments import BadArguments
@@ -71,8 +74,9 @@ class SignatureValidator:
             )
         properties = self.schema["properties"]
         self.secret = tuple(n for n, p in properties.items() if b'"writeOnly":' in json.encode(p))
-        self._has_sets = b'"uniqueItems"' in json.encode(self.schema)
-        self._has_iterators = "'type': 'generator'" in repr(self._model.__pydantic_core_schema__)
+        types = set(re.findall(r"'type': '(\w+)'", repr(self._model.__pydantic_core_schema__)))
+        self._needs_respelling = bool(types & {"decimal", "set", "frozenset"})
+        self._has_iterators = "generator" in types
 
     def validate(self, given: Arguments) -> tuple[Arguments, dict[str, Any]]:
         stored, model = self._read(given)
@@ -102,10 +106,8 @@ class SignatureValidator:
         model = self._parse(given)
         dump = self._model.__pydantic_serializer__.to_python
         stored: Arguments = dump(model, mode="json", by_alias=True, round_trip=True, warnings=False)
-        if self._has_sets:
-            stored = _sets_sorted(
-                stored, dump(model, by_alias=True, round_trip=True, warnings=False)
-            )
+        if self._needs_respelling:
+            stored = _respelt(stored, dump(model, by_alias=True, round_trip=True, warnings=False))
         for name in self.secret:
             if stored[name] is not None:
                 value = getattr(model, f"f{self._names.index(name)}")
@@ -143,14 +145,20 @@ def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _sets_sorted(stored: Any, value: Any) -> Any:
-    """A set's order differs between processes, which would make one call look like two."""
+def _respelt(stored: Any, value: Any) -> Any:
+    """The stored form of a value, with its decimals in plain digits and its sets sorted.
+
+    A set's order differs between processes, which would make one call look like two.
+    """
+    if isinstance(value, Decimal) and stored == str(value):
+        return plain_digits(value)
     if isinstance(value, set | frozenset):
-        return sorted(stored, key=json.encode)
-    if isinstance(stored, dict) and isinstance(value, dict):
-        return {k: _sets_sorted(stored[k], v) for k, v in zip(stored, value.values(), strict=True)}
-    if isinstance(stored, list) and isinstance(value, list | tuple):
-        return [_sets_sorted(*pair) for pair in zip(stored, value, strict=True)]
+        by_text = {str(item): item for item in value}
+        return sorted((_respelt(s, by_text.get(str(s))) for s in stored), key=json.encode)
+    if isinstance(stored, dict) and isinstance(value, dict) and len(stored) == len(value):
+        return {k: _respelt(stored[k], v) for k, v in zip(stored, value.values(), strict=True)}
+    if isinstance(stored, list) and isinstance(value, list | tuple) and len(stored) == len(value):
+        return list(map(_respelt, stored, value))
     return stored
 
 

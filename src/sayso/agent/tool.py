@@ -15,8 +15,11 @@ from sayso.agent.signature import (
     SignatureValidator,
     Validator,
 )
+from sayso.agent.spellings import with_written_decimals
 from sayso.agent.stager import Stager
-from sayso.core import sentence
+from sayso.core import arguments, sentence
+from sayso.core.action import Arguments
+from sayso.core.arguments import BadArguments
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import ToolError, UsageError
 from sayso.core.ids import checked_name
@@ -103,9 +106,10 @@ class Tool:
         self._require_arguments("secret", secret)
         self._require_arguments("summary", sentence.fields(options.get("summary") or ""))
         auto_if, human_only_if = options.get("auto_if"), options.get("human_only_if")
-        for condition in (auto_if, human_only_if):
-            if isinstance(condition, str):
-                conditions.compiled(condition)
+        if isinstance(auto_if, str):
+            conditions.check_relaxing(auto_if)
+        if isinstance(human_only_if, str):
+            conditions.compiled(human_only_if)
         queue, timeout = options.get("queue"), options.get("timeout")
         doc = inspect.getdoc(self.signature.original) if self.signature else None
         return ToolSpec(
@@ -152,6 +156,20 @@ class Tool:
     def callables(self) -> tuple[str, ...]:
         """Which of `check`, `human_only_if` and `auto_if` are Python."""
         return tuple(self._hooks)
+
+    def validate(self, written: Arguments) -> tuple[Arguments, dict[str, Any]]:
+        """New arguments, parsed with `Raw` numerals: as they are stored, and as it takes them."""
+        given = arguments.parse(written)
+        try:
+            stored, values = self.validator.validate(given)
+            if given in (written, stored):
+                return stored, values
+            # Only validation can tell which numerals are decimals.
+            return self.validator.validate(arguments.parse(with_written_decimals(written, stored)))
+        except BadArguments:
+            raise
+        except Exception as error:
+            raise BadArguments(f"reading them raised {described(error)}") from None
 
     def run_checks(
         self, values: dict[str, Any], context: BaseContext, masked: Callable[[str], str]

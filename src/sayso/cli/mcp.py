@@ -84,7 +84,7 @@ def mcp(
     if init:
         return _write_policy(address, policy)
     patience, store = waiting_time(wait), resolve(_default_store() if url is None else url)
-    if is_server(store) and policy:
+    if is_server(store) and policy is not None:
         raise UsageError(
             "An agent's token cannot apply a policy, so --policy does not go with a server's URL. "
             "Have an admin run `sayso policy apply`."
@@ -169,7 +169,7 @@ async def _serve(
 def _report_unused_rules(gate: Gate) -> None:
     from sayso.policy.loader import parse
 
-    for pattern in parse(gate.policy_text).tools if gate.policy_text else ():
+    for pattern in parse(gate.policy_text).tools if gate.policy_text is not None else ():
         if not any(name == pattern or fnmatchcase(name, pattern) for name in gate.tools):
             complain(
                 f"{gate.policy_file}: [tools.{one_line(pattern)}] names none of the server's tools."

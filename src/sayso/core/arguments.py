@@ -2,16 +2,18 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from msgspec import DecodeError, json
+from msgspec import DecodeError, Raw, json
 
 from sayso.core.action import Arguments
 
 SIZE_LIMIT = 1024 * 1024
 DEPTH_LIMIT = 64
 _WHOLE_FLOAT = re.compile(rb"(?:\.0|e\+?\d+)(?:[,}\]]|$)")
+Numerals = Callable[[str], Any]
+_decode = json.Decoder(float_hook=Raw).decode
 _TOO_BIG = "the arguments are larger than the limit of 1 MiB"
 _TOO_DEEP = f"the arguments are nested deeper than the limit of {DEPTH_LIMIT} levels"
 
@@ -24,16 +26,20 @@ class OverLimit(BadArguments):
     """The arguments are too large or too deep to store, even as a refused call."""
 
 
-def parse(given: Mapping[str, Any] | str | bytes | None) -> Arguments:
-    """A private copy of a mapping, or the meaning of a model's JSON text."""
+def parse(given: Mapping[str, Any] | str | bytes | None, numerals: Numerals = float) -> Arguments:
+    """A private copy of a mapping, or the meaning of a model's JSON text.
+
+    `numerals` reads each numeral of the text that is not an integer. With `Raw` they stay as they
+    were written, and the result can be parsed again in another way.
+    """
     try:
         if isinstance(given, str | bytes):
             if len(given) > SIZE_LIMIT:
                 raise OverLimit(_TOO_BIG)
-            given = json.decode(given) if given.strip() else {}
+            given = _decode(given) if given.strip() else {}
         if not isinstance(given, Mapping):
             raise BadArguments("the arguments must be a JSON object")
-        arguments: Arguments = _copy(given, DEPTH_LIMIT, [SIZE_LIMIT])
+        arguments: Arguments = _copy(given, DEPTH_LIMIT, [SIZE_LIMIT], numerals)
         if len(json.encode(arguments)) > SIZE_LIMIT:
             raise OverLimit(_TOO_BIG)
     except RecursionError:
@@ -45,7 +51,7 @@ def parse(given: Mapping[str, Any] | str | bytes | None) -> Arguments:
     return arguments
 
 
-def _copy(value: Any, levels: int, room: list[int]) -> Any:
+def _copy(value: Any, levels: int, room: list[int], numerals: Numerals) -> Any:
     kind = type(value)
     # Counting on the way stops a huge or self-repeating value early.
     room[0] -= len(value) + 2 if kind is str else 1
@@ -53,10 +59,10 @@ def _copy(value: Any, levels: int, room: list[int]) -> Any:
         raise OverLimit(_TOO_BIG)
     if kind is str or kind is int or kind is bool or value is None:
         return value
-    if kind is float:
-        if not math.isfinite(value):
-            raise BadArguments(f"{value} is not a number that JSON allows")
-        return value
+    if kind is float or kind is Raw:
+        if not math.isfinite(float(value)):
+            raise BadArguments(f"{float(value)} is not a number that JSON allows")
+        return value if kind is float else numerals(str(value, "ascii"))
     if not levels:
         raise OverLimit(_TOO_DEEP)
     if kind is dict or isinstance(value, Mapping):
@@ -68,11 +74,11 @@ def _copy(value: Any, levels: int, room: list[int]) -> Any:
             room[0] -= len(name) + (len(item) if is_text else 0) + 3
             if room[0] < 0:
                 raise OverLimit(_TOO_BIG)
-            copy[name] = item if is_text else _copy(item, levels - 1, room)
+            copy[name] = item if is_text else _copy(item, levels - 1, room, numerals)
         return copy
     if kind is list or kind is tuple:
-        return [_copy(item, levels - 1, room) for item in value]
-    return _copy(_plain(value), levels, room)
+        return [_copy(item, levels - 1, room, numerals) for item in value]
+    return _copy(_plain(value), levels, room, numerals)
 
 
 def _plain(value: Any) -> Any:

@@ -37,6 +37,11 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown
     """The agent has checked the arguments against the schema and filled its defaults."""
     given: Any = None
     """The arguments before validation, if they differ."""
+    rounded: Any = None
+    """The given arguments as floats would hold them, if that loses digits.
+
+    A store of format 1 filed the call under these, so a replay looks there too.
+    """
     kind: Kind = Kind.CALL
     step_tools: tuple[ToolSpec, ...] = ()
     """For a plan: the tools that its steps name."""

@@ -3,6 +3,7 @@
 import itertools
 import random
 import time
+from decimal import Decimal
 from functools import partial
 
 import pytest
@@ -407,6 +408,18 @@ def test_a_decorated_function_is_gated_once_with_its_own_options(stage):
     (action,) = stage.actions()
     assert action.summary.startswith("Pay 3")
     assert stage.shop.effects == [f"pay 3 {action.id}"]
+
+
+@pytest.mark.parametrize("framework", ["openai", "pydantic"])
+def test_a_framework_that_passes_the_models_text_on_keeps_money_exact(stage):
+    @stage.gate.tool
+    def pay(amount: Decimal) -> str:
+        """Pay somebody."""
+        return stage.shop.record(f"pay {amount}")
+
+    script = Script([("a", "pay", '{"reasoning": "Owed.", "amount": 12345678901234567.89}')])
+    assert stage.play(stage.agent(script, [pay]), stage.reviewer.approve).text == FINAL
+    assert (len(stage.actions()), stage.shop.effects) == (1, ["pay 12345678901234567.89"])
 
 
 def test_a_secret_reaches_the_tool_and_no_stored_conversation(suspending):

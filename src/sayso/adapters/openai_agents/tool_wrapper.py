@@ -167,9 +167,13 @@ class Approvals:
                 return True
             if not self._bridge.suspends:
                 return False
-            answer = await adrive(self._bridge.answer(call(id, given, can_suspend=True), None))
+            # The SDK has read the numbers as floats, and the model's own text has every digit.
+            parsed, said = tool_call(id, "", given), self._turn(run_context).conversation[-1:]
+            texts = (asked.arguments for m in said for asked in m.calls if asked.id == id)
+            written = next((text for text in texts if tool_call(id, "", text) == parsed), given)
+            answer = await adrive(self._bridge.answer(call(id, written, can_suspend=True), None))
             if answer.waits_for:
-                self._suspended[id, tool_call("", "", given).arguments] = answer.waits_for
+                self._suspended[id, parsed.arguments] = answer.waits_for
                 if len(self._suspended) > _SUSPENSIONS_REMEMBERED:
                     del self._suspended[next(iter(self._suspended))]
             return answer.waits_for is not None

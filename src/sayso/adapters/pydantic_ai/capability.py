@@ -160,7 +160,7 @@ class Approvals(AbstractCapability[Any]):
             raise signals.ApprovalRequired
 
         async def execute(approved: Arguments) -> Any:
-            proposed = entry.tool.validator.validate(entry.fields.split(given).arguments)[0]
+            proposed = entry.tool.validate(entry.fields.split(given).arguments)[0]
             edited = arguments.changes(proposed, approved)
             values = _validated(ctx, tool_def, approved) if edited else args
             execution = Execution(values, over_mcp=entry.tool.spec.origin is not None)

@@ -90,7 +90,10 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
     # A stored history has its secrets masked, so there the call id has to stand for them.
     by_id = Attempts(ctx, key, call.tool.name, [call.call_id]) if call.tool.secret else filed
     masked = any(call.arguments.get(name) == secrets.MASK for name in call.tool.secret)
-    if (id := (by_id if masked else filed).replayed(call.call_id, call.turn)) is not None:
+    id = (by_id if masked else filed).replayed(call.call_id, call.turn)
+    if id is None and call.rounded:
+        id = Attempts(ctx, key, call.tool.name, call.rounded).replayed(call.call_id, call.turn)
+    if id is not None:
         if call.turn.startswith(GUESSED_TURN):
             # Under other ids it is another turn, whose later calls still follow this one.
             call_order.join_turn(ctx, key, call.turn, id)
