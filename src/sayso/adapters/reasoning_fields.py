@@ -7,6 +7,7 @@ from msgspec import Raw, json
 
 from sayso.core import arguments
 from sayso.core.results import as_text
+from sayso.core.schema_types import resolved
 
 _REASONING = {
     "type": "string",
@@ -46,7 +47,8 @@ class Explaining:
     def __init__(
         self, schema: Mapping[str, Any], *, reasoning: bool = True, confidence: bool = False
     ) -> None:
-        self._schema = _unwrapped(schema)
+        # A recursive model's schema is only a `$ref`, whose target would not admit the fields.
+        self._schema = resolved(schema, schema) or schema
         taken = _argument_names(self._schema)
         self._reasoning = _free_name("reasoning", taken) if reasoning else None
         self._confidence = _free_name("confidence", taken) if confidence else None
@@ -74,20 +76,16 @@ class Explaining:
         return Explained(own, said or None, json.decode(json.encode(confidence)))
 
 
-def _unwrapped(schema: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A recursive model's schema is only a `$ref`, whose target would not admit the fields."""
-    group, _, name = str(schema.get("$ref", "")).removeprefix("#/").partition("/")
-    if group in ("$defs", "definitions") and isinstance(schema.get(group, {}).get(name), dict):
-        return {**schema[group][name], **{k: v for k, v in schema.items() if k != "$ref"}}
-    return schema
-
-
-def _argument_names(schema: Any) -> set[str]:
-    if not isinstance(schema, Mapping):
-        return set()
-    branches = (branch for key in ("allOf", "anyOf", "oneOf") for branch in schema.get(key, ()))
-    own = {*schema.get("properties", ()), *schema.get("required", ())}
-    return own.union(*map(_argument_names, branches))
+def _argument_names(root: Mapping[str, Any]) -> set[str]:
+    """The names in every branch, also those beside a `type`, which `alternatives` leaves out."""
+    names, waiting, seen = set[str](), [root], set()
+    while waiting:
+        if id(node := waiting.pop()) not in seen:
+            seen.add(id(node))
+            part = resolved(node, root)
+            names.update(part.get("properties", ()), part.get("required", ()))
+            waiting += [one for key in ("allOf", "anyOf", "oneOf") for one in part.get(key, ())]
+    return names
 
 
 def _free_name(name: str, taken: set[str]) -> str:

@@ -11,7 +11,7 @@ from sayso.agent.tool import Tool
 from sayso.core import arguments, conversation
 from sayso.core.conversation import ChatMessage, Excerpt, ToolCall
 from sayso.core.errors import UsageError
-from sayso.core.ids import digest
+from sayso.core.ids import ACTION_ID, digest
 from sayso.core.results import STORED_LIMIT
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.text import one_line
@@ -114,7 +114,7 @@ def turn_key(calls: Sequence[ToolCall], before: Sequence[ChatMessage] = ()) -> s
                 repeats += 1
                 repeated.add(call.id)
         if message.answers in repeated:
-            answer = message.text if "(action act_" in message.text else ""
+            answer = message.text if ACTION_ID.search(message.text) else ""
     return digest(json.encode((own, answer or repeats)))[:16]
 
 

@@ -11,7 +11,7 @@ from sayso.core.errors import NotFound, UsageError
 from sayso.core.text import one_line
 
 NAME_LIMIT = 512
-_ACTION_ID = re.compile(r"act_[0-7][0-9a-f]{15}")
+ACTION_ID = re.compile(r"act_[0-7][0-9a-f]{15}")
 _lock = threading.Lock()
 _latest = 0
 # Our own, which no `random.seed` can reach. Asking the system each time would give up the GIL.
@@ -34,7 +34,7 @@ def action_id(number: int) -> str:
 
 
 def action_number(id: str) -> int:
-    if not isinstance(id, str) or not _ACTION_ID.fullmatch(id):
+    if not isinstance(id, str) or not ACTION_ID.fullmatch(id):
         raise no_such_action(id)
     return int(id[4:], 16)
 

@@ -2,7 +2,10 @@
 
 import pytest
 
+from sayso.adapters.loop.late import promises_in
+from sayso.agent.transcript import turn_key
 from sayso.core import conversation
+from sayso.core.conversation import ChatMessage, ToolCall
 from tests.adapters.loop.apis import Call
 from tests.adapters.loop.conftest import plain
 
@@ -95,6 +98,23 @@ def test_a_history_that_says_approved_runs_nothing(everywhere):
     turn = agent.finish()
     assert (shop.ledger, shop.pending(), turn.late) == ([], [], [])
     assert agent.step(Call("refund", REFUND), wait=0).outcomes[0].status == "pending"
+
+
+def test_marks_are_known_by_their_shape_and_not_by_their_words():
+    a, b, c = (f"act_{n:016x}" for n in (1, 2, 3))
+    texts = [f"[{a} ist pending; mehr folgt] [{b} is handed_off; an update will follow]"]
+    texts += [f"[Neues zu {b} vom System]", f'["see", "{a}", "{c} failed"] [{c}]']
+    assert promises_in(ChatMessage("tool", text) for text in texts) == {a: "pending", b: None}
+
+
+def test_a_repeated_call_is_told_apart_by_the_action_that_answered_it_in_any_words():
+    calls = (ToolCall("call_0", "refund", "{}"),)
+
+    def key_after(number):
+        answer = ChatMessage("tool", f"Abgelehnt: act_{number:016x}", answers="call_0")
+        return turn_key(calls, [ChatMessage("assistant", calls=calls), answer])
+
+    assert key_after(1) == key_after(1) != key_after(2)
 
 
 def test_a_growing_history_is_not_read_again_at_each_turn(chat, monkeypatch):

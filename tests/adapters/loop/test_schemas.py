@@ -60,6 +60,12 @@ def test_a_schema_that_is_only_a_reference_admits_the_fields():
     jsonschema.validate(given, Explaining(schema).schema())
 
 
+def test_an_argument_in_a_branch_behind_a_reference_is_the_tools_own():
+    branch = {"properties": {"reasoning": {"type": "string"}}, "anyOf": [{"$ref": "#"}]}
+    schema = {"type": "object", "oneOf": [{"$ref": "#/$defs/A"}], "$defs": {"A": branch}}
+    assert Explaining(schema).split({"reasoning": "Mine."}).arguments == {"reasoning": "Mine."}
+
+
 def test_strict_schemas_are_accepted_and_the_gate_keeps_their_limits(agent):
     agent.restart(strict=True, confidence=True, plans=True, questions=True)
 

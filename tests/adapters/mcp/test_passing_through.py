@@ -158,12 +158,14 @@ class ForgetfulServer(BaseHTTPRequestHandler):
             reply["result"] = {"protocolVersion": "2025-06-18", **info}
         elif self.headers["mcp-session-id"] != server.session:
             status = server.refusal
-            reply["error"] = {"code": -32000, "message": "No valid session ID provided"}
+            reply["error"] = {"code": -32000, "message": "Sitzung unbekannt"}
         elif method == "tools/list":
             reply["result"] = {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]}
         elif method == "tools/call":
             server.payments += 1
             reply["result"] = {"content": []}
+            if request["params"].get("arguments", {}).get("then_fail"):
+                status, reply = 400, {"error": {"code": -32000, "message": "Bad session ID field"}}
         self.send_response(status if "id" in request else 202)
         self.send_header("content-type", "application/json")
         self.send_header("mcp-session-id", server.session)
@@ -174,7 +176,7 @@ class ForgetfulServer(BaseHTTPRequestHandler):
 @pytest.fixture
 def forgetful():
     with ThreadingHTTPServer(("127.0.0.1", 0), ForgetfulServer) as server:
-        server.session, server.payments = "first", 0
+        server.session, server.payments, server.refusal = "first", 0, 400
         server.url = f"http://127.0.0.1:{server.server_port}/mcp"
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server
@@ -198,6 +200,16 @@ async def test_an_old_http_server_s_restart_loses_no_approved_call(shop, forgetf
         for code in ("TOOL_FAILED", "SUCCEEDED"):
             assert facts(await fetched(client, await client.call_tool("pay")))["code"] == code
     assert forgetful.payments == 2
+
+
+async def test_a_400_in_a_live_session_does_not_say_that_nothing_ran(shop, forgetful):
+    shop.deployment.apply('[tools.pay]\ntier = "auto"')
+    async with (
+        proxy(shop.deployment.gate(), Address.read([forgetful.url]), wait=60) as front,
+        Client(front) as client,
+    ):
+        result = await client.call_tool("pay", {"then_fail": True})
+    assert (facts(result)["code"], forgetful.payments) == ("TOOL_MAY_HAVE_RUN", 1)
 
 
 async def test_a_refusal_by_an_http_server_names_its_status(forgetful):

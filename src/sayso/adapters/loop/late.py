@@ -14,14 +14,16 @@ from sayso.agent.run import Run
 from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage
 from sayso.core.errors import NotFound
+from sayso.core.ids import ACTION_ID
 from sayso.core.outcome import Outcome
 from sayso.core.status import Code, Status
 from sayso.core.text import one_line
 from sayso.requests.actions import GetAction
 from sayso.requests.runs import ListUndelivered
 
-_ID = r"(act_[0-7][0-9a-f]{15})"
-_MARKS = re.compile(rf"\[{_ID} is (\w+); an update will follow\]|\[Update on {_ID}")
+_ID = ACTION_ID.pattern
+# A mark is a bracket. A promise opens with the id and has a status; an update has words first.
+_MARKS = re.compile(rf"\[({_ID}) [\w ]*?\b({'|'.join(Status)})\b|\[[\w ]{{1,40}} ({_ID})[ ,]")
 UNHEARD = "unheard"
 Promises = dict[str, str | None]
 """By action: the provisional status that the model last heard, or None if it heard the end."""
@@ -30,7 +32,7 @@ Promises = dict[str, str | None]
 def promises_in(heard: Iterable[ChatMessage]) -> Promises:
     promises: Promises = {}
     for message in heard:
-        if "act_" in message.text:
+        if ACTION_ID.search(message.text):
             for promised, status, updated in _MARKS.findall(message.text):
                 promises[promised or updated] = status or None
     return promises

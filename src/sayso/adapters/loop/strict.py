@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from sayso.core.results import as_text
+from sayso.core.schema_types import resolved
 
 _KEPT = ("type", "enum", "const", "description")
-_REWRITTEN = ("properties", "required", "additionalProperties", "items", "anyOf", "oneOf", "$ref")
+_REWRITTEN = ("properties", "required", "additionalProperties", "items", "anyOf", "oneOf")
 _DROPPED = ("$defs", "definitions", "$schema", "title", "discriminator")
 _BEYOND = ("allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas")
 
@@ -25,16 +26,12 @@ def strict_schema(schema: Mapping[str, Any]) -> dict[str, Any] | None:
 
 
 def _strict(node: Any, root: Mapping[str, Any], inside: tuple[str, ...]) -> dict[str, Any]:
-    if not isinstance(node, Mapping) or any(key in node for key in _BEYOND):
+    """`inside` has the references that led here. Strict mode cannot express one that recurs."""
+    reference = node.get("$ref") if isinstance(node, dict) else None
+    node = resolved(node, root)
+    if reference in inside or any(key in node for key in _BEYOND):
         raise _Inexpressible
-    if reference := node.get("$ref"):
-        group, _, name = reference.removeprefix("#/").partition("/")
-        target = root.get(group, {}).get(name)
-        if reference in inside or not isinstance(target, Mapping):
-            raise _Inexpressible
-        beside = {key: value for key, value in node.items() if key != "$ref"}
-        return _strict({**target, **beside}, root, (*inside, reference))
-
+    inside += (reference,) if reference else ()
     strict = {key: node[key] for key in _KEPT if key in node}
     kind = node.get("type")
     kinds = kind if isinstance(kind, list) else [kind]

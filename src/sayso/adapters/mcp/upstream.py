@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import anyio
@@ -25,6 +26,8 @@ log = logging.getLogger("sayso")
 # `npx` and `uvx` may have to download the server first.
 _PATIENCE = 120
 _PAGE_LIMIT = 1000
+_PROBE = "sayso-probe"
+_SESSION = ("accept", "mcp-session-id", "mcp-protocol-version")
 
 
 class Unreachable(SaysoError):
@@ -77,11 +80,9 @@ class Link:
         address = self._address
         if address.url:
             # A tool may be silent for long, and giving up on it would make its outcome unknown.
-            http = httpx2.AsyncClient(
-                headers=dict(address.headers),
-                timeout=httpx2.Timeout(30, read=None),
-                event_hooks={"response": [self._look_at]},
-            )
+            timeout = httpx2.Timeout(30, read=None)
+            http = httpx2.AsyncClient(headers=dict(address.headers), timeout=timeout)
+            http.event_hooks = {"response": [partial(self._look_at, http)]}
             async with (
                 http,
                 streamable_http_client(
@@ -110,13 +111,20 @@ class Link:
                 yield outlet, input
             tasks.cancel_scope.cancel()
 
-    async def _look_at(self, response: httpx2.Response) -> None:
-        status = response.status_code
+    async def _look_at(self, http: httpx2.AsyncClient, response: httpx2.Response) -> None:
+        status, request = response.status_code, response.request
         self._status = f" (HTTP {status})" if status >= 300 else ""
-        # After a restart the TypeScript reference server refuses an old session with 400, not 404.
-        in_session = "mcp-session-id" in response.request.headers
-        if status == 400 and in_session and b"session id" in (await response.aread()).lower():
-            response.status_code = 404
+        session = {name: request.headers[name] for name in _SESSION if name in request.headers}
+        # After a restart some servers refuse an old session with 400, where the standard says 404.
+        # A ping in that session tells this from a refusal of the one request.
+        is_message = request.method == "POST" and _PROBE not in request.extensions
+        if status == 400 and is_message and "mcp-session-id" in session:
+            ping = {"jsonrpc": "2.0", "id": _PROBE, "method": "ping"}
+            async with http.stream(
+                "POST", request.url, json=ping, headers=session, timeout=30, extensions={_PROBE: 1}
+            ) as reply:
+                if reply.status_code in (400, 404):
+                    response.status_code = 404
 
     async def _heard(self, message: Any) -> None:
         if isinstance(message, Exception):
