@@ -45,7 +45,7 @@ def no_such_action(id: object) -> NotFound:
 
 def new_token() -> str:
     """Unique, and no secret. Credentials come from the `secrets` module."""
-    return _chance.randbytes(12).hex()
+    return f"{_chance.getrandbits(96):024x}"
 
 
 def digest(data: bytes) -> str:

@@ -156,8 +156,10 @@ class SqliteStore(Store):
                     db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                     link.synced = synced
                 with db:
-                    db.execute("BEGIN IMMEDIATE")
-                    written = sqlite_batch.apply(db, batch)
+                    cursor = db.execute("BEGIN IMMEDIATE")
+                    written = sqlite_batch.apply(cursor, batch)
+                    # The connection's own commit would compile this statement each time.
+                    cursor.execute("COMMIT")
             except sqlite3.Error as error:
                 raise self._explained(error) from None
             if erases:

@@ -6,7 +6,7 @@ Each statement gives up the GIL, and under load must queue for it behind every b
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 from sayso.store.changes import Changes, Key
@@ -14,11 +14,10 @@ from sayso.store.migrations import FORMAT, too_new
 
 Guard = tuple[Key, str | None]
 _ROWS_PER_STATEMENT = 128
-_BROKEN = """
-    SELECT (SELECT max(version) FROM sayso_format), group_concat(column1)
-    FROM (VALUES {}) WHERE column3 IS NOT CASE typeof(column2)
-        WHEN 'integer' THEN (SELECT doc FROM sayso_actions WHERE id = column2)
-        ELSE (SELECT doc FROM sayso_state WHERE key = column2) END"""
+_GUARDS = {
+    int: "(SELECT doc FROM sayso_actions WHERE id = ?) IS NOT ?",
+    str: "(SELECT doc FROM sayso_state WHERE key = ?) IS NOT ?",
+}
 _ACTIONS = """
     INSERT INTO sayso_actions VALUES {} ON CONFLICT (id) DO UPDATE SET
         status = excluded.status, facet = excluded.facet, due_at = excluded.due_at,
@@ -28,7 +27,7 @@ _RECORDS = "REPLACE INTO sayso_state VALUES {}"
 _TEXTS = "INSERT OR IGNORE INTO sayso_texts VALUES {}"
 
 
-def apply(db: sqlite3.Connection, batch: list[Changes]) -> list[bool]:
+def apply(db: sqlite3.Cursor, batch: list[Changes]) -> list[bool]:
     """Call inside a write transaction. Says of each change whether its guards held."""
     if len(batch) == 1:
         merged = batch[0]
@@ -37,7 +36,7 @@ def apply(db: sqlite3.Connection, batch: list[Changes]) -> list[bool]:
         written = [True]
     else:
         guards = {guard for changes in batch for guard in changes.guards.items()}
-        merged, written = _merge(batch, broken(db.execute, list(guards)))
+        merged, written = _merge(batch, broken(db.execute, sorted(guards, key=_is_record)))
     _insert(db, _ACTIONS, merged.actions)
     _insert(db, _EVENTS, merged.events)
     if merged.records:
@@ -55,6 +54,11 @@ def apply(db: sqlite3.Connection, batch: list[Changes]) -> list[bool]:
     for number in merged.purges:
         db.execute("UPDATE sayso_events SET details = NULL WHERE action = ?", (number,))
     return written
+
+
+def _is_record(guard: Guard) -> bool:
+    """Sorted by this, most batches can use a statement that has been compiled before."""
+    return type(guard[0]) is str
 
 
 def _merge(batch: list[Changes], stale: list[Guard]) -> tuple[Changes, list[bool]]:
@@ -82,14 +86,14 @@ def broken(run: Callable[[str, Sequence[Any]], Iterable[Any]], guards: list[Guar
     if len(guards) > _ROWS_PER_STATEMENT:
         half = len(guards) // 2
         return broken(run, guards[:half]) + broken(run, guards[half:])
-    # A change with no guard still has the format checked, beside a guard that always holds.
-    ((format, places),) = run(_guard_statement(len(guards) or 1), sum(guards, ()) or ("", None))
+    statement = _guard_statement(*[type(key) for key, _ in guards])
+    ((format, *differs),) = run(statement, sum(guards, ()))
     if format > FORMAT:
         raise too_new("The database", format)
-    return [guards[int(place)] for place in places.split(",")] if places else []
+    return list(compress(guards, differs))
 
 
-def _insert(db: sqlite3.Connection, template: str, rows: Sequence[tuple[Any, ...]]) -> None:
+def _insert(db: sqlite3.Cursor, template: str, rows: Sequence[tuple[Any, ...]]) -> None:
     if len(rows) > _ROWS_PER_STATEMENT:
         _insert(db, template, rows[: len(rows) // 2])
         _insert(db, template, rows[len(rows) // 2 :])
@@ -98,9 +102,12 @@ def _insert(db: sqlite3.Connection, template: str, rows: Sequence[tuple[Any, ...
         db.execute(_statement(template, len(rows), len(rows[0])), values)
 
 
-@lru_cache(maxsize=_ROWS_PER_STATEMENT)
-def _guard_statement(rows: int) -> str:
-    return _BROKEN.format(",".join(f"({place},?,?)" for place in range(rows)))
+@lru_cache(maxsize=4 * _ROWS_PER_STATEMENT)
+def _guard_statement(*kinds: type) -> str:
+    """It reads the format too, so that no process writes to a store that has been upgraded."""
+    return ", ".join(
+        ["SELECT (SELECT max(version) FROM sayso_format)", *map(_GUARDS.__getitem__, kinds)]
+    )
 
 
 @lru_cache(maxsize=4 * _ROWS_PER_STATEMENT)

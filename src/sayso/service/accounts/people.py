@@ -1,5 +1,7 @@
 """Accounts in the store. Names differ by more than case, so one person cannot vote twice."""
 
+from functools import lru_cache
+
 from msgspec import json
 
 from sayso.core.accounts import Account
@@ -14,6 +16,11 @@ from sayso.store.transaction import Transaction
 
 def _key(name: str) -> str:
     return records.ACCOUNT.key(key_of(name.casefold()))
+
+
+@lru_cache(maxsize=1024)
+def _removal_key(name: str) -> str:
+    return records.REMOVED_ACCOUNT.key(key_of(name.casefold()))
 
 
 def find(transaction: Transaction, name: str) -> Account | None:
@@ -56,13 +63,15 @@ def save(transaction: Transaction, account: Account) -> Account:
 def delete(transaction: Transaction, account: Account) -> None:
     transaction.delete(_key(account.name))
     transaction.delete(password_key(account))
-    transaction.put(records.REMOVED_ACCOUNT.key(key_of(account.name.casefold())), True)
+    transaction.put(_removal_key(account.name), True)
 
 
 def was_removed(transaction: Transaction, name: str) -> bool:
     """For ways of deciding that need no account: Slack, and the database itself."""
-    key = records.REMOVED_ACCOUNT.key(key_of(name.casefold()))
-    return transaction.doc(key, rare=True) is not None and find(transaction, name) is None
+    return (
+        transaction.doc(_removal_key(name), rare=True) is not None
+        and find(transaction, name) is None
+    )
 
 
 def current(transaction: Transaction, earlier: Principal) -> Principal | None:

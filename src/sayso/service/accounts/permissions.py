@@ -109,7 +109,7 @@ def require_decider(ctx: CommandContext, action: Action, *, approving: bool = Fa
     if not may_decide(ctx, person, action):
         ask = f" Ask its owner, {action.owner}." if action.owner else ""
         raise Forbidden(f"{person.name} is not a reviewer of the queue '{action.queue}'.{ask}")
-    for name in action.queues if approving else ():
+    for name in action.queues if approving and action.run.on_behalf_of else ():
         if is_own_request(ctx, ctx.rules_for(action), person, name, action.run):
             raise Forbidden(
                 f"This run acts on behalf of {person.name}, so the queue '{name}' needs "

@@ -22,6 +22,8 @@ _BY_MOVE = {
 
 
 def announce(ctx: CommandContext, before: Action | None, action: Action, move: Move) -> None:
+    if not ctx.controls.latest_policy:
+        return  # Only a policy can give a queue a channel.
     told = before is not None and (before.notifies or before.escalations)
     if not (told or action.queue in ctx.rules_for(action).queues):
         return

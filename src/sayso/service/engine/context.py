@@ -19,6 +19,7 @@ from sayso.service.engine.state import Controls, RunState
 from sayso.store.transaction import Transaction
 
 _QUIET_RUN = RunState()
+_encode = json.Encoder().encode
 # Both are keyed by the digest of the store's policies, and so by content.
 _versions: dict[tuple[str, int], PolicyVersion] = {}
 _rulebooks: dict[tuple[str, int | None, int | None], Rulebook] = {}
@@ -92,7 +93,9 @@ class CommandContext:
         It does not if it lacks their queue, because a queue that nothing defines is open to all.
         """
         controls, own = self.controls, action.agent_policy_version or 0
-        started = controls.agent_policies.get(action.agent, 0)
+        if action.agent not in controls.agent_policies:
+            return self._under(None)
+        started = controls.agent_policies[action.agent]
         if 0 < own < started and action.queue in self._under(started).queues:
             own = started
         return self._under(max(own, controls.assigned_policies.get(action.agent, 0)))
@@ -125,7 +128,7 @@ class CommandContext:
         self, action: Action, type: str, details: dict[str, Any], actor: str | None = None
     ) -> Action:
         """Save an action with one more event in its chain."""
-        count, previous, text = action.event_count + 1, action.event_head, json.encode(details)
+        count, previous, text = action.event_count + 1, action.event_head, _encode(details)
         actor, sealed = actor or self.caller.name, details_digest(previous, text)
         event = Event(
             action.id, count, type, self.now, actor, previous, sealed, action.status, action.digest
@@ -135,7 +138,7 @@ class CommandContext:
 
     def audit(self, type: str, **details: Any) -> None:
         """Log a change to the deployment. It wakes every waiter, since rules may have changed."""
-        key, text = records.DEPLOYMENT_HEAD.key(), json.encode(details)
+        key, text = records.DEPLOYMENT_HEAD.key(), _encode(details)
         count, previous = self.transaction.get(key, tuple[int, str]) or (0, "")
         sealed = details_digest(previous, text)
         event = Event(None, count + 1, type, self.now, self.caller.name, previous, sealed)
