@@ -86,7 +86,7 @@ def broken(run: Callable[[str, Sequence[Any]], Iterable[Any]], guards: list[Guar
     if len(guards) > _ROWS_PER_STATEMENT:
         half = len(guards) // 2
         return broken(run, guards[:half]) + broken(run, guards[half:])
-    statement = _guard_statement(*[type(key) for key, _ in guards])
+    statement = _guard_statement(tuple([type(key) for key, _ in guards]))
     ((format, *differs),) = run(statement, sum(guards, ()))
     if format > FORMAT:
         raise too_new("The database", format)
@@ -103,7 +103,7 @@ def _insert(db: sqlite3.Cursor, template: str, rows: Sequence[tuple[Any, ...]]) 
 
 
 @lru_cache(maxsize=4 * _ROWS_PER_STATEMENT)
-def _guard_statement(*kinds: type) -> str:
+def _guard_statement(kinds: tuple[type, ...]) -> str:
     """It reads the format too, so that no process writes to a store that has been upgraded."""
     return ", ".join(
         ["SELECT (SELECT max(version) FROM sayso_format)", *map(_GUARDS.__getitem__, kinds)]
