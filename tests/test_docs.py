@@ -89,3 +89,11 @@ def test_the_diagram_of_statuses_is_the_transition_table():
     assert blocks(ROOT / "docs" / "architecture.md", "mermaid") == [
         ("", f"stateDiagram-v2\n{diagram}")
     ]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`(\w+/[\w/.]+)`", (ROOT / "docs" / "architecture.md").read_text())
+    assert len(named) > 20
+    assert [
+        n for n in named if not ((ROOT / n).exists() or (ROOT / "src/sayso" / n).exists())
+    ] == []
