@@ -127,7 +127,7 @@ def _text(file: Path) -> str | None:
 
 
 def _state(file: Path, text: str | None) -> list[str | None]:
-    """With the path, so that a link that now points elsewhere counts as a change."""
+    """The path is part of it, so that a link that now points elsewhere counts as a change."""
     return [str(file), None if text is None else digest(text.encode())]
 
 

@@ -25,7 +25,7 @@ _CONFIDENCE = {
 }
 
 
-class Explained(NamedTuple):
+class SplitArguments(NamedTuple):
     arguments: Any
     """The tool's own, with the numerals of JSON text kept as `Raw`, so that money stays exact.
 
@@ -36,7 +36,7 @@ class Explained(NamedTuple):
     """Unchecked: the gate sends a call with a senseless one to a person."""
 
 
-class Explaining:
+class ReasoningFields:
     """The `reasoning` and `confidence` fields of one tool.
 
     A tool that has an argument of such a name keeps it, and the field gets a longer name.
@@ -64,16 +64,16 @@ class Explaining:
             schema["required"] = [*first, *schema.get("required", ()), *last]
         return schema
 
-    def split(self, given: Any) -> Explained:
+    def split(self, given: Any) -> SplitArguments:
         """Take the fields out of a mapping or of the model's JSON text. Either may be missing."""
         try:
             own = arguments.parse({} if given is None else given, Raw)
         except arguments.BadArguments:
-            return Explained(given)
+            return SplitArguments(given)
         reasoning = own.pop(self._reasoning, None) if self._reasoning else None
         confidence = own.pop(self._confidence, None) if self._confidence else None
         said = as_text(reasoning).strip() if reasoning else ""
-        return Explained(own, said or None, json.decode(json.encode(confidence)))
+        return SplitArguments(own, said or None, json.decode(json.encode(confidence)))
 
 
 def _argument_names(root: Mapping[str, Any]) -> set[str]:

@@ -22,7 +22,10 @@ _LONGEST_SLEEP = 3600.0
 
 
 class Bell:
-    """Yield it to sleep until it rings or times out. Reset `rung` before you look."""
+    """A flow yields it to sleep until another thread calls it, or until its time is up.
+
+    Reset `rung` before reading what you wait for, so that a change during the read is not lost.
+    """
 
     __slots__ = ("rung", "timeout", "wake")
 
@@ -52,7 +55,7 @@ class Abandoned(BaseException):
 
 
 Effect = Bell | Awaitable[Any] | None
-"""None says that the code after it may block for long."""
+"""A flow yields None before code that may block for long, to get a thread that may do so."""
 Flow = Generator[Effect, Any, T]
 
 
@@ -112,7 +115,7 @@ def _await_here(awaitable: Awaitable[T], loop: "asyncio.AbstractEventLoop | None
 
 
 def _exiting() -> bool:
-    """The interpreter waits for this thread, so a loop that has stopped will never go on."""
+    """Whether the interpreter is exiting, in which case a stopped loop will never run again."""
     try:
         _pools(os.getpid())[0].submit(int)
     except RuntimeError:
@@ -122,7 +125,7 @@ def _exiting() -> bool:
 
 @cache
 def _pools(pid: int) -> tuple[ThreadPoolExecutor, ThreadPoolExecutor]:
-    """Apart, so that slow tools cannot keep a decision from being read."""
+    """Tools have a pool of their own, so that slow ones cannot keep a decision from being read."""
     return ThreadPoolExecutor(16, "sayso-service"), ThreadPoolExecutor(256, "sayso-tool")
 
 
@@ -144,7 +147,7 @@ async def adrive(flow: Flow[T]) -> T:
         except asyncio.CancelledError as cancellation:
             cancellations.append(cancellation)
             # The step goes on in its thread, and may have made a claim that has to be ended.
-            _pools(os.getpid())[1].submit(_wind_up, context, flow, step)
+            _pools(os.getpid())[1].submit(_abandon, context, flow, step)
             raise
         if done:
             return effect  # type: ignore[no-any-return]
@@ -153,9 +156,9 @@ async def adrive(flow: Flow[T]) -> T:
         del step
         try:
             if isinstance(effect, Bell):
-                await _Alarm(effect, asyncio.get_running_loop()).future
+                await _AsyncSleep(effect, asyncio.get_running_loop()).future
             elif effect is not None:
-                # In the flow's context, where the current run is set.
+                # The task starts in the flow's context, because the current run is set there.
                 value = await context.run(asyncio.ensure_future, effect)
         except GeneratorExit:
             raise
@@ -169,7 +172,7 @@ caller_loop: contextvars.ContextVar["asyncio.AbstractEventLoop | None"] = contex
 caller_cancelled: contextvars.ContextVar[Sized] = contextvars.ContextVar(
     "sayso_caller_cancelled", default=()
 )
-"""Not empty once the async caller has gone, which a blocking tool cannot notice."""
+"""It gets an item when the async caller is cancelled, which a blocking tool cannot notice."""
 
 
 def _result_of(step: Future[T]) -> "asyncio.Future[T]":
@@ -189,11 +192,11 @@ def _result_of(step: Future[T]) -> "asyncio.Future[T]":
 
 
 def _call_soon(loop: "asyncio.AbstractEventLoop", callback: Callable[[], object]) -> None:
-    with contextlib.suppress(RuntimeError):  # the loop has closed, and nobody is left to tell
+    with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
         loop.call_soon_threadsafe(callback)
 
 
-class _Alarm:
+class _AsyncSleep:
     __slots__ = ("future", "timer")
 
     def __init__(self, bell: Bell, loop: "asyncio.AbstractEventLoop") -> None:
@@ -201,18 +204,19 @@ class _Alarm:
         self.timer = loop.call_later(bell.timeout, self)
         bell.wake = self
         if bell.rung:
-            self._go_off()
+            self._end()
 
     def __call__(self) -> None:
-        _call_soon(self.future.get_loop(), self._go_off)
+        _call_soon(self.future.get_loop(), self._end)
 
-    def _go_off(self) -> None:
+    def _end(self) -> None:
         self.timer.cancel()
         if not self.future.done():
             self.future.set_result(None)
 
 
-def _wind_up(context: contextvars.Context, flow: Flow[Any], step: Future[tuple[bool, Any]]) -> None:
+def _abandon(context: contextvars.Context, flow: Flow[Any], step: Future[tuple[bool, Any]]) -> None:
+    """Let the step finish, then raise `Abandoned` in the flow until it has cleaned up."""
     with contextlib.suppress(BaseException):
         done, effect = step.result()
         while not done:

@@ -1,4 +1,4 @@
-"""The gate: an agent's tools, and its way to the service. It has no way to decide."""
+"""The gate holds an agent's tools and its connection to the service. It cannot decide a call."""
 
 import contextlib
 import threading

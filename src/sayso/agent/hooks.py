@@ -11,8 +11,8 @@ from sayso.core.text import suggestion
 class Args(dict[str, Any]):
     """A call's arguments, as `args["amount"]` or `args.amount`.
 
-    A function that misnames its one argument gets these instead. Using them as that argument
-    raises, since `"rm " in cmd` would otherwise be quietly false.
+    A function whose only parameter is misspelt gets these too. Using them as if they were that
+    one argument raises, since `"rm " in cmd` would otherwise be false with no warning.
     """
 
     _parameter = "args"
@@ -46,7 +46,7 @@ class Args(dict[str, Any]):
 
 
 class Hook:
-    """Takes the tool's arguments by name, any or all of them, or one parameter for the lot."""
+    """A function that takes some of the tool's arguments by name, or all of them as one `Args`."""
 
     def __init__(self, what: str, function: Callable[..., Any], known: Collection[str]) -> None:
         if not callable(function):
@@ -56,20 +56,20 @@ class Hook:
         self._signature = signature = Signature(function)
         self._names = [parameter.name for parameter in signature.named]
         self._optional = {p.name for p in signature.named if p.default is not p.empty}
-        strangers = [name for name in self._names if name not in {*known, *self._optional}]
+        unknown = [name for name in self._names if name not in {*known, *self._optional}]
         alone = len(set(self._names) - self._optional) == 1 and not signature.takes_any
-        self._lot = strangers[0] if strangers and alone else None
-        if strangers and known and not self._lot:
+        self._takes_all_as = unknown[0] if unknown and alone else None
+        if unknown and known and not self._takes_all_as:
             raise UsageError(
-                f"`{what}` takes '{strangers[0]}', which is not an argument of the tool."
-                f"{suggestion(strangers[0], known)}"
+                f"`{what}` takes '{unknown[0]}', which is not an argument of the tool."
+                f"{suggestion(unknown[0], known)}"
             )
 
     def __call__(self, values: dict[str, Any], context: BaseContext) -> Any:
-        if self._lot and self._lot not in values:
-            lot = Args(values)
-            lot._parameter, lot._known = self._lot, self._known
-            values = {self._lot: lot}
+        if self._takes_all_as and self._takes_all_as not in values:
+            args = Args(values)
+            args._parameter, args._known = self._takes_all_as, self._known
+            values = {self._takes_all_as: args}
         elif not self._signature.takes_any:
             wanted = (name for name in self._names if name in values or name not in self._optional)
             values = {name: values.get(name) for name in wanted}

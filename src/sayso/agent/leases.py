@@ -1,4 +1,4 @@
-"""The heartbeat. It has its own thread, so a tool that blocks the event loop keeps its lease."""
+"""Renew the leases on running actions and woken runs, in a thread that no tool can block."""
 
 import logging
 import os
@@ -25,10 +25,10 @@ class Leases:
         self._unsent: list[Request[Any]] = []
 
     def hold(self, held: dict[str, str], id: str, token: str) -> None:
-        """Add to `actions` or `runs`. Pop it to let go."""
+        """Renew a lease until it is popped from `held`, which is `actions` or `runs`."""
         with self._lock:
             if self._pid != os.getpid():
-                # What a parent holds is not a forked child's to keep alive.
+                # A forked child must not keep its parent's leases alive.
                 for inherited in (self.actions, self.runs, self._unsent):
                     inherited.clear()
                 self._pid = os.getpid()

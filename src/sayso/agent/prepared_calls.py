@@ -9,7 +9,7 @@ from sayso.agent.base import BaseRun
 from sayso.agent.evidence import with_evidence
 from sayso.agent.flows import Flow
 from sayso.agent.spellings import float_if_exact
-from sayso.agent.tool import NOTHING_FOUND, Tool
+from sayso.agent.tool import NOTHING_FOUND, Tool, storable_name
 from sayso.agent.transcript import Sent, Transcript
 from sayso.core import arguments
 from sayso.core.action import Arguments, Kind
@@ -19,7 +19,7 @@ from sayso.core.plans import PLAN_TOOL
 from sayso.core.reasons import Findings
 from sayso.core.secrets import MASK
 from sayso.core.status import Code
-from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
+from sayso.core.text import TEXT_LIMIT, clip, suggestion
 from sayso.core.tools import ToolSpec
 from sayso.requests.calls import GUESSED_TURN, Call
 
@@ -137,8 +137,7 @@ def _unknown_spec(run: BaseRun, request: ToolRequest) -> ToolSpec:
     if request.kind is Kind.PLAN:
         return _PLAN
     secret = {name for tool in run.gate.tools.values() for name in tool.spec.secret}
-    name = "".join(c for c in one_line(str(request.name), 120) if c.isprintable()) or "(no name)"
-    return ToolSpec(name=name, secret=tuple(sorted(secret)))
+    return ToolSpec(name=storable_name(request.name), secret=tuple(sorted(secret)))
 
 
 def _plan(run: BaseRun, written: Arguments) -> tuple[Arguments, tuple[ToolSpec, ...]]:

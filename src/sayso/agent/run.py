@@ -249,5 +249,5 @@ class Run(BaseRun):
 
 
 def _needs_following(outcome: Outcome) -> bool:
-    """A tool that has just raised is not entered again in the same call."""
+    """A tool that has just raised is not run again in the same call, even if it may be."""
     return outcome.exception is None and (outcome.action.claimable or not outcome.settled)

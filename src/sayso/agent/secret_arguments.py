@@ -1,4 +1,4 @@
-"""Find the secret arguments of a call in a conversation, which may be a plan or a mistake."""
+"""Mask the secret arguments of a call in a conversation, even of a plan or an invalid call."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ def masked(name: str, given: Any, tools: Mapping[str, Tool]) -> tuple[Any, list[
     try:
         plain = arguments.parse(given or {})
     except arguments.BadArguments:
-        # Nothing tells where in them a secret is.
+        # A secret could be anywhere in unreadable arguments, so all of them are masked.
         plain = {"arguments": MASK}
     else:
         parts: list[tuple[Any, tuple[str, ...]]] = [(plain, names)]

@@ -48,7 +48,7 @@ class SchemaValidator:
 
 
 class SignatureValidator:
-    """Strict, as JSON: `"900"` and `true` are not numbers, but a date may come as text."""
+    """Validates strictly as JSON: `"900"` and `true` are not numbers, but a date is text."""
 
     def __init__(self, signature: "Signature") -> None:
         from pydantic import ConfigDict, PydanticUserError, create_model
@@ -86,7 +86,7 @@ class SignatureValidator:
             if again != stored:
                 raise BadArguments("the tool's own types change them each time that they are read")
         if self._has_iterators:
-            # An `Iterable` is read once, and storing it was that once.
+            # An `Iterable` can be read only once, and storing it has used it up.
             model = self._parse(stored)
         values = dict(zip(self._names, model.__dict__.values(), strict=False))
         return stored, {**values, **(model.__pydantic_extra__ or {})}
@@ -138,7 +138,7 @@ def _field(parameter: inspect.Parameter, hints: dict[str, Any]) -> Any:
 
 
 def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
-    """They repeat the names, and cost tokens in every request."""
+    """Titles repeat the names, and cost tokens in every request."""
     for node in (schema, *schema.get("$defs", {}).values()):
         for part in (node, *node.get("properties", {}).values()):
             part.pop("title", None)
@@ -216,7 +216,7 @@ def _is_context(hint: Any) -> bool:
 
 
 def _hints(function: Callable[..., Any], signature: inspect.Signature) -> dict[str, Any]:
-    """One at a time, so that a return type under `TYPE_CHECKING` costs only itself."""
+    """Resolve each hint alone, so that a return type under `TYPE_CHECKING` spoils no other."""
     target = inspect.unwrap(getattr(function, "func", function))
     scope = getattr(target, "__globals__", None) or vars(inspect.getmodule(target) or inspect)
     written = {name: p.annotation for name, p in signature.parameters.items()}

@@ -1,4 +1,4 @@
-"""Shadow mode, from the tool's side."""
+"""Shadow mode: run a call against a staging copy, so that the reviewer sees a preview."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass

@@ -26,7 +26,7 @@ from sayso.core.ids import checked_name
 from sayso.core.reasons import Findings
 from sayso.core.risk import Risk, Tier
 from sayso.core.status import Code
-from sayso.core.text import not_one_of, suggestion
+from sayso.core.text import not_one_of, one_line, suggestion
 from sayso.core.tools import Runner, ToolSpec
 from sayso.policy import conditions
 
@@ -54,7 +54,7 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Tool:
-    """Without a function it can be proposed, and is run by whoever has one."""
+    """A tool with no function can still be proposed. A process that has the function runs it."""
 
     def __init__(
         self,
@@ -211,6 +211,11 @@ def _without_defaults(schema: dict[str, Any], secret: tuple[str, ...]) -> dict[s
         if isinstance(fields.get(name), dict) and fields[name].get("default") is not None
     }
     return {**schema, "properties": {**fields, **bare}} if bare else schema
+
+
+def storable_name(name: object) -> str:
+    """For the log of a call to a tool that does not exist, whose name may be anything."""
+    return "".join(c for c in one_line(str(name), 120) if c.isprintable()) or "(no name)"
 
 
 def one_or_more(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -43,7 +43,7 @@ class Transcript:
             self.scrubber = Scrubber(self._secrets)
 
     def line(self, error: str) -> str:
-        """Masked first: a secret that has been cut or joined into one line is no longer found."""
+        """An error as one short line. Secrets are masked first, since a cut one is not found."""
         return one_line(self.scrubber.text(error), 2000)
 
     def storable_state(self, state: Any) -> Any:
@@ -101,9 +101,10 @@ class Transcript:
 def turn_key(calls: Sequence[ToolCall], before: Sequence[ChatMessage] = ()) -> str:
     """Names a model turn by its calls, so that trimming or rewriting the history leaves it alone.
 
-    A turn that repeats an earlier call, id and all, is told apart by the answer that call got, if
-    that names an action, or else by the count of repeats. Trimming lowers the count, which gives
-    an earlier turn's key: a stored result is safer than a second run.
+    Some models repeat an earlier call with the same id. The key of such a turn also takes in the
+    answer to that earlier call, if it names an action, or else the number of repeats. Trimming
+    lowers that number and so gives an earlier turn's key. The model then gets a stored result,
+    which is safer than a second run.
     """
     own, ids = [_identity(call) for call in calls], {call.id for call in calls}
     repeats, answer, repeated = 0, "", set[str]()

@@ -18,7 +18,7 @@ from sayso.requests.actions import GetAction
 from sayso.requests.calls import Propose, Suspension
 from sayso.requests.execution import Collect
 
-_RAN = (Code.SUCCEEDED, Code.SUCCEEDED_WITH_EDITS)
+RAN = (Code.SUCCEEDED, Code.SUCCEEDED_WITH_EDITS)
 
 
 def until(wait: float | None) -> float | None:
@@ -143,7 +143,7 @@ def _collect(run: BaseRun, action: Action, tool: Tool | None) -> Flow[Outcome]:
 
 
 def outcome_of(action: Action, tool: Tool | None) -> Outcome:
-    if action.code in _RAN and tool and tool.signature:
+    if action.code in RAN and tool and tool.signature:
         return Outcome(action, tool.signature.rebuild(action.result))
     if action.status is Status.STAGED and action.preview:
         return Outcome(action, action.preview.result)

@@ -11,7 +11,7 @@ from typing import NoReturn
 from msgspec import DecodeError, json
 
 from sayso.adapters.claude.events import EVENTS, HostEvent, Reply
-from sayso.adapters.claude.host import GRACE, HOST_MARGIN, WAIT, Host, apology
+from sayso.adapters.claude.host import GRACE, HOST_MARGIN, WAIT, Host, failure_message
 from sayso.agent.flows import drive
 from sayso.cli import complain
 from sayso.cli.waits import waiting_time
@@ -22,7 +22,7 @@ _INPUT_LIMIT = 64 * 1024 * 1024
 
 
 class _Parser(argparse.ArgumentParser):
-    """Not typer, whose import would add to every tool call."""
+    """The hook does without typer, whose import would slow every tool call."""
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. `sayso hook --help` lists the options.")
@@ -64,7 +64,7 @@ def main(arguments: list[str]) -> int:
     event: HostEvent | None = None
 
     def complain_of(cause: str) -> None:
-        complain(apology(event and event.hook_event_name, cause))
+        complain(failure_message(event and event.hook_event_name, cause))
 
     def give_up(cause: str) -> None:
         try:

@@ -114,7 +114,7 @@ def _import_sdk() -> None:
 
 
 def _default_store() -> str:
-    """Outside the working tree, which the server's own tools may be able to write."""
+    """A file outside the working tree, since the server's own tools may be able to write there."""
     if url := os.environ.get("SAYSO_URL"):
         return url
     state = Path(os.environ.get("XDG_STATE_HOME", ""))
@@ -149,19 +149,19 @@ async def _serve(
     reasoning: bool,
 ) -> None:
     from sayso.adapters.mcp import transports
-    from sayso.adapters.mcp.front import proxy
+    from sayso.adapters.mcp.proxy import proxy
 
-    async with proxy(gate, address, wait=wait, run_id=run_id, reasoning=reasoning) as front:
+    async with proxy(gate, address, wait=wait, run_id=run_id, reasoning=reasoning) as server:
         _report_unused_rules(gate)
         review = command("review", "--url", gate.service.url)
         complain(f"Gating {len(gate.tools)} tool(s) as the agent {gate.name}. Review: {review}")
         if listener is None:
-            input_ended = await transports.over_stdio(front)
+            input_ended = await transports.over_stdio(server)
         else:
             from sayso.server.listener import address as url_of
 
             complain(f"Listening on {url_of(listener)}{transports.PATH}")
-            await transports.over_http(front, gate, listener)
+            await transports.over_http(server, gate, listener)
     if listener is None and not input_ended:
         os._exit(0)  # an ordinary exit would wait for the thread that reads standard input
 

@@ -43,7 +43,7 @@ def work(
             _warn_of_secrets(gate.url)
             if once:
                 done = pool.submit(worker.drain).result()
-                _do_duties_once(service)
+                _run_background_once(service)
                 return say(f"Did {done} job(s) for {gate.name}.")
             service.start_background()
             worker.start()
@@ -58,7 +58,7 @@ def work(
     return gate.close()
 
 
-def _do_duties_once(service: Service) -> None:
+def _run_background_once(service: Service) -> None:
     if not is_server(service.url):
         from sayso.service.background import run_once
         from sayso.service.local import LocalService

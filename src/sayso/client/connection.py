@@ -81,7 +81,7 @@ class Connections:
     def exchange(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], timeout: float
     ) -> tuple[HTTPResponse, bytes]:
-        """One try. Raises `OSError` or `HTTPException` if no whole reply came."""
+        """Send a request once. Raises `OSError` or `HTTPException` if no whole reply came."""
         connection = self._reusable(timeout) or self.connect(timeout)
         try:
             response = self.send(connection, method, path, body, headers)
@@ -110,7 +110,7 @@ class Connections:
 
 
 def connections_to(url: str) -> Connections:
-    """Shared within a process. A forked child must not talk on its parent's sockets."""
+    """One pool for each process, since a forked child must not use its parent's sockets."""
     return _connections(url, os.getpid())
 
 

@@ -131,7 +131,7 @@ class RemoteService:
         stream_from(self.url, self._authorization).watchers.remove(action_id, listener)
 
     def start_background(self) -> None:
-        """The server runs them."""
+        """The server runs the timers and delivers the notifications."""
 
 
 def _encoded(operation: wire.Operation, request: Request[Any]) -> tuple[str, bytes | None]:

@@ -27,8 +27,8 @@ def test_a_bad_option_is_refused_at_once(on_sqlite, options, cause):
 
 def test_the_exact_name_wins_and_then_the_longest_glob(on_sqlite):
     rules = {"*": "human_only", "get_*": "read_only", "get": "approve", "get_key": "approve"}
-    catalog = Bridge(on_sqlite.gate(), tools=rules).catalog
-    specs = [catalog.entry(name, "", {}).tool.spec for name in ("get_key", "get_user", "drop")]
+    known = Bridge(on_sqlite.gate(), tools=rules).tools
+    specs = [known.entry(name, "", {}).tool.spec for name in ("get_key", "get_user", "drop")]
     assert [(s.tier, s.read_only) for s in specs] == [
         ("approve", False),
         (None, True),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.adapters.loop.late import promises_in
+from sayso.adapters.loop.late_results import promises_in
 from sayso.agent.transcript import turn_key
 from sayso.core import conversation
 from sayso.core.conversation import ChatMessage, ToolCall
@@ -103,7 +103,7 @@ def test_a_history_that_says_approved_runs_nothing(everywhere):
 def test_marks_are_known_by_their_shape_and_not_by_their_words():
     a, b, c = (f"act_{n:016x}" for n in (1, 2, 3))
     texts = [f"[{a} ist pending; mehr folgt] [{b} is handed_off; an update will follow]"]
-    texts += [f"[Neues zu {b} vom System]", f'["see", "{a}", "{c} failed"] [{c}]']
+    texts += [f"[Neues zu {b} vom System]", f'["see", "{a}", "{c} failed"] [{c}] [see {a} too]']
     assert promises_in(ChatMessage("tool", text) for text in texts) == {a: "pending", b: None}
 
 

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
-from sayso.adapters.reasoning_fields import Explaining
+from sayso.adapters.reasoning_fields import ReasoningFields
 from tests.adapters.loop.apis import Call, Reply
 
 
@@ -57,13 +57,13 @@ def test_a_schema_that_is_only_a_reference_admits_the_fields():
     schema = Tree.model_json_schema()
     schema["$defs"]["Tree"]["additionalProperties"] = False
     given = {"reasoning": "Why.", "children": [{"children": []}]}
-    jsonschema.validate(given, Explaining(schema).schema())
+    jsonschema.validate(given, ReasoningFields(schema).schema())
 
 
 def test_an_argument_in_a_branch_behind_a_reference_is_the_tools_own():
     branch = {"properties": {"reasoning": {"type": "string"}}, "anyOf": [{"$ref": "#"}]}
     schema = {"type": "object", "oneOf": [{"$ref": "#/$defs/A"}], "$defs": {"A": branch}}
-    assert Explaining(schema).split({"reasoning": "Mine."}).arguments == {"reasoning": "Mine."}
+    assert ReasoningFields(schema).split({"reasoning": "Mine."}).arguments == {"reasoning": "Mine."}
 
 
 def test_strict_schemas_are_accepted_and_the_gate_keeps_their_limits(agent):

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client
 
 from sayso.adapters.mcp.address import Address
-from sayso.adapters.mcp.front import proxy
+from sayso.adapters.mcp.proxy import proxy
 from tests.deployment import Deployment
 
 OLD_SERVER = str(Path(__file__).with_name("old_server.py"))

@@ -16,7 +16,7 @@ from mcp.shared.exceptions import MCPError
 
 from sayso import SaysoError
 from sayso.adapters.mcp.address import Address
-from sayso.adapters.mcp.front import proxy
+from sayso.adapters.mcp.proxy import proxy
 from sayso.adapters.mcp.upstream import Upstream
 from tests.adapters.mcp.conftest import facts, fetched, until, words
 

@@ -24,7 +24,7 @@ from google.adk.workflow._errors import NodeInterruptedError
 from google.genai import types
 
 from sayso.adapters.adk.events import conversation, suspended_by_sayso
-from sayso.adapters.bridge import Bridge, Entry, FrameworkCall, Options, origin_of
+from sayso.adapters.bridge import Bridge, FrameworkCall, FrameworkTool, Options, origin_of
 from sayso.adapters.bridge.calls import in_a_tool, inherited
 from sayso.agent.flows import adrive
 from sayso.agent.gate import Gate
@@ -35,7 +35,7 @@ from sayso.core.errors import ToolError, ToolPaused
 from sayso.core.results import as_text, storable
 from sayso.core.secrets import NO_SECRETS
 
-_STEERING = ("transfer_to_agent", "exit_loop", "finish_task", "set_model_response")
+_CONTROL_TOOLS = ("transfer_to_agent", "exit_loop", "finish_task", "set_model_response")
 
 
 class Approvals(BasePlugin):
@@ -46,26 +46,26 @@ class Approvals(BasePlugin):
         self._bridge = Bridge(gate, **options)
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
-        """The first that a plugin hears. A toolset's tools are found at the model call."""
-        self._bridge.catalog.refuse_ungated(_hosted(invocation_context.agent, set()))
+        """Refuse hosted tools as early as possible. A toolset's are found at the model call."""
+        self._bridge.tools.refuse_ungated(_hosted(invocation_context.agent, set()))
 
     async def before_model_callback(
         self, *, callback_context: CallbackContext, llm_request: LlmRequest
     ) -> LlmResponse | None:
-        catalog, tools = self._bridge.catalog, llm_request.tools_dict
+        known, tools = self._bridge.tools, llm_request.tools_dict
         groups = [
             group for group in llm_request.config.tools or () if isinstance(group, types.Tool)
         ]
         hosted = {kind for group in groups for kind, value in group if value is not None}
         if field(callback_context._invocation_context.agent, "code_executor"):
             hosted.add("code_execution")
-        catalog.refuse_ungated(hosted - {"function_declarations"})
-        catalog.notice_misspellings(tools)
+        known.refuse_ungated(hosted - {"function_declarations"})
+        known.notice_misspellings(tools)
         if message := self._bridge.stop_message(self._run(callback_context)):
             return LlmResponse(content=types.ModelContent(message))
         for declared in (group.function_declarations or [] for group in groups):
             for index, declaration in enumerate(declared):
-                if (tool := tools.get(declaration.name or "")) and not _only_steers(tool):
+                if (tool := tools.get(declaration.name or "")) and not _only_passes_control(tool):
                     schema = self._entry(tool).fields.schema()
                     update = {"parameters": None, "parameters_json_schema": schema}
                     declared[index] = declaration.model_copy(update=update)
@@ -74,7 +74,7 @@ class Approvals(BasePlugin):
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, Any] | None:
-        if _only_steers(tool):
+        if _only_passes_control(tool):
             return None
         entry = self._entry(tool)
         given = dict(tool_args)
@@ -103,9 +103,9 @@ class Approvals(BasePlugin):
             tool_context.function_call_id or "",
             {**reasons, **tool_args},
             list(conversation(tool_context.session.events)),
-            # ADK discards an AgentTool's session.
+            # ADK discards an AgentTool's session, so a sub-agent could not be resumed.
             can_suspend=not (resumed or in_a_tool()),
-            bypassing=_STEERING,
+            bypassing=_CONTROL_TOOLS,
         )
         answer = await adrive(self._bridge.answer(call, execute))
         if answer.pause and answer.pause.__cause__:
@@ -150,16 +150,16 @@ class Approvals(BasePlugin):
         session = context.session
         return self._bridge.run(f"{session.user_id}/{session.id}", session.user_id)
 
-    def _entry(self, tool: BaseTool) -> Entry:
+    def _entry(self, tool: BaseTool) -> FrameworkTool:
         if type(tool) is BaseTool:
-            return self._bridge.catalog.refusing(tool.name, "there is no such tool")
+            return self._bridge.tools.refusing(tool.name, "there is no such tool")
         declaration = tool._get_declaration() or types.FunctionDeclaration()
         schema = declaration.parameters_json_schema or {"type": "object"}
         if declaration.parameters:
             converted = declaration.parameters.json_schema
             schema = converted.model_dump(mode="json", by_alias=True, exclude_none=True)
         params = field(field(tool, "_mcp_session_manager"), "_connection_params")
-        return self._bridge.catalog.entry(
+        return self._bridge.tools.entry(
             tool.name,
             tool.description,
             schema,
@@ -201,7 +201,7 @@ def _hosted(agent: Any, seen: set[int]) -> Iterator[str]:
         yield from _hosted(other, seen)
 
 
-def _only_steers(tool: BaseTool) -> bool:
+def _only_passes_control(tool: BaseTool) -> bool:
     """ADK's own tools, which pass control between agents and have no other effect."""
     return (
         isinstance(tool, FinishTaskTool | SetModelResponseTool | TransferToAgentTool)

@@ -2,7 +2,15 @@
 
 from sayso.adapters.bridge.answers import Answer, Bridge, Options
 from sayso.adapters.bridge.calls import FrameworkCall, tool_call
-from sayso.adapters.bridge.catalog import Entry
+from sayso.adapters.bridge.framework_tools import FrameworkTool
 from sayso.adapters.bridge.origins import origin_of
 
-__all__ = ["Answer", "Bridge", "Entry", "FrameworkCall", "Options", "origin_of", "tool_call"]
+__all__ = [
+    "Answer",
+    "Bridge",
+    "FrameworkCall",
+    "FrameworkTool",
+    "Options",
+    "origin_of",
+    "tool_call",
+]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run
-from sayso.adapters.bridge.catalog import Catalog, Classification
-from sayso.adapters.bridge.turn_order import Place, TurnOrder
+from sayso.adapters.bridge.framework_tools import Classification, FrameworkTools
+from sayso.adapters.bridge.turn_order import CallProgress, TurnOrder
 from sayso.agent import waiting
 from sayso.agent.flows import Flow, caller_loop
 from sayso.agent.gate import Gate
@@ -36,7 +36,7 @@ _WAITING = {
     ),
 }
 # A framework has no way to hand over a late result, so the model has to come back for it.
-_COME_BACK = (
+_CALL_AGAIN = (
     " Do not say that it is done. To follow it up later, call it again with exactly the same "
     "arguments: that joins this action, which never runs twice."
 )
@@ -82,7 +82,7 @@ class Answer:
         action, holding = self.outcome.action, self.outcome.holding_message
         if action.status not in _WAITING:
             return self.outcome.message
-        text = _WAITING[action.status].format(tool=action.tool, id=action.id) + _COME_BACK
+        text = _WAITING[action.status].format(tool=action.tool, id=action.id) + _CALL_AGAIN
         return f"{text} Tell the user: {holding}" if holding else text
 
     @property
@@ -109,7 +109,7 @@ class Bridge:
                 raise UsageError(f"`{flag}` takes True or False.")
         self.gate = gate
         self.suspends = options.get("suspend", False)
-        self.catalog = Catalog(
+        self.tools = FrameworkTools(
             options.get("tools", {}),
             options.get("ungated", ()),
             reasoning=options.get("reasoning", True),
@@ -117,7 +117,7 @@ class Bridge:
         )
         self._wait = options.get("wait")
         waiting.until(self._wait)
-        self._line = TurnOrder(gate)
+        self._order = TurnOrder(gate)
         self._stops: dict[str, str | None] = {}
 
     def run(self, id: object, on_behalf_of: str | None = None) -> Run:
@@ -134,47 +134,49 @@ class Bridge:
 
         Without `execute` it stops short of running, and says only whether to suspend.
         """
-        place = self._line.place(call, call.id)
-        place.enter(call)
+        progress = self._order.progress_of(call, call.id)
+        progress.enter(call)
         try:
-            return (yield from self._answer(call, place, execute, stored))
+            return (yield from self._answer(call, progress, execute, stored))
         finally:
-            place.leave(call)
+            progress.leave(call)
 
     def _answer(
         self,
         call: FrameworkCall,
-        place: Place,
+        progress: CallProgress,
         execute: Execute | None,
         stored: Callable[[Any], Any],
     ) -> Flow[Answer]:
         tool = call.entry.tool
         if execute:
-            tool = call.bound(self, execute, stored, place.let_the_next_go)
+            tool = call.bound(self, execute, stored, progress.mark_proposed)
         elif not tool.stager:
             tool = tool.bound_to(None)
-        outcome = yield from self._propose(call, tool, place)
-        place.let_the_next_go()
+        outcome = yield from self._propose(call, tool, progress)
+        progress.mark_proposed()
         answer, action = Answer(outcome), outcome.action
         if not (execute or action.settled):
-            place.queued = action.id
+            progress.queued = action.id
         if outcome.exception is None and (action.claimable or not action.settled):
-            self._line.attended.append(action.id)
+            self._order.attended.append(action.id)
             try:
-                answer = yield from self._see_through(call, action, tool)
+                answer = yield from self._wait_and_run(call, action, tool)
             finally:
-                self._line.attended.remove(action.id)
+                self._order.attended.remove(action.id)
         if answer.outcome.stop:
             self._stops[call.run.id] = answer.outcome.user_message
         return answer
 
-    def _propose(self, call: FrameworkCall, tool: Tool, place: Place) -> Flow[Outcome]:
+    def _propose(self, call: FrameworkCall, tool: Tool, progress: CallProgress) -> Flow[Outcome]:
         run = call.run
-        if queued := place.queued:
-            place.queued = None
-            return waiting.outcome_of(self._heard(self.gate.service.ask(GetAction(queued))), tool)
-        run.transcript.hide(self.catalog.secrets_in(call.conversation))
-        for missing in (yield from self._line.wait_to_propose(call)):
+        if queued := progress.queued:
+            progress.queued = None
+            return waiting.outcome_of(
+                self._delivered(self.gate.service.ask(GetAction(queued))), tool
+            )
+        run.transcript.hide(self.tools.secrets_in(call.conversation))
+        for missing in (yield from self._order.wait_to_propose(call)):
             yield from self._note_missing(call, missing)
         given, reasoning, confidence = call.entry.fields.split(call.arguments)
         request = ToolRequest(tool, given, call.id, reasoning, confidence)
@@ -182,42 +184,42 @@ class Bridge:
         return (yield from waiting.propose(run, prepared, True, None))
 
     def _note_missing(self, call: FrameworkCall, missing: ToolCall) -> Flow[None]:
-        """Later calls may be counting on it, so the service has to know that it did not run."""
-        entry = self.catalog.refusing(missing.name, "the framework did not pass it on")
+        """Log a call that never came to the gate, since later calls may be counting on it."""
+        entry = self.tools.refusing(missing.name, "the framework did not pass it on")
         request = ToolRequest(entry.tool, {}, f"{missing.id} (skipped)")
         prepared = yield from prepare(call.run, request, call.conversation, call.turn)
         yield from waiting.propose(call.run, prepared, False, None)
 
-    def _see_through(self, call: FrameworkCall, action: Action, tool: Tool) -> Flow[Answer]:
+    def _wait_and_run(self, call: FrameworkCall, action: Action, tool: Tool) -> Flow[Answer]:
         run, gate = call.run, self.gate
         has_worker = gate.tool_for(action) is not None
-        # Only this hook can run a framework's own tool, so that holds its turn even if async.
+        # No worker can run a framework's own tool, so its turn waits even in an async queue.
         holds = action.status is not Status.HANDED_OFF and (action.holds_turn or not has_worker)
         suspends = holds and call.can_suspend and self.suspends
         ends = waiting.until(self._wait)
         if ends is None:
             ends = FOREVER if holds and not suspends else 0
 
-        head = yield from self._line.wait_to_run(call, action, ends)
-        if head:
+        holder = yield from self._order.wait_to_run(call, action, ends)
+        if holder:
             ends = 0
-            # The framework is suspending for that call's own sake, and this one has to follow.
-            suspends |= holds and call.can_suspend and head.attempts > 0
+            # The earlier call's tool has suspended the run itself, so this call suspends too.
+            suspends |= holds and call.can_suspend and holder.attempts > 0
         if tool.signature:
             outcome = yield from waiting.follow(run, action, tool, ends, run.on_hold)
             if outcome.status is Status.RUNNING:
                 outcome = yield from waiting.follow(run, outcome.action, tool, FOREVER)
         else:
             if action.status in UNDECIDED:
-                action = yield from self._line.next_status(action, ends)
-            outcome, suspends = Outcome(action), suspends and bool(head or not action.claimable)
+                action = yield from self._order.next_status(action, ends)
+            outcome, suspends = Outcome(action), suspends and bool(holder or not action.claimable)
 
         if outcome.settled or outcome.exception:
             return Answer(outcome)
         if suspends:
-            # A run is woken by a decision on what it has to run itself.
-            behind = head and (has_worker or outcome.status is Status.APPROVED)
-            return Answer(outcome, head.id if head and behind else action.id)
+            # The run waits for the earlier call if this one needs no decision that would wake it.
+            behind = holder and (has_worker or outcome.status is Status.APPROVED)
+            return Answer(outcome, holder.id if holder and behind else action.id)
         if has_worker and tool.signature:
             gate.notices.list_at_exit(outcome.action)
             gate.start_worker(caller_loop.get())
@@ -225,28 +227,28 @@ class Bridge:
 
     def withdraw(self, run: Run, call_id: str, reason: str) -> None:
         """The framework stopped a call after it was proposed, so nothing should wait for it."""
-        for action in self._line.actions(run.id, Status.PENDING, Status.APPROVED):
+        for action in self._order.actions(run.id, Status.PENDING, Status.APPROVED):
             if action.call_id == call_id:
                 run.cancel(action.id, reason=reason)
 
     def has_seen(self, call: FrameworkCall) -> bool:
-        return self._line.stored(call, call.id)
+        return self._order.stored(call, call.id)
 
     def stop_message(self, run: Run) -> str | None:
         """What to tell the user in place of the model's next reply, if the run has to end."""
         return self._stops.pop(run.id, None)
 
-    def standing(self, run: Run, calls: Sequence[ToolCall]) -> dict[str, str]:
+    def texts_for_suspended(self, run: Run, calls: Sequence[ToolCall]) -> dict[str, str]:
         """What to tell the model of suspended calls, when the conversation goes on without them."""
         texts = {
             call.id: f"{call.name} was interrupted. If it is still needed, call it again."
             for call in calls
         }
-        latest = {a.call_id: a for a in reversed(self._line.actions(run.id)) if a.call_id in texts}
-        return texts | {id: Answer(Outcome(self._heard(a))).text for id, a in latest.items()}
+        latest = {a.call_id: a for a in reversed(self._order.actions(run.id)) if a.call_id in texts}
+        return texts | {id: Answer(Outcome(self._delivered(a))).text for id, a in latest.items()}
 
-    def _heard(self, action: Action) -> Action:
-        """Once the model has its outcome, the same call again is a new one."""
+    def _delivered(self, action: Action) -> Action:
+        """Record that the model has the outcome, so that the same call again is a new one."""
         if action.status in FINAL and not action.delivered:
             return self.gate.service.ask(Collect(action.id))
         return action

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from sayso.adapters.bridge.catalog import Entry
+from sayso.adapters.bridge.framework_tools import FrameworkTool
 from sayso.agent.base import entered_runs
 from sayso.agent.context import ToolContext
 from sayso.agent.gate import Gate
@@ -33,7 +33,7 @@ Execute = Callable[[Arguments], Any]
 
 
 def tool_call(id: str | None, name: str | None, given: Any) -> ToolCall:
-    """The same before and after a framework has stored and loaded its history."""
+    """A call in a form that stays the same when a framework stores and loads its history."""
     with contextlib.suppress(arguments.BadArguments):
         given = arguments.parse({} if given is None else given)
     return ToolCall(id or "", name or "", arguments.canonical(storable(given, NO_SECRETS)).decode())
@@ -42,10 +42,10 @@ def tool_call(id: str | None, name: str | None, given: Any) -> ToolCall:
 @dataclass(eq=False)
 class FrameworkCall:
     run: Run
-    entry: Entry
+    entry: FrameworkTool
     id: str
     arguments: Any
-    """As the model gave them: a mapping or JSON text, with its reasoning."""
+    """The mapping or JSON text that the model gave, with its reasoning still in it."""
     conversation: Sequence[ChatMessage] = ()
     """Anything after the message that made this call is dropped."""
     can_suspend: bool = True
@@ -107,36 +107,38 @@ class FrameworkCall:
         once: dict[Tool, Callable[[], Any]] = {}
         if tool.signature:
             once[tool] = partial(tool.signature.call, values, context)
-        inside = _inside.set(_Inside(bridge, self.run, tool.name, len(entered_runs.get())))
+        inside = _running_tool.set(
+            _RunningTool(bridge, self.run, tool.name, len(entered_runs.get()))
+        )
         approval = approved_calls.set(once)
         try:
             yield arguments.parse(values) if tool.signature else values
         finally:
             approved_calls.reset(approval)
-            _inside.reset(inside)
+            _running_tool.reset(inside)
 
 
-class _Inside(NamedTuple):
+class _RunningTool(NamedTuple):
     bridge: "Bridge"
     run: Run
     tool: str
     depth: int
 
 
-_inside: ContextVar[_Inside | None] = ContextVar("sayso_inside_tool", default=None)
+_running_tool: ContextVar[_RunningTool | None] = ContextVar("sayso_inside_tool", default=None)
 
 
 def in_a_tool() -> bool:
     """Whether this is a sub-agent, which a gated tool is running."""
-    return _inside.get() is not None
+    return _running_tool.get() is not None
 
 
 def inherited(make: Callable[[Gate], Adapter]) -> Adapter:
-    """For a sub-agent with no adapter of its own: one with the rules of the tool that runs it."""
-    inside = _inside.get()
+    """An adapter for a sub-agent that has none, with the rules of the tool that runs it."""
+    inside = _running_tool.get()
     assert inside
     adapter, bridge = make(inside.bridge.gate), copy(inside.bridge)
-    # The tool was not written to pass a suspension on.
+    # The tool was not written to pass a suspension on, so the sub-agent waits in process.
     bridge.suspends = False
     vars(adapter)["_bridge"] = bridge
     return adapter
@@ -144,9 +146,9 @@ def inherited(make: Callable[[Gate], Adapter]) -> Adapter:
 
 def entered_run(gate: Gate) -> Run | None:
     """The run of `with gate.run(id):`, or inside a gated tool, a child of the tool's run."""
-    entered, inside = entered_runs.get(), _inside.get()
+    entered, inside = entered_runs.get(), _running_tool.get()
     if inside and inside.depth == len(entered):
-        # One child for each tool, so that delegating again does not shake off a rejection.
+        # Each tool has one child run, so that delegating again does not reset the rejections.
         parent, id = inside.run, f"{inside.run.id}/{inside.tool}"
         return gate.run(
             id if len(id) <= NAME_LIMIT else key_of(id),

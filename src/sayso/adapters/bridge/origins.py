@@ -7,7 +7,7 @@ from sayso.core.ids import key_of
 
 
 def origin_of(connection: object, otherwise: object) -> str:
-    """From how a server is reached, so that it is the same in the process that resumes a call.
+    """A key made from how a server is reached, so that every process finds the same one.
 
     `otherwise` stands for a server that has neither a URL nor a command, as one in process.
     """

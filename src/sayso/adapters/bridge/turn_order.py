@@ -1,4 +1,4 @@
-"""Frameworks start a turn's calls all at once, in any order. Here they get back in line.
+"""Frameworks start a turn's calls all at once, in any order. This restores the model's order.
 
 Each call is proposed by its own hook, after the one before it. So the service sees the model's
 order, and never a call that a guardrail or a middleware has stopped.
@@ -21,39 +21,39 @@ from sayso.requests.actions import ListActions
 
 GRACE = 2.0
 """Seconds after which a framework that has not come for a call is not going to."""
-_GLANCE = 0.05
+_SHORT_WAIT = 0.05
 _REMEMBERED = 16_384
 _LISTED = 1000
 _UNDER_WAY = (Status.APPROVED, Status.RUNNING)
 
 
-class Place:
-    """One call's place in its turn."""
+class CallProgress:
+    """How far one call of a turn has come in this process. The calls after it wait on this."""
 
-    __slots__ = ("bells", "came", "hooks", "proposed", "queued")
+    __slots__ = ("arrived", "bells", "hooks", "proposed", "queued")
 
     def __init__(self) -> None:
-        self.came = self.proposed = False
+        self.arrived = self.proposed = False
         self.queued: str | None = None
         """The action that one hook proposed, for a later hook to run."""
         self.hooks: list[FrameworkCall] = []
-        """Those that are at work on it in this process."""
+        """The framework's hooks that are handling the call now."""
         self.bells: list[Bell] = []
 
     def enter(self, call: FrameworkCall) -> None:
-        self.came = True
+        self.arrived = True
         self.hooks.append(call)
 
     def leave(self, call: FrameworkCall) -> None:
         self.hooks.remove(call)
-        self.let_the_next_go()
+        self.mark_proposed()
 
-    def let_the_next_go(self) -> None:
+    def mark_proposed(self) -> None:
         self.proposed = True
         for bell in self.bells.copy():
             bell()
 
-    def vacated(self) -> Flow[None]:
+    def wait_for_hooks(self) -> Flow[None]:
         bell = Bell()
         self.bells.append(bell)
         try:
@@ -69,37 +69,39 @@ class Place:
 class TurnOrder:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._places: OrderedDict[tuple[str, str, str], Place] = OrderedDict()
+        self._progress: OrderedDict[tuple[str, str, str], CallProgress] = OrderedDict()
         self._lock = threading.Lock()
         self.attended: list[str] = []
         """The actions whose hooks are waiting in this process."""
 
-    def place(self, call: FrameworkCall, id: str) -> Place:
+    def progress_of(self, call: FrameworkCall, id: str) -> CallProgress:
         if not call.turn:
-            return Place()
+            return CallProgress()
         with self._lock:
-            place = self._places.setdefault((call.run.id, call.turn, id), Place())
-            if len(self._places) > _REMEMBERED:
-                self._places.popitem(last=False)
-            return place
+            progress = self._progress.setdefault((call.run.id, call.turn, id), CallProgress())
+            if len(self._progress) > _REMEMBERED:
+                self._progress.popitem(last=False)
+            return progress
 
     def wait_to_propose(self, call: FrameworkCall) -> Flow[list[ToolCall]]:
         """Returns the earlier calls of its turn that the framework never brought."""
         missing, give_up = [], time.monotonic() + GRACE
         for earlier in reversed(call.earlier):
-            place, bell = self.place(call, earlier.id), Bell()
-            place.bells.append(bell)
+            progress, bell = self.progress_of(call, earlier.id), Bell()
+            progress.bells.append(bell)
             try:
-                if not place.proposed:
-                    yield bell.within(_GLANCE)
+                if not progress.proposed:
+                    yield bell.within(_SHORT_WAIT)
                 # A resumed turn was put in order by the process that began it.
-                if not (place.came or place.proposed) and self.stored(call, call.id, earlier.id):
+                if not (progress.arrived or progress.proposed) and self.stored(
+                    call, call.id, earlier.id
+                ):
                     break
-                while not place.proposed and (place.came or time.monotonic() < give_up):
-                    yield bell.within(None if place.came else give_up - time.monotonic())
+                while not progress.proposed and (progress.arrived or time.monotonic() < give_up):
+                    yield bell.within(None if progress.arrived else give_up - time.monotonic())
             finally:
-                place.bells.remove(bell)
-            if place.proposed:
+                progress.bells.remove(bell)
+            if progress.proposed:
                 break
             missing.append(earlier)
         return missing
@@ -119,27 +121,29 @@ class TurnOrder:
         """Returns the earlier call of its turn that still holds it, if waiting does not help."""
         if action.read_only or not action.turn:
             return None
-        # One by one, so that the end of a call does not wake all the rest of a long turn.
-        places = {earlier.id: self.place(call, earlier.id) for earlier in reversed(call.earlier)}
-        awaited = {id for id, place in places.items() if place.hooks}
-        for place in places.values():
-            yield from place.vacated()
-        while head := self._head(action):
-            if head.status is Status.APPROVED and head.attempts and head.call_id in awaited:
-                return head  # its framework has suspended it
-            if head.status in UNDECIDED:
+        # Waiting for the nearest call first means that each end wakes one waiter, and not all.
+        before = {
+            earlier.id: self.progress_of(call, earlier.id) for earlier in reversed(call.earlier)
+        }
+        awaited = {id for id, progress in before.items() if progress.hooks}
+        for progress in before.values():
+            yield from progress.wait_for_hooks()
+        while holder := self._first_unsettled(action):
+            if holder.status is Status.APPROVED and holder.attempts and holder.call_id in awaited:
+                return holder  # Its framework has suspended it.
+            if holder.status in UNDECIDED:
                 until = ends
             else:
-                until = FOREVER if head.status is Status.RUNNING else time.monotonic() + GRACE
-            now = yield from self.next_status(head, until)
-            if (head.status, now.status) == (Status.RUNNING, Status.APPROVED):
+                until = FOREVER if holder.status is Status.RUNNING else time.monotonic() + GRACE
+            now = yield from self.next_status(holder, until)
+            if (holder.status, now.status) == (Status.RUNNING, Status.APPROVED):
                 return now
-            comes = head.status is Status.APPROVED and head.id in self.attended
-            if now.status is head.status and not comes:
+            about_to_run = holder.status is Status.APPROVED and holder.id in self.attended
+            if now.status is holder.status and not about_to_run:
                 return now
         return None
 
-    def _head(self, action: Action) -> Action | None:
+    def _first_unsettled(self, action: Action) -> Action | None:
         for other in reversed(self.actions(action.run.id, *OPEN)):
             holds = not other.settled and (other.holds_turn or other.status in _UNDER_WAY)
             if holds and other.turn == action.turn and other.id < action.id:

@@ -36,14 +36,14 @@ class HostEvent(Struct, frozen=True):
         return RunInfo(id, metadata=facts, parents=(self.session_id,))
 
     @property
-    def remark(self) -> str | None:
+    def description(self) -> str | None:
         """A command's description. It does nothing, and a model rewords it when it retries."""
         said = self.tool_input.get("description") if self.tool_name == "Bash" else None
         return said if isinstance(said, str) else None
 
     @property
     def arguments(self) -> Arguments:
-        if self.remark is None:
+        if self.description is None:
             return self.tool_input
         return {name: value for name, value in self.tool_input.items() if name != "description"}
 

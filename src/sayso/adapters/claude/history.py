@@ -1,4 +1,4 @@
-"""The end of a session's transcript, for the reviewer. Nothing depends on finding it."""
+"""The end of a session's transcript, for the reviewer. A call works without it."""
 
 import contextlib
 import os
@@ -29,8 +29,8 @@ def recent(event: HostEvent) -> list[ChatMessage]:
 
 
 def reasoning(event: HostEvent, messages: list[ChatMessage]) -> str | None:
-    """What the model has said since it last heard anything, and what it says of the call."""
-    said = [event.remark]
+    """What the model has said since the last message to it, and its description of the call."""
+    said = [event.description]
     # The transcript may lag, and what led to another call would mislead.
     if any(call.id == event.tool_use_id for message in messages for call in message.calls):
         for message in reversed(messages):

@@ -1,4 +1,4 @@
-"""Answer a host's hook events. The host runs the tool, so "allow" is the claim's receipt."""
+"""Answer a host's hook events. The host runs the tool, so "allow" is sent only after a claim."""
 
 import os
 import time
@@ -25,12 +25,12 @@ from sayso.requests.calls import Call, LogRead, Propose
 from sayso.requests.execution import Claim, Collect, Ending, Finish
 
 WAIT = 45.0
-"""With `GRACE`, less than the 60 seconds that the SDK gives a hook by default."""
+"""Together with `GRACE`, this is less than the 60 seconds that the SDK gives a hook by default."""
 GRACE = 10.0
 """How long after the wait a hook denies, whatever it is stuck in."""
 HOST_MARGIN = 30
 """How long after the wait the host is told to give up on the hook."""
-# Nothing is there to renew it. A later result is still accepted.
+# The hook exits, so nothing renews the lease. A result that comes after it is still accepted.
 _LEASE = 1800.0
 _AGAIN = "Do not say that it is done, and do not try another way to do it."
 _WAITING = (
@@ -63,12 +63,12 @@ class Host:
 
     def _decide(self, event: HostEvent) -> Flow[Reply]:
         ends = time.monotonic() + self._wait
-        # The first half lets the later event find this claim. The second half makes it single-use.
-        executor = _claim_mark(event) + new_token()
+        # The prefix lets the event with the result find this claim. The token makes it single-use.
+        executor = _executor_prefix(event) + new_token()
         call = _call(event, history.recent(event))
         action = self._service.ask(Propose(call, executor, _LEASE))
         if action is None:
-            return {}  # a look-up, which the host's own permissions still govern
+            return {}  # It is read-only, and the host's own permissions still apply.
         if action.executor != executor:
             action = yield from self._claim(action, executor, ends)
         if action.status is Status.RUNNING and action.executor == executor:
@@ -94,7 +94,7 @@ class Host:
         started = (Status.RUNNING, Status.UNKNOWN)
         asked = ListActions(started, tool=event.tool_name, run_id=event.run.id, limit=1000)
         for action in self._service.ask(asked).actions:
-            if action.executor and action.executor.startswith(_claim_mark(event)):
+            if action.executor and action.executor.startswith(_executor_prefix(event)):
                 ending: Ending = "may_have_run" if failed else "succeeded"
                 self._service.ask(Finish(action.id, action.executor, ending, result, error))
                 return
@@ -104,7 +104,7 @@ class Host:
             raise Conflict(f"No call of {event.tool_name} is waiting for this result.") from None
 
 
-def _claim_mark(event: HostEvent) -> str:
+def _executor_prefix(event: HostEvent) -> str:
     return key_of(event.tool_use_id)[:24]
 
 
@@ -128,7 +128,7 @@ def _allowed(event: HostEvent, action: Action) -> Reply:
 
 
 def _denied(outcome: Outcome) -> Reply:
-    """The core's words for an open action say not to call again, which here is the only way on."""
+    """The usual messages say not to call again. Here an open call goes on only that way."""
     reason = outcome.message
     if outcome.code is Code.SUCCEEDED:
         reason = f"This call has run already (action {outcome.id}). Its result: {reason}"
@@ -141,7 +141,7 @@ def _denied(outcome: Outcome) -> Reply:
     )
 
 
-def apology(event_name: object, cause: str) -> str:
+def failure_message(event_name: object, cause: str) -> str:
     """What the model is told when the hook itself fails."""
     if event_name in ("PostToolUse", "PostToolUseFailure"):
         return f"The tool ran, but its result was not recorded. Do not run it again. {cause}"

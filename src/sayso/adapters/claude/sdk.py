@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import convert
 
 from sayso.adapters.claude.events import EVENTS, HostEvent, decision
-from sayso.adapters.claude.host import GRACE, HOST_MARGIN, WAIT, Host, apology
+from sayso.adapters.claude.host import GRACE, HOST_MARGIN, WAIT, Host, failure_message
 from sayso.agent.flows import adrive
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import MissingExtra
@@ -40,7 +40,9 @@ def hooks(
                 reply = await adrive(host.answer(convert(given, HostEvent)))
         except Exception as error:
             name = given.get("hook_event_name")
-            told = apology(name, one_line(str(error), 500) or "The sayso server took too long.")
+            told = failure_message(
+                name, one_line(str(error), 500) or "The sayso server took too long."
+            )
             log.warning("%s", told)
             if name not in EVENTS[1:]:
                 return decision("deny", told)

@@ -15,7 +15,7 @@ from sayso.core.conversation import field
 from sayso.core.errors import ToolError, ToolPaused
 
 
-class Execution:
+class GuardedToolCall:
     """One approved run of a tool, whatever the middleware between here and the tool does."""
 
     result: Any = None
@@ -31,7 +31,7 @@ class Execution:
 
     @staticmethod
     def guards(request: ToolCallRequest) -> bool:
-        return isinstance(field(field(request.tool, "invoke"), "__self__"), Execution)
+        return isinstance(field(field(request.tool, "invoke"), "__self__"), GuardedToolCall)
 
     def _invoke(self, asked: Any, *args: Any, **kwargs: Any) -> Any:
         with self._once(asked["args"]):
@@ -58,7 +58,7 @@ class Execution:
             self._error = error
             raise
 
-    def __enter__(self) -> "Execution":
+    def __enter__(self) -> "GuardedToolCall":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
@@ -76,5 +76,5 @@ class Execution:
         return False
 
     def _refused_arguments(self) -> bool:
-        """As against a ValidationError from the tool's body, after which anything may be done."""
+        """Whether it is about the arguments. An error from the tool's body may follow an effect."""
         return bool(field(self._error, "title") == field(self._tool.args_schema, "__name__"))

@@ -15,13 +15,13 @@ from pydantic import BaseModel
 from sayso.adapters.bridge import (
     Answer,
     Bridge,
-    Entry,
     FrameworkCall,
+    FrameworkTool,
     Options,
     origin_of,
     tool_call,
 )
-from sayso.adapters.langchain.execution import Execution
+from sayso.adapters.langchain.execution import GuardedToolCall
 from sayso.adapters.langchain.results import Result, result_of, stored, suspend
 from sayso.agent.flows import adrive, drive
 from sayso.agent.gate import Gate
@@ -57,10 +57,10 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         return prepared if isinstance(prepared, lc.AIMessage) else await handler(prepared)
 
     def _for_the_model(self, request: ModelRequest[Any]) -> ModelRequest[Any] | lc.AIMessage:
-        catalog = self._bridge.catalog
+        known = self._bridge.tools
         hosted = [tool for tool in request.tools if isinstance(tool, dict)]
-        catalog.refuse_ungated(t.get("name") or t.get("type") or next(iter(t)) for t in hosted)
-        catalog.notice_misspellings([t.name for t in request.tools if isinstance(t, BaseTool)])
+        known.refuse_ungated(t.get("name") or t.get("type") or next(iter(t)) for t in hosted)
+        known.notice_misspellings([t.name for t in request.tools if isinstance(t, BaseTool)])
         run = self._run(field(request.runtime.execution_info, "thread_id"), request.state)
         if message := self._bridge.stop_message(run):
             return lc.AIMessage(message)
@@ -73,7 +73,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
         def execute(approved: Arguments) -> Any:
-            with Execution(request, approved) as execution:
+            with GuardedToolCall(request, approved) as execution:
                 execution.result = handler(execution.request)
             return execution.result
 
@@ -84,7 +84,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
         async def execute(approved: Arguments) -> Any:
-            with Execution(request, approved) as execution:
+            with GuardedToolCall(request, approved) as execution:
                 execution.result = await handler(execution.request)
             return execution.result
 
@@ -105,7 +105,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         if request.tool:
             entry = self._entry(request.tool)
         else:
-            entry = self._bridge.catalog.refusing(asked["name"], "there is no such tool")
+            entry = self._bridge.tools.refusing(asked["name"], "there is no such tool")
         conversation = [_message(message) for message in self._messages(request.state)]
         run = self._run(thread, request.state)
         return FrameworkCall(run, entry, asked["id"] or "", asked["args"], conversation)
@@ -122,7 +122,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
     def _nameless_run(self) -> str:
         return f"run-{new_token()}"
 
-    def _entry(self, tool: BaseTool) -> Entry:
+    def _entry(self, tool: BaseTool) -> FrameworkTool:
         model = tool.tool_call_schema
         if isinstance(model, type) and issubclass(model, BaseModel) and tool.args_schema:
             schema = model.model_json_schema()
@@ -131,7 +131,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         # The description is no part of what the arguments mean.
         schema = {k: v for k, v in schema.items() if k not in ("title", "description")}
         function = field(tool, "func") or field(tool, "coroutine")
-        return self._bridge.catalog.entry(
+        return self._bridge.tools.entry(
             tool.name, tool.description, schema, function=function, origin=_origin(tool)
         )
 
@@ -148,7 +148,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
             else:
                 if open_calls:
                     calls = [tool_call(id, c["name"], c["args"]) for id, c in open_calls.items()]
-                    texts = self._bridge.standing(run, calls)
+                    texts = self._bridge.texts_for_suspended(run, calls)
                     answered += [lc.ToolMessage(t, tool_call_id=id) for id, t in texts.items()]
                 open_calls = {call["id"]: call for call in field(message, "tool_calls") or ()}
             answered.append(message)

@@ -19,14 +19,14 @@ from sayso.agent.run import Run
 from sayso.core.ids import new_token
 
 
-class _Step(NamedTuple):
+class _NodeRun(NamedTuple):
     """One execution of the node."""
 
     name: str
     notices: list[dict[str, Any]]
 
 
-_step: ContextVar[_Step] = ContextVar("sayso_node_step")
+_step: ContextVar[_NodeRun] = ContextVar("sayso_node_step")
 
 
 class _NodeApprovals(Approvals):
@@ -63,7 +63,7 @@ class GatedToolNode(ToolNode):
             wrap_tool_call=approvals.wrap_tool_call,
             awrap_tool_call=approvals.awrap_tool_call,
         )
-        approvals._bridge.catalog.notice_misspellings(self.tools_by_name)
+        approvals._bridge.tools.notice_misspellings(self.tools_by_name)
 
     @property
     def model_tools(self) -> list[BaseTool]:
@@ -92,8 +92,8 @@ class GatedToolNode(ToolNode):
 
 @contextlib.contextmanager
 def _one_interrupt() -> Iterator[None]:
-    """The first call to interrupt would abandon the others, proposed or not, running or not."""
-    step = _Step(f"run-{new_token()}", [])
+    """Interrupt once, after all the calls, since an interrupt abandons the node's other calls."""
+    step = _NodeRun(f"run-{new_token()}", [])
     token = _step.set(step)
     try:
         yield

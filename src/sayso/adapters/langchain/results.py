@@ -10,10 +10,10 @@ from langgraph.types import Command, Send, interrupt
 from msgspec.structs import replace
 
 from sayso.adapters.bridge import Answer, FrameworkCall
+from sayso.agent.waiting import RAN
 from sayso.core.conversation import field
 from sayso.core.outcome import Outcome
 from sayso.core.results import as_text
-from sayso.core.status import Code
 
 Result = lc.ToolMessage | Command[Any]
 _PARTS = "langgraph_result"
@@ -21,7 +21,7 @@ _PARTS = "langgraph_result"
 
 def suspend(notices: list[dict[str, Any]]) -> None:
     while True:
-        # It returns the values of earlier resumes, which decide nothing, and then it raises.
+        # `interrupt` returns each earlier resume's value before it raises. Those decide nothing.
         interrupt({"sayso": sorted(notices, key=lambda notice: notice["sayso_action"])})
 
 
@@ -75,7 +75,7 @@ def result_of(request: ToolCallRequest, call: FrameworkCall, answer: Answer) -> 
     outcome = answer.outcome
     if answer.pause:
         raise answer.pause.__cause__ or answer.pause
-    if outcome.code not in (Code.SUCCEEDED, Code.SUCCEEDED_WITH_EDITS):
+    if outcome.code not in RAN:
         return reply(answer.text, status="error" if answer.failed else "success")
     result: Result = call.returned[0] if call.returned else _rebuilt(outcome.result, reply)
     if isinstance(result, ParentCommand):

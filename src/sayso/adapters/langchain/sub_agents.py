@@ -11,7 +11,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from sayso.adapters.bridge.calls import in_a_tool, inherited
-from sayso.adapters.langchain.execution import Execution
+from sayso.adapters.langchain.execution import GuardedToolCall
 from sayso.adapters.langchain.middleware import Approvals
 
 
@@ -20,7 +20,7 @@ def _gating(method: str, hook: str) -> None:
 
     def execute(node: ToolNode, request: ToolCallRequest, input_type: str, config: Any) -> Any:
         handler = partial(own, node, input_type=input_type, config=config)
-        if not in_a_tool() or Execution.guards(request):
+        if not in_a_tool() or GuardedToolCall.guards(request):
             return handler(request)
         approvals = inherited(Approvals)
         approvals._messages_key = node._messages_key

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sayso.adapters.loop import opaque
+from sayso.adapters.loop import ids_and_blobs
 from sayso.adapters.loop.formats import Format
 from sayso.agent.run import Run
 from sayso.agent.secret_arguments import masked
@@ -13,7 +13,7 @@ from sayso.core.secrets import VERBATIM
 from sayso.requests.runs import Release, Wake
 
 
-class Restored(list[Any]):
+class RestoredHistory(list[Any]):
     """A history out of a checkpoint. It remembers what masking or trimming took from it."""
 
     turn: str | None
@@ -34,7 +34,7 @@ def checkpoint(
                 call.arguments_slot.set(shown)
                 intact = min(intact, index)
     scrubber = run.transcript.scrubber
-    taken = opaque.set_aside(messages, scrubber)
+    taken = ids_and_blobs.set_aside(messages, scrubber)
     if scrubber:
         original, messages = messages, scrubber.strings(messages)
         intact = next((n for n in range(intact) if messages[n] != original[n]), intact)
@@ -42,18 +42,18 @@ def checkpoint(
     return {"messages": messages, VERBATIM: {"turn": turn, "owed": list(owed), "opaque": taken}}
 
 
-def restore(state: Any) -> Restored:
+def restore(state: Any) -> RestoredHistory:
     if not (isinstance(state, Mapping) and state.keys() == {"messages", VERBATIM}):
         raise UsageError("This checkpoint was not stored by `answer(..., suspend=True)`.")
-    history, kept = Restored(_plain(state["messages"])), state[VERBATIM]
-    opaque.put_back(history, kept["opaque"])
+    history, kept = RestoredHistory(_plain(state["messages"])), state[VERBATIM]
+    ids_and_blobs.put_back(history, kept["opaque"])
     history.turn, history.owed = kept["turn"], kept["owed"]
     history.last = history[-1] if history else None
     return history
 
 
-def dismiss(run: Run) -> None:
-    """Drop a checkpoint that the conversation has overtaken, unless a worker is on it."""
+def drop(run: Run) -> None:
+    """Drop a checkpoint that the conversation has gone past, unless a worker has woken it."""
     holder = new_token()
     if run.gate.service.ask(Wake(run.id, holder)):
         run.gate.service.ask(Release(run.id, holder))

@@ -41,7 +41,7 @@ class ModelCall:
         return self.arguments_slot.get()
 
 
-class Result(NamedTuple):
+class CallResult(NamedTuple):
     call: ModelCall
     text: str
     failed: bool
@@ -62,7 +62,7 @@ class Format(ABC):
     def thinking(self, item: Any) -> list[Any]: ...
 
     @abstractmethod
-    def result(self, result: Result) -> dict[str, Any]: ...
+    def result(self, result: CallResult) -> dict[str, Any]: ...
 
     @abstractmethod
     def items_of(self, reply: Any) -> Sequence[Any]:
@@ -78,7 +78,7 @@ class Format(ABC):
         parts = [field(part, "text") or field(part, "refusal") for part in _listed(content)]
         return [*parts, field(item, "refusal")]
 
-    def messages(self, results: Sequence[Result], notices: Sequence[str]) -> list[Any]:
+    def messages(self, results: Sequence[CallResult], notices: Sequence[str]) -> list[Any]:
         # A notice quotes a tool's output, which must not get a system message's authority.
         told = [{"role": "user", "content": "\n\n".join(notices)}] if notices else []
         return [*map(self.result, results), *told]
@@ -105,10 +105,10 @@ class ChatFormat(Format):
         return calls
 
     def thinking(self, item: Any) -> list[Any]:
-        """OpenAI sends none, but compatible servers do."""
+        """OpenAI sends no thinking, but compatible servers do."""
         return [field(item, "reasoning_content") or field(item, "reasoning")]
 
-    def result(self, result: Result) -> dict[str, Any]:
+    def result(self, result: CallResult) -> dict[str, Any]:
         return {"role": "tool", "tool_call_id": result.call.id, "content": result.text}
 
     def items_of(self, reply: Any) -> Sequence[Any]:
@@ -144,7 +144,7 @@ class ResponsesFormat(Format):
         parts = field(item, "summary") or field(item, "content")
         return [field(part, "text") for part in _listed(parts)]
 
-    def result(self, result: Result) -> dict[str, Any]:
+    def result(self, result: CallResult) -> dict[str, Any]:
         kind = field(result.call.id_slot.holder, "type")
         return {"type": f"{kind}_output", "call_id": result.call.id, "output": result.text}
 
@@ -168,11 +168,11 @@ class MessagesFormat(Format):
     def thinking(self, item: Any) -> list[Any]:
         return [field(block, "thinking") for block in _listed(field(item, "content"))]
 
-    def result(self, result: Result) -> dict[str, Any]:
+    def result(self, result: CallResult) -> dict[str, Any]:
         block = {"type": "tool_result", "tool_use_id": result.call.id, "content": result.text}
         return {**block, "is_error": True} if result.failed else block
 
-    def messages(self, results: Sequence[Result], notices: Sequence[str]) -> list[Any]:
+    def messages(self, results: Sequence[CallResult], notices: Sequence[str]) -> list[Any]:
         blocks = [*map(self.result, results), *({"type": "text", "text": n} for n in notices)]
         return [{"role": "user", "content": blocks}] if blocks else []
 
@@ -180,7 +180,7 @@ class MessagesFormat(Format):
         return [reply]
 
     def after_change(self, item: Any) -> Any:
-        """A thinking block is signed together with what precedes it."""
+        """Drop thinking blocks, whose signatures cover everything that came before them."""
         content = field(item, "content")
         if not isinstance(content, list):
             return item
@@ -193,7 +193,7 @@ def _listed(value: Any) -> Sequence[Any]:
 
 
 def _name(body: Any, group: str | None = None) -> str:
-    """With its namespace, if any: such a tool is not the gate's, even under the same name."""
+    """The name with its namespace, if any, since a tool in a namespace is never the gate's."""
     parts = (group and field(body, group), field(body, "name"))
     return ".".join(str(part) for part in parts if part)
 

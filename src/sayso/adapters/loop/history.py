@@ -7,7 +7,7 @@ from itertools import groupby, takewhile
 from typing import Any
 
 from sayso.adapters.loop.formats import Format, ModelCall
-from sayso.adapters.loop.late import Promises, promises_in
+from sayso.adapters.loop.late_results import Promises, promises_in
 from sayso.agent.secret_arguments import masked
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
@@ -31,11 +31,11 @@ class ModelTurn:
 
 
 @dataclass(frozen=True, slots=True)
-class Past:
+class ReadSoFar:
     """A history up to the start of a turn, with every call answered. It is read only once."""
 
     items: list[Any] = field(default_factory=list)
-    """With that turn's first item."""
+    """These include that turn's first item."""
     read: list[list[ChatMessage] | None] = field(default_factory=list)
     turns: list[ModelTurn] = field(default_factory=list)
     promises: Promises = field(default_factory=dict)
@@ -44,14 +44,18 @@ class Past:
 
 class History:
     def __init__(
-        self, items: list[Any], api: Format, tools: Mapping[str, Tool], past: Past | None = None
+        self,
+        items: list[Any],
+        api: Format,
+        tools: Mapping[str, Tool],
+        past: ReadSoFar | None = None,
     ) -> None:
         if not isinstance(items, list):
             raise UsageError(
                 f"Pass the whole history as a list of messages, not a {type(items).__name__}."
             )
         self.items, self._api, self._tools = items, api, tools
-        past = self._past = past if past and items[: len(past.items)] == past.items else Past()
+        past = self._past = past if past and items[: len(past.items)] == past.items else ReadSoFar()
         new = self._reading(items[len(past.read) :])
         self._read = past.read + new
         self._recent = list(self._turns())
@@ -60,14 +64,14 @@ class History:
         if not all(map(_has_own_ids, self._recent)):
             self._repair_ids()
 
-    def past(self) -> Past:
-        """For the next reading of this history, which may have grown by then."""
+    def past(self) -> ReadSoFar:
+        """What the next reading of this history can skip, since the history only grows."""
         past = self._past
         closed = list(takewhile(self._is_answered, self._recent[:-1]))
         if not closed:
             return past
         end = self._recent[len(closed)].start
-        return Past(
+        return ReadSoFar(
             self.items[: end + 1],
             self._read[:end],
             past.turns + closed,
@@ -125,7 +129,7 @@ class History:
             seen = {""}
             for call in turn.calls:
                 if call.id in seen:
-                    stem = f"call_{key_of(call.name, self._public(call).arguments)[:20]}"
+                    stem = f"call_{key_of(call.name, self._masked_call(call).arguments)[:20]}"
                     call.id_slot.set(f"{stem}_{highest.get(stem, 0) + 1}")
                 seen.add(call.id)
                 if made := _MADE_ID.fullmatch(call.id):
@@ -136,14 +140,14 @@ class History:
         for earlier in self._recent if ids.isdisjoint(self._past.call_ids) else self.turns:
             if earlier is turn:
                 break
-            if calls := tuple(self._public(call) for call in earlier.calls if call.id in ids):
-                # Afresh, since a result that was shortened in place is what another process sees.
+            if calls := tuple(self._masked_call(call) for call in earlier.calls if call.id in ids):
+                # They are read again, since the application may have shortened one in place.
                 results = self._reading(self.items[earlier.end : earlier.results_end + 1])
                 before += [
                     ChatMessage("assistant", calls=calls),
                     *(m for r in results for m in r or ()),
                 ]
-        return turn_key([self._public(call) for call in turn.calls], before)
+        return turn_key([self._masked_call(call) for call in turn.calls], before)
 
     def text(self, turn: ModelTurn) -> str:
         return _joined(
@@ -154,7 +158,7 @@ class History:
         items = self.items[turn.start : turn.end]
         return _joined(thought for item in items for thought in self._api.thinking(item))
 
-    def _public(self, call: ModelCall) -> ToolCall:
+    def _masked_call(self, call: ModelCall) -> ToolCall:
         shown = masked(call.name, call.arguments, self._tools)[0]
         try:
             text = arguments.canonical(arguments.parse(shown or {})).decode()

@@ -9,7 +9,7 @@ from sayso.core.schema_types import resolved
 _KEPT = ("type", "enum", "const", "description")
 _REWRITTEN = ("properties", "required", "additionalProperties", "items", "anyOf", "oneOf")
 _DROPPED = ("$defs", "definitions", "$schema", "title", "discriminator")
-_BEYOND = ("allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas")
+_UNSUPPORTED = ("allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas")
 
 
 class _Inexpressible(Exception):
@@ -29,7 +29,7 @@ def _strict(node: Any, root: Mapping[str, Any], inside: tuple[str, ...]) -> dict
     """`inside` has the references that led here. Strict mode cannot express one that recurs."""
     reference = node.get("$ref") if isinstance(node, dict) else None
     node = resolved(node, root)
-    if reference in inside or any(key in node for key in _BEYOND):
+    if reference in inside or any(key in node for key in _UNSUPPORTED):
         raise _Inexpressible
     inside += (reference,) if reference else ()
     strict = {key: node[key] for key in _KEPT if key in node}

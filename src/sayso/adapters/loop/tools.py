@@ -1,4 +1,4 @@
-"""The engine behind the three helpers: a model's turn in, valid results out."""
+"""What the three helpers share: they take a model's turn, and return valid results for it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from sayso.adapters.loop import checkpoint, late
-from sayso.adapters.loop.checkpoint import Restored
-from sayso.adapters.loop.formats import Format, ModelCall, Result
-from sayso.adapters.loop.history import History, ModelTurn, Past
-from sayso.adapters.loop.menu import Menu
+from sayso.adapters.loop import checkpoint, late_results
+from sayso.adapters.loop.checkpoint import RestoredHistory
+from sayso.adapters.loop.formats import CallResult, Format, ModelCall
+from sayso.adapters.loop.history import History, ModelTurn, ReadSoFar
+from sayso.adapters.loop.offered_tools import OfferedTools
 from sayso.adapters.loop.turn import Turn
 from sayso.adapters.loop.turn_samples import Sampling
 from sayso.agent.flows import Flow, adrive, drive, invoke
@@ -66,7 +66,7 @@ class LoopTools:
         if not isinstance(run, Run):
             raise UsageError(f"{type(self).__name__} takes a run, such as gate.run('ticket-1').")
         self.run = run
-        self._menu = Menu(
+        self._offered = OfferedTools(
             run.gate,
             only,
             reasoning=reasoning,
@@ -75,14 +75,14 @@ class LoopTools:
             questions=questions,
         )
         self._strict = strict
-        self._sampling = sample and Sampling(sample, sample_ignores, self._format, self._menu)
-        self._promises: late.Promises | None = None
-        self._past: Past | None = None
+        self._sampling = sample and Sampling(sample, sample_ignores, self._format, self._offered)
+        self._promises: late_results.Promises | None = None
+        self._past: ReadSoFar | None = None
 
     @cached_property
     def schemas(self) -> list[Any]:
         """For the request's `tools`."""
-        return self._menu.schemas(self._format, strict=self._strict)
+        return self._offered.schemas(self._format, strict=self._strict)
 
     def answer(
         self, messages: list[Any], *, wait: float | None = None, suspend: bool = False
@@ -113,7 +113,7 @@ class LoopTools:
         self._past = history.past()
         promises = self._promises_so_far(history)
         outcomes: list[Outcome] = []
-        results: list[Result] = []
+        results: list[CallResult] = []
         overtaken, suspended = [], False
         for turn, calls in history.open_turns():
             if turn.results_end < len(messages):
@@ -121,7 +121,7 @@ class LoopTools:
             else:
                 answers = yield from self._propose(history, turn, calls, call_all, wait, suspend)
                 suspended = suspend and any(map(_holds_turn, answers.values()))
-            # Asked again, since the customer's message may have been appended during the wait.
+            # Check again, since the customer may have written during the wait.
             if turn.results_end < len(messages):
                 overtaken.append((turn.results_end, _results(calls, answers, history)))
             else:
@@ -130,17 +130,19 @@ class LoopTools:
 
         answered = {outcome.id for outcome in outcomes}
         owed = [id for id, heard in promises.items() if heard and id not in answered]
-        earlier = yield from late.follow_up(self.run, owed)
+        earlier = yield from late_results.follow_up(self.run, owed)
         news = [o for o in earlier if o.settled and o.status != promises[o.id]]
         for outcome in (*outcomes, *news):
-            if late.provisional(outcome) or outcome.id in promises:
-                promises[outcome.id] = outcome.status if late.provisional(outcome) else None
+            if late_results.provisional(outcome) or outcome.id in promises:
+                promises[outcome.id] = outcome.status if late_results.provisional(outcome) else None
         self._promises = promises
 
         said = history.text(history.turns[-1]) if results or history.model_spoke_last else ""
         for position, missing in reversed(overtaken):
             messages[position:position] = self._format.messages(missing, ())
-        added = self._format.messages(results, [late.notice_text(outcome) for outcome in news])
+        added = self._format.messages(
+            results, [late_results.notice_text(outcome) for outcome in news]
+        )
         waiting = list({o.id: o for o in (*earlier, *outcomes) if not o.settled}.values())
         stops = [] if suspended else [o.user_message for o in outcomes if o.stop]
         had_its_say = history.model_spoke_last and not (added or history.turns[-1].calls)
@@ -161,11 +163,11 @@ class LoopTools:
             suspended=suspended,
         )
 
-    def _promises_so_far(self, history: History) -> late.Promises:
+    def _promises_so_far(self, history: History) -> late_results.Promises:
         if self._promises is None:
-            self._promises = late.undelivered(self.run)
-        owed = history.items.owed if isinstance(history.items, Restored) else ()
-        return dict.fromkeys(owed, late.UNHEARD) | self._promises | history.promises
+            self._promises = late_results.undelivered(self.run)
+        owed = history.items.owed if isinstance(history.items, RestoredHistory) else ()
+        return dict.fromkeys(owed, late_results.NOT_TOLD) | self._promises | history.promises
 
     def _key(self, history: History, turn: ModelTurn) -> str:
         return _restored_key(history, turn) or history.key(turn)
@@ -188,7 +190,7 @@ class LoopTools:
             calls = [call for call in calls if call.id not in answers]
         said = history.text(turn) or history.thinking(turn)
         samples = self._sampling.after(history.items[: turn.start]) if self._sampling else None
-        requests = [replace(self._menu.request(call, said), samples=samples) for call in calls]
+        requests = [replace(self._offered.request(call, said), samples=samples) for call in calls]
         key, state = self._key(history, turn), None
         if suspend:
             owed = [id for id, heard in self._promises_so_far(history).items() if heard]
@@ -216,41 +218,47 @@ class LoopTools:
                 joined.remove(action)
             if any(call is wanted for wanted in calls):
                 answers[call.id] = (
-                    (yield from late.advance(self.run, action)) if action else otherwise
+                    (yield from late_results.advance(self.run, action)) if action else otherwise
                 )
         return answers
 
     def _keep_checkpoint(
         self, messages: list[Any], waiting: list[Outcome], done: bool, overtaken: bool
     ) -> bool:
-        """A conversation that ends with calls open is woken to hear of them."""
+        """Suspend a conversation that ends with calls open, so that it gets their results."""
         if waiting and done:
             ids = [outcome.id for outcome in waiting]
             state = checkpoint.checkpoint(self.run, self._format, messages, None, ids)
             self.run.suspend(state, ids)
             return True
         if done or overtaken:
-            checkpoint.dismiss(self.run)
+            checkpoint.drop(self.run)
         return False
 
 
 def _restored_key(history: History, turn: ModelTurn) -> str | None:
     items = history.items
-    return items.turn if isinstance(items, Restored) and items[turn.end - 1] is items.last else None
+    return (
+        items.turn
+        if isinstance(items, RestoredHistory) and items[turn.end - 1] is items.last
+        else None
+    )
 
 
 def _holds_turn(answer: Outcome | str) -> bool:
     return isinstance(answer, Outcome) and not answer.settled and answer.action.holds_turn
 
 
-def _results(calls: list[ModelCall], answers: Answers, history: History) -> list[Result]:
+def _results(calls: list[ModelCall], answers: Answers, history: History) -> list[CallResult]:
     results = []
     for call in calls:
         answer = answers[call.id]
         if isinstance(answer, str):
-            results.append(Result(call, answer, failed=True))
+            results.append(CallResult(call, answer, failed=True))
         else:
             promised = bool(history.promises.get(answer.id))
             failed = answer.status in FINAL and answer.status is not Status.SUCCEEDED
-            results.append(Result(call, late.result_text(answer, promised=promised), failed))
+            results.append(
+                CallResult(call, late_results.result_text(answer, promised=promised), failed)
+            )
     return results

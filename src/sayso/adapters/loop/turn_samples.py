@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from sayso.adapters.loop.formats import Format
-from sayso.adapters.loop.menu import Menu
+from sayso.adapters.loop.offered_tools import OfferedTools
 from sayso.agent.evidence import Sampler
 from sayso.core.errors import UsageError
 
@@ -19,7 +19,7 @@ class Sampling:
     sample: Callable[[list[Any]], Any]
     ignore: Sequence[str]
     api: Format
-    menu: Menu
+    offered: OfferedTools
 
     def after(self, history: list[Any]) -> Sampler:
         """For the calls of the turn that follows `history`. The gate draws only if it matters."""
@@ -37,7 +37,7 @@ class Sampling:
             raise UsageError("`sample` must return a list of the model's replies.")
         return [
             [
-                {"name": call.name, "arguments": self.menu.request(call, "").arguments}
+                {"name": call.name, "arguments": self.offered.request(call, "").arguments}
                 for item in self.api.items_of(reply)
                 for call in self.api.calls(item)
             ]

@@ -48,12 +48,12 @@ class Address:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What the command would have had without the proxy. The way to the store is not its."""
+        """The proxy's own, less sayso's settings, so that the server cannot reach the store."""
         return {name: value for name, value in os.environ.items() if not name.startswith("SAYSO_")}
 
     @property
     def label(self) -> str:
-        """For people. The rest of a command or a URL may hold a password."""
+        """A short name for people. The rest of a command or a URL may hold a password."""
         if self.url:
             return one_line(re.split("[/?#]", self.url)[2].rpartition("@")[2], 60)
         names = [PurePath(word).name for word in self.words if not _OPTION.match(word)]

@@ -17,7 +17,7 @@ class ServerGate(Gate):
 
 
 def is_own(gate: Gate, action: Action) -> bool:
-    """A proxy's version, if it has one, tells its server from the agent's others."""
+    """Proxies that share an agent use the version to tell which server an action is for."""
     return gate.version in (None, action.version)
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from mcp import types
 
+from sayso.agent.waiting import RAN
 from sayso.core.model_messages import edits_told
 from sayso.core.outcome import Outcome
 from sayso.core.results import as_text
-from sayso.core.status import Code, Status
+from sayso.core.status import Status
 
 META_KEY = "sayso/action"
 _PROTOCOL_META = "io.modelcontextprotocol/"
-_RAN = (Code.SUCCEEDED, Code.SUCCEEDED_WITH_EDITS)
 
 
 class ServerError(Exception):
@@ -24,7 +24,7 @@ class ServerError(Exception):
 
 
 def stored(result: types.CallToolResult) -> Any:
-    """Bare text where that is all there is, since reviewers read it."""
+    """A result that is only text is stored as that text, since reviewers read it."""
     whole = result.model_dump(
         mode="json", by_alias=True, exclude_none=True, exclude={"is_error", "result_type", "meta"}
     )
@@ -40,10 +40,10 @@ def text(words: str, *, error: bool) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=words)], is_error=error)
 
 
-def answer(outcome: Outcome, called: types.Tool | None, fetcher: str) -> types.CallToolResult:
-    """`called` is the tool that the client called, or None if it called the `fetcher`."""
+def answer(outcome: Outcome, called: types.Tool | None, result_tool: str) -> types.CallToolResult:
+    """`called` is the tool that the client called, or None if it called the `result_tool`."""
     action = outcome.action
-    if outcome.code in _RAN:
+    if outcome.code in RAN:
         result = _restored(outcome.result)
         if action.edited:
             result.content.insert(0, types.TextContent(text=f"{edits_told(action)}It ran:"))
@@ -56,7 +56,7 @@ def answer(outcome: Outcome, called: types.Tool | None, fetcher: str) -> types.C
             result.content.append(types.TextContent(text=f"Tell the user: {outcome.user_message}"))
     else:
         # Frameworks end a run after a few errors of one tool, and asking again is no error.
-        how = f'To get it, call {fetcher} with {{"id": "{action.id}"}}.'
+        how = f'To get it, call {result_tool} with {{"id": "{action.id}"}}.'
         result = text(f"{outcome.message} {how}", error=called is not None)
     if (
         called
@@ -64,7 +64,7 @@ def answer(outcome: Outcome, called: types.Tool | None, fetcher: str) -> types.C
         and result.structured_content is None
         and not result.is_error
     ):
-        # Clients raise on anything else that lacks the promised structure.
+        # Clients raise on a success that lacks the structure of the tool's output schema.
         note = "This succeeded. It is marked as an error only because it has no structured result."
         result.content.append(types.TextContent(text=note))
         result.is_error = True

@@ -10,7 +10,7 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 
 from sayso.adapters.mcp import answers
-from sayso.adapters.mcp.catalog import Catalog
+from sayso.adapters.mcp.server_tools import ServerTools
 from sayso.adapters.mcp.sessions import Sessions
 from sayso.adapters.mcp.upstream import Unreachable
 from sayso.agent import execution
@@ -35,8 +35,8 @@ _AT_ONCE = (
     "If it is needed twice, call again after this one has ended."
 )
 # It has no function, so whoever waits with it runs nothing.
-_ONLOOKER = Tool(None, name="onlooker")
-_FETCHER = types.Tool(
+_WAIT_ONLY = Tool(None, name="wait-only")
+_RESULT_TOOL = types.Tool(
     name="sayso_result",
     description=(
         "Get the result of a call that is waiting for a person's approval or is still running. "
@@ -52,16 +52,16 @@ _FETCHER = types.Tool(
 )
 
 
-class Calls:
+class CallHandler:
     """A client that gives up cancels its request, so no call with side effects runs in one.
 
     Such calls run in tasks of their own or in the gate's worker. Their outcomes count as
     undelivered, so that a retry joins them, until a request is there to take the answer.
     """
 
-    def __init__(self, gate: Gate, catalog: Catalog, *, wait: float, run_id: str | None) -> None:
+    def __init__(self, gate: Gate, tools: ServerTools, *, wait: float, run_id: str | None) -> None:
         self._gate = gate
-        self._catalog = catalog
+        self._tools = tools
         self._wait = wait
         self._run_id = run_id
         self._sessions = Sessions(gate)
@@ -69,30 +69,30 @@ class Calls:
         self._under_way: set[asyncio.Task[Any]] = set()
 
     @property
-    def fetcher(self) -> types.Tool:
-        name = _FETCHER.name
-        while name in self._catalog.entries:
+    def result_tool(self) -> types.Tool:
+        name = _RESULT_TOOL.name
+        while name in self._tools.entries:
             name += "_"
-        return _FETCHER.model_copy(update={"name": name})
+        return _RESULT_TOOL.model_copy(update={"name": name})
 
     async def answer(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        began, fetcher = time.monotonic(), self.fetcher.name
+        began, result_tool = time.monotonic(), self.result_tool.name
         ends = began + self._wait
         try:
-            if params.name == fetcher:
+            if params.name == result_tool:
                 id = str((params.arguments or {}).get("id"))
-                return answers.answer(await self._follow(context, id, ends), None, fetcher)
-            if params.name not in self._catalog.entries:
-                await self._catalog.refresh()
-            entry = self._catalog.entries.get(params.name)
+                return answers.answer(await self._follow(context, id, ends), None, result_tool)
+            if params.name not in self._tools.entries:
+                await self._tools.refresh()
+            entry = self._tools.entries.get(params.name)
             request = ToolRequest(params.name, params.arguments)
             if entry:
                 arguments, reasoning, _ = entry.fields.split(params.arguments)
                 request = ToolRequest(entry.tool, arguments, reasoning=reasoning)
             outcome = await self._call(context, request, ends)
-            result = answers.answer(outcome, entry.listed if entry else _FETCHER, fetcher)
+            result = answers.answer(outcome, entry.listed if entry else _RESULT_TOOL, result_tool)
             if self._answered_since(outcome.id, began):
                 result.content.append(types.TextContent(text=_AT_ONCE))
             return result
@@ -122,13 +122,13 @@ class Calls:
         self, context: ServerRequestContext[Any], request: ToolRequest, ends: float
     ) -> Outcome:
         run_id = self._run_id or dict(context.meta or {}).get(RUN_KEY)
-        started = self._apart(self._start(run_id, request))
+        started = self._in_own_task(self._start(run_id, request))
         run, prepared, action, task = await asyncio.shield(started)
         if action is None:
-            with self._catalog.reporting(None, context.session.report_progress):
+            with self._tools.reporting(None, context.session.report_progress):
                 return await adrive(execution.read(run, prepared))
         if task:
-            with self._catalog.reporting(action.id, context.session.report_progress):
+            with self._tools.reporting(action.id, context.session.report_progress):
                 await asyncio.wait([task], timeout=max(ends - time.monotonic(), 0))
         outcome = await self._follow(context, action.id, ends)
         if task and outcome.status is Status.SUCCEEDED:
@@ -143,7 +143,7 @@ class Calls:
         run, prepared, action = await adrive(self._propose(run_id, request, executor))
         if action and prepared.tool and action.executor == executor:
             flow = execution.execute(run, action, prepared.tool, prepared.values, deliver=False)
-            task = self._apart(adrive(flow))
+            task = self._in_own_task(adrive(flow))
         return run, prepared, action, task
 
     def _propose(
@@ -155,10 +155,10 @@ class Calls:
         return run, prepared, gate.service.ask(Propose(prepared.call, executor, gate.leases.length))
 
     async def _follow(self, context: ServerRequestContext[Any], id: str, ends: float) -> Outcome:
-        with self._catalog.reporting(id, context.session.report_progress):
-            return await self._gate.aresume(id, max(ends - time.monotonic(), 0), tool=_ONLOOKER)
+        with self._tools.reporting(id, context.session.report_progress):
+            return await self._gate.aresume(id, max(ends - time.monotonic(), 0), tool=_WAIT_ONLY)
 
-    def _apart(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def _in_own_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         self._under_way.add(task)
         task.add_done_callback(self._under_way.discard)

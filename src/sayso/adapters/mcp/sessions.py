@@ -8,7 +8,7 @@ from sayso.core.status import OPEN, Status
 from sayso.requests.actions import ListActions
 
 QUIET = 3600
-_UNFETCHED = 24 * 3600
+_UNDELIVERED = 24 * 3600
 _PREFIX = "session-"
 _LOOKED_AT = 50
 
@@ -40,11 +40,11 @@ class Sessions:
         for action in (*still_open, *recent):
             if action.run_id.startswith(_PREFIX) and is_own(gate, action):
                 return action.run_id
-        # Not random, so that two proxies that start together agree.
+        # The id is not random, so that two proxies that start together agree.
         return _PREFIX + key_of(gate.version or gate.name, *(a.id for a in latest[:1]))[:8]
 
 
 def _holds_run(action: Action) -> float:
-    """A model that has not heard of an effect may ask for it again, even the next morning."""
+    """How long an action keeps its run going. A model may ask again for a result that it lacks."""
     ran = action.status in (Status.SUCCEEDED, Status.FAILED)
-    return _UNFETCHED if ran and not action.delivered else QUIET
+    return _UNDELIVERED if ran and not action.delivered else QUIET

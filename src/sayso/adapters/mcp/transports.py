@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso.adapters.mcp.agent import holder_of
-from sayso.adapters.mcp.front import Front
+from sayso.adapters.mcp.proxy import ProxyServer
 from sayso.agent.gate import Gate
 from sayso.connect import is_server
 from sayso.core.errors import Forbidden, SaysoError
@@ -21,12 +21,12 @@ _GRACE = 3
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-async def over_stdio(front: Front) -> bool:
-    """False if a signal ended it, which leaves a thread waiting for input."""
+async def over_stdio(server: ProxyServer) -> bool:
+    """Returns False if a signal ended it, which leaves a thread waiting for input."""
 
     async def serve() -> None:
         async with stdio_server() as (input, output):
-            await front.run(input, output, front.create_initialization_options())
+            await server.run(input, output, server.create_initialization_options())
 
     serving, signalled = asyncio.create_task(serve()), _first_signal()
     either: list[asyncio.Future[None]] = [serving, signalled]
@@ -38,7 +38,7 @@ async def over_stdio(front: Front) -> bool:
 
 
 def _first_signal() -> asyncio.Future[None]:
-    """Outlive one signal, to let running tools end and to leave no server behind."""
+    """Catch the first signal, so that running tools can end and the server is stopped."""
     loop = asyncio.get_running_loop()
     signalled = loop.create_future()
 
@@ -53,12 +53,12 @@ def _first_signal() -> asyncio.Future[None]:
     return signalled
 
 
-async def over_http(front: Front, gate: Gate, listener: socket.socket) -> None:
+async def over_http(server: ProxyServer, gate: Gate, listener: socket.socket) -> None:
     import uvicorn
 
     # With no host the SDK accepts any Host header, as a reverse proxy needs. A page that rebinds
     # its name to this address gains nothing by that, since it has no token.
-    app = _guarded(front.streamable_http_app(streamable_http_path=PATH, host=""), gate)
+    app = _guarded(server.streamable_http_app(streamable_http_path=PATH, host=""), gate)
     config = uvicorn.Config(
         app, ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE
     )

@@ -34,7 +34,7 @@ class Unreachable(SaysoError):
     code = "MCP_SERVER_UNREACHABLE"
 
 
-class Link:
+class UpstreamConnection:
     """One connection. It has a task of its own, since the SDK ties it to the one that opens it."""
 
     def __init__(self, address: Address, changes: InMemorySubscriptionBus) -> None:
@@ -44,11 +44,14 @@ class Link:
         self._status = ""
         self.ended = asyncio.Event()
         self.opened: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
-        self.task = asyncio.create_task(self._keep())
+        self.task = asyncio.create_task(self._stay_open())
 
-    async def _keep(self) -> None:
+    async def _stay_open(self) -> None:
         client = Client(
-            self._transport(), message_handler=self._heard, cache=None, validate_tool_results=False
+            self._transport(),
+            message_handler=self._on_message,
+            cache=None,
+            validate_tool_results=False,
         )
         try:
             with anyio.fail_after(_PATIENCE) as patience:
@@ -82,7 +85,7 @@ class Link:
             # A tool may be silent for long, and giving up on it would make its outcome unknown.
             timeout = httpx2.Timeout(30, read=None)
             http = httpx2.AsyncClient(headers=dict(address.headers), timeout=timeout)
-            http.event_hooks = {"response": [partial(self._look_at, http)]}
+            http.event_hooks = {"response": [partial(self._on_response, http)]}
             async with (
                 http,
                 streamable_http_client(
@@ -111,7 +114,7 @@ class Link:
                 yield outlet, input
             tasks.cancel_scope.cancel()
 
-    async def _look_at(self, http: httpx2.AsyncClient, response: httpx2.Response) -> None:
+    async def _on_response(self, http: httpx2.AsyncClient, response: httpx2.Response) -> None:
         status, request = response.status_code, response.request
         self._status = f" (HTTP {status})" if status >= 300 else ""
         session = {name: request.headers[name] for name in _SESSION if name in request.headers}
@@ -126,7 +129,7 @@ class Link:
                 if reply.status_code in (400, 404):
                     response.status_code = 404
 
-    async def _heard(self, message: Any) -> None:
+    async def _on_message(self, message: Any) -> None:
         if isinstance(message, Exception):
             return
         params = message.params.model_dump() if message.params else None
@@ -142,7 +145,7 @@ class Link:
         return None
 
     async def _listen(self, client: Client, **wanted: Any) -> None:
-        """A new server reports changes only while asked to. They too arrive at `_heard`."""
+        """A new server reports changes only while asked to. They too arrive at `_on_message`."""
         if client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             return
         answered = asyncio.Event()
@@ -157,7 +160,7 @@ class Link:
                                 pass
                     except Exception:
                         if not answered.is_set():
-                            return  # it has no changes to report
+                            return  # The server has no changes to report.
                     await asyncio.sleep(1)
             finally:
                 answered.set()
@@ -170,24 +173,24 @@ class Upstream:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.changes = InMemorySubscriptionBus()
-        self._link: Link | None = None
-        self._subscribed: dict[str, Link] = {}
+        self._connection: UpstreamConnection | None = None
+        self._subscribed: dict[str, UpstreamConnection] = {}
 
     async def __aenter__(self) -> Self:
         await self.client()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        if link := self._link:
-            link.ended.set()
-            await link.task
+        if connection := self._connection:
+            connection.ended.set()
+            await connection.task
 
     async def client(self) -> Client:
-        link = self._link
-        if renewed := link is None or link.ended.is_set():
-            link = self._link = Link(self.address, self.changes)
-        assert link
-        client = await asyncio.shield(link.opened)
+        connection = self._connection
+        if renewed := connection is None or connection.ended.is_set():
+            connection = self._connection = UpstreamConnection(self.address, self.changes)
+        assert connection
+        client = await asyncio.shield(connection.opened)
         for uri in list(self._subscribed) if renewed else ():
             with contextlib.suppress(MCPError):
                 await self.subscribe(uri)
@@ -195,17 +198,17 @@ class Upstream:
 
     def drop(self, client: Client) -> None:
         """Give up a connection whose session the server has forgotten."""
-        link = self._link
+        connection = self._connection
         if (
-            link
-            and not link.ended.is_set()
-            and link.opened.done()
-            and link.opened.result() is client
+            connection
+            and not connection.ended.is_set()
+            and connection.opened.done()
+            and connection.opened.result() is client
         ):
-            link.ended.set()
+            connection.ended.set()
 
     async def ask(self, question: Callable[[Client], Awaitable[T]]) -> T:
-        """For requests that change nothing, which may be sent twice."""
+        """Send a request that changes nothing. It is sent again if the session was lost."""
         client = await self.client()
         try:
             return await question(client)
@@ -215,11 +218,11 @@ class Upstream:
 
     async def subscribe(self, uri: str) -> None:
         await self.client()
-        link = self._link
-        assert link
-        if self._subscribed.get(uri) is not link:
-            await link.subscribe(uri)
-            self._subscribed[uri] = link
+        connection = self._connection
+        assert connection
+        if self._subscribed.get(uri) is not connection:
+            await connection.subscribe(uri)
+            self._subscribed[uri] = connection
 
     async def tools(self) -> tuple[Client, list[types.Tool]]:
         """Every page of the list, and the connection that gave it."""

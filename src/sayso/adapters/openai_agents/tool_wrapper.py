@@ -32,7 +32,7 @@ _SUSPENSIONS_REMEMBERED = 16_384
 
 
 @dataclass
-class _Turn:
+class _ModelExchange:
     """What the model of one `Runner.run` last read and said. No tool's context has it."""
 
     name: str = field(default_factory=lambda: f"run-{new_token()}")
@@ -45,7 +45,7 @@ class Approvals:
 
     def __init__(self, gate: Gate, **options: Unpack[Options]) -> None:
         self._bridge = Bridge(gate, **options)
-        self._turns: WeakKeyDictionary[object, _Turn] = WeakKeyDictionary()
+        self._turns: WeakKeyDictionary[object, _ModelExchange] = WeakKeyDictionary()
         self._suspended: dict[tuple[str, str], str] = {}
         self._classes: dict[type, type] = {}
 
@@ -61,7 +61,7 @@ class Approvals:
         found = list(_reachable(agent, set()))
         for each in found:
             self._refuse_ungated(each.tools)
-        self._bridge.catalog.notice_misspellings([t.name for each in found for t in each.tools])
+        self._bridge.tools.notice_misspellings([t.name for each in found for t in each.tools])
         for each in found:
             if not isinstance(each, _Guarded):
                 each.__class__ = self._guarded_class(type(each))
@@ -91,7 +91,7 @@ class Approvals:
             for item in items
             if item.get("type") == "function_call" and item["call_id"] not in answered
         ]
-        texts = self._bridge.standing(self._run(result.context_wrapper), calls)
+        texts = self._bridge.texts_for_suspended(self._run(result.context_wrapper), calls)
         outputs = (
             {"type": "function_call_output", "call_id": id, "output": text}
             for id, text in texts.items()
@@ -102,7 +102,7 @@ class Approvals:
         return self._suspended.get((item.call_id, tool_call("", "", item.arguments).arguments))
 
     def _guarded_class(self, base: type) -> type:
-        """A class of its own, since `clone` keeps nothing else that is not a field."""
+        """The wrapping lives in a subclass, since `clone` keeps only the class and the fields."""
 
         async def get_all_tools(agent: Any, context: RunContextWrapper[Any]) -> list[Any]:
             tools = await base.get_all_tools(agent, context)  # type: ignore[attr-defined]
@@ -120,10 +120,10 @@ class Approvals:
 
     def _refuse_ungated(self, tools: Iterable[Any]) -> None:
         passing = (FunctionTool, *_ONLY_REACH_OTHER_TOOLS)
-        self._bridge.catalog.refuse_ungated(t.name for t in tools if not isinstance(t, passing))
+        self._bridge.tools.refuse_ungated(t.name for t in tools if not isinstance(t, passing))
 
-    def _turn(self, context: RunContextWrapper[Any]) -> _Turn:
-        return self._turns.setdefault(context, _Turn())
+    def _turn(self, context: RunContextWrapper[Any]) -> _ModelExchange:
+        return self._turns.setdefault(context, _ModelExchange())
 
     def _run(self, context: RunContextWrapper[Any]) -> Run:
         if self._bridge.suspends and not entered_run(self._bridge.gate):
@@ -145,7 +145,7 @@ class Approvals:
         if tool._agent_instance and not isinstance(tool._agent_instance, _Guarded):
             self._spread(tool._agent_instance)
         server = server_of(tool)
-        entry = self._bridge.catalog.entry(
+        entry = self._bridge.tools.entry(
             tool.qualified_name,
             tool.description,
             tool.params_json_schema,
@@ -187,7 +187,7 @@ class Approvals:
             answer = await adrive(self._bridge.answer(gated, execute))
             if answer.as_asked:
                 return gated.returned[0] if gated.returned else answer.outcome.result
-            # A message is not held to the tool's output schema.
+            # This keeps the SDK from checking the message against the tool's output schema.
             setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)
             return answer.text
 
@@ -198,7 +198,7 @@ class Approvals:
             wrapped.needs_approval = needs_approval
         if self._bridge.suspends and tool.tool_input_guardrails:
             wrapped.tool_input_guardrails = list(map(self._withdrawing, tool.tool_input_guardrails))
-        # Its time limit is for running, not for the reviewer.
+        # The time limit must not count the wait for a reviewer, so `invoke` applies it.
         wrapped.timeout_seconds = None
         return wrapped
 

@@ -17,14 +17,21 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import AbstractToolset
 
-from sayso.adapters.bridge import Bridge, Entry, FrameworkCall, Options, origin_of, tool_call
+from sayso.adapters.bridge import (
+    Bridge,
+    FrameworkCall,
+    FrameworkTool,
+    Options,
+    origin_of,
+    tool_call,
+)
 from sayso.adapters.bridge.calls import in_a_tool
 from sayso.adapters.pydantic_ai.execution import (
     CHANGED,
     DEFERRALS,
     RETRIES,
-    Execution,
-    LastCheck,
+    ApprovedCall,
+    ArgumentGuard,
     snapshot,
 )
 from sayso.adapters.pydantic_ai.history import REPEATED, conversation, open_calls
@@ -48,7 +55,7 @@ class Approvals(AbstractCapability[Any]):
         self._bridge = Bridge(gate, **options)
         self._given: dict[str, Any] = {}
         self._validated: dict[str, Any] = {}
-        self._running: dict[tuple[str | None, str], Execution] = {}
+        self._running: dict[tuple[str | None, str], ApprovedCall] = {}
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -64,7 +71,7 @@ class Approvals(AbstractCapability[Any]):
 
     def _refuse_ungated(self, native: Sequence[Any], external: Sequence[ToolDefinition]) -> None:
         hosted = {tool.kind for tool in native if isinstance(tool, AbstractNativeTool)}
-        self._bridge.catalog.refuse_ungated((hosted - {"tool_search"}) | {t.name for t in external})
+        self._bridge.tools.refuse_ungated((hosted - {"tool_search"}) | {t.name for t in external})
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         own = copy(self)
@@ -72,15 +79,15 @@ class Approvals(AbstractCapability[Any]):
         return own
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return LastCheck(toolset, self._running)
+        return ArgumentGuard(toolset, self._running)
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> parts.ModelResponse:
-        catalog, offered = self._bridge.catalog, request_context.model_request_parameters
+        known, offered = self._bridge.tools, request_context.model_request_parameters
         external = [tool for tool in offered.function_tools if tool.kind == "external"]
         self._refuse_ungated(offered.native_tools, external)
-        catalog.notice_misspellings([tool.name for tool in offered.function_tools])
+        known.notice_misspellings([tool.name for tool in offered.function_tools])
         stop = self._bridge.stop_message(self._bridge.run(ctx.conversation_id))
         if stop and offered.allow_text_output:
             return parts.ModelResponse([parts.TextPart(stop)])
@@ -130,11 +137,11 @@ class Approvals(AbstractCapability[Any]):
         args: Any,
         error: ValidationError | signals.ModelRetry,
     ) -> dict[str, Any]:
-        """Later calls of the turn may be counting on this one."""
+        """Log the call as refused, since later calls of the turn may be counting on it."""
         if _is_gated(tool_def):
             # What another capability puts in their place is not what the gate would show.
             self._validated[call.tool_call_id] = None
-            entry = self._bridge.catalog.refusing(tool_def.name, "its arguments failed validation")
+            entry = self._bridge.tools.refusing(tool_def.name, "its arguments failed validation")
             await adrive(self._bridge.answer(self._call(ctx, entry, call.tool_call_id, {}), None))
         raise error
 
@@ -152,7 +159,7 @@ class Approvals(AbstractCapability[Any]):
         id = call.tool_call_id
         entry, given = self._entry(ctx, tool_def), self._given.get(id, call.args)
         if snapshot(args) != self._validated.get(id):
-            entry, given = self._bridge.catalog.refusing(tool_def.name, CHANGED), {}
+            entry, given = self._bridge.tools.refusing(tool_def.name, CHANGED), {}
         gated = self._call(ctx, entry, id, given)
         # The gate sees a call that has `requires_approval` only once the application has approved.
         unanswered = tool_def.kind == "unapproved" and _is_repeated(ctx)
@@ -163,7 +170,7 @@ class Approvals(AbstractCapability[Any]):
             proposed = entry.tool.validate(entry.fields.split(given).arguments)[0]
             edited = arguments.changes(proposed, approved)
             values = _validated(ctx, tool_def, approved) if edited else args
-            execution = Execution(values, over_mcp=entry.tool.spec.origin is not None)
+            execution = ApprovedCall(values, over_mcp=entry.tool.spec.origin is not None)
             self._running[id, tool_def.name] = execution
             try:
                 return await execution.through(handler)
@@ -185,7 +192,9 @@ class Approvals(AbstractCapability[Any]):
             return replace(gated.returned[0], return_value=answer.text)
         return answer.text
 
-    def _call(self, ctx: RunContext[Any], entry: Entry, id: str, given: Any) -> FrameworkCall:
+    def _call(
+        self, ctx: RunContext[Any], entry: FrameworkTool, id: str, given: Any
+    ) -> FrameworkCall:
         defined = ctx.tool_manager.tool_defs if ctx.tool_manager else ()
         return FrameworkCall(
             self._bridge.run(ctx.conversation_id),
@@ -198,13 +207,13 @@ class Approvals(AbstractCapability[Any]):
             bypassing={tool.name for tool in defined if not _is_gated(tool)},
         )
 
-    def _entry(self, ctx: RunContext[Any], offered: ToolDefinition) -> Entry:
+    def _entry(self, ctx: RunContext[Any], offered: ToolDefinition) -> FrameworkTool:
         tool = _tool(ctx, offered.name)
         while source := field(tool, "source_tool"):
             tool = source
         function = field(field(field(tool, "call_func"), "__self__"), "function")
         transport = field(field(field(tool, "toolset"), "client"), "transport")
-        return self._bridge.catalog.entry(
+        return self._bridge.tools.entry(
             offered.name,
             offered.description,
             offered.parameters_json_schema,
@@ -218,7 +227,7 @@ class Approvals(AbstractCapability[Any]):
             return None
         run = self._bridge.run(history[-1].conversation_id)
         asked = [tool_call(call.tool_call_id, call.tool_name, None) for call in calls]
-        return DeferredToolResults(calls=dict(self._bridge.standing(run, asked)))
+        return DeferredToolResults(calls=dict(self._bridge.texts_for_suspended(run, asked)))
 
 
 def _is_gated(tool: ToolDefinition) -> bool:

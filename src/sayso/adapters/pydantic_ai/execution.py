@@ -20,11 +20,11 @@ CHANGED = (
 
 
 def snapshot(values: dict[str, Any]) -> Any:
-    """Validated arguments are objects, which can be changed in place."""
+    """A copy to compare with later, since validated arguments can be changed in place."""
     return storable(values, NO_SECRETS)
 
 
-class Execution:
+class ApprovedCall:
     """One approved run of a tool, whatever the capabilities between here and the tool do."""
 
     def __init__(self, values: dict[str, Any], *, over_mcp: bool) -> None:
@@ -68,11 +68,11 @@ class Execution:
 
 
 @dataclass
-class LastCheck(WrapperToolset[Any]):
-    """Sits below every capability's hooks."""
+class ArgumentGuard(WrapperToolset[Any]):
+    """Checks the arguments once more, below the hooks of every capability."""
 
-    running: dict[tuple[str | None, str], Execution]
-    """By call id and tool."""
+    running: dict[tuple[str | None, str], ApprovedCall]
+    """The approved calls that are running, by call id and tool name."""
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]

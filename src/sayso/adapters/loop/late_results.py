@@ -1,8 +1,9 @@
 """Results that arrive after the model was told to wait.
 
-The history itself records what the model is owed: a provisional result ends with a promise, and
-the notice that keeps it names the same action. So any process can deliver it, and a history that
-lost its notice gets it again. The marks only say where to look; every status comes from the store.
+The history itself records which results the model still lacks. A provisional result ends with a
+mark that promises an update, and the update opens with a mark that names the same action. So any
+process can deliver it, and a history that has lost an update gets it again. The marks only say
+where to look; every status comes from the store.
 """
 
 import re
@@ -22,9 +23,10 @@ from sayso.requests.actions import GetAction
 from sayso.requests.runs import ListUndelivered
 
 _ID = ACTION_ID.pattern
-# A mark is a bracket. A promise opens with the id and has a status; an update has words first.
-_MARKS = re.compile(rf"\[({_ID}) [\w ]*?\b({'|'.join(Status)})\b|\[[\w ]{{1,40}} ({_ID})[ ,]")
-UNHEARD = "unheard"
+# A promise is a bracket with an id and then a status. An update starts its line with a bracket
+# that has words before the id.
+_MARKS = re.compile(rf"(?m)\[({_ID}) [\w ]*?\b({'|'.join(Status)})\b|^\[[\w ]+ ({_ID})[ ,]")
+NOT_TOLD = "unheard"
 Promises = dict[str, str | None]
 """By action: the provisional status that the model last heard, or None if it heard the end."""
 
@@ -43,7 +45,7 @@ def provisional(outcome: Outcome) -> bool:
 
 
 def result_text(outcome: Outcome, *, promised: bool) -> str:
-    """`promised`: the call joined an action that the model had been told to wait for."""
+    """`promised` says that the call joined an action that the model had been told to wait for."""
     if provisional(outcome):
         return f"{outcome.message} [{outcome.id} is {outcome.status}; an update will follow]"
     if promised:
@@ -60,14 +62,14 @@ def notice_text(outcome: Outcome) -> str:
 
 
 def undelivered(run: Run) -> Promises:
-    """What the store knows to be owed, for a history that was trimmed or is kept by the API."""
+    """The updates that are due by the store. A history may be trimmed, or kept by the API."""
     actions = run.gate.service.ask(ListUndelivered(run.id))
     # The model that made a plan's last call needs no news of it.
-    return {a.id: UNHEARD for a in actions if a.turn and a.code is not Code.PLAN_COMPLETED}
+    return {a.id: NOT_TOLD for a in actions if a.turn and a.code is not Code.PLAN_COMPLETED}
 
 
 def follow_up(run: Run, ids: Iterable[str]) -> Flow[list[Outcome]]:
-    """These actions as they stand, less the ids from text that only looks like a promise."""
+    """These actions as they stand. An id that is not of this run is skipped: text can be forged."""
     outcomes = []
     for id in sorted(ids):
         try:

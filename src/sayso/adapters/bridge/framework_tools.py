@@ -10,13 +10,13 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from sayso.adapters.reasoning_fields import Explaining
-from sayso.agent.tool import Tool, ToolOptions
+from sayso.adapters.reasoning_fields import ReasoningFields
+from sayso.agent.tool import Tool, ToolOptions, one_or_more, storable_name
 from sayso.core import arguments
 from sayso.core.conversation import ChatMessage
 from sayso.core.errors import UsageError
 from sayso.core.risk import Risk, Tier
-from sayso.core.text import not_one_of, one_line, suggestion
+from sayso.core.text import not_one_of, suggestion
 from sayso.core.tools import Runner
 
 log = logging.getLogger("sayso")
@@ -26,13 +26,13 @@ _FROM_THE_FRAMEWORK = {"name", "schema", "description", "shadow"}
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FrameworkTool:
     tool: Tool
-    """With a function only if `gate.tool` decorated it."""
-    fields: Explaining
+    """It has a function only if `gate.tool` decorated one."""
+    fields: ReasoningFields
 
 
-class Catalog:
+class FrameworkTools:
     def __init__(
         self,
         tools: Mapping[str, Classification],
@@ -45,7 +45,7 @@ class Catalog:
             raise UsageError("`tools` maps names to their rules, as in {'search': 'read_only'}.")
         # The exact name wins, then the longest glob, as in a policy file.
         self._rules = {name: _options(name, tools[name]) for name in sorted(tools, key=len)[::-1]}
-        self._ungated = {ungated} if isinstance(ungated, str) else set(ungated)
+        self._ungated = set(one_or_more(ungated))
         self._asks_for = {"reasoning": reasoning, "confidence": confidence}
         self._unmatched = set(self._rules)
         self._entry = lru_cache(4096)(self._describe)
@@ -59,8 +59,8 @@ class Catalog:
         function: object = None,
         delegates: bool = False,
         origin: str | None = None,
-    ) -> Entry:
-        """`delegates`: all that it does is run a sub-agent. `origin`: its MCP server."""
+    ) -> FrameworkTool:
+        """`delegates` says that the tool only runs a sub-agent. `origin` names its MCP server."""
         return self._entry(
             name, description or "", json.encode(schema), Tool.of(function), delegates, origin
         )
@@ -73,7 +73,7 @@ class Catalog:
         decorated: Tool | None,
         delegates: bool,
         origin: str | None,
-    ) -> Entry:
+    ) -> FrameworkTool:
         schema = json.decode(encoded)
         if decorated and name in self._rules:
             raise UsageError(f"{name} has its rules in `@gate.tool`, so leave it out of `tools`.")
@@ -82,14 +82,15 @@ class Catalog:
         tool = decorated or Tool(None, Runner.CALLER, **(options | described))
         if origin:
             tool.spec = replace(tool.spec, origin=origin)
-        return Entry(tool, Explaining(schema, **self._asks_for))
+        return FrameworkTool(tool, ReasoningFields(schema, **self._asks_for))
 
-    def refusing(self, name: str, cause: str) -> Entry:
+    def refusing(self, name: str, cause: str) -> FrameworkTool:
         """Stands in for a call that cannot run, so that the log and the turn know of it."""
-        shown = "".join(c for c in one_line(name, 120) if c.isprintable()) or "(no name)"
         secret = self._options_of(name).get("secret", ())
-        tool = Tool(None, Runner.CALLER, name=shown, secret=secret, check=lambda: cause)
-        return Entry(tool, Explaining({}, **self._asks_for))
+        tool = Tool(
+            None, Runner.CALLER, name=storable_name(name), secret=secret, check=lambda: cause
+        )
+        return FrameworkTool(tool, ReasoningFields({}, **self._asks_for))
 
     def _options_of(self, name: str) -> ToolOptions:
         if name in self._rules:
@@ -104,10 +105,9 @@ class Catalog:
         values: list[Any] = []
         for call in (call for message in conversation for call in message.calls):
             if secret := self._options_of(call.name).get("secret"):
-                names = [secret] if isinstance(secret, str) else secret
                 try:
                     given = arguments.parse(call.arguments)
-                    values += [given.get(name) for name in names]
+                    values += [given.get(name) for name in one_or_more(secret)]
                 except arguments.BadArguments:
                     values.append(call.arguments)
         return values
@@ -122,7 +122,7 @@ class Catalog:
                 log.warning("`tools` has a rule for '%s', but the agent has none.%s", name, hint)
 
     def refuse_ungated(self, names: Iterable[str]) -> None:
-        """These run where no hook can stop them, so someone has to say that they may."""
+        """Hosted tools run where no hook can stop them, so the application has to allow each."""
         if found := sorted(set(names) - self._ungated):
             raise UsageError(
                 f"sayso cannot intercept {', '.join(found)}. Replace each with a function tool, "
@@ -144,6 +144,6 @@ def _options(name: str, given: Classification) -> ToolOptions:
         raise UsageError(f"{name}: {not_one_of('rule', given, ['read_only', *Tier])}")
     for option in _FROM_THE_FRAMEWORK & options.keys():
         raise UsageError(f"{name}: `{option}` can be given only to `@gate.tool`.")
-    # Mistakes show at set-up, not at the first call.
+    # Making a tool checks the options, so a mistake shows at set-up and not at the first call.
     Tool(None, Runner.CALLER, **(options | ToolOptions(name=name)))
     return options

@@ -16,7 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from sayso.adapters.mcp import answers
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
-from sayso.adapters.reasoning_fields import Explaining
+from sayso.adapters.reasoning_fields import ReasoningFields
 from sayso.agent.context import ToolContext
 from sayso.agent.gate import Gate
 from sayso.agent.tool import Tool, ToolOptions
@@ -29,21 +29,21 @@ _caller: ContextVar[ProgressFnT | None] = ContextVar("sayso_mcp_caller", default
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ServerTool:
     listed: types.Tool
-    """As the server gave it."""
+    """The tool as the server gave it."""
     offered: types.Tool
-    """As clients see it."""
-    fields: Explaining
+    """The tool as clients see it."""
+    fields: ReasoningFields
     tool: Tool
-    """For proposals, and calls that run at once."""
+    """This makes proposals, and runs the calls that need nobody."""
     approved: Tool
-    """For the worker, which runs calls that have waited."""
+    """The worker runs calls that have waited with this, which first asks if the tool changed."""
 
 
-class Catalog:
+class ServerTools:
     def __init__(self, gate: Gate, upstream: Upstream, *, reasoning: bool) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, ServerTool] = {}
         self.changes = InMemorySubscriptionBus()
         self._gate = gate
         self._upstream = upstream
@@ -51,7 +51,7 @@ class Catalog:
         self._listed: list[types.Tool] = []
         self._listed_by: Client | None = None
         self._refreshing = asyncio.Lock()
-        self._audience: list[tuple[str | None, ProgressFnT]] = []
+        self._listeners: list[tuple[str | None, ProgressFnT]] = []
 
     async def refresh(self) -> None:
         async with self._refreshing:
@@ -61,22 +61,22 @@ class Catalog:
             self._listed = listed
             entries = filter(None, map(self._entry, listed))
             self.entries = {entry.tool.name: entry for entry in entries}
-            # A new dict, since workers read the old one in their threads.
+            # The dict is replaced and not changed, since workers read it in their threads.
             self._gate.tools = {name: entry.approved for name, entry in self.entries.items()}
         await self.changes.publish(ToolsListChanged())
 
     @contextlib.contextmanager
     def reporting(self, action_id: str | None, to: ProgressFnT) -> Iterator[None]:
         """Pass on the progress of an action, or with None of a look-up that is made inside."""
-        self._audience.append((action_id, to))
+        self._listeners.append((action_id, to))
         token = _caller.set(to)
         try:
             yield
         finally:
             _caller.reset(token)
-            self._audience.remove((action_id, to))
+            self._listeners.remove((action_id, to))
 
-    def _entry(self, listed: types.Tool) -> Entry | None:
+    def _entry(self, listed: types.Tool) -> ServerTool | None:
         if (known := self.entries.get(listed.name)) and known.listed == listed:
             return known
 
@@ -102,10 +102,10 @@ class Catalog:
         except UsageError as error:
             log.warning("The tool '%s' is left out. %s", one_line(listed.name, 80), error)
             return None
-        fields = Explaining(listed.input_schema, reasoning=self._reasoning)
+        fields = ReasoningFields(listed.input_schema, reasoning=self._reasoning)
         schema = fields.schema(required=False) if self._reasoning else listed.input_schema
         offered = listed.model_copy(update={"input_schema": schema, "execution": None})
-        return Entry(listed, offered, fields, tool, approved)
+        return ServerTool(listed, offered, fields, tool, approved)
 
     def _offers(self, listed: types.Tool) -> bool:
         entry = self.entries.get(listed.name)
@@ -122,7 +122,7 @@ class Catalog:
             raise ToolError(_CHANGED)
 
         async def progressed(progress: float, total: float | None, message: str | None) -> None:
-            for report in [to for of, to in self._audience if of == id and (id or to is caller)]:
+            for report in [to for of, to in self._listeners if of == id and (id or to is caller)]:
                 await report(progress, total, message)
 
         try:

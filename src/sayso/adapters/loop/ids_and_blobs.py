@@ -1,5 +1,7 @@
-"""The ids and base64 in a history. A PIN can occur in them by chance, and masking it there would
-leave a history that the API refuses."""
+"""Keep the ids and base64 of a history out of masking.
+
+A PIN can occur in them by chance, and masking it there would leave a history that the API refuses.
+"""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +17,7 @@ _DATA_URL = re.compile(r"data:[^,\s]*;base64,[\w+/=-]*")
 
 
 def set_aside(messages: list[Any], scrubber: Scrubber) -> list[str]:
-    """Take them out of `messages`, and leave their numbers."""
+    """Take the ids and blobs out of `messages`, and leave each one's index in its place."""
     taken: list[str] = []
     for holder, key in list(_fields(messages)):
         if isinstance(value := holder[key], str) and (
@@ -33,7 +35,7 @@ def put_back(messages: list[Any], taken: list[str]) -> None:
 
 
 def _fields(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
-    """Less those in a call's arguments, where the model chooses the names."""
+    """Every field outside a call's arguments, in which the model chooses the names."""
     if isinstance(value, list):
         for item in value:
             yield from _fields(item)
@@ -52,5 +54,5 @@ def _is_blob(holder: dict[str, Any], key: str) -> bool:
 
 
 def _is_secret(blob: str, scrubber: Scrubber) -> bool:
-    """A whole file that was passed as a secret argument is there by no chance."""
+    """A blob that is a secret from end to end, such as a key file, is still masked."""
     return scrubber.text(blob).rpartition(",")[2] == MASK

@@ -7,7 +7,7 @@ from typing import Any
 
 from sayso.adapters.loop.formats import Format, ModelCall
 from sayso.adapters.loop.strict import strict_schema
-from sayso.adapters.reasoning_fields import Explaining
+from sayso.adapters.reasoning_fields import ReasoningFields
 from sayso.agent.gate import Gate
 from sayso.agent.prepared_calls import ToolRequest
 from sayso.agent.run import QUESTION_TOOL
@@ -24,7 +24,7 @@ _API_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _NOT_OFFERED = "it is not one of the tools that you were given"
 
 
-class Menu:
+class OfferedTools:
     def __init__(
         self,
         gate: Gate,
@@ -64,7 +64,9 @@ class Menu:
                 )
             # Nobody reads the reasons for a look-up, and they would cost tokens in every call.
             look_up = spec.read_only and spec.tier in (None, Tier.AUTO) and not spec.risk
-            fields = Explaining(spec.schema, reasoning=False) if look_up else self._fields(spec)
+            fields = (
+                ReasoningFields(spec.schema, reasoning=False) if look_up else self._fields(spec)
+            )
             schema = fields.schema()
             closed = strict_schema(schema) if strict and "properties" in spec.schema else None
             schemas.append(api.schema(name, spec.description, closed or schema, bool(closed)))
@@ -84,9 +86,9 @@ class Menu:
             arguments, kind = self._plan(arguments), Kind.PLAN
         return ToolRequest(tool, arguments, call.id, reasoning or said, confidence, kind=kind)
 
-    def _fields(self, spec: ToolSpec) -> Explaining:
+    def _fields(self, spec: ToolSpec) -> ReasoningFields:
         judged = self._confidence and spec.name in self._gate.tools
-        return Explaining(spec.schema, reasoning=self._reasoning, confidence=judged)
+        return ReasoningFields(spec.schema, reasoning=self._reasoning, confidence=judged)
 
     def _withheld(self, name: str) -> Tool | None:
         """A stand-in for a tool of the gate that this model may not call. It refuses."""

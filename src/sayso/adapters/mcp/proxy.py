@@ -22,20 +22,24 @@ from mcp.shared.subscriptions import (
 from pydantic import TypeAdapter
 
 from sayso.adapters.mcp.address import Address
-from sayso.adapters.mcp.calls import Calls
-from sayso.adapters.mcp.catalog import Catalog
+from sayso.adapters.mcp.calls import CallHandler
+from sayso.adapters.mcp.server_tools import ServerTools
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
 from sayso.agent.gate import Gate
 
 log = logging.getLogger("sayso")
 Context = ServerRequestContext[Any]
 _PAGE = types.PaginatedRequestParams
-_MORE = types.InputRequiredResult
-# By the capability that the server must have. Any other method is refused, since it could act.
-_PASSED: dict[str, list[tuple[Any, Any, Any]]] = {
+_NEEDS_INPUT = types.InputRequiredResult
+# Each is listed under the capability that it needs. Other methods are refused, since they may act.
+_PASSED_THROUGH: dict[str, list[tuple[Any, Any, Any]]] = {
     "prompts": [
         (types.ListPromptsRequest, _PAGE, types.ListPromptsResult),
-        (types.GetPromptRequest, types.GetPromptRequestParams, types.GetPromptResult | _MORE),
+        (
+            types.GetPromptRequest,
+            types.GetPromptRequestParams,
+            types.GetPromptResult | _NEEDS_INPUT,
+        ),
     ],
     "resources": [
         (types.ListResourcesRequest, _PAGE, types.ListResourcesResult),
@@ -43,15 +47,17 @@ _PASSED: dict[str, list[tuple[Any, Any, Any]]] = {
         (
             types.ReadResourceRequest,
             types.ReadResourceRequestParams,
-            types.ReadResourceResult | _MORE,
+            types.ReadResourceResult | _NEEDS_INPUT,
         ),
     ],
     "completions": [(types.CompleteRequest, types.CompleteRequestParams, types.CompleteResult)],
 }
 
 
-class Front(Server[Any]):
-    def __init__(self, client: Client, upstream: Upstream, catalog: Catalog, calls: Calls) -> None:
+class ProxyServer(Server[Any]):
+    def __init__(
+        self, client: Client, upstream: Upstream, tools: ServerTools, calls: CallHandler
+    ) -> None:
         info = client.server_info or types.Implementation(name=upstream.address.label, version="")
         super().__init__(
             info.name,
@@ -63,11 +69,11 @@ class Front(Server[Any]):
             on_call_tool=calls.answer,
             on_subscriptions_listen=self._listen,
         )
-        self._upstream, self._catalog, self._calls = upstream, catalog, calls
-        self._streams = ListenHandler(catalog.changes)
+        self._upstream, self._tools, self._calls = upstream, tools, calls
+        self._streams = ListenHandler(tools.changes)
         self._subscriptions: dict[int, set[str]] = {}
         offers = client.server_capabilities
-        for capability, requests in _PASSED.items():
+        for capability, requests in _PASSED_THROUGH.items():
             for kind, params, result in requests if getattr(offers, capability) else ():
                 handler = partial(self._pass, kind, TypeAdapter(result))
                 self.add_request_handler(kind.model_fields["method"].default, params, handler)
@@ -90,22 +96,22 @@ class Front(Server[Any]):
                 if isinstance(event, ToolsListChanged):
                     await self._refresh()
                 else:
-                    await self._catalog.changes.publish(event)
+                    await self._tools.changes.publish(event)
 
     async def _refresh(self) -> None:
         try:
-            await self._catalog.refresh()
+            await self._tools.refresh()
         except Unreachable as error:
             log.warning("%s", error)
 
     def _input_schema(self, name: str) -> dict[str, Any] | None:
-        entry = self._catalog.entries.get(name)
+        entry = self._tools.entries.get(name)
         return entry.offered.input_schema if entry else None
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         await self._refresh()
-        tools = [entry.offered for entry in self._catalog.entries.values()]
-        return types.ListToolsResult(tools=[*tools, self._calls.fetcher])
+        tools = [entry.offered for entry in self._tools.entries.values()]
+        return types.ListToolsResult(tools=[*tools, self._calls.result_tool])
 
     async def _pass(
         self, kind: Any, result: TypeAdapter[Any], context: Context, params: types.RequestParams
@@ -144,10 +150,10 @@ class Front(Server[Any]):
         return types.EmptyResult()
 
     async def _tell_changes(self, context: Context, params: object) -> None:
-        """Runs for as long as the connection of a client that shook hands."""
+        """Send changes to a client that connected with `initialize`, until it disconnects."""
         uris = self._uris(context)
         try:
-            async with _events(self._catalog.changes.subscribe) as events:
+            async with _events(self._tools.changes.subscribe) as events:
                 while event := await events.get():
                     if not isinstance(event, ResourceUpdated) or event.uri in uris:
                         await context.session.send_notification(event_to_notification(event, {}))
@@ -170,17 +176,17 @@ async def _events(
 @contextlib.asynccontextmanager
 async def proxy(
     gate: Gate, address: Address, *, wait: float, run_id: str | None = None, reasoning: bool = True
-) -> AsyncIterator[Front]:
+) -> AsyncIterator[ProxyServer]:
     """Connect to the server, and run its approved calls until the block ends."""
     async with Upstream(address) as upstream:
-        catalog = Catalog(gate, upstream, reasoning=reasoning)
-        calls = Calls(gate, catalog, wait=wait, run_id=run_id)
-        front = Front(await upstream.client(), upstream, catalog, calls)
-        relay = asyncio.create_task(front.relay_changes())
+        tools = ServerTools(gate, upstream, reasoning=reasoning)
+        calls = CallHandler(gate, tools, wait=wait, run_id=run_id)
+        server = ProxyServer(await upstream.client(), upstream, tools, calls)
+        relay = asyncio.create_task(server.relay_changes())
         try:
-            await catalog.refresh()
+            await tools.refresh()
             gate.start_worker(asyncio.get_running_loop())
-            yield front
+            yield server
         finally:
             relay.cancel()
             await asyncio.gather(asyncio.to_thread(gate.close), calls.finish())
