@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sayso.adapters.loop import AnthropicTools, ChatTools, ResponsesTools, Turn
-    from sayso.agent.context import ProposedCall, ToolContext
     from sayso.agent.evidence import CONFIDENCE_PROMPT, Sampler
     from sayso.agent.gate import Gate
     from sayso.agent.prepared_calls import ToolRequest
-    from sayso.agent.run import Run
+    from sayso.agent.run import ProposedCall, Run, ToolContext
     from sayso.agent.stager import Staged
     from sayso.core.action import Action
     from sayso.core.errors import OutcomeUnknown, SaysoError, ToolError
@@ -21,11 +20,10 @@ if TYPE_CHECKING:
 # Loaded on first use, so that a command or a hook pays only for what it needs.
 _HOMES = {
     "adapters.loop": ("AnthropicTools", "ChatTools", "ResponsesTools", "Turn"),
-    "agent.context": ("ProposedCall", "ToolContext"),
     "agent.evidence": ("CONFIDENCE_PROMPT", "Sampler"),
     "agent.gate": ("Gate",),
     "agent.prepared_calls": ("ToolRequest",),
-    "agent.run": ("Run",),
+    "agent.run": ("ProposedCall", "Run", "ToolContext"),
     "agent.stager": ("Staged",),
     "core.action": ("Action",),
     "core.errors": ("OutcomeUnknown", "SaysoError", "ToolError"),

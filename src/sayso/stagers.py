@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sayso.agent.context import ToolContext
 from sayso.agent.hooks import Hook
+from sayso.agent.run import ToolContext
 from sayso.agent.stager import Staged
 from sayso.core.errors import ToolError, UsageError
 from sayso.core.ids import digest, key_of, run_key

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 from sayso.agent import waiting
 from sayso.agent.base import BaseGate, OnHold
 from sayso.agent.console_notices import ConsoleNotices
-from sayso.agent.context import ProposedCall
 from sayso.agent.flows import Flow, adrive, drive
 from sayso.agent.gated_function import gated
 from sayso.agent.leases import Leases
-from sayso.agent.run import Run
+from sayso.agent.run import ProposedCall, Run
 from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool, ToolOptions, one_or_more
 from sayso.agent.worker import Worker

@@ -1,18 +1,19 @@
-"""One conversation or job of an agent."""
+"""A run is one conversation or job of an agent. Tools and signals are given theirs."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from sayso.agent import waiting
 from sayso.agent.base import BaseRun
-from sayso.agent.context import ProposedCall, ToolContext
 from sayso.agent.flows import Flow, adrive, caller_loop, drive, invoke
 from sayso.agent.prepared_calls import ToolRequest, prepare
+from sayso.agent.signature import BaseContext
 from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
-from sayso.core.action import Action, Kind
+from sayso.core.action import Action, Arguments, Kind
 from sayso.core.durations import Duration
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
@@ -42,6 +43,11 @@ class TurnOptions(TypedDict, total=False):
 class AskOptions(TurnOptions, total=False):
     call_id: str | None
     reasoning: str | None
+
+
+class QuestionOptions(AskOptions, total=False):
+    queue: str | None
+    timeout: Duration | None
 
 
 class CallOptions(AskOptions, total=False):
@@ -81,27 +87,15 @@ class Run(BaseRun):
         return await adrive(self._turn(list(requests), whole_turn=True, **options))
 
     def ask(
-        self,
-        question: str,
-        options: Sequence[str] = (),
-        *,
-        queue: str | None = None,
-        timeout: Duration | None = None,
-        **how: Unpack[AskOptions],
+        self, question: str, options: Sequence[str] = (), **how: Unpack[QuestionOptions]
     ) -> Outcome:
         """Hand a question to a person. Their answer is the outcome's `result`."""
-        return drive(self._question(question, options, queue, timeout, how))[0]
+        return drive(self._question(question, options, **how))[0]
 
     async def aask(
-        self,
-        question: str,
-        options: Sequence[str] = (),
-        *,
-        queue: str | None = None,
-        timeout: Duration | None = None,
-        **how: Unpack[AskOptions],
+        self, question: str, options: Sequence[str] = (), **how: Unpack[QuestionOptions]
     ) -> Outcome:
-        return (await adrive(self._question(question, options, queue, timeout, how)))[0]
+        return (await adrive(self._question(question, options, **how)))[0]
 
     def propose_plan(
         self, steps: Sequence[Mapping[str, Any]], **options: Unpack[AskOptions]
@@ -150,10 +144,10 @@ class Run(BaseRun):
             return self.gate.service.ask(CancelRun(self.id, reason=reason))
         return [self.gate.service.ask(Cancel(id, reason))]
 
-    def tool_context(self, action_id: str | None) -> ToolContext:
+    def tool_context(self, action_id: str | None) -> "ToolContext":
         return ToolContext(action_id, self, self.gate.deps)
 
-    def proposed_call(self, call: Call, context: Sequence[Any]) -> ProposedCall:
+    def proposed_call(self, call: Call, context: Sequence[Any]) -> "ProposedCall":
         return ProposedCall(call.tool.name, deepcopy(call.arguments), call.reasoning, context, self)
 
     def _assess(self, request: ToolRequest, context: Sequence[Any] | None) -> Flow[Assessment]:
@@ -164,9 +158,9 @@ class Run(BaseRun):
         self,
         question: str,
         options: Sequence[str],
-        queue: str | None,
-        timeout: Duration | None,
-        how: AskOptions,
+        queue: str | None = None,
+        timeout: Duration | None = None,
+        **how: Unpack[AskOptions],
     ) -> Flow[list[Outcome]]:
         tool = Tool(None, name=QUESTION_TOOL, tier="human_only", queue=queue, timeout=timeout)
         asked = {"question": question, "options": options}
@@ -246,6 +240,30 @@ class Run(BaseRun):
         if ends is None:
             ends = FOREVER if action.holds_turn else 0
         return waiting.follow(self, action, tool, ends, self.on_hold if action.holds_turn else None)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext(BaseContext):
+    """Annotate a parameter with this. The model never sees it."""
+
+    action_id: str | None
+    """Pass it on as an idempotency key. It is None until the call is stored."""
+    run: Run
+    deps: Any
+    """What the application gave as `Gate(deps=...)`."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProposedCall:
+    """What a signal of your own is given."""
+
+    tool: str
+    arguments: Arguments
+    """The validated arguments, with secrets in the clear."""
+    reasoning: str | None
+    context: Sequence[Any]
+    """The conversation, as the caller passed it."""
+    run: Run
 
 
 def _needs_following(outcome: Outcome) -> bool:

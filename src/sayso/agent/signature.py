@@ -6,7 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from functools import cached_property, partial
 from types import GenericAlias
-from typing import Any, Optional, Protocol, get_args, get_type_hints
+from typing import Any, Optional, get_args, get_type_hints
 
 from msgspec import json
 
@@ -24,14 +24,6 @@ class BaseContext:
     __slots__ = ()
 
 
-class Validator(Protocol):
-    schema: dict[str, Any]
-    secret: tuple[str, ...]
-
-    def validate(self, given: Arguments) -> tuple[Arguments, dict[str, Any]]:
-        """The arguments as they are stored, with defaults, and as the function takes them."""
-
-
 class SchemaValidator:
     secret: tuple[str, ...] = ()
 
@@ -43,6 +35,7 @@ class SchemaValidator:
         schemas.validator(schema)
 
     def validate(self, given: Arguments) -> tuple[Arguments, dict[str, Any]]:
+        """The arguments as they are stored, with defaults, and as the function takes them."""
         stored = self._validated(self.schema, given)
         return stored, json.decode(json.encode(stored))
 

@@ -13,7 +13,6 @@ from sayso.agent.signature import (
     SchemaValidator,
     Signature,
     SignatureValidator,
-    Validator,
 )
 from sayso.agent.spellings import with_written_decimals
 from sayso.agent.stager import Stager
@@ -77,7 +76,7 @@ class Tool:
                 f"Register it bound: gate.tool(service.{name})."
             )
         schema = options.get("schema")
-        self.validator: Validator = (
+        self.validator = (
             SignatureValidator(self.signature)
             if self.signature and schema is None
             else SchemaValidator(schema or {"type": "object"})

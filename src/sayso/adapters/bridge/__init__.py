@@ -2,8 +2,7 @@
 
 from sayso.adapters.bridge.answers import Answer, Bridge, Options
 from sayso.adapters.bridge.calls import FrameworkCall, tool_call
-from sayso.adapters.bridge.framework_tools import FrameworkTool
-from sayso.adapters.bridge.origins import origin_of
+from sayso.adapters.bridge.framework_tools import FrameworkTool, origin_of
 
 __all__ = [
     "Answer",

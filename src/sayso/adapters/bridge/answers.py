@@ -172,9 +172,8 @@ class Bridge:
         run = call.run
         if queued := progress.queued:
             progress.queued = None
-            return waiting.outcome_of(
-                self._delivered(self.gate.service.ask(GetAction(queued))), tool
-            )
+            action = self.gate.service.ask(GetAction(queued))
+            return waiting.outcome_of(self._delivered(action), tool)
         run.transcript.hide(self.tools.secrets_in(call.conversation))
         for missing in (yield from self._order.wait_to_propose(call)):
             yield from self._note_missing(call, missing)

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sayso.adapters.bridge.framework_tools import FrameworkTool
 from sayso.agent.base import entered_runs
-from sayso.agent.context import ToolContext
 from sayso.agent.gate import Gate
 from sayso.agent.gated_function import approved_calls
-from sayso.agent.run import Run
+from sayso.agent.run import Run, ToolContext
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
 from sayso.core import arguments

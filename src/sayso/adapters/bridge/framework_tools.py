@@ -1,6 +1,7 @@
 """A framework's tools as the gate knows them. One that nobody classified needs approval."""
 
 import logging
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,8 +14,9 @@ from msgspec.structs import replace
 from sayso.adapters.reasoning_fields import ReasoningFields
 from sayso.agent.tool import Tool, ToolOptions, one_or_more, storable_name
 from sayso.core import arguments
-from sayso.core.conversation import ChatMessage
+from sayso.core.conversation import ChatMessage, field
 from sayso.core.errors import UsageError
+from sayso.core.ids import key_of
 from sayso.core.risk import Risk, Tier
 from sayso.core.text import not_one_of, suggestion
 from sayso.core.tools import Runner
@@ -147,3 +149,20 @@ def _options(name: str, given: Classification) -> ToolOptions:
     # Making a tool checks the options, so a mistake shows at set-up and not at the first call.
     Tool(None, Runner.CALLER, **(options | ToolOptions(name=name)))
     return options
+
+
+def origin_of(connection: object, otherwise: object) -> str:
+    """A key made from how a server is reached, so that every process finds the same one.
+
+    Two MCP servers may each have a `delete`, and a grant for one must not cover the other.
+    `otherwise` stands for a server that has neither a URL nor a command, as one in process.
+    """
+    if url := field(connection, "url"):
+        return key_of(str(url))[:12]
+    if command := field(connection, "command"):
+        # One command is two servers when a variable points it at staging or at production.
+        given = field(connection, "env") or {}
+        settings = sorted(item for item in given.items() if os.environ.get(item[0]) != item[1])
+        words = map(str, field(connection, "args") or ())
+        return key_of(str(command), *words, str(field(connection, "cwd")), repr(settings))[:12]
+    return key_of(str(otherwise))[:12]

@@ -7,7 +7,9 @@ order, and never a call that a guardrail or a middleware has stopped.
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import closing
+from typing import Self
 
 from sayso.adapters.bridge.calls import FrameworkCall
 from sayso.agent.flows import Bell, Flow
@@ -53,15 +55,12 @@ class CallProgress:
         for bell in self.bells.copy():
             bell()
 
-    def wait_for_hooks(self) -> Flow[None]:
-        bell = Bell()
-        self.bells.append(bell)
+    def wait_until(self, done: Callable[[Self], bool], ends: float = FOREVER) -> Flow[None]:
+        self.bells.append(bell := Bell())
         try:
-            while True:
+            while not done(self) and time.monotonic() < ends:
+                yield bell.within(ends - time.monotonic())
                 bell.rung = False
-                if not self.hooks:
-                    return
-                yield bell
         finally:
             self.bells.remove(bell)
 
@@ -87,21 +86,14 @@ class TurnOrder:
         """Returns the earlier calls of its turn that the framework never brought."""
         missing, give_up = [], time.monotonic() + GRACE
         for earlier in reversed(call.earlier):
-            progress, bell = self.progress_of(call, earlier.id), Bell()
-            progress.bells.append(bell)
-            try:
-                if not progress.proposed:
-                    yield bell.within(_SHORT_WAIT)
-                # A resumed turn was put in order by the process that began it.
-                if not (progress.arrived or progress.proposed) and self.stored(
-                    call, call.id, earlier.id
-                ):
-                    break
-                while not progress.proposed and (progress.arrived or time.monotonic() < give_up):
-                    yield bell.within(None if progress.arrived else give_up - time.monotonic())
-            finally:
-                progress.bells.remove(bell)
-            if progress.proposed:
+            progress = self.progress_of(call, earlier.id)
+            yield from progress.wait_until(lambda it: it.proposed, time.monotonic() + _SHORT_WAIT)
+            # A resumed turn was put in order by the process that began it.
+            if not progress.arrived and self.stored(call, call.id, earlier.id):
+                break
+            yield from progress.wait_until(lambda it: it.proposed, give_up)
+            if progress.arrived:
+                yield from progress.wait_until(lambda it: it.proposed)
                 break
             missing.append(earlier)
         return missing
@@ -122,12 +114,10 @@ class TurnOrder:
         if action.read_only or not action.turn:
             return None
         # Waiting for the nearest call first means that each end wakes one waiter, and not all.
-        before = {
-            earlier.id: self.progress_of(call, earlier.id) for earlier in reversed(call.earlier)
-        }
+        before = {other.id: self.progress_of(call, other.id) for other in reversed(call.earlier)}
         awaited = {id for id, progress in before.items() if progress.hooks}
         for progress in before.values():
-            yield from progress.wait_for_hooks()
+            yield from progress.wait_until(lambda it: not it.hooks)
         while holder := self._first_unsettled(action):
             if holder.status is Status.APPROVED and holder.attempts and holder.call_id in awaited:
                 return holder  # Its framework has suspended it.

@@ -128,7 +128,7 @@ def _allowed(event: HostEvent, action: Action) -> Reply:
 
 
 def _denied(outcome: Outcome) -> Reply:
-    """The usual messages say not to call again. Here an open call goes on only that way."""
+    """The usual messages say not to call again. Here the model has to, or nothing will run."""
     reason = outcome.message
     if outcome.code is Code.SUCCEEDED:
         reason = f"This call has run already (action {outcome.id}). Its result: {reason}"

@@ -40,9 +40,8 @@ def hooks(
                 reply = await adrive(host.answer(convert(given, HostEvent)))
         except Exception as error:
             name = given.get("hook_event_name")
-            told = failure_message(
-                name, one_line(str(error), 500) or "The sayso server took too long."
-            )
+            cause = one_line(str(error), 500) or "The sayso server took too long."
+            told = failure_message(name, cause)
             log.warning("%s", told)
             if name not in EVENTS[1:]:
                 return decision("deny", told)

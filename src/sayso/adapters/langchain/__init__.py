@@ -3,10 +3,9 @@
 from sayso.core.errors import MissingExtra
 
 try:
-    from sayso.adapters.langchain.middleware import Approvals
+    from sayso.adapters.langchain.middleware import Approvals, gate_sub_agents
     from sayso.adapters.langchain.node import GatedToolNode
     from sayso.adapters.langchain.results import waiting_for
-    from sayso.adapters.langchain.sub_agents import gate_sub_agents
 except ModuleNotFoundError as error:
     raise MissingExtra.named("langchain", "The LangChain adapter") from error
 

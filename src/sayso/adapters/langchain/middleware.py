@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -9,6 +10,7 @@ from langchain_core import messages as lc
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
+from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from pydantic import BaseModel
 
@@ -21,6 +23,7 @@ from sayso.adapters.bridge import (
     origin_of,
     tool_call,
 )
+from sayso.adapters.bridge.calls import in_a_tool, inherited
 from sayso.adapters.langchain.execution import GuardedToolCall
 from sayso.adapters.langchain.results import Result, result_of, stored, suspend
 from sayso.agent.flows import adrive, drive
@@ -175,3 +178,23 @@ def _message(message: lc.BaseMessage) -> ChatMessage:
         tuple(tool_call(c["id"], c["name"], c["args"]) for c in field(message, "tool_calls") or ()),
         field(message, "tool_call_id"),
     )
+
+
+def _gating(method: str, hook: str) -> None:
+    own = getattr(ToolNode, method)
+
+    def execute(node: ToolNode, request: ToolCallRequest, input_type: str, config: Any) -> Any:
+        handler = partial(own, node, input_type=input_type, config=config)
+        if not in_a_tool() or GuardedToolCall.guards(request):
+            return handler(request)
+        approvals = inherited(Approvals)
+        approvals._messages_key = node._messages_key
+        return getattr(approvals, hook)(request, handler)
+
+    setattr(ToolNode, method, execute)
+
+
+def gate_sub_agents() -> None:
+    """LangGraph passes no middleware down to a sub-agent, so every `ToolNode` is wrapped."""
+    _gating("_execute_tool_sync", "wrap_tool_call")
+    _gating("_execute_tool_async", "awrap_tool_call")

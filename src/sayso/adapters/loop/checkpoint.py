@@ -1,16 +1,22 @@
 """A history as a suspended run stores it."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from sayso.adapters.loop import ids_and_blobs
 from sayso.adapters.loop.formats import Format
 from sayso.agent.run import Run
 from sayso.agent.secret_arguments import masked
 from sayso.core.errors import UsageError
 from sayso.core.ids import new_token
-from sayso.core.secrets import VERBATIM
+from sayso.core.secrets import MASK, VERBATIM, Scrubber
 from sayso.requests.runs import Release, Wake
+
+_IDS = {"id", "call_id", "tool_call_id", "tool_use_id"}
+_BLOBS = {"file_id", "file_data", "signature", "thought_signature"}
+_BLOBS |= {"encrypted_content", "encrypted_index"}
+_BLOB_OF_TYPE = {"base64": "data", "redacted_thinking": "data", "image_generation_call": "result"}
+_DATA_URL = re.compile(r"data:[^,\s]*;base64,[\w+/=-]*")
 
 
 class RestoredHistory(list[Any]):
@@ -34,7 +40,7 @@ def checkpoint(
                 call.arguments_slot.set(shown)
                 intact = min(intact, index)
     scrubber = run.transcript.scrubber
-    taken = ids_and_blobs.set_aside(messages, scrubber)
+    taken = _set_aside(messages, scrubber)
     if scrubber:
         original, messages = messages, scrubber.strings(messages)
         intact = next((n for n in range(intact) if messages[n] != original[n]), intact)
@@ -46,7 +52,7 @@ def restore(state: Any) -> RestoredHistory:
     if not (isinstance(state, Mapping) and state.keys() == {"messages", VERBATIM}):
         raise UsageError("This checkpoint was not stored by `answer(..., suspend=True)`.")
     history, kept = RestoredHistory(_plain(state["messages"])), state[VERBATIM]
-    ids_and_blobs.put_back(history, kept["opaque"])
+    _put_back(history, kept["opaque"])
     history.turn, history.owed = kept["turn"], kept["owed"]
     history.last = history[-1] if history else None
     return history
@@ -73,3 +79,48 @@ def _plain(value: Any) -> Any:
             mode="json", by_alias=True, exclude_unset=True, exclude=local, warnings=False
         )
     return value
+
+
+def _set_aside(messages: list[Any], scrubber: Scrubber) -> list[str]:
+    """Take the ids and blobs out of `messages`, and leave each one's index in its place.
+
+    A PIN can occur in them by chance, and masking it there would make the API refuse the history.
+    """
+    taken: list[str] = []
+    for holder, key in list(_fields(messages)):
+        if isinstance(value := holder[key], str) and (
+            key in _IDS or (_is_blob(holder, key) and not _is_secret(value, scrubber))
+        ):
+            holder[key] = {VERBATIM: len(taken)}
+            taken.append(value)
+    return taken
+
+
+def _put_back(messages: list[Any], taken: list[str]) -> None:
+    for holder, key in list(_fields(messages)):
+        if isinstance(holder[key], dict) and VERBATIM in holder[key]:
+            holder[key] = taken[holder[key][VERBATIM]]
+
+
+def _fields(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
+    """Every field outside a call's arguments, in which the model chooses the names."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _fields(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key not in ("input", "arguments"):
+                yield value, key
+                yield from _fields(item)
+
+
+def _is_blob(holder: dict[str, Any], key: str) -> bool:
+    if key in ("url", "image_url"):
+        return bool(_DATA_URL.fullmatch(holder[key]))
+    is_audio = key == "data" and "format" in holder
+    return is_audio or key in _BLOBS or key == _BLOB_OF_TYPE.get(str(holder.get("type")))
+
+
+def _is_secret(blob: str, scrubber: Scrubber) -> bool:
+    """A blob that is a secret from end to end, such as a key file, is still masked."""
+    return scrubber.text(blob).rpartition(",")[2] == MASK

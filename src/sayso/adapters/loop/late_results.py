@@ -62,7 +62,7 @@ def notice_text(outcome: Outcome) -> str:
 
 
 def undelivered(run: Run) -> Promises:
-    """The updates that are due by the store. A history may be trimmed, or kept by the API."""
+    """The updates that the store says are due, since a trimmed history may lack their marks."""
     actions = run.gate.service.ask(ListUndelivered(run.id))
     # The model that made a plan's last call needs no news of it.
     return {a.id: NOT_TOLD for a in actions if a.turn and a.code is not Code.PLAN_COMPLETED}

@@ -1,7 +1,8 @@
 """The tools that a model is offered, and what its call to one asks of the gate."""
 
+import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
@@ -85,6 +86,25 @@ class OfferedTools:
         elif self._plans and name == PLAN_TOOL:
             arguments, kind = self._plan(arguments), Kind.PLAN
         return ToolRequest(tool, arguments, call.id, reasoning or said, confidence, kind=kind)
+
+    def samples(self, api: Format, replies: Any) -> Any:
+        """The calls in other replies of the model. This is awaitable if `replies` is."""
+
+        async def awaited() -> Any:
+            return self.samples(api, await replies)
+
+        if inspect.isawaitable(replies):
+            return awaited()
+        if isinstance(replies, str | Mapping) or hasattr(replies, "model_dump"):
+            raise UsageError("`sample` must return a list of the model's replies.")
+        return [
+            [
+                {"name": call.name, "arguments": self.request(call, "").arguments}
+                for item in api.items_of(reply)
+                for call in api.calls(item)
+            ]
+            for reply in replies
+        ]
 
     def _fields(self, spec: ToolSpec) -> ReasoningFields:
         judged = self._confidence and spec.name in self._gate.tools

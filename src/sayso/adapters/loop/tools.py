@@ -12,7 +12,7 @@ from sayso.adapters.loop.formats import CallResult, Format, ModelCall
 from sayso.adapters.loop.history import History, ModelTurn, ReadSoFar
 from sayso.adapters.loop.offered_tools import OfferedTools
 from sayso.adapters.loop.turn import Turn
-from sayso.adapters.loop.turn_samples import Sampling
+from sayso.agent.evidence import Sampler
 from sayso.agent.flows import Flow, adrive, drive, invoke
 from sayso.agent.run import Run
 from sayso.agent.waiting import until
@@ -75,7 +75,7 @@ class LoopTools:
             questions=questions,
         )
         self._strict = strict
-        self._sampling = sample and Sampling(sample, sample_ignores, self._format, self._offered)
+        self._sample, self._sample_ignores = sample, sample_ignores
         self._promises: late_results.Promises | None = None
         self._past: ReadSoFar | None = None
 
@@ -140,9 +140,7 @@ class LoopTools:
         said = history.text(history.turns[-1]) if results or history.model_spoke_last else ""
         for position, missing in reversed(overtaken):
             messages[position:position] = self._format.messages(missing, ())
-        added = self._format.messages(
-            results, [late_results.notice_text(outcome) for outcome in news]
-        )
+        added = self._format.messages(results, list(map(late_results.notice_text, news)))
         waiting = list({o.id: o for o in (*earlier, *outcomes) if not o.settled}.values())
         stops = [] if suspended else [o.user_message for o in outcomes if o.stop]
         had_its_say = history.model_spoke_last and not (added or history.turns[-1].calls)
@@ -189,7 +187,10 @@ class LoopTools:
             answers = yield from self._stored(history, turn, masked, _WITHHELD)
             calls = [call for call in calls if call.id not in answers]
         said = history.text(turn) or history.thinking(turn)
-        samples = self._sampling.after(history.items[: turn.start]) if self._sampling else None
+        sample, before = self._sample, history.items[: turn.start]
+        samples = sample and Sampler(
+            lambda: self._offered.samples(self._format, sample(before)), ignore=self._sample_ignores
+        )
         requests = [replace(self._offered.request(call, said), samples=samples) for call in calls]
         key, state = self._key(history, turn), None
         if suspend:
@@ -238,11 +239,9 @@ class LoopTools:
 
 def _restored_key(history: History, turn: ModelTurn) -> str | None:
     items = history.items
-    return (
-        items.turn
-        if isinstance(items, RestoredHistory) and items[turn.end - 1] is items.last
-        else None
-    )
+    if isinstance(items, RestoredHistory) and items[turn.end - 1] is items.last:
+        return items.turn
+    return None
 
 
 def _holds_turn(answer: Outcome | str) -> bool:
@@ -256,9 +255,7 @@ def _results(calls: list[ModelCall], answers: Answers, history: History) -> list
         if isinstance(answer, str):
             results.append(CallResult(call, answer, failed=True))
         else:
-            promised = bool(history.promises.get(answer.id))
+            text = late_results.result_text(answer, promised=bool(history.promises.get(answer.id)))
             failed = answer.status in FINAL and answer.status is not Status.SUCCEEDED
-            results.append(
-                CallResult(call, late_results.result_text(answer, promised=promised), failed)
-            )
+            results.append(CallResult(call, text, failed))
     return results

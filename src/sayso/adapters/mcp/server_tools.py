@@ -17,8 +17,8 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from sayso.adapters.mcp import answers
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
 from sayso.adapters.reasoning_fields import ReasoningFields
-from sayso.agent.context import ToolContext
 from sayso.agent.gate import Gate
+from sayso.agent.run import ToolContext
 from sayso.agent.tool import Tool, ToolOptions
 from sayso.core.errors import OutcomeUnknown, ToolError, UsageError
 from sayso.core.text import one_line
@@ -38,7 +38,7 @@ class ServerTool:
     tool: Tool
     """This makes proposals, and runs the calls that need nobody."""
     approved: Tool
-    """The worker runs calls that have waited with this, which first asks if the tool changed."""
+    """This runs the calls that have waited. It first asks the server if the tool has changed."""
 
 
 class ServerTools:

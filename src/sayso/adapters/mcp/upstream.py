@@ -199,12 +199,8 @@ class Upstream:
     def drop(self, client: Client) -> None:
         """Give up a connection whose session the server has forgotten."""
         connection = self._connection
-        if (
-            connection
-            and not connection.ended.is_set()
-            and connection.opened.done()
-            and connection.opened.result() is client
-        ):
+        is_open = connection and connection.opened.done() and not connection.ended.is_set()
+        if connection and is_open and connection.opened.result() is client:
             connection.ended.set()
 
     async def ask(self, question: Callable[[Client], Awaitable[T]]) -> T:

@@ -3,9 +3,8 @@
 from sayso.core.errors import MissingExtra
 
 try:
-    from sayso.adapters.pydantic_ai.capability import Approvals
+    from sayso.adapters.pydantic_ai.capability import Approvals, gate_sub_agents
     from sayso.adapters.pydantic_ai.history import resumption, waiting_for
-    from sayso.adapters.pydantic_ai.sub_agents import gate_sub_agents
 except ModuleNotFoundError as error:
     raise MissingExtra.named("pydantic-ai", "The Pydantic AI adapter") from error
 

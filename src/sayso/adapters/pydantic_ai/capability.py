@@ -8,11 +8,12 @@ from typing import Any, Self, Unpack
 
 from msgspec import json
 from pydantic import ValidationError
-from pydantic_ai import DeferredToolResults, ExternalToolset, RunContext, ToolDefinition
+from pydantic_ai import Agent, DeferredToolResults, ExternalToolset, RunContext, ToolDefinition
 from pydantic_ai import exceptions as signals
 from pydantic_ai import messages as parts
 from pydantic_ai._run_context import get_current_run_context
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.capabilities._ordering import has_capability_type
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import AbstractToolset
@@ -25,7 +26,7 @@ from sayso.adapters.bridge import (
     origin_of,
     tool_call,
 )
-from sayso.adapters.bridge.calls import in_a_tool
+from sayso.adapters.bridge.calls import in_a_tool, inherited
 from sayso.adapters.pydantic_ai.execution import (
     CHANGED,
     DEFERRALS,
@@ -253,3 +254,16 @@ def _validated(ctx: RunContext[Any], tool_def: ToolDefinition, approved: Argumen
 
 def _stored(result: Any) -> Any:
     return result.return_value if isinstance(result, parts.ToolReturn) else result
+
+
+def gate_sub_agents() -> None:
+    """Pydantic AI passes no capability down to an agent that a gated tool runs, so add one."""
+    own = Agent._bind_run_capabilities
+
+    def bind(agent: Agent[Any, Any], added: list[AbstractCapability[Any]]) -> Any:
+        present = [agent._effective_root_capability(), *added]
+        if in_a_tool() and not has_capability_type(present, Approvals):
+            added = [*added, inherited(Approvals)]
+        return own(agent, added)
+
+    Agent._bind_run_capabilities = bind  # type: ignore[method-assign, assignment]
