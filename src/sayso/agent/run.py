@@ -73,7 +73,9 @@ class Run(BaseRun):
     async def acall(
         self, name: str | Tool, arguments: GivenArguments = None, **options: Unpack[CallOptions]
     ) -> Outcome:
-        return (await adrive(self._one(name, arguments, Kind.CALL, **options)))[0]
+        flow = self._one(name, arguments, Kind.CALL, **options)
+        del arguments, options  # Thousands may wait, and each would keep these in memory.
+        return (await adrive(flow))[0]
 
     def call_all(
         self, requests: Sequence[ToolRequest], **options: Unpack[TurnOptions]
