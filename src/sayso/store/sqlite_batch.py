@@ -86,8 +86,8 @@ def broken(run: Callable[[str, Sequence[Any]], Iterable[Any]], guards: list[Guar
     if len(guards) > _ROWS_PER_STATEMENT:
         half = len(guards) // 2
         return broken(run, guards[:half]) + broken(run, guards[half:])
-    statement = _guard_statement(tuple([type(key) for key, _ in guards]))
-    ((format, *differs),) = run(statement, sum(guards, ()))
+    kinds: tuple[type, ...] = tuple([type(key) for key, _ in guards])
+    ((format, *differs),) = run(_guard_statement(kinds), sum(guards, ()))
     if format > FORMAT:
         raise too_new("The database", format)
     return list(compress(guards, differs))
