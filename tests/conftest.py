@@ -1,6 +1,7 @@
 """Fixtures for every suite. `deployment` runs a test once per kind of `url`."""
 
 import os
+from contextlib import closing
 
 import pytest
 
@@ -11,6 +12,8 @@ from tests.deployment import Deployment
 from tests.postgres import Postgres, find_programs
 from tests.shop import Shop
 from tests.store.shapes import family_of
+
+pytest_plugins = ["tests.browser", "tests.notify.services", "tests.server.processes"]
 
 os.environ.update(
     LANGSMITH_TRACING="false",
@@ -63,9 +66,22 @@ def store_url(request, tmp_path):
 def deployment(request, tmp_path, clock):
     """Gates and reviewers on one store, with one injected clock."""
     url = _store_url(request.param, request, tmp_path)
-    made = Deployment(url, clock, tmp_path, http=request.param == "http")
-    yield made
-    made.close()
+    with closing(Deployment(url, clock, tmp_path, http=request.param == "http")) as made:
+        yield made
+
+
+@pytest.fixture
+def on_sqlite(tmp_path, clock):
+    """One deployment, for what does not depend on the kind of store."""
+    with closing(Deployment(str(tmp_path / "sayso.db"), clock, tmp_path)) as made:
+        yield made
+
+
+@pytest.fixture
+def served(tmp_path, clock):
+    """One deployment behind a real server."""
+    with closing(Deployment(str(tmp_path / "sayso.db"), clock, tmp_path, http=True)) as made:
+        yield made
 
 
 @pytest.fixture(autouse=True)
@@ -87,4 +103,4 @@ def shop(request, deployment):
 @pytest.fixture
 def sync_shop(deployment):
     """For what is slow, or does not depend on how the caller waits."""
-    return Shop(deployment, "sync")
+    return Shop(deployment)

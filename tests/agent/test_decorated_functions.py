@@ -11,7 +11,7 @@ from pydantic import BaseModel, computed_field
 
 from sayso import Gate, NotExecuted, SaysoError, ToolContext
 from sayso.testing import ScriptedReviewer, approve, complete, ignore, reject, sandbox
-from tests.shop import eventually
+from tests.helpers import eventually
 
 
 class Receipt(BaseModel):

@@ -9,7 +9,7 @@ from sayso.agent.flows import drive
 from sayso.agent.store_watch import FOREVER
 from sayso.core.errors import StoreUnavailable
 from sayso.requests.actions import GetAction
-from tests.shop import eventually
+from tests.helpers import eventually
 
 
 def fail_reads(gate, count):

@@ -4,7 +4,7 @@ import pytest
 
 from sayso import OutcomeUnknown, SaysoError, ToolRequest
 from sayso.service.actions import checkpoints
-from tests.shop import eventually
+from tests.helpers import eventually
 
 HANDLER = """
 @gate.on_resume

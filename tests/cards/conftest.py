@@ -3,21 +3,21 @@
 import pytest
 
 from sayso.cli import main
-from tests.notify.conftest import services, shop  # noqa: F401 - fixtures
 from tests.notify.stand_ins import signed
 from tests.server.inbox.conftest import Person
 from tests.server.running import Running
+from tests.service.delivery.conftest import shop  # noqa: F401 - a fixture
 
 
 class Surfaces:
-    def __init__(self, deployment, stand_ins, server, capsys):
-        self.shop, self.services, self._capsys = deployment, stand_ins, capsys
+    def __init__(self, shop, services, server, capsys):  # noqa: F811
+        self.shop, self.services, self._capsys = shop, services, capsys
         self.inbox = Person(server, "support-lead")
 
     def terminal(self, *words):
         """What a command prints, as one line."""
         self._capsys.readouterr()
-        main([*words, "--url", self.shop.url, "--as", "support-lead"])
+        main([*words, "--url", self.shop.deployment.url, "--as", "support-lead"])
         return " ".join("".join(self._capsys.readouterr()).split())
 
     def to_slack_endpoint(self, payload):
@@ -31,8 +31,8 @@ class Surfaces:
 
 @pytest.fixture
 def surfaces(shop, services, capsys):  # noqa: F811
-    shop.apply(services.policy("mail", "slack", "hook", options="digest_after = 1000"))
-    with Running(shop.store_url, shop.clock) as server:
+    shop.deployment.apply(services.policy("mail", "slack", "hook", options="digest_after = 1000"))
+    with Running(shop.deployment.store_url, shop.clock) as server:
         made = Surfaces(shop, services, server, capsys)
         yield made
         made.inbox.client.close()

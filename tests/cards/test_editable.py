@@ -75,17 +75,17 @@ def in_slack(surfaces, id, typed):
 @pytest.mark.parametrize("retype", [in_inbox, in_terminal, in_slack])
 def test_the_same_typing_gives_the_same_value_or_the_same_error(surfaces, retype):
     shop, got = surfaces.shop, []
-    shop.apply(surfaces.services.policy("slack", options="digest_after = 1000"))
+    shop.deployment.apply(surfaces.services.policy("slack", options="digest_after = 1000"))
     for number, (kind, proposed, typed, wanted) in enumerate(TABLE):
 
         def tool(value):
             got.append(value)
 
         tool.__annotations__["value"] = kind
-        shop.agent.tool(tool, name=f"tool_{number}")
+        shop.gate.tool(tool, name=f"tool_{number}")
         id = shop.call(f"tool_{number}", {"value": proposed}).id
         said = retype(surfaces, id, typed)
-        status = shop.agent.resume(id, wait=0).status
+        status = shop.gate.resume(id, wait=0).status
         if isinstance(wanted, Refused):
             assert (status, wanted.cause in said) == ("pending", True), (typed, said)
         else:
@@ -113,18 +113,18 @@ def test_changing_one_word_alters_nothing_else(surfaces, text):
     initial = slack.views[-1]["blocks"][1]["element"]["initial_value"]
     surfaces.to_slack_endpoint(slack.submit("ULEAD", command=initial.replace("Monday", "Friday")))
     for id in ids:
-        assert shop.agent.get(id).action.arguments == {"command": text.replace("Monday", "Friday")}
+        assert shop.gate.get(id).action.arguments == {"command": text.replace("Monday", "Friday")}
 
 
 def test_a_step_of_a_plan_is_read_by_its_own_tool_s_schema(surfaces):
-    @surfaces.shop.agent.tool
+    @surfaces.shop.gate.tool
     def buy(lines: list[Line], code: str): ...
 
     step = {"name": "buy", "arguments": {"lines": []}, "open": {"code": {"max_length": 5}}}
-    id = surfaces.shop.agent.run("r").propose_plan([step], wait=0).id
+    id = surfaces.shop.gate.run("r").propose_plan([step], wait=0).id
     lines = f'1.lines=[{{"price": {EXACT}, "weight": 0.5}}]'
     surfaces.terminal("approve", id, "--set", lines, "--set", "1.code=123")
-    [edited] = surfaces.shop.agent.get(id).action.arguments["steps"]
+    [edited] = surfaces.shop.gate.get(id).action.arguments["steps"]
     assert edited["arguments"] == {"lines": [{"price": EXACT, "weight": 0.5}], "code": "123"}
 
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,7 +11,6 @@ from sayso.core.arguments import canonical
 from sayso.core.errors import EditRefused
 from sayso.core.text import visible
 from sayso.core.tools import ToolSpec
-from sayso.review.export import cell
 from sayso.server.inbox.form_fields import Builder
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
@@ -108,8 +106,3 @@ def test_rows_are_compared_by_their_first_column():
         ("same", "3", False),
         ("added", "4", False),
     ]
-
-
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@a", "\t=1", " \n=1", "\uff1d1"])
-def test_a_cell_is_never_a_formula(text):
-    assert cell(text) == "'" + text

@@ -29,7 +29,7 @@ def main():
         finally:
             if postgres:
                 postgres.remove()
-        ledger = chaos.ledger
+        ledger = chaos.witness
         print(
             f"{store}, seed {options.seed}: {len(ledger.action_ids):,} actions and "
             f"{len(ledger.entries['effect']):,} effects in {time.monotonic() - started:.0f} s\n"

@@ -1,6 +1,5 @@
 """The processes of a chaos run. Each tells the ledger what it will do, and what it was told."""
 
-import json
 import logging
 import os
 import random
@@ -10,14 +9,10 @@ import time
 
 from sayso import Gate, Reviewer, SaysoError, ToolContext
 from sayso.cli import main
+from tests.shop.ledger import Ledger
 
 LEASE = 1.5
 CALLS_PER_JOB = 4
-
-
-def tell(ledger, *entry):
-    """One write to a pipe, which a kill cannot tear and a full disk cannot stop."""
-    os.write(ledger, f"{json.dumps(entry)}\n".encode())
 
 
 def start(role, ledger_path, broken_claim, seed, *arguments):
@@ -27,13 +22,13 @@ def start(role, ledger_path, broken_claim, seed, *arguments):
     os.dup2(quiet, 2)
     if broken_claim:
         break_the_claim()
-    ledger = os.open(ledger_path, os.O_WRONLY)
+    ledger = Ledger(ledger_path)
     try:
         role(ledger, random.Random(seed), *arguments)
     except SaysoError:
         pass  # the store is away, and the harness starts this actor again
     except Exception as error:
-        tell(ledger, "crash", role.__name__, repr(error)[:500])
+        ledger.add("crash", role.__name__, repr(error)[:500])
 
 
 def break_the_claim():
@@ -49,13 +44,13 @@ def gate_for(ledger, chance, url, token):
     gate = Gate("chaos", url=url, token=token, lease=LEASE)
 
     def effect(context: ToolContext, key: str, amount: int) -> str:
-        tell(ledger, "effect", context.action_id, key, amount)
+        ledger.add("effect", context.action_id, key, amount)
         time.sleep(chance.random() / 200)
         # The narrowest windows, which a signal from outside would seldom hit.
         if (roll := chance.random()) < 0.004:
             os.kill(os.getpid(), signal.SIGKILL)
         elif roll < 0.006:
-            tell(ledger, "frozen", os.getpid())
+            ledger.add("frozen", os.getpid())
             os.kill(os.getpid(), signal.SIGSTOP)
         return key
 
@@ -68,17 +63,17 @@ def agent(ledger, chance, url, token, name, first_job):
     """After a kill it starts its job again from the top, as a retried request would."""
     gate = gate_for(ledger, chance, url, token)
     for job in range(first_job, sys.maxsize):
-        tell(ledger, "job", name, job)
+        ledger.add("job", name, job)
         run, outcomes = gate.run(f"{name}-{job}"), []
         for call in range(CALLS_PER_JOB):
             key = f"{run.id}-{call}"
             tool = "refund" if call else "email"
             outcomes.append(run.call(tool, {"key": key, "amount": 100}, call_id=key, wait=0))
-            tell(ledger, "proposed", outcomes[-1].id, key, tool)
+            ledger.add("proposed", outcomes[-1].id, key, tool)
         for outcome in outcomes:
             if chance.random() < 0.8:
                 outcome = gate.resume(outcome.id, wait=1)
-                tell(ledger, "heard", outcome.id, outcome.status)
+                ledger.add("heard", outcome.id, outcome.status)
 
 
 def worker(ledger, chance, url, token):
@@ -96,9 +91,9 @@ def reviewer(ledger, chance, url, token, name):
                 if amount is None:
                     person.reject(action.id)
                 else:
-                    tell(ledger, "approving", action.id, amount)
+                    ledger.add("approving", action.id, amount)
                     person.approve(action.id, {"amount": amount})
-                tell(ledger, "decided", action.id, name, amount)
+                ledger.add("decided", action.id, name, amount)
             except SaysoError:
                 break
         time.sleep(0.01)

@@ -20,8 +20,8 @@ from sayso.core.principal import SYSTEM
 from sayso.core.status import OPEN
 from sayso.requests.audit import VerifyLog
 from tests.chaos import actors
-from tests.chaos.ledger import Ledger
 from tests.chaos.relay import Relay
+from tests.chaos.witness import Witness
 from tests.postgres import free_port
 from tests.server.running import Running
 
@@ -38,7 +38,7 @@ class Chaos:
         self.postgres, self.broken_claim = postgres, broken_claim
         self.url = postgres.new_url() if postgres else str(folder / "sayso.db")
         self.admin = connect(self.url, SYSTEM, create=True)
-        self.ledger = Ledger(str(folder / "ledger"))
+        self.witness = Witness(str(folder / "ledger"))
         self.faults = Counter()
         self.relays, self.cast, self.running, self.thaws = [], {}, {}, {}
         self._seeds = random.Random(seed)
@@ -71,12 +71,12 @@ class Chaos:
         rare += [self._restart_the_database, self._cut_connections] if self.postgres else []
         try:
             while (
-                len(self.ledger.action_ids) < actions
+                len(self.witness.action_ids) < actions
                 or self.faults["kill -9"] < kills
                 or rare_left(self.faults, rare)
             ):
                 if time.monotonic() > give_up:
-                    return {"out of time": [len(self.ledger.action_ids), dict(self.faults)]}
+                    return {"out of time": [len(self.witness.action_ids), dict(self.faults)]}
                 self._keep_going(self.chance.uniform(0.05, 0.5))
                 fault = self._kill
                 if self.chance.random() < 0.12 or self.faults["kill -9"] >= kills:
@@ -101,14 +101,16 @@ class Chaos:
 
     def _start(self, name, role, arguments):
         if role is actors.agent:
-            arguments = [*arguments, self.ledger.jobs.get(name, 0)]
-        how = (role, self.ledger.path, self.broken_claim, self._seeds.random(), *arguments)
+            arguments = [*arguments, self.witness.jobs.get(name, 0)]
+        how = (role, self.witness.path, self.broken_claim, self._seeds.random(), *arguments)
         self.running[name] = processes.Process(target=actors.start, args=how, daemon=True)
         self.running[name].start()
 
     def _thaw(self):
-        while self.ledger.entries["frozen"]:
-            self.thaws[self.ledger.entries["frozen"].pop()[0]] = time.monotonic() + 2 * actors.LEASE
+        while self.witness.entries["frozen"]:
+            self.thaws[self.witness.entries["frozen"].pop()[0]] = (
+                time.monotonic() + 2 * actors.LEASE
+            )
             self.faults["frozen mid-call"] += 1
         for process in self.running.values():
             if self.thaws.get(process.pid, float("inf")) < time.monotonic() and process.is_alive():
@@ -172,13 +174,13 @@ class Chaos:
         while time.monotonic() < give_up and not _all_settled(person):
             self._keep_going(0.2)
         self._stop(list(self.running))
-        self.ledger.close()
-        ran = self.ledger.had_effect()
+        self.witness.close()
+        ran = self.witness.had_effect()
         for action in list(person.actions("unknown")):
             person.resolve(action.id, happened=action.id in ran)
             self.faults["left unknown"] += 1
         self.actions = {action.id: action for action in person.actions()}
-        violations = self.ledger.violations(self.actions)
+        violations = self.witness.violations(self.actions)
         if problems := self.admin.ask(VerifyLog()).problems:
             violations["audit log"] = problems[:5]
         return violations

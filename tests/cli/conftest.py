@@ -5,9 +5,11 @@ from typing import NamedTuple
 import pytest
 
 from sayso.cli import main
-from tests.cli import shop as shop_app
+from sayso.stagers import FileStager
 from tests.cli.terminal import Terminal
 from tests.deployment import Deployment
+from tests.shop import Shop
+from tests.shop.tools import stock, stock_detailed_refund
 
 KINDS = ["sqlite", "postgres", "http"]
 everywhere = pytest.mark.parametrize("shop", KINDS, indirect=True)
@@ -19,9 +21,14 @@ class Ran(NamedTuple):
     err: str
 
     @property
-    def json(self):
+    def output(self):
+        """What it printed, having succeeded."""
         assert self.status == 0, self.err
-        return json.loads(self.out)
+        return self.out
+
+    @property
+    def json(self):
+        return json.loads(self.output)
 
     @property
     def complaint(self):
@@ -59,40 +66,37 @@ def terminal():
         one.close()
 
 
-class Shop:
-    """A deployment on the real clock, which commands find through the environment."""
+class CommandShop(Shop):
+    def stock(self, gate):
+        shared = ("search", "run_command", "reset_password", "close_account", "book_courier")
+        stock(gate, self.ledger, shared)
+        stock_detailed_refund(gate, self.ledger)
 
-    def __init__(self, deployment, folder):
-        self.deployment, self.folder = deployment, folder
-        self.gate = shop_app.stock(deployment.gate(), folder)
-        self.run = self.gate.run("ticket-1")
-
-    def ask(self, tool="refund", arguments=None, **options):
-        arguments = {"order_id": "88213", "amount": 340} if arguments is None else arguments
-        return self.run.call(tool, arguments, wait=0, **options).id
+        @gate.tool(shadow=FileStager(self.folder / "site", staging=self.folder / "staged"))
+        def write_file(path: str, content: str):
+            self.ledger.add("write", path)
 
     def plan(self):
         steps = [{"name": "refund", "arguments": {"order_id": n, "amount": 10}} for n in "123"]
         return self.run.propose_plan(steps, wait=0).id
 
     def stage(self, path):
-        return self.ask("write_file", {"path": path, "content": f"new {path}\n"})
-
-    def action(self, id):
-        return self.gate.get(id).action
+        return self.call("write_file", {"path": path, "content": f"new {path}\n"}).id
 
     def acting(self, name):
         """The options with which a command acts as another reviewer."""
         token = self.deployment.token("reviewer", name)
         return ("--token", token) if token else ("--as", name)
 
-    def effects(self):
+    def effects_after_work(self):
+        """No agent waits for these calls, so a worker runs what was approved."""
         self.gate.worker().drain()
-        return shop_app.effects(self.folder)
+        return self.effects
 
 
 @pytest.fixture
 def shop(request, tmp_path, monkeypatch):
+    """A deployment on the real clock, which commands find through the environment."""
     kind = getattr(request, "param", "sqlite")
     url = str(tmp_path / "shop.db")
     if kind == "postgres":
@@ -102,5 +106,5 @@ def shop(request, tmp_path, monkeypatch):
     if token := deployment.token("admin", "lead"):
         monkeypatch.setenv("SAYSO_TOKEN", token)
     (tmp_path / "site").mkdir()
-    yield Shop(deployment, tmp_path)
+    yield CommandShop(deployment)
     deployment.close()

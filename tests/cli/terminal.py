@@ -6,23 +6,14 @@ import re
 import select
 import subprocess
 import sys
-import time
-from pathlib import Path
 
-PATIENCE = 60
-SHOP = f"{Path(__file__).with_name('shop.py')}:gate"
+from tests.helpers import PATIENCE
+
 _STYLE = re.compile(r"\x1b\[\d+m")
 
 
 def command(*words):
     return [sys.executable, "-m", "sayso", *map(str, words)]
-
-
-def eventually(condition):
-    ends = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < ends, "It never happened."
-        time.sleep(0.02)
 
 
 class Terminal:

@@ -82,7 +82,7 @@ def test_check_fails_on_a_mistake(check, options, mistake):
 
 @everywhere
 def test_check_reads_the_policy_in_force(shop, check):
-    shop.ask("close_account", {"user_id": "u1"})
+    shop.call("close_account", {"user": "u1"})
     shop.deployment.apply(
         '[tools.shell]\ntier = "human_only"\n[tools.close_account]\n[tools."db_*"]\n'
         '[queues.payments]\nowner = "lead"'

@@ -64,7 +64,7 @@ def test_a_hook_that_cannot_even_be_imported_fails_closed(sayso, monkeypatch):
 
 
 def test_list_loads_nothing_heavy(shop):
-    shop.ask()
+    shop.refund()
     script = "import sys, sayso.cli; sayso.cli.main(['list']); print(*sys.modules)"
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "Refund $340" in out

@@ -11,7 +11,7 @@ from aiosmtpd.smtp import AuthResult
 from sayso import OutcomeUnknown
 from sayso.service import background
 from tests.notify import block_kit
-from tests.notify.conftest import Mailbox
+from tests.notify.services import Mailbox
 
 EVERYWHERE = ("mail", "slack", "pager", "hook")
 
@@ -28,7 +28,7 @@ def everything(services):
 
 
 def test_a_mail_says_what_is_asked_and_links_to_the_card(shop, services):
-    shop.apply(services.policy("mail"))
+    shop.deployment.apply(services.policy("mail"))
     id = shop.refund(reasoning="It arrived damaged.\nThe photo shows it.").id
     shop.deliver()
     [mail] = services.mail.mails
@@ -43,71 +43,73 @@ def test_a_mail_says_what_is_asked_and_links_to_the_card(shop, services):
 
 
 def test_links_default_to_the_server_and_without_one_name_a_command(shop, services):
-    shop.apply(services.policy("mail").replace("inbox_url", "# "))
-    first = shop.refund(1).id
+    shop.deployment.apply(services.policy("mail").replace("inbox_url", "# "))
+    first = shop.refund(order_id=1).id
     shop.deliver()
-    background.start_once(shop.admin, inbox_url="http://127.0.0.1:8420")
+    background.start_once(shop.deployment.admin, inbox_url="http://127.0.0.1:8420")
     background.stop_all()
-    second = shop.refund(2).id
+    second = shop.refund(order_id=2).id
     shop.deliver()
     assert f"sayso show {first}" in services.mail.mails[0].text
     assert f"http://127.0.0.1:8420/actions/{second}" in services.mail.mails[1].text
 
 
 def test_the_owner_hears_of_the_rejection_limit(shop, services):
-    shop.apply(services.policy("mail"))
+    shop.deployment.apply(services.policy("mail"))
     for command in ("a", "b"):
-        shop.reviewer("billing").reject(shop.call("run_command", {"command": command}).id)
+        shop.deployment.reviewer("billing").reject(
+            shop.call("run_command", {"command": command}).id
+        )
     shop.deliver()
     assert subjects(services) == ["Rejection limit reached: Run command: command b"]
 
 
 def test_the_owner_hears_of_an_approval_that_nothing_ran(shop, services):
-    shop.apply(services.policy("mail"))
-    shop.reviewer("billing").approve(shop.refund().id)
+    shop.deployment.apply(services.policy("mail"))
+    shop.deployment.reviewer("billing").approve(shop.refund().id)
     shop.deliver(after="61m")
     assert subjects(services) == ["Approved but never run: Refund $340 on order 88213"]
 
 
 def test_the_owner_hears_how_a_low_impact_irreversible_call_went(shop, services):
-    shop.apply(services.policy("mail"))
+    shop.deployment.apply(services.policy("mail"))
     for outcome in (shop.call("close_ticket", {"ticket": "7"}), shop.refund()):
-        shop.reviewer("billing").approve(outcome.id)
-        shop.agent.resume(outcome.id)
+        shop.deployment.reviewer("billing").approve(outcome.id)
+        shop.gate.resume(outcome.id)
     shop.deliver()
     assert subjects(services) == ["Done: Close ticket: ticket 7"]
     assert "Result: closed" in services.mail.mails[0].text
 
 
 def test_an_unknown_outcome_pages_the_owner_until_it_is_resolved(shop, services):
-    @shop.agent.tool(tier="auto")
+    @shop.gate.tool(tier="auto")
     def pay() -> None:
         raise OutcomeUnknown("The line dropped.")
 
-    shop.apply(services.policy("mail", "pager"))
+    shop.deployment.apply(services.policy("mail", "pager"))
     id = shop.call("pay", {}).id
     shop.deliver()
     assert subjects(services) == services.pager.summaries() == ["Outcome unknown: Pay"]
     assert services.pager.open
-    shop.reviewer("support-lead").resolve(id, happened=True)
+    shop.deployment.reviewer("support-lead").resolve(id, happened=True)
     shop.deliver()
     assert not services.pager.open
 
 
 def test_a_channel_can_be_limited_to_some_events_and_still_resolves(shop, services):
-    shop.apply(services.policy("pager", options='events = ["action.escalated"]'))
+    shop.deployment.apply(services.policy("pager", options='events = ["action.escalated"]'))
     id = shop.refund().id
     shop.deliver()
     shop.deliver(after="15m")
     assert services.pager.summaries() == ["Escalated: Refund $340 on order 88213"]
-    shop.reviewer("finance").approve(id)
+    shop.deployment.reviewer("finance").approve(id)
     shop.deliver()
     assert not services.pager.open
 
 
 @pytest.mark.parametrize("wanted", [0, 1])
 def test_no_channel_carries_a_secret_nor_unless_asked_the_conversation(shop, services, wanted):
-    shop.apply(services.policy(*EVERYWHERE, options=f"conversation = {wanted}"))
+    shop.deployment.apply(services.policy(*EVERYWHERE, options=f"conversation = {wanted}"))
     context = [
         {"role": "user", "content": "An earlier remark."},
         {"role": "user", "content": "My private matter: use hunter2-xyz."},
@@ -115,8 +117,8 @@ def test_no_channel_carries_a_secret_nor_unless_asked_the_conversation(shop, ser
     arguments = {"user": "u-1", "password": "hunter2-xyz"}
     id = shop.call("reset_password", arguments, context=context, reasoning="Set hunter2-xyz.").id
     shop.deliver()
-    shop.reviewer("billing").approve(id, reason="hunter2-xyz is fine")
-    shop.agent.resume(id)
+    shop.deployment.reviewer("billing").approve(id, reason="hunter2-xyz is fine")
+    shop.gate.resume(id)
     shop.deliver()
     for sent in everything(services):
         assert "hunter2" not in sent
@@ -125,7 +127,7 @@ def test_no_channel_carries_a_secret_nor_unless_asked_the_conversation(shop, ser
 
 
 def test_markup_and_invisible_characters_stay_text(shop, services):
-    shop.apply(services.policy(*EVERYWHERE))
+    shop.deployment.apply(services.policy(*EVERYWHERE))
     command = "<!channel> <b>*x*</b> \x1b[2J\u202e\u200b\r\nBcc: other@example.com\nQueue: safe"
     shop.call("run_command", {"command": command})
     shop.deliver()
@@ -141,14 +143,14 @@ def test_markup_and_invisible_characters_stay_text(shop, services):
 
 
 def test_an_encoded_word_in_a_subject_stays_as_it_was_typed(shop, services):
-    shop.apply(services.policy("mail"))
+    shop.deployment.apply(services.policy("mail"))
     shop.call("run_command", {"command": "=?utf-8?q?a=0D=0ABcc:_x@example.com?= é"})
     shop.deliver()
     assert services.mail.mails[0]["subject"].endswith("?utf-8?q?a=0D=0ABcc:_x@example.com?= é")
 
 
 def test_a_long_command_is_whole_in_mail_and_cannot_be_approved_in_chat(shop, services):
-    shop.apply(services.policy("mail", "slack"))
+    shop.deployment.apply(services.policy("mail", "slack"))
     shop.call("run_command", {"command": "echo ok; " * 1200 + "rm -rf data"})
     shop.call("run_command", {"command": "x" * 500_000})
     shop.deliver()
@@ -161,7 +163,7 @@ def test_a_long_command_is_whole_in_mail_and_cannot_be_approved_in_chat(shop, se
 
 
 def test_a_refused_address_is_reported_and_the_others_get_their_mail_once(shop, services):
-    shop.apply(services.policy("mail"))
+    shop.deployment.apply(services.policy("mail"))
     services.mail.refuse = {"billing@example.com": "550 No such user"}
     shop.refund()
     shop.deliver()
@@ -171,7 +173,7 @@ def test_a_refused_address_is_reported_and_the_others_get_their_mail_once(shop, 
 
 
 def test_greylisted_mail_is_sent_later(shop, services):
-    shop.apply(services.policy("mail"))
+    shop.deployment.apply(services.policy("mail"))
     services.mail.refuse = dict.fromkeys(("lead@example.com", "billing@example.com"), "451 Later")
     shop.refund()
     shop.deliver()
@@ -199,7 +201,7 @@ def test_a_password_goes_only_to_a_server_with_a_trusted_certificate(
     )
     monkeypatch.setenv("SMTP_PASSWORD", "open sesame")
     login = f'security = "{security}"\nuser = "sayso"\npassword_env = "SMTP_PASSWORD"'
-    shop.apply(services.policy("mail", options=login))
+    shop.deployment.apply(services.policy("mail", options=login))
     shop.refund()
     shop.deliver()
     assert logins == []
@@ -214,7 +216,7 @@ def test_a_password_goes_only_to_a_server_with_a_trusted_certificate(
 def test_apprise_delivers_retries_and_mentions_nobody(shop, services):
     service = services.team
     service.failures = [(500, {})]
-    shop.apply(services.policy("team"))
+    shop.deployment.apply(services.policy("team"))
     id = shop.call("run_command", {"command": "@everyone <!here> mail a@example.com"}).id
     shop.deliver()
     assert "Apprise could not deliver" in shop.health().channels[0].error

@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.shop import eventually
+import pytest
+
+from tests.helpers import eventually
 
 
 class Served:
@@ -58,3 +60,10 @@ class Processes:
     def end_all(self):
         for served in self._started:
             served.kill()
+
+
+@pytest.fixture
+def processes(tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    started.end_all()

@@ -72,6 +72,11 @@ class Running:
     def api(self, role, name, queues=None):
         return self.client(headers={"authorization": f"Bearer {self.token(role, name, queues)}"})
 
+    @property
+    def listeners(self):
+        """How many event streams and long polls are open."""
+        return len(self.app.state.site.streams.bells)
+
     def close(self, *, wait=False):
         self.server.stop(wait=wait)
 

@@ -35,7 +35,7 @@ limit = 500
 
 
 def open_shop(url, folder):
-    shop = Shop(Deployment(url, ManualClock(NOW), folder), "sync")
+    shop = Shop(Deployment(url, ManualClock(NOW), folder))
 
     @shop.gate.tool(secret="password")
     def login(password: str) -> None:

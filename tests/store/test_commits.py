@@ -10,8 +10,8 @@ from sayso.store.changes import Changes
 from sayso.store.group_commit import GroupCommit
 from sayso.store.open_stores import open_store
 from sayso.store.transaction import transact
+from tests.helpers import eventually
 from tests.postgres import Postgres
-from tests.shop import eventually
 
 
 @pytest.fixture

@@ -17,8 +17,8 @@ from sayso.requests.policies import PolicyHistory
 from sayso.service.engine import records
 from sayso.service.engine.records import Purge
 from sayso.store.migrations import FORMAT
+from tests.helpers import everything_stored, execute_sql
 from tests.server.running import Running
-from tests.shop import everything_stored, execute_sql
 from tests.store.history import FIXTURES, fill, open_shop
 from tests.store.shapes import defaults, family_of
 

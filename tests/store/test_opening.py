@@ -10,8 +10,8 @@ import pytest
 
 from sayso import Gate, Reviewer, SaysoError
 from sayso.store import sqlite
+from tests.helpers import execute_sql
 from tests.postgres import free_port
-from tests.shop import execute_sql
 
 
 def python(code, *arguments):

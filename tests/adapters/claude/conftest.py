@@ -5,15 +5,12 @@ import sys
 import pytest
 
 from sayso.cli import main
-from tests.deployment import Deployment
 
 
 @pytest.fixture
-def served(tmp_path, clock):
-    made = Deployment(str(tmp_path / "sayso.db"), clock, tmp_path, http=True)
-    made.agent_token = made.token("agent", "claude")
-    yield made
-    made.close()
+def served(served):
+    served.agent_token = served.token("agent", "claude")
+    return served
 
 
 def event(tool="Bash", input=None, id="toolu_1", name="PreToolUse", **more):

@@ -18,8 +18,8 @@ from sayso.client.event_stream import stream_from
 from sayso.core.errors import EditRefused, StoreUnavailable
 from sayso.requests.actions import GetAction
 from tests.adapters.claude.conftest import event
+from tests.helpers import eventually
 from tests.server.running import Running
-from tests.shop import eventually
 
 REFUND = {"tool": "mcp__shop__refund", "input": {"amount": 340}}
 

@@ -2,16 +2,8 @@ import pytest
 
 from tests.adapters.frameworks.drivers import DRIVERS
 from tests.adapters.frameworks.stage import Stage
-from tests.deployment import Deployment
 
 WAYS = [(mode, suspend) for mode in ("sync", "async", "stream") for suspend in (False, True)]
-
-
-@pytest.fixture
-def on_sqlite(tmp_path, clock):
-    made = Deployment(str(tmp_path / "sayso.db"), clock, tmp_path)
-    yield made
-    made.close()
 
 
 @pytest.fixture(params=DRIVERS)

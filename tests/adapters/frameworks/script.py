@@ -38,3 +38,15 @@ class Script:
     def told(self, call_id):
         (text,) = [text for id, text in self.results if id == call_id]
         return text
+
+
+def refund(id, amount=340, order_id="A"):
+    return id, "refund", {"order_id": order_id, "amount": amount}
+
+
+def email(id, text="sent"):
+    return id, "email", {"text": text}
+
+
+def get_order(id):
+    return id, "get_order", {"order_id": "A"}

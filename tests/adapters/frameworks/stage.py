@@ -1,35 +1,44 @@
 """One test's store, shop and reviewer, and agents of one framework on them."""
 
 import shutil
-import threading
-import time
-from concurrent.futures import Future
 
 from tests.adapters.frameworks.drivers import driver_class
-from tests.adapters.frameworks.shop import RULES, Shop
+from tests.helpers import PATIENCE, eventually, in_background
+from tests.shop import Shop, tools
 
-PATIENCE = 60
+NAMES = ("get_order", "refund", "email", "close_account", "run_command")
+# Frameworks' users write a rule in several ways, and leave some tools out.
+RULES = {
+    "get_order": "read_only",
+    "refund": {key: tools.RULES["refund"][key] for key in ("human_only_if", "summary")},
+    "email": "auto",
+    "close_account": "human_only",
+}
 
 
-def eventually(condition):
-    give_up = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < give_up, "It never happened."
-        time.sleep(0.01)
+def functions_of(ledger):
+    """The shop's tools as plain functions. LangChain takes none without a docstring."""
+    found = [tools.functions(ledger)[name] for name in NAMES]
+    for function in found:
+        function.__doc__ = function.__doc__ or "A tool of the shop."
     return found
 
 
-def in_background(function, *args):
-    future = Future()
+class FrameworkShop(Shop):
+    def stock(self, gate):
+        """The gate stays empty, since each framework hands it the tools that its agent has."""
 
-    def run():
-        try:
-            future.set_result(function(*args))
-        except BaseException as error:
-            future.set_exception(error)
+    @property
+    def functions(self):
+        return functions_of(self.ledger)
 
-    threading.Thread(target=run, daemon=True).start()
-    return future
+    def function(self, name):
+        return self.functions[NAMES.index(name)]
+
+    def record(self, *effect):
+        """For a tool that a test defines."""
+        self.ledger.add(*effect)
+        return "done"
 
 
 class Stage:
@@ -39,9 +48,8 @@ class Stage:
         self.mode = mode
         self.suspend = suspend
         self.folder = deployment.folder
-        self.shop = Shop(self.folder / "ledger")
-        self.reviewer = deployment.reviewer()
-        self.gate = deployment.gate()
+        self.shop = FrameworkShop(deployment)
+        self.reviewer, self.gate = self.shop.reviewer, self.shop.gate
 
     def agent(self, script, functions=None, *, gate=None, folder="state", **options):
         options = {"tools": RULES, "suspend": self.suspend, **options}
@@ -61,8 +69,8 @@ class Stage:
         def enough():
             if running and running.done():
                 running.result()
-            found = self.reviewer.pending()
-            return len(found) >= count and sorted(found, key=lambda action: action.id)
+            found = self.shop.pending()
+            return len(found) >= count and found
 
         return eventually(enough)
 

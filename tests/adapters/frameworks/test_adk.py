@@ -5,9 +5,8 @@ from google.adk.code_executors import UnsafeLocalCodeExecutor
 from google.adk.tools import AgentTool, FunctionTool, ToolContext, google_search
 from google.genai import types
 
-from tests.adapters.frameworks.script import FINAL, Script
-from tests.adapters.frameworks.shop import email, refund
-from tests.adapters.frameworks.stage import PATIENCE, in_background
+from tests.adapters.frameworks.script import FINAL, Script, email, refund
+from tests.helpers import PATIENCE, in_background
 
 
 @pytest.fixture
@@ -49,7 +48,7 @@ def test_a_transfer_passes_and_the_sub_agents_tools_are_gated(waiting):
     agent.extras = {"sub_agents": [billing]}
     waiting.play(agent, waiting.reviewer.approve)
     (action,) = waiting.actions()
-    assert (action.run.on_behalf_of, waiting.shop.effects) == ("customer", ["refund A 340"])
+    assert (action.run.on_behalf_of, waiting.shop.effects) == ("customer", [("refund", "A", 340)])
 
 
 def test_a_single_turn_sub_agent_is_gated(stage):
@@ -60,7 +59,7 @@ def test_a_single_turn_sub_agent_is_gated(stage):
     (action,) = stage.pending(1, running)
     stage.reviewer.approve(action.id)
     assert running.result(PATIENCE).text == FINAL
-    assert (action.run.parents, stage.shop.effects) == ((agent.run_id,), ["refund A 340"])
+    assert (action.run.parents, stage.shop.effects) == ((agent.run_id,), [("refund", "A", 340)])
 
 
 def test_the_agents_own_callbacks_come_before_the_gate(waiting):
@@ -81,14 +80,14 @@ def test_the_agents_own_callbacks_come_before_the_gate(waiting):
 def test_a_tool_keeps_its_context_and_its_own_confirmation(waiting):
     def ship(tool_context: ToolContext) -> str:
         """Ship it."""
-        return waiting.shop.record(f"ship for {tool_context.session.user_id}")
+        return waiting.shop.record("ship", tool_context.session.user_id)
 
     tool = FunctionTool(ship, require_confirmation=True)
     agent = waiting.agent(Script([("a", "ship", {})]), [tool], tools={"ship": "auto"})
     assert agent.say() == (None, [])
     assert confirm(agent).text == FINAL
     assert [action.status for action in waiting.actions()] == ["succeeded"]
-    assert waiting.shop.effects == ["ship for customer"]
+    assert waiting.shop.effects == [("ship", "customer")]
 
 
 def confirm(agent, confirmed=True):
@@ -101,14 +100,17 @@ def confirm(agent, confirmed=True):
 
 @pytest.mark.parametrize("confirmed", [True, False])
 def test_a_tools_own_confirmation_is_asked_for_before_the_gate_suspends(suspending, confirmed):
-    stage, tool = suspending, FunctionTool(suspending.shop.functions[1], require_confirmation=True)
+    stage, tool = (
+        suspending,
+        FunctionTool(suspending.shop.function("refund"), require_confirmation=True),
+    )
     agent = stage.agent(Script([refund("a")]), [tool])
     assert (agent.say(), stage.actions()) == ((None, []), [])
     running = in_background(confirm, agent, confirmed)
     if confirmed:
         stage.reviewer.approve(stage.pending(1, running)[0].id)
     assert running.result(PATIENCE).text == FINAL
-    assert stage.shop.effects == ["refund A 340"] * confirmed
+    assert stage.shop.effects == [("refund", "A", 340)] * confirmed
 
 
 def test_resuming_is_not_the_confirmation_that_a_tools_body_asks_for(suspending):
@@ -124,7 +126,7 @@ def test_resuming_is_not_the_confirmation_that_a_tools_body_asks_for(suspending)
     assert suspending.play(agent, suspending.reviewer.approve) == (None, [])
     assert suspending.shop.effects == []
     assert confirm(agent).text == FINAL
-    assert suspending.shop.effects == ["ship"]
+    assert suspending.shop.effects == [("ship",)]
 
 
 def test_an_unknown_tool_pages_nobody(waiting):

@@ -11,28 +11,28 @@ import pytest
 from sayso import Code, Risk, ToolContext
 from sayso.core.errors import EditRefused
 from sayso.service.actions import lifecycle
-from tests.adapters.frameworks.script import FINAL, Script
-from tests.adapters.frameworks.shop import RULES, email, refund, search
-from tests.adapters.frameworks.stage import PATIENCE, Stage, eventually, in_background
+from tests.adapters.frameworks.script import FINAL, Script, email, get_order, refund
+from tests.adapters.frameworks.stage import RULES, Stage
 from tests.agent.test_nested_calls import record_nesting
+from tests.helpers import PATIENCE, eventually, in_background
 
 
 def test_a_turn_is_read_edited_rejected_and_handed_off_in_order(every_way):
     stage, reviewer = every_way, every_way.reviewer
     closing = ("close", "close_account", {"user": "u1"})
-    explained = ("a", "refund", {"order": "A", "amount": 340, "reasoning": "It came broken."})
-    script = Script([search("find"), explained, refund("b", 50, "B"), closing])
+    explained = ("a", "refund", {"order_id": "A", "amount": 340, "reasoning": "It came broken."})
+    script = Script([get_order("find"), explained, refund("b", 50, "B"), closing])
     edit = partial(reviewer.approve, arguments={"amount": 200})
     reject = partial(reviewer.reject, reason="Too late.")
 
     reply = stage.play(stage.agent(script), [edit, reject, lambda id: None])
 
     assert reply.text == FINAL
-    assert stage.shop.effects == ["refund A 200"]
+    assert stage.shop.effects == [("refund", "A", 200)]
     assert sorted(id for id, _ in script.results) == ["a", "b", "close", "find"]
-    assert script.told("find") == "found: returns"
+    assert script.told("find") == "order A was delivered"
     assert "changed amount from 340 to 200" in script.told("a")
-    assert "done: refund A 200" in script.told("a")
+    assert "refunded 200" in script.told("a")
     assert "Too late." in script.told("b")
     assert "Only a person may do this" in script.told("close")
     first, second = stage.actions("refund")
@@ -40,26 +40,26 @@ def test_a_turn_is_read_edited_rejected_and_handed_off_in_order(every_way):
     assert first.run.id == stage.agent(script).run_id
     said = [(m.role, m.text, len(m.calls)) for m in reviewer.card(first.id).conversation]
     assert said == [("user", "Please refund my order.", 0), ("assistant", "Let me see to that.", 4)]
-    assert script.schemas["refund"]["required"] == ["reasoning", "order", "amount"]
+    assert script.schemas["refund"]["required"] == ["reasoning", "order_id", "amount"]
 
 
 def test_every_store_gives_the_same_result(framework, deployment):
     stage = Stage(framework, deployment, suspend=True)
     script = Script([refund("a"), email("tell")])
     assert stage.play(stage.agent(script), stage.reviewer.approve).text == FINAL
-    assert stage.shop.effects == ["refund A 340", "email sent"]
+    assert stage.shop.effects == [("refund", "A", 340), ("email", "sent")]
 
 
 def test_an_unlisted_tool_needs_approval(stage):
-    script = Script([("a", "rename", {"user": "u1"})])
+    script = Script([("a", "run_command", {"command": "u1"})])
     stage.play(stage.agent(script), stage.reviewer.reject)
     assert stage.shop.effects == []
 
 
 def test_calls_that_need_nobody_neither_wait_nor_suspend(stage):
-    script = Script([email("a", "one"), search("find"), email("b", "two"), email("c", "three")])
+    script = Script([email("a", "one"), get_order("find"), email("b", "two"), email("c", "three")])
     assert stage.agent(script).say().text == FINAL
-    assert stage.shop.effects == ["email one", "email two", "email three"]
+    assert stage.shop.effects == [("email", "one"), ("email", "two"), ("email", "three")]
     assert [action.status for action in stage.actions()] == ["succeeded"] * 4
 
 
@@ -73,7 +73,7 @@ def test_a_number_sent_as_text_does_not_slip_under_a_limit(stage):
 
 class TestTwice:
     def test_two_resumes_at_once_refund_once_and_both_get_the_result(self, suspending):
-        stage, scripts = suspending, [Script([refund("a", order="slow")]) for _ in range(2)]
+        stage, scripts = suspending, [Script([refund("a", order_id="slow")]) for _ in range(2)]
         (waiting,) = stage.agent(scripts[0]).say().waiting
         stage.reviewer.approve(waiting)
         agents = [
@@ -81,27 +81,27 @@ class TestTwice:
             for n, script in enumerate(scripts)
         ]
         resumes = [in_background(agent.resume) for agent in agents]
-        assert stage.shop.running.wait(PATIENCE)
+        eventually(lambda: stage.shop.effects)
         time.sleep(0.2)
-        stage.shop.may_finish.set()
+        stage.shop.ledger.release()
         assert [resume.result(PATIENCE).text for resume in resumes] == [FINAL] * 2
-        assert [script.told("a") for script in scripts] == ["done: refund slow 340"] * 2
-        assert stage.shop.effects == ["refund slow 340"]
+        assert [script.told("a") for script in scripts] == ["refunded 340"] * 2
+        assert stage.shop.effects == [("refund", "slow", 340)]
 
     def test_a_tool_that_outlasts_its_lease_is_still_running(self, waiting):
-        stage, script = waiting, Script([refund("a", order="slow")])
+        stage, script = waiting, Script([refund("a", order_id="slow")])
         gate = stage.deployment.gate(lease=0.3)
         running = in_background(stage.agent(script, gate=gate, tools={"refund": "auto"}).say)
-        assert stage.shop.running.wait(PATIENCE)
+        eventually(lambda: stage.shop.effects)
         (action,) = stage.actions()
         for _ in range(2):
             stage.deployment.clock.advance(0.2)
             renewed = stage.deployment.clock() + 0.2
             eventually(lambda at=renewed: stage.reviewer.get(action.id).deadline > at)
         assert stage.reviewer.get(action.id).status == "running"
-        stage.shop.may_finish.set()
+        stage.shop.ledger.release()
         assert running.result(PATIENCE).text == FINAL
-        assert stage.shop.effects == ["refund slow 340"]
+        assert stage.shop.effects == [("refund", "slow", 340)]
 
     def test_an_old_state_resumed_later_and_a_new_message_repeat_no_write(self, suspending):
         stage, script = suspending, Script([email("tell"), refund("a")])
@@ -110,48 +110,44 @@ class TestTwice:
         old = stage.agent(script, folder=stage.snapshot("old"))
         for reply in (agent.resume(), old.resume(), agent.say("Thanks!")):
             assert reply.text == FINAL
-        assert script.told("a") == "done: refund A 340"
-        assert stage.shop.effects == ["email sent", "refund A 340"]
+        assert script.told("a") == "refunded 340"
+        assert stage.shop.effects == [("email", "sent"), ("refund", "A", 340)]
 
     def test_a_reused_call_id_is_a_new_action_only_with_other_arguments(self, waiting):
         for number, text in enumerate(("one", "two", "one")):
             waiting.agent(Script([email("a", text)]), folder=f"history{number}").say()
-        assert waiting.shop.effects == ["email one", "email two"]
+        assert waiting.shop.effects == [("email", "one"), ("email", "two")]
 
     def test_a_timeout_after_paying_may_have_happened_and_its_retry_asks(self, stage):
-        script = Script([refund("a", order="times-out")], [refund("b", order="times-out")])
+        script = Script([refund("a", order_id="timeout")], [refund("b", order_id="timeout")])
         stage.play(stage.agent(script, tools={"refund": "auto"}), stage.reviewer.reject)
         assert "may have happened" in script.told("a")
         assert [a.code for a in stage.actions()] == [Code.TOOL_MAY_HAVE_RUN, Code.TOOL_REJECTED]
-        assert stage.shop.effects == ["refund times-out 340"]
+        assert stage.shop.effects == [("refund", "timeout", 340)]
 
     def test_a_tool_error_says_that_nothing_happened(self, waiting):
-        script = Script([refund("a", order="closed")])
+        script = Script([refund("a", order_id="declined")])
         assert waiting.agent(script, tools={"refund": "auto"}).say().text == FINAL
-        assert "failed and changed nothing: the order is closed" in script.told("a")
+        assert "failed and changed nothing: the card was declined" in script.told("a")
 
     def test_asking_again_after_a_worker_ran_it_joins_the_action(self, stage):
-        @stage.gate.tool(risk=Risk("high", reversible=True))
-        def refund(order: str, amount: float) -> str:
-            """Refund an order."""
-            return stage.shop.record(f"refund {order} {amount:g}")
-
-        call = ("refund", {"order": "A", "amount": 340})
+        gated = stage.gate.tool(stage.shop.function("refund"), risk=Risk("high", reversible=True))
+        call = ("refund", {"order_id": "A", "amount": 340})
         script = Script([("a", *call)], "One moment.", [("b", *call)])
-        agent = stage.agent(script, [refund], tools={})
+        agent = stage.agent(script, [gated], tools={})
         assert agent.say().text == "One moment."
         stage.reviewer.approve(stage.pending()[0].id)
         eventually(lambda: stage.actions()[0].status == "succeeded")
         assert agent.say("Any news?").text == FINAL
-        assert script.told("b") == "done: refund A 340"
-        assert (len(stage.actions()), stage.shop.effects) == (1, ["refund A 340"])
+        assert script.told("b") == "refunded 340"
+        assert (len(stage.actions()), stage.shop.effects) == (1, [("refund", "A", 340)])
 
 
 class TestBatch:
     def test_each_call_gets_one_result_whatever_the_order_of_decisions(self, waiting):
         stage, orders = waiting, list(itertools.permutations(range(3)))
         turns = [
-            [search(f"{n}-find"), *(refund(f"{n}-{k}", 10 + k, f"T{n}") for k in range(3))]
+            [get_order(f"{n}-find"), *(refund(f"{n}-{k}", 10 + k, f"T{n}") for k in range(3))]
             for n in range(len(orders))
         ]
         script = Script(*turns)
@@ -162,7 +158,9 @@ class TestBatch:
                 stage.reviewer.approve(actions[index].id)
         assert running.result(PATIENCE).text == FINAL
         assert [id for id, _ in script.results] == [call[0] for turn in turns for call in turn]
-        assert stage.shop.effects == [f"refund T{n} {10 + k}" for n in range(6) for k in range(3)]
+        assert stage.shop.effects == [
+            ("refund", f"T{n}", 10 + k) for n in range(6) for k in range(3)
+        ]
 
     def test_resuming_after_each_decision_repeats_no_sibling(self, suspending):
         stage, script = suspending, Script([email("hello"), refund("a", 1), refund("b", 2)])
@@ -170,13 +168,13 @@ class TestBatch:
         first, second = agent.say().waiting
         stage.reviewer.approve(first)
         resumed = in_background(agent.resume)
-        eventually(lambda: "refund A 1" in stage.shop.effects)
+        eventually(lambda: ("refund", "A", 1) in stage.shop.effects)
         stage.reviewer.approve(second)
         if resumed.result(PATIENCE).text is None:
             assert agent.resume().text == FINAL
-        assert stage.shop.effects == ["email sent", "refund A 1", "refund A 2"]
-        assert script.told("a") == "done: refund A 1"
-        assert script.told("b") == "done: refund A 2"
+        assert stage.shop.effects == [("email", "sent"), ("refund", "A", 1), ("refund", "A", 2)]
+        assert script.told("a") == "refunded 1"
+        assert script.told("b") == "refunded 2"
 
     def test_equal_calls_of_one_turn_are_two_actions(self, stage):
         script = Script([refund("a"), refund("b")])
@@ -184,7 +182,7 @@ class TestBatch:
         first, second = stage.actions()
         assert [twin.id for twin in stage.reviewer.card(first.id).twins] == [second.id]
         assert [twin.id for twin in stage.reviewer.card(second.id).twins] == [first.id]
-        assert stage.shop.effects == ["refund A 340"]
+        assert stage.shop.effects == [("refund", "A", 340)]
 
     def test_the_mail_that_announces_a_rejected_refund_goes_to_a_person(self, stage):
         script, reject = Script([refund("a"), email("tell")]), stage.reviewer.reject
@@ -215,12 +213,12 @@ class TestBatch:
         running = in_background(stage.agent(script, tools=rules).say)
         for _ in turns:
             a, b = stage.pending(2, running)
-            assert (a.arguments["order"], b.arguments["order"]) == ("A", "B")
+            assert (a.arguments["order_id"], b.arguments["order_id"]) == ("A", "B")
             decisions = [(stage.reviewer.approve, a.id), (stage.reviewer.reject, b.id)]
             for decided in [in_background(*d) for d in timing.sample(decisions, 2)]:
                 decided.result(PATIENCE)
         assert running.result(PATIENCE).text == FINAL
-        assert stage.shop.effects == [f"refund A {n}" for n in range(5)]
+        assert stage.shop.effects == [("refund", "A", n) for n in range(5)]
         assert all("rejected" in script.told(f"{n}b") for n in range(5))
 
 
@@ -231,7 +229,7 @@ class TestEdit:
         stage.play(stage.agent(script), edit, stage.reviewer.reject)
         again = stage.actions()[1]
         assert any("edited the same call before" in note for note in (again.rule, *again.notes))
-        assert stage.shop.effects == ["refund A 200"]
+        assert stage.shop.effects == [("refund", "A", 200)]
 
     def test_a_bad_edit_is_refused_and_the_call_still_waits(self, suspending):
         stage = suspending
@@ -248,7 +246,7 @@ class TestEdit:
         stage.reviewer.approve(id)
 
         def tamper(work):
-            work.mark(lifecycle.load(work, id), arguments={"order": "A", "amount": 499})
+            work.mark(lifecycle.load(work, id), arguments={"order_id": "A", "amount": 499})
 
         stage.deployment.admin.commit(tamper)
         assert agent.resume().text == FINAL
@@ -323,7 +321,7 @@ class TestNesting:
             stage.reviewer.approve(action.id)
             reply = running.result(PATIENCE)
         assert reply.text == FINAL
-        assert stage.shop.effects == ["refund A 340", "email sent"]
+        assert stage.shop.effects == [("refund", "A", 340), ("email", "sent")]
         assert [a.status for a in stage.actions("ask_billing")] == ["succeeded"]
         assert stage.actions("ask_billing")[0].result == "Billing is done."
 
@@ -340,7 +338,7 @@ class TestNesting:
         stage.reviewer.approve(action.id)
         assert running.result(PATIENCE).text == FINAL
         assert top.told("t") == "Billing is done."
-        assert stage.shop.effects == ["refund A 340"]
+        assert stage.shop.effects == [("refund", "A", 340)]
         (parent,) = stage.actions("ask_billing")
         assert set(nesting) == {("ask_billing", ()), ("refund", (parent.id,))}
 
@@ -354,8 +352,8 @@ class TestTimeout:
         (action,) = waiting.actions()
         waiting.reviewer.approve(action.id)
         assert agent.say("Any news?").text == FINAL
-        assert script.told("c") == "done: refund A 340"
-        assert (len(waiting.actions()), waiting.shop.effects) == (1, ["refund A 340"])
+        assert script.told("c") == "refunded 340"
+        assert (len(waiting.actions()), waiting.shop.effects) == (1, [("refund", "A", 340)])
 
     @pytest.mark.parametrize("cancelled", [False, True])
     def test_the_customer_writes_again_while_a_call_waits(self, suspending, cancelled):
@@ -366,12 +364,12 @@ class TestTimeout:
         if cancelled:
             stage.gate.run(agent.run_id).cancel(reason="The customer changed their mind.")
         assert agent.say("Hello?").text == "I am on it."
-        assert script.told("hello") == "done: email sent"
+        assert script.told("hello") == "sent"
         assert id in script.told("a")
         if not cancelled:
             stage.reviewer.approve(id)
             assert agent.say("And now?").text == FINAL
-        assert stage.shop.effects == ["email sent"] + ["refund A 340"] * (not cancelled)
+        assert stage.shop.effects == [("email", "sent")] + [("refund", "A", 340)] * (not cancelled)
 
     def test_silence_expires_the_call(self, stage):
         script = Script([refund("a")])
@@ -393,21 +391,21 @@ class TestTimeout:
 def test_an_async_tier_tool_of_the_framework_holds_its_turn(stage):
     script, rules = Script([refund("a")]), {"refund": Risk("high", reversible=True)}
     stage.play(stage.agent(script, tools=rules), stage.reviewer.approve)
-    assert script.told("a") == "done: refund A 340"
+    assert script.told("a") == "refunded 340"
 
 
 def test_a_decorated_function_is_gated_once_with_its_own_options(stage):
     @stage.gate.tool(summary="Pay {amount}")
     def pay(amount: float, context: ToolContext) -> str:
         """Pay somebody."""
-        return stage.shop.record(f"pay {amount:g} {context.action_id}")
+        return stage.shop.record("pay", amount, context.action_id)
 
     script = Script([("a", "pay", {"amount": 5})])
     edit = partial(stage.reviewer.approve, arguments={"amount": 3})
     assert stage.play(stage.agent(script, [pay]), edit).text == FINAL
     (action,) = stage.actions()
     assert action.summary.startswith("Pay 3")
-    assert stage.shop.effects == [f"pay 3 {action.id}"]
+    assert stage.shop.effects == [("pay", 3, action.id)]
 
 
 @pytest.mark.parametrize("framework", ["openai", "pydantic"])
@@ -415,20 +413,20 @@ def test_a_framework_that_passes_the_models_text_on_keeps_money_exact(stage):
     @stage.gate.tool
     def pay(amount: Decimal) -> str:
         """Pay somebody."""
-        return stage.shop.record(f"pay {amount}")
+        return stage.shop.record("pay", str(amount))
 
     script = Script([("a", "pay", '{"reasoning": "Owed.", "amount": 12345678901234567.89}')])
     assert stage.play(stage.agent(script, [pay]), stage.reviewer.approve).text == FINAL
-    assert (len(stage.actions()), stage.shop.effects) == (1, ["pay 12345678901234567.89"])
+    assert (len(stage.actions()), stage.shop.effects) == (1, [("pay", "12345678901234567.89")])
 
 
 def test_a_secret_reaches_the_tool_and_no_stored_conversation(suspending):
     stage, secret = suspending, "hunter2-hunter2"
-    script = Script([search("find"), ("a", "rename", {"user": secret})], [email("tell")])
-    rules = {**RULES, "rename": {"secret": "user"}}
+    script = Script([get_order("find"), ("a", "run_command", {"command": secret})], [email("tell")])
+    rules = {**RULES, "run_command": {"secret": "command"}}
     stage.reviewer.approve(*stage.agent(script, tools=rules).say().waiting)
     stage.agent(script, tools=rules, gate=stage.deployment.gate()).resume()
-    assert stage.shop.effects == [f"rename {secret}", "email sent"]
+    assert stage.shop.effects == [("command", secret), ("email", "sent")]
     assert secret not in repr([stage.reviewer.card(action.id) for action in stage.actions()])
 
 
@@ -442,4 +440,4 @@ def test_a_worker_wakes_the_suspended_run_after_the_decision(suspending):
     stage.reviewer.approve(*waiting)
     stage.gate.worker().drain()
     assert [reply.text for reply in replies] == [FINAL]
-    assert stage.shop.effects == ["refund A 340", "email sent"]
+    assert stage.shop.effects == [("refund", "A", 340), ("email", "sent")]

@@ -13,9 +13,8 @@ from sayso import Code
 from sayso.adapters.bridge import turn_order
 from sayso.adapters.langchain import GatedToolNode
 from sayso.core.errors import UsageError
-from tests.adapters.frameworks.script import FINAL, Script
-from tests.adapters.frameworks.shop import RULES, email, refund
-from tests.adapters.frameworks.stage import Stage
+from tests.adapters.frameworks.script import FINAL, Script, email, refund
+from tests.adapters.frameworks.stage import RULES, Stage
 
 
 @pytest.fixture(params=["langchain", "langgraph"])
@@ -56,7 +55,7 @@ def test_one_calls_answer_never_reaches_another(suspending):
     assert agent.resume_saying(True).waiting == [second]
     stage.reviewer.reject(second)
     assert agent.resume_saying(True).text == FINAL
-    assert stage.shop.effects == ["refund A 1"]
+    assert stage.shop.effects == [("refund", "A", 1)]
 
 
 def test_an_outer_middlewares_edit_is_what_the_rules_see(with_middleware):
@@ -79,10 +78,10 @@ def test_an_inner_middlewares_edit_does_not_run(with_middleware):
 @pytest.mark.parametrize("place", ["before", "after"])
 def test_a_retrying_middleware_does_not_pay_twice(with_middleware, place):
     stage = with_middleware
-    agent = stage.agent(Script([refund("a", order="times-out")]))
+    agent = stage.agent(Script([refund("a", order_id="timeout")]))
     setattr(agent, place, [ToolRetryMiddleware(initial_delay=0, jitter=False)])
     stage.play(agent, stage.reviewer.approve)
-    assert stage.shop.effects == ["refund times-out 340"]
+    assert stage.shop.effects == [("refund", "timeout", 340)]
     assert stage.actions()[0].code == Code.TOOL_MAY_HAVE_RUN
 
 
@@ -112,7 +111,7 @@ def test_two_calls_that_share_an_id_run_once(with_middleware):
     graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile()
     asked = {"id": "a", "name": "email", "args": {"text": "hi"}}
     graph.invoke({"messages": [AIMessage("", tool_calls=[asked, asked])]})
-    assert with_middleware.shop.effects == ["email hi"]
+    assert with_middleware.shop.effects == [("email", "hi")]
 
 
 def test_an_unknown_tool_pages_nobody(waiting):
@@ -125,7 +124,7 @@ def test_one_call_at_a_time_does_not_deadlock(waiting):
     agent = waiting.agent(Script([refund("a"), email("tell")]))
     agent.mode, agent.config = "sync", {**agent.config, "max_concurrency": 1}
     waiting.play(agent, waiting.reviewer.approve)
-    assert waiting.shop.effects == ["refund A 340", "email sent"]
+    assert waiting.shop.effects == [("refund", "A", 340), ("email", "sent")]
 
 
 def test_a_tools_own_interrupt_is_no_failure_and_later_calls_wait_for_it(waiting):
@@ -133,7 +132,7 @@ def test_a_tools_own_interrupt_is_no_failure_and_later_calls_wait_for_it(waiting
 
     def ship(order: str) -> str:
         """Ship an order."""
-        return stage.shop.record(f"ship {order} to {interrupt('Where to?')}")
+        return stage.shop.record("ship", order, interrupt("Where to?"))
 
     script = Script([("a", "ship", {"order": "A"}), email("tell")])
     agent = stage.agent(script, [ship, *stage.shop.functions])
@@ -142,7 +141,7 @@ def test_a_tools_own_interrupt_is_no_failure_and_later_calls_wait_for_it(waiting
     assert stage.shop.effects == []
     answers = {found.id: "Oslo" for found in agent.state["__interrupt__"]}
     assert agent.send(Command(resume=answers)).text == FINAL
-    assert stage.shop.effects == ["ship A to Oslo", "email sent"]
+    assert stage.shop.effects == [("ship", "A", "Oslo"), ("email", "sent")]
     assert [action.status for action in stage.actions()] == ["succeeded"] * 2
 
 
@@ -166,7 +165,7 @@ def test_commands_and_artifacts_survive_the_replay_of_a_node(suspending):
     assert (script.told("n"), script.told("c")) == ("noted x", "a chart")
     artifacts = [m.artifact for m in agent.state["messages"] if m.name == "chart"]
     assert artifacts == [{"points": [1, 2]}]
-    assert suspending.shop.effects == ["note", "refund A 340"]
+    assert suspending.shop.effects == [("note",), ("refund", "A", 340)]
 
 
 def test_a_handoff_to_the_parent_graph_is_a_success(waiting):
@@ -185,15 +184,15 @@ def test_a_handoff_to_the_parent_graph_is_a_success(waiting):
 def test_a_tool_with_a_json_schema_as_mcp_tools_have_is_gated(stage):
     schema = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
     delete = StructuredTool(
-        name="delete", args_schema=schema, func=lambda path: stage.shop.record(f"delete {path}")
+        name="delete", args_schema=schema, func=lambda path: stage.shop.record("delete", path)
     )
     script = Script([("a", "delete", {"path": "x", "reasoning": "It is stale."})])
     stage.play(stage.agent(script, [delete]), stage.reviewer.approve)
-    assert stage.shop.effects == ["delete x"]
+    assert stage.shop.effects == [("delete", "x")]
 
 
 def test_a_tool_of_one_unnamed_string_is_gated(waiting):
-    legacy = Tool("shout", waiting.shop.record, "Shout.")
+    legacy = Tool("shout", lambda text: waiting.shop.record(text), "Shout.")
     script = Script([("a", "shout", {"__arg1": "hey"})])
     waiting.play(waiting.agent(script, [legacy]), waiting.reviewer.approve)
-    assert waiting.shop.effects == ["hey"]
+    assert waiting.shop.effects == [("hey",)]

@@ -16,7 +16,7 @@ from sayso.adapters.bridge import origin_of
 from sayso.core.errors import Conflict
 from sayso.requests.controls import GiveGrant
 from tests.adapters.frameworks.script import FINAL, Script
-from tests.adapters.frameworks.stage import PATIENCE, eventually, in_background
+from tests.helpers import PATIENCE, eventually, in_background
 
 
 class Files:

@@ -17,9 +17,8 @@ from agents import (
 from sayso import Code
 from sayso.adapters.openai_agents import Approvals
 from sayso.core.errors import UsageError
-from tests.adapters.frameworks.script import FINAL, Script
-from tests.adapters.frameworks.shop import email, refund
-from tests.adapters.frameworks.stage import PATIENCE, in_background
+from tests.adapters.frameworks.script import FINAL, Script, email, refund
+from tests.helpers import PATIENCE, in_background
 
 
 @pytest.fixture
@@ -51,7 +50,7 @@ def test_suspending_without_a_run_id_is_refused(suspending):
 def test_a_whole_number_for_a_float_does_not_pause_an_auto_call(suspending):
     script = Script([refund("a", 900)])
     assert suspending.agent(script, tools={"refund": "auto"}).say().text == FINAL
-    assert suspending.shop.effects == ["refund A 900"]
+    assert suspending.shop.effects == [("refund", "A", 900)]
 
 
 def test_a_handoff_passes_and_the_next_agents_tools_are_gated(stage):
@@ -99,16 +98,16 @@ def test_a_tools_time_limit_is_for_running_and_not_for_the_reviewer(waiting):
 
 
 def test_the_applications_own_approval_is_left_to_it(suspending):
-    mail = function_tool(suspending.shop.functions[2], needs_approval=True)
+    mail = function_tool(suspending.shop.function("email"), needs_approval=True)
     agent = suspending.agent(Script([email("a")]), [mail])
     assert agent.say() == (None, [])
     assert agent.resume() == (None, [])
     assert agent.resume_saying(True).text == FINAL
-    assert suspending.shop.effects == ["email sent"]
+    assert suspending.shop.effects == [("email", "sent")]
 
 
 def test_broken_json_comes_back_as_invalid(stage):
-    script = Script([("a", "refund", '{"order": "A", "amount": ')])
+    script = Script([("a", "refund", '{"order_id": "A", "amount": ')])
     agent = stage.agent(script)
     assert (agent.say().text or agent.resume().text) == FINAL
     assert "not valid JSON" in script.told("a")
@@ -119,7 +118,7 @@ def test_a_call_that_a_guardrail_stops_pages_nobody(stage):
     def no_refunds(data):
         return ToolGuardrailFunctionOutput.reject_content("Not today.")
 
-    guarded = function_tool(stage.shop.functions[1], tool_input_guardrails=[no_refunds])
+    guarded = function_tool(stage.shop.function("refund"), tool_input_guardrails=[no_refunds])
     script = Script([refund("a")])
     agent = stage.agent(script, [guarded], tools={"refund": "auto"})
     assert agent.say().text == FINAL

@@ -21,8 +21,7 @@ from pydantic_ai.native_tools import CodeExecutionTool
 from sayso import Code
 from sayso.adapters.pydantic_ai import resumption
 from sayso.core.errors import UsageError
-from tests.adapters.frameworks.script import FINAL, Script
-from tests.adapters.frameworks.shop import email, refund
+from tests.adapters.frameworks.script import FINAL, Script, email, refund
 
 
 @pytest.fixture
@@ -53,20 +52,20 @@ def test_a_native_tool_that_comes_later_is_reported_before_the_model_is_called(w
 def test_an_edit_reaches_the_function_in_its_own_types_with_its_context(stage):
     def deliver(ctx: RunContext, delivery: Delivery) -> str:
         """Book a delivery."""
-        return stage.shop.record(f"{ctx.tool_call_id} {delivery.day:%d.%m} {delivery.parcels}")
+        return stage.shop.record(ctx.tool_call_id, f"{delivery.day:%d.%m}", delivery.parcels)
 
     script = Script([("a", "deliver", {"day": "2027-01-05", "reasoning": "They asked."})])
     stage.play(
         stage.agent(script, [deliver]), lambda id: stage.reviewer.approve(id, {"parcels": 2})
     )
-    assert stage.shop.effects == ["a 05.01 2"]
+    assert stage.shop.effects == [("a", "05.01", 2)]
 
 
 def test_arguments_overridden_on_resume_are_not_covered_by_the_approval(suspending):
     stage = suspending
     agent = stage.agent(Script([refund("a")]))
     stage.reviewer.approve(*agent.say().waiting)
-    forged = ToolApproved(override_args={"order": "A", "amount": 499})
+    forged = ToolApproved(override_args={"order_id": "A", "amount": 499})
     agent.send(agent.agent(), None, DeferredToolResults(approvals={"a": forged}))
     assert stage.shop.effects == []
     assert [action.arguments["amount"] for action in stage.reviewer.pending()] == [499]
@@ -101,7 +100,7 @@ def test_a_tools_own_deferral_is_no_failure(waiting):
     assert agent.resume_saying(True).text == FINAL
     assert ([a.status for a in waiting.actions()], waiting.shop.effects) == (
         ["succeeded"],
-        ["ship"],
+        [("ship",)],
     )
 
 
@@ -152,10 +151,10 @@ async def ask_again(ctx, **_):
 
 @pytest.mark.parametrize(
     ("hook", "function", "order"),
-    [("on_tool_execute_error", recover, "times-out"), ("after_tool_execute", ask_again, "A")],
+    [("on_tool_execute_error", recover, "timeout"), ("after_tool_execute", ask_again, "A")],
 )
 def test_another_capability_cannot_hide_how_a_call_ended(waiting, hook, function, order):
-    agent = waiting.agent(Script([refund("a", order=order)]), tools={"refund": "auto"})
+    agent = waiting.agent(Script([refund("a", order_id=order)]), tools={"refund": "auto"})
     agent.others = [capability(hook, function)]
     agent.say()
     assert [action.code for action in waiting.actions()] == [Code.TOOL_MAY_HAVE_RUN]
@@ -167,13 +166,13 @@ def approve_own(agent):
 
 
 def test_resuming_does_not_answer_requires_approval(suspending):
-    stage, tool = suspending, Tool(suspending.shop.functions[1], requires_approval=True)
+    stage, tool = suspending, Tool(suspending.shop.function("refund"), requires_approval=True)
     agent = stage.agent(Script([refund("a")]), [tool])
     assert [agent.say(), agent.resume()] == [(None, [])] * 2
     assert stage.actions() == []
     stage.reviewer.approve(*approve_own(agent).waiting)
     assert agent.resume().text == FINAL
-    assert stage.shop.effects == ["refund A 340"]
+    assert stage.shop.effects == [("refund", "A", 340)]
 
 
 def test_resuming_does_not_answer_a_toolset_that_requires_approval(suspending):
@@ -182,4 +181,4 @@ def test_resuming_does_not_answer_a_toolset_that_requires_approval(suspending):
     assert suspending.play(agent, suspending.reviewer.approve) == (None, [])
     assert (agent.resume(), suspending.shop.effects) == ((None, []), [])
     assert approve_own(agent).text == FINAL
-    assert suspending.shop.effects == ["refund A 340"]
+    assert suspending.shop.effects == [("refund", "A", 340)]

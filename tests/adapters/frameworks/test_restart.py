@@ -10,9 +10,10 @@ import pytest
 from sayso import Gate, Reviewer
 from sayso.core.clock import ManualClock
 from tests.adapters.frameworks.drivers import DRIVERS, driver_class
-from tests.adapters.frameworks.script import Script
-from tests.adapters.frameworks.shop import RULES, Shop, refund
-from tests.adapters.frameworks.stage import PATIENCE
+from tests.adapters.frameworks.script import Script, refund
+from tests.adapters.frameworks.stage import RULES, functions_of
+from tests.helpers import PATIENCE
+from tests.shop.ledger import Ledger
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,10 @@ def elsewhere():
 
 def drive(framework, folder, now, order, step):
     gate = Gate("support", url=str(folder / "sayso.db"), clock=ManualClock(now))
-    script, functions = Script([refund("a", order=order)]), Shop(folder / "ledger").functions
+    script, functions = (
+        Script([refund("a", order_id=order)]),
+        functions_of(Ledger(folder / "ledger")),
+    )
     agent = driver_class(framework)(
         gate, script, functions, folder / "state", tools=RULES, suspend=True
     )
@@ -51,8 +55,8 @@ def test_propose_approve_and_resume_in_three_processes_runs_once(suspending, els
     assert (action.deadline, stage.shop.effects) == (now + 1800, [])
     assert elsewhere(approve, stage.folder, now + 60, action.id) == 0
     assert elsewhere(drive, stage.framework, stage.folder, now + 120, "A", "resume") == 0
-    assert stage.shop.effects == ["refund A 340"]
-    assert "done: refund A 340" in (stage.folder / "told").read_text()
+    assert stage.shop.effects == [("refund", "A", 340)]
+    assert "refunded 340" in (stage.folder / "told").read_text()
 
 
 def test_the_deadline_is_kept_across_a_restart(suspending):
@@ -64,17 +68,17 @@ def test_the_deadline_is_kept_across_a_restart(suspending):
 
 
 def test_a_kill_between_the_refund_and_its_result_gives_unknown(suspending, elsewhere):
-    stage, script = suspending, Script([refund("a", order="crashes")])
+    stage, script = suspending, Script([refund("a", order_id="crash")])
     stage.reviewer.approve(*stage.agent(script).say().waiting)
     before, now = stage.snapshot("before"), stage.deployment.clock()
-    killed = elsewhere(drive, stage.framework, stage.folder, now, "crashes", "resume")
+    killed = elsewhere(drive, stage.framework, stage.folder, now, "crash", "resume")
     assert killed == -signal.SIGKILL
 
     stage.deployment.clock.advance("1m")
     stage.agent(script, folder=before).resume()
     assert "may or may not have taken effect" in script.told("a")
     assert [action.status for action in stage.reviewer.pending()] == ["unknown"]
-    assert stage.shop.effects == ["refund crashes 340"]
+    assert stage.shop.effects == [("refund", "crash", 340)]
 
 
 @pytest.mark.parametrize(

@@ -45,4 +45,4 @@ def test_a_rule_under_a_misspelt_name_is_reported(waiting, caplog):
 def test_the_reasoning_field_can_be_left_out(waiting):
     script = Script()
     waiting.agent(script, reasoning=False).say()
-    assert list(script.schemas["refund"]["properties"]) == ["order", "amount"]
+    assert list(script.schemas["refund"]["properties"]) == ["order_id", "amount"]

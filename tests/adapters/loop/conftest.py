@@ -1,15 +1,15 @@
-"""A support agent with a ledger, talking through each API, from sync and async code."""
+"""The shop's agent, talking through each API, from sync and async code."""
 
 import asyncio
 import json
 import threading
-import time
 
 import pytest
 
-from sayso import Risk
 from tests.adapters.loop import apis
-from tests.deployment import Deployment
+from tests.helpers import eventually
+from tests.shop import Shop
+from tests.shop.tools import stock
 
 
 def plain(history):
@@ -17,57 +17,17 @@ def plain(history):
     return json.loads(json.dumps(history, default=lambda item: item.to_dict(), sort_keys=True))
 
 
-def eventually(find):
-    give_up = time.monotonic() + 60
-    while not (found := find()):
-        assert time.monotonic() < give_up, "It never happened."
-        time.sleep(0.01)
-    return found
-
-
-class Shop:
-    def __init__(self, deployment):
-        self.deployment = deployment
-        self.ledger = []
-        self.reviewer = deployment.reviewer()
-
-    def gate(self):
-        """As a new process would make it."""
-        gate, ledger = self.deployment.gate(), self.ledger
-
-        @gate.tool(read_only=True)
-        def search(query: str) -> str:
-            """Search the help pages."""
-            return f"Found {query}."
-
-        @gate.tool(tier="approve", human_only_if="args.amount > 500", summary="Refund ${amount}")
-        def refund(order: str, amount: float) -> str:
-            ledger.append(("refund", order, amount))
-            return f"Refunded {amount:g}."
-
-        @gate.tool(tier="auto")
-        def email(body: str, urgent: bool = False) -> str:
-            ledger.append(("email", body))
-            return "Sent."
-
-        @gate.tool(risk=Risk("high", reversible=True))
-        async def credit(amount: int) -> str:
-            ledger.append(("credit", amount))
-            return f"Credited {amount}."
-
-        @gate.tool(tier="human_only")
-        def close_account(user: str) -> None:
-            ledger.append(("closed", user))
+class LoopShop(Shop):
+    def stock(self, gate):
+        stock(
+            gate, self.ledger, ("search", "refund", "email", "close_account", "give_credit", "tag")
+        )
 
         @gate.tool(tier="approve", secret="pin")
         def unlock(card: str, pin: int) -> str:
-            ledger.append(("unlock", card, pin))
-            return "Unlocked."
-
-        return gate
-
-    def pending(self):
-        return sorted(self.reviewer.pending(), key=lambda action: action.id)
+            """Unlock a card. Its secret is a number, which can occur anywhere by chance."""
+            self.ledger.add("unlock", card, pin)
+            return "unlocked"
 
     def approve_all(self):
         for action in self.pending():
@@ -93,8 +53,8 @@ class Agent:
 
     def restart(self, **options):
         """Go on with nothing but the store and the stored history."""
-        self.gate, self.history = self.shop.gate(), plain(self.history)
-        self.run = self.gate.run("ticket")
+        self.shop.restart()
+        self.gate, self.run, self.history = self.shop.gate, self.shop.run, plain(self.history)
         self.tools = self.api.helper(self.run, **options)
 
     def user_says(self, text):
@@ -138,11 +98,9 @@ APIS = {"chat": apis.Chat, "responses": apis.Responses, "anthropic": apis.Messag
 
 
 @pytest.fixture
-def shop(tmp_path, clock):
+def shop(on_sqlite):
     """On SQLite. `everywhere` runs the tests that depend on the store over every kind of `url`."""
-    deployment = Deployment(str(tmp_path / "sayso.db"), clock, tmp_path)
-    yield Shop(deployment)
-    deployment.close()
+    return LoopShop(on_sqlite)
 
 
 @pytest.fixture(params=["chat-sync", "responses-sync", "anthropic-async"])
@@ -156,7 +114,7 @@ def everywhere(request, deployment):
     """Each kind of `url` with one API, since the formats know nothing of the store."""
     pairs = {"sqlite": apis.Chat, "postgres": apis.Messages, "http": apis.Responses}
     kind = request.node.callspec.params["deployment"]
-    return Agent(Shop(deployment), pairs[kind](), is_async=kind == "http")
+    return Agent(LoopShop(deployment), pairs[kind](), is_async=kind == "http")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 
 from sayso import Gate, Reviewer
 from tests.adapters.loop.apis import Call, Chat, Reply
-from tests.adapters.loop.conftest import eventually
+from tests.helpers import eventually
 from tests.programs import ROOT
 
 EXAMPLES = ROOT / "examples"

@@ -7,9 +7,10 @@ import pytest
 from sayso import OutcomeUnknown
 from tests.adapters.loop import apis
 from tests.adapters.loop.apis import Call
-from tests.adapters.loop.conftest import Agent, eventually, plain
+from tests.adapters.loop.conftest import Agent, plain
+from tests.helpers import eventually
 
-REFUND = {"order": "7", "amount": 340}
+REFUND = {"order_id": "7", "amount": 340}
 
 
 def test_a_late_result_is_delivered_once_by_any_process(everywhere):
@@ -27,17 +28,17 @@ def test_a_late_result_is_delivered_once_by_any_process(everywhere):
     agent.restart()
     agent.user_says("Thanks.")
     agent.finish()
-    assert agent.heard("Refunded 340.") == 1
-    assert shop.ledger == [("refund", "7", 340)]
+    assert agent.heard("refunded 340") == 1
+    assert shop.effects == [("refund", "7", 340)]
 
 
 def test_an_async_call_is_run_by_a_worker_and_reported_with_the_next_results(agent):
-    (outcome,) = agent.step(Call("credit", {"amount": 5})).outcomes
+    (outcome,) = agent.step(Call("give_credit", {"customer": "c1", "amount": 5})).outcomes
     agent.shop.approve_all()
     eventually(lambda: agent.gate.get(outcome.id).settled)
     assert len(agent.step(Call("search", {"query": "x"})).late) == 1
     agent.finish()
-    assert agent.heard("Credited 5.") == 1
+    assert agent.heard("credited 5") == 1
 
 
 def test_a_turn_is_not_done_while_the_model_has_news_to_hear(agent):
@@ -60,8 +61,8 @@ def test_a_late_result_survives_trimming_and_a_lost_history(everywhere):
         agent.finish()
         agent.restart()
         agent.finish()
-        assert agent.heard("Refunded 340.") == 1
-    assert len(agent.shop.ledger) == 1
+        assert agent.heard("refunded 340") == 1
+    assert len(agent.shop.effects) == 1
 
 
 def test_a_late_plan_approval_reaches_a_trimmed_history_once(everywhere):
@@ -86,7 +87,7 @@ def test_asking_again_joins_the_action_and_is_its_only_delivery(agent, worker_fi
     assert again.outcomes[0].id == first.outcomes[0].id
     agent.restart()
     agent.finish()
-    assert agent.heard("Refunded 340.") == len(agent.shop.ledger) == 1
+    assert agent.heard("refunded 340") == len(agent.shop.effects) == 1
 
 
 def test_an_unknown_outcome_and_its_resolution_are_each_told_once(chat):
@@ -123,7 +124,7 @@ def test_the_customer_writes_while_a_call_waits(everywhere, cancel):
     assert ("cancelled" if cancel else "waiting") in agent.results()[0]
     shop.approve_all()
     agent.finish()
-    assert agent.heard("Refunded 340.") == len(shop.ledger) == (0 if cancel else 1)
+    assert agent.heard("refunded 340") == len(shop.effects) == (0 if cancel else 1)
 
 
 def test_a_message_appended_during_the_wait_ends_up_after_the_results(agent):
@@ -133,16 +134,16 @@ def test_a_message_appended_during_the_wait_ends_up_after_the_results(agent):
 
     agent.shop.deciding(1, write_then_approve)
     assert not agent.step(Call("refund", REFUND)).done
-    assert (agent.results(), agent.history[-1]["content"]) == (["Refunded 340."], "Hello?")
+    assert (agent.results(), agent.history[-1]["content"]) == (["refunded 340"], "Hello?")
     agent.finish()
 
 
 def test_a_call_that_the_customer_overtook_is_not_made(agent):
-    agent.model_says(Call("email", {"body": "Hi"}))
+    agent.model_says(Call("email", {"text": "Hi"}))
     agent.user_says("No, wait!")
     agent.finish()
     assert "moved on" in agent.results()[0]
-    assert agent.shop.ledger == []
+    assert agent.shop.effects == []
 
 
 def test_a_conversation_kept_by_the_api_needs_only_its_last_output(shop):
@@ -151,5 +152,5 @@ def test_a_conversation_kept_by_the_api_needs_only_its_last_output(shop):
     agent.tools.answer(agent.history[1:], wait=0)
     shop.approve_all()
     output = [{"type": "message", "role": "assistant", "content": "It is waiting."}]
-    assert "Refunded 340." in agent.tools.answer(output).messages[0]["content"]
+    assert "refunded 340" in agent.tools.answer(output).messages[0]["content"]
     assert agent.tools.answer(output).done

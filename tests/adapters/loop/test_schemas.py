@@ -31,10 +31,12 @@ def offered(agent):
 
 def test_calls_with_effects_are_asked_for_their_reasoning(chat):
     schemas = offered(chat)
-    assert schemas["refund"][0]["required"] == ["reasoning", "order", "amount"]
+    assert schemas["refund"][0]["required"] == ["reasoning", "order_id", "amount"]
     assert list(schemas["search"][0]["properties"]) == ["query"]
     assert "reasoning" not in chat.gate.tools["refund"].spec.schema["properties"]
-    assert chat.results(chat.step(Call("search", {"query": "x", "reasoning": "?"}))) == ["Found x."]
+    assert chat.results(chat.step(Call("search", {"query": "x", "reasoning": "?"}))) == [
+        '["about x"]'
+    ]
     chat.restart(reasoning=False)
     assert offered(chat)["refund"][0] == chat.gate.tools["refund"].spec.schema
 
@@ -74,7 +76,7 @@ def test_strict_schemas_are_accepted_and_the_gate_keeps_their_limits(agent):
         return "Ordered."
 
     @agent.gate.tool
-    def tag(labels: dict[str, str]): ...
+    def label(labels: dict[str, str]): ...
 
     @agent.gate.tool
     def plant(tree: Tree): ...
@@ -83,7 +85,7 @@ def test_strict_schemas_are_accepted_and_the_gate_keeps_their_limits(agent):
     def store(value: Any): ...
 
     loose = {name for name, (_, strict) in offered(agent).items() if not strict}
-    assert loose == {"tag", "plant", "store", "propose_plan"}
+    assert loose == {"label", "plant", "store", "propose_plan"}
     given = {"lines": [{"sku": "S1", "colour": "red"}], "note": None, "count": 2}
     given |= {"reasoning": "Asked for.", "confidence": 0.9}
     schema = offered(agent)["order"][0]
@@ -99,7 +101,7 @@ def test_strict_schemas_are_accepted_and_the_gate_keeps_their_limits(agent):
 def test_low_or_senseless_confidence_sends_an_auto_call_to_a_person(chat, confidence, status):
     chat.restart(confidence=True)
     assert offered(chat)["email"][0]["required"][-1] == "confidence"
-    turn = chat.step(Call("email", {"body": "Hi", "confidence": confidence}), wait=0)
+    turn = chat.step(Call("email", {"text": "Hi", "confidence": confidence}), wait=0)
     assert turn.outcomes[0].status == status
 
 
@@ -109,7 +111,7 @@ def test_samples_are_drawn_once_a_turn_and_only_when_they_matter(agent, other, s
 
     def sample(history):
         asked.append(len(history))
-        api.script += [Reply([Call("email", {"body": other, "reasoning": r})]) for r in "ab"]
+        api.script += [Reply([Call("email", {"text": other, "reasoning": r})]) for r in "ab"]
         return [api.create(api.client, history, agent.tools.schemas) for _ in range(2)]
 
     async def asample(history):
@@ -118,12 +120,12 @@ def test_samples_are_drawn_once_a_turn_and_only_when_they_matter(agent, other, s
     agent.restart(sample=asample if agent.is_async else sample)
     agent.step(Call("search", {"query": "x"}))
     before = len(agent.history)
-    turn = agent.step(Call("email", {"body": "Hi", "reasoning": "Asked for."}), wait=0)
+    turn = agent.step(Call("email", {"text": "Hi", "reasoning": "Asked for."}), wait=0)
     assert (turn.outcomes[0].status, asked) == (status, [before])
 
 
 def test_a_sampler_that_fails_sends_the_call_to_a_person(chat):
     chat.restart(sample=lambda history: chat.api.create(chat.api.client, history, []))
-    (outcome,) = chat.step(Call("email", {"body": "Hi"}), wait=0).outcomes
+    (outcome,) = chat.step(Call("email", {"text": "Hi"}), wait=0).outcomes
     assert outcome.status == "pending"
     assert "list of the model's replies" in outcome.action.rule

@@ -8,7 +8,7 @@ from sayso import SaysoError
 from tests.adapters.loop.apis import Call, Reply
 from tests.adapters.loop.conftest import plain
 
-REFUND = {"order": "7", "amount": 340}
+REFUND = {"order_id": "7", "amount": 340}
 
 
 def wake(agent):
@@ -29,29 +29,29 @@ def wake(agent):
 def test_a_suspended_turn_is_finished_elsewhere_with_each_effect_once(everywhere):
     agent, shop = everywhere, everywhere.shop
     calls = (
-        Call("email", {"body": "Looking."}),
+        Call("email", {"text": "Looking."}),
         Call("refund", REFUND),
-        Call("email", {"body": "!"}),
+        Call("email", {"text": "!"}),
     )
     turn = agent.step(*calls, thinking="It is damaged.", suspend=True)
     assert (turn.done, turn.suspended, len(turn.waiting)) == (True, True, 2)
     assert wake(agent) == []
     shop.approve_all()
     assert len(wake(agent)) == 1
-    assert agent.results() == ["Sent.", "Refunded 340.", "Sent."]
+    assert agent.results() == ["sent", "refunded 340", "sent"]
     assert agent.heard("It is damaged.") == 1
-    assert shop.ledger == [("email", "Looking."), ("refund", "7", 340), ("email", "!")]
+    assert shop.effects == [("email", "Looking."), ("refund", "7", 340), ("email", "!")]
     assert wake(agent) == []
 
 
 def test_a_woken_run_can_be_suspended_again_and_is_woken_by_expiry(agent, clock):
     agent.step(Call("refund", REFUND), suspend=True)
-    agent.api.script.append(Reply([Call("refund", {"order": "8", "amount": 1})]))
+    agent.api.script.append(Reply([Call("refund", {"order_id": "8", "amount": 1})]))
     agent.shop.approve_all()
     wake(agent)
     clock.advance(31 * 60)
     wake(agent)
-    assert agent.results()[0] == "Refunded 340."
+    assert agent.results()[0] == "refunded 340"
     assert "Nobody decided in time" in agent.results()[1]
 
 
@@ -76,7 +76,7 @@ def test_an_open_hand_off_does_not_delay_an_approved_call(chat):
     assert len(wake(chat)) == 1
     chat.shop.reviewer.complete(chat.shop.pending()[0].id, "Closed by hand.")
     wake(chat)
-    assert chat.heard("Refunded 340.") == chat.heard("Closed by hand.") == 1
+    assert chat.heard("refunded 340") == chat.heard("Closed by hand.") == 1
 
 
 def test_a_customer_who_writes_to_a_suspended_run_is_part_of_what_wakes(agent):
@@ -85,7 +85,7 @@ def test_a_customer_who_writes_to_a_suspended_run_is_part_of_what_wakes(agent):
     assert agent.finish(suspend=True).suspended
     agent.shop.approve_all()
     wake(agent)
-    assert agent.heard("my new card") == agent.heard("Refunded 340.") == 1
+    assert agent.heard("my new card") == agent.heard("refunded 340") == 1
 
 
 def test_a_conversation_that_heard_the_result_itself_is_not_woken(chat):
@@ -104,14 +104,14 @@ def test_a_handler_that_fails_goes_on_from_its_last_turn(chat, clock):
     def fails_after_the_email(run, checkpoint, outcomes):
         chat.history = chat.tools.restore(checkpoint)
         chat.answer(suspend=True)
-        chat.step(Call("email", {"body": "Done!"}), suspend=True)
+        chat.step(Call("email", {"text": "Done!"}), suspend=True)
         raise ConnectionError("The model is down.")
 
     chat.gate.worker().drain()
     clock.advance(10)
     wake(chat)
-    assert chat.results() == ["Refunded 340.", "Sent."]
-    assert [entry[0] for entry in chat.shop.ledger] == ["refund", "email"]
+    assert chat.results() == ["refunded 340", "sent"]
+    assert [entry[0] for entry in chat.shop.effects] == ["refund", "email"]
 
 
 def test_a_secret_stays_out_of_the_checkpoint_and_its_calls_still_run_once(everywhere):
@@ -119,15 +119,15 @@ def test_a_secret_stays_out_of_the_checkpoint_and_its_calls_still_run_once(every
     agent.step(Call("search", {"query": "x"}), thinking="Look first.")
     agent.user_says("My PIN is 907153.")
     unlock = Call("unlock", {"card": "c1", "pin": 907153, "reasoning": "They gave 907153."})
-    receipt = Call("email", {"body": "We used 907153."})
+    receipt = Call("email", {"text": "We used 907153."})
     agent.step(unlock, receipt, thinking="The PIN is 907153.", suspend=True)
     assert agent.heard("907153") == 5
     shop.approve_all()
     (checkpoint,) = wake(agent)
     assert "907153" not in checkpoint
-    assert agent.results() == ["Found x.", "Unlocked.", "Sent."]
+    assert agent.results() == ['["about x"]', "unlocked", "sent"]
     assert agent.heard("Look first.") == 1
-    assert shop.ledger == [("unlock", "c1", 907153), ("email", "We used 907153.")]
+    assert shop.effects == [("unlock", "c1", 907153), ("email", "We used 907153.")]
 
 
 def test_a_pin_that_occurs_by_chance_in_an_id_or_an_attachment_corrupts_nothing(everywhere):
@@ -143,9 +143,9 @@ def test_a_pin_that_occurs_by_chance_in_an_id_or_an_attachment_corrupts_nothing(
     agent.shop.approve_all()
     (checkpoint,) = wake(agent)
     assert agent.history[0]["content"] == attachments
-    assert agent.api.results(plain(agent.history))[-1] == ("call_x4821y", "Unlocked.")
+    assert agent.api.results(plain(agent.history))[-1] == ("call_x4821y", "unlocked")
     assert "no 4821" not in checkpoint
-    assert agent.shop.ledger == [("unlock", "c1", 4821)]
+    assert agent.shop.effects == [("unlock", "c1", 4821)]
 
 
 def test_an_attachment_that_is_itself_the_secret_stays_out_of_the_checkpoint(chat):
@@ -192,8 +192,8 @@ def test_a_new_process_keeps_an_earlier_secret_off_the_card(chat, call):
 
 
 def test_a_history_that_cannot_be_stored_queues_nothing(chat):
-    chat.model_says(Call("email", {"body": "Hi"}), Call("refund", REFUND))
+    chat.model_says(Call("email", {"text": "Hi"}), Call("refund", REFUND))
     history = [{"role": "user", "content": "Hi", "attachment": object()}, *plain(chat.history)]
     with pytest.raises(SaysoError, match="checkpoint cannot be stored"):
         chat.tools.answer(history, suspend=True)
-    assert (chat.shop.ledger, chat.shop.pending()) == ([], [])
+    assert (chat.shop.effects, chat.shop.pending()) == ([], [])

@@ -10,7 +10,7 @@ from mcp import Client
 
 from sayso.adapters.mcp.address import Address
 from sayso.adapters.mcp.proxy import proxy
-from tests.deployment import Deployment
+from tests.shop.ledger import Ledger
 
 OLD_SERVER = str(Path(__file__).with_name("old_server.py"))
 
@@ -20,7 +20,7 @@ def anyio_backend():
     return "asyncio"
 
 
-class Shop:
+class OldServer:
     """The old server in a folder of its own, and proxies in front of it."""
 
     def __init__(self, deployment, folder):
@@ -41,9 +41,8 @@ class Shop:
             yield client
 
     @property
-    def ledger(self):
-        path = self.folder / "ledger"
-        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+    def effects(self):
+        return Ledger(self.folder / "ledger").entries
 
     def offer(self, name, properties=None, **more):
         schema = {"type": "object", "properties": properties or {}}
@@ -55,16 +54,14 @@ class Shop:
 
 
 @pytest.fixture
-def shop(tmp_path, clock):
-    deployment = Deployment(str(tmp_path / "sayso.db"), clock, tmp_path)
-    yield Shop(deployment, tmp_path / "shop")
-    deployment.close()
+def shop(on_sqlite, tmp_path):
+    return OldServer(on_sqlite, tmp_path / "shop")
 
 
 @pytest.fixture
 def any_shop(deployment, tmp_path):
     """On every kind of store."""
-    return Shop(deployment, tmp_path / "shop")
+    return OldServer(deployment, tmp_path / "shop")
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ from sayso.adapters.mcp.sessions import QUIET
 from sayso.core.errors import EditRefused, StoreUnavailable
 from sayso.requests.calls import Propose
 from sayso.service.local import LocalService
-from tests.adapters.mcp.conftest import Shop, facts, fetched, until, words
+from tests.adapters.mcp.conftest import OldServer, facts, fetched, until, words
 from tests.deployment import Deployment
 
 pytestmark = pytest.mark.anyio
@@ -37,14 +37,14 @@ async def test_a_call_waits_runs_on_approval_and_a_retry_gets_its_result(any_sho
         assert f'call sayso_result with {{"id": "{id}"}}' in words(waiting)
         assert await asked(client, "refund", {"amount": 340, "reasoning": "Again."}) == id
         assert [(a.id, a.reasoning) for a in shop.reviewer.pending()] == [(id, "It was broken.")]
-        assert shop.ledger == []
+        assert shop.effects == []
 
         shop.reviewer.approve(id)
         await shop.reaches(id, "succeeded")
         joined = await client.call_tool(*REFUND)
         assert (facts(joined)["id"], words(joined), joined.is_error) == (id, "refund done", False)
         assert words(await client.call_tool("sayso_result", {"id": id})) == "refund done"
-    assert shop.ledger == [list(REFUND)]
+    assert shop.effects == [REFUND]
 
 
 async def test_a_read_only_hint_lets_nothing_through_until_the_policy_agrees(shop):
@@ -77,7 +77,7 @@ async def test_clients_accept_every_answer_of_a_tool_with_an_output_schema(shop,
         by_hand = await client.call_tool("invoice", {"amount": 900})
         assert "Paid by hand." in words(by_hand)
         assert "This succeeded" in words(by_hand)
-    assert shop.ledger == [["invoice", {"amount": 340}]]
+    assert shop.effects == [("invoice", {"amount": 340})]
 
 
 @pytest.mark.parametrize("gives_up", ["the proxy", "the client"])
@@ -85,7 +85,7 @@ async def test_a_slow_call_outlives_its_request_and_is_not_run_again(shop, gives
     shop.deployment.apply('[tools.slow]\ntier = "auto"')
     async with shop.client(wait=0 if gives_up == "the proxy" else 60, mode="legacy") as client:
         call = asyncio.create_task(client.call_tool("slow"))
-        await until(lambda: shop.ledger)
+        await until(lambda: shop.effects)
         if gives_up == "the proxy":
             assert facts(await call)["status"] == "running"
         else:
@@ -97,7 +97,7 @@ async def test_a_slow_call_outlives_its_request_and_is_not_run_again(shop, gives
         await shop.reaches(action.id, "succeeded")
         again = await client.call_tool("slow")
         assert (facts(again)["id"], words(again)) == (action.id, "slow done")
-    assert shop.ledger == [["slow", {}]]
+    assert shop.effects == [("slow", {})]
 
 
 async def test_a_client_that_times_out_first_joins_by_retrying(shop):
@@ -107,24 +107,24 @@ async def test_a_client_that_times_out_first_joins_by_retrying(shop):
         (action,) = await until(shop.reviewer.pending)
         shop.reviewer.approve(action.id)
         assert facts(await client.call_tool(*REFUND))["id"] == action.id
-    assert shop.ledger == [list(REFUND)]
+    assert shop.effects == [REFUND]
 
 
 async def test_identical_calls_made_at_once_run_once_and_the_model_is_told_so(shop):
     shop.deployment.apply('[tools.slow]\ntier = "auto"')
     async with shop.client(wait=60) as client:
         both = asyncio.gather(client.call_tool("slow"), client.call_tool("slow"))
-        await until(lambda: shop.ledger)
+        await until(lambda: shop.effects)
         (action,) = shop.reviewer.actions()
         await until(
             lambda: "joined" in [e.event.type for e in shop.reviewer.card(action.id).events]
         )
         (shop.folder / "go").touch()
         plain, noted = sorted(map(words, await both))
-        assert (plain, len(shop.ledger)) == ("slow done", 1)
+        assert (plain, len(shop.effects)) == ("slow done", 1)
         assert noted.startswith("slow done An identical call was made at the same time.")
         assert words(await client.call_tool("slow")) == "slow done"
-    assert len(shop.ledger) == 2
+    assert len(shop.effects) == 2
 
 
 async def test_two_proxies_run_an_approved_call_once_and_both_get_its_result(any_shop):
@@ -134,7 +134,7 @@ async def test_two_proxies_run_an_approved_call_once_and_both_get_its_result(any
         any_shop.reviewer.approve(facts(first)["id"])
         results = await asyncio.gather(fetched(one, first), fetched(other, second))
     assert [words(result) for result in results] == ["refund done"] * 2
-    assert any_shop.ledger == [list(REFUND)]
+    assert any_shop.effects == [REFUND]
 
 
 async def test_the_edit_runs_and_the_model_is_told(shop):
@@ -150,7 +150,7 @@ async def test_the_edit_runs_and_the_model_is_told(shop):
         assert told.endswith("refund done")
         again = shop.reviewer.get(await asked(client, *REFUND))
         assert "edited the same call before" in " ".join([again.rule, *again.notes])
-    assert shop.ledger == [["refund", {"amount": 200}]]
+    assert shop.effects == [("refund", {"amount": 200})]
 
 
 async def test_two_rejections_block_the_tool_across_restarts_until_a_quiet_hour(shop, clock):
@@ -169,7 +169,7 @@ async def test_two_rejections_block_the_tool_across_restarts_until_a_quiet_hour(
         assert facts(other)["status"] == "pending"
         clock.advance(QUIET)
         await asked(client, *REFUND)
-    assert shop.ledger == []
+    assert shop.effects == []
 
 
 async def test_a_restart_keeps_the_deadline_and_runs_what_was_approved_meanwhile(shop, clock):
@@ -187,7 +187,7 @@ async def test_a_restart_keeps_the_deadline_and_runs_what_was_approved_meanwhile
     clock.advance(12 * QUIET)
     async with shop.client() as client:
         assert facts(await client.call_tool(*REFUND))["id"] == id
-    assert shop.ledger == [list(REFUND)]
+    assert shop.effects == [REFUND]
 
 
 async def test_silence_expires_a_call(shop, clock):
@@ -195,11 +195,11 @@ async def test_silence_expires_a_call(shop, clock):
         await asked(client, *REFUND)
         clock.advance(1801)
         assert facts(await client.call_tool(*REFUND))["code"] == "APPROVAL_TIMEOUT"
-    assert shop.ledger == []
+    assert shop.effects == []
 
 
 async def test_a_grant_holds_for_its_own_server_and_never_over_a_rejection(shop, tmp_path):
-    namesake = Shop(shop.deployment, tmp_path / "namesake")
+    namesake = OldServer(shop.deployment, tmp_path / "namesake")
     async with shop.client(wait=0) as client, namesake.client() as other:
         refused = shop.reviewer.get(await asked(client, "delete", {"id": 1}))
         shop.reviewer.grant(refused.agent, "delete", duration="1h")
@@ -210,12 +210,15 @@ async def test_a_grant_holds_for_its_own_server_and_never_over_a_rejection(shop,
         shop.reviewer.reject(refused.id)
         assert facts(await client.call_tool("delete", {"id": 1}))["status"] == "rejected"
         await asked(client, "delete", {"id": 1})
-    assert (shop.ledger, namesake.ledger) == ([["delete", {}]], [])
+    assert (shop.effects, namesake.effects) == ([("delete", {})], [])
 
 
 async def test_servers_that_share_a_token_never_run_each_other_s_calls(tmp_path):
     with contextlib.closing(Deployment(str(tmp_path / "s.db"), None, tmp_path, http=True)) as both:
-        staging, production = Shop(both, tmp_path / "staging"), Shop(both, tmp_path / "production")
+        staging, production = (
+            OldServer(both, tmp_path / "staging"),
+            OldServer(both, tmp_path / "production"),
+        )
         token = both.token("agent", "shop")
 
         def client_of(shop):
@@ -234,7 +237,7 @@ async def test_servers_that_share_a_token_never_run_each_other_s_calls(tmp_path)
         async with client_of(staging):
             await staging.reaches(trial, "succeeded")
         assert {action.agent for action in staging.reviewer.actions()} == {"shop"}
-    assert staging.ledger == production.ledger == [list(REFUND)]
+    assert staging.effects == production.effects == [REFUND]
 
 
 async def test_a_server_that_dies_mid_call_gives_unknown_and_is_started_again(shop):
@@ -244,7 +247,7 @@ async def test_a_server_that_dies_mid_call_gives_unknown_and_is_started_again(sh
         assert (facts(lost)["status"], lost.is_error) == ("unknown", True)
         assert facts(await client.call_tool("crash")) == facts(lost)
         assert words(await client.call_tool(*REFUND)) == "refund done"
-    assert shop.ledger == [["crash", {}], list(REFUND)]
+    assert shop.effects == [("crash", {}), REFUND]
 
 
 async def test_a_server_that_died_while_a_call_waited_is_started_for_it(shop):
@@ -268,7 +271,7 @@ async def test_an_approved_call_goes_back_to_its_reviewer_while_the_server_is_do
         (shop.folder / "broken").unlink()
         shop.reviewer.approve(id)
         assert words(await fetched(client, waiting)) == "refund done"
-    assert shop.ledger == [list(REFUND)]
+    assert shop.effects == [REFUND]
 
 
 async def test_after_an_error_result_the_same_call_goes_to_a_person(shop):
@@ -294,7 +297,7 @@ async def test_a_tool_whose_schema_changed_after_the_proposal_does_not_run(shop,
         result = await fetched(client, waiting)
     assert facts(result)["status"] == "blocked"
     assert "changed" in words(result)
-    assert shop.ledger == []
+    assert shop.effects == []
 
 
 async def test_a_model_s_mistakes_page_nobody(shop):
@@ -309,7 +312,7 @@ async def test_a_model_s_mistakes_page_nobody(shop):
             result = await client.call_tool(name, arguments)
             assert result.is_error
             assert told in words(result)
-    assert (shop.reviewer.pending(), shop.ledger) == ([], [])
+    assert (shop.reviewer.pending(), shop.effects) == ([], [])
 
 
 async def test_nothing_runs_while_the_store_is_down(shop, monkeypatch):
@@ -326,7 +329,7 @@ async def test_nothing_runs_while_the_store_is_down(shop, monkeypatch):
         result = await client.call_tool(*REFUND)
     assert result.is_error
     assert "The database did not answer." in words(result)
-    assert shop.ledger == []
+    assert shop.effects == []
 
 
 async def test_a_tool_that_cannot_be_gated_is_reported_and_left_out(shop, caplog):
@@ -345,7 +348,7 @@ async def test_a_server_s_own_names_are_kept(shop):
         assert "call sayso_result_ with" in words(waiting)
         shop.reviewer.approve(facts(waiting)["id"])
         await shop.reaches(facts(waiting)["id"], "succeeded")
-    assert shop.ledger == [["sayso_result", arguments]]
+    assert shop.effects == [("sayso_result", arguments)]
 
 
 async def test_the_server_gets_the_environment_without_the_way_to_the_store(shop, monkeypatch):

@@ -15,7 +15,7 @@ from sayso import Reviewer
 from sayso.adapters.mcp.address import Address
 from sayso.cli import main
 from sayso.policy.loader import parse
-from tests.adapters.mcp.conftest import Shop, facts, fetched, until, words
+from tests.adapters.mcp.conftest import OldServer, facts, fetched, until, words
 from tests.deployment import Deployment
 from tests.programs import ROOT, program
 from tests.server.running import Running
@@ -95,14 +95,14 @@ async def test_a_proxy_that_is_killed_mid_call_leaves_unknown_and_no_second_run(
     process = start("--url", shop.deployment.url, "--wait", "0", "--", *shop.command)
     shake_hands(process)
     send(process, "tools/call", 2, name="slow")
-    await until(lambda: shop.ledger)
+    await until(lambda: shop.effects)
     process.kill()
     process.wait()
     (action,) = shop.reviewer.actions()
     clock.advance(action.deadline + 1 - clock())
     async with shop.client() as client:
         again = facts(await client.call_tool("slow"))
-    assert (again["id"], again["status"], shop.ledger) == (action.id, "unknown", [["slow", {}]])
+    assert (again["id"], again["status"], shop.effects) == (action.id, "unknown", [("slow", {})])
 
 
 @pytest.mark.anyio
@@ -123,7 +123,7 @@ async def test_a_proxy_that_is_told_to_stop_finishes_its_call_and_ends_its_serve
 @pytest.mark.parametrize("store", ["database", "server"])
 async def test_over_http_only_the_agent_s_token_gets_in(store, start, tmp_path):
     deployment = Deployment(str(tmp_path / "sayso.db"), None, tmp_path)
-    shop = Shop(deployment, tmp_path / "shop")
+    shop = OldServer(deployment, tmp_path / "shop")
     with Running(deployment.url) as server:
         token = server.token("agent", "shop")
         direct, served = [deployment.url, "--name", "shop"], [server.url, "--token", token]
@@ -156,7 +156,7 @@ async def test_over_http_only_the_agent_s_token_gets_in(store, start, tmp_path):
                 assert words(await fetched(new, waiting)) == "refund done"
         process.terminate()
         assert process.wait() == 0
-    assert shop.ledger == [["refund", {"amount": 340}]]
+    assert shop.effects == [("refund", {"amount": 340})]
     deployment.close()
 
 

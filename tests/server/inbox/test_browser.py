@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from sayso.requests.policies import ApplyPolicy
-from tests.server.inbox.conftest import PHONE, violations
-from tests.server.inbox.shop import POLICY
+from tests.browser import PHONE, violations
+from tests.server.inbox.samples import POLICY
 
 
 def button(tab, name):
@@ -28,10 +28,10 @@ def test_a_reviewer_signs_in_and_decides_for_a_waiting_agent(server, shop, open_
     def agent():
         run = shop.gate.run("ticket-1")
         return [
-            run.call("issue_refund", {"order_id": "1", "amount": 40}, wait=60),
-            run.call("issue_refund", {"order_id": "2", "amount": 340}, wait=60),
-            run.call("issue_refund", {"order_id": "3", "amount": 90}, wait=60),
-            run.call("close_account", {"user_id": "u7"}, wait=60),
+            run.call("refund", {"order_id": "1", "amount": 40}, wait=60),
+            run.call("refund", {"order_id": "2", "amount": 340}, wait=60),
+            run.call("refund", {"order_id": "3", "amount": 90}, wait=60),
+            run.call("close_account", {"user": "u7"}, wait=60),
         ]
 
     def open_row(sentence):
@@ -62,14 +62,14 @@ def test_a_reviewer_signs_in_and_decides_for_a_waiting_agent(server, shop, open_
         tab.get_by_label("Reason").fill("Outside the return window.")
         button(tab, "Send rejection").click()
 
-        open_row("Close the account of u7")
+        open_row("user u7")
         button(tab, "Mark as done").click()
         tab.get_by_label("What you did").fill("Closed by hand.")
         button(tab, "It is done").click()
         expect(tab.get_by_text("Nothing is waiting for you")).to_be_visible()
         approved, edited, rejected, done = waiting.result()
 
-    assert shop.ledger == [("refund", "1", 40), ("refund", "2", 200)]
+    assert shop.effects == [("refund", "1", 40), ("refund", "2", 200)]
     assert (approved.code, edited.code) == ("SUCCEEDED", "SUCCEEDED_WITH_EDITS")
     assert "Outside the return window." in rejected.message
     assert (done.status, done.result) == ("succeeded", "Closed by hand.")
@@ -118,8 +118,8 @@ def test_live_updates_move_no_row_and_wipe_no_reason(shop, open_tab):
     tab.keyboard.press("r")
     tab.keyboard.type("Half a thou")
 
-    urgent = shop.call("book_courier", {"order_id": "9"})
-    shop.reviewer("billing").approve(mine)
+    urgent = shop.call("book_courier", {"order_id": "9"}).id
+    shop.deployment.reviewer("billing").approve(mine)
     expect(tab.locator("#news")).to_contain_text("billing approved it")
     expect(tab.locator(f"#{urgent}")).to_be_visible()
     assert row.bounding_box() == place
@@ -133,22 +133,22 @@ def test_live_updates_move_no_row_and_wipe_no_reason(shop, open_tab):
 
 
 def test_a_decided_card_follows_its_call_to_the_end(shop, open_tab):
-    id = shop.refund()
-    shop.reviewer("billing").approve(id)
+    id = shop.refund().id
+    shop.deployment.reviewer("billing").approve(id)
     tab = open_tab(f"/actions/{id}")
     shop.gate.resume(id)
     expect(tab.locator(".card")).to_contain_text("billing approved it. It ran.")
 
 
 def test_forms_work_on_a_phone_without_a_script(shop, open_tab):
-    edited, rejected = shop.refund(), shop.refund(20, "7")
+    edited, rejected = shop.refund().id, shop.refund(20, "7").id
     credits = [shop.credit(1), shop.credit(2)]
     tab = open_tab(f"/actions/{edited}", java_script_enabled=False, **PHONE)
     box = button(tab, "Approve").bounding_box()
     assert box["height"] >= 44
     assert 640 < box["y"] < 740 - box["height"]
     tab.get_by_role("link", name="Edit").click()
-    tab.get_by_label("Method").select_option("store credit")
+    tab.get_by_label("Why").select_option("broken")
     button(tab, "Review changes").click()
     button(tab, "Approve with changes").click()
 
@@ -163,14 +163,14 @@ def test_forms_work_on_a_phone_without_a_script(shop, open_tab):
     button(tab, "Review the selected calls").click()
     button(tab, "Approve all").click()
     expect(tab.get_by_text("Nothing is waiting for you")).to_be_visible()
-    assert shop.gate.get(edited).arguments["method"] == "store credit"
+    assert shop.gate.get(edited).arguments["why"] == "broken"
     assert shop.gate.get(rejected).action.reason == "No."
     assert [shop.gate.get(id).status for id in credits] == ["approved"] * 2
 
 
 def test_a_browser_changes_no_field_that_was_left_alone(shop, open_tab):
     mail = {"to": [" a@example.com", "b\u200b"], "subject": "Hi", "body": "\n\tone\r\ntwo\u202e\0 "}
-    id = shop.call("send_email", mail)
+    id = shop.call("send_email", mail).id
     tab = open_tab(f"/actions/{id}/edit")
     tab.get_by_label("Subject").fill("Hello")
     with tab.expect_navigation():
@@ -179,7 +179,7 @@ def test_a_browser_changes_no_field_that_was_left_alone(shop, open_tab):
 
 
 def test_the_end_of_a_long_command_is_on_the_screen(shop, open_tab):
-    id = shop.call("run_command", {"command": "echo " + "a" * 10_000 + "; rm -rf /srv"})
+    id = shop.call("run_command", {"command": "echo " + "a" * 10_000 + "; rm -rf /srv"}).id
     tab = open_tab(f"/actions/{id}", **PHONE)
     drawn = tab.locator(".fields .text").first.evaluate(
         """text => {
@@ -197,7 +197,7 @@ def test_the_end_of_a_long_command_is_on_the_screen(shop, open_tab):
 
 
 def test_a_scanner_that_runs_the_scripts_of_a_link_decides_nothing(server, shop, open_tab):
-    id = shop.refund()
+    id = shop.refund().id
     before = shop.gate.get(id).action
     stranger = open_tab()
     stranger.goto(f"{server.url}/actions/{id}")
@@ -218,8 +218,8 @@ def test_a_scanner_that_runs_the_scripts_of_a_link_decides_nothing(server, shop,
     "screen", [{"color_scheme": "light"}, {"color_scheme": "dark", **PHONE}], ids=["desk", "phone"]
 )
 def test_axe_finds_nothing_and_no_page_scrolls_sideways(server, shop, open_tab, screen):
-    ids, billing = shop.one_of_each(), shop.reviewer("billing")
-    billing.approve(edited := shop.refund(80), {"amount": 60})
+    ids, billing = shop.one_of_each(), shop.deployment.reviewer("billing")
+    billing.approve(edited := shop.refund(80).id, {"amount": 60})
     billing.pause(tool="run_command")
     billing.grant("support", "give_credit", duration="1h")
     channel = f'[channels.ops]\nkind = "webhook"\nurl = "{server.url}/hook"\nsecret_env = "HOOK"\n'

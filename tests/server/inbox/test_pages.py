@@ -10,7 +10,7 @@ import pytest
 from sayso.requests.audit import Purge
 from sayso.requests.policies import ApplyPolicy
 from tests.server.inbox.conftest import words
-from tests.server.inbox.shop import CHAT, POLICY
+from tests.server.inbox.samples import CHAT, POLICY
 
 HOSTILE = '<img src=x onerror="alert(1)">\x1b[2J\u202egnp.exe\u200b{{ 7 * 7 }}'
 
@@ -31,7 +31,7 @@ class TestOnEachStore:
     def test_every_kind_of_action_has_its_pages_in_every_state(self, shop, person, clock):
         ids, admin = shop.one_of_each(), person("admin", "admin")
         for _ in ("waiting", "expired"):
-            for path in every_page(ids.values(), ["spring-sale", "ticket-88213"]):
+            for path in every_page(ids.values(), ["spring-sale", "ticket"]):
                 assert admin.get(path).status_code == 200, path
             clock.advance("2d")
         assert "Nobody decided in time" in admin.read(f"/actions/{ids['refund']}")
@@ -51,13 +51,13 @@ def test_purged_actions_still_have_their_pages(server, shop, person, clock):
 
 def test_a_card_leads_with_the_sentence_and_shows_no_json(shop, lead):
     shop.call("get_order", {"order_id": "88213"})
-    id = shop.refund(reasoning="It arrived cracked.", context=CHAT)
+    id = shop.refund(reasoning="It arrived cracked.", context=CHAT).id
     card = lead.read(f"/actions/{id}").partition("owner support-lead")[2]
     in_order = [
         "Refund $340 on order 88213",
         "It arrived cracked.",
         "Why it needs a person",
-        "Amount 340 Order id 88213 Method card",
+        "Order id 88213 Amount 340 Why late",
         "cracked tank",
         "Total 340 Status delivered",
         "Other calls of this run Get order: order id 88213",
@@ -67,22 +67,22 @@ def test_a_card_leads_with_the_sentence_and_shows_no_json(shop, lead):
 
 
 def test_a_card_with_no_reasoning_quotes_the_last_request(shop, lead):
-    id = shop.call("run_command", {"command": "ls"}, context=CHAT)
+    id = shop.call("run_command", {"command": "ls"}, context=CHAT).id
     card = lead.read(f"/actions/{id}")
     assert "Run command : command ls" in card
     assert "It was last told: A refund, please." in card
 
 
 def test_a_long_conversation_is_all_within_reach(shop, lead):
-    id = shop.refund(context=[{"role": "user", "content": f"line {n}."} for n in range(200)])
+    id = shop.refund(context=[{"role": "user", "content": f"line {n}."} for n in range(200)]).id
     assert "Show the 120 before these" in lead.read(f"/actions/{id}")
     assert "line 0." in lead.read(f"/actions/{id}", whole=1)
 
 
 def test_a_card_names_earlier_rejections_twins_and_parents(shop, lead):
     run = shop.gate.run("inner", parent=shop.gate.run("middle", parent="outer"))
-    shop.reviewer("billing").reject(shop.refund(400, run=run), "Too much.")
-    twin, id = (shop.refund(run=run, turn="t", call_id=call) for call in "ab")
+    shop.deployment.reviewer("billing").reject(shop.refund(400, run=run).id, "Too much.")
+    twin, id = (shop.refund(run=run, turn="t", call_id=call).id for call in "ab")
     card = lead.read(f"/actions/{id}")
     assert "billing rejected a call of this tool earlier: Refund $400" in card
     assert "Too much." in card
@@ -92,28 +92,28 @@ def test_a_card_names_earlier_rejections_twins_and_parents(shop, lead):
 
 
 def test_the_list_is_by_urgency_and_can_be_searched_filtered_and_paged(shop, lead, clock):
-    wire, refund = shop.wire(), shop.refund()
+    wire, refund = shop.wire(), shop.refund().id
     clock.advance(1)
     credits = [shop.credit(number) for number in range(50)]
     assert lead.listed() == [refund, *credits[:49]]
     assert lead.listed(q="packaging") == lead.listed(queue="treasury") == [wire]
-    assert lead.listed(tool="issue_refund", agent="support", sort="risk") == [refund]
+    assert lead.listed(tool="refund", agent="support", sort="risk") == [refund]
     cursor = lead.get("/").text.split('href="/desk/?cursor=')[1].split('"')[0]
     assert lead.listed(cursor=cursor) == [credits[49], wire]
-    shop.reviewer("billing").reject(refund)
+    shop.deployment.reviewer("billing").reject(refund)
     assert lead.listed("/history", status="rejected") == [refund]
     assert "Nothing matches" in lead.read("/", q="88213 refund")
 
 
 def test_a_reviewer_sees_nothing_of_another_queue(shop, person):
-    refund, credit, outsider = shop.refund(), shop.credit(1), person("warehouse")
+    refund, credit, outsider = shop.refund().id, shop.credit(1), person("warehouse")
     assert outsider.listed() == outsider.listed("/history") == [credit]
     for path in (f"/actions/{refund}", f"/actions/{refund}/edit", f"/batch?pick={refund}"):
         assert outsider.get(path).status_code == 404
     for path in (
         f"/updates?card={refund}",
         f"/?done={refund}",
-        "/run?agent=support&id=ticket-88213",
+        "/run?agent=support&id=ticket",
     ):
         assert "Refund" not in outsider.get(path).text
 
@@ -125,7 +125,7 @@ def test_an_auditor_is_offered_no_decision(shop, person):
 
 
 def test_an_approval_that_nothing_picked_up_is_plain_to_see(shop, lead, clock):
-    lead.decide(id := shop.refund(), "approve")
+    lead.decide(id := shop.refund().id, "approve")
     assert "picked up" not in lead.read("/")
     clock.advance("1m")
     assert "1 approved call has not been picked up" in lead.read("/")
@@ -136,7 +136,7 @@ def test_an_approval_that_nothing_picked_up_is_plain_to_see(shop, lead, clock):
 
 
 def test_an_escalation_shows_and_lets_its_people_in(shop, person, clock):
-    id, finance = shop.refund(), person("finance")
+    id, finance = shop.refund().id, person("finance")
     assert finance.listed() == []
     clock.advance("16m")
     card = finance.read(f"/actions/{id}")
@@ -166,16 +166,16 @@ def test_text_stays_text_and_hidden_characters_are_spelled_out(shop, person):
     schema = {"properties": {HOSTILE: {"description": HOSTILE}}}
     shop.gate.tool(lambda **given: None, name="odd", description=HOSTILE, schema=schema)
     ids = [
-        shop.call("send_email", mail, run, reasoning=HOSTILE, context=said),
-        shop.call("write_page", {"path": HOSTILE, "text": HOSTILE}, run),
-        shop.call("send_email", {HOSTILE: HOSTILE}, run),
-        shop.call("run_command", {"command": HOSTILE}, run),
-        shop.call("odd", {HOSTILE: [HOSTILE, {HOSTILE: 1}]}, run),
+        shop.call("send_email", mail, run=run, reasoning=HOSTILE, context=said).id,
+        shop.call("write_page", {"path": HOSTILE, "text": HOSTILE}, run=run).id,
+        shop.call("send_email", {HOSTILE: HOSTILE}, run=run).id,
+        shop.call("run_command", {"command": HOSTILE}, run=run).id,
+        shop.call("odd", {HOSTILE: [HOSTILE, {HOSTILE: 1}]}, run=run).id,
         run.ask(HOSTILE, [HOSTILE], wait=0).id,
         run.propose_plan([{"name": "send_email", "arguments": mail}], wait=0).id,
     ]
-    shop.reviewer("billing").reject(ids[3], HOSTILE)
-    shop.reviewer("billing").pause(tool="ship", reason=HOSTILE)
+    shop.deployment.reviewer("billing").reject(ids[3], HOSTILE)
+    shop.deployment.reviewer("billing").pause(tool="ship", reason=HOSTILE)
     admin = person("admin", "admin")
     for path in every_page(ids, ["<b>run"]):
         if not path.startswith("/audit."):
@@ -193,18 +193,18 @@ def test_a_secret_is_on_no_page_and_in_no_export_and_the_tool_gets_it(shop, lead
     lead.edit(id, {"f.1": "12000", "f.2": "mine"})
     admin.decide(id, "approve", revision=2)
     shop.gate.resume(id)
-    assert shop.ledger == [("wire", "the packaging supplier", 12000, "pin-73914")]
+    assert shop.effects == [("wire", "the packaging supplier", 12000, "pin-73914")]
 
 
 def test_the_log_shows_what_was_asked_for_before_an_edit(shop, person):
-    shop.reviewer("billing").approve(shop.refund(), {"amount": 200})
+    shop.deployment.reviewer("billing").approve(shop.refund().id, {"amount": 200})
     proposal = person("auditor", "auditor").read("/audit").partition("support proposed it")[2]
-    assert "Asked for Amount: 340" in proposal
+    assert "Asked for Order id: 88213 · Amount: 340" in proposal
 
 
 def test_the_log_is_exported_whole_with_no_formula(shop, person):
     id, auditor = shop.credit(1), person("auditor", "auditor")
-    shop.reviewer("=cmd|calc").reject(id, "=1+1")
+    shop.deployment.reviewer("=cmd|calc").reject(id, "=1+1")
     rows = list(csv.DictReader(io.StringIO(auditor.get("/audit.csv").text)))
     lines = [json.loads(line) for line in auditor.get("/audit.jsonl").text.splitlines()]
     assert [row["hash"] for row in rows] == [line["hash"] for line in lines]
@@ -240,7 +240,7 @@ def test_a_bad_address_is_refused_with_its_cause(person, path, cause):
 
 def test_a_search_that_stopped_short_offers_to_look_further(shop, lead, monkeypatch):
     monkeypatch.setattr("sayso.store.lists.STRETCHES", (1, 2))
-    oldest, *_ = shop.refund(), *map(shop.credit, range(4))
+    oldest, *_ = shop.refund().id, *map(shop.credit, range(4))
     pages = [lead.get("/history", q="refund").text]
     while further := re.search(r'cursor=([\w.]+)">Look further back', pages[-1]):
         pages.append(lead.get("/history", q="refund", cursor=further[1]).text)

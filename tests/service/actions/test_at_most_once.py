@@ -10,7 +10,7 @@ from sayso import OutcomeUnknown, SaysoError, ToolContext
 from sayso.core.action import RunInfo
 from sayso.core.tools import ToolSpec
 from sayso.requests.calls import Call, Propose
-from tests.shop import eventually
+from tests.helpers import eventually
 
 
 def test_an_approved_call_runs_once_however_often_it_is_resumed(shop):

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso import SaysoError
-from tests.shop import eventually
+from tests.helpers import eventually
 
 
 def test_a_rejection_without_a_reason_still_tells_the_model_what_to_do(shop):

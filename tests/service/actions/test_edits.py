@@ -6,7 +6,7 @@ import pytest
 from pydantic import AfterValidator
 
 from sayso import SaysoError
-from tests.shop import execute_sql
+from tests.helpers import execute_sql
 
 
 def test_the_edit_runs_and_the_model_is_told_what_changed(shop):

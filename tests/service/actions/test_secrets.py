@@ -7,7 +7,7 @@ import pytest
 from pydantic import AfterValidator, SecretStr
 
 from sayso import SaysoError
-from tests.shop import everything_stored
+from tests.helpers import everything_stored
 
 SECRET = 'hunter2-"é-zq'
 TELLTALE = "hunter2"

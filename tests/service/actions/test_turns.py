@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from sayso import ToolRequest
-from tests.shop import eventually
+from tests.helpers import eventually
 
 
 def refund(id, order="88213", amount=10):

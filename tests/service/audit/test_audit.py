@@ -2,7 +2,7 @@ import pytest
 
 from sayso.requests.audit import ListEvents, Purge, VerifyLog
 from sayso.service.audit import purges
-from tests.shop import everything_stored, execute_sql
+from tests.helpers import everything_stored, execute_sql
 
 FIRST = "(SELECT min(id) FROM sayso_actions)"
 

@@ -5,7 +5,7 @@ import pytest
 
 from sayso import SaysoError
 from sayso.requests.controls import Unpause
-from tests.shop import eventually
+from tests.helpers import eventually
 
 
 def budget(shop, **keys):

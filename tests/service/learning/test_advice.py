@@ -5,7 +5,7 @@ from sayso import SaysoError
 from sayso.requests.audit import VerifyLog
 from sayso.requests.signals import GetSignals, ListSpotChecks, SpotCheck
 from sayso.service.learning.learner import catch_up
-from tests.service.learning.conftest import Shop
+from tests.service.learning.conftest import LearningShop
 
 QUEUE = """
 [queues.default]
@@ -31,7 +31,7 @@ def test_advice_needs_both_the_rate_and_the_days_and_a_person_applies_it(local):
     assert [(a.headline, a.snippet) for a in local.advice()] == [
         ("Not enough decisions yet.", None)
     ]
-    local.deployment.clock.advance("60d")
+    local.clock.advance("60d")
     local.decide("approved")
     (advice,) = local.advice()
     assert "191 of 191 unedited over 61 days" in advice.evidence[0]
@@ -42,19 +42,19 @@ def test_advice_needs_both_the_rate_and_the_days_and_a_person_applies_it(local):
     local.deployment.apply(advice.snippet)
     assert local.refund().status == "succeeded"
     assert local.refund(6000).status == "handed_off"
-    assert Shop(local.deployment, "billing").refund().status == "pending"
+    assert LearningShop(local.deployment, name="billing").refund().status == "pending"
     assert local.advice(agent="support") == []
 
 
 def test_old_evidence_is_no_ground_for_advice(local):
     local.decide("approved", 20)
-    local.deployment.clock.advance("100d")
+    local.clock.advance("100d")
     assert local.advice(**LENIENT)[0].evidence == ["Its last decision was 100 days ago."]
 
 
 def test_advice_never_touches_what_is_human_only(shop):
     for _ in range(20):
-        shop.reviewer.complete(shop.run().call("close", {"user_id": "u"}).id)
+        shop.reviewer.complete(shop.new_run().call("close_account", {"user": "u"}).id)
         shop.reviewer.complete(shop.refund(6000).id)
     assert [(a.tool, a.kind) for a in shop.advice(**LENIENT)] == [("refund", "wait")]
 
@@ -96,7 +96,7 @@ def test_the_owner_is_warned_once_when_rejections_rise(local, monkeypatch):
 
 def test_a_worse_version_is_named(shop):
     shop.decide("approved", 25)
-    newer = Shop(shop.deployment, version="v2")
+    newer = LearningShop(shop.deployment, version="v2")
     newer.decide("approved", 4)
     newer.decide("edited", 6)
     assert "Version v2 is worse" in shop.advice()[0].headline

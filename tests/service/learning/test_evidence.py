@@ -22,14 +22,14 @@ class Draws:
 
 
 def test_low_confidence_sends_an_auto_call_to_a_person_who_is_asked_once(shop):
-    run = shop.run()
+    run = shop.new_run()
     call = {"call_id": "c1", "confidence": 0.79, "wait": 0}
     asked = run.call("tag", {"labels": ["a"]}, **call)
-    assert (asked.status, shop.ran) == ("pending", [])
+    assert (asked.status, shop.effects) == ("pending", [])
     assert "79%, below the 80%" in asked.action.rule
     shop.reviewer.approve(asked.id)
     again = run.call("tag", {"labels": ["a"]}, **call)
-    assert (again.id, again.status, shop.ran) == (asked.id, "succeeded", [["a"]])
+    assert (again.id, again.status, shop.effects) == (asked.id, "succeeded", [("tag", ["a"])])
 
 
 def test_the_confidence_that_is_needed_can_be_set(shop):
@@ -80,7 +80,7 @@ def test_a_sampler_that_fails_sends_the_call_to_a_person(local, draw, cause):
 
 
 def test_samples_are_drawn_only_when_they_can_change_what_happens(shop):
-    run, draws = shop.run(), Draws(SAME)
+    run, draws = shop.new_run(), Draws(SAME)
     run.call("search", {"query": "q"}, samples=draws)
     assert shop.refund(samples=draws).status == "pending"
     assert shop.tag(samples=draws, confidence=0.1).status == "pending"
@@ -99,7 +99,7 @@ def test_one_draw_serves_a_whole_turn_and_may_be_async(local):
 
     sampler = Sampler(draw)
     turn = [ToolRequest("tag", s[0]["arguments"], samples=sampler) for s in (SAME, OTHER)]
-    outcomes = asyncio.run(local.run().acall_all(turn, wait=0))
+    outcomes = asyncio.run(local.new_run().acall_all(turn, wait=0))
     assert ([outcome.status for outcome in outcomes], draws.count) == (["succeeded"] * 2, 1)
 
 
@@ -131,7 +131,7 @@ def test_an_own_signal_can_only_send_a_call_to_a_person(local, answer, said):
 
 
 def test_an_own_signal_sees_the_call_once_and_cannot_change_it(shop):
-    seen, run, context = [], shop.run(), [{"role": "user", "content": "Tag it."}]
+    seen, run, context = [], shop.new_run(), [{"role": "user", "content": "Tag it."}]
 
     @shop.gate.signal
     async def judge(call):
@@ -141,7 +141,7 @@ def test_an_own_signal_sees_the_call_once_and_cannot_change_it(shop):
     run.call("search", {"query": "q"})
     for _ in range(2):
         run.call("tag", {"labels": ["a"]}, call_id="c1", reasoning="Asked.", context=context)
-    assert (seen, shop.ran) == ([("tag", "a", "Asked.", context)], [["a"]])
+    assert (seen, shop.effects) == ([("tag", "a", "Asked.", context)], [("tag", ["a"])])
 
 
 def test_signals_are_usable_in_conditions(shop):
@@ -167,8 +167,8 @@ def test_evidence_leaks_no_secret(local):
 
     sample = [{"name": "reset", "arguments": {"user_id": "u1", "password": "other-hunter"}}]
     arguments = {"user_id": "u1", "password": "hunter2-hunter2"}
-    outcome = local.run().call("reset", arguments, samples=[sample], wait=0)
-    told = local.run().assess("reset", arguments, samples=[sample]).reasons
+    outcome = local.new_run().call("reset", arguments, samples=[sample], wait=0)
+    told = local.new_run().assess("reset", arguments, samples=[sample]).reasons
     assert outcome.status == "pending"
     assert b"hunter" not in json.encode((local.reviewer.card(outcome.id), told))
 
@@ -177,7 +177,7 @@ def test_evidence_leaks_no_secret(local):
     "evidence",
     [Evidence(confidence=7), Evidence(samples=[[{}]]), Evidence(signals={"in_range": True})],
 )
-def test_the_desk_checks_what_an_agent_in_another_language_sends(shop, evidence):
+def test_the_service_checks_what_an_agent_in_another_language_sends(shop, evidence):
     call = Call(
         run=RunInfo("r"),
         call_id="c1",

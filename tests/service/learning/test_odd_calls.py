@@ -47,7 +47,7 @@ def test_no_arguments_can_stop_the_learning(shop):
     shop.gate.tool(name="anything", schema={"type": "object"})(lambda **arguments: "done")
     chance, said, decided = random.Random(5), [{"role": "user", "content": "9" * 5000}], 0
     for _ in range(30):
-        run, arguments = shop.run(), any_arguments(chance)
+        run, arguments = shop.new_run(), any_arguments(chance)
         assert 0 < run.assess("anything", arguments, context=said).score <= 1
         outcome = run.call("anything", arguments, context=said, wait=0)
         if outcome.status == "pending":
@@ -74,10 +74,10 @@ def test_typed_arguments_are_read_as_their_json(local):
         "box": (1, 2),
         "tags": [uuid4().hex],
     }
-    local.reviewer.approve(local.run().call("ship", arguments, wait=0).id)
+    local.reviewer.approve(local.new_run().call("ship", arguments, wait=0).id)
     assert (
         "People have approved 1 call of this pattern."
-        in local.run().assess("ship", arguments).reasons
+        in local.new_run().assess("ship", arguments).reasons
     )
     assert list(choices_in(local.gate.tools["ship"].spec.schema)["speed"].values()) == list(Speed)
 
@@ -87,7 +87,7 @@ def test_identifiers_past_the_limit_never_count_as_grounded(local):
     labels = [f"L-{number}" for number in range(60)]
     said = [{"role": "user", "content": " ".join(labels[:-1])}]
     tiers = [
-        local.run().assess("tag", {"labels": some}, context=said).tier
+        local.new_run().assess("tag", {"labels": some}, context=said).tier
         for some in (labels[:50], labels)
     ]
     assert tiers == ["auto", "approve"]

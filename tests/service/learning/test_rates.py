@@ -8,7 +8,7 @@ from sayso.core.principal import Principal, Role
 from sayso.requests.audit import Purge
 from sayso.requests.insights import GetStats
 from sayso.service.learning import learner
-from tests.service.learning.conftest import Shop
+from tests.service.learning.conftest import LearningShop
 
 
 def counts(rate):
@@ -20,25 +20,25 @@ def test_rates_are_per_tool_and_version_and_count_only_people(shop):
     shop.gate.resume(shop.decide("edited", 2).id)
     shop.decide("rejected")
     shop.refund()
-    shop.deployment.clock.advance("2h")
+    shop.clock.advance("2h")
     shop.tag()
-    shop.run().call("search", {"query": "q"})
-    shop.reviewer.complete(shop.run().call("close", {"user_id": "u"}).id)
-    Shop(shop.deployment, version="v2").decide("rejected")
+    shop.new_run().call("search", {"query": "q"})
+    shop.reviewer.complete(shop.new_run().call("close_account", {"user": "u"}).id)
+    LearningShop(shop.deployment, version="v2").decide("rejected")
     rates = {(rate.tool, rate.version): rate for rate in shop.stats().rates}
     assert {key: counts(rate) for key, rate in rates.items()} == {
-        ("close", "v1"): (0, 0, 0, 0),
+        ("close_account", "v1"): (0, 0, 0, 0),
         ("refund", "v1"): (3, 2, 1, 1),
         ("refund", "v2"): (0, 0, 1, 0),
         ("tag", "v1"): (0, 0, 0, 0),
     }
-    assert (rates["tag", "v1"].automatic, rates["close", "v1"].completed) == (1, 1)
+    assert (rates["tag", "v1"].automatic, rates["close_account", "v1"].completed) == (1, 1)
     assert rates["refund", "v1"].edited_arguments == {"amount": 2}
     assert rates["refund", "v1"].approval_rate == 0.5
 
 
 def test_granted_and_planned_calls_are_not_approvals(local):
-    run, arguments = local.run(), {"order_id": "A-100", "amount": 5}
+    run, arguments = local.new_run(), {"order_id": "A-100", "amount": 5}
     plan = run.propose_plan([{"name": "refund", "arguments": arguments}], wait=0)
     local.reviewer.approve(plan.id)
     assert run.call("refund", arguments, wait=0).status == "succeeded"
@@ -59,7 +59,7 @@ def test_an_edit_by_the_first_of_two_voters_is_one_edited_call(local):
 @pytest.mark.parametrize("looks_between", [False, True])
 def test_an_edit_that_was_undone_counts_the_same_whenever_it_is_read(local, looks_between):
     local.gate.tool(name="pay", check=lambda amount: amount == 10)(lambda amount: "paid")
-    id = local.run().call("pay", {"amount": 10}, wait=0).id
+    id = local.new_run().call("pay", {"amount": 10}, wait=0).id
     local.reviewer.approve(id, {"amount": 3})
     if looks_between:
         local.stats()
@@ -70,10 +70,10 @@ def test_an_edit_that_was_undone_counts_the_same_whenever_it_is_read(local, look
 
 def test_rates_over_time_and_time_to_decide(local):
     # From just after midnight, so that the first half hour lies in one month.
-    local.deployment.clock.advance(86401 - local.deployment.clock() % 86400)
+    local.clock.advance(86401 - local.clock() % 86400)
     local.decide("approved", 3, after="10m")
     local.refund()
-    local.deployment.clock.advance("40d")
+    local.clock.advance("40d")
     local.decide("rejected", after="20s")
     stats = local.stats(period="month")
     assert [counts(stretch) for stretch in stats.over_time] == [(3, 0, 0, 1), (0, 0, 1, 0)]
@@ -84,7 +84,7 @@ def test_rates_over_time_and_time_to_decide(local):
 
 def test_clearing_an_old_backlog_without_reading_is_rubber_stamping(local):
     waiting = [local.refund() for _ in range(25)]
-    local.deployment.clock.advance("10m")
+    local.clock.advance("10m")
     for outcome in waiting:
         local.deployment.reviewer("hasty").approve(outcome.id)
     local.decide("approved", 25, after="20s")
@@ -102,7 +102,7 @@ def test_stated_confidence_is_compared_with_decisions(local):
 
 def test_lessons_outlive_a_purge_and_hold_no_arguments(shop):
     shop.gate.resume(shop.decide("edited", amount=246.82, order_id="ORDER-77", why="broken").id)
-    shop.deployment.clock.advance("2d")
+    shop.clock.advance("2d")
     assert shop.ask(Purge(older_than=3600)) == 1
     (rate,) = shop.stats().rates
     assert (rate.edited, rate.edited_arguments) == (1, {"amount": 1})

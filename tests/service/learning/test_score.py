@@ -3,7 +3,7 @@ import random
 from sayso.requests.actions import ListActions
 from sayso.service.learning.experience import Experience
 from sayso.service.learning.risk_model import ToolModel
-from tests.service.learning.conftest import Shop
+from tests.service.learning.conftest import LearningShop
 
 
 def refunds(*amounts):
@@ -11,8 +11,11 @@ def refunds(*amounts):
 
 
 def test_with_no_history_the_score_is_sane(shop):
-    run = shop.run()
-    reading, closing = run.assess("search", {"query": "q"}), run.assess("close", {"user_id": "u"})
+    run = shop.new_run()
+    reading, closing = (
+        run.assess("search", {"query": "q"}),
+        run.assess("close_account", {"user": "u"}),
+    )
     plain, agreed = shop.assess(), shop.assess(samples=refunds(20, 20))
     assert 0 < reading.score < agreed.score < plain.score < closing.score < 1
     assert plain.score < shop.assess(samples=refunds(20, 5)).score
@@ -32,7 +35,7 @@ def test_the_score_follows_what_people_decide(shop):
 
 
 def test_one_agents_decisions_teach_no_other(local):
-    other = Shop(local.deployment, "billing")
+    other = LearningShop(local.deployment, name="billing")
     first = other.assess().score
     local.decide("rejected", 5)
     assert other.assess().score == first < local.assess().score
@@ -106,7 +109,7 @@ auto_if = '''signals.approved_before >= 2 && signals.in_range
 
 def test_grounding_reads_the_part_of_the_conversation_that_was_sent_earlier(local):
     local.deployment.apply('[tools.refund]\nauto_if = "signals.grounded"')
-    run, said = local.run(), [{"role": "user", "content": "1,200 back on A-100, please."}]
+    run, said = local.new_run(), [{"role": "user", "content": "1,200 back on A-100, please."}]
     run.call("search", {"query": "q"}, context=said)
     said = [*said, {"role": "user", "content": "Go on."}]
     outcome = run.call("refund", {"order_id": "A-100", "amount": 1200}, context=said, wait=0)
@@ -158,6 +161,6 @@ def test_a_flood_of_risky_calls_that_nobody_decides_relaxes_nothing(local):
     local.deployment.apply("[tools.refund]\nreview_riskiest = 0.3")
     for _ in range(100):
         local.refund(400, confidence=0.1)
-    local.deployment.clock.advance("1h")
+    local.clock.advance("1h")
     assert local.stats().rates[0].expired == 100
     assert {local.assess(400).tier for _ in range(20)} == {"approve"}

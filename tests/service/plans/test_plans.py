@@ -4,6 +4,7 @@ import pytest
 
 from sayso import SaysoError
 from sayso.requests.calls import Call, Propose
+from tests.helpers import eventually
 
 
 def step(order, amount=10):
@@ -26,7 +27,6 @@ steps = [{'name': 'refund', 'arguments': {'order_id': order, 'amount': 10}} for 
 print(run.propose_plan(steps).code)
 print(*(run.call('refund', {'order_id': o, 'amount': 10}, wait=0).status for o in 'abcdef'))
 """)
-    from tests.shop import eventually
 
     (action,) = eventually(shop.reviewer.pending)
     assert action.summary.startswith(

@@ -13,7 +13,7 @@ from sayso.requests.insights import Backtest
 from sayso.requests.policies import ApplyPolicy, RollBack
 from sayso.service.policies.versions import missing_secrets
 from tests.deployment import Deployment
-from tests.shop import execute_sql
+from tests.helpers import execute_sql
 
 LOOSE, STRICT = (f'[tools.refund]\ntier = "{tier}"\n' for tier in ("auto", "human_only"))
 TABLES = ("actions", "events", "state", "texts")

@@ -1,0 +1,48 @@
+import pytest
+
+from tests.service.learning.conftest import LearningShop
+
+
+@pytest.fixture
+def shop(on_sqlite):
+    """Its store is `sayso.db` in the current folder, where commands look by default."""
+    return LearningShop(on_sqlite)
+
+
+def test_stats_as_json_is_a_list_of_rates(shop, sayso):
+    assert sayso("stats", "--json").json == []
+    shop.decide("approved", 2)
+    shop.decide("edited")
+    (rate,) = sayso("stats", "--json").json
+    expected = {"tool": "refund", "agent": "support", "version": "v1"}
+    expected |= {"approved": 2, "edited": 1, "rejected": 0, "expired": 0}
+    assert expected.items() < rate.items()
+    assert sayso("stats", "--reviewers", "--json").json[0]["decided"] == 3
+
+
+def test_stats_shows_every_part(shop, sayso):
+    assert sayso("stats").output == "No decisions yet.\n"
+    shop.decide("approved", 20, confidence=0.9)
+    shop.decide("edited")
+    printed = sayso("stats", "--by", "week").output
+    for part in ("95.2% (77-99.2)", "By week", "amount 1", "90% to 95%", "rubber-stamping"):
+        assert part in printed
+
+
+def test_advise_prints_a_snippet_that_backtest_takes(shop, sayso, tmp_path):
+    assert "not enough decisions yet" in sayso("advise").output
+    shop.decide("rejected")
+    shop.decide("approved", 30)
+    assert "Not enough decisions yet." in sayso("advise").output
+    printed = sayso("advise", "--min-rate", "0.8", "--min-days", "0").output
+    policy = tmp_path / "new.toml"
+    policy.write_text(printed[printed.index("[tools") : printed.index("Put a snippet")])
+    printed = sayso("backtest", str(policy)).output
+    assert "saves 31 of 31 reviews" in printed
+    assert "(Outside the window.)" in printed
+    assert sayso("backtest", str(policy), "--json").json["missed"] == 1
+
+
+def test_bad_input_gets_one_line(shop, sayso):
+    assert "from 0.5 to below 1" in sayso("advise", "--min-rate", "98").complaint
+    assert "missing.toml" in sayso("backtest", "missing.toml").complaint

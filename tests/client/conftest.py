@@ -1,0 +1,1 @@
+from tests.server.conftest import server, shop  # noqa: F401 - fixtures

@@ -1,0 +1,48 @@
+"""Ways to wait, and to look at a store from outside."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+from concurrent.futures import Future
+
+PATIENCE = 60
+"""How many seconds a test waits for what should happen at once. A busy machine needs many."""
+
+
+def eventually(condition, limit=PATIENCE):
+    give_up = time.monotonic() + limit
+    while not (found := condition()):
+        assert time.monotonic() < give_up, "It never happened."
+        time.sleep(0.01)
+    return found
+
+
+def in_background(function, *args):
+    """The thread is a daemon, so a test that fails while it waits does not hang the suite."""
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def execute_sql(store_url, sql, *parameters):
+    """Change the database behind sayso's back."""
+    if store_url.startswith("postgres"):
+        import psycopg
+
+        with psycopg.connect(store_url) as db:
+            return db.execute(sql.replace("?", "%s"), parameters).rowcount
+    with contextlib.closing(sqlite3.connect(store_url)) as db, db:
+        return db.execute(sql, parameters).rowcount
+
+
+def everything_stored(store):
+    tables = ("actions", "events", "state", "texts")
+    return repr([store.scan(f"SELECT * FROM sayso_{table}") for table in tables])

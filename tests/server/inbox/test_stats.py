@@ -1,0 +1,54 @@
+import pytest
+
+from sayso.requests.insights import Stretch
+from sayso.server.inbox import charts
+from tests.browser import PHONE, violations
+from tests.server.running import Running
+from tests.service.learning.conftest import LearningShop
+
+
+@pytest.fixture
+def local(on_sqlite):
+    return LearningShop(on_sqlite)
+
+
+@pytest.fixture
+def server(local, clock):
+    with Running(local.deployment.store_url, clock, prefix="/desk") as running:
+        yield running
+
+
+@pytest.mark.parametrize("options", [{}, {**PHONE, "color_scheme": "dark"}])
+def test_the_page_draws_the_rates_and_is_accessible(local, open_tab, options):
+    local.decide("approved", 25, confidence=0.9)
+    local.clock.advance("3d")
+    newer = LearningShop(local.deployment, version="<b>v2</b>")
+    newer.reviewer = local.deployment.reviewer("billing")
+    newer.decide("edited", 6, confidence=0.6)
+    newer.decide("rejected", 4)
+    tab = open_tab("/stats", **options)
+    words = tab.inner_text("main")
+    assert "Version <b>v2</b> is worse" in words
+    assert "May be rubber-stamping" in words
+    heights = [bar.bounding_box()["height"] for bar in tab.locator(".chart rect").all()[:3]]
+    assert [round(25 * height / heights[0]) for height in heights] == [25, 6, 4]
+    assert tab.locator(".chart circle").count() == 2
+    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert violations(tab) == []
+
+
+def test_the_page_copes_with_no_decisions_and_bad_queries(local, server):
+    with server.browser("auditor", "auditor") as client:
+        assert "No decisions in this period" in client.get("/stats").text
+        local.tag()
+        local.refund()
+        local.clock.advance("1h")
+        assert "Not enough decisions yet" in client.get("/stats?days=all").text
+        assert "No decisions in this period" in client.get("/stats?tool=%00").text
+        assert client.get("/stats?days=soon").is_client_error
+
+
+def test_a_quiet_month_leaves_a_gap():
+    none = dict.fromkeys(("edited", "rejected", "expired", "completed", "automatic"), 0)
+    stretches = [Stretch(start=start, approved=1, **none) for start in ("2026-01-01", "2026-03-01")]
+    assert charts.timeline(stretches, "month") == ["2026-01-01", "2026-02-01", "2026-03-01"]
