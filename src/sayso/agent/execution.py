@@ -23,7 +23,7 @@ from sayso.core.errors import OutcomeUnknown, StoreUnavailable, ToolError, ToolP
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.reasons import Findings
-from sayso.core.results import storable
+from sayso.core.results import TypedResult, storable
 from sayso.core.status import Code, Status
 from sayso.core.text import clip
 from sayso.requests.calls import LogRead
@@ -113,7 +113,9 @@ def execute(
             value, request = preview.result, finish("staged", preview=preview)
         else:
             value = yield from _call(run, tool, values, action.id)
-            request = finish("succeeded", storable(value, run.transcript.scrubber))
+            value, types = value if isinstance(value, TypedResult) else (value, None)
+            result = storable(value, run.transcript.scrubber)
+            request = finish("succeeded", result, result_types=types)
     except BaseException as error:
         exception, request = error, finish(_ending(error), error=_cause(run, error))
     interrupted = exception is not None and not isinstance(exception, Exception)

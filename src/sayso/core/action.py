@@ -207,6 +207,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """When it reached a final status."""
     result: Any = None
     """What the tool returned or a person recorded, as JSON."""
+    result_types: Any = None
+    """The types that JSON cannot tell, with which an adapter rebuilds the result on a replay."""
     error: str | None = None
     """Why it failed, or why it was refused."""
     resolved_by: str | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -12,6 +12,13 @@ from sayso.core.text import clip
 
 STORED_LIMIT = 8 * 1024 * 1024
 _LIST_ITERATOR: type[Any] = type(iter([]))
+
+
+class TypedResult(NamedTuple):
+    """What an adapter has stored: a result as JSON, and its `Action.result_types`."""
+
+    value: Any
+    types: Any
 
 
 def storable(value: Any, scrubber: Scrubber) -> Any:

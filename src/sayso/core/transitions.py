@@ -53,7 +53,7 @@ TRANSITIONS: dict[Move, dict[S, S]] = {
     Move.BLOCK: {S.APPROVED: S.BLOCKED},
     # From `unknown` only for an idempotent tool.
     Move.CLAIM: {S.APPROVED: S.RUNNING, S.UNKNOWN: S.RUNNING},
-    # Only when a framework has suspended the tool on purpose, and will enter it again.
+    # Only when a framework has suspended the tool on purpose, and the tool may be entered again.
     Move.PAUSE: {S.RUNNING: S.APPROVED},
     # From `unknown`: the holder's late result. From `approved`: a plan's last step was taken.
     Move.SUCCEED: dict.fromkeys((S.RUNNING, S.UNKNOWN, S.APPROVED), S.SUCCEEDED),

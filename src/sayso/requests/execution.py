@@ -68,6 +68,7 @@ class Finish(Request[Action], frozen=True):
     preview: Preview | None = None
     deliver: bool = True
     """False from a worker: the model has not heard of this yet."""
+    result_types: Any = None
 
 
 class Collect(Request[Action], frozen=True):

@@ -79,7 +79,9 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
     if request.ending in ("paused", "unknown"):
         if action.status is Status.UNKNOWN:
             return action
-        if request.ending == "paused" and action.runner is Runner.CALLER:
+        if request.ending == "paused" and action.runner is not Runner.HOST:
+            # No worker may take it up, since only its framework has what it stopped for.
+            action = replace(action, runner=Runner.CALLER)
             stale_at = ctx.now + ctx.rules_for(action).stale_after
             return lifecycle.move(ctx, action, Move.PAUSE, Code.APPROVED, deadline=stale_at)
         action = replace(action, delivered=request.deliver and action.awaited)
@@ -88,6 +90,7 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
         )
     if request.ending == "succeeded":
         code = Code.SUCCEEDED_WITH_EDITS if action.edited else Code.SUCCEEDED
+        action = replace(action, result_types=request.result_types)
         result = storable(request.result, scrubber)
         return lifecycle.move(
             ctx, action, Move.SUCCEED, code, result=result, error=None, delivered=request.deliver

@@ -109,6 +109,7 @@ def _emptied(action: Action) -> Action:
         preview=None,
         reason=None,
         result=None,
+        result_types=None,
         error=None,
     )
 
