@@ -19,6 +19,8 @@ def masked(name: str, given: Any, tools: Mapping[str, Tool]) -> tuple[Any, list[
     try:
         plain = arguments.parse(given or {})
     except arguments.BadArguments:
+        plain = None
+    if plain is None or arguments.NOT_JSON in plain:
         # A secret could be anywhere in unreadable arguments, so all of them are masked.
         plain = {"arguments": MASK}
     else:

@@ -11,6 +11,8 @@ from sayso.core.action import Arguments
 
 SIZE_LIMIT = 1024 * 1024
 DEPTH_LIMIT = 64
+NOT_JSON = "sayso/invalid_json"
+"""In a loop's history, the key of an object that holds a call's unreadable arguments."""
 _WHOLE_FLOAT = re.compile(rb"(?:\.0|e\+?\d+)(?:[,}\]]|$)")
 Numerals = Callable[[str], Any]
 _decode = json.Decoder(float_hook=Raw).decode

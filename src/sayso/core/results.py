@@ -21,21 +21,26 @@ class TypedResult(NamedTuple):
     types: Any
 
 
-def storable(value: Any, scrubber: Scrubber) -> Any:
+def storable(value: Any, scrubber: Scrubber, limit: int = STORED_LIMIT) -> Any:
     if value is None or type(value) is bool:
         return value
     if type(value) is str:
-        return clip(scrubber.text(value), STORED_LIMIT)
+        return clip(scrubber.text(value), limit)
     from pydantic_core import to_json
 
     try:
         encoded = to_json(_sparing_iterators(value), fallback=repr, inf_nan_mode="strings")
-        if len(encoded) <= STORED_LIMIT:
+        if len(encoded) <= limit:
             return scrubber.value(json.decode(encoded))
         text = encoded.decode()
     except Exception:
         text = _described(value)
-    return clip(scrubber.text(text), STORED_LIMIT)
+    return clip(scrubber.text(text), limit)
+
+
+def was_cut(stored: Any) -> bool:
+    """Whether a stored result fills the limit, apart from the room for the mark of its cut."""
+    return isinstance(stored, str) and len(stored.encode()) > STORED_LIMIT - 64
 
 
 def _sparing_iterators(value: Any) -> Any:

@@ -12,6 +12,10 @@ MASK = "[secret]"
 VERBATIM = "sayso/verbatim"
 # Shorter values are masked only where they stand alone, or they would shred ordinary words.
 _SHORT = 4
+# A value that is shorter than this can occur by chance in the base64 of an image or a file.
+_BY_CHANCE = 8
+_MEDIA_TYPES = ("media_type", "mime_type", "mimeType", "format")
+_ATTACHMENT = re.compile(r"(data:[^,\s]*;base64,)?[A-Za-z0-9+/]{64,}=*")
 
 
 def split(arguments: Arguments, names: Iterable[str]) -> tuple[Arguments, Arguments]:
@@ -58,12 +62,25 @@ class Scrubber:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self.text(k): self._walk(v, numbers=numbers) for k, v in value.items()}
+            spared = {k for k in value if numbers and self._is_attachment(value, k)}
+            return {
+                self.text(k): v if k in spared else self._walk(v, numbers=numbers)
+                for k, v in value.items()
+            }
         if isinstance(value, list):
             return [self._walk(item, numbers=numbers) for item in value]
         if numbers and type(value) in (int, float) and self.text(str(value)) != str(value):
             return MASK
         return value
+
+    def _is_attachment(self, holder: dict[str, Any], key: str) -> bool:
+        """Whether a field is a file that holds no long secret. Masking a PIN would corrupt it."""
+        text = holder[key]
+        found = self._pattern and isinstance(text, str) and _ATTACHMENT.fullmatch(text)
+        is_typed = key == "data" and not holder.keys().isdisjoint(_MEDIA_TYPES)
+        if not (self._pattern and found and (found[1] or is_typed or key == "file_data")):
+            return False
+        return all(len(secret) < _BY_CHANCE for secret in self._pattern.findall(text))
 
 
 def _leaves(value: Any) -> Iterator[str]:
