@@ -27,7 +27,7 @@ def chat(client: OpenAI, model: str) -> None:
             reply = client.chat.completions.create(
                 model=model, messages=messages, tools=tools.schemas
             )
-            messages.append(reply.choices[0].message)
+            messages.append(reply)  # `answer` reads how it ended, and leaves its message here
             turn = tools.answer(messages)  # proposes the whole turn, waits, runs
             messages += turn.messages
             if turn.text:

@@ -14,7 +14,7 @@ def converse(run, messages):
     while not (turn := tools.answer(messages, suspend=True)).done:
         messages += turn.messages
         reply = complete(model=os.environ["MODEL"], messages=messages, tools=tools.schemas)
-        messages.append(reply.choices[0].message)
+        messages.append(reply)
     print(turn.text, flush=True)
 
 

@@ -46,6 +46,9 @@ class LoopShop(Shop):
 class Agent:
     """A plain tool loop, with each step open to a test."""
 
+    keeps_responses = False
+    """Whether it appends each whole response to the history, or only the messages in it."""
+
     def __init__(self, shop, api, is_async):
         self.shop, self.api, self.is_async = shop, api, is_async
         self.history = [{"role": "user", "content": "Please refund order 7."}]
@@ -65,7 +68,8 @@ class Agent:
             self.api.script.append(apis.Reply(calls, **words))
         client = self.api.aclient if self.is_async else self.api.client
         response = self.api.create(client, self.history, self.tools.schemas)
-        self.history += self.api.items(asyncio.run(response) if self.is_async else response)
+        response = asyncio.run(response) if self.is_async else response
+        self.history += [response] if self.keeps_responses else self.api.items(response)
 
     def answer(self, **how):
         if self.is_async:

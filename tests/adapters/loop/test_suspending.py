@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sayso import SaysoError
-from tests.adapters.loop.apis import Call, Reply
+from tests.adapters.loop.apis import Call, Chat, Reply
 from tests.adapters.loop.conftest import plain
 
 REFUND = {"order_id": "7", "amount": 340}
@@ -132,11 +132,9 @@ def test_a_secret_stays_out_of_the_checkpoint_and_its_calls_still_run_once(every
 
 def test_a_pin_that_occurs_by_chance_in_an_id_or_an_attachment_corrupts_nothing(everywhere):
     agent, data = everywhere, "AAAA4821BBBB"
-    attachments = [
-        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}},
-        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
-        {"type": "input_audio", "input_audio": {"format": "wav", "data": data}},
-    ]
+    attachments = [agent.api.image(data), agent.api.file(data)]
+    if isinstance(agent.api, Chat):
+        attachments.append({"type": "input_audio", "input_audio": {"format": "wav", "data": data}})
     agent.history = [{"role": "user", "content": attachments}]
     agent.step(Call("search", {"query": "x", "id": "no 4821"}), thinking="Look first.")
     agent.step(Call("unlock", {"card": "c1", "pin": 4821}, id="call_x4821y"), suspend=True)

@@ -1,6 +1,8 @@
 """Helpers for a plain tool loop. They read SDK objects and dicts alike, and import no SDK."""
 
-from sayso.adapters.loop.formats import ChatFormat, MessagesFormat, ResponsesFormat
+from sayso.adapters.loop.chat import ChatFormat
+from sayso.adapters.loop.messages import MessagesFormat
+from sayso.adapters.loop.responses import ResponsesFormat
 from sayso.adapters.loop.tools import LoopTools
 from sayso.adapters.loop.turn import Turn
 

@@ -34,8 +34,9 @@ def checkpoint(
     messages, intact = _plain(items), len(items)
     for index, item in enumerate(messages):
         for call in api.calls(item):
-            shown, secrets = masked(call.name, call.arguments, run.gate.tools)
-            if shown is not call.arguments:
+            given = call.arguments
+            shown, secrets = masked(call.name, given, run.gate.tools)
+            if shown is not given:
                 run.transcript.hide(secrets)
                 call.arguments_slot.set(shown)
                 intact = min(intact, index)
@@ -115,7 +116,7 @@ def _fields(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
 
 
 def _is_blob(holder: dict[str, Any], key: str) -> bool:
-    if key in ("url", "image_url"):
+    if key in ("url", "image_url", "audio_url"):
         return bool(_DATA_URL.fullmatch(holder[key]))
     is_audio = key == "data" and "format" in holder
     return is_audio or key in _BLOBS or key == _BLOB_OF_TYPE.get(str(holder.get("type")))

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from itertools import groupby, takewhile
 from typing import Any
 
-from sayso.adapters.loop.formats import Format, ModelCall
+from sayso.adapters.loop import replies
+from sayso.adapters.loop.calls import ModelCall
+from sayso.adapters.loop.formats import NO_TEXT, Format
 from sayso.adapters.loop.late_results import Promises, promises_in
 from sayso.agent.secret_arguments import masked
 from sayso.agent.tool import Tool
@@ -43,6 +45,8 @@ class ReadSoFar:
 
 
 class History:
+    """Reading a history also repairs its calls, in the caller's own list."""
+
     def __init__(
         self,
         items: list[Any],
@@ -56,13 +60,68 @@ class History:
             )
         self.items, self._api, self._tools = items, api, tools
         past = self._past = past if past and items[: len(past.items)] == past.items else ReadSoFar()
+        self._ending = replies.unpack(items, len(past.read), api)
         new = self._reading(items[len(past.read) :])
         self._read = past.read + new
         self._recent = list(self._turns())
         self.turns = past.turns + self._recent
         self.promises = past.promises | _promises(new)
+        for turn in self._recent:
+            for call in turn.calls:
+                call.repair()
         if not all(map(_has_own_ids, self._recent)):
             self._repair_ids()
+        self.cut_off = self._mark_cut_off()
+        """Why the last reply ended early, if the model has yet to be told."""
+
+    def _mark_cut_off(self) -> str | None:
+        """The calls are marked, since the history keeps no other trace of how a reply ended."""
+        if not self._recent:
+            return None
+        last = self._recent[-1]
+        endings = (*(call.cut_off for call in last.calls), self._ending)
+        if not (ending := next(filter(replies.is_early, endings), None)):
+            return None
+        missing = [call for turn, calls in self.open_turns() if turn is last for call in calls]
+        for call in missing:
+            call.mark_cut_off(ending)
+        return ending if missing or self.model_spoke_last else None
+
+    @property
+    def paused(self) -> bool:
+        """The API goes on with the last reply if it gets the history back as it is."""
+        if self.cut_off or not self.model_spoke_last or self.turns[-1].calls:
+            return False
+        return self._ending in replies.PAUSED or bool(self._api.open_server_calls(self.items[-1:]))
+
+    @property
+    def takes_words(self) -> bool:
+        """False while the API is in the middle of a reply, when only results may be added."""
+        return not (self.paused or self._api.open_server_calls(self._since_the_user_spoke()))
+
+    def _since_the_user_spoke(self) -> list[Any]:
+        start = end = self.turns[-1].end if self.turns else 0
+        while start and (self._read[start - 1] is None or _only_results(self._read[start - 1])):
+            start -= 1
+        return self.items[start:end]
+
+    def close_last_reply(self, *, interrupted: bool) -> None:
+        """Make the last reply one that the API takes back, with more messages after it.
+
+        `interrupted` says that words follow it, so the API will not finish the calls of its own.
+        """
+        if not self.turns:
+            return
+        last, items = self.turns[-1], self.items
+        if interrupted:
+            replied = self._since_the_user_spoke()
+            items[last.end - len(replied) : last.end] = self._api.without_server_calls(replied)
+        elif self.paused:
+            return
+        for index in reversed(range(last.start, last.end)):
+            if (closed := self._api.as_last(items[index])) is items[index]:
+                break
+            items[index] = closed
 
     def past(self) -> ReadSoFar:
         """What the next reading of this history can skip, since the history only grows."""
@@ -150,9 +209,8 @@ class History:
         return turn_key([self._masked_call(call) for call in turn.calls], before)
 
     def text(self, turn: ModelTurn) -> str:
-        return _joined(
-            t for item in self.items[turn.start : turn.end] for t in self._api.text(item)
-        )
+        items = self.items[turn.start : turn.end]
+        return _joined(text for item in items for text in self._api.text(item) if text != NO_TEXT)
 
     def thinking(self, turn: ModelTurn) -> str:
         items = self.items[turn.start : turn.end]

@@ -68,8 +68,11 @@ def undelivered(run: Run) -> Promises:
     return {a.id: NOT_TOLD for a in actions if a.turn and a.code is not Code.PLAN_COMPLETED}
 
 
-def follow_up(run: Run, ids: Iterable[str]) -> Flow[list[Outcome]]:
-    """These actions as they stand. An id that is not of this run is skipped: text can be forged."""
+def follow_up(run: Run, ids: Iterable[str], *, deliver: bool) -> Flow[list[Outcome]]:
+    """These actions as they stand. An id that is not of this run is skipped: text can be forged.
+
+    Without `deliver` none is run, and the store goes on listing their results as due.
+    """
     outcomes = []
     for id in sorted(ids):
         try:
@@ -77,7 +80,7 @@ def follow_up(run: Run, ids: Iterable[str]) -> Flow[list[Outcome]]:
         except NotFound:
             continue
         if action.run.id == run.id:
-            outcomes.append((yield from advance(run, action)))
+            outcomes.append((yield from advance(run, action)) if deliver else Outcome(action))
     return outcomes
 
 

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
-from sayso.adapters.loop.formats import Format, ModelCall
-from sayso.adapters.loop.strict import strict_schema
-from sayso.adapters.reasoning_fields import ReasoningFields
+from sayso.adapters.loop.calls import ModelCall
+from sayso.adapters.loop.formats import Format
+from sayso.adapters.loop.replies import whole_calls
+from sayso.adapters.loop.schemas import plain_schema, without_nulls
+from sayso.adapters.reasoning_fields import ReasoningFields, SplitArguments
 from sayso.agent.gate import Gate
 from sayso.agent.prepared_calls import ToolRequest
 from sayso.agent.run import QUESTION_TOOL
@@ -18,6 +20,7 @@ from sayso.core.action import Kind
 from sayso.core.errors import UsageError
 from sayso.core.plans import PLAN_TOOL, STEP_LIMIT
 from sayso.core.risk import Tier
+from sayso.core.schema_types import Schema
 from sayso.core.text import suggestion
 from sayso.core.tools import ToolSpec
 
@@ -29,14 +32,16 @@ class OfferedTools:
     def __init__(
         self,
         gate: Gate,
+        api: Format,
         only: Iterable[str | Callable[..., Any]] | None,
         *,
         reasoning: bool,
         confidence: bool,
+        strict: bool,
         plans: bool,
         questions: bool | str,
     ) -> None:
-        self._gate = gate
+        self._gate, self._api, self._wants_strict = gate, api, strict
         self._only = None if only is None else [_name_of(gate, tool) for tool in only]
         self._reasoning, self._confidence, self._plans = reasoning, confidence, plans
         queue = questions if isinstance(questions, str) else None
@@ -55,7 +60,14 @@ class OfferedTools:
             specs[QUESTION_TOOL] = self._question.spec
         return specs
 
-    def schemas(self, api: Format, *, strict: bool) -> list[dict[str, Any]]:
+    @cached_property
+    def _strict(self) -> dict[str, Schema]:
+        """The schemas that are offered in strict mode. Where room is short, writes come first."""
+        specs = sorted(self._specs.values(), key=lambda spec: spec.read_only)
+        wanted = [spec for spec in specs if self._wants_strict and "properties" in spec.schema]
+        return self._api.strict_mode.schemas({spec.name: self._shown(spec) for spec in wanted})
+
+    def schemas(self) -> list[dict[str, Any]]:
         schemas = []
         for name, spec in self._specs.items():
             if not _API_NAME.fullmatch(name):
@@ -63,14 +75,8 @@ class OfferedTools:
                     f"Model APIs refuse the tool name '{name}'. Give it a `name` of up to 64 "
                     "letters, digits, underscores and hyphens."
                 )
-            # Nobody reads the reasons for a look-up, and they would cost tokens in every call.
-            look_up = spec.read_only and spec.tier in (None, Tier.AUTO) and not spec.risk
-            fields = (
-                ReasoningFields(spec.schema, reasoning=False) if look_up else self._fields(spec)
-            )
-            schema = fields.schema()
-            closed = strict_schema(schema) if strict and "properties" in spec.schema else None
-            schemas.append(api.schema(name, spec.description, closed or schema, bool(closed)))
+            schema = self._strict.get(name) or plain_schema(self._shown(spec))
+            schemas.append(self._api.schema(name, spec.description, schema, name in self._strict))
         return schemas
 
     def request(self, call: ModelCall, said: str) -> ToolRequest:
@@ -78,7 +84,7 @@ class OfferedTools:
         spec, name = self._specs.get(call.name), call.name
         if spec is None:
             return ToolRequest(self._withheld(name) or name, call.arguments, call.id, said)
-        arguments, reasoning, confidence = self._fields(spec).split(call.arguments)
+        arguments, reasoning, confidence = self._split(spec, call.arguments)
         tool: str | Tool = name
         kind = Kind.CALL
         if self._question and name == QUESTION_TOOL:
@@ -87,11 +93,11 @@ class OfferedTools:
             arguments, kind = self._plan(arguments), Kind.PLAN
         return ToolRequest(tool, arguments, call.id, reasoning or said, confidence, kind=kind)
 
-    def samples(self, api: Format, replies: Any) -> Any:
+    def samples(self, replies: Any) -> Any:
         """The calls in other replies of the model. This is awaitable if `replies` is."""
 
         async def awaited() -> Any:
-            return self.samples(api, await replies)
+            return self.samples(await replies)
 
         if inspect.isawaitable(replies):
             return awaited()
@@ -100,11 +106,23 @@ class OfferedTools:
         return [
             [
                 {"name": call.name, "arguments": self.request(call, "").arguments}
-                for item in api.items_of(reply)
-                for call in api.calls(item)
+                for call in whole_calls(reply, self._api)
             ]
             for reply in replies
         ]
+
+    def _shown(self, spec: ToolSpec) -> Schema:
+        # Nobody reads the reasons for a look-up, and they would cost tokens in every call.
+        look_up = spec.read_only and spec.tier in (None, Tier.AUTO) and not spec.risk
+        fields = ReasoningFields(spec.schema, reasoning=False) if look_up else self._fields(spec)
+        return fields.schema()
+
+    def _split(self, spec: ToolSpec, given: Any) -> SplitArguments:
+        split = self._fields(spec).split(given)
+        if self._wants_strict and self._api.strict_mode.requires_all and spec.name in self._strict:
+            own = without_nulls(split.arguments, [spec.schema], spec.schema)
+            return split._replace(arguments=own)
+        return split
 
     def _fields(self, spec: ToolSpec) -> ReasoningFields:
         judged = self._confidence and spec.name in self._gate.tools
@@ -122,7 +140,7 @@ class OfferedTools:
             if spec is None and str(step.get("name")) in self._gate.tools:
                 step["name"] = f"{step['name']} (not offered)"
             elif spec and "arguments" in step:
-                step["arguments"] = self._fields(spec).split(step["arguments"]).arguments
+                step["arguments"] = self._split(spec, step["arguments"]).arguments
         return arguments
 
 

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from sayso.adapters.loop import checkpoint, late_results
+from sayso.adapters.loop import checkpoint, content, late_results, replies
+from sayso.adapters.loop.calls import ModelCall
 from sayso.adapters.loop.checkpoint import RestoredHistory
-from sayso.adapters.loop.formats import CallResult, Format, ModelCall
+from sayso.adapters.loop.formats import CallResult, Content, Format
 from sayso.adapters.loop.history import History, ModelTurn, ReadSoFar
 from sayso.adapters.loop.offered_tools import OfferedTools
 from sayso.adapters.loop.turn import Turn
@@ -68,30 +69,35 @@ class LoopTools:
         self.run = run
         self._offered = OfferedTools(
             run.gate,
+            self._format,
             only,
             reasoning=reasoning,
             confidence=confidence,
+            strict=strict,
             plans=plans,
             questions=questions,
         )
-        self._strict = strict
         self._sample, self._sample_ignores = sample, sample_ignores
         self._promises: late_results.Promises | None = None
         self._past: ReadSoFar | None = None
+        self._cut_off_replies = 0
 
     @cached_property
     def schemas(self) -> list[Any]:
         """For the request's `tools`."""
-        return self._offered.schemas(self._format, strict=self._strict)
+        return self._offered.schemas()
 
     def answer(
         self, messages: list[Any], *, wait: float | None = None, suspend: bool = False
     ) -> Turn:
         """Put the calls that end `messages` through the gate, and collect late results.
 
+        `messages` may end in the API's whole response, which says whether the reply was cut off.
         `wait` is as for `run.call`. With `suspend`, a call that has to wait stores the history as
-        the run's checkpoint and ends the turn. `messages` itself is changed only where the API
-        would refuse it: a call gets an id of its own, or the result that it was left without.
+        the run's checkpoint and ends the turn.
+
+        `messages` itself is changed where the API would refuse it: a whole response gives way to
+        its messages, and a call gets an id, valid arguments or the result that it lacks.
         """
         return drive(self._answer(messages, self.run.call_all, wait, suspend))
 
@@ -114,52 +120,96 @@ class LoopTools:
         promises = self._promises_so_far(history)
         outcomes: list[Outcome] = []
         results: list[CallResult] = []
-        overtaken, suspended = [], False
+        overtaken, suspended, cut_off = [], False, history.cut_off
         for turn, calls in history.open_turns():
-            if turn.results_end < len(messages):
+            if cut_off and turn is history.turns[-1]:
+                answers: Answers = {call.id: replies.cut_off_text(cut_off) for call in calls}
+            elif turn.results_end < len(messages):
                 answers = yield from self._stored(history, turn, calls, _OVERTAKEN)
             else:
                 answers = yield from self._propose(history, turn, calls, call_all, wait, suspend)
                 suspended = suspend and any(map(_holds_turn, answers.values()))
             # Check again, since the customer may have written during the wait.
             if turn.results_end < len(messages):
-                overtaken.append((turn.results_end, _results(calls, answers, history)))
+                overtaken.append((turn.results_end, self._results(calls, answers, history)))
             else:
-                results = _results(calls, answers, history)
+                results = self._results(calls, answers, history)
             outcomes += [a for call in calls if isinstance(a := answers[call.id], Outcome)]
 
-        answered = {outcome.id for outcome in outcomes}
-        owed = [id for id, heard in promises.items() if heard and id not in answered]
-        earlier = yield from late_results.follow_up(self.run, owed)
-        news = [o for o in earlier if o.settled and o.status != promises[o.id]]
-        for outcome in (*outcomes, *news):
-            if late_results.provisional(outcome) or outcome.id in promises:
-                promises[outcome.id] = outcome.status if late_results.provisional(outcome) else None
-        self._promises = promises
+        stops = [] if suspended else [o.user_message for o in outcomes if o.stop]
+        last_words = replies.GIVING_UP if self._gives_up(history) else next(iter(stops), None)
+        user_spoke = bool(history.turns) and history.turns[-1].results_end < len(messages)
+        interrupted = bool(cut_off or last_words or user_spoke)
+        # News has to wait while the API is in the middle of a reply.
+        deliver = interrupted or not any(promises.values()) or history.takes_words
+        earlier, news = yield from self._late(promises, outcomes, deliver=deliver)
 
+        notices = [content.notice(self.run, self._format, outcome) for outcome in news]
+        if cut_off and not history.turns[-1].calls:
+            notices.insert(0, Content(replies.cut_off_text(cut_off)))
+        added = self._format.messages(results, notices)
         said = history.text(history.turns[-1]) if results or history.model_spoke_last else ""
+        goes_on = added or not history.model_spoke_last or history.turns[-1].calls or history.paused
+        done = suspended or bool(last_words) or not goes_on
+        if last_words:
+            added.append({"role": "assistant", "content": last_words})
+        history.close_last_reply(interrupted=interrupted)
         for position, missing in reversed(overtaken):
             messages[position:position] = self._format.messages(missing, ())
-        added = self._format.messages(results, list(map(late_results.notice_text, news)))
+
         waiting = list({o.id: o for o in (*earlier, *outcomes) if not o.settled}.values())
-        stops = [] if suspended else [o.user_message for o in outcomes if o.stop]
-        had_its_say = history.model_spoke_last and not (added or history.turns[-1].calls)
-        done = suspended or bool(stops) or had_its_say
-        if stops:
-            added.append({"role": "assistant", "content": stops[0]})
         if suspend and not suspended:
             suspended = self._keep_checkpoint([*messages, *added], waiting, done, bool(news))
-        holding = [o.holding_message for o in outcomes if suspended and o.holding_message]
+        holding = (o.holding_message for o in outcomes if suspended and o.holding_message)
         return Turn(
             messages=added,
             done=done,
-            text="\n\n".join(filter(None, [said, *(stops or holding)[:1]])),
+            text="\n\n".join(filter(None, [said, last_words or next(holding, None)])),
             outcomes=outcomes,
             late=news,
             waiting=waiting,
             stop=bool(stops),
+            cut_off=cut_off,
             suspended=suspended,
         )
+
+    def _gives_up(self, history: History) -> bool:
+        """Count the replies in a row that were cut off."""
+        if history.cut_off:
+            self._cut_off_replies = (self._cut_off_replies + 1) % replies.CUT_OFF_LIMIT
+            return not self._cut_off_replies
+        if history.model_spoke_last:
+            self._cut_off_replies = 0
+        return False
+
+    def _late(
+        self, promises: late_results.Promises, outcomes: list[Outcome], *, deliver: bool
+    ) -> Flow[tuple[list[Outcome], list[Outcome]]]:
+        """The earlier calls that the model waits for, and those of them that it now hears of."""
+        answered = {outcome.id for outcome in outcomes}
+        owed = [id for id, heard in promises.items() if heard and id not in answered]
+        earlier = yield from late_results.follow_up(self.run, owed, deliver=deliver)
+        news = [o for o in earlier if deliver and o.settled and o.status != promises[o.id]]
+        for outcome in (*outcomes, *news):
+            if late_results.provisional(outcome) or outcome.id in promises:
+                promises[outcome.id] = outcome.status if late_results.provisional(outcome) else None
+        self._promises = promises
+        return earlier, news
+
+    def _results(
+        self, calls: list[ModelCall], answers: Answers, history: History
+    ) -> list[CallResult]:
+        results = []
+        for call in calls:
+            answer = answers[call.id]
+            if isinstance(answer, str):
+                results.append(CallResult(call, Content(answer), failed=True))
+            else:
+                promised = bool(history.promises.get(answer.id))
+                told = content.result(self.run, self._format, answer, promised=promised)
+                failed = answer.status in FINAL and answer.status is not Status.SUCCEEDED
+                results.append(CallResult(call, told, failed))
+        return results
 
     def _promises_so_far(self, history: History) -> late_results.Promises:
         if self._promises is None:
@@ -189,7 +239,7 @@ class LoopTools:
         said = history.text(turn) or history.thinking(turn)
         sample, before = self._sample, history.items[: turn.start]
         samples = sample and Sampler(
-            lambda: self._offered.samples(self._format, sample(before)), ignore=self._sample_ignores
+            lambda: self._offered.samples(sample(before)), ignore=self._sample_ignores
         )
         requests = [replace(self._offered.request(call, said), samples=samples) for call in calls]
         key, state = self._key(history, turn), None
@@ -246,16 +296,3 @@ def _restored_key(history: History, turn: ModelTurn) -> str | None:
 
 def _holds_turn(answer: Outcome | str) -> bool:
     return isinstance(answer, Outcome) and not answer.settled and answer.action.holds_turn
-
-
-def _results(calls: list[ModelCall], answers: Answers, history: History) -> list[CallResult]:
-    results = []
-    for call in calls:
-        answer = answers[call.id]
-        if isinstance(answer, str):
-            results.append(CallResult(call, answer, failed=True))
-        else:
-            text = late_results.result_text(answer, promised=bool(history.promises.get(answer.id)))
-            failed = answer.status in FINAL and answer.status is not Status.SUCCEEDED
-            results.append(CallResult(call, text, failed))
-    return results

@@ -22,5 +22,7 @@ class Turn:
     """Of the conversation's calls that still wait for a person or for their tool."""
     stop: bool
     """The rejection limit ended the run. `messages` ends with the agent's words about that."""
+    cut_off: str | None
+    """The API's reason, if it ended the reply early. None of that reply's calls was made."""
     suspended: bool
     """A checkpoint is stored, and a worker will call the gate's `on_resume` handler."""
