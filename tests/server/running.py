@@ -8,6 +8,7 @@ from sayso.core.accounts import Use
 from sayso.core.principal import SYSTEM, Principal, Role
 from sayso.server.app import create_app
 from sayso.server.listener import Server, listen
+from sayso.server.site import Site
 from sayso.server.web import SESSION_COOKIE, csrf_token
 from sayso.service.accounts import credentials, people
 
@@ -25,7 +26,7 @@ class Running:
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}{prefix}"
         options.setdefault("public_url", self.url if prefix else None)
-        self.app = create_app(self.service, **options)
+        self.app = create_app(Site(self.service, **options))
         self.server = Server(self.app, listener).start()
 
     def _issue(self, use, role, name, queues=None):

@@ -12,7 +12,7 @@ from msgspec import DecodeError, json
 
 from sayso.cards.shown_values import labels, member
 from sayso.core.action import Arguments
-from sayso.core.arguments import canonical
+from sayso.core.arguments import BadArguments, canonical, changes, parse
 from sayso.core.errors import EditRefused
 from sayso.core.schema_types import Schema, alternatives
 from sayso.core.secrets import MASK
@@ -142,6 +142,19 @@ class Editable:
             return str(new) if self.is_decimal and not untouched else float(new)
         stays_text = type(new) is int and self.is_decimal and self.json_type == "string"
         return str(new) if stays_text else new
+
+
+def parsed_edit(edit: Arguments | str) -> Arguments:
+    """An edit has the same limits as a model's arguments."""
+    try:
+        return parse(edit)
+    except BadArguments as error:
+        raise EditRefused(f"The edit was refused: {error}.") from None
+
+
+def changed(old: Arguments, new: Arguments) -> Arguments:
+    """The arguments that differ, with their new values. The service takes an edit in this form."""
+    return {name: new[name] for name in changes(old, new)}
 
 
 def spelt(text: str) -> str:

@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def invoke(target: Any, name: str, arguments: Sequence[str]) -> int:
-    """Run a typer function or group. Bad usage is reported, and gives status 2."""
+    """Run a typer function or group. Typer reports bad usage itself, and gives status 2."""
     import typer
 
     if re.search("[\ud800-\udfff]", "".join(arguments)):

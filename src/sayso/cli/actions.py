@@ -22,7 +22,9 @@ _TABLE_ROWS = 50
 _SEARCH_LIMIT = 200
 
 
+@options.as_reviewer
 def list_actions(
+    reviewer: Reviewer,
     everything: Annotated[bool, typer.Option("--all", help="Any status, newest first.")] = False,
     status: Annotated[
         list[str] | None, typer.Option("--status", metavar="STATUS", help="May be repeated.")
@@ -42,12 +44,8 @@ def list_actions(
         typer.Option(min=1, max=10**9, metavar="N", help="[default: 50; with --json, all]"),
     ] = None,
     as_json: options.Json = False,
-    url: options.Url = None,
-    token: options.Token = None,
-    name: options.As = None,
 ) -> None:
     """List the actions that need a person, most urgent first."""
-    reviewer = options.reviewer(url, token, name)
     words = [word.strip() for given in status or () for word in given.split(",")]
     for word in set(words) - set(Status):
         raise UsageError(not_one_of("status", word, Status))
@@ -98,7 +96,7 @@ def print_actions(actions: list[Action], now: float) -> None:
 
 
 def agent_of(reviewer: Reviewer, run_id: str, statuses: Collection[Status] = ()) -> str:
-    """The agent to which a run id belongs. It is an error if none or several use that id."""
+    """Find the agent that has this run. Run ids are unique only within an agent."""
     found = reviewer.actions(*statuses, search=run_id[:_SEARCH_LIMIT], limit=500)
     agents = sorted({a.agent for a in found if run_id in (a.run.id, *a.run.parents)})
     if not agents:
@@ -109,17 +107,11 @@ def agent_of(reviewer: Reviewer, run_id: str, statuses: Collection[Status] = ())
     return agents[0]
 
 
-def show(
-    id: options.ActionId,
-    as_json: options.Json = False,
-    url: options.Url = None,
-    token: options.Token = None,
-    name: options.As = None,
-) -> None:
+@options.as_reviewer
+def show(reviewer: Reviewer, id: options.ActionId, as_json: options.Json = False) -> None:
     """Show one action with its whole conversation and history."""
     from sayso.cli.card import print_card, print_commands
 
-    reviewer = options.reviewer(url, token, name)
     card = reviewer.card(id)
     if as_json:
         more = {"warnings": card.warnings, "conversation": card.conversation, "events": card.events}

@@ -1,23 +1,23 @@
-"""sayso advise"""
+"""`sayso advise`."""
 
 from typing import Annotated
 
 import typer
 
 from sayso.cli import options
-from sayso.cli.screen import Style, say, width, wrapped
-from sayso.cli.stats import Agent, Tool
+from sayso.cli.screen import Style, paragraph, say
 from sayso.core.errors import UsageError
 from sayso.requests.insights import BAR, DAYS_OF_EVIDENCE, GetAdvice
+from sayso.requests.protocol import Service
 
 _STYLES: dict[str, Style] = {"tighten": "red", "warning": "yellow", "relax": "green"}
 
 
+@options.as_operator
 def advise(
-    url: options.Url = None,
-    token: options.Token = None,
-    agent: Agent = None,
-    tool: Tool = None,
+    service: Service,
+    agent: options.Agent = None,
+    tool: options.Tool = None,
     min_rate: Annotated[
         float,
         typer.Option(metavar="SHARE", help="The lower bound that the approval rate must reach."),
@@ -30,7 +30,7 @@ def advise(
     """Say which tools could run by themselves, and which have got worse. It changes nothing."""
     if not 0.5 <= min_rate < 1:
         raise UsageError(f"--min-rate is a share from 0.5 to below 1, such as {BAR}.")
-    found = options.operator(url, token).ask(GetAdvice(min_rate, min_days, agent, tool))
+    found = service.ask(GetAdvice(min_rate, min_days, agent, tool))
     if as_json:
         options.print_json(found)
         return
@@ -40,9 +40,8 @@ def advise(
         say((advice.kind.ljust(9), _STYLES.get(advice.kind, "dim")), end="")
         say((advice.tool, "bold"), (f" of {advice.agent}", "dim"))
         for text in (advice.headline, *advice.evidence):
-            for line in wrapped(text, width() - 9):
-                say(" " * 9, line)
-        # Unwrapped, so that it can be copied.
+            paragraph(text, indent=9)
+        # A snippet is not wrapped, so that it can be copied into a policy file.
         for line in ["", *advice.snippet.splitlines()] if advice.snippet else []:
             say(" " * 9, (line, "cyan"))
         say()

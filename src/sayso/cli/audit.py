@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sayso.cli import options
-from sayso.cli.options import As, Json, Token, Url
+from sayso.cli.options import Json
 from sayso.cli.screen import confirm, interactive, say
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import UsageError
@@ -22,16 +22,16 @@ app = options.group("Verify or export the audit log.")
 
 
 @app.command()
+@options.as_operator
 def verify(
+    service: Service,
     anchor: Annotated[
         str | None, typer.Option(metavar="HASH", help="An earlier seal, which must still be there.")
     ] = None,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
 ) -> None:
     """Check every hash chain and seal. Exits 1 if the log was altered."""
-    found = options.operator(url, token).ask(VerifyLog(anchor))
+    found = service.ask(VerifyLog(anchor))
     if as_json:
         options.print_json(found)
     elif found.problems:
@@ -49,7 +49,9 @@ def verify(
 
 
 @app.command()
+@options.as_operator
 def export(
+    service: Service,
     format: Annotated[
         Format | None, typer.Option(help="[default: jsonl, or csv for an --output ending in .csv]")
     ] = None,
@@ -60,15 +62,11 @@ def export(
         int, typer.Option(min=0, max=2**62, metavar="POSITION", help="Only later events.")
     ] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
-    url: Url = None,
-    token: Token = None,
 ) -> None:
     """Write the audit log, oldest event first."""
     wants_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
-    pieces = exported(
-        options.operator(url, token), format or ("csv" if wants_csv else "jsonl"), after=after
-    )
-    # The first piece comes before the file, so that a refusal leaves nothing behind.
+    pieces = exported(service, format or ("csv" if wants_csv else "jsonl"), after=after)
+    # Read the first piece before creating the file, so that a refusal leaves no empty file.
     pieces = chain([next(pieces)], pieces)
     if output is None and sys.stdout.isatty():
         for piece in pieces:
@@ -85,7 +83,9 @@ def export(
             raise UsageError(f"Cannot write {output or 'the log'}: {error.strerror}.") from None
 
 
+@options.as_named_operator
 def purge(
+    service: Service,
     older_than: Annotated[
         str | None,
         typer.Option(metavar="LENGTH", help="Such as 90d. [default: the policy's `retention`]"),
@@ -93,15 +93,11 @@ def purge(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
     yes: options.Yes = False,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Erase the arguments, conversations and results of actions that ended long ago.
 
     The audit log still verifies, rates stay as they are, and no purged call can run again.
     """
-    service = options.operator(url, token, name)
     age = _retention(service) if older_than is None else seconds(older_than)
     which = f"action(s) that ended over {spoken(age)} ago"
     if interactive() and not (yes or dry_run):

@@ -1,31 +1,35 @@
-"""sayso backtest"""
+"""`sayso backtest`."""
 
+from operator import attrgetter
 from typing import Annotated
 
 import typer
 
 from sayso.cli import options
 from sayso.cli.screen import say, table
-from sayso.cli.stats import Days
+from sayso.requests.protocol import Service
 
 _MISSES_SHOWN = 20
+_COLUMNS = attrgetter(
+    "tool", "agent", "calls", "reviews_before", "reviews_after", "human_only", "missed"
+)
 
 
+@options.as_operator
 def backtest(
+    service: Service,
     file: Annotated[str, typer.Argument(metavar="FILE", help="The policy to try.")],
-    url: options.Url = None,
-    token: options.Token = None,
     agent: Annotated[
         str | None, typer.Option(metavar="NAME", help="Try it as this agent's own policy.")
     ] = None,
-    days: Days = None,
+    days: options.Days = None,
     as_json: options.Json = False,
 ) -> None:
     """Replay history under a policy: the reviews it saves, and the bad calls it lets through."""
     from sayso.policy.loader import read_text
     from sayso.requests.insights import Backtest
 
-    found = options.operator(url, token).ask(Backtest(read_text(file), file, agent, days))
+    found = service.ask(Backtest(read_text(file), file, agent, days))
     if as_json:
         options.print_json(found)
         return
@@ -42,21 +46,8 @@ def backtest(
         say((f"{count:,} times: {problem}", "yellow"))
     if found.tools:
         say()
-        table(
-            ["tool", "agent", "calls", "reviews", "would be", "newly human-only", "let through"],
-            (
-                [
-                    t.tool,
-                    t.agent,
-                    t.calls,
-                    t.reviews_before,
-                    t.reviews_after,
-                    t.human_only,
-                    t.missed,
-                ]
-                for t in found.tools
-            ),
-        )
+        headers = ["tool", "agent", "calls", "reviews", "would be", "newly human-only"]
+        table([*headers, "let through"], map(_COLUMNS, found.tools))
     if found.let_through:
         say()
         table(

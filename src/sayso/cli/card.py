@@ -9,7 +9,7 @@ from sayso.cards import shown_values, status_words
 from sayso.cards.card import Card, Offer
 from sayso.cards.contents import Item, contents, origin
 from sayso.cards.shown_values import Mark
-from sayso.cli.screen import Style, field, say, width, wrapped
+from sayso.cli.screen import Style, field, heading, paragraph, say, width, wrapped
 from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage
 from sayso.core.durations import spoken
@@ -45,22 +45,21 @@ _PLAIN_FACTS = 2
 
 
 def print_card(service: Service, card: Card, *, whole: bool = False) -> None:
-    """With `whole`, it also prints the history and all of the conversation and signals."""
+    """Print a card. With `whole`, that includes the history, every signal and every message."""
     action = card.action
     standing = status_words.standing(action, card.now)
     say()
     say((standing.word.upper(), TONES[standing.tone]), (f"  {action.id}", "dim"))
-    for line in wrapped(one_line(action.summary, 2000), width()):
-        say((line, "bold"))
+    paragraph(one_line(action.summary, 2000), "bold")
     if action.status is not Status.PENDING:
         say(standing.sentence)
-    for heading, items in contents(card).items():
-        _heading(heading)
+    for title, items in contents(card).items():
+        heading(title)
         print_items(items)
     _print_signals(service.ask(GetSignals(action.id)), whole)
     print_conversation(card.conversation, whole=whole)
     if whole:
-        _heading("History")
+        heading("History")
         for logged in card.events:
             happened = f"{logged.event.actor} {status_words.happening(logged)}"
             field("", f"{moment(logged.event.at)}  {happened}", margin=2)
@@ -88,11 +87,6 @@ def moment(at: float) -> str:
     return f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
-def _heading(text: str) -> None:
-    say()
-    say((text, "cyan"))
-
-
 def print_items(items: Iterable[Item]) -> None:
     items = list(items)
     margin = min(max([10, *(len(item.label) for item in items)]), 24) + 4
@@ -108,7 +102,7 @@ def print_items(items: Iterable[Item]) -> None:
 def _print_signals(signals: SignalCard, whole: bool) -> None:
     facts = [f for n, f in enumerate(signals.facts) if whole or f.warns or n < _PLAIN_FACTS]
     if facts or signals.score is not None:
-        _heading("Signals")
+        heading("Signals")
     if signals.score is not None:
         field("Risk", f"{signals.score:.0%}, the estimated chance of an edit or a rejection")
     for fact in facts:
@@ -119,7 +113,7 @@ def print_conversation(messages: list[ChatMessage], *, whole: bool) -> None:
     shown = messages if whole else [m for m in messages if m.role != "system"][-_RECENT_MESSAGES:]
     if shown:
         part = "" if len(shown) == len(messages) else f" (last {len(shown)} of {len(messages)})"
-        _heading(f"Conversation{part}")
+        heading(f"Conversation{part}")
     for message in shown:
         calls = (f"calls {call.name} {call.arguments}" for call in message.calls)
         text = "\n".join(filter(None, (message.text, *calls)))

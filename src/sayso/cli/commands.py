@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 class Command(NamedTuple):
     target: str
-    """`module:name` in this package: a function with typer's annotations, or a `typer.Typer`."""
+    """This is `module:name` in this package, and names a typer function or a `typer.Typer`."""
     summary: str
     failure: int = 1
-    """The exit status after any error. A host lets a call through unless its hook exits 2."""
+    """The exit status after an error. The hook's is 2, since any other lets the call through."""
     raw: bool = False
     """The target is `main(arguments) -> status`, which reads its own options."""
 

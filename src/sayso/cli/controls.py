@@ -9,7 +9,7 @@ import typer
 from sayso.cli import complain, options
 from sayso.cli.actions import agent_of
 from sayso.cli.card import moment
-from sayso.cli.options import As, Json, Reason, Token, Url
+from sayso.cli.options import Json, Reason
 from sayso.cli.screen import say, table
 from sayso.core.controls import Grant, Pause
 from sayso.core.errors import NotFound, UsageError
@@ -22,21 +22,19 @@ PausedTool = Annotated[
 ]
 
 
+@options.as_reviewer
 def pause(
+    reviewer: Reviewer,
     tool: PausedTool = None,
     agent: options.Agent = None,
     reason: Reason = None,
     only_list: Annotated[bool, typer.Option("--list", help="Only list the pauses.")] = False,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Stop one tool, one agent, or with neither, everything.
 
     New calls are blocked and approved ones are held. Calls that are running finish.
     """
-    reviewer = options.reviewer(url, token, name)
     if only_list:
         return _print_pauses(reviewer.brakes().pauses, as_json)
     paused = reviewer.pause(tool=tool, agent=agent, reason=reason)
@@ -50,17 +48,15 @@ def pause(
     return _warn_if_unseen(reviewer, agent, None if has_magic(tool or "") else tool)
 
 
+@options.as_reviewer
 def unpause(
+    reviewer: Reviewer,
     tool: PausedTool = None,
     agent: options.Agent = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="End this person's pause.")] = None,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """End your own pause with the same --tool and --agent. Other people's pauses stay."""
-    reviewer = options.reviewer(url, token, name)
     before = reviewer.brakes().pauses
     ended = [p for p in before if (p.tool, p.agent, p.by) == (tool, agent, by or reviewer.name)]
     if before and not ended:
@@ -97,14 +93,16 @@ def _print_pauses(pauses: list[Pause], as_json: bool) -> None:
 
 
 def _warn_if_unseen(reviewer: Reviewer, agent: str | None, tool: str | None) -> None:
-    """A misspelt name would stop, or allow, nothing."""
+    """Warn of a name that no call has used, since a misspelt pause or grant does nothing."""
     if (agent or tool) and not list(reviewer.actions(agent=agent, tool=tool, limit=1)):
         named = " of ".join(f"'{word}'" for word in (tool, agent) if word)
         complain(f"You can see no call of {named} so far. Check the spelling.")
 
 
 @grants.command("add")
+@options.as_reviewer
 def add_grant(
+    reviewer: Reviewer,
     tool: Annotated[str, typer.Argument(metavar="TOOL")],
     agent: options.Agent = None,
     run: options.RunId = None,
@@ -116,12 +114,8 @@ def add_grant(
     ] = None,
     reason: Reason = None,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Allow later calls of one agent's tool. Give --run, --for or both."""
-    reviewer = options.reviewer(url, token, name)
     if agent is None:
         if run is None:
             raise UsageError("A grant is for one agent. Give --agent, or --run.")
@@ -137,11 +131,10 @@ def add_grant(
 
 
 @grants.command("list")
-def list_grants(
-    as_json: Json = False, url: Url = None, token: Token = None, name: As = None
-) -> None:
+@options.as_reviewer
+def list_grants(reviewer: Reviewer, as_json: Json = False) -> None:
     """List the grants in force."""
-    found = options.reviewer(url, token, name).brakes().grants
+    found = reviewer.brakes().grants
     if as_json:
         options.print_json(found)
     elif found:
@@ -152,14 +145,10 @@ def list_grants(
 
 
 @grants.command("revoke")
-def revoke_grant(
-    id: Annotated[str, typer.Argument(metavar="ID")],
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
-) -> None:
+@options.as_reviewer
+def revoke_grant(reviewer: Reviewer, id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """End a grant now."""
-    options.reviewer(url, token, name).revoke(id)
+    reviewer.revoke(id)
     say(f"Revoked {id}.")
 
 

@@ -6,16 +6,17 @@ from typing import Annotated
 import typer
 from msgspec import DecodeError, json
 
+from sayso.cards.editable import parsed_edit
 from sayso.cli import dialogue, edits, options
 from sayso.cli.actions import agent_of
 from sayso.cli.card import moment, print_card, report
-from sayso.cli.options import ActionId, As, Json, Reason, Token, Url, Yes
+from sayso.cli.options import ActionId, Json, Reason, Yes
 from sayso.cli.screen import confirm, interactive, say
-from sayso.core import arguments as reading
 from sayso.core.action import Action, Kind
-from sayso.core.errors import EditRefused, UsageError
+from sayso.core.errors import UsageError
 from sayso.core.status import OPEN, Status
 from sayso.requests.signals import SpotCheck
+from sayso.review.reviewer import Reviewer
 
 Revision = Annotated[
     int | None,
@@ -29,7 +30,9 @@ Result = Annotated[
 ]
 
 
+@options.as_reviewer
 def approve(
+    reviewer: Reviewer,
     id: ActionId,
     settings: Annotated[
         list[str] | None,
@@ -47,19 +50,12 @@ def approve(
     revision: Revision = None,
     yes: Yes = False,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Approve a call, a plan or a staged change.
 
     In a terminal it first shows the action in full and asks, unless given --yes or --revision.
     """
-    reviewer = options.reviewer(url, token, name)
-    try:
-        given = reading.parse(arguments)
-    except reading.BadArguments as error:
-        raise EditRefused(f"The edit was refused: {error}.") from None
+    given = parsed_edit(arguments)
     card = reviewer.card(id)
     edit = edits.from_options(card, given, settings or (), strike or [])
     decidable = card.action.status in (Status.PENDING, Status.STAGED)
@@ -72,35 +68,34 @@ def approve(
     _print(edit.approve(reviewer, id, revision, reason), as_json)
 
 
+@options.as_reviewer
 def reject(
+    reviewer: Reviewer,
     id: ActionId,
     reason: Reason = None,
     revision: Revision = None,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Reject an action. The agent reads the reason."""
-    _print(options.reviewer(url, token, name).reject(id, reason, revision=revision), as_json)
+    _print(reviewer.reject(id, reason, revision=revision), as_json)
 
 
+@options.as_reviewer
 def complete(
+    reviewer: Reviewer,
     id: ActionId,
     result: Result = None,
     revision: Revision = None,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Record that you did a human-only action, or answer a question."""
-    reviewer = options.reviewer(url, token, name)
     value = result if reviewer.get(id).kind is Kind.QUESTION else _parsed(result)
     _print(reviewer.complete(id, value, revision=revision), as_json)
 
 
+@options.as_reviewer
 def resolve(
+    reviewer: Reviewer,
     id: ActionId,
     happened: Annotated[
         bool, typer.Option("--happened/--did-not-happen", help="Whether it took effect.")
@@ -108,41 +103,34 @@ def resolve(
     result: Result = None,
     reason: Reason = None,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Say what became of a call whose process vanished while it ran."""
-    reviewer = options.reviewer(url, token, name)
     _print(reviewer.resolve(id, happened=happened, result=_parsed(result), reason=reason), as_json)
 
 
+@options.as_reviewer
 def spot_check(
+    reviewer: Reviewer,
     id: ActionId,
     right: Annotated[bool, typer.Option("--right/--wrong", help="Whether it should have run.")],
     reason: Reason = None,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Judge a call that ran by itself and was drawn for a look. Its status does not change."""
-    action = options.reviewer(url, token, name).service.ask(SpotCheck(id, right, reason))
+    action = reviewer.service.ask(SpotCheck(id, right, reason))
     _print(action, as_json, f"Recorded that {id} was {'right' if right else 'wrong'}.")
 
 
+@options.as_reviewer
 def cancel(
+    reviewer: Reviewer,
     id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
     run: options.RunId = None,
     agent: options.Agent = None,
     reason: Reason = None,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Withdraw an action, or all that have not started in a run and its sub-runs."""
-    reviewer = options.reviewer(url, token, name)
     if id is not None and run is None:
         _print(reviewer.cancel(id, reason), as_json)
     elif id is None and run is not None:
@@ -151,18 +139,16 @@ def cancel(
         raise UsageError("Name one action, or give --run.")
 
 
+@options.as_reviewer
 def promote(
+    reviewer: Reviewer,
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
     run: options.RunId = None,
     agent: options.Agent = None,
     yes: Yes = False,
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Approve staged calls of one run together. They go live in order, until one fails."""
-    reviewer = options.reviewer(url, token, name)
     if bool(ids) == (run is not None):
         raise UsageError("Name the staged actions, or give --run.")
     if run is not None:
@@ -175,37 +161,34 @@ def promote(
     _print(reviewer.promote(ids), as_json)
 
 
+@options.as_reviewer
 def reassign(
+    reviewer: Reviewer,
     id: ActionId,
     to: Annotated[str, typer.Argument(metavar="OWNER")],
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Give a waiting action a new owner, who may then decide it."""
-    action = options.reviewer(url, token, name).reassign(id, to)
+    action = reviewer.reassign(id, to)
     _print(action, as_json, f"{action.owner} now owns {id}.")
 
 
+@options.as_reviewer
 def extend(
+    reviewer: Reviewer,
     id: ActionId,
     by: Annotated[str, typer.Argument(metavar="LENGTH", help="Such as 30m or 2h.")],
     as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
 ) -> None:
     """Move an action's deadline later."""
-    action = options.reviewer(url, token, name).extend(id, by)
+    action = reviewer.extend(id, by)
     _print(action, as_json, f"{id} now waits until {moment(action.deadline or 0)}.")
 
 
-def lift(
-    id: ActionId, as_json: Json = False, url: Url = None, token: Token = None, name: As = None
-) -> None:
+@options.as_reviewer
+def lift(reviewer: Reviewer, id: ActionId, as_json: Json = False) -> None:
     """Lift the rejection limit for an action's tool in its run."""
-    action = options.reviewer(url, token, name).lift(id)
+    action = reviewer.lift(id)
     _print(action, as_json, f"The run {action.run.id} may ask for {action.tool} again.")
 
 

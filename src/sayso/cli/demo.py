@@ -7,6 +7,7 @@ import tempfile
 import time
 import webbrowser
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -15,7 +16,7 @@ from sayso import Gate, Outcome, Reviewer, Status
 from sayso.cards.status_words import standing
 from sayso.cli import dialogue
 from sayso.cli.card import TONES
-from sayso.cli.screen import drop_typed_ahead, field, interactive, say, width, wrapped
+from sayso.cli.screen import drop_typed_ahead, field, heading, interactive, paragraph, say
 from sayso.cli.work import stop_on_sigterm
 from sayso.connect import connect
 from sayso.core.principal import SYSTEM, Role
@@ -27,7 +28,7 @@ from sayso.service.local import LocalService
 
 _REVIEWER = "support-lead"
 _BEAT = 0.36
-_MARGIN = 13
+_tell = partial(field, margin=13)
 
 
 def demo(
@@ -45,17 +46,16 @@ def demo(
     It needs no model and no API key. Its files are in a temporary folder, and go when it ends.
     """
     scripted = scripted or not interactive()
-    # The story says what is waiting.
+    # The story says what is waiting, so the gate's own notices would only repeat it.
     logging.getLogger("sayso").setLevel(logging.ERROR)
     stop_on_sigterm()
     say(("sayso demo", "bold"))
     role = "The reviewer is scripted too." if scripted else "You are its reviewer."
-    for line in wrapped(
+    paragraph(
         "A scripted support agent: no model, no API key. The gate, the audit log and the shop's "
         f"ledger are real. {role}",
-        width(),
-    ):
-        say((line, "dim"))
+        "dim",
+    )
     with ExitStack() as stack, suppress(dialogue.Quit, EOFError, KeyboardInterrupt):
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="sayso-demo-", ignore_cleanup_errors=True)
@@ -71,7 +71,7 @@ def demo(
             review = _in_terminal(gate, reviewer)
         else:
             review = inbox = Inbox(gate, service, stack, port, browser=browser)
-        # Someone in the inbox is waiting for the next card, and not reading along.
+        # The story runs faster for the inbox, whose user waits for a card and does not read along.
         beat = 0 if not interactive() else _BEAT / 3 if inbox else _BEAT
         Story(gate, ledger, Narrator(beat), review).play()
         _conclude(ledger, service)
@@ -92,28 +92,28 @@ class Narrator:
         time.sleep(self._beat)
         if speaker == "Customer":
             say()
-        field(speaker, text, "bold" if speaker == "Customer" else "", margin=_MARGIN)
+        _tell(speaker, text, "bold" if speaker == "Customer" else "")
 
     def see(self, outcome: Outcome) -> None:
         time.sleep(self._beat)
         action = outcome.action
         _, tone, sentence = standing(action, action.created_at)
         if action.id in self._waited:
-            field("", sentence, TONES[tone], margin=_MARGIN)
+            _tell("", sentence, TONES[tone])
         elif outcome.status is Status.SUCCEEDED:
             remark = "read-only" if action.read_only else action.rule
-            field("runs", f"{action.summary} ({remark})", "dim", margin=_MARGIN)
+            _tell("runs", f"{action.summary} ({remark})", "dim")
         elif outcome.settled:
-            field("tries", f"{action.summary}. {action.error or sentence}", "red", margin=_MARGIN)
+            _tell("tries", f"{action.summary}. {action.error or sentence}", "red")
         else:
             self._waited.add(action.id)
             verb = "asks" if action.status is Status.PENDING else "hands off"
-            field(verb, action.summary, "yellow", margin=_MARGIN)
-            field("", action.rule, "dim", margin=_MARGIN)
+            _tell(verb, action.summary, "yellow")
+            _tell("", action.rule, "dim")
 
     def explain(self, text: str) -> None:
         time.sleep(self._beat)
-        field("", text, "cyan", margin=_MARGIN)
+        _tell("", text, "cyan")
 
 
 def _in_terminal(gate: Gate, reviewer: Reviewer) -> Review:
@@ -131,16 +131,17 @@ def _in_terminal(gate: Gate, reviewer: Reviewer) -> Review:
 
 
 class Inbox:
-    """Serves on loopback, and invites the person in once there is something to decide."""
+    """A review in the inbox. Its link is shown only once there is something to decide."""
 
     def __init__(
         self, gate: Gate, service: LocalService, stack: ExitStack, port: int, *, browser: bool
     ) -> None:
         from sayso.server.launch import serving
+        from sayso.server.site import Site
         from sayso.service.accounts.sign_in import link_for
 
         self._gate, self._browser = gate, browser
-        server = stack.enter_context(serving(service, port=port))
+        server = stack.enter_context(serving(Site(service), port=port))
         self._link: str | None = server.url + link_for(service, _REVIEWER, Role.ADMIN)
 
     def __call__(self, outcome: Outcome) -> Outcome:
@@ -154,26 +155,24 @@ class Inbox:
                 webbrowser.open(self._link)
             self._link = None
         else:
-            field("", "Waiting for you in the inbox…", "dim", margin=_MARGIN)
+            _tell("", "Waiting for you in the inbox…", "dim")
         return self._gate.resume(outcome.id)
 
 
 def _has_desktop() -> bool:
-    """Without one, `webbrowser` would take over the terminal with a text browser."""
+    """Without a desktop, `webbrowser` would take over the terminal with a text browser."""
     named = any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")))
     return named or sys.platform in ("darwin", "win32")
 
 
 def _conclude(ledger: Ledger, service: LocalService) -> None:
-    say()
-    say(("What really happened", "bold"))
+    heading("What really happened", "bold")
     entries = "\n".join(f"{entry['what']} ({entry['by']})" for entry in ledger.entries())
-    field("Ledger", entries or "Nothing changed.", margin=_MARGIN)
+    _tell("Ledger", entries or "Nothing changed.")
     log = service.ask(VerifyLog())
     verdict = log.problems[0] if log.problems else "The hash chains verify."
-    field("Audit", f"{log.events} events of {log.actions} calls. {verdict}", margin=_MARGIN)
-    say()
-    say(("Gate a tool of your own", "bold"))
+    _tell("Audit", f"{log.events} events of {log.actions} calls. {verdict}")
+    heading("Gate a tool of your own", "bold")
     say('  gate = Gate("support")')
     say()
     say(('  @gate.tool(tier="approve", human_only_if="args.amount > 500")', "cyan"))

@@ -19,7 +19,7 @@ class Choice(NamedTuple):
     key: str
     words: str
     carry_out: Callable[[], Action | None]
-    """Returns the decided action, the card's own action to move on, or None to ask again."""
+    """It returns the decided action, or None to ask again. The card's own action means move on."""
 
 
 class Quit(Exception):
@@ -27,7 +27,7 @@ class Quit(Exception):
 
 
 def decide(reviewer: Reviewer, id: str) -> Action:
-    """Returns the action as it was decided or, if it was skipped, as it was shown."""
+    """Ask until the action is decided or skipped. It is shown again if it changes meanwhile."""
     with suppress(ImportError):
         import readline  # noqa: F401 - gives `input` line editing
     card = reviewer.card(id)
@@ -44,7 +44,7 @@ def decide(reviewer: Reviewer, id: str) -> Action:
 
 
 class Dialogue:
-    """Every decision is bound to the revision on the card."""
+    """The prompts for one card. Decisions name its revision, so they fail if it has changed."""
 
     def __init__(self, reviewer: Reviewer, card: Card) -> None:
         self.reviewer, self.card, self.action = reviewer, card, card.action

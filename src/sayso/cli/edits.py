@@ -10,12 +10,11 @@ from pathlib import Path
 
 from sayso.cards.card import Card
 from sayso.cards.contents import field_items
-from sayso.cards.editable import Editable
+from sayso.cards.editable import Editable, changed
 from sayso.cards.shown_values import changed_fields
 from sayso.cli.card import print_items
 from sayso.cli.screen import ask, say
 from sayso.core.action import Action, Arguments, Kind
-from sayso.core.arguments import changes
 from sayso.core.errors import UsageError
 from sayso.core.plans import Bound, Step, steps_of
 from sayso.core.text import one_line
@@ -28,7 +27,7 @@ _FITS_A_PROMPT = 60
 class TypedEdit:
     arguments: Arguments = field(default_factory=dict)
     steps: dict[int, Arguments] = field(default_factory=dict)
-    """For a plan: the changed arguments of each step, counted from 1."""
+    """In a plan, these are the changed arguments of each step. Steps are counted from 1."""
     strike: Sequence[int] = ()
 
     def __bool__(self) -> bool:
@@ -39,9 +38,9 @@ class TypedEdit:
         _print_changes(action.arguments, self.arguments)
         for number in self.strike:
             say((f"Step {number} is struck: {one_line(_step(action, number).summary)}", "red"))
-        for number, changed in self.steps.items():
+        for number, edited in self.steps.items():
             say(f"Step {number}:")
-            _print_changes(_step(action, number).arguments, changed)
+            _print_changes(_step(action, number).arguments, edited)
 
     def approve(
         self, reviewer: Reviewer, id: str, revision: int | None, reason: str | None = None
@@ -53,8 +52,8 @@ class TypedEdit:
         return reviewer.approve(id, self.arguments or None, reason=reason, revision=revision)
 
 
-def _print_changes(before: Arguments, changed: Arguments) -> None:
-    print_items(field_items(changed_fields(before, before | changed)))
+def _print_changes(before: Arguments, edited: Arguments) -> None:
+    print_items(field_items(changed_fields(before, before | edited)))
 
 
 def _step(plan: Action, number: int | str) -> Step:
@@ -106,8 +105,8 @@ def from_prompts(card: Card) -> TypedEdit:
     edit = TypedEdit(strike=strike)
     for number in _step_numbers(action, "Steps to edit (Enter for none): "):
         say((f"Step {number}: type a new value, or press Enter to keep one.", "dim"))
-        if changed := _retyped(_step_arguments(card, number), _step(action, number).open):
-            edit.steps[number] = changed
+        if edited := _retyped(_step_arguments(card, number), _step(action, number).open):
+            edit.steps[number] = edited
     return edit
 
 
@@ -117,7 +116,10 @@ def _step_numbers(plan: Action, prompt: str) -> list[int]:
 
 
 def _retyped(call: Editable, bounds: dict[str, Bound]) -> Arguments:
-    """Ask for each argument, and return those that changed. A value typed for a bound fixes it."""
+    """Ask for each argument, and return those that changed.
+
+    A plan's step may leave arguments open within `bounds`. Typing a value for one fixes it.
+    """
     new = dict(call.value)
     for argument in map(call.member, [*call.value, *bounds]):
         name, text = argument.name, argument.text
@@ -128,7 +130,7 @@ def _retyped(call: Editable, bounds: dict[str, Bound]) -> Arguments:
                 new[name] = argument.read(answer)
         elif ask(f"  {one_line(name)} is long. Open it in your editor? [y/N] ").lower() == "y":
             new[name] = argument.read(_in_editor(text))
-    return {name: new[name] for name in changes(call.value, new)}
+    return changed(call.value, new)
 
 
 def _in_editor(text: str) -> str:
@@ -143,5 +145,5 @@ def _in_editor(text: str) -> str:
             raise UsageError(
                 f"The editor failed, so nothing changed. Set EDITOR. {error}"
             ) from None
-    # Editors add a final newline.
+    # Most editors add a final newline, which the reviewer did not mean as a change.
     return edited if text.endswith("\n") else edited.removesuffix("\n")

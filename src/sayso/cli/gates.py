@@ -13,7 +13,7 @@ from sayso.core.text import one_line, suggestion
 
 
 def load_gate(target: str, url: str | None = None, token: str | None = None) -> Gate:
-    """No store is touched. `url` and `token`, where given, replace the gate's own."""
+    """Import a gate without opening its store, since `url` and `token` may replace its own."""
     location, colon, name = target.rpartition(":")
     if not (colon and name.isidentifier()):
         location, name = target, "gate"

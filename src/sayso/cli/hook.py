@@ -72,7 +72,7 @@ def main(arguments: list[str]) -> int:
         finally:
             os._exit(BLOCK)
 
-    # Whatever this process is stuck in, the host must hear from it before its own timeout.
+    # The host lets a call through when a hook times out, so a stuck hook must exit before that.
     watchdog = threading.Timer(wait + GRACE, give_up, ["The hook ran out of time."])
     watchdog.start()
     handler = signal.signal(signal.SIGTERM, lambda *_: give_up("The hook was stopped."))
@@ -107,7 +107,7 @@ def _settings(url: str | None, wait: str, seconds: float) -> Reply:
 
     line = command("hook", *(("--url", url) if url else ()), "--wait", wait)
     after = {"type": "command", "command": line, "timeout": math.ceil(seconds) + HOST_MARGIN}
-    # These two cover what this process cannot: a missing program, a kill, and a frozen machine.
+    # A hook that is missing, killed or frozen cannot exit 2 itself, so the host is told to block.
     before = {**after, "command": f"{line} || exit {BLOCK}", "onFailure": "block"}
     return {
         "hooks": {name: [{"hooks": [before if name == "PreToolUse" else after]}] for name in EVENTS}

@@ -36,7 +36,7 @@ class ToolReport(Struct):
     reason: str
     queue: str
     exceptions: list[str]
-    """What can give one call another tier or queue."""
+    """These rules can give a single call another tier or queue."""
 
 
 class Report(Struct):
@@ -55,7 +55,7 @@ class Source(NamedTuple):
 
 
 class Inspection:
-    """`service` is None where there is no store to read. Nothing is applied."""
+    """One run of `sayso check`. It changes nothing, and `service` is None if there is no store."""
 
     def __init__(self, gates: list[Gate], policy_file: str | None, service: Service | None) -> None:
         self.report = Report()
@@ -105,7 +105,7 @@ class Inspection:
         specs = [tool.spec for gate in gates for tool in gate.tools.values()]
 
         def seen(pattern: str) -> bool:
-            """Other agents' tools, and a framework's own, show only in the calls made so far."""
+            """A gate does not list a framework's tools or another agent's, so look for calls."""
             if pattern in (QUESTION_TOOL, PLAN_TOOL):
                 return True
             return bool(
@@ -120,7 +120,7 @@ class Inspection:
         if gates:
             report.mistakes += place(tool_checks.misfits(policy, specs))
             unknown = set(tool_checks.unknown_tools(policy, specs, seen))
-            # The operator's globs may well be for agents that are not being checked.
+            # A glob in the operator's stored policy may be for another agent, so it only warns.
             excused = set() if agent or not source.stored else unknown
             excused = excused - set(tool_checks.unknown_tools(policy, specs, has_magic))
             report.mistakes += place(unknown - excused)

@@ -104,7 +104,7 @@ def mcp(
 
 
 def _import_sdk() -> None:
-    """Clients time the start too, and collecting garbage takes two fifths of this import."""
+    """Clients time out on a slow start, and collecting garbage takes two fifths of this import."""
     gc.disable()
     try:
         import_module("sayso.adapters.mcp.transports")
@@ -114,7 +114,7 @@ def _import_sdk() -> None:
 
 
 def _default_store() -> str:
-    """A file outside the working tree, since the server's own tools may be able to write there."""
+    """The store is kept outside the working tree, where the MCP server's tools could alter it."""
     if url := os.environ.get("SAYSO_URL"):
         return url
     state = Path(os.environ.get("XDG_STATE_HOME", ""))
@@ -163,7 +163,7 @@ async def _serve(
             complain(f"Listening on {url_of(listener)}{transports.PATH}")
             await transports.over_http(server, gate, listener)
     if listener is None and not input_ended:
-        os._exit(0)  # an ordinary exit would wait for the thread that reads standard input
+        os._exit(0)  # An ordinary exit would wait for the thread that reads standard input.
 
 
 def _report_unused_rules(gate: Gate) -> None:

@@ -4,7 +4,9 @@ import getpass
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import msgspec
@@ -17,6 +19,7 @@ from sayso.core.text import visible
 from sayso.requests.protocol import Service
 from sayso.review.reviewer import Reviewer
 
+Command = Callable[..., None]
 Url = Annotated[
     str | None,
     typer.Option(
@@ -46,20 +49,20 @@ Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="One 
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="One run.")]
 Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-GateTarget = Annotated[
-    str, typer.Argument(metavar="MODULE:GATE", help="Such as app:gate or /path/app.py:gate.")
+Days = Annotated[
+    int | None, typer.Option(min=1, max=36500, metavar="N", help="Only the last N days.")
 ]
 
 
 def group(help: str) -> typer.Typer:
-    """For a command with subcommands."""
+    """Make a command with subcommands. The callback keeps it a group even if it has only one."""
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
     app.callback(help=help)(lambda: None)
     return app
 
 
 def person(url: str | None, token: str | None, name: str | None = None) -> str:
-    """The name under which a command acts."""
+    """Find the name under which a command acts. On a server, the token says whose it is."""
     if name is None and is_server(resolve(url)):
         from sayso.requests.actions import WhoAmI
 
@@ -70,22 +73,49 @@ def person(url: str | None, token: str | None, name: str | None = None) -> str:
 def _own_name() -> str:
     try:
         return os.environ.get("SAYSO_REVIEWER") or getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except (KeyError, OSError):  # A container's user may have no name.
         return f"uid-{os.getuid()}"
 
 
-def reviewer(url: str | None, token: str | None, name: str | None = None) -> Reviewer:
-    """One who decides. Queues say what they may decide. No database is created."""
+def reviewer(url: str | None, token: str | None, name: str | None) -> Reviewer:
+    """Connect as a person who decides, and whom the policy's queues limit."""
     return Reviewer(person(url, token, name), url=url, token=token)
 
 
 def operator(
     url: str | None, token: str | None, name: str | None = None, *, create: bool = False
 ) -> Service:
-    """For reading and administering: all of a database, or all that a token allows."""
+    """Connect to read or administer. Only a server limits this, by the role of the token."""
     named = "" if name is None and is_server(resolve(url)) else person(url, token, name)
     caller = Principal(named, Role.ADMIN, direct=True)
     return connect(url, caller, token=token, create=create)
+
+
+def _connected(connect: Callable[..., object], **shared: object) -> Callable[[Command], Command]:
+    """A decorator that adds the `shared` options to a command, and connects with their values.
+
+    The command gets the connection as its first argument. Typer reads options from signatures.
+    """
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            command(connect(**{name: given.pop(name) for name in shared}), **given)
+
+        _, *own = signature(command).parameters.values()
+        added = (
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option)
+            for name, option in shared.items()
+        )
+        run.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+as_reviewer = _connected(reviewer, url=Url, token=Token, name=As)
+as_operator = _connected(operator, url=Url, token=Token)
+as_named_operator = _connected(operator, url=Url, token=Token, name=As)
 
 
 def print_json(value: Any) -> None:
@@ -93,7 +123,7 @@ def print_json(value: Any) -> None:
 
 
 def print_json_list(values: Iterable[Any]) -> None:
-    """One item to a line, as they come."""
+    """Print each item as it comes, so that a long list is never held in memory."""
     lead = "["
     for value in values:
         print(lead, _as_json(value), sep="\n", end="")
@@ -102,10 +132,10 @@ def print_json_list(values: Iterable[Any]) -> None:
 
 
 def _as_json(value: Any, indent: int | None = None) -> str:
-    """ASCII only, so that nothing in it can act on a terminal."""
+    """The JSON is all ASCII, so that nothing in it can act on a terminal."""
     return json.dumps(msgspec.to_builtins(value), indent=indent)
 
 
 def print_file(text: str) -> None:
-    """Exactly as it is, unless a terminal would get it."""
+    """A pipe gets the exact text. In a terminal, control characters are spelt out."""
     print(visible(text) if sys.stdout.isatty() else text, end="" if text.endswith("\n") else "\n")

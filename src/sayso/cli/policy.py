@@ -15,6 +15,7 @@ from sayso.policy.model import PolicyVersion
 from sayso.policy.references import undefined
 from sayso.requests.accounts import CheckReviewers
 from sayso.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
+from sayso.requests.protocol import Service
 
 app = options.group("Apply, show and roll back policy files.")
 Whose = Annotated[
@@ -59,7 +60,7 @@ def apply(
 
 
 def _check_here(text: str, file: str, secrets: bool, agent: str | None) -> None:
-    """Before the database is opened, so that a bad file creates none."""
+    """Check the file before the database is opened, so that a bad file creates none."""
     from sayso.service.policies.versions import checked
 
     checked(text, file, secrets=False, names=None if agent else undefined)
@@ -70,15 +71,11 @@ def _check_here(text: str, file: str, secrets: bool, agent: str | None) -> None:
 
 
 @app.command()
+@options.as_operator
 def show(
-    number: Version = None,
-    agent: Whose = None,
-    as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
+    service: Service, number: Version = None, agent: Whose = None, as_json: Json = False
 ) -> None:
     """Print the policy in force, or one version. The output is a policy file."""
-    service = options.operator(url, token)
     if number is not None:
         found = [version for version in service.ask(PolicyHistory()) if version.number == number]
         if not found:
@@ -98,9 +95,9 @@ def show(
 
 
 @app.command()
-def history(as_json: Json = False, url: Url = None, token: Token = None) -> None:
+@options.as_operator
+def history(service: Service, as_json: Json = False) -> None:
     """List every version, oldest first."""
-    service = options.operator(url, token)
     versions = service.ask(PolicyHistory())
     in_force = {version.number for version in service.ask(PoliciesInForce())}
 
@@ -121,16 +118,12 @@ def history(as_json: Json = False, url: Url = None, token: Token = None) -> None
 
 
 @app.command()
+@options.as_named_operator
 def rollback(
-    number: Version = None,
-    agent: Whose = None,
-    as_json: Json = False,
-    url: Url = None,
-    token: Token = None,
-    name: As = None,
+    service: Service, number: Version = None, agent: Whose = None, as_json: Json = False
 ) -> None:
     """Put an earlier version in force again. By default, the one before the present one."""
-    version = options.operator(url, token, name).ask(RollBack(number, agent))
+    version = service.ask(RollBack(number, agent))
     if as_json:
         options.print_json(version)
     else:

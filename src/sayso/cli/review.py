@@ -9,7 +9,7 @@ import typer
 
 from sayso.cli import dialogue, options
 from sayso.cli.card import print_card, print_commands
-from sayso.cli.screen import drop_typed_ahead, interactive, say
+from sayso.cli.screen import drop_typed_ahead, heading, interactive, say
 from sayso.core.action import Action
 from sayso.core.errors import StoreUnavailable
 from sayso.core.status import UNDECIDED, Status
@@ -22,19 +22,17 @@ _SLOW_POLL = 5.0
 _BREATHER = 0.1
 
 
+@options.as_reviewer
 def review(
+    reviewer: Reviewer,
     id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this action.")] = None,
     queue: options.Queue = None,
     wait: Annotated[bool, typer.Option(help="Wait for more when nothing is left.")] = True,
-    url: options.Url = None,
-    token: options.Token = None,
-    name: options.As = None,
 ) -> None:
     """Decide what is waiting, most urgent first.
 
     Without a terminal it prints each action with the commands that decide it, and decides nothing.
     """
-    reviewer = options.reviewer(url, token, name)
     if not interactive():
         return _print_waiting(reviewer, id, queue)
     with suppress(dialogue.Quit, EOFError, KeyboardInterrupt):
@@ -46,6 +44,7 @@ def review(
 
 
 def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
+    # An action that was skipped comes back only if its revision or status changes.
     seen: set[tuple[str, int, Status]] = set()
     changed, told = threading.Event(), ""
 
@@ -68,13 +67,13 @@ def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
                 if fresh := fresh or list(filter(is_new, _spot_checks(reviewer, queue))):
                     if seen or told:
                         drop_typed_ahead()
-                    _print_count(len(fresh))
+                    count = f"{_LOOK_AHEAD}+" if len(fresh) >= _LOOK_AHEAD else len(fresh)
+                    heading(f"── {count} to review ──", "dim")
                     action = dialogue.decide(reviewer, fresh[0].id)
                     seen.add((action.id, action.revision, action.status))
                     told = ""
                     continue
-                left = f" {len(waiting)} that you passed still wait." if waiting else ""
-                news = f"Nothing needs {reviewer.name} now.{left or _elsewhere(reviewer, queue)}"
+                news = _nothing_left(reviewer, queue, passed=len(waiting))
             except StoreUnavailable as error:
                 if not wait:
                     raise
@@ -90,11 +89,16 @@ def _review_all(reviewer: Reviewer, queue: str | None, wait: bool) -> None:
         reviewer.service.unwatch(None, listener)
 
 
-def _elsewhere(reviewer: Reviewer, queue: str | None) -> str:
-    """Mention what waits for others, since a person's login is often not their policy name."""
-    for action in reviewer.matching(ListActions(queue=queue, order="urgent"), 1):
-        return f" Something waits in the queue '{action.queue}', for other reviewers. See --as."
-    return ""
+def _nothing_left(reviewer: Reviewer, queue: str | None, passed: int = 0) -> str:
+    """It mentions what waits for others, since a person's login is often not their policy name."""
+    said = f"Nothing needs {reviewer.name} now."
+    if passed:
+        return f"{said} {passed} that you passed still wait."
+    for other in reviewer.matching(ListActions(queue=queue, order="urgent"), 1):
+        return (
+            f"{said} Something waits in the queue '{other.queue}', for other reviewers. See --as."
+        )
+    return said
 
 
 def _spot_checks(reviewer: Reviewer, queue: str | None) -> list[Action]:
@@ -102,15 +106,10 @@ def _spot_checks(reviewer: Reviewer, queue: str | None) -> list[Action]:
     return [action for action in drawn if queue in (None, action.queue)]
 
 
-def _print_count(count: int) -> None:
-    say()
-    say((f"── {min(count, _LOOK_AHEAD)}{'+' * (count >= _LOOK_AHEAD)} to review ──", "dim"))
-
-
 def _print_waiting(reviewer: Reviewer, id: str | None, queue: str | None) -> None:
     ids = [id] if id else [a.id for a in reviewer.pending(queue=queue, limit=_LOOK_AHEAD)]
     if not ids:
-        say(f"Nothing needs {reviewer.name} now.{_elsewhere(reviewer, queue)}")
+        say(_nothing_left(reviewer, queue))
     for card in map(reviewer.card, ids):
         print_card(reviewer.service, card)
         print_commands(reviewer, card)

@@ -38,6 +38,16 @@ def say(*pieces: Piece, end: str = "\n") -> None:
     print(line, end=end, flush=True)
 
 
+def heading(text: str, style: Style = "cyan") -> None:
+    say()
+    say((text, style))
+
+
+def paragraph(text: str, style: Style = "", *, indent: int = 0) -> None:
+    for line in wrapped(text, width() - indent):
+        say(" " * indent, (line, style))
+
+
 def ask(prompt: str) -> str:
     return input(visible(prompt)).strip()
 
@@ -47,7 +57,7 @@ def confirm(question: str) -> bool:
 
 
 def drop_typed_ahead() -> None:
-    """Keys pressed before an action was on the screen must not decide it."""
+    """Discard the keys that were pressed before an action was shown, so they cannot decide it."""
     if sys.platform != "win32":
         import termios
 
@@ -55,7 +65,7 @@ def drop_typed_ahead() -> None:
 
 
 def wrapped(text: str, columns: int) -> Iterator[str]:
-    """Lines that fit, with no character dropped. A line that the terminal wraps has no margin."""
+    """Split text to fit, dropping no character. The terminal's wrapping would lose the margin."""
     fitting = re.compile(rf".{{1,{columns}}}$|.{{1,{columns - 1}}} |.{{{columns}}}")
     for line in visible(text).expandtabs(4).split("\n"):
         if line.isascii() or cell_len(line) == len(line):
@@ -65,10 +75,9 @@ def wrapped(text: str, columns: int) -> Iterator[str]:
 
 
 def field(name: str, text: str, style: Style = "", *, margin: int = 14) -> None:
-    """A labelled value, in full. Its lines stay right of the margin, so none passes for a label."""
+    """Print a labelled value. It stays right of the margin, so no line can pass for a label."""
     if len(name := visible(name).replace("\n", "⟨U+000A⟩")) > max(margin - 4, 0):
-        for line in wrapped(name, width() - 2):
-            say("  ", (line, "dim"))
+        paragraph(name, "dim", indent=2)
         name = ""
     for line in wrapped(text, width() - margin):
         say((f"  {name}".ljust(margin), "dim"), (line, style))
@@ -76,7 +85,7 @@ def field(name: str, text: str, style: Style = "", *, margin: int = 14) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns. In a terminal the last one wraps. A cell may be `(text, style)`."""
+    """Print columns, of which the last wraps in a terminal. A cell may be `(text, style)`."""
     cells: list[list[tuple[str, Style]]] = [[(header.upper(), "dim") for header in headers]]
     for row in rows:
         styled = (cell if isinstance(cell, tuple) else (cell, "") for cell in row)

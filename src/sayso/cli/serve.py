@@ -64,6 +64,7 @@ def serve(
     from sayso.requests.accounts import CheckReviewers
     from sayso.requests.policies import ApplyPolicy
     from sayso.server.launch import serving
+    from sayso.server.site import Site
     from sayso.service.accounts.sign_in import first_link
     from sayso.service.local import LocalService
     from sayso.service.policies.versions import checked, missing_secrets
@@ -93,11 +94,8 @@ def serve(
     warnings += missing_secrets(service)
 
     with ExitStack() as stops:
-        server = stops.enter_context(
-            serving(
-                service, host, port, public_url=public_url, provider=provider, proxies=proxy or ()
-            )
-        )
+        site = Site(service, public_url, provider)
+        server = stops.enter_context(serving(site, host, port, proxies=proxy or ()))
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         log.setLevel(logging.INFO)
         stopping = _on_signals()
@@ -130,7 +128,7 @@ def _provider(issuer: str | None, client_id: str | None, trust_email: bool) -> "
 
 
 def _on_signals() -> threading.Event:
-    """The first signal lets running tools finish. A second ends the process."""
+    """The first signal sets the event, so running tools can finish. A second ends the process."""
     stopping = threading.Event()
 
     def stop(number: int, frame: object) -> None:

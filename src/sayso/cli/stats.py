@@ -1,23 +1,17 @@
-"""sayso stats"""
+"""`sayso stats`."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sayso.cli import options
-from sayso.cli.screen import say, table
+from sayso.cli.screen import heading, say, table
 from sayso.core.durations import spoken
 from sayso.core.text import percent
+from sayso.requests.insights import Endings, GetStats, Rate, Stats
+from sayso.requests.protocol import Service
 
-if TYPE_CHECKING:
-    from sayso.requests.insights import Endings, Rate, Stats
-
-Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent.")]
-Tool = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool.")]
-Days = Annotated[
-    int | None, typer.Option(min=1, max=36500, metavar="N", help="Only the last N days.")
-]
 _COUNTS = ("approved", "edited", "rejected", "expired")
 
 
@@ -27,20 +21,18 @@ class By(StrEnum):
     MONTH = "month"
 
 
+@options.as_operator
 def stats(
-    url: options.Url = None,
-    token: options.Token = None,
-    agent: Agent = None,
-    tool: Tool = None,
-    days: Days = None,
+    service: Service,
+    agent: options.Agent = None,
+    tool: options.Tool = None,
+    days: options.Days = None,
     by: Annotated[By | None, typer.Option(help="Also show the counts over time.")] = None,
     reviewers: Annotated[bool, typer.Option("--reviewers", help="Only the reviewers.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Show what people approved, edited and rejected, per tool and agent version."""
-    from sayso.requests.insights import GetStats
-
-    found = options.operator(url, token).ask(GetStats(days, agent, tool, by.value if by else None))
+    found = service.ask(GetStats(days, agent, tool, by.value if by else None))
     if as_json:
         return options.print_json(found.reviewers if reviewers else found.rates)
     if not found.rates:
@@ -50,39 +42,34 @@ def stats(
     headers = ["tool", "agent", "version", *_COUNTS, "auto", "as proposed", "median wait"]
     table(headers, map(_row, found.rates))
     if by:
-        _heading(f"By {by}")
+        heading(f"By {by}", "bold")
         rows = ([part.start, *_counts(part), part.automatic] for part in found.over_time)
         table(["from", *_COUNTS, "auto"], rows)
     if edited := [rate for rate in found.rates if rate.edited_arguments]:
-        _heading("Edited arguments")
+        heading("Edited arguments", "bold")
         table(["tool", "agent", "version", "edits"], ([*_names(r), _edits(r)] for r in edited))
     if found.confidence:
-        _heading("Stated confidence")
+        heading("Stated confidence", "bold")
         bands = (
             [f"{percent(b.low)} to {percent(b.high)}", b.decided, percent(b.accepted / b.decided)]
             for b in found.confidence
         )
         table(["stated", "decided", "as proposed"], bands)
     if found.reviewers:
-        _heading("Reviewers")
+        heading("Reviewers", "bold")
         _reviewers(found)
     return None
 
 
-def _heading(text: str) -> None:
-    say()
-    say((text, "bold"))
-
-
-def _names(rate: "Rate") -> list[str]:
+def _names(rate: Rate) -> list[str]:
     return [rate.tool, rate.agent, rate.version or "-"]
 
 
-def _counts(endings: "Endings") -> list[int]:
+def _counts(endings: Endings) -> list[int]:
     return [getattr(endings, name) for name in _COUNTS]
 
 
-def _row(rate: "Rate") -> list[object]:
+def _row(rate: Rate) -> list[object]:
     share = "-"
     if rate.approval_rate is not None:
         low, high = rate.interval
@@ -90,7 +77,7 @@ def _row(rate: "Rate") -> list[object]:
     return [*_names(rate), *_counts(rate), rate.automatic, share, _wait(rate.median_seconds)]
 
 
-def _edits(rate: "Rate") -> str:
+def _edits(rate: Rate) -> str:
     return ", ".join(f"{name} {count}" for name, count in rate.edited_arguments.items())
 
 
@@ -98,7 +85,7 @@ def _wait(seconds: float | None) -> str:
     return "-" if seconds is None else spoken(seconds)
 
 
-def _reviewers(found: "Stats") -> None:
+def _reviewers(found: Stats) -> None:
     table(
         ["name", "decided", "edited", "rejected", "under 3s", "median wait", ""],
         (

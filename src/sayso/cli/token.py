@@ -11,6 +11,7 @@ from sayso.core.accounts import id_in
 from sayso.core.durations import seconds
 from sayso.core.errors import UsageError
 from sayso.core.principal import Role
+from sayso.requests.protocol import Service
 from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
 
 app = options.group("Create, list and revoke the tokens that reach a server.")
@@ -43,11 +44,10 @@ def create(
 
 
 @app.command("list")
-def list_tokens(
-    url: options.Url = None, token: options.Token = None, as_json: options.Json = False
-) -> None:
+@options.as_operator
+def list_tokens(service: Service, as_json: options.Json = False) -> None:
     """List the tokens that work."""
-    tokens = options.operator(url, token).ask(ListTokens())
+    tokens = service.ask(ListTokens())
     if as_json:
         options.print_json(tokens)
     elif not tokens:
@@ -63,13 +63,12 @@ def list_tokens(
 
 
 @app.command()
+@options.as_operator
 def revoke(
-    id: Annotated[str, typer.Argument(help="Its id, or the token itself.")],
-    url: options.Url = None,
-    token: options.Token = None,
+    service: Service, id: Annotated[str, typer.Argument(help="Its id, or the token itself.")]
 ) -> None:
     """End a token now."""
-    revoked = options.operator(url, token).ask(RevokeToken(id_in(id)))
+    revoked = service.ask(RevokeToken(id_in(id)))
     say(f"Revoked {revoked.id}, a token of the {revoked.role} {revoked.name}.")
 
 

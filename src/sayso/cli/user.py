@@ -49,11 +49,10 @@ def add(
 
 
 @app.command()
-def link(
-    name: Name, public_url: PublicUrl = None, url: options.Url = None, token: options.Token = None
-) -> None:
+@options.as_operator
+def link(service: Service, name: Name, public_url: PublicUrl = None) -> None:
     """Print a one-time link to sign in and choose a password. Earlier links stop working."""
-    _print_link(options.operator(url, token), name, public_url)
+    _print_link(service, name, public_url)
 
 
 def _print_link(service: Service, name: str, public_url: str | None) -> None:
@@ -66,11 +65,10 @@ def _print_link(service: Service, name: str, public_url: str | None) -> None:
 
 
 @app.command("list")
-def list_people(
-    url: options.Url = None, token: options.Token = None, as_json: options.Json = False
-) -> None:
+@options.as_operator
+def list_people(service: Service, as_json: options.Json = False) -> None:
     """List everyone."""
-    people = options.operator(url, token).ask(accounts.ListAccounts())
+    people = service.ask(accounts.ListAccounts())
     if as_json:
         options.print_json(people)
     elif people:
@@ -92,7 +90,9 @@ def _show(people: list[Account]) -> None:
 
 
 @app.command()
+@options.as_operator
 def change(
+    service: Service,
     name: Name,
     role: Annotated[Role | None, _ROLE] = None,
     queues: Queues = None,
@@ -100,8 +100,6 @@ def change(
         bool, typer.Option("--by-policy", help="Let the policy say which queues they review.")
     ] = False,
     email: Email = None,
-    url: options.Url = None,
-    token: options.Token = None,
 ) -> None:
     """Change a person's role, queues or address."""
     if queues and by_policy:
@@ -112,19 +110,21 @@ def change(
         tuple(queues) if queues else None if by_policy else UNSET,
         UNSET if email is None else email or None,
     )
-    _show([options.operator(url, token).ask(request)])
+    _show([service.ask(request)])
 
 
 @app.command("sign-out")
-def sign_out(name: Name, url: options.Url = None, token: options.Token = None) -> None:
+@options.as_operator
+def sign_out(service: Service, name: Name) -> None:
     """End all of a person's sessions and links."""
-    options.operator(url, token).ask(accounts.EndSessions(name))
+    service.ask(accounts.EndSessions(name))
     say(f"{name} is signed out everywhere.")
 
 
 @app.command()
-def remove(name: Name, url: options.Url = None, token: options.Token = None) -> None:
+@options.as_operator
+def remove(service: Service, name: Name) -> None:
     """Remove a person, with their sessions, tokens and grants. The audit log keeps their name."""
-    if not options.operator(url, token).ask(accounts.RemoveAccount(name)):
+    if not service.ask(accounts.RemoveAccount(name)):
         raise NotFound(f"Nobody is called '{one_line(name, 60)}'. `sayso user list` shows who is.")
     say(f"Removed {name}.")

@@ -4,7 +4,7 @@ from sayso.core.durations import seconds
 
 
 def waiting_time(text: str) -> float:
-    """Unlike other lengths of time it may be nothing, and a bare number is seconds."""
+    """Read a wait. Unlike other lengths of time it may be zero, and a bare number is seconds."""
     if text in ("0", "0s"):
         return 0.0
     return seconds(f"{text}s" if text[-1:].isdigit() else text)

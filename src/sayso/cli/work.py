@@ -21,7 +21,9 @@ _INTERRUPTED = 130
 
 
 def work(
-    target: options.GateTarget,
+    target: Annotated[
+        str, typer.Argument(metavar="MODULE:GATE", help="Such as app:gate or /path/app.py:gate.")
+    ],
     once: Annotated[bool, typer.Option("--once", help="Do what is ready, then exit.")] = False,
     concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="Calls at once.")] = 8,
     url: options.Url = None,
@@ -76,7 +78,7 @@ def _warn_of_secrets(url: str) -> None:
 
 
 def stop_on_sigterm() -> None:
-    """Both signals raise KeyboardInterrupt, also in a shell's background job."""
+    """Make SIGTERM act as Ctrl-C does. SIGINT is set too, since a background job ignores it."""
     _on_signals(signal.default_int_handler)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 _OPENING = """
 CREATE TABLE orders (id TEXT PRIMARY KEY, item TEXT, total REAL, delivered_days_ago INTEGER);
-CREATE TABLE entries (id INTEGER PRIMARY KEY, what TEXT, order_id TEXT, amount REAL, by TEXT);
+CREATE TABLE entries (id INTEGER PRIMARY KEY, what TEXT, by TEXT);
 INSERT INTO orders VALUES
     ('88213', 'Espresso machine', 340, 2),
     ('71540', 'Coffee roaster', 900, 214);
@@ -28,13 +28,13 @@ class Ledger:
         return next(iter(self._run("SELECT * FROM orders WHERE id = ?", id)), None)
 
     def refund(self, order_id: str, amount: float, by: str) -> None:
-        self._enter(f"Refunded ${amount:g} on order {order_id}", order_id, amount, by)
+        self._enter(f"Refunded ${amount:g} on order {order_id}", by)
 
     def close_account(self, user_id: str, by: str) -> None:
-        self._enter(f"Closed the account {user_id}", None, None, by)
+        self._enter(f"Closed the account {user_id}", by)
 
-    def _enter(self, what: str, order_id: str | None, amount: float | None, by: str) -> None:
-        self._run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?)", what, order_id, amount, by)
+    def _enter(self, what: str, by: str) -> None:
+        self._run("INSERT INTO entries VALUES (NULL, ?, ?)", what, by)
 
     def entries(self) -> list[dict[str, Any]]:
         return self._run("SELECT * FROM entries ORDER BY id")

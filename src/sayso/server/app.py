@@ -1,7 +1,6 @@
 """The ASGI application."""
 
 import time
-from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -9,13 +8,9 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.core.errors import SaysoError
-from sayso.server import accounts, api, inbox, metrics, slack, web
+from sayso.server import accounts, api, inbox, metrics, slack, web  # noqa: F401 - adds pages
 from sayso.server.refusals import refuse
 from sayso.server.site import Site
-from sayso.service.local import LocalService
-
-if TYPE_CHECKING:
-    from sayso.service.accounts.oidc import Provider
 
 _JSON = b"application/json"
 _DATA_HEADERS = {b"x-content-type-options": b"nosniff", b"cache-control": b"no-store"}
@@ -27,15 +22,10 @@ _PAGE_HEADERS = _DATA_HEADERS | {
 }
 
 
-def create_app(
-    service: LocalService, *, public_url: str | None = None, provider: "Provider | None" = None
-) -> Starlette:
-    """`public_url` is where people reach the server, with its path prefix if it has one."""
-    site = Site(service, public_url, provider)
+def create_app(site: Site) -> Starlette:
     measured = metrics.Metrics(site)
-    pages = [web.live, *accounts.routes, *inbox.routes]
     app = Starlette(
-        routes=[*api.routes, *metrics.routes(measured), *slack.routes, *pages],
+        routes=[*api.routes, *metrics.routes(measured), *slack.routes, *web.pages, inbox.static],
         middleware=[Middleware(_Surround, site, measured)],
         exception_handlers=dict.fromkeys((SaysoError, HTTPException, Exception), refuse),
     )

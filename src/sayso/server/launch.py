@@ -4,34 +4,23 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import ip_network
-from typing import TYPE_CHECKING
 
 from sayso.core.errors import StoreError, UsageError
 from sayso.core.text import one_line
 from sayso.server.app import create_app
 from sayso.server.listener import Server, listen
+from sayso.server.site import Site
 from sayso.service import background
 from sayso.service.accounts.sign_in import tidy
-from sayso.service.local import LocalService
-
-if TYPE_CHECKING:
-    from sayso.service.accounts.oidc import Provider
 
 _TIDY_EVERY = 600
 
 
 @contextmanager
 def serving(
-    service: LocalService,
-    host: str = "127.0.0.1",
-    port: int = 0,
-    *,
-    public_url: str | None = None,
-    provider: "Provider | None" = None,
-    proxies: Sequence[str] = (),
+    site: Site, host: str = "127.0.0.1", port: int = 0, *, proxies: Sequence[str] = ()
 ) -> Iterator[Server]:
     """Port 0 takes any that is free."""
-    app = create_app(service, public_url=public_url, provider=provider)
     for proxy in proxies:
         try:
             ip_network(proxy)
@@ -39,15 +28,16 @@ def serving(
             raise UsageError(
                 f"The proxy '{one_line(proxy, 60)}' is not an address or a network like 10.0.0.0/8."
             ) from None
-    server, stopping = Server(app, listen(host, port), proxies=proxies), threading.Event()
+    server = Server(create_app(site), listen(host, port), proxies=proxies)
+    stopping = threading.Event()
 
     def keep_tidy() -> None:
         while not stopping.wait(_TIDY_EVERY):
             with suppress(StoreError):
-                tidy(service)
+                tidy(site.service)
 
     with ExitStack() as stops:
-        background.start_once(service, inbox_url=server.url)
+        background.start_once(site.service, inbox_url=server.url)
         stops.callback(background.stop_all)
         stops.callback(server.start().stop)
         stops.callback(stopping.set)

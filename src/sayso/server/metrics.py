@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Iterator
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -13,7 +12,6 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
-from prometheus_client.core import GaugeMetricFamily
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -68,27 +66,21 @@ class Metrics:
     def scrape(self, request: Request) -> Response:
         """Queues are named only to an auditor's or an admin's token."""
         named = "authorization" in request.headers and bool(service_for(request, AUDITORS))
-        text = generate_latest(self._registry) + generate_latest(_Backlog(self._waiting(), named))
+        text = generate_latest(self._registry) + generate_latest(_backlog(self._waiting(), named))
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
-class _Backlog:
-    def __init__(self, counts: dict[str, int] | None, named: bool) -> None:
-        self._counts = counts
-        self._named = named
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        counts = self._counts
-        yield GaugeMetricFamily("sayso_store_up", "Whether the store answers.", counts is not None)
-        if counts is None:
-            return
-        meaning = "Actions that need a person."
-        yield GaugeMetricFamily("sayso_waiting_actions", meaning, sum(counts.values()))
-        if self._named:
-            by_queue = GaugeMetricFamily("sayso_queue_waiting_actions", meaning, labels=["queue"])
+def _backlog(counts: dict[str, int] | None, named: bool) -> CollectorRegistry:
+    """These are made anew for each scrape, since they depend on who asks."""
+    registry, meaning = CollectorRegistry(), "Actions that need a person."
+    Gauge("sayso_store_up", "Whether the store answers.", registry=registry).set(counts is not None)
+    if counts is not None:
+        Gauge("sayso_waiting_actions", meaning, registry=registry).set(sum(counts.values()))
+        if named:
+            by_queue = Gauge("sayso_queue_waiting_actions", meaning, ["queue"], registry=registry)
             for queue, count in counts.items():
-                by_queue.add_metric([queue], count)
-            yield by_queue
+                by_queue.labels(queue).set(count)
+    return registry
 
 
 def health(request: Request) -> Response:

@@ -34,6 +34,8 @@ _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w~-][\w.~-]*)*", re.ASCII)
 
 
 class Site:
+    """`public_url` is where people reach the server, with its path prefix if it has one."""
+
     def __init__(
         self,
         service: LocalService,

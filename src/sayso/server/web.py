@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from hmac import compare_digest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -15,7 +15,7 @@ from starlette.routing import Route
 
 from sayso.core.accounts import Use
 from sayso.core.errors import Forbidden, SaysoError, Unauthenticated, UsageError
-from sayso.core.ids import digest
+from sayso.core.ids import digest, new_token
 from sayso.core.principal import Principal, Role
 from sayso.requests.protocol import PEOPLE
 from sayso.requests.wire import status_of
@@ -93,15 +93,20 @@ class Visit:
 
     def render(self, template: str, /, status: int = 200, **context: Any) -> Response:
         me = self.identity.principal if self.identity else None
-        shared = {"visit": self, "url": self.url, "csrf": self.csrf, "me": me}
+        shared = {"visit": self, "url": self.url, "csrf": self.csrf, "me": me, "nonce": new_token()}
         html = templates.get_template(template).render(shared | context)
         return HTMLResponse(html.encode(errors="backslashreplace"), status)
+
+    def form_page(self, template: str, error: SaysoError | None, /, **context: Any) -> Response:
+        """A page with a form, which shows why it was refused if there is an `error`."""
+        return self.render(template, status_of(error) if error else 200, error=error, **context)
 
     def refuse(self, status: int, message: str) -> Response:
         return self.render("refused.html", status, code=status, message=message)
 
 
 Handler = Callable[[Visit], Response]
+H = TypeVar("H", bound=Handler)
 
 
 class PageRoute(Route):
@@ -110,7 +115,7 @@ class PageRoute(Route):
     def __init__(
         self, path: str, handler: Handler, method: str, roles: frozenset[Role] | None
     ) -> None:
-        super().__init__(path, self._answer, methods=[method], name=handler.__name__)
+        super().__init__(path, self._answer, methods=[method])
         self.handler = handler
         self.roles = roles
 
@@ -153,11 +158,20 @@ class PageRoute(Route):
         return self.handler(visit)
 
 
+pages: list[PageRoute] = []
+"""Every page of the modules that have been imported."""
+
+
 def page(
     path: str, method: str = "GET", *, roles: frozenset[Role] | None = PEOPLE
-) -> Callable[[Handler], PageRoute]:
-    """Turn `handler(visit)` into a route. A `SaysoError` that it raises becomes a page."""
-    return lambda handler: PageRoute(path, handler, method, roles)
+) -> Callable[[H], H]:
+    """Serve `handler(visit)` at a path. A `SaysoError` that it raises becomes a page."""
+
+    def register(handler: H) -> H:
+        pages.append(PageRoute(path, handler, method, roles))
+        return handler
+
+    return register
 
 
 def _require_same_origin(visit: Visit) -> None:

@@ -4,10 +4,9 @@ import re
 from typing import Any
 
 from sayso.cards.card import Card, Offer
-from sayso.cards.editable import Editable
+from sayso.cards.editable import Editable, changed
 from sayso.cards.shown_values import labels
 from sayso.core.action import Action, Arguments
-from sayso.core.arguments import changes
 from sayso.core.errors import EditRefused, UsageError
 from sayso.core.text import one_line
 from sayso.notify.slack.blocks import (
@@ -121,7 +120,7 @@ def edits(card: Card, values: Values) -> Arguments:
             new[argument.name] = argument.read(values.get(block, argument.text))
         except EditRefused as error:
             raise BadField(block, str(error)) from None
-    return {name: new[name] for name in changes(old, new)}
+    return changed(old, new)
 
 
 def blame(card: Card, values: Values) -> str:

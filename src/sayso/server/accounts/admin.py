@@ -1,53 +1,21 @@
 """People and tokens."""
 
-from collections.abc import Callable
 from typing import Any
 
 from starlette.responses import Response
 
+from sayso.core.accounts import Issued
 from sayso.core.durations import seconds
-from sayso.core.errors import Conflict, UsageError
+from sayso.core.errors import Conflict, SaysoError, UsageError
 from sayso.core.principal import Role
 from sayso.core.text import not_one_of
 from sayso.requests import accounts, tokens
 from sayso.requests.protocol import ADMINS
-from sayso.requests.wire import status_of
 from sayso.server.web import Visit, page
 from sayso.service.accounts import people
 
-Screen = Callable[..., Response]
-
-
-def _people(visit: Visit, status: int = 200, **shown: Any) -> Response:
-    return _render(
-        visit, "people.html", status, shown, people=visit.service.ask(accounts.ListAccounts())
-    )
-
-
-def _person(visit: Visit, status: int = 200, **shown: Any) -> Response:
-    account = people.load(visit.service.scratch().transaction, visit.query.get("name", ""))
-    sessions = visit.service.ask(accounts.ListSessions(account.name))
-    return _render(visit, "person.html", status, shown, account=account, sessions=sessions)
-
-
-def _tokens(visit: Visit, status: int = 200, **shown: Any) -> Response:
-    return _render(
-        visit, "tokens.html", status, shown, tokens=visit.service.ask(tokens.ListTokens())
-    )
-
-
-def _render(
-    visit: Visit, template: str, status: int, shown: dict[str, Any], **context: Any
-) -> Response:
-    return visit.render(template, status, **{"error": None, "issued": None} | shown, **context)
-
-
-def _or_again(screen: Screen, visit: Visit, change: Callable[[], Response]) -> Response:
-    """A refused form comes back as it was typed, with the cause."""
-    try:
-        return change()
-    except (UsageError, Conflict) as error:
-        return screen(visit, status_of(error), error=error)
+_REFUSED = (UsageError, Conflict)
+"""After one of these a form comes back as it was typed, with the cause."""
 
 
 def _role(visit: Visit) -> Role:
@@ -72,32 +40,38 @@ def _name(visit: Visit) -> str:
 
 
 @page("/people", roles=ADMINS)
-def list_people(visit: Visit) -> Response:
-    return _people(visit)
+def list_people(
+    visit: Visit, issued: Issued | None = None, error: SaysoError | None = None
+) -> Response:
+    listed = visit.service.ask(accounts.ListAccounts())
+    return visit.form_page("people.html", error, people=listed, issued=issued)
 
 
 @page("/people", "POST", roles=ADMINS)
 def invite(visit: Visit) -> Response:
-    def add() -> Response:
+    try:
         account = visit.service.ask(accounts.AddAccount(_name(visit), **_details(visit)))
-        return _people(visit, issued=visit.service.ask(accounts.CreateLink(account.name)))
-
-    return _or_again(_people, visit, add)
+        return list_people(visit, visit.service.ask(accounts.CreateLink(account.name)))
+    except _REFUSED as error:
+        return list_people(visit, error=error)
 
 
 @page("/people/person", roles=ADMINS)
-def show_person(visit: Visit) -> Response:
-    return _person(visit)
+def show_person(
+    visit: Visit, issued: Issued | None = None, error: SaysoError | None = None
+) -> Response:
+    account = people.load(visit.service.scratch().transaction, visit.query.get("name", ""))
+    sessions = visit.service.ask(accounts.ListSessions(account.name))
+    return visit.form_page("person.html", error, account=account, sessions=sessions, issued=issued)
 
 
 @page("/people/person", "POST", roles=ADMINS)
 def manage_person(visit: Visit) -> Response:
     name, ask = visit.query.get("name", ""), visit.service.ask
-
-    def manage() -> Response:
+    try:
         match visit.form.get("do"):
             case "link":
-                return _person(visit, issued=ask(accounts.CreateLink(name)))
+                return show_person(visit, ask(accounts.CreateLink(name)))
             case "sign-out":
                 ask(accounts.EndSessions(name))
                 return visit.redirect("/people/person", name=name)
@@ -105,35 +79,32 @@ def manage_person(visit: Visit) -> Response:
                 ask(accounts.RemoveAccount(name))
             case _:
                 ask(accounts.ChangeAccount(name, **_details(visit)))
-        return visit.redirect("/people")
-
-    return _or_again(_person, visit, manage)
+    except _REFUSED as error:
+        return show_person(visit, error=error)
+    return visit.redirect("/people")
 
 
 @page("/tokens", roles=ADMINS)
-def list_tokens(visit: Visit) -> Response:
-    return _tokens(visit)
+def list_tokens(
+    visit: Visit, issued: Issued | None = None, error: SaysoError | None = None
+) -> Response:
+    listed = visit.service.ask(tokens.ListTokens())
+    return visit.form_page("tokens.html", error, tokens=listed, issued=issued)
 
 
 @page("/tokens", "POST", roles=ADMINS)
 def create_token(visit: Visit) -> Response:
-    def create() -> Response:
-        lasts = visit.form.get("lasts")
+    label, lasts = visit.form.get("label", "").strip() or None, visit.form.get("lasts")
+    try:
         request = tokens.CreateToken(
-            _name(visit),
-            _role(visit),
-            label=visit.form.get("label", "").strip() or None,
-            seconds=seconds(lasts) if lasts else None,
+            _name(visit), _role(visit), label, seconds(lasts) if lasts else None
         )
-        return _tokens(visit, issued=visit.service.ask(request))
-
-    return _or_again(_tokens, visit, create)
+        return list_tokens(visit, visit.service.ask(request))
+    except _REFUSED as error:
+        return list_tokens(visit, error=error)
 
 
 @page("/tokens/{id}/revoke", "POST", roles=ADMINS)
 def revoke_token(visit: Visit) -> Response:
     visit.service.ask(tokens.RevokeToken(visit.path["id"]))
     return visit.redirect("/tokens")
-
-
-routes = [list_people, invite, show_person, manage_person, list_tokens, create_token, revoke_token]

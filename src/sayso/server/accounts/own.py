@@ -4,29 +4,23 @@ from starlette.responses import Response
 
 from sayso.core.errors import Forbidden, SaysoError, UsageError
 from sayso.requests.accounts import EndSessions, ListSessions
-from sayso.requests.wire import status_of
 from sayso.server.accounts.sessions import browser_of, enter, may_have_password
 from sayso.server.web import Visit, page
 from sayso.service.accounts import sign_in
 
 
-def _show(visit: Visit, error: SaysoError | None = None) -> Response:
+@page("/account")
+def account(visit: Visit, error: SaysoError | None = None) -> Response:
     assert visit.identity
     assert visit.identity.account
-    return visit.render(
+    return visit.form_page(
         "account.html",
-        status_of(error) if error else 200,
+        error,
         account=visit.identity.account,
         asks_password=may_have_password(visit, visit.identity.account),
         sessions=visit.service.ask(ListSessions())[::-1],
         current=visit.identity.credential.id,
-        error=error,
     )
-
-
-@page("/account")
-def account(visit: Visit) -> Response:
-    return _show(visit)
 
 
 @page("/account/password", "POST")
@@ -39,7 +33,7 @@ def change_password(visit: Visit) -> Response:
     try:
         session = sign_in.change_password(visit.site.service, own, old, new, browser_of(visit))
     except (Forbidden, UsageError) as error:
-        return _show(visit, error)
+        return account(visit, error)
     return enter(visit, session, "/account", changed="password")
 
 
@@ -47,6 +41,3 @@ def change_password(visit: Visit) -> Response:
 def end_sessions(visit: Visit) -> Response:
     visit.service.ask(EndSessions(id=visit.form.get("id")))
     return visit.redirect("/account")
-
-
-routes = [account, change_password, end_sessions]

@@ -8,7 +8,6 @@ from starlette.responses import RedirectResponse, Response
 from sayso.core.accounts import Account, Issued, Use
 from sayso.core.errors import Forbidden, NotFound, Unauthenticated, UsageError
 from sayso.requests.accounts import EndSessions
-from sayso.requests.wire import status_of
 from sayso.server.web import SESSION_COOKIE, Visit, page, templates
 from sayso.service.accounts import sign_in
 from sayso.service.accounts.passwords import SHORTEST
@@ -54,8 +53,7 @@ def enter(visit: Visit, session: Issued, path: str = "/", **query: str) -> Respo
 
 
 def _form(visit: Visit, next: str, error: Forbidden | None = None) -> Response:
-    status, name = status_of(error) if error else 200, visit.form.get("name", "")
-    return visit.render("sign_in.html", status, next=next, name=name, error=error)
+    return visit.form_page("sign_in.html", error, next=next, name=visit.form.get("name", ""))
 
 
 @page("/sign-in", roles=None)
@@ -106,21 +104,12 @@ def _invited(visit: Visit) -> Account:
     return account
 
 
-def _welcome(visit: Visit, error: UsageError | None = None) -> Response:
-    account = _invited(visit)
-    return visit.render(
-        "welcome.html",
-        400 if error else 200,
-        account=account,
-        asks_password=may_have_password(visit, account),
-        error=error,
-    )
-
-
 @page("/welcome/{secret}", roles=None)
-def welcome(visit: Visit) -> Response:
+def welcome(visit: Visit, error: UsageError | None = None) -> Response:
     """Mail scanners open links and run their scripts, so only a pressed button uses one up."""
-    return _welcome(visit)
+    account = _invited(visit)
+    asks_password = may_have_password(visit, account)
+    return visit.form_page("welcome.html", error, account=account, asks_password=asks_password)
 
 
 @page("/welcome/{secret}", "POST", roles=None)
@@ -131,7 +120,7 @@ def accept(visit: Visit) -> Response:
             visit.site.service, visit.path["secret"], password, browser_of(visit)
         )
     except UsageError as error:
-        return _welcome(visit, error)
+        return welcome(visit, error)
     return enter(visit, session)
 
 
@@ -140,14 +129,3 @@ def sign_out(visit: Visit) -> Response:
     assert visit.identity
     visit.service.ask(EndSessions(id=visit.identity.credential.id))
     return _with_cookie(visit, visit.redirect("/sign-in"), SESSION_COOKIE, "", 0)
-
-
-routes = [
-    sign_in_form,
-    send_password,
-    leave_for_provider,
-    return_from_provider,
-    welcome,
-    accept,
-    sign_out,
-]

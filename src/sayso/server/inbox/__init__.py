@@ -3,10 +3,10 @@
 from typing import Any
 
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Mount
+from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from sayso.server.inbox import (
+from sayso.server.inbox import (  # noqa: F401 - each registers its pages
     audit,
     batches,
     controls_page,
@@ -36,15 +36,4 @@ templates.globals["page_size"] = views.PAGE_SIZE
 templates.filters["counted"] = frame.counted
 templates.tests["batchable"] = batches.batchable
 
-routes: list[BaseRoute] = [
-    *list_page.routes,
-    *decision_forms.routes,
-    *edit_form.routes,
-    *batches.routes,
-    *runs.routes,
-    *controls_page.routes,
-    *delivery.routes,
-    *audit.routes,
-    *stats.routes,
-    Mount("/static", _Kept(directory=filters.STATIC)),
-]
+static = Mount("/static", _Kept(directory=filters.STATIC))

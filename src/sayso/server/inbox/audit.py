@@ -1,5 +1,6 @@
 """The audit log: to read, to verify and to download."""
 
+from functools import partial
 from itertools import chain
 
 from starlette.responses import Response, StreamingResponse
@@ -14,13 +15,14 @@ from sayso.requests.protocol import AUDITORS
 from sayso.review.export import Format, exported
 from sayso.server.inbox.decision_forms import whole_number
 from sayso.server.inbox.list_page import found
-from sayso.server.web import PageRoute, Visit, page
+from sayso.server.web import Visit, page
 
 _SHOWN = 100
 _MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv", "jsonl": "application/jsonl"}
 
 
-def _render(visit: Visit, verification: Verification | None = None) -> Response:
+@page("/audit", roles=AUDITORS)
+def log(visit: Visit, verification: Verification | None = None) -> Response:
     before = whole_number("before", visit.query["before"]) if "before" in visit.query else None
     events = visit.service.ask(ListEvents(before=before, newest_first=True, limit=_SHOWN + 1))
     older = events[_SHOWN - 1].position if len(events) > _SHOWN else None
@@ -47,28 +49,20 @@ def _details_of(logged: LoggedEvent, action: Action | None) -> list[Field]:
     )
 
 
-@page("/audit", roles=AUDITORS)
-def log(visit: Visit) -> Response:
-    return _render(visit)
-
-
 @page("/audit", "POST", roles=AUDITORS)
 def verify(visit: Visit) -> Response:
-    return _render(visit, visit.service.ask(VerifyLog()))
+    return log(visit, visit.service.ask(VerifyLog()))
 
 
-def _download(format: Format) -> PageRoute:
-    @page(f"/audit.{format}", roles=AUDITORS)
-    def download(visit: Visit) -> Response:
-        pieces = exported(visit.service, format)
-        # Read the first piece now, while an error can still be answered with an error page.
-        return StreamingResponse(
-            chain([next(pieces)], pieces),
-            media_type=_MEDIA_TYPES[format],
-            headers={"content-disposition": f'attachment; filename="sayso-audit.{format}"'},
-        )
-
-    return download
+def download(format: Format, visit: Visit) -> Response:
+    pieces = exported(visit.service, format)
+    # Read the first piece now, while an error can still be answered with an error page.
+    return StreamingResponse(
+        chain([next(pieces)], pieces),
+        media_type=_MEDIA_TYPES[format],
+        headers={"content-disposition": f'attachment; filename="sayso-audit.{format}"'},
+    )
 
 
-routes = [log, verify, *map(_download, _MEDIA_TYPES)]
+for format in _MEDIA_TYPES:
+    page(f"/audit.{format}", roles=AUDITORS)(partial(download, format))

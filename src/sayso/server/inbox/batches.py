@@ -6,7 +6,6 @@ from starlette.responses import Response
 
 from sayso.core.action import Action, Kind
 from sayso.core.errors import NotFound, UsageError
-from sayso.core.ids import new_token
 from sayso.core.status import Status
 from sayso.requests.actions import GetAction
 from sayso.requests.cards import GetCard
@@ -42,7 +41,7 @@ def _render(visit: Visit, status: int = 200, **context: Any) -> Response:
 def batch(visit: Visit) -> Response:
     actions = _chosen(visit, visit.query.getlist("pick"))
     cards = [visit.service.ask(GetCard(action.id)) for action in actions]
-    return _render(visit, cards=cards, nonce=new_token(), refused=None)
+    return _render(visit, cards=cards, refused=None)
 
 
 @page("/batch", "POST", roles=DECIDERS)
@@ -62,6 +61,3 @@ def decide_batch(visit: Visit) -> Response:
     if refused:
         return _render(visit, 409, actions=actions, refused=refused, verb=verb)
     return visit.redirect("/", **View.of(visit).params(), **{verb: len(actions)})
-
-
-routes = [batch, decide_batch]

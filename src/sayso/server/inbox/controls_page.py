@@ -33,6 +33,3 @@ def unpause(visit: Visit) -> Response:
 def revoke(visit: Visit) -> Response:
     visit.service.ask(RevokeGrant(visit.path["id"]))
     return visit.redirect("/brakes")
-
-
-routes = [brakes, pause, unpause, revoke]

@@ -18,11 +18,10 @@ from sayso.requests.signals import SpotCheck
 from sayso.requests.wire import status_of
 from sayso.server.inbox.list_page import found, show
 from sayso.server.inbox.views import View
-from sayso.server.web import PageRoute, Visit, page
+from sayso.server.web import Visit, page
 
 REFUSALS = (UsageError, Conflict, Forbidden)
 Decide = Callable[[Visit, str], Action]
-routes: list[PageRoute] = []
 
 
 class Binding(TypedDict):
@@ -68,6 +67,7 @@ def onward(visit: Visit, view: View, id: str) -> Response:
 
 def _form(verb: str, *, stays: bool = False) -> Callable[[Decide], Decide]:
     def register(decide: Decide) -> Decide:
+        @page(f"/actions/{{id}}/{verb}", "POST", roles=DECIDERS)
         def handle(visit: Visit) -> Response:
             view, id = View.of(visit), visit.path["id"]
             try:
@@ -78,7 +78,6 @@ def _form(verb: str, *, stays: bool = False) -> Callable[[Decide], Decide]:
                 return visit.redirect(f"/actions/{id}", **view.carried)
             return onward(visit, view, id)
 
-        routes.append(page(f"/actions/{{id}}/{verb}", "POST", roles=DECIDERS)(handle))
         return decide
 
     return register

@@ -7,12 +7,12 @@ from msgspec import Struct, to_builtins
 from starlette.responses import Response
 
 from sayso.cards.card import Card, Offer
-from sayso.cards.editable import Editable
+from sayso.cards.editable import Editable, changed, parsed_edit
 from sayso.cards.shown_values import Field, Shown, changed_fields, shown
 from sayso.core import arguments
 from sayso.core.action import Arguments, Kind
-from sayso.core.errors import Conflict, EditRefused
-from sayso.core.ids import digest, new_token
+from sayso.core.errors import Conflict
+from sayso.core.ids import digest
 from sayso.core.plans import Step, steps_of
 from sayso.core.sentence import sentence
 from sayso.core.tools import ToolSpec
@@ -46,12 +46,11 @@ class CallForm:
 
     def read(self, form: Mapping[str, str]) -> FormEdit:
         action, template = self._card.action, self._card.tool.summary
-        new = _within_limits(self.root.read(form))
-        changed = {name: new[name] for name in arguments.changes(action.arguments, new)}
+        new = parsed_edit(self.root.read(form))
         # The new sentence would be wrong if a policy has replaced the tool's template.
         ours = sentence(action.tool, template, action.arguments) == action.summary
         said = sentence(action.tool, template, new) if ours else None
-        return FormEdit(changed, changed_fields(action.arguments, new), said)
+        return FormEdit(changed(action.arguments, new), changed_fields(action.arguments, new), said)
 
 
 class StepForm:
@@ -79,20 +78,13 @@ class PlanForm:
             if not struck:
                 fixed, bounds = part.fixed.read(form), part.open.read(form)
             steps.append({"name": step.name, "arguments": fixed, "open": bounds, "struck": struck})
-            _within_limits(steps[-1])
+            parsed_edit(steps[-1])
             if struck != step.struck:
                 states = [shown(step.summary), Shown("empty", "struck out")]
                 changes.append(Field(name, states[struck], states[not struck]))
             for edited in changed_fields(before, fixed | bounds):
                 changes.append(Field(f"{name}: {edited.label}", edited.value, edited.was))
         return FormEdit({"steps": steps}, changes)
-
-
-def _within_limits(edited: Arguments) -> Arguments:
-    try:
-        return arguments.parse(edited)
-    except arguments.BadArguments as error:
-        raise EditRefused(f"The edit was refused: {error}.") from None
 
 
 def _form_of(card: Card) -> CallForm | PlanForm:
@@ -103,7 +95,6 @@ def _render(visit: Visit, card: Card, status: int = 200, **context: Any) -> Resp
     given = {
         "edit": None,
         "problem": None,
-        "nonce": new_token(),
         "form": _form_of(card),
         "chat": chat.of(card.conversation, whole=False),
     }
@@ -141,6 +132,3 @@ def send_edit(visit: Visit) -> Response:
     except REFUSALS as error:
         return _render(visit, card, status_of(error), edit=edit, problem=in_words(error, id))
     return onward(visit, view, id)
-
-
-routes = [edit_form, send_edit]

@@ -1,5 +1,6 @@
 """A list beside a card, and the parts of that page that change by themselves."""
 
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -7,7 +8,6 @@ from starlette.responses import Response
 
 from sayso.core.action import Action
 from sayso.core.errors import NotFound
-from sayso.core.ids import new_token
 from sayso.core.query import Page
 from sayso.core.status import NEEDS_PERSON
 from sayso.requests.actions import GetAction
@@ -48,7 +48,6 @@ def _card(visit: Visit, id: str, listed: Page) -> dict[str, Any]:
         "waits": card.action.status in NEEDS_PERSON,
         "following": next(iter(ids[ids.index(id) + 1 :]), None) if id in ids else None,
         "link": link if _is_web_address(link) else None,
-        "nonce": new_token(),
     }
 
 
@@ -66,8 +65,12 @@ def found(visit: Visit, id: str | None) -> Action | None:
         return None
 
 
-def _list_route(name: str) -> Any:
-    return page(View(name).home)(lambda visit: show(visit, View.of(visit, name), None))
+def listing(name: str, visit: Visit) -> Response:
+    return show(visit, View.of(visit, name), None)
+
+
+for name in TITLES:
+    page(View(name).home)(partial(listing, name))
 
 
 @page("/actions/{id}")
@@ -86,6 +89,3 @@ def updates(visit: Visit) -> Response:
         current=action and action.id,
         now=visit.service.now(),
     )
-
-
-routes = [*map(_list_route, TITLES), card, updates]

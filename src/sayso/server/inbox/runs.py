@@ -41,7 +41,6 @@ def timeline(visit: Visit) -> Response:
         },
         cancellable=sum(action.status in (*UNDECIDED, Status.APPROVED) for action in actions),
         now=visit.service.now(),
-        nonce=new_token(),
     )
 
 
@@ -57,6 +56,3 @@ def cancel(visit: Visit) -> Response:
     run = _run(visit)
     visit.service.ask(CancelRun(run["id"], run["agent"], typed(visit, "reason")))
     return visit.redirect("/run", **run)
-
-
-routes = [timeline, promote, cancel]

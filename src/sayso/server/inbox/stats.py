@@ -32,6 +32,3 @@ def stats(visit: Visit) -> Response:
         percent=percent,
         spoken=spoken,
     )
-
-
-routes = [stats]
