@@ -1,6 +1,8 @@
 """Fixtures for every suite. `deployment` runs a test once per kind of `url`."""
 
+import gc
 import os
+import shutil
 from contextlib import closing
 
 import pytest
@@ -26,6 +28,28 @@ for name in ("SAYSO_URL", "SAYSO_TOKEN"):
     os.environ.pop(name, None)
 
 
+# SQLite waits for the disk at each commit. A killed process leaves the same files in memory.
+if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 2 * 2**30:
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a process or a timer, and extra workers use the cores meanwhile."""
+    return 2 * (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The frameworks' modules live for the whole run, so searching them for garbage is wasted."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -40,7 +64,7 @@ def postgres():
     programs = find_programs()
     if programs is None:
         pytest.skip("PostgreSQL is not installed")
-    server = Postgres(programs, "-c fsync=off")
+    server = Postgres(programs, "-c fsync=off -c autovacuum=off")
     yield server
     server.remove()
 

@@ -1,10 +1,13 @@
-"""Ways to wait, and to look at a store from outside."""
+"""Ways to wait, to start processes and to look at a store from outside."""
 
 import contextlib
+import multiprocessing
+import multiprocessing.forkserver
 import sqlite3
 import threading
 import time
 from concurrent.futures import Future
+from functools import lru_cache
 
 PATIENCE = 60
 """How many seconds a test waits for what should happen at once. A busy machine needs many."""
@@ -30,6 +33,16 @@ def in_background(function, *args):
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+@lru_cache(maxsize=1)
+def forking_after(*imports):
+    """A `multiprocessing` context whose processes fork from one that has done these imports."""
+    # Python has one fork server, and one that an earlier test started has other imports.
+    multiprocessing.forkserver._forkserver._stop()
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(list(imports))
+    return context
 
 
 def execute_sql(store_url, sql, *parameters):

@@ -35,6 +35,7 @@ class Postgres:
         self.programs = programs
         self.settings = settings
         self.port = free_port()
+        self._admin = None
         self.folder = Path(tempfile.mkdtemp(prefix="sayso-pg-"))
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
@@ -56,6 +57,9 @@ class Postgres:
 
     def stop(self):
         """As a crash would: without a checkpoint."""
+        if self._admin:
+            self._admin.close()
+            self._admin = None
         with contextlib.suppress(subprocess.CalledProcessError):  # a fault may have stopped it
             self._run("pg_ctl", "-w", "-m", "immediate", "stop")
 
@@ -77,7 +81,8 @@ class Postgres:
     def _create(self, kind):
         import psycopg
 
+        # Connecting costs ten times as much as creating a schema, so the connection is kept.
+        self._admin = self._admin or psycopg.connect(f"{self._address}/postgres", autocommit=True)
         name = f"s{uuid.uuid4().hex}"
-        with psycopg.connect(f"{self._address}/postgres", autocommit=True) as db:
-            db.execute(f"CREATE {kind} {name}")
+        self._admin.execute(f"CREATE {kind} {name}")
         return name

@@ -4,7 +4,6 @@ The seed fixes the faults and their order. Where they land is up to the schedule
 """
 
 import contextlib
-import multiprocessing
 import os
 import random
 import signal
@@ -22,14 +21,12 @@ from sayso.requests.audit import VerifyLog
 from tests.chaos import actors
 from tests.chaos.relay import Relay
 from tests.chaos.witness import Witness
+from tests.helpers import forking_after
 from tests.postgres import free_port
 from tests.server.running import Running
 
 # Forked from a process that has done the imports, an actor is back within milliseconds.
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(
-    ["tests.chaos.actors", "sayso.cli.serve", "sayso.server.launch", "psycopg", "jsonschema"]
-)
+IMPORTS = ("tests.chaos.actors", "sayso.cli.serve", "sayso.server.launch", "psycopg", "jsonschema")
 
 
 class Chaos:
@@ -41,6 +38,7 @@ class Chaos:
         self.witness = Witness(str(folder / "ledger"))
         self.faults = Counter()
         self.relays, self.cast, self.running, self.thaws = [], {}, {}, {}
+        self._processes = forking_after(*IMPORTS)
         self._seeds = random.Random(seed)
         ways = {"direct": (self.url, {})}
         if postgres:
@@ -103,7 +101,7 @@ class Chaos:
         if role is actors.agent:
             arguments = [*arguments, self.witness.jobs.get(name, 0)]
         how = (role, self.witness.path, self.broken_claim, self._seeds.random(), *arguments)
-        self.running[name] = processes.Process(target=actors.start, args=how, daemon=True)
+        self.running[name] = self._processes.Process(target=actors.start, args=how, daemon=True)
         self.running[name].start()
 
     def _thaw(self):

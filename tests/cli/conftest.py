@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 from typing import NamedTuple
 
@@ -55,6 +56,8 @@ def sayso(capsys):
 
 @pytest.fixture
 def terminal():
+    # A shell's background job ignores SIGINT, and the commands would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     opened = []
 
     def start(*words, **environment):

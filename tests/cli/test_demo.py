@@ -5,6 +5,7 @@ import subprocess
 
 from playwright.sync_api import sync_playwright
 
+from tests.browser import QUIET
 from tests.cli.terminal import command
 from tests.programs import program
 
@@ -44,7 +45,7 @@ def test_in_a_terminal_the_demo_opens_the_inbox(terminal, tmp_path):
     screen = terminal("demo", "--no-browser", TMPDIR=str(tmp_path))
     link = re.search(r"http://127\.0\.0\.1:\S+", screen.expect("The link works once"))[0]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
         page.goto(link)
         page.get_by_role("button", name="Sign in").click()
         page.get_by_role("button", name="Approve").first.click()

@@ -1,6 +1,5 @@
 """Real processes. They fork from one that has imported the frameworks, since that is slow."""
 
-import multiprocessing
 import signal
 import subprocess
 import sys
@@ -12,15 +11,14 @@ from sayso.core.clock import ManualClock
 from tests.adapters.frameworks.drivers import DRIVERS, driver_class
 from tests.adapters.frameworks.script import Script, refund
 from tests.adapters.frameworks.stage import RULES, functions_of
-from tests.helpers import PATIENCE
+from tests.helpers import PATIENCE, forking_after
 from tests.shop.ledger import Ledger
 
 
 @pytest.fixture(scope="module")
 def elsewhere():
-    processes = multiprocessing.get_context("forkserver")
     drivers = {f"tests.adapters.frameworks.drivers.{module}" for module, _ in DRIVERS.values()}
-    processes.set_forkserver_preload([__name__, *drivers])
+    processes = forking_after(__name__, *drivers)
 
     def run(function, *args):
         process = processes.Process(target=function, args=args, daemon=True)

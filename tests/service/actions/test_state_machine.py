@@ -30,9 +30,9 @@ AMOUNTS = st.sampled_from([10, 10, 20, 900, *FAULTS])
 class Approvals(RuleBasedStateMachine):
     actions = Bundle("actions")
 
-    def __init__(self, new_url):
+    def __init__(self, new_url, parent):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
+        self.folder = tempfile.TemporaryDirectory(dir=parent)
         self.deployment = Deployment(
             new_url(self.folder.name), ManualClock(), Path(self.folder.name)
         )
@@ -135,14 +135,14 @@ class Approvals(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(("kind", "examples"), [("sqlite", 60), ("postgres", 15)])
-def test_the_invariants_hold_in_any_order_of_events(request, kind, examples):
+def test_the_invariants_hold_in_any_order_of_events(request, tmp_path, kind, examples):
     def new_url(folder):
         return (
             request.getfixturevalue("postgres").new_url() if kind == "postgres" else f"{folder}/db"
         )
 
     run_state_machine_as_test(
-        lambda: Approvals(new_url),
+        lambda: Approvals(new_url, tmp_path),
         settings=settings(
             max_examples=examples,
             stateful_step_count=40,
