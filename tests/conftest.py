@@ -36,7 +36,7 @@ if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 2 * 2**30:
 @pytest.hookimpl(wrapper=True)
 def pytest_xdist_auto_num_workers():
     """Many tests wait for a process or a timer, and extra workers use the cores meanwhile."""
-    return 2 * (yield)
+    return (yield) * 3 // 2
 
 
 @pytest.hookimpl(wrapper=True)

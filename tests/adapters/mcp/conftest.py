@@ -38,6 +38,7 @@ class OldServer:
             proxy(gate, address, wait=wait, **options) as front,
             Client(front, mode=mode, message_handler=on_message) as client,
         ):
+            self.front = front
             yield client
 
     @property

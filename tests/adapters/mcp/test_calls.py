@@ -253,9 +253,9 @@ async def test_a_server_that_dies_mid_call_gives_unknown_and_is_started_again(sh
 async def test_a_server_that_died_while_a_call_waited_is_started_for_it(shop):
     async with shop.client() as client:
         waiting = await client.call_tool(*REFUND)
-        pid = int((shop.folder / "pid").read_text())
-        os.kill(pid, signal.SIGKILL)
-        await until(lambda: not os.path.exists(f"/proc/{pid}"))
+        os.kill(int((shop.folder / "pid").read_text()), signal.SIGKILL)
+        # The process is gone a moment before the proxy hears. A call in between returns to pending.
+        await until(shop.front._upstream._connection.ended.is_set)
         shop.reviewer.approve(facts(waiting)["id"])
         assert words(await fetched(client, waiting)) == "refund done"
 
