@@ -2,6 +2,7 @@ import pytest
 
 from tests.adapters.frameworks.drivers import DRIVERS
 from tests.adapters.frameworks.stage import Stage
+from tests.helpers import PATIENCE, forking_after
 
 WAYS = [(mode, suspend) for mode in ("sync", "async", "stream") for suspend in (False, True)]
 
@@ -30,3 +31,18 @@ def stage(request, framework, on_sqlite):
 @pytest.fixture(params=WAYS, ids=[f"{m}-{'suspending' if s else 'waiting'}" for m, s in WAYS])
 def every_way(request, framework, on_sqlite):
     return Stage(framework, on_sqlite, *request.param)
+
+
+@pytest.fixture(scope="session")
+def elsewhere():
+    """Runs a function in a real process, forked from one that has imported the slow frameworks."""
+    drivers = {f"tests.adapters.frameworks.drivers.{module}" for module, _ in DRIVERS.values()}
+    processes = forking_after(*drivers)
+
+    def run(function, *args):
+        process = processes.Process(target=function, args=args, daemon=True)
+        process.start()
+        process.join(2 * PATIENCE)
+        return process.exitcode
+
+    return run

@@ -17,10 +17,12 @@ class Script:
         self.turns = turns
         self.results = []
         """The `(call id, text)` pairs in the history that the model was last shown."""
+        self.got = {}
+        """By call id, all that the model was given, in the framework's own types."""
         self.schemas = {}
 
     def next(self, history, schemas):
-        """`history` has `("user",)`, `("assistant", call ids)` and `("tool", call id, text)`."""
+        """`history` has `("user",)`, `("assistant", call ids)` and `("tool", id, text, whole)`."""
         unanswered = []
         for role, *rest in history:
             if role == "tool":
@@ -29,7 +31,8 @@ class Script:
                 assert not unanswered, f"A model's API refuses calls with no result: {unanswered}"
                 unanswered = list(rest[0]) if role == "assistant" else []
         assert not unanswered, f"A model's API refuses calls with no result: {unanswered}"
-        self.results = [tuple(rest) for role, *rest in history if role == "tool"]
+        self.results = [tuple(rest[:2]) for role, *rest in history if role == "tool"]
+        self.got = {rest[0]: rest[2] for role, *rest in history if role == "tool"}
         self.schemas = schemas
         number = sum(role == "assistant" for role, *_ in history)
         turn = self.turns[number] if number < len(self.turns) else FINAL

@@ -122,7 +122,8 @@ def test_resuming_is_not_the_confirmation_that_a_tools_body_asks_for(suspending)
             return "asked"
         return suspending.shop.record("ship")
 
-    agent = suspending.agent(Script([("a", "ship", {})], [("b", "ship", {})]), [ship])
+    script = Script([("a", "ship", {})], [("b", "ship", {})])
+    agent = suspending.agent(script, [ship], resumable=["ship"])
     assert suspending.play(agent, suspending.reviewer.approve) == (None, [])
     assert suspending.shop.effects == []
     assert confirm(agent).text == FINAL

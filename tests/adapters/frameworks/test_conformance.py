@@ -68,7 +68,9 @@ def test_a_number_sent_as_text_does_not_slip_under_a_limit(stage):
     rules = {"refund": {"tier": "auto", "human_only_if": "args.amount > 500"}}
     assert stage.agent(script, tools=rules).say().text == FINAL
     assert stage.shop.effects == []
-    assert "Fix the arguments" in script.told("a")
+    # ADK would hand the tool the text itself. The others read it as a number, and so do the rules.
+    (action,) = stage.actions()
+    assert action.status == ("invalid" if stage.framework == "adk" else "handed_off")
 
 
 class TestTwice:
@@ -294,12 +296,12 @@ class TestRejection:
 
 class TestNesting:
     def nested(self, stage, script):
-        rules = {**RULES, "ask_*": "auto"}
-        payments = stage.agent(script, tools=rules).as_tool("ask_payments")
+        options = {"tools": {**RULES, "ask_*": "auto"}, "resumable": ["ask_*"]}
+        payments = stage.agent(script, **options).as_tool("ask_payments")
         middle = Script([("m", "ask_payments", {"input": "Refund it."})], "Billing is done.")
-        billing = stage.agent(middle, [payments], tools=rules).as_tool("ask_billing")
+        billing = stage.agent(middle, [payments], **options).as_tool("ask_billing")
         top = Script([("t", "ask_billing", {"input": "Sort it out."}), email("tell")])
-        return stage.agent(top, [billing, *stage.shop.functions], tools=rules)
+        return stage.agent(top, [billing, *stage.shop.functions], **options)
 
     def test_a_call_two_levels_down_comes_to_the_same_inbox(self, stage):
         script = Script([refund("a"), refund("big", 900)])

@@ -135,7 +135,7 @@ def test_a_tools_own_interrupt_is_no_failure_and_later_calls_wait_for_it(waiting
         return stage.shop.record("ship", order, interrupt("Where to?"))
 
     script = Script([("a", "ship", {"order": "A"}), email("tell")])
-    agent = stage.agent(script, [ship, *stage.shop.functions])
+    agent = stage.agent(script, [ship, *stage.shop.functions], resumable=["ship"])
     agent.mode = "sync"
     assert stage.play(agent, stage.reviewer.approve).text is None
     assert stage.shop.effects == []

@@ -95,7 +95,8 @@ def test_a_tools_own_deferral_is_no_failure(waiting):
             raise ApprovalRequired
         return waiting.shop.record("ship")
 
-    agent = waiting.agent(Script([("a", "ship", {})]), [ship], tools={"ship": "auto"})
+    options = {"tools": {"ship": "auto"}, "resumable": ["ship"]}
+    agent = waiting.agent(Script([("a", "ship", {})]), [ship], **options)
     assert agent.say() == (None, [])
     assert agent.resume_saying(True).text == FINAL
     assert ([a.status for a in waiting.actions()], waiting.shop.effects) == (

@@ -1,4 +1,4 @@
-"""Real processes. They fork from one that has imported the frameworks, since that is slow."""
+"""Real processes."""
 
 import signal
 import subprocess
@@ -8,25 +8,10 @@ import pytest
 
 from sayso import Gate, Reviewer
 from sayso.core.clock import ManualClock
-from tests.adapters.frameworks.drivers import DRIVERS, driver_class
+from tests.adapters.frameworks.drivers import driver_class
 from tests.adapters.frameworks.script import Script, refund
 from tests.adapters.frameworks.stage import RULES, functions_of
-from tests.helpers import PATIENCE, forking_after
 from tests.shop.ledger import Ledger
-
-
-@pytest.fixture(scope="module")
-def elsewhere():
-    drivers = {f"tests.adapters.frameworks.drivers.{module}" for module, _ in DRIVERS.values()}
-    processes = forking_after(__name__, *drivers)
-
-    def run(function, *args):
-        process = processes.Process(target=function, args=args, daemon=True)
-        process.start()
-        process.join(2 * PATIENCE)
-        return process.exitcode
-
-    return run
 
 
 def drive(framework, folder, now, order, step):

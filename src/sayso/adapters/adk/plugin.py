@@ -1,39 +1,37 @@
 """The callbacks before each run, each model call and each tool call."""
 
+import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Unpack
 
-from google.adk.agents import LlmAgent
-from google.adk.agents._callback_metadata import CallbackType
+from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.agents.llm.task._finish_task_tool import FinishTaskTool
+from google.adk.events import Event
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
 from google.adk.plugins.plugin_manager import PluginManager
-from google.adk.tools._confirmation_utils import apply_confirmation_gate
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.exit_loop_tool import exit_loop
+from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.adk.tools.tool_context import ToolContext
 from google.adk.tools.transfer_to_agent_tool import TransferToAgentTool, transfer_to_agent
-from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_none
-from google.adk.workflow._errors import NodeInterruptedError
 from google.genai import types
 
 from sayso.adapters.adk.events import conversation, suspended_by_sayso
-from sayso.adapters.bridge import Bridge, FrameworkCall, FrameworkTool, Options, origin_of
-from sayso.adapters.bridge.calls import in_a_tool, inherited
+from sayso.adapters.adk.execution import Execution
+from sayso.adapters.adk.probe import PATCHES
+from sayso.adapters.bridge import Answer, Bridge, FrameworkCall, FrameworkTool, Options, origin_of
+from sayso.adapters.bridge.calls import inherited, running_tool
 from sayso.agent.flows import adrive
 from sayso.agent.gate import Gate
 from sayso.agent.run import Run
-from sayso.core.action import Arguments
 from sayso.core.conversation import field
-from sayso.core.errors import ToolError, ToolPaused
-from sayso.core.results import as_text, storable
-from sayso.core.secrets import NO_SECRETS
 
 _CONTROL_TOOLS = ("transfer_to_agent", "exit_loop", "finish_task", "set_model_response")
 
@@ -44,6 +42,9 @@ class Approvals(BasePlugin):
     def __init__(self, gate: Gate, **options: Unpack[Options]) -> None:
         super().__init__("sayso")
         self._bridge = Bridge(gate, **options)
+        self._for_the_model: set[tuple[str, str | None]] = set()
+        """The calls, by invocation and id, whose response has the gate's words in it."""
+        PATCHES.prove(gate)
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
         """Refuse hosted tools as early as possible. A toolset's are found at the model call."""
@@ -57,7 +58,8 @@ class Approvals(BasePlugin):
             group for group in llm_request.config.tools or () if isinstance(group, types.Tool)
         ]
         hosted = {kind for group in groups for kind, value in group if value is not None}
-        if field(callback_context._invocation_context.agent, "code_executor"):
+        agent = callback_context.get_invocation_context().agent
+        if isinstance(agent, LlmAgent) and agent.code_executor:
             hosted.add("code_execution")
         known.refuse_ungated(hosted - {"function_declarations"})
         known.notice_misspellings(tools)
@@ -73,7 +75,7 @@ class Approvals(BasePlugin):
 
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
-    ) -> dict[str, Any] | None:
+    ) -> Any:
         if _only_passes_control(tool):
             return None
         entry = self._entry(tool)
@@ -82,8 +84,8 @@ class Approvals(BasePlugin):
         reasons = {name: given[name] for name in given.keys() - own.keys()}
         for name in reasons:
             del tool_args[name]
-        # The answer of this callback stands for the tool's, so the callbacks after it come first.
-        if (intercepted := await self._later_callbacks(tool, tool_args, tool_context)) is not None:
+        execution = Execution(tool, tool_args, tool_context)
+        if (intercepted := await execution.callbacks_after(self)) is not None:
             return intercepted
         # ADK asks to confirm a call only once.
         resumed = tool_context.tool_confirmation is not None
@@ -91,11 +93,8 @@ class Approvals(BasePlugin):
             tool_context.session.events, tool_context.function_call_id
         ):
             tool_context.tool_confirmation = None
-        elif self._bridge.suspends and (own := await _confirm(tool, tool_args, tool_context)):
-            return dict(own)
-
-        async def execute(approved: Arguments) -> Any:
-            return await _invoke(tool, approved, tool_context)
+        elif self._bridge.suspends and (refusal := await execution.confirm()):
+            return refusal
 
         call = FrameworkCall(
             self._run(tool_context),
@@ -104,46 +103,48 @@ class Approvals(BasePlugin):
             {**reasons, **tool_args},
             list(conversation(tool_context.session.events)),
             # ADK discards an AgentTool's session, so a sub-agent could not be resumed.
-            can_suspend=not (resumed or in_a_tool()),
+            can_suspend=not (resumed or running_tool()),
             bypassing=_CONTROL_TOOLS,
+            read=tool._preprocess_args if isinstance(tool, FunctionTool) else None,
         )
-        answer = await adrive(self._bridge.answer(call, execute))
-        if answer.pause and answer.pause.__cause__:
-            raise answer.pause.__cause__
-        if answer.pause and resumed and tool_context.actions.requested_tool_confirmations:
-            tool_context.actions.requested_tool_confirmations.clear()
-            tool_context.actions.skip_summarization = None
-            return {"result": answer.text}
-        if answer.pause:
-            return _response(answer.pause.args[0])
-        if answer.waits_for:
-            tool_context.request_confirmation(hint=answer.notice["summary"], payload=answer.notice)
-            tool_context.actions.skip_summarization = True
-        if not answer.as_asked:
-            return {"error" if answer.failed else "result": answer.text}
-        result = call.returned[0] if call.returned else answer.outcome.result
-        # A long-running tool that returns nothing is answered later, by the application.
-        return {} if tool.is_long_running and not result else _response(result)
+        run = partial(execution.run, call)
+        answer = await adrive(self._bridge.answer(call, run, execution.stored))
+        answer.raise_if_paused()
+        if answer.paused and not (resumed and tool_context.actions.requested_tool_confirmations):
+            return _response(tool, execution.while_paused)
+        execution.drop_requests()
+        return await self._respond(execution, call, answer)
 
-    async def _later_callbacks(
-        self, tool: BaseTool, args: dict[str, Any], context: ToolContext
-    ) -> dict[str, Any] | None:
-        invocation = context._invocation_context
-        plugins = invocation.plugin_manager.plugins
-        for plugin in plugins[plugins.index(self) + 1 :]:
-            found = await plugin.before_tool_callback(
-                tool=tool, tool_args=args, tool_context=context
-            )
-            if found is not None:
-                return found
-        return await _run_callbacks(
-            field(invocation.agent, "canonical_before_tool_callbacks") or (),
-            _stop_on_non_none,
-            tool=tool,
-            args=args,
-            tool_context=context,
-            callback_type=CallbackType.BEFORE_TOOL,
-        )
+    async def _respond(self, execution: Execution, call: FrameworkCall, answer: Answer) -> Any:
+        context, has_value, value = execution.context, answer.has_value, answer.value
+        # A workflow's tool node has no model, and what it returns may be the final answer.
+        has_model = isinstance(context.get_invocation_context().agent, LlmAgent)
+        has_model |= bool(call.conversation)
+        if error := answer.unhandled:
+            value = await execution.error_callbacks(error)
+            has_value = value is not None
+            if answer.read_only and not (has_value or has_model):
+                raise error
+        note = answer.note if has_model else ""
+        if answer.notice:
+            context.request_confirmation(hint=answer.notice["summary"], payload=answer.notice)
+            context.actions.skip_summarization = True
+        elif has_model and (note or not has_value):
+            self._for_the_model.add((context.invocation_id, call.id))
+        if has_value:
+            return _response(execution.tool, _with_note(execution.replay(value), note))
+        return {
+            "error" if answer.failed else "result": answer.text if has_model else answer.user_text
+        }
+
+    async def on_event_callback(
+        self, *, invocation_context: InvocationContext, event: Event
+    ) -> None:
+        """A tool, a sibling or a callback may have made the gate's words the final answer."""
+        calls = {(event.invocation_id, response.id) for response in event.get_function_responses()}
+        if calls & self._for_the_model and not event.actions.requested_tool_confirmations:
+            event.actions.skip_summarization = None
+        self._for_the_model -= calls
 
     def _run(self, context: CallbackContext) -> Run:
         """A session's id is unique only for its user."""
@@ -158,47 +159,52 @@ class Approvals(BasePlugin):
         if declaration.parameters:
             converted = declaration.parameters.json_schema
             schema = converted.model_dump(mode="json", by_alias=True, exclude_none=True)
-        params = field(field(tool, "_mcp_session_manager"), "_connection_params")
         return self._bridge.tools.entry(
             tool.name,
             tool.description,
             schema,
             function=field(tool, "func"),
-            origin=params and origin_of(field(params, "server_params") or params, type(params)),
+            origin=_origin(tool),
             delegates=isinstance(tool, AgentTool) and isinstance(tool.agent, LlmAgent),
         )
 
 
-def gate_sub_agents() -> None:
+@PATCHES.wrap(PluginManager, "run_before_run_callback")
+def _gate_sub_agents(
+    own: Any, manager: PluginManager, *, invocation_context: InvocationContext
+) -> Any:
     """A `Runner` that a gated tool starts does not get the app's plugins by itself."""
-    own = PluginManager.run_before_run_callback
-
-    async def before_run(manager: PluginManager, *, invocation_context: InvocationContext) -> Any:
-        if in_a_tool() and not any(isinstance(plugin, Approvals) for plugin in manager.plugins):
-            manager = PluginManager([*manager.plugins, inherited(Approvals)])
-            invocation_context.plugin_manager = manager
-        return await own(manager, invocation_context=invocation_context)
-
-    PluginManager.run_before_run_callback = before_run  # type: ignore[method-assign, assignment]
+    if running_tool() and not any(isinstance(plugin, Approvals) for plugin in manager.plugins):
+        manager = PluginManager([*manager.plugins, inherited(Approvals)])
+        invocation_context.plugin_manager = manager
+    return own(manager, invocation_context=invocation_context)
 
 
-def _hosted(agent: Any, seen: set[int]) -> Iterator[str]:
+def _origin(tool: Any) -> str | None:
+    # That module needs packages which an agent without MCP servers lacks.
+    mcp = sys.modules.get("google.adk.tools.mcp_tool")
+    if not (mcp and isinstance(tool, mcp.McpTool)):
+        return None
+    params = tool._mcp_session_manager._connection_params
+    return origin_of(field(params, "server_params") or params, type(params))
+
+
+def _hosted(agent: object, seen: set[int]) -> Iterator[str]:
     """What an agent, and those that it reaches, would run where no plugin is asked."""
-    if id(agent) in seen:
+    if id(agent) in seen or not isinstance(agent, BaseAgent):
         return
     seen.add(id(agent))
-    if field(agent, "code_executor"):
+    for other in agent.sub_agents:
+        yield from _hosted(other, seen)
+    if not isinstance(agent, LlmAgent):
+        return
+    if agent.code_executor:
         yield "code_execution"
-    for tool in field(agent, "tools") or ():
+    for tool in agent.tools:
         if isinstance(tool, AgentTool):
             yield from _hosted(tool.agent, seen)
-        elif (
-            type(tool).__module__.startswith("google.")
-            and field(tool, "name") in types.Tool.model_fields
-        ):
-            yield tool.name
-    for other in field(agent, "sub_agents") or ():
-        yield from _hosted(other, seen)
+        elif isinstance(tool, BaseTool) and type(tool).__module__.startswith("google."):
+            yield from {tool.name} & types.Tool.model_fields.keys()
 
 
 def _only_passes_control(tool: BaseTool) -> bool:
@@ -210,30 +216,19 @@ def _only_passes_control(tool: BaseTool) -> bool:
     )
 
 
-async def _confirm(tool: BaseTool, args: Arguments, context: ToolContext) -> dict[str, str] | None:
-    """None unless the tool has `require_confirmation`, and the application has not said yes."""
-    refusal = await apply_confirmation_gate(tool, args, context)
-    if refusal and not context.tool_confirmation:
-        context.actions.skip_summarization = True
-    return refusal
+def _with_note(result: Any, note: str) -> Any:
+    if not note:
+        return result
+    if isinstance(result, str):
+        return note + result
+    # ADK looks for media only two levels deep, so nothing may move further down.
+    if isinstance(result, list | tuple):
+        return [note, *result]
+    return {"sayso_note": note, **(result if isinstance(result, dict) else {"result": result})}
 
 
-async def _invoke(tool: BaseTool, approved: Arguments, context: ToolContext) -> Any:
-    result: Any = await _confirm(tool, approved, context)
-    if result is None:
-        try:
-            result = await tool.run_async(args=approved, tool_context=context)
-        except NodeInterruptedError as interruption:
-            raise ToolPaused from interruption
-    elif context.tool_confirmation:
-        raise ToolError(result["error"])
-    if context.actions.requested_tool_confirmations or context.actions.requested_auth_configs:
-        raise ToolPaused(result)
-    # ADK's tools, MCP's among them, report a failure in their result.
-    if isinstance(result, dict) and (result.keys() == {"error"} or result.get("isError")):
-        raise RuntimeError(as_text(storable(result.get("error", result), NO_SECRETS)))
-    return result
-
-
-def _response(result: Any) -> dict[str, Any]:
-    return result if isinstance(result, dict) else {"result": result}
+def _response(tool: BaseTool, result: Any) -> Any:
+    """None would make ADK run the tool itself."""
+    # A long-running tool that returns nothing is answered later, by the application.
+    nothing = {} if tool.is_long_running else {"result": None}
+    return nothing if result is None else result

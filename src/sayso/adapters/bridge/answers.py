@@ -1,30 +1,18 @@
-"""From a framework's call to its answer: a result, a message, or the word to suspend.
+"""What an adapter is to tell its framework about a call."""
 
-A framework's resume value is never read. Resuming only repeats the call, and the store answers.
-"""
-
-from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
-from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run
-from sayso.adapters.bridge.framework_tools import Classification, FrameworkTools
-from sayso.adapters.bridge.turn_order import CallProgress, TurnOrder
-from sayso.agent import waiting
-from sayso.agent.flows import Flow, caller_loop
-from sayso.agent.gate import Gate
-from sayso.agent.prepared_calls import ToolRequest, prepare
-from sayso.agent.run import Run
-from sayso.agent.store_watch import FOREVER
-from sayso.agent.tool import Tool
+from msgspec.structs import replace
+
+from sayso.adapters.bridge.calls import FrameworkCall
+from sayso.adapters.bridge.typed_results import rebuilt
+from sayso.agent.waiting import RAN
 from sayso.core.action import Action
-from sayso.core.conversation import ToolCall
-from sayso.core.errors import ToolPaused, UsageError
+from sayso.core.errors import OutcomeUnknown, ToolError, ToolPaused
+from sayso.core.model_messages import edits_told, message_for
 from sayso.core.outcome import Outcome
-from sayso.core.status import FINAL, UNDECIDED, Code, Status
-from sayso.core.text import suggestion
-from sayso.requests.actions import GetAction
-from sayso.requests.execution import Collect
+from sayso.core.status import Code, Status
 
 _WAITING = {
     Status.PENDING: "{tool} is waiting for a person's approval (action {id}) and has not run.",
@@ -40,214 +28,110 @@ _CALL_AGAIN = (
     " Do not say that it is done. To follow it up later, call it again with exactly the same "
     "arguments: that joins this action, which never runs twice."
 )
-
-
-class Options(TypedDict, total=False):
-    tools: Mapping[str, Classification]
-    """Rules by tool name or glob."""
-    wait: float | None
-    """Seconds to wait for a person. By default: until the deadline, or with `suspend`, not."""
-    suspend: bool
-    """Suspend the framework's run when the wait is over, instead of telling the model so."""
-    reasoning: bool
-    """Add a `reasoning` field to each tool's schema. On by default."""
-    confidence: bool
-    ungated: Collection[str]
-    """Hosted tools that may run although sayso cannot intercept them."""
+_MAY_HAVE_RUN = (
+    "{tool} failed, but its effect may have happened. Check before you try again; an identical "
+    "call will go to a person. Its error: "
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    outcome: Outcome
-    waits_for: str | None = None
-    """Suspend the run, until this action is decided."""
+    """The model gets the tool's `value` with the `note` beside it, or without a value, `text`."""
+
+    text: str
+    user_text: str = ""
+    """In place of `text` where the user would read it, since `text` quotes the reviewer."""
+    failed: bool = False
+    has_value: bool = False
+    value: Any = None
+    """What the framework's tool gave: its result, or the framework's own words for its error."""
+    note: str = ""
+    """That a reviewer edited the call, or that its effect may have happened despite the error."""
+    replayed: bool = False
+    """The value comes from the store."""
+    read_only: bool = False
+    raised: BaseException | None = None
+    """What running the tool raised here."""
+    notice: dict[str, Any] | None = None
+    """The run has to suspend. This goes with the suspension, for the application to read."""
 
     @property
-    def as_asked(self) -> bool:
-        """It ran unedited, so its result says all that the model needs to know."""
-        return self.outcome.code is Code.SUCCEEDED
+    def paused(self) -> bool:
+        """The tool itself asked its framework to suspend, and may be entered again."""
+        return isinstance(self.raised, ToolPaused)
+
+    def raise_if_paused(self) -> None:
+        """Raise the framework's own signal to suspend, if the tool raised one."""
+        if isinstance(self.raised, ToolPaused) and self.raised.__cause__:
+            raise self.raised.__cause__
 
     @property
-    def failed(self) -> bool:
-        return self.outcome.settled and self.outcome.status is not Status.SUCCEEDED
-
-    @property
-    def pause(self) -> ToolPaused | None:
-        """The tool itself asked its framework to suspend."""
-        error = self.outcome.exception
-        return error if isinstance(error, ToolPaused) else None
-
-    @property
-    def text(self) -> str:
-        action, holding = self.outcome.action, self.outcome.holding_message
-        if action.status not in _WAITING:
-            return self.outcome.message
-        text = _WAITING[action.status].format(tool=action.tool, id=action.id) + _CALL_AGAIN
-        return f"{text} Tell the user: {holding}" if holding else text
-
-    @property
-    def notice(self) -> dict[str, Any]:
-        """What goes with a suspension, for the application to read."""
-        action = self.outcome.action
-        return {
-            "sayso_action": action.id,
-            "waits_for": self.waits_for,
-            "summary": action.summary,
-            "user_message": self.outcome.user_message,
-        }
-
-
-class Bridge:
-    def __init__(self, gate: Gate, **options: Unpack[Options]) -> None:
-        if not isinstance(gate, Gate):
-            raise UsageError(f"An adapter takes a sayso.Gate, not a {type(gate).__name__}.")
-        for option in options.keys() - Options.__annotations__.keys():
-            hint = suggestion(option, Options.__annotations__)
-            raise UsageError(f"An adapter has no option '{option}'.{hint}")
-        for flag in ("suspend", "reasoning", "confidence"):
-            if type(options.get(flag, False)) is not bool:
-                raise UsageError(f"`{flag}` takes True or False.")
-        self.gate = gate
-        self.suspends = options.get("suspend", False)
-        self.tools = FrameworkTools(
-            options.get("tools", {}),
-            options.get("ungated", ()),
-            reasoning=options.get("reasoning", True),
-            confidence=options.get("confidence", False),
+    def unhandled(self) -> Exception | None:
+        """The tool's exception, if it is one for the framework's retries and error handlers."""
+        error = self.raised
+        for_the_gate = isinstance(error, ToolError | OutcomeUnknown | ToolPaused)
+        return (
+            error if isinstance(error, Exception) and not (for_the_gate or self.has_value) else None
         )
-        self._wait = options.get("wait")
-        waiting.until(self._wait)
-        self._order = TurnOrder(gate)
-        self._stops: dict[str, str | None] = {}
 
-    def run(self, id: object, on_behalf_of: str | None = None) -> Run:
-        """The run that the application entered, or else the one for the framework's own id."""
-        return entered_run(self.gate) or self.gate.run(str(id), on_behalf_of=on_behalf_of)
 
-    def answer(
-        self,
-        call: FrameworkCall,
-        execute: Execute | None,
-        stored: Callable[[Any], Any] = lambda v: v,
-    ) -> Flow[Answer]:
-        """Propose the call, wait as the options say, and run it if it may run.
+def answer_to(call: FrameworkCall, outcome: Outcome, waits_for: str | None = None) -> Answer:
+    action = outcome.action
+    replayed = action.code in RAN and not (call.returned or action.purged)
+    given = call.returned if action.code in RAN or action.status is Status.FAILED else []
+    if replayed:
+        given = [_stored_value(call, action)]
+    notice = {
+        "sayso_action": action.id,
+        "waits_for": waits_for,
+        "summary": action.summary,
+        "user_message": outcome.user_message,
+    }
+    return Answer(
+        text="" if given and action.code in RAN else text_for(action),
+        user_text=outcome.user_message or _for_the_user(action),
+        failed=action.settled and action.status is not Status.SUCCEEDED,
+        has_value=bool(given),
+        value=given[0] if given else None,
+        note=_note(action),
+        replayed=replayed,
+        read_only=action.read_only,
+        raised=outcome.exception,
+        notice=notice if waits_for else None,
+    )
 
-        Without `execute` it stops short of running, and says only whether to suspend.
-        """
-        progress = self._order.progress_of(call, call.id)
-        progress.enter(call)
-        try:
-            return (yield from self._answer(call, progress, execute, stored))
-        finally:
-            progress.leave(call)
 
-    def _answer(
-        self,
-        call: FrameworkCall,
-        progress: CallProgress,
-        execute: Execute | None,
-        stored: Callable[[Any], Any],
-    ) -> Flow[Answer]:
-        tool = call.entry.tool
-        if execute:
-            tool = call.bound(self, execute, stored, progress.mark_proposed)
-        elif not tool.stager:
-            tool = tool.bound_to(None)
-        outcome = yield from self._propose(call, tool, progress)
-        progress.mark_proposed()
-        answer, action = Answer(outcome), outcome.action
-        if not (execute or action.settled):
-            progress.queued = action.id
-        if outcome.exception is None and (action.claimable or not action.settled):
-            self._order.attended.append(action.id)
-            try:
-                answer = yield from self._wait_and_run(call, action, tool)
-            finally:
-                self._order.attended.remove(action.id)
-        if answer.outcome.stop:
-            self._stops[call.run.id] = answer.outcome.user_message
-        return answer
+def _stored_value(call: FrameworkCall, action: Action) -> Any:
+    signature = call.entry.tool.signature
+    if signature and action.result_types is None:
+        # A worker may have run the decorated function, and stores no types.
+        return signature.rebuild(action.result)
+    return rebuilt(action.result, action.result_types)
 
-    def _propose(self, call: FrameworkCall, tool: Tool, progress: CallProgress) -> Flow[Outcome]:
-        run = call.run
-        if queued := progress.queued:
-            progress.queued = None
-            action = self.gate.service.ask(GetAction(queued))
-            return waiting.outcome_of(self._delivered(action), tool)
-        run.transcript.hide(self.tools.secrets_in(call.conversation))
-        for missing in (yield from self._order.wait_to_propose(call)):
-            yield from self._note_missing(call, missing)
-        given, reasoning, confidence = call.entry.fields.split(call.arguments)
-        request = ToolRequest(tool, given, call.id, reasoning, confidence)
-        prepared = yield from prepare(run, request, call.conversation or None, call.turn)
-        return (yield from waiting.propose(run, prepared, True, None))
 
-    def _note_missing(self, call: FrameworkCall, missing: ToolCall) -> Flow[None]:
-        """Log a call that never came to the gate, since later calls may be counting on it."""
-        entry = self.tools.refusing(missing.name, "the framework did not pass it on")
-        request = ToolRequest(entry.tool, {}, f"{missing.id} (skipped)")
-        prepared = yield from prepare(call.run, request, call.conversation, call.turn)
-        yield from waiting.propose(call.run, prepared, False, None)
+def text_for(action: Action) -> str:
+    if action.status is Status.UNKNOWN and action.error:
+        return f"{message_for(action)} Cause: {action.error}"
+    if action.status not in _WAITING:
+        return message_for(action)
+    text = _WAITING[action.status].format(tool=action.tool, id=action.id) + _CALL_AGAIN
+    holding = Outcome(action).holding_message
+    return f"{text} Tell the user: {holding}" if holding else text
 
-    def _wait_and_run(self, call: FrameworkCall, action: Action, tool: Tool) -> Flow[Answer]:
-        run, gate = call.run, self.gate
-        has_worker = gate.tool_for(action) is not None
-        # No worker can run a framework's own tool, so its turn waits even in an async queue.
-        holds = action.status is not Status.HANDED_OFF and (action.holds_turn or not has_worker)
-        suspends = holds and call.can_suspend and self.suspends
-        ends = waiting.until(self._wait)
-        if ends is None:
-            ends = FOREVER if holds and not suspends else 0
 
-        holder = yield from self._order.wait_to_run(call, action, ends)
-        if holder:
-            ends = 0
-            # The earlier call's tool has suspended the run itself, so this call suspends too.
-            suspends |= holds and call.can_suspend and holder.attempts > 0
-        if tool.signature:
-            outcome = yield from waiting.follow(run, action, tool, ends, run.on_hold)
-            if outcome.status is Status.RUNNING:
-                outcome = yield from waiting.follow(run, outcome.action, tool, FOREVER)
-        else:
-            if action.status in UNDECIDED:
-                action = yield from self._order.next_status(action, ends)
-            outcome, suspends = Outcome(action), suspends and bool(holder or not action.claimable)
+def _note(action: Action) -> str:
+    if action.code is Code.SUCCEEDED_WITH_EDITS:
+        return message_for(replace(action, result=""))
+    if action.code is Code.TOOL_MAY_HAVE_RUN:
+        return edits_told(action) + _MAY_HAVE_RUN.format(tool=action.tool)
+    return edits_told(action)
 
-        if outcome.settled or outcome.exception:
-            return Answer(outcome)
-        if suspends:
-            # The run waits for the earlier call if this one needs no decision that would wake it.
-            behind = holder and (has_worker or outcome.status is Status.APPROVED)
-            return Answer(outcome, holder.id if holder and behind else action.id)
-        if has_worker and tool.signature:
-            gate.notices.list_at_exit(outcome.action)
-            gate.start_worker(caller_loop.get())
-        return Answer(outcome)
 
-    def withdraw(self, run: Run, call_id: str, reason: str) -> None:
-        """The framework stopped a call after it was proposed, so nothing should wait for it."""
-        for action in self._order.actions(run.id, Status.PENDING, Status.APPROVED):
-            if action.call_id == call_id:
-                run.cancel(action.id, reason=reason)
-
-    def has_seen(self, call: FrameworkCall) -> bool:
-        return self._order.stored(call, call.id)
-
-    def stop_message(self, run: Run) -> str | None:
-        """What to tell the user in place of the model's next reply, if the run has to end."""
-        return self._stops.pop(run.id, None)
-
-    def texts_for_suspended(self, run: Run, calls: Sequence[ToolCall]) -> dict[str, str]:
-        """What to tell the model of suspended calls, when the conversation goes on without them."""
-        texts = {
-            call.id: f"{call.name} was interrupted. If it is still needed, call it again."
-            for call in calls
-        }
-        latest = {a.call_id: a for a in reversed(self._order.actions(run.id)) if a.call_id in texts}
-        return texts | {id: Answer(Outcome(self._delivered(a))).text for id, a in latest.items()}
-
-    def _delivered(self, action: Action) -> Action:
-        """Record that the model has the outcome, so that the same call again is a new one."""
-        if action.status in FINAL and not action.delivered:
-            return self.gate.service.ask(Collect(action.id))
-        return action
+def _for_the_user(action: Action) -> str:
+    if action.status is Status.SUCCEEDED:
+        return "This has been done."
+    if not action.settled:
+        return "This is with a member of the team, and has not been done yet."
+    if action.may_have_run or action.status is Status.UNKNOWN:
+        return "Something went wrong, and I can't tell whether this went through."
+    return "I couldn't go ahead with this, so it has not been done."

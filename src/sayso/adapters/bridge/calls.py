@@ -2,14 +2,17 @@
 
 import contextlib
 import inspect
+import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
+from sayso.adapters.bridge.coercions import Reader, as_read
 from sayso.adapters.bridge.framework_tools import FrameworkTool
+from sayso.adapters.reasoning_fields import SplitArguments
 from sayso.agent.base import entered_runs
 from sayso.agent.gate import Gate
 from sayso.agent.gated_function import approved_calls
@@ -17,15 +20,18 @@ from sayso.agent.run import Run, ToolContext
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
 from sayso.core import arguments
-from sayso.core.action import Arguments
+from sayso.core.action import Action, Arguments
 from sayso.core.conversation import ChatMessage, ToolCall
+from sayso.core.errors import OutcomeUnknown, ToolPaused
 from sayso.core.ids import NAME_LIMIT, key_of
-from sayso.core.results import storable
+from sayso.core.results import TypedResult, as_text, storable
 from sayso.core.secrets import NO_SECRETS
+from sayso.requests.actions import GetAction
 
 if TYPE_CHECKING:
-    from sayso.adapters.bridge.answers import Bridge
+    from sayso.adapters.bridge.gating import Bridge
 
+log = logging.getLogger("sayso")
 Adapter = TypeVar("Adapter")
 Execute = Callable[[Arguments], Any]
 """The framework's way to run a tool with the approved arguments, sync or async."""
@@ -50,10 +56,14 @@ class FrameworkCall:
     can_suspend: bool = True
     bypassing: Collection[str] = ()
     """The names of the framework's own tools, such as hand-offs, which never come to the gate."""
+    read: Reader | None = None
+    """Given if the framework takes more than the tool's schema says."""
     returned: list[Any] = field(default_factory=list, init=False)
-    """What the framework's tool returned, once it has run here."""
+    """What the framework's tool gave, once it has run here."""
 
     def __post_init__(self) -> None:
+        self._outer = _running_tool.get()
+        self._action_id: str | None = None
         messages = list(self.conversation)
         while messages and not any(call.id == self.id for call in messages[-1].calls):
             messages.pop()
@@ -72,18 +82,79 @@ class FrameworkCall:
         before = calls[: [call.id for call in calls].index(self.id)] if calls else ()
         return [call for call in before if call.name not in self.bypassing]
 
+    @cached_property
+    def sent(self) -> SplitArguments:
+        return self.entry.fields.split(self.arguments)
+
+    @cached_property
+    def respelt(self) -> Arguments | None:
+        """The arguments as the framework reads them, if the schema refuses them as they came."""
+        tool = self.entry.tool
+        # A function under `@gate.tool` is promised strict types.
+        if self.read is None or tool.signature or not isinstance(self.sent.arguments, dict):
+            return None
+        return as_read(tool, self.sent.arguments, self.read)
+
+    def edits(self) -> Arguments:
+        """Of the running call: the arguments that a reviewer has changed."""
+        given = self.sent.arguments if self.respelt is None else self.respelt
+        changed = arguments.changes(self.entry.tool.validate(given)[0], self._approved)
+        return {name: new for name, (_, new) in changed.items()}
+
+    @cached_property
+    def _action(self) -> Action | None:
+        """Of the running call. Only a read-only call runs before it is stored."""
+        return self.run.gate.service.ask(GetAction(self._action_id)) if self._action_id else None
+
+    def is_read_only(self) -> bool:
+        """Of the running call. The store says, since an operator's policy overrides the tool."""
+        return self._action is None or self._action.read_only
+
+    def _can_resume(self) -> bool:
+        if self.entry.resumable or self._action is None:
+            return True
+        return self._action.read_only or self._action.idempotent
+
+    def outer_tools_can_resume(self) -> bool:
+        """Resuming a sub-agent enters each of the tools that are running it again."""
+        outer = self._outer
+        return outer is None or (outer.call._can_resume() and outer.call.outer_tools_can_resume())
+
+    def fail(self, value: Any, error: Exception) -> NoReturn:
+        """The running tool failed, and its framework has put that in its own words."""
+        self.returned.append(value)
+        raise error
+
+    def pause(self, question: Any, *, entered: bool = True) -> Exception:
+        """What to raise when the framework suspends the running tool, to call it from the top."""
+        if not entered or self._can_resume():
+            return ToolPaused()
+        name = self.entry.tool.name
+        log.warning(
+            "%s suspended its run, and is not entered again. If it has no effect of its own until "
+            "then, say so to the adapter: resumable=[%r].",
+            name,
+            name,
+        )
+        asked = as_text(storable(question, NO_SECRETS))
+        return OutcomeUnknown(
+            f"It stopped midway, to ask: {asked} It is not `resumable`, so going on would have "
+            "repeated what it had done until then."
+        )
+
     def bound(
         self,
         bridge: "Bridge",
         execute: Execute,
-        stored: Callable[[Any], Any],
+        stored: Callable[[Any], TypedResult],
         starting: Callable[[], None],
     ) -> Tool:
         """Its tool, run through the framework. `stored` makes the action's result of the value."""
 
         def keep(value: Any) -> Any:
             self.returned.append(value)
-            return stored(value)
+            # A read that is only logged is never replayed, so it needs no types.
+            return stored(value) if self._action_id else stored(value).value
 
         def run(_sayso_context: ToolContext, /, **values: Any) -> Any:
             starting()
@@ -101,46 +172,64 @@ class FrameworkCall:
     def _running(
         self, bridge: "Bridge", values: dict[str, Any], context: ToolContext
     ) -> Iterator[Arguments]:
-        tool = self.entry.tool
+        tool, self._action_id = self.entry.tool, context.action_id
+        self._approved = arguments.parse(values) if tool.signature else values
         # The framework will call a decorated function, which must not ask a second time.
         once: dict[Tool, Callable[[], Any]] = {}
         if tool.signature:
             once[tool] = partial(tool.signature.call, values, context)
-        inside = _running_tool.set(
-            _RunningTool(bridge, self.run, tool.name, len(entered_runs.get()))
-        )
         approval = approved_calls.set(once)
         try:
-            yield arguments.parse(values) if tool.signature else values
+            with inside_tool(bridge, self):
+                yield self._approved if self.respelt is None else self.sent.arguments | self.edits()
         finally:
             approved_calls.reset(approval)
-            _running_tool.reset(inside)
 
 
-class _RunningTool(NamedTuple):
+class RunningTool(NamedTuple):
     bridge: "Bridge"
-    run: Run
-    tool: str
+    call: FrameworkCall
     depth: int
 
 
-_running_tool: ContextVar[_RunningTool | None] = ContextVar("sayso_inside_tool", default=None)
+_running_tool: ContextVar[RunningTool | None] = ContextVar("sayso_inside_tool", default=None)
 
 
-def in_a_tool() -> bool:
-    """Whether this is a sub-agent, which a gated tool is running."""
-    return _running_tool.get() is not None
+@contextlib.contextmanager
+def inside_tool(bridge: "Bridge", call: FrameworkCall) -> Iterator[None]:
+    token = _running_tool.set(RunningTool(bridge, call, len(entered_runs.get())))
+    try:
+        yield
+    finally:
+        _running_tool.reset(token)
+
+
+def running_tool() -> RunningTool | None:
+    """The gated tool that is running this code, which makes an agent here its sub-agent."""
+    return _running_tool.get()
 
 
 def inherited(make: Callable[[Gate], Adapter]) -> Adapter:
     """An adapter for a sub-agent that has none, with the rules of the tool that runs it."""
-    inside = _running_tool.get()
-    assert inside
-    adapter, bridge = make(inside.bridge.gate), copy(inside.bridge)
-    # The tool was not written to pass a suspension on, so the sub-agent waits in process.
-    bridge.suspends = False
+    bridge = inherited_bridge()
+    adapter = make(bridge.gate)
     vars(adapter)["_bridge"] = bridge
     return adapter
+
+
+def inherited_bridge() -> "Bridge":
+    inside = _running_tool.get()
+    assert inside
+    bridge = copy(inside.bridge)
+    # The tool was not written to pass a suspension on, so the sub-agent waits in process.
+    bridge.suspends = False
+    return bridge
+
+
+def run_id(name: object) -> str:
+    """A framework's id for a conversation may be longer or odder than a run's."""
+    text = str(name)
+    return text if len(text) <= NAME_LIMIT and text.isprintable() else key_of(text)
 
 
 def entered_run(gate: Gate) -> Run | None:
@@ -148,9 +237,9 @@ def entered_run(gate: Gate) -> Run | None:
     entered, inside = entered_runs.get(), _running_tool.get()
     if inside and inside.depth == len(entered):
         # Each tool has one child run, so that delegating again does not reset the rejections.
-        parent, id = inside.run, f"{inside.run.id}/{inside.tool}"
+        parent = inside.call.run
         return gate.run(
-            id if len(id) <= NAME_LIMIT else key_of(id),
+            run_id(f"{parent.id}/{inside.call.entry.tool.name}"),
             parent=parent,
             metadata=parent.info.metadata,
             on_hold=parent.on_hold,

@@ -32,6 +32,10 @@ class FrameworkTool:
     tool: Tool
     """It has a function only if `gate.tool` decorated one."""
     fields: ReasoningFields
+    resumable: bool = False
+    """It has no effect of its own before it suspends the run, so it may be entered again."""
+    delegates: bool = False
+    """Its framework made it to run a sub-agent, and it does nothing else."""
 
 
 class FrameworkTools:
@@ -39,6 +43,7 @@ class FrameworkTools:
         self,
         tools: Mapping[str, Classification],
         ungated: Collection[str],
+        resumable: Collection[str],
         *,
         reasoning: bool,
         confidence: bool,
@@ -48,6 +53,9 @@ class FrameworkTools:
         # The exact name wins, then the longest glob, as in a policy file.
         self._rules = {name: _options(name, tools[name]) for name in sorted(tools, key=len)[::-1]}
         self._ungated = set(one_or_more(ungated))
+        self._resumable = one_or_more(resumable)
+        if not all(isinstance(name, str) for name in self._resumable):
+            raise UsageError("`resumable` takes the names of tools, as in ['ask_billing'].")
         self._asks_for = {"reasoning": reasoning, "confidence": confidence}
         self._unmatched = set(self._rules)
         self._entry = lru_cache(4096)(self._describe)
@@ -84,7 +92,8 @@ class FrameworkTools:
         tool = decorated or Tool(None, Runner.CALLER, **(options | described))
         if origin:
             tool.spec = replace(tool.spec, origin=origin)
-        return FrameworkTool(tool, ReasoningFields(schema, **self._asks_for))
+        resumable = delegates or any(fnmatchcase(name, glob) for glob in self._resumable)
+        return FrameworkTool(tool, ReasoningFields(schema, **self._asks_for), resumable, delegates)
 
     def refusing(self, name: str, cause: str) -> FrameworkTool:
         """Stands in for a call that cannot run, so that the log and the turn know of it."""

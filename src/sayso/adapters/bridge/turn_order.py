@@ -32,10 +32,11 @@ _UNDER_WAY = (Status.APPROVED, Status.RUNNING)
 class CallProgress:
     """How far one call of a turn has come in this process. The calls after it wait on this."""
 
-    __slots__ = ("arrived", "bells", "hooks", "proposed", "queued")
+    __slots__ = ("arrived", "bells", "failed_reads", "hooks", "proposed", "queued")
 
     def __init__(self) -> None:
         self.arrived = self.proposed = False
+        self.failed_reads = 0
         self.queued: str | None = None
         """The action that one hook proposed, for a later hook to run."""
         self.hooks: list[FrameworkCall] = []

@@ -6,13 +6,14 @@ from copy import deepcopy
 from typing import Any
 
 from langchain_core import messages as lc
-from langgraph.errors import GraphBubbleUp, ParentCommand
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from pydantic import ValidationError
 
+from sayso.adapters.bridge import FrameworkCall
 from sayso.core.action import Arguments
 from sayso.core.conversation import field
-from sayso.core.errors import ToolError, ToolPaused
+from sayso.core.errors import OutcomeUnknown, ToolError
 
 
 class GuardedToolCall:
@@ -20,9 +21,10 @@ class GuardedToolCall:
 
     result: Any = None
 
-    def __init__(self, request: ToolCallRequest, approved: Arguments) -> None:
+    def __init__(self, request: ToolCallRequest, call: FrameworkCall, approved: Arguments) -> None:
         assert request.tool
         self._tool, self._approved, self._started = request.tool, approved, False
+        self._call = call
         self._error: Exception | None = None
         guarded = request.tool.model_copy()
         vars(guarded).update(invoke=self._invoke, ainvoke=self._ainvoke)
@@ -43,9 +45,9 @@ class GuardedToolCall:
 
     @contextlib.contextmanager
     def _once(self, given: Mapping[str, Any]) -> Iterator[None]:
-        if self._started:
+        if self._started and not self._call.is_read_only():
             raise self._error or RuntimeError("A middleware tried to run it a second time.")
-        self._started = True
+        self._started, self._error = True, None
         try:
             if any(given.get(name) != self._approved.get(name) for name in self._tool.args):
                 raise ToolError(
@@ -66,14 +68,22 @@ class GuardedToolCall:
             self.result = error
             return True
         if isinstance(error, GraphBubbleUp):
-            raise ToolPaused from error
-        if error is None and isinstance(self._error, ValidationError) and self._refused_arguments():
-            raise ToolError(self.result.text)
-        if error is None and self._error:
-            raise self._error
-        if error is None and field(self.result, "status") == "error":
-            raise (RuntimeError if self._started else ToolError)(self.result.text)
+            asked = error.args[0] if isinstance(error, GraphInterrupt) else ()
+            raise self._call.pause([interrupt.value for interrupt in asked]) from error
+        if error is None:
+            self._check_result()
         return False
+
+    def _check_result(self) -> None:
+        error, result = self._error, self.result
+        if isinstance(error, ToolError | OutcomeUnknown):
+            raise error
+        if isinstance(error, ValidationError) and self._refused_arguments():
+            self._call.fail(result, ToolError(result.text))
+        if error:
+            self._call.fail(result, error)
+        if field(result, "status") == "error":
+            self._call.fail(result, (RuntimeError if self._started else ToolError)(result.text))
 
     def _refused_arguments(self) -> bool:
         """Whether it is about the arguments. An error from the tool's body may follow an effect."""

@@ -23,9 +23,13 @@ from sayso.adapters.bridge import (
     origin_of,
     tool_call,
 )
-from sayso.adapters.bridge.calls import in_a_tool, inherited
+from sayso.adapters.bridge.calls import inherited, running_tool
+from sayso.adapters.bridge.coercions import Reader
+from sayso.adapters.bridge.patches import unsupported
+from sayso.adapters.langchain.errors import offer_error
 from sayso.adapters.langchain.execution import GuardedToolCall
-from sayso.adapters.langchain.results import Result, result_of, stored, suspend
+from sayso.adapters.langchain.probe import PATCHES
+from sayso.adapters.langchain.results import Reply, Result, for_the_model, stored, suspend
 from sayso.agent.flows import adrive, drive
 from sayso.agent.gate import Gate
 from sayso.agent.run import Run
@@ -44,6 +48,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, gate: Gate, **options: Unpack[Options]) -> None:
         self._bridge = Bridge(gate, **options)
+        PATCHES.prove(gate)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -64,7 +69,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         hosted = [tool for tool in request.tools if isinstance(tool, dict)]
         known.refuse_ungated(t.get("name") or t.get("type") or next(iter(t)) for t in hosted)
         known.notice_misspellings([t.name for t in request.tools if isinstance(t, BaseTool)])
-        run = self._run(field(request.runtime.execution_info, "thread_id"), request.state)
+        run = self._run(_thread(request.runtime), request.state)
         if message := self._bridge.stop_message(run):
             return lc.AIMessage(message)
         return request.override(
@@ -76,7 +81,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
         def execute(approved: Arguments) -> Any:
-            with GuardedToolCall(request, approved) as execution:
+            with GuardedToolCall(request, call, approved) as execution:
                 execution.result = handler(execution.request)
             return execution.result
 
@@ -87,7 +92,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
         async def execute(approved: Arguments) -> Any:
-            with GuardedToolCall(request, approved) as execution:
+            with GuardedToolCall(request, call, approved) as execution:
                 execution.result = await handler(execution.request)
             return execution.result
 
@@ -95,12 +100,18 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         return self._reply(request, call, await adrive(self._bridge.answer(call, execute, stored)))
 
     def _reply(self, request: ToolCallRequest, call: FrameworkCall, answer: Answer) -> Result:
-        if answer.waits_for:
-            suspend([answer.notice])
-        return result_of(request, call, answer)
+        if answer.notice:
+            self._suspend(answer.notice)
+        reply = Reply(request, call, answer, self._messages_key)
+        offer_error(reply)
+        result: Result = reply.result()
+        return result
+
+    def _suspend(self, notice: dict[str, Any]) -> None:
+        suspend([notice])
 
     def _call(self, request: ToolCallRequest) -> FrameworkCall:
-        asked, thread = request.tool_call, field(request.runtime.execution_info, "thread_id")
+        asked, thread = request.tool_call, _thread(request.runtime)
         if self._bridge.suspends and thread is None:
             raise UsageError(
                 "`suspend=True` needs a checkpointer, and a `thread_id` in the config."
@@ -111,7 +122,8 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
             entry = self._bridge.tools.refusing(asked["name"], "there is no such tool")
         conversation = [_message(message) for message in self._messages(request.state)]
         run = self._run(thread, request.state)
-        return FrameworkCall(run, entry, asked["id"] or "", asked["args"], conversation)
+        read = _reader(request.tool) if request.tool else None
+        return FrameworkCall(run, entry, asked["id"] or "", asked["args"], conversation, read=read)
 
     def _messages(self, state: Any) -> list[lc.BaseMessage]:
         found = state if isinstance(state, list) else field(state, self._messages_key) or ()
@@ -148,6 +160,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         for message in (*messages, None):
             if isinstance(message, lc.ToolMessage):
                 open_calls.pop(message.tool_call_id, None)
+                message = for_the_model(message)
             else:
                 if open_calls:
                     calls = [tool_call(id, c["name"], c["args"]) for id, c in open_calls.items()]
@@ -158,13 +171,32 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         return answered[:-1]
 
 
+def _thread(runtime: Any) -> str | None:
+    return runtime.execution_info.thread_id if runtime.execution_info else None
+
+
+def _reader(tool: BaseTool) -> Reader | None:
+    """LangChain passes the arguments of a tool with a plain JSON schema on unread."""
+    whole: Any = tool.args_schema
+    shown: Any = tool.tool_call_schema
+    if not (isinstance(whole, type) and issubclass(whole, BaseModel)):
+        return None
+    # Only the whole model has the validators, but it also requires any injected arguments.
+    model = whole if whole.model_fields.keys() == shown.model_fields.keys() else shown
+    return model.model_validate
+
+
 def _origin(tool: BaseTool) -> str | None:
     """An MCP tool keeps its connection only in its function's closure."""
-    function = field(tool, "coroutine")
-    if field(function, "__module__") != "langchain.mcp.tools":
+    function, about = field(tool, "coroutine"), field(tool.metadata, "mcp")
+    package = str(field(function, "__module__")).split(".")
+    if package[0] != "langchain" or not (about or "mcp" in package):
         return None
-    transport = field(inspect.getclosurevars(function).nonlocals["client"], "transport")
-    return origin_of(transport, transport or field(field(tool.metadata, "mcp"), "server"))
+    client = inspect.getclosurevars(function).nonlocals.get("client")
+    if client is None:
+        raise unsupported("langchain", f"the MCP server of {tool.name} was not found")
+    transport = field(client, "transport")  # A group of clients has none.
+    return origin_of(transport, transport or field(about, "server"))
 
 
 def _message(message: lc.BaseMessage) -> ChatMessage:
@@ -180,21 +212,20 @@ def _message(message: lc.BaseMessage) -> ChatMessage:
     )
 
 
-def _gating(method: str, hook: str) -> None:
-    own = getattr(ToolNode, method)
+def _gate_sub_agents(method: str, hook: str) -> None:
+    """LangGraph passes no middleware down to a sub-agent, so every `ToolNode` is patched."""
 
-    def execute(node: ToolNode, request: ToolCallRequest, input_type: str, config: Any) -> Any:
+    @PATCHES.wrap(ToolNode, method)
+    def execute(
+        own: Any, node: ToolNode, request: ToolCallRequest, input_type: str, config: Any
+    ) -> Any:
         handler = partial(own, node, input_type=input_type, config=config)
-        if not in_a_tool() or GuardedToolCall.guards(request):
+        if not running_tool() or GuardedToolCall.guards(request):
             return handler(request)
         approvals = inherited(Approvals)
         approvals._messages_key = node._messages_key
         return getattr(approvals, hook)(request, handler)
 
-    setattr(ToolNode, method, execute)
 
-
-def gate_sub_agents() -> None:
-    """LangGraph passes no middleware down to a sub-agent, so every `ToolNode` is wrapped."""
-    _gating("_execute_tool_sync", "wrap_tool_call")
-    _gating("_execute_tool_async", "awrap_tool_call")
+_gate_sub_agents("_execute_tool_sync", "wrap_tool_call")
+_gate_sub_agents("_execute_tool_async", "awrap_tool_call")

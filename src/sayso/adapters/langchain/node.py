@@ -8,12 +8,10 @@ from typing import Any, NamedTuple, Unpack
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
-from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.runtime import Runtime
 
-from sayso.adapters.bridge import Answer, FrameworkCall, Options
+from sayso.adapters.bridge import Options
 from sayso.adapters.langchain.middleware import Approvals
-from sayso.adapters.langchain.results import Result, result_of, suspend
+from sayso.adapters.langchain.results import suspend
 from sayso.agent.gate import Gate
 from sayso.agent.run import Run
 from sayso.core.ids import new_token
@@ -30,10 +28,8 @@ _step: ContextVar[_NodeRun] = ContextVar("sayso_node_step")
 
 
 class _NodeApprovals(Approvals):
-    def _reply(self, request: ToolCallRequest, call: FrameworkCall, answer: Answer) -> Result:
-        if answer.waits_for:
-            _step.get().notices.append(answer.notice)
-        return result_of(request, call, answer)
+    def _suspend(self, notice: dict[str, Any]) -> None:
+        _step.get().notices.append(notice)
 
     def _nameless_run(self) -> str:
         return step.name if (step := _step.get(None)) else super()._nameless_run()
@@ -51,10 +47,12 @@ class GatedToolNode(ToolNode):
         name: str = "tools",
         tags: list[str] | None = None,
         messages_key: str = "messages",
+        handle_tool_errors: Any = None,
         **options: Unpack[Options],
     ) -> None:
         self._approvals = approvals = _NodeApprovals(gate, **options)
         approvals._messages_key = messages_key
+        handling = {} if handle_tool_errors is None else {"handle_tool_errors": handle_tool_errors}
         super().__init__(
             functions,
             name=name,
@@ -62,6 +60,7 @@ class GatedToolNode(ToolNode):
             messages_key=messages_key,
             wrap_tool_call=approvals.wrap_tool_call,
             awrap_tool_call=approvals.awrap_tool_call,
+            **handling,
         )
         approvals._bridge.tools.notice_misspellings(self.tools_by_name)
 
@@ -81,13 +80,13 @@ class GatedToolNode(ToolNode):
     def _run(self, messages: Sequence[Any], config: RunnableConfig) -> Run:
         return self._approvals._run(config.get("configurable", {}).get("thread_id"), list(messages))
 
-    def _func(self, input: Any, config: RunnableConfig, runtime: Runtime) -> Any:
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         with _one_interrupt():
-            return super()._func(input, config, runtime)
+            return super().invoke(input, config, **kwargs)
 
-    async def _afunc(self, input: Any, config: RunnableConfig, runtime: Runtime) -> Any:
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         with _one_interrupt():
-            return await super()._afunc(input, config, runtime)
+            return await super().ainvoke(input, config, **kwargs)
 
 
 @contextlib.contextmanager

@@ -1,12 +1,8 @@
 """The OpenAI Agents SDK, through a guard on the agent."""
 
-from sayso.core.errors import MissingExtra
+from sayso.adapters.bridge.patches import importing
 
-try:
-    from sayso.adapters.openai_agents.tool_wrapper import Approvals, gate_sub_agents
-except ModuleNotFoundError as error:
-    raise MissingExtra.named("openai-agents", "The OpenAI Agents adapter") from error
+with importing("openai-agents", "The OpenAI Agents adapter"):
+    from sayso.adapters.openai_agents.approvals import Approvals
 
 __all__ = ["Approvals"]
-
-gate_sub_agents()

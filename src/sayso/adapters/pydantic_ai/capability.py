@@ -1,9 +1,11 @@
 """The hooks around each model request and each tool call."""
 
 import asyncio
+import sys
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, Unpack
 
 from msgspec import json
@@ -12,13 +14,13 @@ from pydantic_ai import Agent, DeferredToolResults, ExternalToolset, RunContext,
 from pydantic_ai import exceptions as signals
 from pydantic_ai import messages as parts
 from pydantic_ai._run_context import get_current_run_context
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.capabilities._ordering import has_capability_type
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.native_tools import AbstractNativeTool
-from pydantic_ai.toolsets import AbstractToolset
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from sayso.adapters.bridge import (
+    Answer,
     Bridge,
     FrameworkCall,
     FrameworkTool,
@@ -26,23 +28,24 @@ from sayso.adapters.bridge import (
     origin_of,
     tool_call,
 )
-from sayso.adapters.bridge.calls import in_a_tool, inherited
+from sayso.adapters.bridge.calls import inherited, running_tool
+from sayso.adapters.bridge.patches import unsupported
 from sayso.adapters.pydantic_ai.execution import (
     CHANGED,
-    DEFERRALS,
-    RETRIES,
     ApprovedCall,
     ArgumentGuard,
+    LastResort,
     snapshot,
 )
 from sayso.adapters.pydantic_ai.history import REPEATED, conversation, open_calls
+from sayso.adapters.pydantic_ai.probe import PATCHES
+from sayso.adapters.pydantic_ai.results import result_of
 from sayso.agent.flows import adrive
 from sayso.agent.gate import Gate
 from sayso.agent.tool import described
-from sayso.core import arguments
 from sayso.core.action import Arguments
 from sayso.core.conversation import field
-from sayso.core.errors import ToolError, ToolPaused
+from sayso.core.errors import ToolError
 from sayso.core.results import as_text
 
 _ONLY_LOAD_TOOLS = ("capability-load", "tool-search")
@@ -57,6 +60,8 @@ class Approvals(AbstractCapability[Any]):
         self._given: dict[str, Any] = {}
         self._validated: dict[str, Any] = {}
         self._running: dict[tuple[str | None, str], ApprovedCall] = {}
+        self._offered: dict[str, Answer] = {}
+        PATCHES.prove(gate)
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -67,17 +72,17 @@ class Approvals(AbstractCapability[Any]):
         for toolset in agent.toolsets:
             toolset.apply(toolsets.append)
         external = [t for s in toolsets if isinstance(s, ExternalToolset) for t in s.tool_defs]
-        self._refuse_ungated(agent._root_capability.get_native_tools(), external)
+        self._refuse_ungated(agent.root_capability.get_native_tools(), external)
         return self
 
     def _refuse_ungated(self, native: Sequence[Any], external: Sequence[ToolDefinition]) -> None:
         hosted = {tool.kind for tool in native if isinstance(tool, AbstractNativeTool)}
         self._bridge.tools.refuse_ungated((hosted - {"tool_search"}) | {t.name for t in external})
 
-    async def for_run(self, ctx: RunContext[Any]) -> Self:
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         own = copy(self)
-        own._given, own._validated, own._running = {}, {}, {}
-        return own
+        own._given, own._validated, own._running, own._offered = {}, {}, {}, {}
+        return CombinedCapability([LastResort(own._offered), own])
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return ArgumentGuard(toolset, self._running)
@@ -155,6 +160,8 @@ class Approvals(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: Any,
     ) -> Any:
+        if _is_repeated(ctx) and ctx.tool_call_approved:
+            raise unsupported("pydantic-ai", "resuming would count as the tool's own approval")
         if not _is_gated(tool_def):
             return await handler(args)
         id = call.tool_call_id
@@ -162,36 +169,28 @@ class Approvals(AbstractCapability[Any]):
         if snapshot(args) != self._validated.get(id):
             entry, given = self._bridge.tools.refusing(tool_def.name, CHANGED), {}
         gated = self._call(ctx, entry, id, given)
+        gated.read = partial(_read, ctx, tool_def)
         # The gate sees a call that has `requires_approval` only once the application has approved.
         unanswered = tool_def.kind == "unapproved" and _is_repeated(ctx)
         if unanswered and not await asyncio.to_thread(self._bridge.has_seen, gated):
             raise signals.ApprovalRequired
 
         async def execute(approved: Arguments) -> Any:
-            proposed = entry.tool.validate(entry.fields.split(given).arguments)[0]
-            edited = arguments.changes(proposed, approved)
-            values = _validated(ctx, tool_def, approved) if edited else args
-            execution = ApprovedCall(values, over_mcp=entry.tool.spec.origin is not None)
+            values = _validated(ctx, tool_def, approved) if gated.edits() else args
+            execution = ApprovedCall(gated, values)
             self._running[id, tool_def.name] = execution
             try:
                 return await execution.through(handler)
             finally:
                 self._running.pop((id, tool_def.name), None)
 
-        answer = await adrive(self._bridge.answer(gated, execute, _stored))
-        raised = answer.outcome.exception
-        signal = raised.__cause__ if isinstance(raised, ToolPaused | ToolError) else None
-        if isinstance(signal, RETRIES + DEFERRALS):
-            raise signal
-        if answer.waits_for:
-            raise signals.ApprovalRequired(answer.notice)
-        if answer.as_asked:
-            return gated.returned[0] if gated.returned else answer.outcome.result
-        if answer.failed:
-            raise signals.ToolFailed(answer.text)
-        if gated.returned and isinstance(gated.returned[0], parts.ToolReturn):
-            return replace(gated.returned[0], return_value=answer.text)
-        return answer.text
+        answer = await adrive(self._bridge.answer(gated, execute))
+        in_its_own_words = isinstance(answer.raised, signals.ToolFailedError)
+        if answer.read_only and answer.unhandled and not in_its_own_words:
+            # The capabilities around this one may try again.
+            self._offered[id] = answer
+            raise answer.unhandled
+        return result_of(answer)
 
     def _call(
         self, ctx: RunContext[Any], entry: FrameworkTool, id: str, given: Any
@@ -204,7 +203,7 @@ class Approvals(AbstractCapability[Any]):
             given,
             list(conversation(ctx.messages)),
             # A sub-agent's history ends with the tool that runs it, so it could not be resumed.
-            can_suspend=not in_a_tool(),
+            can_suspend=not running_tool(),
             bypassing={tool.name for tool in defined if not _is_gated(tool)},
         )
 
@@ -213,13 +212,12 @@ class Approvals(AbstractCapability[Any]):
         while source := field(tool, "source_tool"):
             tool = source
         function = field(field(field(tool, "call_func"), "__self__"), "function")
-        transport = field(field(field(tool, "toolset"), "client"), "transport")
         return self._bridge.tools.entry(
             offered.name,
             offered.description,
             offered.parameters_json_schema,
             function=function,
-            origin=transport and origin_of(transport, transport),
+            origin=tool and _origin(tool),
         )
 
     def left_waiting(self, history: Sequence[parts.ModelMessage]) -> DeferredToolResults | None:
@@ -240,11 +238,29 @@ def _is_repeated(ctx: RunContext[Any]) -> bool:
 
 
 def _tool(ctx: RunContext[Any], name: str) -> Any:
-    return (field(ctx.tool_manager, "tools") or {}).get(name)
+    return (ctx.tool_manager.tools or {}).get(name) if ctx.tool_manager else None
+
+
+def _origin(tool: ToolsetTool[Any]) -> str | None:
+    toolset: Any = tool.toolset
+    while isinstance(toolset, WrapperToolset):
+        toolset = toolset.wrapped
+    # That module needs packages which an agent without MCP servers lacks.
+    mcp = sys.modules.get("pydantic_ai.mcp")
+    if not (mcp and isinstance(toolset, mcp.MCPToolset)):
+        return None
+    return origin_of(toolset.client.transport, toolset.client.transport)
+
+
+def _read(ctx: RunContext[Any], tool_def: ToolDefinition, given: Arguments) -> Any:
+    values = _validated(ctx, tool_def, given)
+    # The fields of a function's only parameter are offered as the tool's arguments.
+    is_flattened = len(values) == 1 and not values.keys() & given.keys()
+    return next(iter(values.values())) if is_flattened else values
 
 
 def _validated(ctx: RunContext[Any], tool_def: ToolDefinition, approved: Arguments) -> Any:
-    """A reviewer's edit, as the values that the function takes."""
+    """The arguments as the values that the function takes."""
     validator = _tool(ctx, tool_def.name).args_validator
     try:
         return validator.validate_json(json.encode(approved), context=ctx.validation_context)
@@ -252,18 +268,16 @@ def _validated(ctx: RunContext[Any], tool_def: ToolDefinition, approved: Argumen
         raise ToolError(described(error)) from None
 
 
-def _stored(result: Any) -> Any:
-    return result.return_value if isinstance(result, parts.ToolReturn) else result
+@PATCHES.wrap(Agent, "_bind_run_capabilities")
+def _gate_sub_agents(own: Any, agent: Agent[Any, Any], added: list[AbstractCapability[Any]]) -> Any:
+    """Pydantic AI passes no capability down to an agent that a gated tool runs, so add one.
 
-
-def gate_sub_agents() -> None:
-    """Pydantic AI passes no capability down to an agent that a gated tool runs, so add one."""
-    own = Agent._bind_run_capabilities
-
-    def bind(agent: Agent[Any, Any], added: list[AbstractCapability[Any]]) -> Any:
-        present = [agent._effective_root_capability(), *added]
-        if in_a_tool() and not has_capability_type(present, Approvals):
+    Runs and realtime sessions have no public method in common.
+    """
+    if running_tool():
+        present: list[AbstractCapability[Any]] = []
+        for capability in (agent.effective_root_capability, *added):
+            capability.apply(present.append)
+        if not any(isinstance(capability, Approvals) for capability in present):
             added = [*added, inherited(Approvals)]
-        return own(agent, added)
-
-    Agent._bind_run_capabilities = bind  # type: ignore[method-assign, assignment]
+    return own(agent, added)

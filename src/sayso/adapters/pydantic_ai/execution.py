@@ -1,18 +1,22 @@
 """Run an approved call through the other capabilities, and see how it really ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from traceback import walk_tb
 from typing import Any
 
 from pydantic_ai import RunContext
 from pydantic_ai import exceptions as signals
-from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.toolsets import ApprovalRequiredToolset, ToolsetTool, WrapperToolset
+from pydantic_ai.toolsets.function import FunctionToolsetTool
 
-from sayso.core.errors import ToolError, ToolPaused
+from sayso.adapters.bridge import Answer, FrameworkCall
+from sayso.adapters.pydantic_ai.results import RETRIES, Deferred, read_out
+from sayso.core.errors import OutcomeUnknown, ToolError
 from sayso.core.results import storable
 from sayso.core.secrets import NO_SECRETS
 
-RETRIES = (signals.ModelRetry, signals.ToolRetryError, signals.ToolRetriesExceeded)
-DEFERRALS = (signals.ApprovalRequired, signals.CallDeferred)
 CHANGED = (
     "A capability changed its arguments where the gate cannot see them. "
     "Change them in `before_tool_validate`."
@@ -27,9 +31,10 @@ def snapshot(values: dict[str, Any]) -> Any:
 class ApprovedCall:
     """One approved run of a tool, whatever the capabilities between here and the tool do."""
 
-    def __init__(self, values: dict[str, Any], *, over_mcp: bool) -> None:
-        self._over_mcp = over_mcp
+    def __init__(self, call: FrameworkCall, values: dict[str, Any]) -> None:
+        self._call = call
         self._values, self._approved, self._started = values, snapshot(values), False
+        self._entered = False
         self._error: Exception | None = None
 
     async def through(self, handler: Any) -> Any:
@@ -37,34 +42,70 @@ class ApprovedCall:
             result = await handler(self._values)
         except signals.SkipToolExecution as skipped:
             result = skipped.result
-        except DEFERRALS + RETRIES as signal:
+        except signals.CallDeferred as deferred:
+            result = Deferred(deferred.metadata, deferred.kind)
+            if self._error is deferred:
+                return result
+        except signals.ApprovalRequired as signal:
+            entered = self._started and not _raised_by_a_toolset_first(signal)
+            raise self._call.pause(signal.metadata or "an approval", entered=entered) from signal
+        except RETRIES as signal:
             # After the tool has returned, no signal can mean that nothing happened.
             cause = self._error if self._started else signal
-            if isinstance(cause, DEFERRALS):
-                raise ToolPaused from signal
-            # A retry that stands for a server's error or another exception may follow an effect.
-            stands_in = self._started and self._over_mcp
-            if isinstance(cause, signals.ModelRetry) and not (stands_in or cause.__context__):
-                raise ToolError(cause.message) from signal
             if isinstance(cause, ToolError):
                 raise cause from None
+            # A retry that stands for a server's error or another exception may follow an effect.
+            over_mcp = self._started and self._call.entry.tool.spec.origin is not None
+            if isinstance(cause, signals.ModelRetry) and not (over_mcp or cause.__context__):
+                raise ToolError(cause.message) from signal
+            if self._call.is_read_only():
+                raise ToolError(str(signal)) from signal
             raise
-        if self._error:
+        if isinstance(self._error, ToolError | OutcomeUnknown):
             raise self._error
+        if self._error:
+            self._call.fail(result, self._error)
         return result
 
     async def once(self, values: dict[str, Any], call_tool: Any) -> Any:
-        if self._started:
-            raise self._error or RuntimeError("A capability tried to run it a second time.")
-        self._started = True
+        self._refuse_repeat(self._started)
+        self._started, self._error = True, None
         try:
             if snapshot(values) != self._approved:
                 raise ToolError(CHANGED)
-            return await call_tool()
+            return read_out(await call_tool())
         except Exception as error:
             # A capability may turn it into a value, which would look like a result.
             self._error = error
             raise
+
+    def entered_once(self, tool: Any) -> Any:
+        """The same tool, whose function a toolset that retries cannot enter again."""
+        if source := getattr(tool, "source_tool", None):
+            return replace(tool, source_tool=self.entered_once(source))
+        if not isinstance(tool, FunctionToolsetTool):
+            return tool
+
+        async def call_func(values: dict[str, Any], ctx: RunContext[Any]) -> Any:
+            self._refuse_repeat(self._entered)
+            self._entered, self._error = True, None
+            try:
+                return await tool.call_func(values, ctx)
+            except Exception as error:
+                self._error = error
+                raise
+
+        return replace(tool, call_func=call_func)
+
+    def _refuse_repeat(self, is_repeat: bool) -> None:
+        if is_repeat and not self._call.is_read_only():
+            raise self._error or RuntimeError("A retry tried to run it a second time.")
+
+
+def _raised_by_a_toolset_first(signal: signals.ApprovalRequired) -> bool:
+    """`toolset.approval_required()` asks before it calls the tool."""
+    *_, (innermost, _) = walk_tb(signal.__traceback__)
+    return innermost.f_code is ApprovalRequiredToolset.call_tool.__code__
 
 
 @dataclass
@@ -77,8 +118,31 @@ class ArgumentGuard(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        def call_tool() -> Any:
-            return self.wrapped.call_tool(name, tool_args, ctx, tool)
+        call_tool = partial(self.wrapped.call_tool, name, tool_args, ctx)
+        if execution := self.running.get((ctx.tool_call_id, name)):
+            return await execution.once(tool_args, partial(call_tool, execution.entered_once(tool)))
+        return await call_tool(tool)
 
-        execution = self.running.get((ctx.tool_call_id, name))
-        return await (execution.once(tool_args, call_tool) if execution else call_tool())
+
+@dataclass
+class LastResort(AbstractCapability[Any]):
+    """Tells the model of a read-only tool's exception that no capability retried or handled."""
+
+    offered: dict[str, Answer]
+    """The answers in whose place the gate raised the tool's exception, by call id."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost")
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: Any, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        try:
+            return await handler(args)
+        except Exception as error:
+            answer = self.offered.get(call.tool_call_id)
+            if answer and error is answer.unhandled:
+                raise signals.ToolFailed(answer.text) from error
+            raise
+        finally:
+            self.offered.pop(call.tool_call_id, None)

@@ -3,6 +3,7 @@ import asyncio
 from google.adk.agents import LlmAgent, RunConfig
 from google.adk.agents.run_config import StreamingMode
 from google.adk.apps import App
+from google.adk.artifacts import InMemoryArtifactService
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import InMemoryRunner, Runner
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
@@ -30,7 +31,8 @@ class Model(BaseLlm):
                 history.append(("assistant", ids))
             elif responses:
                 history += [
-                    ("tool", r.id, " ".join(map(str, r.response.values()))) for r in responses
+                    ("tool", r.id, " ".join(map(str, r.response.values())), (r.response, r.parts))
+                    for r in responses
                 ]
             else:
                 history.append(("user",))
@@ -51,6 +53,7 @@ class Request(BaseModel):
 class Adk(Driver):
     run_id = f"customer/{RUN}"
     extras = {}
+    plugins = ()
 
     def agent(self, name="support", **fields):
         model = Model(script=self.script)
@@ -94,9 +97,10 @@ class Adk(Driver):
         return asyncio.run(self._sessions.get_session(app_name="shop", **SESSION)).events
 
     def send(self, message):
-        plugins = [Approvals(self.gate, **self.options)]
+        plugins = [*self.plugins, *([Approvals(self.gate, **self.options)] if self.gate else [])]
         app = App(name="shop", root_agent=self.agent(), plugins=plugins)
-        runner = Runner(app=app, session_service=self._sessions, auto_create_session=True)
+        stores = {"session_service": self._sessions, "artifact_service": InMemoryArtifactService()}
+        runner = Runner(app=app, auto_create_session=True, **stores)
         if self.mode == "sync":
             events = list(runner.run(new_message=message, **SESSION))
         else:

@@ -13,7 +13,7 @@ class Driver:
     """`say(text)` sends a user message, `resume()` wakes a suspended run; both give a `Reply`.
 
     `as_tool(name)` makes the agent a tool of another, and `in_a_function(name)` makes a function
-    that runs it with no adapter of its own.
+    that runs it with no adapter of its own. Without a `gate`, the agent has no adapter either.
     """
 
     run_id = RUN

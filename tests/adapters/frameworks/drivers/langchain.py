@@ -12,7 +12,7 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import tools_condition
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command
 
 from sayso.adapters.langchain import Approvals, GatedToolNode, waiting_for
@@ -23,7 +23,8 @@ CONFIG = {"configurable": {"thread_id": RUN}}
 
 def _entry(message):
     if isinstance(message, ToolMessage):
-        return "tool", message.tool_call_id, message.text
+        whole = message.content, message.artifact, message.status
+        return "tool", message.tool_call_id, message.text, whole
     if isinstance(message, AIMessage):
         return "assistant", [call["id"] for call in message.tool_calls]
     return ("user",)
@@ -52,7 +53,8 @@ class LangChain(Driver):
     config = CONFIG
 
     def graph(self, checkpointer=None):
-        middleware = [*self.before, Approvals(self.gate, **self.options), *self.after]
+        gating = [Approvals(self.gate, **self.options)] if self.gate else []
+        middleware = [*self.before, *gating, *self.after]
         model = Model(script=self.script)
         return create_agent(model, self.functions, middleware=middleware, checkpointer=checkpointer)
 
@@ -114,16 +116,28 @@ class LangChain(Driver):
 
 
 class LangGraph(LangChain):
+    node_options = {}
+
     def graph(self, checkpointer=None):
-        tools = GatedToolNode(self.functions, self.gate, **self.options)
-        model = Model(script=self.script).bind_tools(tools.model_tools)
+        gate = self.gate
+        tools = (
+            GatedToolNode(self.functions, gate, **self.options)
+            if gate
+            else ToolNode(self.functions)
+        )
+        offered = tools.model_tools if gate else tools.tools_by_name.values()
+        model = Model(script=self.script).bind_tools(offered)
 
         def think(state: MessagesState, config: RunnableConfig):
-            if message := tools.stop_message(state["messages"], config):
+            messages = state["messages"]
+            if gate and (message := tools.stop_message(messages, config)):
                 return {"messages": [AIMessage(message)]}
-            return {"messages": [model.invoke(tools.answered(state["messages"], config))]}
+            return {
+                "messages": [model.invoke(tools.answered(messages, config) if gate else messages)]
+            }
 
-        graph = StateGraph(MessagesState).add_node("model", think).add_node("tools", tools)
+        graph = StateGraph(MessagesState).add_node("model", think)
+        graph.add_node("tools", tools, **self.node_options)
         graph.add_edge(START, "model").add_edge("tools", "model")
         graph.add_conditional_edges("model", tools_condition)
         return graph.compile(checkpointer)

@@ -16,7 +16,7 @@ def model(script):
             if item.get("type") == "function_call":
                 history[-1][1].append(item["call_id"])
             elif item.get("type") == "function_call_output":
-                history.append(("tool", item["call_id"], str(item["output"])))
+                history.append(("tool", item["call_id"], str(item["output"]), item["output"]))
             else:
                 history.append((item["role"], []))
         step = script.next(history, {tool.name: tool.params_json_schema for tool in request.tools})
@@ -59,6 +59,9 @@ class OpenAIAgents(Driver):
         return self.resume("approved.json")
 
     def _send(self, make_input):
+        if not self.gate:
+            agent = self.agent()
+            return Reply(asyncio.run(self._asend(agent, make_input(agent))).final_output, [])
         approvals = Approvals(self.gate, **self.options)
         agent = approvals.guard(self.agent())
         input = make_input(agent)

@@ -9,11 +9,17 @@ from pydantic_ai.messages import (
     TextPart,
     ToolCallPart,
     ToolReturnPart,
+    UserPromptPart,
+    is_multi_modal_content,
 )
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from sayso.adapters.pydantic_ai import Approvals, resumption, waiting_for
 from tests.adapters.frameworks.drivers.base import RUN, Driver, Reply
+
+
+def _as_sent(item):
+    return (item.kind, item.media_type, item.identifier) if is_multi_modal_content(item) else item
 
 
 def model(script):
@@ -25,7 +31,10 @@ def model(script):
                 continue
             for part in message.parts:
                 if isinstance(part, ToolReturnPart):
-                    history.append(("tool", part.tool_call_id, part.model_response_str()))
+                    extra = [p.content for p in message.parts if isinstance(p, UserPromptPart)]
+                    items = list(map(_as_sent, part.content_items(mode="jsonable")))
+                    whole = items, part.outcome, part.metadata, extra
+                    history.append(("tool", part.tool_call_id, part.model_response_str(), whole))
                 else:
                     history.append(("user",))
         return script.next(history, {t.name: t.parameters_json_schema for t in info.function_tools})
@@ -49,14 +58,14 @@ class PydanticAI(Driver):
     others = ()
 
     def agent(self):
-        self.approvals = Approvals(self.gate, **self.options)
+        self.approvals = self.gate and Approvals(self.gate, **self.options)
         if self.mcp_url:
             self.extras = {"toolsets": [MCPToolset(self.mcp_url, init_timeout=60)]}
         return Agent(
             model(self.script),
             tools=self.functions,
             output_type=[str, DeferredToolRequests],
-            capabilities=[self.approvals, *self.others],
+            capabilities=[*filter(None, [self.approvals]), *self.others],
             **self.extras,
         )
 
@@ -78,7 +87,7 @@ class PydanticAI(Driver):
 
     def say(self, text="Please refund my order."):
         agent = self.agent()
-        return self.send(agent, text, self.approvals.left_waiting(self.history))
+        return self.send(agent, text, self.approvals and self.approvals.left_waiting(self.history))
 
     def resume(self):
         return self.send(self.agent(), None, resumption(self.history))
