@@ -1,7 +1,6 @@
 """Fill a store with many actions, quickly, by the service's own logic and many to a commit."""
 
 import random
-from functools import partial
 
 from sayso.connect import connect
 from sayso.core.action import RunInfo
@@ -37,12 +36,12 @@ def seed(url: str, *, finished: int = 0, pending: int = 0) -> None:
     service = connect(url, AGENT, create=True)
     for start in range(0, finished + pending, PER_COMMIT):
         numbers = range(start, min(start + PER_COMMIT, finished + pending))
-        service.commit(partial(_fill, numbers, finished))
+        service.commit(_fill, numbers, finished)
 
 
-def _fill(numbers: range, finished: int, ctx: CommandContext) -> None:
-    chance, person = random.Random(numbers.start), CommandContext(ctx.transaction, LEAD, ctx.now)
-    ctx.transaction.changes.synced = numbers.stop >= finished
+def _fill(ctx: CommandContext, numbers: range, finished: int) -> None:
+    chance = random.Random(numbers.start)
+    ctx.changes.synced = numbers.stop >= finished
     for number in numbers:
         tool = TOOLS[number % (3 if number < finished else 2)]
         arguments = {"order_id": f"{number:07d}", "amount": chance.randint(5, 500)}
@@ -55,13 +54,16 @@ def _fill(numbers: range, finished: int, ctx: CommandContext) -> None:
             version="v1",
             reasoning="The customer says that the item arrived damaged.",
         )
+        ctx.caller = AGENT
         id = proposals.store_call(ctx, Propose(call, "seed"), Draft(ctx, call)).id
         if number >= finished:
             continue
         if tool.tier is Tier.APPROVE:
+            ctx.caller = LEAD
             if chance.random() < 0.05:
-                decisions.reject(person, lifecycle.load(ctx, id), Reject(id, "Outside the window."))
+                decisions.reject(ctx, lifecycle.load(ctx, id), Reject(id, "Outside the window."))
                 continue
-            decisions.approve(person, lifecycle.load(ctx, id), Approve(id))
+            decisions.approve(ctx, lifecycle.load(ctx, id), Approve(id))
+            ctx.caller = AGENT
             claims.claim(ctx, Claim(id, "seed", tool=tool))
         results.finish(ctx, Finish(id, "seed", "succeeded", "done"))

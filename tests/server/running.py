@@ -35,13 +35,11 @@ class Running:
         def issue(ctx):
             holder = Principal(name, role)
             if role is not Role.AGENT:
-                holder = people.find(ctx.transaction, name) or people.new(name, role, ctx.now)
+                holder = people.find(ctx, name) or people.new(name, role, ctx.now)
                 if use is not Use.TOKEN or not people.covers(holder, role):
                     holder = replace(holder, role=role)
-                holder = people.save(
-                    ctx.transaction, replace(holder, queues=queues or holder.queues)
-                )
-            return credentials.issue(ctx.transaction, use, holder, ctx.now, by="test", role=role)
+                holder = people.save(ctx, replace(holder, queues=queues or holder.queues))
+            return credentials.issue(ctx, use, holder, role=role)
 
         return self.service.commit(issue).secret
 

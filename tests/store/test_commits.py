@@ -5,11 +5,12 @@ import pytest
 
 from sayso import Gate, Reviewer
 from sayso.core.errors import StoreError
+from sayso.core.principal import SYSTEM
 from sayso.requests.audit import ListEvents
-from sayso.store.changes import Changes
+from sayso.service.local import LocalService
 from sayso.store.group_commit import GroupCommit
 from sayso.store.open_stores import open_store
-from sayso.store.transaction import transact
+from sayso.store.rows import Changes
 from tests.helpers import eventually
 from tests.postgres import Postgres
 
@@ -55,8 +56,9 @@ def test_contended_read_modify_writes_lose_no_update(store):
     def increment(transaction):
         transaction.put("count", (transaction.get("count", int) or 0) + 1)
 
+    engine = LocalService(store, SYSTEM)
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda _: transact(store, increment), range(200)))
+        list(pool.map(lambda _: engine.commit(increment, guess=True), range(200)))
     assert store.doc("count") == "200"
 
 

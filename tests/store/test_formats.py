@@ -167,7 +167,7 @@ def test_a_running_process_stops_when_a_later_release_upgrades_the_store(sync_sh
         lambda: shop.resume(approved),
         lambda: shop.call("email", {"text": "a"}),
         lambda: shop.call("search", {"query": "a"}),
-        lambda: shop.deployment.admin.commit(lambda ctx: ctx.transaction.put("lease/x", 1)),
+        lambda: shop.deployment.admin.commit(lambda ctx: ctx.put("lease/x", 1)),
     ):
         with pytest.raises(StoreError, match="newer sayso"):
             attempt()

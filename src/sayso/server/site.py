@@ -61,7 +61,7 @@ class Site:
     def identify(self, use: Use, secret: str) -> Identity:
         """Read from the store each time, so that a revocation holds at once on every copy."""
         ctx = self.service.scratch()
-        return credentials.identify(ctx.transaction, use, secret, ctx.now)
+        return credentials.identify(ctx, use, secret)
 
     def close(self) -> None:
         for threads in self._threads.values():

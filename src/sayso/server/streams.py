@@ -121,14 +121,12 @@ class Streams:
         """What to send to whom. None ends a stream whose credential no longer holds."""
         news: dict[_Subscriber, bytes | None] = {}
         ctx = self._service.scratch()
-        actions = [] if None in ids else [ctx.transaction.action(id) for id in ids if id]
+        actions = [] if None in ids else [ctx.action(id) for id in ids if id]
         seen_by: dict[Principal, bytes] = {}
         for subscriber in subscribers:
             if beat or None in ids:
                 try:
-                    identity = credentials.identify(
-                        ctx.transaction, subscriber.use, subscriber.secret, ctx.now
-                    )
+                    identity = credentials.identify(ctx, subscriber.use, subscriber.secret)
                 except Unauthenticated:
                     news[subscriber] = None
                     continue

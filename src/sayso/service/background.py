@@ -106,7 +106,7 @@ class Background:
 def start_once(engine: Engine, *, inbox_url: str | None = None) -> None:
     """They run until the process exits. Links use `inbox_url` unless a policy sets its own."""
     if inbox_url is not None:
-        engine.commit(lambda ctx: ctx.transaction.put(records.SERVED_AT.key(), inbox_url))
+        engine.commit(lambda ctx: ctx.put(records.SERVED_AT.key(), inbox_url))
     with _lock:
         if (key := (os.getpid(), engine.store)) not in _started:
             _started[key] = Background(engine)

@@ -11,8 +11,8 @@ from sayso.core.errors import StoreError
 from sayso.core.events import LoggedEvent, logged
 from sayso.core.ids import action_id
 from sayso.core.watchers import Listener, Watchers
-from sayso.store.changes import DEPLOYMENT, Changes, Key
 from sayso.store.group_commit import GroupCommit
+from sayso.store.rows import DEPLOYMENT, Changes, Key, decoded_record
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -83,6 +83,10 @@ class Store(ABC):
         if not self._group.commit(changes):
             return False
         self.commits += 1
+        for row in changes.actions:
+            self.remember(row[0], row[-1])
+        for key, doc in changes.records.items():
+            self.remember(key, doc)
         if self.watchers:
             self.watchers.wake({changed(event[0]) for event in changes.events})
         return True
@@ -108,8 +112,14 @@ class Store(ABC):
     def holds(self, guards: dict[Key, str | None]) -> bool:
         """Whether these rows are still as they were read."""
 
-    def records(self, prefix: str, *, after: str = "", limit: int = 2**31) -> list[tuple[str, str]]:
-        """The (key, JSON) of the records under a prefix, in order of key."""
+    def get_all(
+        self, prefix: str, kind: type[T], *, after: str = "", limit: int = 2**31
+    ) -> dict[str, T]:
+        found = self.records(prefix, after, limit)
+        return {key: decoded_record(key, doc, kind) for key, doc in found}
+
+    def records(self, prefix: str, after: str = "", limit: int = 2**31) -> list[tuple[str, str]]:
+        """The key and the JSON of each record under a prefix, in the order of their keys."""
         return self.scan(
             "SELECT key, doc FROM sayso_state WHERE key > ? AND key < ? ORDER BY key LIMIT ?",
             (max(prefix, after), prefix + "\U0010ffff", limit),

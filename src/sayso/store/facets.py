@@ -7,12 +7,8 @@ and merges their stretches of the index.
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sayso.core.action import Action
-from sayso.core.status import Code
 from sayso.store.base import Store
-
-# Names are printable, so none holds this, and a space is the next character after it.
-_SEPARATOR = "\x1f"
+from sayso.store.rows import SEPARATOR
 
 
 class Facet(NamedTuple):
@@ -24,12 +20,7 @@ class Facet(NamedTuple):
 
     @property
     def stored(self) -> str:
-        return _SEPARATOR.join(self)
-
-
-def of(action: Action) -> str:
-    tool = "" if action.code is Code.UNKNOWN_TOOL else action.tool
-    return _SEPARATOR.join((action.status, action.queue, action.agent, tool))
+        return SEPARATOR.join(self)
 
 
 def present(store: Store, statuses: Collection[str] = (), *, waiting: bool = False) -> list[Facet]:
@@ -38,7 +29,7 @@ def present(store: Store, statuses: Collection[str] = (), *, waiting: bool = Fal
         ("sayso_by_urgency", "urgency IS NOT NULL") if waiting else ("sayso_by_facet", "1=1")
     )
     first = f"SELECT min(facet) FROM sayso_actions {store.using(index)} WHERE {test}"
-    spans = [(f"{status}{_SEPARATOR}", f"{status} ") for status in set(statuses)] or [("", "~")]
+    spans = [(f"{status}{SEPARATOR}", f"{status} ") for status in set(statuses)] or [("", "~")]
     starts = f"SELECT ({first} AND facet > ? AND facet < ?), CAST(? AS TEXT) UNION ALL " * len(
         spans
     )
@@ -48,4 +39,4 @@ def present(store: Store, statuses: Collection[str] = (), *, waiting: bool = Fal
         " SELECT name FROM hop WHERE name IS NOT NULL",
         [bound for start, stop in spans for bound in (start, stop, stop)],
     )
-    return [Facet(*name.split(_SEPARATOR, 3)) for (name,) in rows]
+    return [Facet(*name.split(SEPARATOR, 3)) for (name,) in rows]

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from sayso.core.errors import StoreUnavailable
-from sayso.store.changes import Changes
+from sayso.store.rows import Changes
 
 _BATCH_LIMIT = 128
 

@@ -19,7 +19,7 @@ from sayso.core.errors import StoreError, StoreUnavailable, UsageError
 from sayso.core.text import one_line
 from sayso.store import migrations, postgres_batch
 from sayso.store.base import Row, Store, T, changed
-from sayso.store.changes import Changes, Key
+from sayso.store.rows import Changes, Key
 
 Connection = psycopg.Connection[Row]
 Pool = LifoQueue[Connection | None]

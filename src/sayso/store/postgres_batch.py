@@ -5,7 +5,7 @@ from typing import Any
 from zlib import crc32
 
 from sayso.core.ids import digest
-from sayso.store.changes import DEPLOYMENT, Changes
+from sayso.store.rows import DEPLOYMENT, Changes
 
 LOG_STRIPE = 0
 """Shared by every writer."""

@@ -1,32 +1,77 @@
-"""An action as a row: its JSON, and the columns that lists and timers search."""
+"""What a command writes, as rows, and what must still be true for it to be written."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
 
-from msgspec import DecodeError, json
+from msgspec import DecodeError, Struct, json
 
 from sayso.core.action import Action
 from sayso.core.errors import StoreError
-from sayso.core.ids import action_id
-from sayso.core.status import NEEDS_PERSON
-from sayso.store import facets
+from sayso.core.ids import action_id, run_key
+from sayso.core.status import NEEDS_PERSON, Code
 
-_decode = json.Decoder(Action).decode
+T = TypeVar("T")
+Key = str | int
+"""A record's key, or an action's number."""
+DEPLOYMENT = 0
+"""Stands where an action's number would, in events that belong to no action."""
+SEPARATOR = "\x1f"
+"""Joins the parts of a facet. No name holds it, and the next character after it is a space."""
+encode = json.Encoder().encode
+_decode_action = json.Decoder(Action).decode
+_decoder: Callable[[Any], json.Decoder[Any]] = cache(json.Decoder)
 
 
-def row(number: int, action: Action, doc: str) -> tuple[Any, ...]:
-    """`urgency` and `safety` are the inbox's two orders. Both ascend, and skip what is decided."""
-    urgency = safety = None
-    if action.status in NEEDS_PERSON:
+class Changes(Struct):
+    guards: dict[Key, str | None] = {}
+    """The JSON that the command read, or None where it found nothing.
+
+    Comparing content, and not a version, also notices a row that was changed by hand.
+    """
+    actions: list[tuple[Any, ...]] = []
+    """Whole rows, each beginning with its number and ending with its JSON."""
+    events: list[tuple[int, int, str, str]] = []
+    records: dict[str, str | None] = {}
+    """None deletes."""
+    texts: dict[str, str] = {}
+    """Written only if absent."""
+    rewrites: dict[str, str | None] = {}
+    """Texts to replace, or with None to delete."""
+    purges: list[int] = []
+    """Actions whose events lose their details."""
+    synced: bool = True
+    erases: bool = False
+    """It removes something private, of which no old copy should stay in a journal."""
+
+
+def row(number: int, action: Action) -> tuple[Any, ...]:
+    """An action's JSON, after the columns that lists and timers search.
+
+    `urgency` and `safety` are the inbox's two orders. Both ascend, and skip what is decided.
+    """
+    status, agent, urgency, safety = str(action.status), action.agent, None, None
+    if status in NEEDS_PERSON:
         urgency, safety = action.deadline or 0.0, 1.0 - (action.score or 0.0)
-    fixed = number, action.agent, action.run_key
-    return (*fixed, str(action.status), facets.of(action), action.due_at, urgency, safety, doc)
+    tool = "" if action.code is Code.UNKNOWN_TOOL else action.tool
+    facet = SEPARATOR.join((status, action.queue, agent, tool))
+    run, doc = run_key(agent, action.run.id), encode(action).decode()
+    return number, agent, run, status, facet, action.due_at, urgency, safety, doc
 
 
 def decoded(number: int, doc: str) -> Action:
     try:
-        return _decode(doc)
+        return _decode_action(doc)
     except DecodeError as error:
         raise StoreError(
             f"The stored action {action_id(number)} is damaged ({error}). "
             "Run `sayso audit verify`, and restore a backup."
         ) from None
+
+
+def decoded_record(key: str, doc: str, kind: type[T]) -> T:
+    try:
+        record: T = _decoder(kind).decode(doc)
+    except DecodeError as error:
+        raise StoreError(f"The record {key} is damaged ({error}). Restore a backup.") from None
+    return record

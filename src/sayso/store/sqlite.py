@@ -12,7 +12,7 @@ from typing import Any
 from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.store import migrations, sqlite_batch, sqlite_watch
 from sayso.store.base import Row, Store, T
-from sayso.store.changes import Changes, Key
+from sayso.store.rows import Changes, Key
 
 LOCK_TIMEOUT = 10.0
 _DIALECT = {

@@ -9,8 +9,8 @@ from functools import lru_cache
 from itertools import chain, compress
 from typing import Any
 
-from sayso.store.changes import Changes, Key
 from sayso.store.migrations import FORMAT, too_new
+from sayso.store.rows import Changes, Key
 
 Guard = tuple[Key, str | None]
 _ROWS_PER_STATEMENT = 128

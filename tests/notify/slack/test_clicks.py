@@ -160,11 +160,11 @@ def test_an_unmapped_user_decides_nothing_and_is_told_why(shop, slack):
 def test_an_account_that_lost_its_rights_cannot_decide_in_slack(shop, slack, change):
     def alter(ctx):
         role = Role.AUDITOR if change == "auditor" else Role.REVIEWER
-        account = people.save(ctx.transaction, people.new("billing", role, ctx.now))
+        account = people.save(ctx, people.new("billing", role, ctx.now))
         if change == "removed":
-            people.delete(ctx.transaction, account)
+            people.delete(ctx, account)
         elif change == "other queues":
-            people.save(ctx.transaction, replace(account, queues=("deploys",)))
+            people.save(ctx, replace(account, queues=("deploys",)))
 
     action = asked(shop)
     shop.deployment.admin.commit(alter)

@@ -52,9 +52,7 @@ def started(process):
 def through(process, shop):
     """An agent that has only a token, so that all delivery is the servers'."""
     agent = Principal("support", Role.AGENT)
-    issued = shop.deployment.admin.commit(
-        lambda ctx: credentials.issue(ctx.transaction, Use.TOKEN, agent, ctx.now, by="test")
-    )
+    issued = shop.deployment.admin.commit(lambda ctx: credentials.issue(ctx, Use.TOKEN, agent))
     return stock(Gate("support", url=process.url, token=issued.secret), shop.ledger)
 
 

@@ -101,4 +101,4 @@ def _holder(gate: Gate, token: str) -> Principal:
 
     assert isinstance(gate.service, LocalService)
     ctx = gate.service.scratch()
-    return credentials.identify(ctx.transaction, Use.TOKEN, token, ctx.now).principal
+    return credentials.identify(ctx, Use.TOKEN, token).principal

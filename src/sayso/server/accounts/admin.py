@@ -60,7 +60,7 @@ def invite(visit: Visit) -> Response:
 def show_person(
     visit: Visit, issued: Issued | None = None, error: SaysoError | None = None
 ) -> Response:
-    account = people.load(visit.service.scratch().transaction, visit.query.get("name", ""))
+    account = people.load(visit.service.scratch(), visit.query.get("name", ""))
     sessions = visit.service.ask(accounts.ListSessions(account.name))
     return visit.form_page("person.html", error, account=account, sessions=sessions, issued=issued)
 

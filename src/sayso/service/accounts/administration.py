@@ -44,7 +44,7 @@ def add_account(ctx: CommandContext, request: AddAccount) -> Account:
         queues=request.queues,
         email=request.email,
     )
-    if earlier := people.find(ctx.transaction, request.name):
+    if earlier := people.find(ctx, request.name):
         if earlier.request_id == account.request_id:
             return earlier
         raise Conflict(f"{earlier.name} has an account already.")
@@ -69,16 +69,16 @@ def _save(ctx: CommandContext, account: Account, event: str) -> Account:
     if email is not None:
         if not _EMAIL.fullmatch(checked_name("e-mail address", email)):
             raise UsageError(f"'{one_line(email, 80)}' is not an e-mail address.")
-        for other in people.with_email(ctx.transaction.store, email):
+        for other in people.with_email(ctx.store, email):
             if other.id != account.id:
                 raise Conflict(f"{other.name} has the address {email} already.")
     ctx.audit(event, name=name, role=account.role, queues=queues, email=email)
-    return people.save(ctx.transaction, account)
+    return people.save(ctx, account)
 
 
 def change_account(engine: Engine, request: ChangeAccount) -> Account:
     def change(ctx: CommandContext) -> Account:
-        before = account = people.load(ctx.transaction, request.name)
+        before = account = people.load(ctx, request.name)
         if request.role is not UNSET and request.role is not account.role:
             _require_someone_else(ctx, account, "change your own role")
             account = replace(account, role=request.role, queues=None)
@@ -88,7 +88,7 @@ def change_account(engine: Engine, request: ChangeAccount) -> Account:
             account = replace(account, email=request.email, subject=None)
         return before if account == before else _save(ctx, account, "account_changed")
 
-    changed = engine.commit(change, guess=False)
+    changed = engine.commit(change)
     if changed.role is not Role.ADMIN:
         _end_grants(engine, changed.name, unless_by=people.principal(changed))
     return changed
@@ -96,14 +96,14 @@ def change_account(engine: Engine, request: ChangeAccount) -> Account:
 
 def remove_account(engine: Engine, request: RemoveAccount) -> bool:
     def remove(ctx: CommandContext) -> bool:
-        account = people.find(ctx.transaction, request.name)
+        account = people.find(ctx, request.name)
         if account:
             _require_someone_else(ctx, account, "remove your own account")
-            people.delete(ctx.transaction, account)
+            people.delete(ctx, account)
             ctx.audit("account_removed", name=account.name)
         return account is not None
 
-    removed = engine.commit(remove, guess=False)
+    removed = engine.commit(remove)
     _end_grants(engine, request.name)
     return removed
 
@@ -118,42 +118,37 @@ def _end_grants(engine: Engine, name: str, unless_by: Principal | None = None) -
 
 def _require_someone_else(ctx: CommandContext, account: Account, change: str) -> None:
     """So an admin always remains. Reading the caller's account guards against a mutual removal."""
-    if not ctx.caller.direct and people.find(ctx.transaction, ctx.caller.name) == account:
+    if not ctx.caller.direct and people.find(ctx, ctx.caller.name) == account:
         raise Conflict(f"You cannot {change}. Ask another admin.")
 
 
 def create_link(ctx: CommandContext, request: CreateLink) -> Issued:
-    account = people.load(ctx.transaction, request.name)
-    credentials.revoke_links(ctx.transaction, account, ctx.now)
+    account = people.load(ctx, request.name)
+    credentials.revoke_links(ctx, account)
     ctx.audit("link_created", name=account.name)
-    by = ctx.caller.name
-    return credentials.issue(
-        ctx.transaction, Use.LINK, account, ctx.now, by=by, lasts=_INVITATION_LASTS
-    )
+    return credentials.issue(ctx, Use.LINK, account, lasts=_INVITATION_LASTS)
 
 
 def _own_or_named(ctx: CommandContext, name: str | None) -> Account:
     caller = ctx.caller
     if name not in (None, caller.name) and not (caller.role is Role.ADMIN or caller.direct):
         raise Forbidden("Only an admin may see or end another person's sessions.")
-    return people.load(ctx.transaction, caller.name if name is None else name)
+    return people.load(ctx, caller.name if name is None else name)
 
 
 def list_sessions(ctx: CommandContext, request: ListSessions) -> list[Credential]:
-    return credentials.valid(
-        ctx.transaction, Use.SESSION, ctx.now, _own_or_named(ctx, request.name)
-    )
+    return credentials.valid(ctx, Use.SESSION, _own_or_named(ctx, request.name))
 
 
 def end_sessions(ctx: CommandContext, request: EndSessions) -> None:
     account = _own_or_named(ctx, request.name)
     if request.id is None:
-        people.save(ctx.transaction, replace(account, generation=account.generation + 1))
+        people.save(ctx, replace(account, generation=account.generation + 1))
     else:
-        session = credentials.find(ctx.transaction, Use.SESSION, request.id)
+        session = credentials.find(ctx, Use.SESSION, request.id)
         if session is None or session.account != account.id:
             raise NotFound(f"{account.name} has no session '{one_line(request.id, 20)}'.")
-        credentials.revoke(ctx.transaction, session, ctx.now)
+        credentials.revoke(ctx, session)
     ctx.audit("signed_out", name=account.name, session=request.id or "all")
 
 
@@ -182,11 +177,11 @@ def check_reviewers(engine: Engine, request: CheckReviewers) -> list[str]:
 
 HANDLERS: Handlers = {
     ListAccounts: list_accounts,
-    AddAccount: command(add_account, guess=False),
+    AddAccount: command(add_account),
     ChangeAccount: change_account,
     RemoveAccount: remove_account,
-    CreateLink: command(create_link, guess=False),
-    ListSessions: command(list_sessions, guess=False),
-    EndSessions: command(end_sessions, guess=False),
+    CreateLink: command(create_link),
+    ListSessions: command(list_sessions),
+    EndSessions: command(end_sessions),
     CheckReviewers: check_reviewers,
 }

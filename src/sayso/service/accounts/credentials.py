@@ -3,7 +3,7 @@
 import secrets
 from hmac import compare_digest
 
-from msgspec import Struct, json
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sayso.core.accounts import SECRET, Account, Credential, Issued, Use
@@ -12,8 +12,8 @@ from sayso.core.ids import digest
 from sayso.core.principal import Principal, Role
 from sayso.service.accounts import people
 from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
-from sayso.store.transaction import Transaction
 
 _REMEDIES = {
     Use.TOKEN: "An admin makes one with `sayso token create`.",
@@ -34,12 +34,10 @@ class Identity(Struct, frozen=True):
 
 
 def issue(
-    transaction: Transaction,
+    ctx: CommandContext,
     use: Use,
     holder: Account | Principal,
-    now: float,
     *,
-    by: str,
     role: Role | None = None,
     lasts: float | None = None,
     label: str | None = None,
@@ -52,43 +50,43 @@ def issue(
         use=use,
         name=holder.name,
         role=role or holder.role,
-        created_at=now,
-        created_by=by,
+        created_at=ctx.now,
+        created_by=ctx.caller.name,
         account=account.id if account else None,
         generation=account.generation if account else 0,
-        expires_at=None if lasts is None else now + lasts,
+        expires_at=None if lasts is None else ctx.now + lasts,
         label=label,
     )
     secret = f"sayso_{credential.id}_{secrets.token_hex(20)}"
-    transaction.put(
+    ctx.put(
         records.CREDENTIAL.key(use, credential.id), _Stored(credential, digest(secret.encode()))
     )
     return Issued(credential, secret)
 
 
-def identify(transaction: Transaction, use: Use, secret: str, now: float) -> Identity:
+def identify(ctx: CommandContext, use: Use, secret: str) -> Identity:
     shape = SECRET.fullmatch(secret)
-    stored = transaction.get(records.CREDENTIAL.key(use, shape[1]), _Stored) if shape else None
+    stored = ctx.get(records.CREDENTIAL.key(use, shape[1]), _Stored) if shape else None
     if stored is None or not compare_digest(stored.hash, digest(secret.encode())):
         raise Unauthenticated(f"This server does not know that {use}. {_REMEDIES[use]}")
     credential = stored.credential
-    if fault := _fault(transaction, credential, now):
+    if fault := _fault(ctx, credential):
         raise Unauthenticated(f"That {use} {fault}. {_REMEDIES[use]}")
     if credential.account is None:
         return Identity(Principal(credential.name, credential.role), credential, None)
-    account = people.load(transaction, credential.name)
+    account = people.load(ctx, credential.name)
     role = credential.role if use is Use.TOKEN else account.role
     return Identity(people.principal(account, role), credential, account)
 
 
-def _fault(transaction: Transaction, credential: Credential, now: float) -> str | None:
+def _fault(ctx: CommandContext, credential: Credential) -> str | None:
     if credential.revoked_at is not None:
         return "has been used or replaced" if credential.use is Use.LINK else "was revoked"
-    if credential.expires_at is not None and credential.expires_at <= now:
+    if credential.expires_at is not None and credential.expires_at <= ctx.now:
         return "has expired"
     if credential.account is None:
         return None
-    account = people.find(transaction, credential.name)
+    account = people.find(ctx, credential.name)
     if account is None or account.id != credential.account:
         return "belongs to an account that was removed"
     if credential.use is not Use.TOKEN:
@@ -96,47 +94,42 @@ def _fault(transaction: Transaction, credential: Credential, now: float) -> str 
     return None if people.covers(account, credential.role) else "has a role that its holder lost"
 
 
-def find(transaction: Transaction, use: Use, id: str) -> Credential | None:
+def find(ctx: CommandContext, use: Use, id: str) -> Credential | None:
     stored = (
-        transaction.get(records.CREDENTIAL.key(use, id), _Stored)
+        ctx.get(records.CREDENTIAL.key(use, id), _Stored)
         if id.isalnum() and len(id) == 16
         else None
     )
     return stored.credential if stored else None
 
 
-def revoke(transaction: Transaction, credential: Credential, now: float) -> Credential:
+def revoke(ctx: CommandContext, credential: Credential) -> Credential:
     key, revoked = (
         records.CREDENTIAL.key(credential.use, credential.id),
-        replace(credential, revoked_at=now),
+        replace(credential, revoked_at=ctx.now),
     )
-    if stored := transaction.get(key, _Stored):
-        transaction.put(key, replace(stored, credential=revoked))
+    if stored := ctx.get(key, _Stored):
+        ctx.put(key, replace(stored, credential=revoked))
     return revoked
 
 
-def revoke_links(transaction: Transaction, account: Account, now: float) -> None:
-    for link in valid(transaction, Use.LINK, now, account):
-        revoke(transaction, link, now)
+def revoke_links(ctx: CommandContext, account: Account) -> None:
+    for link in valid(ctx, Use.LINK, account):
+        revoke(ctx, link)
 
 
 def _every(store: Store, use: Use) -> list[Credential]:
-    found = (
-        json.decode(doc, type=_Stored).credential
-        for _, doc in store.records(records.CREDENTIAL.prefix(use))
-    )
-    return sorted(found, key=lambda credential: credential.created_at)
+    found = store.get_all(records.CREDENTIAL.prefix(use), _Stored).values()
+    return sorted((one.credential for one in found), key=lambda credential: credential.created_at)
 
 
-def valid(
-    transaction: Transaction, use: Use, now: float, of: Account | None = None
-) -> list[Credential]:
-    held = (one for one in _every(transaction.store, use) if of is None or one.account == of.id)
-    return [credential for credential in held if not _fault(transaction, credential, now)]
+def valid(ctx: CommandContext, use: Use, of: Account | None = None) -> list[Credential]:
+    held = (one for one in _every(ctx.store, use) if of is None or one.account == of.id)
+    return [credential for credential in held if not _fault(ctx, credential)]
 
 
-def forget_expired(transaction: Transaction, now: float) -> None:
+def forget_expired(ctx: CommandContext) -> None:
     for use in (Use.SESSION, Use.LINK):
-        for credential in _every(transaction.store, use):
-            if (credential.expires_at or now) < now:
-                transaction.delete(records.CREDENTIAL.key(use, credential.id))
+        for credential in _every(ctx.store, use):
+            if (credential.expires_at or ctx.now) < ctx.now:
+                ctx.delete(records.CREDENTIAL.key(use, credential.id))

@@ -2,42 +2,38 @@
 
 from functools import lru_cache
 
-from msgspec import json
-
 from sayso.core.accounts import Account
 from sayso.core.errors import NotFound, UsageError
-from sayso.core.ids import checked_name, key_of, new_token
+from sayso.core.ids import checked_name, new_token
 from sayso.core.principal import SYSTEM, Principal, Role
 from sayso.core.text import one_line
 from sayso.service.engine import records
+from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
-from sayso.store.transaction import Transaction
 
 
 def _key(name: str) -> str:
-    return records.ACCOUNT.key(key_of(name.casefold()))
+    return records.ACCOUNT.named(name.casefold())
 
 
 @lru_cache(maxsize=1024)
 def _removal_key(name: str) -> str:
-    return records.REMOVED_ACCOUNT.key(key_of(name.casefold()))
+    return records.REMOVED_ACCOUNT.named(name.casefold())
 
 
-def find(transaction: Transaction, name: str) -> Account | None:
-    return transaction.get(_key(name), Account)
+def find(ctx: CommandContext, name: str) -> Account | None:
+    return ctx.get(_key(name), Account)
 
 
-def load(transaction: Transaction, name: str) -> Account:
-    account = find(transaction, name)
+def load(ctx: CommandContext, name: str) -> Account:
+    account = find(ctx, name)
     if account is None:
         raise NotFound(f"Nobody is called '{one_line(name, 60)}'. `sayso user list` shows who is.")
     return account
 
 
 def everyone(store: Store) -> list[Account]:
-    accounts = (
-        json.decode(doc, type=Account) for _, doc in store.records(records.ACCOUNT.prefix())
-    )
+    accounts = store.get_all(records.ACCOUNT.prefix(), Account).values()
     return sorted(accounts, key=lambda account: account.name.casefold())
 
 
@@ -55,30 +51,27 @@ def new(name: str, role: Role, now: float) -> Account:
     return Account(id=new_token(), name=name, role=role, created_at=now)
 
 
-def save(transaction: Transaction, account: Account) -> Account:
-    transaction.put(_key(account.name), account)
+def save(ctx: CommandContext, account: Account) -> Account:
+    ctx.put(_key(account.name), account)
     return account
 
 
-def delete(transaction: Transaction, account: Account) -> None:
-    transaction.delete(_key(account.name))
-    transaction.delete(password_key(account))
-    transaction.put(_removal_key(account.name), True)
+def delete(ctx: CommandContext, account: Account) -> None:
+    ctx.delete(_key(account.name))
+    ctx.delete(password_key(account))
+    ctx.put(_removal_key(account.name), True)
 
 
-def was_removed(transaction: Transaction, name: str) -> bool:
+def was_removed(ctx: CommandContext, name: str) -> bool:
     """For ways of deciding that need no account: Slack, and the database itself."""
-    return (
-        transaction.doc(_removal_key(name), rare=True) is not None
-        and find(transaction, name) is None
-    )
+    return ctx.doc(_removal_key(name), rare=True) is not None and find(ctx, name) is None
 
 
-def current(transaction: Transaction, earlier: Principal) -> Principal | None:
+def current(ctx: CommandContext, earlier: Principal) -> Principal | None:
     """Someone who said yes earlier, with the rights that they have now. None if they are gone."""
-    if not earlier.direct and (account := find(transaction, earlier.name)):
+    if not earlier.direct and (account := find(ctx, earlier.name)):
         return principal(account, earlier.role if covers(account, earlier.role) else None)
-    return None if was_removed(transaction, earlier.name) else earlier
+    return None if was_removed(ctx, earlier.name) else earlier
 
 
 def password_key(account: Account) -> str:

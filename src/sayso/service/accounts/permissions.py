@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable
 
 from sayso.core.action import Action, RunInfo
 from sayso.core.errors import Forbidden, UsageError
-from sayso.core.ids import key_of
 from sayso.core.principal import Principal, Role
 from sayso.core.text import suggestion
 from sayso.policy.evaluate import Approvers, entitled
@@ -63,7 +62,7 @@ def approvers(
 
     # The process that runs a call may have another policy file than the one that asked.
     asked_under, found = ctx.rules_for(decided) if decided else rules, {}
-    for person in filter(None, (people.current(ctx.transaction, voter) for voter in voters)):
+    for person in filter(None, (people.current(ctx, voter) for voter in voters)):
         if decided is None or asked_under is rules or counts(person, asked_under, decided.queue):
             found[person.name] = frozenset([name for name in names if counts(person, rules, name)])
     return found
@@ -97,7 +96,7 @@ def is_own_request(
     queue = rules.queues.get(name)
     if queue is None or queue.self_approval or run.on_behalf_of is None:
         return False
-    listed, account = rules.people.get(person.name), people.find(ctx.transaction, person.name)
+    listed, account = rules.people.get(person.name), people.find(ctx, person.name)
     names = [person.name, account.email if account else None]
     names += [listed.email, listed.slack] if listed else []
     return run.on_behalf_of.casefold() in (known.casefold() for known in names if known)
@@ -120,7 +119,7 @@ def require_decider(ctx: CommandContext, action: Action, *, approving: bool = Fa
 def require_approver(ctx: CommandContext, action: Action) -> None:
     """What the claim will ask of a vote, so that nobody gives one that cannot count."""
     person = ctx.caller
-    if people.was_removed(ctx.transaction, person.name):
+    if people.was_removed(ctx, person.name):
         raise Forbidden(f"The account of {person.name} was removed.")
     for name in action.other_queues:
         if not reviews(ctx, ctx.rules_for(action), person, name):
@@ -133,7 +132,7 @@ def require_approver(ctx: CommandContext, action: Action) -> None:
 def require_known(ctx: CommandContext, rules: Rulebook, name: str) -> None:
     """Where the policy lists its people, a stranger is a typing mistake that nobody would hear."""
     known = rules.people
-    if known and name not in known and "@" not in name and not people.find(ctx.transaction, name):
+    if known and name not in known and "@" not in name and not people.find(ctx, name):
         raise UsageError(
             f"Neither the policy nor an account has '{name}'.{suggestion(name, known)}"
         )
@@ -142,10 +141,10 @@ def require_known(ctx: CommandContext, rules: Rulebook, name: str) -> None:
 def invite(ctx: CommandContext, action: Action, names: tuple[str, ...]) -> tuple[str, ...]:
     """The action's invited people with these added, whose lists now look into its queue."""
     for name in names:
-        key = records.INVITED_QUEUES.key(key_of(name))
-        known = ctx.transaction.get(key, list[str]) or []
+        key = records.INVITED_QUEUES.named(name)
+        known = ctx.get(key, list[str]) or []
         if action.queue not in known:
-            ctx.transaction.put(key, [*known, action.queue])
+            ctx.put(key, [*known, action.queue])
     return tuple(dict.fromkeys((*action.invited, *names)))
 
 
@@ -155,9 +154,7 @@ def queue_bounds(ctx: CommandContext) -> tuple[set[str] | None, set[str]]:
     if caller.role is not Role.REVIEWER:
         return None, set()
     books = [ctx.rules(agent) for agent in (None, *ctx.controls.agent_policies)]
-    mine = set(
-        ctx.transaction.get(records.INVITED_QUEUES.key(key_of(caller.name)), list[str]) or ()
-    )
+    mine = set(ctx.get(records.INVITED_QUEUES.named(caller.name), list[str]) or ())
     if caller.queues is not None:
         for rules in books:
             mine |= {n for n, q in rules.queues.items() if caller.name == queues.owner(ctx, q)}

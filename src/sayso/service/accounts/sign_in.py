@@ -34,18 +34,16 @@ def link_for(engine: Engine, name: str, role: Role) -> str:
     """The path of a one-time link, for whoever started this process. A new name gets an account."""
 
     def issue(ctx: CommandContext) -> Issued:
-        account = people.find(ctx.transaction, name) or add(ctx, people.new(name, role, ctx.now))
+        account = people.find(ctx, name) or add(ctx, people.new(name, role, ctx.now))
         ctx.audit("link_created", name=account.name)
         return credentials.issue(
-            ctx.transaction,
+            ctx,
             Use.LINK,
             account,
-            ctx.now,
-            by=ctx.caller.name,
             lasts=_PRINTED_LINK_LASTS,
         )
 
-    return engine.commit(issue, guess=False).path
+    return engine.commit(issue).path
 
 
 def first_link(engine: Engine) -> str | None:
@@ -63,7 +61,7 @@ def with_link(engine: Engine, secret: str, password: str, browser: Browser) -> I
     """Use the link up. A password, if one is given, replaces the old one."""
 
     def holder(ctx: CommandContext) -> Account:
-        account = credentials.identify(ctx.transaction, Use.LINK, secret, ctx.now).account
+        account = credentials.identify(ctx, Use.LINK, secret).account
         assert account
         return account
 
@@ -72,19 +70,17 @@ def with_link(engine: Engine, secret: str, password: str, browser: Browser) -> I
 
     def enter(ctx: CommandContext) -> Issued:
         account = holder(ctx)
-        credentials.revoke_links(ctx.transaction, account, ctx.now)
+        credentials.revoke_links(ctx, account)
         if hashed:
             account = _set_password(ctx, account, hashed)
         return _open_session(ctx, account, "link", browser)
 
-    return engine.commit(enter, guess=False)
+    return engine.commit(enter)
 
 
 def with_password(engine: Engine, name: str, password: str, browser: Browser) -> Issued:
     proven = _prove(engine, name, password, browser, _WRONG)
-    return engine.commit(
-        lambda ctx: _open_session(ctx, _still(ctx, proven), "password", browser), guess=False
-    )
+    return engine.commit(lambda ctx: _open_session(ctx, _still(ctx, proven), "password", browser))
 
 
 def change_password(
@@ -99,7 +95,7 @@ def change_password(
         changed = _set_password(ctx, _still(ctx, account), hashed)
         return _open_session(ctx, changed, "password", browser)
 
-    return engine.commit(change, guess=False)
+    return engine.commit(change)
 
 
 def with_provider(engine: Engine, vouched: "Vouched", browser: Browser) -> Issued:
@@ -119,34 +115,34 @@ def with_provider(engine: Engine, vouched: "Vouched", browser: Browser) -> Issue
     def enter(ctx: CommandContext) -> Issued:
         account = _still(ctx, found[0])
         # A password would outlive the person's place at the provider.
-        ctx.transaction.delete(people.password_key(account))
+        ctx.delete(people.password_key(account))
         account = replace(account, subject=vouched.subject, has_password=False)
         return _open_session(ctx, account, "oidc", browser, _VOUCHED_SESSION_LASTS)
 
-    return engine.commit(enter, guess=False)
+    return engine.commit(enter)
 
 
 def tidy(engine: Engine) -> None:
-    engine.commit(lambda ctx: credentials.forget_expired(ctx.transaction, ctx.now), guess=False)
-    engine.commit(lambda ctx: throttle.forget_old(ctx.transaction, ctx.now), guess=False)
+    engine.commit(credentials.forget_expired)
+    engine.commit(throttle.forget_old)
 
 
 def _prove(engine: Engine, name: str, password: str, browser: Browser, refusal: str) -> Account:
     def guess(ctx: CommandContext) -> tuple[Account | None, str | None]:
-        throttle.charge(ctx.transaction, name, browser.address, ctx.now)
-        account = people.find(ctx.transaction, name)
-        return account, ctx.transaction.get(people.password_key(account), str) if account else None
+        throttle.charge(ctx, name, browser.address)
+        account = people.find(ctx, name)
+        return account, ctx.get(people.password_key(account), str) if account else None
 
-    account, stored = engine.commit(guess, guess=False)
+    account, stored = engine.commit(guess)
     if not passwords.matches(password, stored) or account is None:
         raise Unauthenticated(refusal)
-    engine.commit(lambda ctx: throttle.refund(ctx.transaction, name, browser.address), guess=False)
+    engine.commit(throttle.refund, name, browser.address)
     return account
 
 
 def _still(ctx: CommandContext, earlier: Account) -> Account:
     """The account as it is now, unless it lost what had been proven about it meanwhile."""
-    account = people.find(ctx.transaction, earlier.name)
+    account = people.find(ctx, earlier.name)
     proof = (earlier.id, earlier.generation, earlier.email)
     if account is None or (account.id, account.generation, account.email) != proof:
         raise Unauthenticated("This account has just been changed. Try again.")
@@ -155,7 +151,7 @@ def _still(ctx: CommandContext, earlier: Account) -> Account:
 
 def _set_password(ctx: CommandContext, account: Account, hashed: str) -> Account:
     ctx.caller = people.principal(account)
-    ctx.transaction.put(people.password_key(account), hashed)
+    ctx.put(people.password_key(account), hashed)
     ctx.audit("password_set", name=account.name)
     return replace(account, has_password=True, generation=account.generation + 1)
 
@@ -168,13 +164,11 @@ def _open_session(
     lasts: float = SESSION_LASTS,
 ) -> Issued:
     ctx.caller = people.principal(account)
-    account = people.save(ctx.transaction, replace(account, signed_in_at=ctx.now))
+    account = people.save(ctx, replace(account, signed_in_at=ctx.now))
     issued = credentials.issue(
-        ctx.transaction,
+        ctx,
         Use.SESSION,
         account,
-        ctx.now,
-        by=account.name,
         lasts=lasts,
         label=browser.label,
     )

@@ -13,25 +13,23 @@ from sayso.service.engine.context import CommandContext
 
 
 def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
-    name, role, by = request.name, request.role, ctx.caller.name
+    name, role = request.name, request.role
     holder: Account | Principal
     if role is Role.AGENT:
         holder = Principal(checked_name("agent name", name), role)
     else:
-        holder = people.find(ctx.transaction, name) or add(ctx, people.new(name, role, ctx.now))
+        holder = people.find(ctx, name) or add(ctx, people.new(name, role, ctx.now))
         if not people.covers(holder, role):
             raise Conflict(
                 f"{holder.name} has the {holder.role} role, so cannot hold a token with the "
                 f"{role} role. `sayso user change` changes a role."
             )
     label = checked_name("token's label", request.label) if request.label else None
-    id = key_of(by, request.request_id, name, role)[:16]
+    id = key_of(ctx.caller.name, request.request_id, name, role)[:16]
     issued = credentials.issue(
-        ctx.transaction,
+        ctx,
         Use.TOKEN,
         holder,
-        ctx.now,
-        by=by,
         role=role,
         lasts=request.seconds,
         label=label,
@@ -42,23 +40,23 @@ def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
 
 
 def list_tokens(ctx: CommandContext, request: ListTokens) -> list[Credential]:
-    return credentials.valid(ctx.transaction, Use.TOKEN, ctx.now)
+    return credentials.valid(ctx, Use.TOKEN)
 
 
 def revoke_token(ctx: CommandContext, request: RevokeToken) -> Credential:
-    token = credentials.find(ctx.transaction, Use.TOKEN, request.id)
+    token = credentials.find(ctx, Use.TOKEN, request.id)
     if token is None:
         raise NotFound(
             f"There is no token '{one_line(request.id, 20)}'. `sayso token list` shows the ids."
         )
     if token.revoked_at is None:
-        token = credentials.revoke(ctx.transaction, token, ctx.now)
+        token = credentials.revoke(ctx, token)
         ctx.audit("token_revoked", token=token.id, name=token.name, role=token.role)
     return token
 
 
 HANDLERS: Handlers = {
-    CreateToken: command(create_token, guess=False),
-    ListTokens: command(list_tokens, guess=False),
-    RevokeToken: command(revoke_token, guess=False),
+    CreateToken: command(create_token),
+    ListTokens: command(list_tokens),
+    RevokeToken: command(revoke_token),
 }

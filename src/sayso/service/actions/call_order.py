@@ -36,9 +36,9 @@ Finder = Callable[[CommandContext, str], Action | None]
 def join_turn(ctx: CommandContext, run_key: str, turn: str | None, action_id: str) -> None:
     if turn:
         key = records.TURN.key(run_key, turn)
-        ids = ctx.transaction.get(key, list[str], rare=True) or []
+        ids = ctx.get(key, list[str], rare=True) or []
         if action_id not in ids:
-            ctx.transaction.put(key, [*ids, action_id])
+            ctx.put(key, [*ids, action_id])
 
 
 def obstacles(ctx: CommandContext, action: Action | Position, find: Finder) -> Obstacles:
@@ -58,10 +58,7 @@ def obstacles(ctx: CommandContext, action: Action | Position, find: Finder) -> O
                 return Obstacles(trouble=step)
     if not action.turn or action.read_only:
         return _CLEAR
-    ids = (
-        ctx.transaction.get(records.TURN.key(action.run_key, action.turn), list[str], rare=True)
-        or []
-    )
+    ids = ctx.get(records.TURN.key(action.run_key, action.turn), list[str], rare=True) or []
     unattended, trouble = action.basis is not Basis.PERSON, None
     for id in reversed(ids[: ids.index(action.id)] if action.id in ids else ids):
         earlier = find(ctx, id)

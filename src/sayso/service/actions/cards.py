@@ -54,7 +54,7 @@ def _card(
     may_see: Callable[[Action], bool],
     spot_check: bool,
 ) -> Card:
-    store, rules = ctx.transaction.store, ctx.rules_for(action)
+    store, rules = ctx.store, ctx.rules_for(action)
 
     def neighbours(limit: int, *statuses: Status, tool: str | None = None) -> list[Action]:
         def keep(other: Action) -> bool:

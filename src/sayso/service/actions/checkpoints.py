@@ -25,7 +25,7 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
 
 
 def find(ctx: CommandContext, key: str) -> Checkpoint | None:
-    return ctx.transaction.get(records.CHECKPOINT.key(key), Checkpoint)
+    return ctx.get(records.CHECKPOINT.key(key), Checkpoint)
 
 
 def check_size(state: Any) -> None:
@@ -48,11 +48,11 @@ def settle(ctx: CommandContext, action: Action) -> None:
 
 def save(ctx: CommandContext, agent: str, checkpoint: Checkpoint) -> None:
     key = run_key(agent, checkpoint.run.id)
-    ctx.transaction.put(records.CHECKPOINT.key(key), checkpoint)
+    ctx.put(records.CHECKPOINT.key(key), checkpoint)
     if checkpoint.unsettled:
-        ctx.transaction.delete(records.READY_RUN.key(key_of(agent), key))
+        ctx.delete(records.READY_RUN.key(key_of(agent), key))
     else:
-        ctx.transaction.put(
+        ctx.put(
             records.READY_RUN.key(key_of(agent), key), (checkpoint.run.id, checkpoint.held_until)
         )
 
@@ -63,4 +63,4 @@ def drop(ctx: CommandContext, agent: str, key: str) -> None:
         records.CHECKPOINT_STATE.key(key),
         records.READY_RUN.key(key_of(agent), key),
     ):
-        ctx.transaction.delete(record)
+        ctx.delete(record)

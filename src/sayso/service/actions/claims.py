@@ -163,4 +163,4 @@ def _block(ctx: CommandContext, action: Action, code: Code, cause: str) -> Actio
     return lifecycle.move(ctx, action, Move.BLOCK, code, details={"cause": cause}, error=cause)
 
 
-HANDLERS: Handlers = {GetArguments: command(get_arguments, guess=False), Claim: command(claim)}
+HANDLERS: Handlers = {GetArguments: command(get_arguments), Claim: command(claim, guess=True)}

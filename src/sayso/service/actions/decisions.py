@@ -29,7 +29,7 @@ from sayso.requests.decisions import (
 from sayso.service.accounts import permissions
 from sayso.service.actions import edits, lifecycle
 from sayso.service.delivery import announcements
-from sayso.service.engine.commands import Handler, Handlers, command
+from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 from sayso.service.plans import plan_steps, progress
 
@@ -38,21 +38,21 @@ _LONGEST_EXTENSION = 30 * DAY
 _PROMOTION_LIMIT = 200
 
 
-def decision(decide: Decide, *, approving: bool = False) -> Handler:
+def decision(decide: Decide, *, approving: bool = False) -> Callable[[CommandContext, Any], Action]:
     """Add what all decisions share: who may make them, on which revision, and only once."""
-    return command(lambda ctx, request: _decide(ctx, request, decide, approving))
 
+    def handle(ctx: CommandContext, request: Any) -> Action:
+        action = lifecycle.load(ctx, request.id)
+        if ctx.caller.role is not Role.AGENT:
+            permissions.require_decider(ctx, action, approving=approving)
+        if action.last_request == request.request_id:
+            return action
+        if request.revision not in (None, action.revision) and not action.decided_by:
+            by = f" by {action.votes[0].name}" if action.votes else ""
+            raise Conflict(f"{action.id} was changed{by} after you opened it. Read it again.")
+        return decide(ctx, replace(action, last_request=request.request_id), request)
 
-def _decide(ctx: CommandContext, request: Any, decide: Decide, approving: bool) -> Action:
-    action = lifecycle.load(ctx, request.id)
-    if ctx.caller.role is not Role.AGENT:
-        permissions.require_decider(ctx, action, approving=approving)
-    if action.last_request == request.request_id:
-        return action
-    if request.revision not in (None, action.revision) and not action.decided_by:
-        by = f" by {action.votes[0].name}" if action.votes else ""
-        raise Conflict(f"{action.id} was changed{by} after you opened it. Read it again.")
-    return decide(ctx, replace(action, last_request=request.request_id), request)
+    return handle
 
 
 def _decided(ctx: CommandContext, action: Action, reason: str | None) -> dict[str, Any]:
@@ -232,18 +232,18 @@ def promote(ctx: CommandContext, request: Promote) -> list[Action]:
                 raise Conflict(f"{action.id} is {action.status}, not staged. Nothing was promoted.")
             ctx.mark(action, after=promoted[-1].id if promoted else None)
         approval = Approve(action.id, request_id=request.request_id)
-        promoted.append(_decide(ctx, approval, approve, approving=True))
+        promoted.append(decision(approve, approving=True)(ctx, approval))
     return promoted
 
 
 HANDLERS: Handlers = {
-    Approve: decision(approve, approving=True),
-    Reject: decision(reject),
-    Complete: decision(complete, approving=True),
-    Resolve: decision(resolve),
-    Cancel: decision(cancel),
-    Reassign: decision(reassign, approving=True),
-    Extend: decision(extend),
-    Lift: decision(lift, approving=True),
+    Approve: command(decision(approve, approving=True), guess=True),
+    Reject: command(decision(reject), guess=True),
+    Complete: command(decision(complete, approving=True)),
+    Resolve: command(decision(resolve)),
+    Cancel: command(decision(cancel)),
+    Reassign: command(decision(reassign, approving=True)),
+    Extend: command(decision(extend)),
+    Lift: command(decision(lift, approving=True)),
     Promote: command(promote),
 }

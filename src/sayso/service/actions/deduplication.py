@@ -42,7 +42,7 @@ class Attempts:
         for form in forms:
             if form is not None:
                 key = records.ATTEMPTS.key(run_key, digest(salt + canonical(form))[:24])
-                self._filed[key] = ctx.transaction.get(key, list[Attempt], rare=True) or []
+                self._filed[key] = ctx.get(key, list[Attempt], rare=True) or []
                 self.all += self._filed[key]
 
     def replayed(self, call_id: str, turn: str) -> str | None:
@@ -78,7 +78,7 @@ class Attempts:
 
     def add(self, *attempts: Attempt) -> None:
         for key, filed in self._filed.items():
-            self._ctx.transaction.put(key, [*filed, *attempts])
+            self._ctx.put(key, [*filed, *attempts])
 
 
 def _is_known(turn: str) -> bool:
@@ -112,12 +112,12 @@ def seal_secrets(ctx: CommandContext, action_id: str, secrets: Arguments) -> str
     if not secrets:
         return None
     sealed = (token_hex(16), secrets)
-    ctx.transaction.put(records.SECRETS.key(action_id), sealed)
+    ctx.put(records.SECRETS.key(action_id), sealed)
     return digest(json.encode(sealed))
 
 
 def secrets_intact(ctx: CommandContext, action: Action) -> bool:
     if action.secret_digest is None:
         return True
-    stored = ctx.transaction.doc(records.SECRETS.key(action.id)) or ""
+    stored = ctx.doc(records.SECRETS.key(action.id)) or ""
     return digest(stored.encode()) == action.secret_digest

@@ -16,7 +16,7 @@ from sayso.service.engine.context import CommandContext
 
 def find(ctx: CommandContext, id: str) -> Action | None:
     """An action as of now: whatever timers were due have fired."""
-    action = ctx.transaction.action(id)
+    action = ctx.action(id)
     if action is None:
         return None
     if action.deadline is not None and action.deadline <= ctx.now:

@@ -76,7 +76,7 @@ class Draft:
 
     def __init__(self, ctx: CommandContext, call: Call) -> None:
         self._ctx = ctx
-        self.id = action_id(new_number(ctx.transaction.store.now()))
+        self.id = action_id(new_number(ctx.store.now()))
         self.run_key = run_key(ctx.caller.name, call.run.id)
         self.rules = ctx.own_rules()
         self.policy = self.rules.for_tool(call.tool)
@@ -197,6 +197,6 @@ class Draft:
 def _keep_spec(ctx: CommandContext, spec: ToolSpec) -> None:
     """Reviewers and workers in other processes need the schema."""
     known = records.KNOWN_SPEC.key(spec.key)
-    if ctx.transaction.doc(known) is None:
-        ctx.transaction.put(known, True)
-        ctx.transaction.changes.texts[records.TOOL_SPEC.key(spec.key)] = json.encode(spec).decode()
+    if ctx.doc(known) is None:
+        ctx.put(known, True)
+        ctx.changes.texts[records.TOOL_SPEC.key(spec.key)] = json.encode(spec).decode()

@@ -14,12 +14,12 @@ from sayso.service.engine.context import CommandContext
 def follow(ctx: CommandContext, before: Action | None, action: Action, move: Move) -> None:
     if action.status in FINAL:
         if action.secret_digest:
-            ctx.transaction.delete(records.SECRETS.key(action.id))
-            ctx.transaction.changes.erases = True
+            ctx.delete(records.SECRETS.key(action.id))
+            ctx.changes.erases = True
         if action.reservations and not action.may_have_run:
             budgets.release(ctx, action.reservations)
         if action.staging or action.preview:
-            ctx.transaction.put(records.CLEANUP.key(key_of(action.agent), action.id), action.id)
+            ctx.put(records.CLEANUP.key(key_of(action.agent), action.id), action.id)
     if action.awaited and checkpoints.is_ready(action):
         checkpoints.settle(ctx, action)
     announcements.announce(ctx, before, action, move)

@@ -57,10 +57,10 @@ def propose(engine: Engine, request: Propose) -> Action | None:
         return _suspended(ctx, request, store_call(ctx, request, draft))
 
     try:
-        return engine.commit(attempt)
+        return engine.commit(attempt, guess=True)
     except _NotCaughtUp as stopped:
         catch_up(engine, *stopped.args)
-    return engine.commit(partial(attempt, caught_up=True))
+    return engine.commit(partial(attempt, caught_up=True), guess=True)
 
 
 def catch_up(engine: Engine, policy: ToolPolicy, backlog: int | None = None) -> None:
@@ -123,7 +123,7 @@ def _open(
     if twins:
         fields["twins"] = tuple(twin.id for twin in twins[:5])
         # Twins are read in the order of their ids, which must hold even if a clock was wrong.
-        draft.id = action_id(new_number(ctx.transaction.store.now(), action_number(twins[0].id)))
+        draft.id = action_id(new_number(ctx.store.now(), action_number(twins[0].id)))
     facts = draft.facts(twins)
     verdict, holder = evaluate(facts), None
     if verdict.basis:
@@ -218,7 +218,7 @@ def _suspended(ctx: CommandContext, request: Propose, action: Action) -> Action:
         runs.keep_checkpoint(ctx, call.run, state, [action], suspension, request.lease)
     elif suspension.whole_turn and checkpoints.find(ctx, action.run_key):
         # A handler that dies after this call must go on from here, or its model would ask again.
-        ctx.transaction.put(records.CHECKPOINT_STATE.key(action.run_key), state)
+        ctx.put(records.CHECKPOINT_STATE.key(action.run_key), state)
     return action
 
 
@@ -230,9 +230,9 @@ def log_read(engine: Engine, request: LogRead) -> Action:
         if not engine.caller.direct:
             # Only a network loses replies, so only there is a repeat worth a record.
             key = records.LOGGED_READ.key(draft.run_key, key_of(request.request_id))
-            if logged := ctx.transaction.get(key, str, rare=True):
+            if logged := ctx.get(key, str, rare=True):
                 return lifecycle.load(ctx, logged)
-            ctx.transaction.put(key, draft.id)
+            ctx.put(key, draft.id)
         if not (draft.policy.read_only or call.tool.read_only):
             raise UsageError(f"{call.tool.name} is not read-only, so it has to be proposed.")
         # The evaluator let it through when it was proposed.
@@ -254,10 +254,10 @@ def log_read(engine: Engine, request: LogRead) -> Action:
             action = draft.action(Status.FAILED, Code.TOOL_FAILED, verdict, fields)
             call_order.join_turn(ctx, draft.run_key, call.turn, action.id)
         # Losing the log of a read to a power cut loses no effect, so it need not wait for the disk.
-        ctx.transaction.changes.synced = False
+        ctx.changes.synced = False
         return _first_event(ctx, action)
 
-    return engine.commit(log)
+    return engine.commit(log, guess=True)
 
 
 def assess(engine: Engine, request: Assess) -> Assessment:

@@ -84,7 +84,7 @@ def count_waiting(engine: Engine, request: CountWaiting) -> dict[str, int]:
 
 HANDLERS: Handlers = {
     WhoAmI: who_am_i,
-    GetAction: command(get_action, guess=False),
+    GetAction: command(get_action),
     ListActions: list_actions,
     CountWaiting: count_waiting,
 }

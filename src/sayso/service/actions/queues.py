@@ -5,7 +5,6 @@ from typing import Any
 from msgspec import Struct
 
 from sayso.core.durations import seconds
-from sayso.core.ids import key_of
 from sayso.policy.model import Queue
 from sayso.policy.rulebook import DAY, HOLD_AFTER, HOLDING_MESSAGE, Rulebook
 from sayso.service.engine import records
@@ -21,7 +20,7 @@ class OnCallNow(Struct, frozen=True):
 
 def owner(ctx: CommandContext, queue: Queue) -> str:
     if queue.on_call:
-        found = ctx.transaction.get(records.ON_CALL.key(key_of(queue.on_call.schedule)), OnCallNow)
+        found = ctx.get(records.ON_CALL.named(queue.on_call.schedule), OnCallNow)
         if found and found.until > ctx.now:
             return found.name
     return queue.owner

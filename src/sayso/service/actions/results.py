@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import convert, json, to_builtins
+from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from sayso.core.action import Action, Kind, Preview
@@ -43,7 +43,7 @@ def renew(ctx: CommandContext, request: Renew) -> None:
     agent, until = ctx.caller.name, ctx.now + request.lease
     for id, executor in request.actions.items():
         # Read without timers: a holder that is late but alive keeps a lease that nobody saw lapse.
-        action = ctx.transaction.action(id)
+        action = ctx.action(id)
         held = (agent, Status.RUNNING, executor)
         if action and (action.agent, action.status, action.executor) == held:
             ctx.mark(action, deadline=until)
@@ -54,7 +54,7 @@ def renew(ctx: CommandContext, request: Renew) -> None:
 
 
 def finish(ctx: CommandContext, request: Finish) -> Action:
-    action = ctx.transaction.action(request.id)
+    action = ctx.action(request.id)
     if action is None or action.agent != ctx.caller.name:
         return lifecycle.load(ctx, request.id)
     if action.executor != request.executor:
@@ -145,14 +145,12 @@ def list_chores(engine: Engine, request: ListChores) -> Chores:
     where = lists.Filter((Status.APPROVED, Status.UNKNOWN), agent=agent, keep=for_a_worker)
     # Oldest first, since later calls may be held by them.
     runnable = lists.every(engine.store, where, 50 * _CHORES_LISTED)[::-1]
-    leftovers = engine.store.records(records.CLEANUP.prefix(key_of(agent)), limit=_CHORES_LISTED)
-    ready = [
-        json.decode(doc) for _, doc in engine.store.records(records.READY_RUN.prefix(key_of(agent)))
-    ]
+    leftovers = ctx.store.get_all(records.CLEANUP.prefix(key_of(agent)), str, limit=_CHORES_LISTED)
+    ready = ctx.store.get_all(records.READY_RUN.prefix(key_of(agent)), tuple[str, float]).values()
     times += [held_until for _, held_until in ready if held_until > ctx.now]
     return Chores(
         runnable[:_CHORES_LISTED],
-        [json.decode(doc) for _, doc in leftovers],
+        list(leftovers.values()),
         [run_id for run_id, held_until in ready if held_until <= ctx.now][:_CHORES_LISTED],
         min(filter(None, times), default=None),
     )
@@ -161,14 +159,14 @@ def list_chores(engine: Engine, request: ListChores) -> Chores:
 def discarded(ctx: CommandContext, request: Discarded) -> None:
     action = lifecycle.load(ctx, request.id)
     key = records.CLEANUP.key(key_of(action.agent), action.id)
-    if ctx.transaction.doc(key) is not None:
-        ctx.transaction.delete(key)
+    if ctx.doc(key) is not None:
+        ctx.delete(key)
 
 
 HANDLERS: Handlers = {
-    Renew: command(renew),
-    Finish: command(finish),
-    Collect: command(collect),
+    Renew: command(renew, guess=True),
+    Finish: command(finish, guess=True),
+    Collect: command(collect, guess=True),
     ListChores: list_chores,
     Discarded: command(discarded),
 }

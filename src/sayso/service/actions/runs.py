@@ -1,7 +1,6 @@
 """Suspend, wake and cancel whole runs."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 from msgspec import json
@@ -50,7 +49,7 @@ def keep_checkpoint(
     checkpoint = replace(earlier, run=run, waits=tuple(waits), unsettled=unsettled, wakes=0)
     if how.holder and checkpoint.held_until <= ctx.now:
         checkpoint = replace(checkpoint, holder=how.holder, held_until=ctx.now + lease)
-    ctx.transaction.put(records.CHECKPOINT_STATE.key(key), state)
+    ctx.put(records.CHECKPOINT_STATE.key(key), state)
     checkpoints.save(ctx, agent, checkpoint)
 
 
@@ -78,7 +77,7 @@ def wake(ctx: CommandContext, request: Wake) -> Wakeup | None:
     checkpoints.save(ctx, agent, replace(held, wakes=checkpoint.wakes + (not retried)))
     actions = [lifecycle.load(ctx, id) for id in checkpoint.waits]
     actions = [ctx.mark(action, delivered=action.settled) for action in actions]
-    state: Any = json.decode(ctx.transaction.doc(records.CHECKPOINT_STATE.key(key)) or "null")
+    state: Any = json.decode(ctx.doc(records.CHECKPOINT_STATE.key(key)) or "null")
     return Wakeup(checkpoint.run, state, actions)
 
 
@@ -111,10 +110,10 @@ def cancel_run(engine: Engine, request: CancelRun) -> list[Action]:
     agent = checked_name("agent name", agent)
     where = lists.Filter(_CANCELLABLE, agent=agent, search=request.run_id, keep=belongs)
     ids = [action.id for action in lists.every(engine.store, where)][::-1]
-    return engine.commit(partial(_cancel, agent, ids, request), guess=False)
+    return engine.commit(_cancel, agent, ids, request)
 
 
-def _cancel(agent: str, ids: list[str], request: CancelRun, ctx: CommandContext) -> list[Action]:
+def _cancel(ctx: CommandContext, agent: str, ids: list[str], request: CancelRun) -> list[Action]:
     keys, cancelled = {run_key(agent, request.run_id)}, []
     is_person = ctx.caller.role is not Role.AGENT
     for action in (lifecycle.load(ctx, id) for id in ids):
@@ -133,9 +132,7 @@ def _cancel(agent: str, ids: list[str], request: CancelRun, ctx: CommandContext)
 
 def list_turn(ctx: CommandContext, request: ListTurn) -> list[Action]:
     key = run_key(ctx.caller.name, request.run_id)
-    ids = ctx.transaction.get(
-        records.TURN.key(key, checked_name("turn key", request.turn)), list[str]
-    )
+    ids = ctx.get(records.TURN.key(key, checked_name("turn key", request.turn)), list[str])
     return [lifecycle.load(ctx, id) for id in ids or ()]
 
 
@@ -148,10 +145,10 @@ def list_undelivered(engine: Engine, request: ListUndelivered) -> list[Action]:
 
 
 HANDLERS: Handlers = {
-    Suspend: command(suspend),
-    Wake: command(wake, guess=False),
-    Release: command(release, guess=False),
+    Suspend: command(suspend, guess=True),
+    Wake: command(wake),
+    Release: command(release),
     CancelRun: cancel_run,
-    ListTurn: command(list_turn, guess=False),
+    ListTurn: command(list_turn),
     ListUndelivered: list_undelivered,
 }

@@ -1,7 +1,6 @@
 """Fire the timers that are due on actions that nobody is looking at."""
 
 import logging
-from functools import partial
 
 from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.core.ids import action_id
@@ -25,14 +24,14 @@ def sweep(engine: Engine) -> float | None:
         due = [timer for timer in timers if timer[1] <= now]
         if not due:
             return timers[0][1] if timers else None
-        engine.commit(partial(_fire, due, stuck), guess=False)
+        engine.commit(_fire, due, stuck)
         limit = _BATCH
 
 
-def _fire(due: list[tuple[int, float]], stuck: set[tuple[int, float]], ctx: CommandContext) -> None:
+def _fire(ctx: CommandContext, due: list[tuple[int, float]], stuck: set[tuple[int, float]]) -> None:
     for timer in due:
         try:
-            action = ctx.transaction.action(action_id(timer[0]))
+            action = ctx.action(action_id(timer[0]))
         except StoreUnavailable:
             raise
         except StoreError as error:

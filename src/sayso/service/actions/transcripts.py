@@ -15,7 +15,7 @@ Listing = tuple[str | None, list[str]]
 def keep(
     ctx: CommandContext, run_key: str, excerpt: Excerpt | None, scrubber: Scrubber
 ) -> str | None:
-    changes = ctx.transaction.changes
+    changes = ctx.changes
     if excerpt is None or not excerpt.messages:
         return excerpt.base if excerpt else None
     names = []
@@ -35,8 +35,8 @@ def mask_stored(ctx: CommandContext, run_key: str, scrubber: Scrubber) -> None:
 
     A refused call must not do this, or any words could be passed as a secret to hide them.
     """
-    changes = ctx.transaction.changes
-    for key, body in ctx.transaction.store.texts(records.MESSAGE.prefix(run_key)).items():
+    changes = ctx.changes
+    for key, body in ctx.store.texts(records.MESSAGE.prefix(run_key)).items():
         message = json.decode(body, type=ChatMessage)
         if (clean := scrubbed(message, scrubber)) != message:
             changes.rewrites[key] = json.encode(clean).decode()
@@ -52,7 +52,7 @@ def read(ctx: CommandContext, run_key: str, name: str | None) -> list[ChatMessag
     if name is None:
         return []
     prefix, parts = f"{run_key}/", []
-    texts = ctx.transaction.store.texts(prefix)
+    texts = ctx.store.texts(prefix)
     while listing := texts.pop(records.EXCERPT.key(run_key, name), None):
         base, names = json.decode(listing, type=Listing)
         parts.append(names)

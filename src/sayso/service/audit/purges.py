@@ -4,9 +4,6 @@ Their keys stay, so a replayed history still runs nothing. Their events keep the
 log still verifies. Their statuses stay, and rates are folded in first.
 """
 
-from functools import partial
-
-from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.action import Action, RunInfo
@@ -36,8 +33,8 @@ def purge(
     catch_up(engine)
     cutoff, purged = engine.now() - older_than, 0
     # All before this action is purged, so a daily purge does not read the whole history.
-    mark = records.PURGED_THROUGH.key(key_of(agent or ""))
-    after = through = engine.scratch().transaction.get(mark, int) or 0
+    mark = records.PURGED_THROUGH.named(agent or "")
+    after = through = engine.scratch().get(mark, int) or 0
     unbroken = True
     while batch := lists.oldest(engine.store, after, _BATCH, agent):
         ctx = engine.scratch()
@@ -47,12 +44,12 @@ def purge(
             unbroken = unbroken and (action.purged or action.id in ripe)
             through = after if unbroken else through
         if ripe and not dry_run:
-            engine.commit(partial(_erase, sorted(ripe), mark, through), guess=False)
+            engine.commit(_erase, sorted(ripe), mark, through)
         purged += len(ripe)
         if all(action.created_at > cutoff for action in batch):
             break
     if not dry_run:
-        engine.commit(partial(_finish, purged, cutoff), guess=False)
+        engine.commit(_finish, purged, cutoff)
     return purged
 
 
@@ -69,26 +66,24 @@ def _is_ripe(ctx: CommandContext, action: Action, cutoff: float) -> bool:
         return False
     # A suspended run and a stager's clean-up still need what it holds.
     checkpoint = checkpoints.find(ctx, action.run_key) if action.awaited else None
-    leftovers = action.preview and ctx.transaction.doc(
-        records.CLEANUP.key(key_of(action.agent), action.id)
-    )
+    leftovers = action.preview and ctx.doc(records.CLEANUP.key(key_of(action.agent), action.id))
     return not leftovers and not (checkpoint and action.id in checkpoint.waits)
 
 
-def _erase(ids: list[str], mark: str, through: int, ctx: CommandContext) -> None:
-    transaction, changes, runs = ctx.transaction, ctx.transaction.changes, set()
-    for action in filter(None, map(transaction.action, ids)):
+def _erase(ctx: CommandContext, ids: list[str], mark: str, through: int) -> None:
+    changes, runs = ctx.changes, set()
+    for action in filter(None, map(ctx.action, ids)):
         if not action.purged:
             ctx.note(_emptied(action), PURGED, {})
             changes.purges.append(action_number(action.id))
             runs.add(action.run_key)
             for family in records.erased(Purge.WITH_ACTION):
-                transaction.delete(family.key(action.id))
+                ctx.delete(family.key(action.id))
     for run_key in runs:
-        if not lists.has_unpurged(transaction.store, run_key, changes.purges):
+        if not lists.has_unpurged(ctx.store, run_key, changes.purges):
             for family in records.erased(Purge.WITH_RUN):
-                changes.rewrites |= dict.fromkeys(transaction.store.texts(family.prefix(run_key)))
-    transaction.put(mark, through)
+                changes.rewrites |= dict.fromkeys(ctx.store.texts(family.prefix(run_key)))
+    ctx.put(mark, through)
 
 
 def _emptied(action: Action) -> Action:
@@ -114,10 +109,10 @@ def _emptied(action: Action) -> Action:
     )
 
 
-def _finish(purged: int, cutoff: float, ctx: CommandContext) -> None:
-    for key, doc in ctx.transaction.store.records(records.GRANT.prefix()):
-        if json.decode(doc, type=Grant).until < cutoff:
-            ctx.transaction.delete(key)
+def _finish(ctx: CommandContext, purged: int, cutoff: float) -> None:
+    for key, grant in ctx.store.get_all(records.GRANT.prefix(), Grant).items():
+        if grant.until < cutoff:
+            ctx.delete(key)
     if purged:
         ctx.audit(PURGED + "_actions", count=purged, ended_before=cutoff)
-        ctx.transaction.changes.erases = True
+        ctx.changes.erases = True

@@ -23,17 +23,17 @@ def seal(engine: Engine, *, batches: int | None = None) -> Seal | None:
     end = engine.store.log_end()
 
     def extend(ctx: CommandContext) -> tuple[Seal | None, bool]:
-        latest = ctx.transaction.get(records.LATEST_SEAL.key(), Seal)
+        latest = ctx.get(records.LATEST_SEAL.key(), Seal)
         rows = engine.store.event_bodies(latest.last if latest else 0, end, BATCH)
         if rows:
             latest = Seal(rows[-1][0], len(rows), ctx.now, seal_hash(latest, rows))
-            ctx.transaction.put(records.LATEST_SEAL.key(), latest)
-            ctx.transaction.put(records.SEAL.key(f"{latest.last:019d}"), latest)
+            ctx.put(records.LATEST_SEAL.key(), latest)
+            ctx.put(records.SEAL.key(f"{latest.last:019d}"), latest)
         return latest, len(rows) == BATCH
 
     latest = None
     for _ in islice(count(), batches):
-        latest, more = engine.commit(extend, guess=False)
+        latest, more = engine.commit(extend)
         if not more:
             break
     return latest

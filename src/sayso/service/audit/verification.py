@@ -15,7 +15,7 @@ from sayso.core.transitions import Move
 from sayso.service.audit import seals
 from sayso.service.engine import records
 from sayso.store.base import Row, Store
-from sayso.store.changes import DEPLOYMENT
+from sayso.store.rows import DEPLOYMENT
 
 PURGED = "purged"
 _ACTIONS_PER_READ = 500

@@ -8,7 +8,7 @@ from typing import Any
 from sayso.core.action import Arguments, Reservation
 from sayso.core.arguments import canonical
 from sayso.core.durations import seconds
-from sayso.core.ids import key_of, run_key
+from sayso.core.ids import run_key
 from sayso.core.schema_types import decimal_of
 from sayso.policy.evaluate import Facts
 from sayso.policy.model import Budget
@@ -31,7 +31,7 @@ def measure(
         amount, scope = _amount(budget, facts.arguments), _scope(budget, facts)
         if amount is not None and scope is not None:
             whose = "" if name in facts.rules.shared_budgets else facts.agent
-            key = records.BUDGET.key(key_of(whose, name, budget.sum or "", scope))
+            key = records.BUDGET.named(whose, name, budget.sum or "", scope)
             shares[name] = earlier.get(key) or _new_share(ctx, budget, key, amount)
     return shares
 
@@ -43,7 +43,7 @@ def _new_share(ctx: CommandContext, budget: Budget, key: str, amount: Fraction) 
 
 
 def _ledger(ctx: CommandContext, budget: Budget, key: str) -> Ledger:
-    ledger = ctx.transaction.get(key, Ledger) or {}
+    ledger = ctx.get(key, Ledger) or {}
     if not budget.window:
         return ledger
     start = ctx.now - seconds(budget.window)
@@ -58,18 +58,18 @@ def hold(
         if share not in held:
             ledger = _ledger(ctx, facts.policy.budgets[name], share.key)
             total = Fraction(ledger.get(share.bucket, (0, "0"))[1]) + Fraction(share.amount)
-            ctx.transaction.put(share.key, {**ledger, share.bucket: (ctx.now, str(total))})
+            ctx.put(share.key, {**ledger, share.bucket: (ctx.now, str(total))})
             held += (share,)
     return held
 
 
 def release(ctx: CommandContext, reservations: tuple[Reservation, ...]) -> None:
     for share in reservations:
-        ledger = ctx.transaction.get(share.key, Ledger) or {}
+        ledger = ctx.get(share.key, Ledger) or {}
         if share.bucket in ledger:
             at, total = ledger[share.bucket]
             ledger[share.bucket] = (at, str(max(Fraction(total) - Fraction(share.amount), 0)))
-            ctx.transaction.put(share.key, ledger)
+            ctx.put(share.key, ledger)
 
 
 def _amount(budget: Budget, arguments: Arguments) -> Fraction | None:

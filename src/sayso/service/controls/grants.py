@@ -1,6 +1,5 @@
 """Grants: a person lets later calls of one tool run without asking."""
 
-from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.controls import Grant
@@ -14,7 +13,7 @@ from sayso.requests.controls import Brakes, GiveGrant, ListBrakes, RevokeGrant
 from sayso.service.accounts import permissions
 from sayso.service.actions import lifecycle
 from sayso.service.engine import records
-from sayso.service.engine.commands import Engine, Handlers, command
+from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 from sayso.store import lists
 
@@ -24,7 +23,7 @@ _REASON_LIMIT = 1000
 
 def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
     id = f"grant_{key_of(request.request_id)[:12]}"
-    if earlier := ctx.transaction.get(records.GRANT.key(id), Grant):
+    if earlier := ctx.get(records.GRANT.key(id), Grant):
         return earlier
     agent, tool = checked_name("agent name", request.agent), checked_name("tool name", request.tool)
     if request.run_id is None and request.seconds is None:
@@ -48,7 +47,7 @@ def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
         reason,
         _origin(ctx, request),
     )
-    ctx.transaction.put(records.GRANT.key(id), grant)
+    ctx.put(records.GRANT.key(id), grant)
     _file(ctx, grant, keep=True)
     ctx.audit("granted", grant=grant)
     return grant
@@ -60,7 +59,7 @@ def _origin(ctx: CommandContext, request: GiveGrant) -> str | None:
         return ctx.spec(lifecycle.load(ctx, request.like).spec_key).origin
     run = None if request.run_id is None else run_key(request.agent, request.run_id)
     where = lists.Filter(agent=request.agent, tool=request.tool, run_key=run)
-    keys = {action.spec_key for action in lists.page(ctx.transaction.store, where, 100).actions}
+    keys = {action.spec_key for action in lists.page(ctx.store, where, 100).actions}
     origins = {ctx.spec(key).origin for key in keys} - {None}
     if len(origins) > 1:
         raise Conflict(
@@ -72,9 +71,7 @@ def _origin(ctx: CommandContext, request: GiveGrant) -> str | None:
 
 def _check_grantable(ctx: CommandContext, agent: str, tool: str) -> None:
     """Refuse now what could never take effect. Each call is checked again when it comes."""
-    for action in lists.page(
-        ctx.transaction.store, lists.Filter(agent=agent, tool=tool), 1
-    ).actions:
+    for action in lists.page(ctx.store, lists.Filter(agent=agent, tool=tool), 1).actions:
         rules = ctx.rules(agent)
         policy = rules.for_tool(ctx.spec(action.spec_key))
         if policy.tier is Tier.HUMAN_ONLY:
@@ -99,31 +96,24 @@ def _file(ctx: CommandContext, grant: Grant, *, keep: bool) -> None:
 
 
 def revoke_grant(ctx: CommandContext, request: RevokeGrant) -> None:
-    grant = (
-        ctx.transaction.get(records.GRANT.key(request.id), Grant)
-        if request.id.isprintable()
-        else None
-    )
+    grant = ctx.get(records.GRANT.key(request.id), Grant) if request.id.isprintable() else None
     if grant is None:
         raise NotFound(f"There is no grant '{one_line(request.id, 60)}'.")
     if grant.until <= ctx.now:
         return
-    ctx.transaction.put(records.GRANT.key(grant.id), replace(grant, until=ctx.now))
+    ctx.put(records.GRANT.key(grant.id), replace(grant, until=ctx.now))
     _file(ctx, grant, keep=False)
     ctx.audit("grant_revoked", grant=grant.id)
 
 
-def list_brakes(engine: Engine, request: ListBrakes) -> Brakes:
-    ctx = engine.scratch()
-    grants = (
-        json.decode(doc, type=Grant) for _, doc in engine.store.records(records.GRANT.prefix())
-    )
+def list_brakes(ctx: CommandContext, request: ListBrakes) -> Brakes:
+    grants = ctx.store.get_all(records.GRANT.prefix(), Grant).values()
     live = sorted((grant for grant in grants if grant.until > ctx.now), key=lambda grant: grant.at)
     return Brakes(list(ctx.controls.pauses), live)
 
 
 HANDLERS: Handlers = {
-    GiveGrant: command(give_grant, guess=False),
-    RevokeGrant: command(revoke_grant, guess=False),
-    ListBrakes: list_brakes,
+    GiveGrant: command(give_grant),
+    RevokeGrant: command(revoke_grant),
+    ListBrakes: command(list_brakes),
 }

@@ -44,6 +44,6 @@ def _find(ctx: CommandContext, tool: str | None, agent: str | None, by: str) -> 
 
 
 HANDLERS: Handlers = {
-    SetPause: command(set_pause, guess=False),
-    Unpause: command(unpause, guess=False),
+    SetPause: command(set_pause),
+    Unpause: command(unpause),
 }

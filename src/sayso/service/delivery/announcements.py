@@ -67,7 +67,7 @@ def notify(ctx: CommandContext, action: Action, type: NoticeType) -> None:
     lanes = [outbox.lane_of(ctx, action.agent, channel) for channel in channels]
     if type.revises:
         # The policy may have dropped a channel from the queue since then.
-        mentions = ctx.transaction.get(records.MENTIONS.key(action.id), outbox.Mentions)
+        mentions = ctx.get(records.MENTIONS.key(action.id), outbox.Mentions)
         lanes += [lane for lane, _ in mentions or ()]
     _post(ctx, type, lanes, action.agent, action.queue, to, action, None)
 
@@ -98,11 +98,11 @@ def _post(
     text: str | None,
 ) -> None:
     people, actions = tuple(filter(None, dict.fromkeys(to))), (action.id,) if action else ()
-    now = ctx.transaction.store.now()
+    now = ctx.store.now()
     # The action's own chain gives the order, which no machine's clock can upset.
     place = f"{action.id}/{action.event_count:09d}" if action else action_id(new_number(now))
     for lane in dict.fromkeys(lanes):
         id = f"msg_{new_number(now):016x}{new_token()[:8]}"
         notice = Notice(id, type, lane.channel, agent, queue, people, ctx.now, actions, text)
-        ctx.transaction.put(f"{lane.prefix}{place}/{id}", notice)
+        ctx.put(f"{lane.prefix}{place}/{id}", notice)
         ctx.posted = True

@@ -102,10 +102,10 @@ class Dispatcher:
     def _beat(self, ctx: CommandContext) -> None:
         for key, courier in outbox.couriers(self._engine.store).items():
             if courier.until <= ctx.now:
-                ctx.transaction.delete(key)
+                ctx.delete(key)
         alive = Courier(ctx.now + _BEAT * _BEATS_MISSED, self._lacks)
-        ctx.transaction.put(records.COURIER.key(self._id), alive)
-        ctx.transaction.changes.synced = False
+        ctx.put(records.COURIER.key(self._id), alive)
+        ctx.changes.synced = False
 
     def _renew(self) -> None:
         """A lane's own thread may be stuck in a send for longer than its lease."""
@@ -164,9 +164,7 @@ class Dispatcher:
         self._engine.unwatch(None, self.ring)
         if self._watching:
             with contextlib.suppress(StoreError):
-                self._engine.commit(
-                    lambda ctx: ctx.transaction.delete(records.COURIER.key(self._id))
-                )
+                self._engine.commit(lambda ctx: ctx.delete(records.COURIER.key(self._id)))
 
     def flush(self) -> None:
         """Send what can be sent now. The last process to leave holds no digest back."""

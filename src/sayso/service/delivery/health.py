@@ -38,7 +38,7 @@ def get_delivery_health(engine: Engine, request: GetDeliveryHealth) -> DeliveryH
     for lane, health in channels.items():
         warnings += _troubles(lane, health, live, ctx.now)
         variable = (lane.table(ctx) or {}).get("app_token_env")
-        if variable and (fault := ctx.transaction.get(outbox.socket_fault_key(variable), str)):
+        if variable and (fault := ctx.get(outbox.socket_fault_key(variable), str)):
             warnings.append(f"The buttons of the channel '{lane.channel}' do nothing. {fault}")
     warnings += [*on_call.troubles(ctx), *silent.values()]
     lines = [one_line(warning, 600) for warning in warnings]
@@ -46,8 +46,8 @@ def get_delivery_health(engine: Engine, request: GetDeliveryHealth) -> DeliveryH
 
 
 def _health(ctx: CommandContext, lane: Lane) -> ChannelHealth:
-    state = ctx.transaction.get(lane.state_key, LaneState) or LaneState()
-    backlog = outbox.notices(ctx.transaction.store, lane).values()
+    state = ctx.get(lane.state_key, LaneState) or LaneState()
+    backlog = outbox.notices(ctx.store, lane).values()
     return ChannelHealth(
         name=lane.channel,
         agent=lane.agent,

@@ -67,7 +67,7 @@ def message(
     if (queue := rules.queues.get(notice.queue)) and queue.on_call and queue.owner in names:
         # The notice names the queue's fallback owner if the on-call schedule had not been read yet.
         names = (queues.owner(ctx, queue), *names)
-    inbox_url = rules.settings.inbox_url or ctx.transaction.get(records.SERVED_AT.key(), str)
+    inbox_url = rules.settings.inbox_url or ctx.get(records.SERVED_AT.key(), str)
     return Message(
         id=notice.id,
         type=notice.type,

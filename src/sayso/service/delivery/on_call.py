@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from sayso.core.ids import key_of
 from sayso.core.secrets import Scrubber
 from sayso.notify.channel import DeliveryError, secret
 from sayso.notify.pagerduty import current_shift
@@ -26,7 +25,7 @@ class _LookUp(Struct, frozen=True):
 
 
 def _key(on_call: OnCall) -> str:
-    return records.ON_CALL_LOOK_UP.key(key_of(on_call.schedule))
+    return records.ON_CALL_LOOK_UP.named(on_call.schedule)
 
 
 def _schedules(ctx: CommandContext) -> dict[OnCall, dict[str, Person]]:
@@ -46,7 +45,7 @@ def refresh_all(engine: Engine) -> None:
 def refresh(engine: Engine, on_call: OnCall, people: dict[str, Person], grace: float = 0) -> None:
     """Ask PagerDuty, unless some process has done so lately or this one has no token."""
     now, token = engine.now(), secret(on_call.token_env)
-    last = engine.scratch().transaction.get(_key(on_call), _LookUp)
+    last = engine.scratch().get(_key(on_call), _LookUp)
     if not token or (last and last.next_at + grace > now):
         return
     shift, found, look_up = None, None, _LookUp(now + PERIOD)
@@ -60,19 +59,19 @@ def refresh(engine: Engine, on_call: OnCall, people: dict[str, Person], grace: f
         look_up = _LookUp(now + min(max(PERIOD, error.retry_after), _TRUSTED_FOR), cause)
 
     def note(ctx: CommandContext) -> None:
-        ctx.transaction.put(_key(on_call), look_up)
+        ctx.put(_key(on_call), look_up)
         if found:
-            ctx.transaction.put(records.ON_CALL.key(key_of(on_call.schedule)), found)
+            ctx.put(records.ON_CALL.named(on_call.schedule), found)
         elif shift:
-            ctx.transaction.delete(records.ON_CALL.key(key_of(on_call.schedule)))
+            ctx.delete(records.ON_CALL.named(on_call.schedule))
 
     engine.commit(note)
 
 
 def troubles(ctx: CommandContext) -> Iterator[str]:
     for on_call in _schedules(ctx):
-        last = ctx.transaction.get(_key(on_call), _LookUp)
-        known = ctx.transaction.get(records.ON_CALL.key(key_of(on_call.schedule)), OnCallNow)
+        last = ctx.get(_key(on_call), _LookUp)
+        known = ctx.get(records.ON_CALL.named(on_call.schedule), OnCallNow)
         if not known or known.until <= ctx.now:
             why = (last and last.error) or f"No running process with {on_call.token_env} has asked."
             yield (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from sayso.core.ids import key_of
 from sayso.core.notices import Dropped, Notice
@@ -83,7 +83,7 @@ Mentions = list[tuple[Lane, str]]
 
 
 def socket_fault_key(app_token_env: object) -> str:
-    return records.SLACK_SOCKET_FAULT.key(key_of(str(app_token_env)))
+    return records.SLACK_SOCKET_FAULT.named(str(app_token_env))
 
 
 def lane_of(ctx: CommandContext, agent: str | None, channel: str) -> Lane:
@@ -105,12 +105,10 @@ def lanes(ctx: CommandContext) -> list[Lane]:
 def busy_lanes(store: Store) -> Iterator[Lane]:
     """Hops from lane to lane, without reading what waits in them."""
     after = ""
-    while first := store.records(records.NOTICE.prefix(), after=after, limit=1):
-        key, doc = first[0]
-        notice, prefix = (
-            json.decode(doc, type=Notice),
-            key[: key.index("/", len(records.NOTICE.prefix())) + 1],
-        )
+    start = records.NOTICE.prefix()
+    while first := store.get_all(start, Notice, after=after, limit=1):
+        key, notice = first.popitem()
+        prefix = key[: key.index("/", len(start)) + 1]
         shared = Lane(notice.channel, None)
         yield shared if shared.prefix == prefix else Lane(notice.channel, notice.agent)
         after = prefix + "~"
@@ -118,12 +116,8 @@ def busy_lanes(store: Store) -> Iterator[Lane]:
 
 def notices(store: Store, lane: Lane) -> dict[str, Notice]:
     """A page of them by key: the oldest action's first, and each action's in their order."""
-    return {
-        key: json.decode(doc, type=Notice) for key, doc in store.records(lane.prefix, limit=PAGE)
-    }
+    return store.get_all(lane.prefix, Notice, limit=PAGE)
 
 
 def couriers(store: Store) -> dict[str, Courier]:
-    return {
-        key: json.decode(doc, type=Courier) for key, doc in store.records(records.COURIER.prefix())
-    }
+    return store.get_all(records.COURIER.prefix(), Courier)

@@ -84,7 +84,7 @@ class Sender:
         return self._follows_up and notice.type.revises and not notice.revised
 
     def _state(self, ctx: CommandContext) -> LaneState:
-        state = ctx.transaction.get(self._lane.state_key, LaneState) or LaneState()
+        state = ctx.get(self._lane.state_key, LaneState) or LaneState()
         if state.options != self._options:
             return replace(state, options=self._options, paused_until=0, retry_at=0)
         return state
@@ -95,18 +95,18 @@ class Sender:
         def fenced(ctx: CommandContext) -> T:
             if not leases.holds(ctx, self._lane.key, self._holder):
                 raise _Stop
-            ctx.transaction.changes.synced = synced
+            ctx.changes.synced = synced
             return command(ctx)
 
-        return self._engine.commit(fenced, guess=False)
+        return self._engine.commit(fenced)
 
     def _forget(self, ctx: CommandContext, *keys: str) -> None:
         for key in keys:
-            ctx.transaction.delete(key)
+            ctx.delete(key)
 
     def _unchanged(self, ctx: CommandContext, batch: Batch) -> None:
         """The page was read before the lease was taken, so its last holder may have sent these."""
-        if any(ctx.transaction.get(key, Notice) != notice for key, notice in batch.items()):
+        if any(ctx.get(key, Notice) != notice for key, notice in batch.items()):
             raise _Stop
 
     def _send(self, bundle: Batch) -> None:
@@ -134,12 +134,8 @@ class Sender:
             if not self._account(ctx, {key: notice}, error, counts=channel.for_people):
                 return False
             self._forget(ctx, key)
-            if receipt and (
-                request := ctx.transaction.get(records.OPEN_REQUEST.key(notice.id), OpenRequest)
-            ):
-                ctx.transaction.put(
-                    records.OPEN_REQUEST.key(notice.id), replace(request, receipt=str(receipt))
-                )
+            if receipt and (request := ctx.get(records.OPEN_REQUEST.key(notice.id), OpenRequest)):
+                ctx.put(records.OPEN_REQUEST.key(notice.id), replace(request, receipt=str(receipt)))
             return True
 
         if not self._commit(mark):
@@ -151,12 +147,12 @@ class Sender:
     ) -> None:
         """Fix a message before it is sent, so that after a crash it is repeated and followed up."""
         self._forget(ctx, *bundle)
-        ctx.transaction.put(next(iter(bundle)), notice)
+        ctx.put(next(iter(bundle)), notice)
         if self._follows_up and waiting:
-            ctx.transaction.put(records.OPEN_REQUEST.key(notice.id), OpenRequest(notice, waiting))
+            ctx.put(records.OPEN_REQUEST.key(notice.id), OpenRequest(notice, waiting))
             for id in waiting:
-                known = ctx.transaction.get(records.MENTIONS.key(id), Mentions) or []
-                ctx.transaction.put(records.MENTIONS.key(id), [*known, (self._lane, notice.id)])
+                known = ctx.get(records.MENTIONS.key(id), Mentions) or []
+                ctx.put(records.MENTIONS.key(id), [*known, (self._lane, notice.id)])
 
     def _revise(self, batch: Batch) -> None:
         """Update each earlier request once, however many of its actions have changed."""
@@ -164,9 +160,7 @@ class Sender:
         self._unchanged(ctx, batch)
         causes: dict[str, Batch] = {}
         for key, notice in batch.items():
-            for lane, id in (
-                ctx.transaction.get(records.MENTIONS.key(notice.actions[0]), Mentions) or ()
-            ):
+            for lane, id in ctx.get(records.MENTIONS.key(notice.actions[0]), Mentions) or ():
                 if lane == self._lane:
                     causes.setdefault(id, {})[key] = notice
         for id, because in causes.items():
@@ -176,13 +170,13 @@ class Sender:
     def _revised(self, ctx: CommandContext, batch: Batch) -> None:
         for key, notice in batch.items():
             if self._channel.wants(notice.type):
-                ctx.transaction.put(key, replace(notice, revised=True, failures=0))
+                ctx.put(key, replace(notice, revised=True, failures=0))
             else:
-                ctx.transaction.delete(key)
+                ctx.delete(key)
 
     def _update(self, id: str, because: Batch) -> None:
         ctx = self._engine.scratch()
-        request = ctx.transaction.get(records.OPEN_REQUEST.key(id), OpenRequest)
+        request = ctx.get(records.OPEN_REQUEST.key(id), OpenRequest)
         if request is None:
             return
         changed = [notice.actions[0] for notice in because.values()]
@@ -201,7 +195,7 @@ class Sender:
                 return False
             _keep(ctx, records.OPEN_REQUEST.key(id), waiting and updated)
             for action in settled:
-                known = ctx.transaction.get(records.MENTIONS.key(action), Mentions) or []
+                known = ctx.get(records.MENTIONS.key(action), Mentions) or []
                 _keep(ctx, records.MENTIONS.key(action), [one for one in known if one[1] != id])
             return True
 
@@ -235,11 +229,11 @@ class Sender:
         else:
             state = send_times.failed(state, error, notice.failures + 1, now)
             for key, one in batch.items():
-                ctx.transaction.put(key, replace(one, failures=one.failures + 1))
+                ctx.put(key, replace(one, failures=one.failures + 1))
         if error and (over or state.failures == 1):
             then = "given up" if over else "kept for another try"
             log.warning("Channel '%s': a notification was %s. %s", self._lane.channel, then, error)
-        ctx.transaction.put(self._lane.state_key, state)
+        ctx.put(self._lane.state_key, state)
         return over
 
 
@@ -249,6 +243,6 @@ def _failures(batch: Batch) -> int:
 
 def _keep(ctx: CommandContext, key: str, value: object) -> None:
     if value:
-        ctx.transaction.put(key, value)
+        ctx.put(key, value)
     else:
-        ctx.transaction.delete(key)
+        ctx.delete(key)

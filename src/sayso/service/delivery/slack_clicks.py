@@ -8,7 +8,6 @@ from sayso.cards.card import Card, Offer
 from sayso.cards.status_words import standing
 from sayso.core.action import Action
 from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
-from sayso.core.ids import key_of
 from sayso.core.principal import Principal, Role
 from sayso.core.status import NEEDS_PERSON
 from sayso.core.text import one_line
@@ -60,7 +59,7 @@ def answer(engine: Engine, payload: Any, vouches: Vouches) -> dict[str, Any] | N
     channel = next(filter(vouches, channels(ctx, action.agent)), None)
     if channel is None:
         raise Forbidden(f"This Slack app is not a channel of {action.agent}.")
-    if not engine.commit(lambda ctx: _first_sight(ctx, click), guess=False):
+    if not engine.commit(_first_sight, click):
         raise Conflict("This interaction was received before.")
     card = cards.for_channel(ctx, action, action.queue)
     try:
@@ -80,13 +79,13 @@ def answer(engine: Engine, payload: Any, vouches: Vouches) -> dict[str, Any] | N
 
 def _first_sight(ctx: CommandContext, click: Click) -> bool:
     """False for a repeat. A captured request could be sent again while its signature is valid."""
-    key = records.SLACK_CLICK.key(key_of(click.user, click.trigger))
-    if ctx.transaction.doc(key) is not None:
+    key = records.SLACK_CLICK.named(click.user, click.trigger)
+    if ctx.doc(key) is not None:
         return False
-    for old, until in ctx.transaction.store.records(records.SLACK_CLICK.prefix(), limit=20):
-        if float(until) < ctx.now:
-            ctx.transaction.delete(old)
-    ctx.transaction.put(key, ctx.now + 3 * SKEW)
+    for old, until in ctx.store.get_all(records.SLACK_CLICK.prefix(), float, limit=20).items():
+        if until < ctx.now:
+            ctx.delete(old)
+    ctx.put(key, ctx.now + 3 * SKEW)
     return True
 
 
@@ -98,9 +97,9 @@ def _person(ctx: CommandContext, action: Action, user: str) -> Principal:
             "sayso does not know who you are. The policy's [people] needs exactly one entry "
             f'with slack = "{user}".'
         )
-    if account := people.find(ctx.transaction, names[0]):
+    if account := people.find(ctx, names[0]):
         return people.principal(account)
-    if people.was_removed(ctx.transaction, names[0]):
+    if people.was_removed(ctx, names[0]):
         raise Forbidden(f"The account of {names[0]} was removed.")
     return Principal(names[0], Role.REVIEWER)
 

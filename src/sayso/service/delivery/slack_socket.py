@@ -55,20 +55,20 @@ def _keep(engine: Engine, channel: Slack, holder: str, stopping: threading.Event
                     raise ConnectionError("The connection was lost.")
                 if not leases.take(engine, app, holder, renewing=True):
                     return
-                engine.commit(partial(_note, channel, ""), guess=False)
+                engine.commit(_note, channel, "")
                 stopping.wait(leases.RENEWAL)
     except Exception as error:
         cause = channel.cause(error)
         log.warning("Slack's Socket Mode is down, so its buttons do nothing. %s", cause)
         with suppress(StoreError):
-            engine.commit(partial(_note, channel, cause), guess=False)
+            engine.commit(_note, channel, cause)
         stopping.wait(_RETRY)
 
 
-def _note(channel: Slack, cause: str, ctx: CommandContext) -> None:
+def _note(ctx: CommandContext, channel: Slack, cause: str) -> None:
     key = outbox.socket_fault_key(channel.app_token_env)
-    if (ctx.transaction.get(key, str) or "") != cause:
-        ctx.transaction.put(key, cause)
+    if (ctx.get(key, str) or "") != cause:
+        ctx.put(key, cause)
 
 
 def _answer(engine: Engine, app: str, payload: Any) -> dict[str, Any] | None:

@@ -1,18 +1,30 @@
 """Run commands for one caller on one store."""
 
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from random import random
+from typing import Any, Self, TypeVar, TypeVarTuple
 
+from sayso.core.errors import SaysoError, StoreUnavailable
 from sayso.core.principal import Principal
 from sayso.core.watchers import Listener
 from sayso.policy.model import PolicyVersion
 from sayso.requests.protocol import Clock, Reply, Request
 from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
-from sayso.store.transaction import Transaction, transact
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+_CONTENTION_TIMEOUT = 30.0
+
+
+class _ThisThread(threading.local):
+    in_command = False
+
+
+_thread = _ThisThread()
 
 
 class Engine(ABC):
@@ -35,23 +47,44 @@ class Engine(ABC):
     def acting_as(self, caller: Principal) -> Self:
         return type(self)(self.store, caller, clock=self.clock)
 
-    def commit(self, command: Callable[[CommandContext], T], *, guess: bool = True) -> T:
-        """Run a command in one transaction. With `guess`, its first try may use cached rows."""
-
-        def attempt(transaction: Transaction) -> tuple[T, CommandContext]:
-            ctx = CommandContext(transaction, self.caller, self.now(), self.policy_file)
-            return command(ctx), ctx
-
-        reply, ctx = transact(self.store, attempt, guess=guess)
+    def commit(
+        self, command: Callable[[CommandContext, *Ts], T], *arguments: *Ts, guess: bool = False
+    ) -> T:
+        """Run a command until it commits. With `guess`, its first try may use cached rows."""
+        if _thread.in_command:
+            raise RuntimeError("A command cannot commit inside another, which may yet run again.")
+        store, losses, give_up = self.store, 0, time.monotonic() + _CONTENTION_TIMEOUT
+        while True:
+            # Threads that fight over one row take turns, or most of their work would be wasted.
+            has_turn = losses > 1 and store.contended.acquire(timeout=1)
+            try:
+                _thread.in_command = True
+                ctx = CommandContext(store, self.caller, self.now(), self.policy_file, guess)
+                try:
+                    reply = command(ctx, *arguments)
+                except SaysoError as error:
+                    # A refusal stands unless it may rest on a wrong guess.
+                    if isinstance(error, StoreUnavailable) or ctx.guesses_hold():
+                        raise
+                else:
+                    if ctx.commit():
+                        break
+            finally:
+                _thread.in_command = False
+                if has_turn:
+                    store.contended.release()
+            if losses and time.monotonic() > give_up:
+                raise StoreUnavailable("Too many writers are changing the same record. Try again.")
+            if losses > 1:
+                time.sleep(random() * min(losses - 1, 20) / 1000)
+            losses, guess = losses + 1, False
         if ctx.posted and self.caller.direct:
             self.start_background()
         return reply
 
     def scratch(self) -> CommandContext:
         """A context for reading. It is never committed, so nothing written to it is kept."""
-        return CommandContext(
-            Transaction(self.store, guess=False), self.caller, self.now(), self.policy_file
-        )
+        return CommandContext(self.store, self.caller, self.now(), self.policy_file)
 
     def now(self) -> float:
         return self.clock() if self.clock else self.store.now()
@@ -67,6 +100,6 @@ Handler = Callable[[Engine, Any], Any]
 Handlers = dict[type[Request[Any]], Handler]
 
 
-def command(handle: Callable[[CommandContext, Any], Any], *, guess: bool = True) -> Handler:
+def command(handle: Callable[[CommandContext, Any], Any], *, guess: bool = False) -> Handler:
     """A handler that is one transaction. It runs again if it loses a race."""
-    return lambda engine, request: engine.commit(lambda ctx: handle(ctx, request), guess=guess)
+    return lambda engine, request: engine.commit(handle, request, guess=guess)

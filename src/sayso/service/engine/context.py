@@ -1,4 +1,4 @@
-"""What one command knows: who asks, when, under which rules, and in which transaction."""
+"""A command's transaction, which also knows who asks, when, and under which rules."""
 
 from functools import lru_cache
 from typing import Any
@@ -9,17 +9,18 @@ from msgspec.structs import replace
 from sayso.core.action import Action, Arguments
 from sayso.core.errors import SaysoError, StoreError
 from sayso.core.events import Event, details_digest
-from sayso.core.ids import new_token
+from sayso.core.ids import digest, new_token
 from sayso.core.principal import Principal
 from sayso.core.tools import ToolSpec
 from sayso.policy.model import PolicyVersion
 from sayso.policy.rulebook import Rulebook
 from sayso.service.engine import records
 from sayso.service.engine.state import Controls, RunState
+from sayso.store.base import Store
+from sayso.store.rows import DEPLOYMENT, encode
 from sayso.store.transaction import Transaction
 
 _QUIET_RUN = RunState()
-_encode = json.Encoder().encode
 # Both are keyed by the digest of the store's policies, and so by content.
 _versions: dict[tuple[str, int], PolicyVersion] = {}
 _rulebooks: dict[tuple[str, int | None, int | None], Rulebook] = {}
@@ -34,17 +35,18 @@ class PolicyFileLost(SaysoError):
     """The store was rewound to before this process registered its policy file."""
 
 
-class CommandContext:
-    __slots__ = ("_controls", "caller", "now", "policy_file", "posted", "transaction")
+class CommandContext(Transaction):
+    __slots__ = ("_controls", "caller", "now", "policy_file", "posted")
 
     def __init__(
         self,
-        transaction: Transaction,
+        store: Store,
         caller: Principal,
         now: float,
         policy_file: PolicyVersion | None = None,
+        guess: bool = False,
     ) -> None:
-        self.transaction = transaction
+        Transaction.__init__(self, store, guess)
         self.caller = caller
         self.now = now
         self.policy_file = policy_file
@@ -56,12 +58,12 @@ class CommandContext:
     @property
     def controls(self) -> Controls:
         if self._controls is None:
-            self._controls = _controls(self.transaction.doc(records.CONTROLS.key()) or "{}")
+            self._controls = _controls(self.doc(records.CONTROLS.key()) or "{}")
         return self._controls
 
     def set_controls(self, **changes: Any) -> Controls:
         self._controls = replace(self.controls, salt=self.controls.salt or new_token(), **changes)
-        self.transaction.put(records.CONTROLS.key(), self._controls)
+        self.put(records.CONTROLS.key(), self._controls)
         return self._controls
 
     def policy(self, number: int | None) -> PolicyVersion | None:
@@ -109,44 +111,50 @@ class CommandContext:
         return _rulebooks[key]
 
     def run_state(self, key: str) -> RunState:
-        return self.transaction.get(records.RUN.key(key), RunState, rare=True) or _QUIET_RUN
+        return self.get(records.RUN.key(key), RunState, rare=True) or _QUIET_RUN
 
     def set_run_state(self, key: str, **changes: Any) -> None:
-        self.transaction.put(records.RUN.key(key), replace(self.run_state(key), **changes))
+        self.put(records.RUN.key(key), replace(self.run_state(key), **changes))
 
     def spec(self, key: str) -> ToolSpec:
-        text = self.transaction.store.text(records.TOOL_SPEC.key(key))
+        text = self.store.text(records.TOOL_SPEC.key(key))
         if text is None:
             raise StoreError("A tool's description is missing from the store. Restore a backup.")
         return _spec(text)
 
     def secrets(self, action: Action) -> Arguments:
-        stored = action.secret_digest and self.transaction.doc(records.SECRETS.key(action.id))
+        stored = action.secret_digest and self.doc(records.SECRETS.key(action.id))
         return json.decode(stored)[1] if stored else {}
 
     def note(
         self, action: Action, type: str, details: dict[str, Any], actor: str | None = None
     ) -> Action:
         """Save an action with one more event in its chain."""
-        count, previous, text = action.event_count + 1, action.event_head, _encode(details)
+        count, previous, text = action.event_count + 1, action.event_head, encode(details)
         actor, sealed = actor or self.caller.name, details_digest(previous, text)
         event = Event(
             action.id, count, type, self.now, actor, previous, sealed, action.status, action.digest
         )
-        head = self.transaction.log(event, text)
-        return self.transaction.save(replace(action, event_count=count, event_head=head))
+        head = self._log(int(action.id[4:], 16), event, text)
+        return self.save(replace(action, event_count=count, event_head=head))
 
     def audit(self, type: str, **details: Any) -> None:
         """Log a change to the deployment. It wakes every waiter, since rules may have changed."""
-        key, text = records.DEPLOYMENT_HEAD.key(), _encode(details)
-        count, previous = self.transaction.get(key, tuple[int, str]) or (0, "")
+        key, text = records.DEPLOYMENT_HEAD.key(), encode(details)
+        count, previous = self.get(key, tuple[int, str]) or (0, "")
         sealed = details_digest(previous, text)
         event = Event(None, count + 1, type, self.now, self.caller.name, previous, sealed)
-        self.transaction.put(key, (count + 1, self.transaction.log(event, text)))
+        self.put(key, (count + 1, self._log(DEPLOYMENT, event, text)))
+
+    def _log(self, number: int, event: Event, details: bytes) -> str:
+        """Add an event to the audit log. Returns its hash, which the next in its chain names."""
+        body = encode(event)
+        self.changes.events.append((number, event.number, body.decode(), details.decode()))
+        return digest(body)
 
     def mark(self, action: Action, **changes: Any) -> Action:
         """Bookkeeping that no auditor needs: a lease, a delivery."""
-        return self.transaction.save(replace(action, **changes))
+        return self.save(replace(action, **changes))
 
     def deliver(self, action: Action) -> Action:
         """The model is about to hear how it ended, so the same call will count as new."""
@@ -162,7 +170,7 @@ def _version(ctx: CommandContext, number: int) -> PolicyVersion:
     key = (ctx.controls.policies_digest, number)
     if key not in _versions:
         # Never a cached row, which may be from before a restore.
-        doc = ctx.transaction.store.doc(records.POLICY.key(f"{number:09d}"))
+        doc = ctx.store.doc(records.POLICY.key(f"{number:09d}"))
         if doc is None:
             raise StoreError(f"Policy version {number} is missing from the store. Apply it again.")
         _versions[key] = json.decode(doc, type=PolicyVersion)

@@ -6,6 +6,8 @@ that a part never holds a slash. Changing a pattern changes the format, and need
 
 from enum import Enum
 
+from sayso.core.ids import key_of
+
 
 class Purge(Enum):
     KEEPS = "It holds no arguments or conversation, or something still depends on it."
@@ -20,6 +22,10 @@ class Family:
         self.purge = purge
         self.key = pattern.format
         FAMILIES.append(self)
+
+    def named(self, *names: str) -> str:
+        """The key whose one part stands for these names."""
+        return self.key(key_of(*names))
 
     def prefix(self, *parts: str) -> str:
         """The start of every key that begins with these parts."""

@@ -29,7 +29,6 @@ from sayso.service.learning.learned_records import Cursor
 from sayso.service.learning.learner import Learner
 from sayso.service.learning.rates import Ending
 from sayso.store import lists
-from sayso.store.transaction import Transaction
 
 _BATCH = 1000
 _MISSES_LISTED = 1000
@@ -48,7 +47,7 @@ _HINDSIGHT = tuple(
 _WRONG = {"edited": "edited", "rejected": "rejected", "spot_failed": "found wrong"}
 
 
-class _WithoutHindsight(Transaction):
+class _WithoutHindsight(CommandContext):
     """Budgets and runs start empty, and nothing has been learned. It is never committed."""
 
     def doc(self, key: str | int, *, rare: bool = False) -> str | None:
@@ -88,9 +87,7 @@ class _Trial:
         self.misses: deque[Miss] = deque(maxlen=_MISSES_LISTED)
         self.problems: Counter[str] = Counter()
         self.purged = 0
-        self._ctx = CommandContext(
-            _WithoutHindsight(engine.store, guess=False), engine.caller, engine.now()
-        )
+        self._ctx = _WithoutHindsight(engine.store, engine.caller, engine.now())
         self._policy, self._agent = policy, agent
         self._rules: dict[str, Rulebook] = {}
         self._specs: dict[str, ToolSpec] = {}
@@ -156,7 +153,7 @@ class _Trial:
             unedited: Ending = "completed" if action.tier is Tier.HUMAN_ONLY else "approved"
             return "edited" if action.edited else unedited
         # A spot check leaves a note, so few chains need reading.
-        chain = self._ctx.transaction.store.chain(action_number(action.id)) if action.notes else []
+        chain = self._ctx.store.chain(action_number(action.id)) if action.notes else []
         return "spot_failed" if any(e.event.type == learner.SPOT_FAILED for e in chain) else None
 
     def _verdict(self, action: Action, spec: ToolSpec, rules: Rulebook) -> Verdict:
@@ -177,7 +174,7 @@ class _Trial:
         facts.objections = [Kind.CALL] if objected else []
         # A twin that would have run unseen could not have been rejected, edited or left to expire.
         twins = takewhile(lambda id: id not in self._spared, action.twins)
-        facts.doubts = doubts_from([*filter(None, map(ctx.transaction.action, twins))])
+        facts.doubts = doubts_from([*filter(None, map(ctx.action, twins))])
         if action.rule_code in (ReasonCode.EARLIER_CALL, ReasonCode.STRUCK_FROM_PLAN):
             facts.doubts += (then,)
         if action.basis is Basis.GRANT:

@@ -46,7 +46,7 @@ def day_prefix(number: int) -> str:
 def resource_key(ctx: CommandContext, agent: str, resource: tuple[str, str]) -> str:
     """`order_id` and `items.order_ids` name one kind of thing."""
     kind = resource[0].rpartition(".")[2].removesuffix("s")
-    return records.LEARNED_RESOURCE.key(key_of(ctx.controls.salt, agent, kind, resource[1]))
+    return records.LEARNED_RESOURCE.named(ctx.controls.salt, agent, kind, resource[1])
 
 
 def model(store: Store, agent: str, *, fresh: bool = False) -> Model:
@@ -54,10 +54,7 @@ def model(store: Store, agent: str, *, fresh: bool = False) -> Model:
     known = _snapshots.get(store) or _snapshots.setdefault(store, {})
     until, found = known.get(agent, (0.0, None))
     if fresh or found is None or until < monotonic():
-        found = (
-            Transaction(store, guess=False).get(records.LEARNED_MODEL.key(key_of(agent)), Model)
-            or Model()
-        )
+        found = Transaction(store).get(records.LEARNED_MODEL.named(agent), Model) or Model()
         known[agent] = monotonic() + _SNAPSHOT_LASTS, found
     return found
 
@@ -72,9 +69,7 @@ def lot(*names: str) -> float:
 
 
 def history(ctx: CommandContext, agent: str, tool: str) -> ToolHistory:
-    return ctx.transaction.get(
-        records.LEARNED_TOOL.key(key_of(agent, tool)), ToolHistory
-    ) or ToolHistory(agent, tool)
+    return ctx.get(records.LEARNED_TOOL.named(agent, tool), ToolHistory) or ToolHistory(agent, tool)
 
 
 def structure(
@@ -91,7 +86,7 @@ def structure(
         approved_before=known.experience.patterns.get(precedents.pattern(arguments, fixed), 0),
         outside=precedents.outside(tool.ranges, arguments),
         resources=named,
-        untouched=[r for r in named if not ctx.transaction.doc(resource_key(ctx, known.agent, r))],
+        untouched=[r for r in named if not ctx.doc(resource_key(ctx, known.agent, r))],
         unmentioned=precedents.unmentioned(arguments, named, conversation)
         if conversation
         else None,

@@ -5,7 +5,6 @@ with the cursor, so an event is counted once however many processes try.
 """
 
 import logging
-from functools import partial
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -61,21 +60,19 @@ _decode = json.Decoder(_Event).decode
 def catch_up(engine: Engine, most: int | None = None) -> None:
     """Learn from the events so far, or from about `most` of them where someone is waiting."""
     engine, end = engine.acting_as(SYSTEM), engine.store.log_end()
-    position = (
-        engine.scratch().transaction.get(records.LEARNED_CURSOR.key(), Cursor) or Cursor()
-    ).position
+    position = (engine.scratch().get(records.LEARNED_CURSOR.key(), Cursor) or Cursor()).position
     end = end if most is None else min(end, position + most)
     while position < end:
-        position, warnings = engine.commit(partial(_fold, end), guess=False)
+        position, warnings = engine.commit(_fold, end)
         learned_records.forget_models(engine.store)
         for warning in warnings:
             log.warning("%s", one_line(warning, 500))
 
 
-def _fold(end: int, ctx: CommandContext) -> tuple[int, list[str]]:
+def _fold(ctx: CommandContext, end: int) -> tuple[int, list[str]]:
     store, cursor = (
-        ctx.transaction.store,
-        ctx.transaction.get(records.LEARNED_CURSOR.key(), Cursor) or Cursor(),
+        ctx.store,
+        ctx.get(records.LEARNED_CURSOR.key(), Cursor) or Cursor(),
     )
     if cursor.position >= end:
         return cursor.position, []
@@ -90,7 +87,7 @@ def _fold(end: int, ctx: CommandContext) -> tuple[int, list[str]]:
     cursor.position = rows[-1][0] if len(rows) == _EVENTS_PER_COMMIT else end
     learner.save()
     # If a power cut loses this commit, it loses the cursor too, and the work is done again.
-    ctx.transaction.changes.synced = False
+    ctx.changes.synced = False
     return cursor.position, learner.warnings
 
 
@@ -154,24 +151,22 @@ class Learner:
         return agents
 
     def save(self) -> None:
-        transaction = self._ctx.transaction
+        ctx = self._ctx
         for agent in self.fit():
-            transaction.put(records.LEARNED_MODEL.key(key_of(agent)), self._models[agent])
+            ctx.put(records.LEARNED_MODEL.named(agent), self._models[agent])
         for (agent, tool), history in self._histories.items():
-            transaction.put(records.LEARNED_TOOL.key(key_of(agent, tool)), history)
+            ctx.put(records.LEARNED_TOOL.named(agent, tool), history)
         for key, day in self._days.values():
-            transaction.put(key, day)
+            ctx.put(key, day)
         last = sorted(self._cursor.last_decisions.items(), key=lambda seen: seen[1])
         self._cursor.last_decisions = dict(last[-_REVIEWERS_REMEMBERED:])
-        transaction.put(records.LEARNED_CURSOR.key(), self._cursor)
+        ctx.put(records.LEARNED_CURSOR.key(), self._cursor)
 
     def _approval(self, event: _Event, action: Action) -> Ending | None:
         """The row may have moved on since: an edit undone, or the call put to a person again."""
         if action.revision == 1:
             return "approved"
-        chain = [
-            logged.event for logged in self._ctx.transaction.store.chain(action_number(action.id))
-        ]
+        chain = [logged.event for logged in self._ctx.store.chain(action_number(action.id))]
         if event.call_digest != chain[0].call_digest:
             return "edited"
         again = any(e.type == Move.APPROVE and e.number < event.number for e in chain)
@@ -206,17 +201,15 @@ class Learner:
         if action.basis is Basis.PERSON:
             if succeeded:
                 for resource in precedents.resources(action.arguments, self._spec(action)[1]):
-                    ctx.transaction.put(
-                        learned_records.resource_key(ctx, action.agent, resource), True
-                    )
+                    ctx.put(learned_records.resource_key(ctx, action.agent, resource), True)
         elif action.basis is not None and not action.read_only:
             self._count(event, action, "automatic")
             if succeeded and not action.purged and self._is_drawn(action):
                 drawn = self._history(action).spot_checks
                 drawn.append(action.id)
-                ctx.transaction.put(records.SPOT_CHECK.key(action.id), action.id)
+                ctx.put(records.SPOT_CHECK.key(action.id), action.id)
                 if len(drawn) > _OPEN_SPOT_CHECKS:
-                    ctx.transaction.delete(records.SPOT_CHECK.key(drawn.pop(0)))
+                    ctx.delete(records.SPOT_CHECK.key(drawn.pop(0)))
 
     def _is_drawn(self, action: Action) -> bool:
         spec, _ = self._spec(action)
@@ -285,9 +278,7 @@ class Learner:
 
     def _tool(self, action: Action) -> ToolModel:
         if action.agent not in self._models:
-            stored = self._ctx.transaction.get(
-                records.LEARNED_MODEL.key(key_of(action.agent)), Model
-            )
+            stored = self._ctx.get(records.LEARNED_MODEL.named(action.agent), Model)
             self._models[action.agent] = stored or Model()
         tools = self._models[action.agent].tools
         if action.tool not in tools:
@@ -306,6 +297,6 @@ class Learner:
         which = rates.day_number(event.at), action.agent, action.tool, action.version, action.queue
         if which not in self._days:
             key = learned_records.day_prefix(which[0]) + key_of(*map(repr, which[1:]))
-            stored = self._ctx.transaction.get(key, Day)
+            stored = self._ctx.get(key, Day)
             self._days[which] = key, stored or Day(*which, event.at, Tally())
         return self._days[which][1]

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from functools import cache
 
-from msgspec import json
-
 from sayso.core.errors import UsageError
 from sayso.core.principal import Role
 from sayso.core.tools import ToolSpec
@@ -23,7 +21,6 @@ from sayso.service.learning.rates import Day
 
 Wanted = Callable[[str, str, str], bool]
 _PRESSING = ("tighten", "warning", "relax", "keep", "wait")
-_decode_day = json.Decoder(Day).decode
 
 
 def get_stats(engine: Engine, request: GetStats) -> Stats:
@@ -39,8 +36,7 @@ def get_advice(engine: Engine, request: GetAdvice) -> list[Advice]:
     for day in _days(engine, lambda agent, tool, queue: True, 0):
         by_tool.setdefault((day.agent, day.tool), []).append(day)
     ctx, found = engine.scratch(), []
-    for _, doc in engine.store.records(records.LEARNED_TOOL.prefix()):
-        known = json.decode(doc, type=ToolHistory)
+    for known in ctx.store.get_all(records.LEARNED_TOOL.prefix(), ToolHistory).values():
         days = by_tool.get((known.agent, known.tool), [])
         if any(wanted(day.agent, day.tool, day.queue) for day in days):
             spec = ctx.spec(known.spec_key)
@@ -83,10 +79,8 @@ def _wanted(engine: Engine, request: GetStats | GetAdvice) -> Wanted:
 def _days(engine: Engine, wanted: Wanted, first: int) -> list[Day]:
     sweep(engine)
     catch_up(engine)
-    stored = engine.store.records(
-        records.LEARNED_DAY.prefix(), after=learned_records.day_prefix(first)
-    )
-    days = (_decode_day(doc) for _, doc in stored)
+    after = learned_records.day_prefix(first)
+    days = engine.store.get_all(records.LEARNED_DAY.prefix(), Day, after=after).values()
     return sorted(
         (day for day in days if wanted(day.agent, day.tool, day.queue)),
         key=lambda day: (day.number, day.opened_at),

@@ -19,7 +19,6 @@ from sayso.service.learning import agent_signals, learned_records, signal_words
 from sayso.service.learning.experience import RANKING_NEEDS
 from sayso.service.learning.learned_records import ToolHistory
 from sayso.service.learning.risk_model import Model
-from sayso.store.transaction import Transaction
 
 # How much of a backlog a caller waits for. A server or a worker leaves none.
 BACKLOG_FOR_AN_ASSESSMENT = 200_000
@@ -56,7 +55,7 @@ def of_call(
     elif policy.read_only and policy.tier is Tier.AUTO and not in_depth:
         return NO_ESTIMATE
     if not in_depth:
-        model = learned_records.model(ctx.transaction.store, agent)
+        model = learned_records.model(ctx.store, agent)
         tool = model.tool(spec)
         score = model.score(tool, tool.cues(heard.signals, shown), tool.inside_split(shown))
         return Estimate(score, heard.signals, heard.doubts)
@@ -113,8 +112,8 @@ def of_action(
 
 def _learned(ctx: CommandContext, agent: str, spec: ToolSpec) -> Learned:
     # Read apart from the command, which should not run again because something was learned.
-    store = ctx.transaction.store
-    reader = CommandContext(Transaction(store, guess=False), ctx.caller, ctx.now)
+    store = ctx.store
+    reader = CommandContext(store, ctx.caller, ctx.now)
     model = learned_records.model(store, agent, fresh=True)
     return reader, model, learned_records.history(reader, agent, spec.name)
 

@@ -1,6 +1,5 @@
 """A call's signals for its card, and spot checks."""
 
-from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.action import Action, Basis, Kind
@@ -57,7 +56,7 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
     history = learned_records.history(ctx, action.agent, action.tool)
     conversation = transcripts.conversation(ctx, action)
     found = learned_records.structure(ctx, history, tool, spec, arguments, conversation)
-    drawn = ctx.transaction.doc(records.SPOT_CHECK.key(action.id)) is not None
+    drawn = ctx.doc(records.SPOT_CHECK.key(action.id)) is not None
     told = [*signal_words.of_testimony(action.signals, policy.min_confidence, policy.min_agreement)]
     # Once it is decided, the history holds the call itself.
     if drawn or action.status in UNDECIDED:
@@ -72,9 +71,7 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
 def list_spot_checks(engine: Engine, request: ListSpotChecks) -> list[Action]:
     learner.catch_up(engine, risk_score.BACKLOG_IN_PASSING)
     ctx, caller, found = engine.scratch(), engine.caller, list[Action]()
-    ids = [
-        json.decode(doc) for _, doc in reversed(engine.store.records(records.SPOT_CHECK.prefix()))
-    ]
+    ids = list(reversed(ctx.store.get_all(records.SPOT_CHECK.prefix(), str).values()))
     while ids and len(found) < request.limit:
         some, ids = ids[:_IDS_PER_READ], ids[_IDS_PER_READ:]
         found += [
@@ -91,12 +88,12 @@ def spot_check(ctx: CommandContext, request: SpotCheck) -> Action:
     permissions.require_decider(ctx, action, approving=request.ok)
     type = learner.SPOT_PASSED if request.ok else learner.SPOT_FAILED
     key, by = records.SPOT_CHECK.key(action.id), ctx.caller.name
-    if action.purged or ctx.transaction.doc(key) is None:
-        chain = ctx.transaction.store.chain(action_number(action.id))
+    if action.purged or ctx.doc(key) is None:
+        chain = ctx.store.chain(action_number(action.id))
         if any((logged.event.type, logged.event.actor) == (type, by) for logged in chain):
             return action
         raise Conflict(f"{action.id} is not waiting for a spot check.")
-    ctx.transaction.delete(key)
+    ctx.delete(key)
     reason = clip((request.reason or "").strip(), TEXT_LIMIT) or None
     note = f"{by} looked at it afterwards, and found it {'right' if request.ok else 'wrong'}."
     noted = replace(action, notes=(*action.notes, f"{note} {reason}" if reason else note))
@@ -107,5 +104,5 @@ HANDLERS: Handlers = {
     Foresee: foresee,
     GetSignals: get_signals,
     ListSpotChecks: list_spot_checks,
-    SpotCheck: command(spot_check, guess=False),
+    SpotCheck: command(spot_check),
 }

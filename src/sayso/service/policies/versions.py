@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import json
 
 from sayso.core.errors import Forbidden, NotFound
-from sayso.core.ids import checked_name, digest, key_of
+from sayso.core.ids import checked_name, digest
 from sayso.policy.loader import Check, located, parse
 from sayso.policy.model import Policy, PolicyVersion
 from sayso.policy.references import undefined
@@ -58,15 +58,15 @@ def apply_policy(engine: Engine, request: ApplyPolicy) -> PolicyVersion:
     def apply(ctx: CommandContext) -> PolicyVersion:
         current = _applied(ctx, agent)
         if request.at_start:
-            key, mark = records.STARTED_WITH.key(key_of(agent or "")), digest(text.encode())
-            if current and ctx.transaction.get(key, str) == mark:
+            key, mark = records.STARTED_WITH.named(agent or ""), digest(text.encode())
+            if current and ctx.get(key, str) == mark:
                 return current
-            ctx.transaction.put(key, mark)
+            ctx.put(key, mark)
         if current and current.text == text:
             return current
         return _assign(ctx, _add(ctx, agent, text, policy))
 
-    return engine.commit(apply, guess=False)
+    return engine.commit(apply)
 
 
 def adopt_policy(engine: Engine, request: AdoptPolicy) -> None:
@@ -80,16 +80,16 @@ def adopt_policy(engine: Engine, request: AdoptPolicy) -> None:
     text, policy = _read(engine, ApplyPolicy(request.text, request.source, agent))
 
     def adopt(ctx: CommandContext) -> PolicyVersion:
-        controls, key = ctx.controls, records.POLICY_FILE.key(key_of(agent, text))
+        controls, key = ctx.controls, records.POLICY_FILE.named(agent, text)
         # A file keeps its first number, so that a restart does not undo an admin's rollback.
-        version = ctx.policy(ctx.transaction.get(key, int)) or _add(ctx, agent, text, policy)
+        version = ctx.policy(ctx.get(key, int)) or _add(ctx, agent, text, policy)
         started = max(version.number, controls.assigned_policies.get(agent, 0))
         if started != controls.agent_policies.get(agent):
-            ctx.transaction.put(key, version.number)
+            ctx.put(key, version.number)
             ctx.set_controls(agent_policies={**controls.agent_policies, agent: started})
         return version
 
-    engine.policy_file = engine.commit(adopt, guess=False)
+    engine.policy_file = engine.commit(adopt)
 
 
 def roll_back(engine: Engine, request: RollBack) -> PolicyVersion:
@@ -117,7 +117,7 @@ def roll_back(engine: Engine, request: RollBack) -> PolicyVersion:
             ctx, _add(ctx, old.agent, old.text, old.policy, restores, request.request_id)
         )
 
-    return engine.commit(restore, guess=False)
+    return engine.commit(restore)
 
 
 def _in_force(ctx: CommandContext, agent: str | None) -> PolicyVersion | None:
@@ -159,7 +159,7 @@ def _add(
     version = PolicyVersion(
         number, agent, text, policy, ctx.caller.name, ctx.now, restores, request_id
     )
-    ctx.transaction.put(records.POLICY.key(f"{number:09d}"), version)
+    ctx.put(records.POLICY.key(f"{number:09d}"), version)
     chained = digest(json.encode((ctx.controls.policies_digest, version)))[:32]
     ctx.set_controls(latest_policy=number, policies_digest=chained)
     ctx.audit(
@@ -188,16 +188,13 @@ def policies_in_force(ctx: CommandContext, request: PoliciesInForce) -> list[Pol
 
 
 def policy_history(engine: Engine, request: PolicyHistory) -> list[PolicyVersion]:
-    return [
-        json.decode(doc, type=PolicyVersion)
-        for _, doc in engine.store.records(records.POLICY.prefix())
-    ]
+    return list(engine.store.get_all(records.POLICY.prefix(), PolicyVersion).values())
 
 
 HANDLERS: Handlers = {
     ApplyPolicy: apply_policy,
     AdoptPolicy: adopt_policy,
     RollBack: roll_back,
-    PoliciesInForce: command(policies_in_force, guess=False),
+    PoliciesInForce: command(policies_in_force),
     PolicyHistory: policy_history,
 }
