@@ -94,9 +94,13 @@ class BaseRun(ABC):
 
     def enclosing_actions(self) -> tuple[str, ...]:
         """The running actions whose tools would be making a call from here, outermost first."""
-        ids = dict.fromkeys(id for run in (*entered_runs.get(), self) for id in run.inside)
+        ids = self.inside
+        for run in reversed(entered_runs.get()):
+            ids = run.inside + ids
         # A task that a tool leaves behind keeps the tool's context after its action has ended.
-        return tuple(id for id in ids if id in running_actions)[-INSIDE_LIMIT:]
+        return (
+            ids and tuple(filter(running_actions.__contains__, dict.fromkeys(ids)))[-INSIDE_LIMIT:]
+        )
 
     def __enter__(self) -> Self:
         entered_runs.set((*entered_runs.get(), self))

@@ -2,8 +2,6 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from types import GeneratorType
 from typing import Any
@@ -108,7 +106,7 @@ def execute(
     try:
         if action.staging:
             assert tool.stager
-            with _inside_tool(run, action.id) as context:
+            with _InsideTool(run, action.id) as context:
                 preview = yield from tool.stager.stage(values, context, run.transcript.scrubber)
             value, request = preview.result, finish("staged", preview=preview)
         else:
@@ -133,32 +131,38 @@ def execute(
 
 def _call(run: BaseRun, tool: Tool, values: dict[str, Any], action_id: str | None) -> Flow[Any]:
     assert tool.signature
-    with _inside_tool(run, action_id) as context:
+    with _InsideTool(run, action_id) as context:
         value = yield from invoke(partial(tool.signature.call, values, context))
         # A lazy result does its work when it is read, and that work is part of the call.
         return iter(list(value)) if type(value) in _LAZY else value
 
 
-@contextmanager
-def _inside_tool(run: BaseRun, action_id: str | None) -> Iterator[BaseContext]:
+class _InsideTool:
     """Make the calls of a running tool belong to its run, and name its action."""
-    # The tool gets a run of its own, which names the action from any thread that it is passed to.
-    own = run.gate.run_of(run.info, run.on_hold)
-    ids = (action_id,) if action_id else ()
-    own.inside = run.enclosing_actions() + ids
-    running_actions.update(ids)
-    outer = entered_runs.get()
-    entered_runs.set((*outer, own))
-    # The tool hears how its own calls end, even if the tool's caller has been cancelled.
-    if (cancelled := caller_cancelled.get()) != ():
-        caller_cancelled.set(())
-    try:
-        yield own.tool_context(action_id)
-    finally:
-        running_actions.difference_update(ids)
-        entered_runs.set(outer)
-        if cancelled != ():
-            caller_cancelled.set(cancelled)
+
+    def __init__(self, run: BaseRun, action_id: str | None) -> None:
+        self._run, self._id = run, action_id
+        self._outer, self._cancelled = entered_runs.get(), caller_cancelled.get()
+
+    def __enter__(self) -> BaseContext:
+        # The tool gets a run of its own, which names the action from any thread it is passed to.
+        run = self._run
+        own = run.gate.run_of(run.info, run.on_hold)
+        own.inside = run.enclosing_actions()
+        if self._id:
+            own.inside += (self._id,)
+            running_actions.add(self._id)
+        entered_runs.set((*self._outer, own))
+        # The tool hears how its own calls end, even if the tool's caller has been cancelled.
+        if self._cancelled != ():
+            caller_cancelled.set(())
+        return own.tool_context(self._id)
+
+    def __exit__(self, *exception: object) -> None:
+        running_actions.discard(self._id or "")
+        entered_runs.set(self._outer)
+        if self._cancelled != ():
+            caller_cancelled.set(self._cancelled)
 
 
 def _ending(error: BaseException) -> Ending:

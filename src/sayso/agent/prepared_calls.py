@@ -66,11 +66,12 @@ def prepare(
     findings = NOTHING_FOUND
     try:
         written = arguments.parse({} if request.arguments is None else request.arguments, Raw)
-        stored = given = arguments.parse(written)
+        stored = given = arguments.with_floats(written)
         if written != given and (exact := arguments.parse(written, float_if_exact)) != given:
             # Two amounts that round to one float are two calls.
             fields |= {"given": exact, "rounded": given}
-        transcript.hide([given.get(name) for name in spec.secret])
+        if spec.secret:
+            transcript.hide([given.get(name) for name in spec.secret])
         if request.kind is Kind.PLAN:
             stored, fields["step_tools"] = _plan(run, written)
         elif tool:

@@ -44,8 +44,9 @@ class SignatureValidator:
     """Validates strictly as JSON: `"900"` and `true` are not numbers, but a date is text."""
 
     def __init__(self, signature: "Signature") -> None:
-        from pydantic import ConfigDict, PydanticUserError, create_model
+        from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
 
+        self._invalid = ValidationError  # Importing it for each call would be slow.
         self._names = [parameter.name for parameter in signature.named]
         # Fields have made-up names, since a parameter may be called `schema` or `_private`.
         fields = {f"f{n}": _field(p, signature.hints) for n, p in enumerate(signature.named)}
@@ -85,11 +86,9 @@ class SignatureValidator:
         return stored, {**values, **(model.__pydantic_extra__ or {})}
 
     def _parse(self, given: Arguments) -> Any:
-        from pydantic import ValidationError
-
         try:
             return self._model.__pydantic_validator__.validate_json(json.encode(given), strict=True)
-        except ValidationError as error:
+        except self._invalid as error:
             causes = error.errors(include_url=False, include_input=False)[:5]
             raise BadArguments(
                 "; ".join(f"{'.'.join(map(str, c['loc'])):.200}: {c['msg']}" for c in causes)

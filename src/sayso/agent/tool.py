@@ -158,7 +158,7 @@ class Tool:
 
     def validate(self, written: Arguments) -> tuple[Arguments, dict[str, Any]]:
         """New arguments, parsed with `Raw` numerals: as they are stored, and as it takes them."""
-        given = arguments.parse(written)
+        given = arguments.with_floats(written)
         try:
             stored, values = self.validator.validate(given)
             if given in (written, stored):

@@ -25,7 +25,7 @@ def until(wait: float | None) -> float | None:
     """The moment, on the steady clock, at which a `wait` ends."""
     if wait is None:
         return None
-    if isinstance(wait, bool) or not isinstance(wait, int | float) or not wait >= 0:
+    if isinstance(wait, bool) or not isinstance(wait, (int, float)) or not wait >= 0:
         raise UsageError(f"`wait` is a number of seconds, zero or more, not {wait!r}.")
     return time.monotonic() + wait
 
@@ -64,7 +64,7 @@ def follow(
     on_hold: OnHold | None = None,
 ) -> Flow[Outcome]:
     """Run the action once it is approved, if this process can."""
-    gate, id, watch = run.gate, action.id, run.gate.watch()
+    gate, id, watch = run.gate, action.id, None
     try:
         while True:
             held_by = None
@@ -92,7 +92,7 @@ def follow(
             if on_hold and hold_at is not None and hold_at <= gate.service.now():
                 yield from invoke(partial(on_hold, action.holding_message or ""))
                 on_hold = hold_at = None
-            held_until = None
+            held_until, watch = None, watch or gate.watch()
             if held_by:
                 watch.add(held_by)
                 held_until = gate.service.ask(GetAction(held_by)).due_at
@@ -100,7 +100,8 @@ def follow(
             del action  # Thousands may wait, and each would keep its arguments in memory.
             action = yield from watch.next_state(id, ends, due_at)
     finally:
-        watch.close()
+        if watch:
+            watch.close()
 
 
 def _hold_at(action: Action) -> float | None:

@@ -35,11 +35,11 @@ def parse(given: Mapping[str, Any] | str | bytes | None, numerals: Numerals = fl
     were written, and the result can be parsed again in another way.
     """
     try:
-        if isinstance(given, str | bytes):
+        if isinstance(given, (str, bytes)):
             if len(given) > SIZE_LIMIT:
                 raise OverLimit(_TOO_BIG)
             given = _decode(given) if given.strip() else {}
-        if not isinstance(given, Mapping):
+        if not isinstance(given, (dict, Mapping)):
             raise BadArguments("the arguments must be a JSON object")
         arguments: Arguments = _copy(given, DEPTH_LIMIT, [SIZE_LIMIT], numerals)
         if len(json.encode(arguments)) > SIZE_LIMIT:
@@ -51,6 +51,13 @@ def parse(given: Mapping[str, Any] | str | bytes | None, numerals: Numerals = fl
     except (DecodeError, ValueError) as error:
         raise BadArguments(f"the arguments are not valid JSON ({error})") from None
     return arguments
+
+
+def with_floats(written: Arguments) -> Arguments:
+    """A copy of arguments that were parsed with `Raw` numerals, with floats in their place."""
+    plain: Arguments = json.decode(json.encode(written))
+    # A float may be longer than its numeral, so where there was one the limits are checked again.
+    return plain if plain == written else parse(written)
 
 
 def _copy(value: Any, levels: int, room: list[int], numerals: Numerals) -> Any:
