@@ -10,7 +10,7 @@ from sayso.requests.audit import ListEvents
 from sayso.service.local import LocalService
 from sayso.store.group_commit import GroupCommit
 from sayso.store.open_stores import open_store
-from sayso.store.rows import Changes
+from sayso.store.rows import NULL, Changes
 from tests.helpers import eventually
 from tests.postgres import Postgres
 
@@ -125,3 +125,39 @@ def test_a_command_cannot_commit_inside_another(deployment):
     with pytest.raises(RuntimeError, match="inside another"):
         admin.commit(lambda outer: admin.commit(lambda inner: inner.audit("nested")))
     assert admin.ask(ListEvents()) == []
+
+
+def _row(number, doc):
+    return (number, "agent", "run", "pending", "facet", 1.0, NULL, NULL, doc)
+
+
+@pytest.mark.parametrize("stale", [1, 2, "k"])
+def test_a_change_with_one_stale_guard_writes_nothing(store, stale):
+    guards = {1: "old", 2: "old", "k": "old"}
+    assert store.commit(
+        Changes(dict.fromkeys(guards), [_row(1, "old"), _row(2, "old")], records={"k": "old"})
+    )
+    writes = [_row(1, "new"), _row(2, "new")], [(1, 1, "{}", "{}")], {"k": "new"}
+    assert not store.commit(Changes({**guards, stale: "other"}, *writes))
+    assert ([store.doc(key) for key in guards], store.log_end()) == (["old"] * 3, 0)
+    assert store.commit(Changes(guards, *writes))
+    assert [store.doc(key) for key in guards] == ["new"] * 3
+
+
+@pytest.mark.parametrize("stale", [0, 1, 599])
+def test_each_of_hundreds_of_guards_is_checked(store, stale):
+    guards = {f"key-{number}": None for number in range(600)}
+    assert store.holds(guards)
+    assert store.commit(Changes(records={f"key-{stale}": "1"}))
+    assert not store.holds(guards)
+
+
+def test_each_new_store_has_a_salt_of_its_own(store, tmp_path):
+    other = open_store(str(tmp_path / "other.db"), create=True)
+    salts = {LocalService(one, SYSTEM).scratch().controls.salt for one in (store, other)}
+    assert len(salts - {""}) == 2
+
+
+def test_a_row_without_a_time_has_null_in_that_column(store):
+    assert store.commit(Changes({1: None}, [_row(1, "{}")]))
+    assert store.scan("SELECT due_at, urgency, safety FROM sayso_actions") == [(1.0, None, None)]

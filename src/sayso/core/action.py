@@ -287,8 +287,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def claimable(self) -> bool:
-        if self.status is Status.UNKNOWN:
-            return self.idempotent and self.attempts < _IDEMPOTENT_ATTEMPTS
+        if self.idempotent and self.status is Status.UNKNOWN:
+            return self.attempts < _IDEMPOTENT_ATTEMPTS
         return self.code is Code.APPROVED
 
     @property

@@ -45,7 +45,7 @@ def no_such_action(id: object) -> NotFound:
 
 def new_token() -> str:
     """Unique, and no secret. Credentials come from the `secrets` module."""
-    return f"{_chance.getrandbits(96):024x}"
+    return _chance.getrandbits(96).to_bytes(12).hex()
 
 
 def digest(data: bytes) -> str:

@@ -20,5 +20,9 @@ class Principal(Struct, frozen=True, omit_defaults=True):
     direct: bool = False
     """Holds the database itself, so may administer it. Queues still say who decides."""
 
+    @property
+    def administers(self) -> bool:
+        return self.role is Role.ADMIN or (self.direct and self.role is Role.REVIEWER)
+
 
 SYSTEM = Principal("sayso", Role.ADMIN)

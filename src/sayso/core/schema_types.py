@@ -73,9 +73,6 @@ def decimal_of(text: str) -> Decimal | None:
 
 
 def with_decimals(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
-    """The arguments with each `Decimal`, which is stored as text, as a `Decimal` again."""
-    if not _has_decimals(json.encode(schema)):
-        return arguments
     converted: dict[str, Any] = _Place([schema], schema).convert(arguments)
     return converted
 
@@ -87,7 +84,7 @@ def _is_decimal(forms: list[Schema]) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _has_decimals(encoded: bytes) -> bool:
+def has_decimals(encoded: bytes) -> bool:
     nodes = [root := json.decode(encoded)]
     for node in nodes:
         if isinstance(node, dict | list):

@@ -18,11 +18,11 @@ _MEDIA_TYPES = ("media_type", "mime_type", "mimeType", "format")
 _ATTACHMENT = re.compile(r"(data:[^,\s]*;base64,)?[A-Za-z0-9+/]{64,}=*")
 
 
-def split(arguments: Arguments, names: Iterable[str]) -> tuple[Arguments, Arguments]:
+def split(arguments: Arguments, names: tuple[str, ...]) -> tuple[Arguments, Arguments]:
     """The arguments as they may be shown, and the secret ones."""
-    hidden = {name: arguments[name] for name in names if arguments.get(name) is not None}
+    hidden = names and {name: arguments[name] for name in names if arguments.get(name) is not None}
     if not hidden:
-        return arguments, hidden
+        return arguments, {}
     # A secret repeated inside another argument is hidden there too, and restored for the tool.
     scrubber = Scrubber(hidden.values())
     shown = {name: MASK if name in hidden else scrubber.strings(v) for name, v in arguments.items()}

@@ -38,6 +38,8 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def clip(text: str, limit: int) -> str:
     """Text that can be stored: at most `limit` bytes of UTF-8, with a mark where it was cut."""
+    if len(text) <= limit and text.isascii():
+        return text
     data = text.encode(errors="backslashreplace")
     if len(data) <= limit:
         return data.decode()

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, json
 
 from sayso.core.ids import digest
 from sayso.core.risk import Risk, Tier
+from sayso.core.schema_types import has_decimals, with_decimals
 
 
 class Runner(StrEnum):
@@ -35,6 +36,14 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     runner: Runner = Runner.WORKER
     origin: str | None = None
     """Tells one MCP server's tool from another's of the same name."""
+
+    def with_decimals(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments with each `Decimal`, which is stored as text, as a `Decimal` again."""
+        return with_decimals(arguments, self.schema) if self._has_decimals else arguments
+
+    @cached_property
+    def _has_decimals(self) -> bool:
+        return has_decimals(json.encode(self.schema))
 
     @cached_property
     def key(self) -> str:

@@ -25,7 +25,7 @@ def mistakes(condition: str, spec: ToolSpec, others: Sequence[ToolSpec] = ()) ->
 
 
 def _misuses(condition: str, spec: ToolSpec, others: Sequence[ToolSpec]) -> Iterator[str]:
-    _, terms, fields, equalities, inspected = compiled(condition)
+    _, terms, fields, equalities, inspected, _ = compiled(condition)
     guarded = "has" in terms or ("args",) in fields or ("tool",) in fields
     for field in dict.fromkeys([*fields, *(one for one, _ in equalities)]):
         name, *path = field

@@ -29,6 +29,8 @@ class Compiled(NamedTuple):
     fields: list[Field]
     equalities: list[tuple[Field, Field | Literal]]
     inspected: set[Field]
+    wanted: dict[str, Any] | None
+    """The fields as a tree of names, in which None stands for a whole value."""
 
 
 @cache
@@ -64,7 +66,8 @@ def compiled(condition: str) -> Compiled:
             hint = suggestion(name, VARIABLES) or f" An argument is written args.{name}."
             raise PolicyError(f"`{shown}` names '{name}', which does not exist.{hint}")
     equalities = list(condition_text.equalities(terms))
-    return Compiled(program, terms, fields, equalities, set(condition_text.inspected(terms)))
+    inspected = set(condition_text.inspected(terms))
+    return Compiled(program, terms, fields, equalities, inspected, _tree(fields))
 
 
 def complaint(error: object) -> str:
@@ -96,7 +99,7 @@ def check_relaxing(condition: str) -> None:
 def holds(condition: str, variables: Mapping[str, Any]) -> bool:
     try:
         parts = compiled(condition)
-        read = _only(dict(variables), parts.fields)
+        read = _only(dict(variables), parts.wanted)
         if "now" in read:
             read["now"] = datetime.fromtimestamp(read["now"], UTC)
         _refuse_misread_numbers(parts, read)
@@ -114,14 +117,17 @@ def holds(condition: str, variables: Mapping[str, Any]) -> bool:
     return result.value() is True
 
 
-def _only(value: Any, paths: Sequence[Sequence[str]]) -> Any:
-    """The parts that the paths lead to. The rest costs no time, and cannot make a rule fail."""
-    if type(value) is not dict or not all(paths):
+def _tree(paths: Sequence[Sequence[str]]) -> dict[str, Any] | None:
+    if not all(paths):
+        return None
+    return {name: _tree([p[1:] for p in paths if p[0] == name]) for name in {p[0] for p in paths}}
+
+
+def _only(value: Any, wanted: dict[str, Any] | None) -> Any:
+    """The parts that a condition reads. The rest costs no time, and cannot make a rule fail."""
+    if wanted is None or type(value) is not dict:
         return value
-    inner: dict[str, list[Sequence[str]]] = {}
-    for path in paths:
-        inner.setdefault(path[0], []).append(path[1:])
-    return {name: _only(value[name], rest) for name, rest in inner.items() if name in value}
+    return {name: _only(value[name], inner) for name, inner in wanted.items() if name in value}
 
 
 def _at(value: Any, path: Sequence[str]) -> list[Any]:

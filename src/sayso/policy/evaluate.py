@@ -23,7 +23,7 @@ from sayso.policy.conditions import ConditionError, holds
 from sayso.policy.model import Budget
 from sayso.policy.rulebook import Rulebook, ToolPolicy
 
-Approvers = dict[str, frozenset[str]]
+Approvers = dict[str, set[str]]
 """People who have said yes, each with the queues in which they may approve this call today."""
 
 
@@ -73,9 +73,8 @@ class Facts(Struct, kw_only=True):
 class Verdict(Struct):
     tier: Tier
     reason: Reason
-    queue: str
-    other_queues: tuple[str, ...] = ()
-    """Queues that the call might belong to, if their routing condition had not failed."""
+    queues: tuple[str, ...]
+    """The queue in which it waits, and then each queue whose routing condition failed."""
     warnings: list[Reason] = []
     basis: Basis | None = None
     """What lets the call run without a person, if anything does."""
@@ -87,8 +86,8 @@ class Verdict(Struct):
     cause: str = ""
 
     @property
-    def queues(self) -> tuple[str, ...]:
-        return (self.queue, *self.other_queues)
+    def queue(self) -> str:
+        return self.queues[0]
 
     def tighten(self, tier: Tier, reason: Reason) -> None:
         """A reason that changes nothing is kept as a warning."""
@@ -107,10 +106,11 @@ _NOT_CALLS = {
 def evaluate(facts: Facts) -> Verdict:
     policy = facts.policy
     tier, why = _NOT_CALLS.get(facts.kind) or (policy.tier, policy.reason)
-    verdict = Verdict(tier, Reason(ReasonCode.TIER, why), policy.queue)
+    verdict = Verdict(tier, Reason(ReasonCode.TIER, why), (policy.queue,))
     if facts.kind is Kind.CALL and not facts.findings.refusal:
         _route(facts, verdict)
-        if allowed := _allowance(facts, verdict):
+        # A call that was put to people rests on their approval, even if the rules relax later.
+        if facts.approvers is None and (allowed := _allowance(facts, verdict)):
             verdict.tier, verdict.basis = Tier.AUTO, allowed.basis
             verdict.reason, verdict.by = allowed.reason, allowed.by
         for tier, reason in _restrictions(facts, verdict):
@@ -125,7 +125,7 @@ def evaluate(facts: Facts) -> Verdict:
 
 def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
     run, signals = facts.run, facts.signals
-    if relaxing:
+    if relaxing and "confidence" in signals:
         # The model writes its own confidence, so that can never spare a person.
         signals = {name: value for name, value in signals.items() if name != "confidence"}
     variables = {
@@ -144,10 +144,10 @@ def _route(facts: Facts, verdict: Verdict) -> None:
     for route in facts.policy.route:
         try:
             if _holds(route.condition, facts):
-                verdict.queue = route.queue
+                verdict.queues = (route.queue, *verdict.queues[1:])
                 return
         except ConditionError as error:
-            verdict.other_queues += (route.queue,)
+            verdict.queues += (route.queue,)
             text = f"The routing rule {error}. An approver has to review '{route.queue}' too."
             verdict.warnings.append(Reason(ReasonCode.CONDITION_FAILED, text))
 
@@ -200,9 +200,10 @@ def _allowance(facts: Facts, verdict: Verdict) -> Allowance | None:
 
 def _restrictions(facts: Facts, verdict: Verdict) -> Iterator[tuple[Tier, Reason]]:
     """All that speaks against running the call unseen, each with the tier that it asks for."""
-    findings, is_plan_step = facts.findings, verdict.basis is Basis.PLAN
-    verdict.warnings += [Reason(ReasonCode.CONDITION_FAILED, note) for note in findings.notes]
-    if verdict.basis is Basis.AUTO and Kind.PLAN in facts.objections and not facts.policy.read_only:
+    findings, basis = facts.findings, verdict.basis
+    for note in findings.notes:
+        verdict.warnings.append(Reason(ReasonCode.CONDITION_FAILED, note))
+    if Kind.PLAN in facts.objections and basis is Basis.AUTO and not facts.policy.read_only:
         text = "A reviewer objected to this tool's step in a plan."
         yield Tier.APPROVE, Reason(ReasonCode.STRUCK_FROM_PLAN, text)
     if findings.human_only:
@@ -223,7 +224,7 @@ def _restrictions(facts: Facts, verdict: Verdict) -> Iterator[tuple[Tier, Reason
     for text in findings.doubts:
         yield Tier.APPROVE, Reason(ReasonCode.CHECK_FAILED, text)
     # A person who approved this very step has been asked already.
-    for text in () if is_plan_step else facts.signal_doubts:
+    for text in () if basis is Basis.PLAN else facts.signal_doubts:
         yield Tier.APPROVE, Reason(ReasonCode.SIGNAL, text)
 
 

@@ -41,11 +41,10 @@ class ToolPolicy(Struct, frozen=True):
     spot_check: float | None
     budgets: dict[str, Budget]
     uses_signals: bool
-
-    @property
-    def queues(self) -> tuple[str, ...]:
-        """Every queue that a call might be sent to."""
-        return (self.queue, *[route.queue for route in self.route])
+    needs_history: bool
+    """Its rules depend on what has been learned from earlier decisions."""
+    queues: tuple[str, ...]
+    """Every queue that a call might be sent to."""
 
 
 class Rulebook:
@@ -68,7 +67,11 @@ class Rulebook:
 
     def approvals(self, queues: Iterable[str]) -> int:
         """How many people have to approve a call that belongs to these queues."""
-        return max(self.queues[name].approvals if name in self.queues else 1 for name in queues)
+        needed = 1
+        for name in queues:
+            if name in self.queues:
+                needed = max(needed, self.queues[name].approvals)
+        return needed
 
     def for_tool(self, spec: ToolSpec) -> ToolPolicy:
         policy = self._tools.get(spec.key)
@@ -104,8 +107,9 @@ class Rulebook:
             merged = _overlaid(merged, rule)
         if tier is None:
             tier, reason = _declared_tier(spec, bool(merged.read_only), read_only_by)
-        route = merged.route or ()
+        queue, route = merged.queue or DEFAULT_QUEUE, merged.route or ()
         conditions = [*lines, merged.auto_if, *(choice.condition for choice in route)]
+        uses_signals = any("signals" in condition for condition in conditions if condition)
         return ToolPolicy(
             tier=tier,
             reason=reason,
@@ -115,7 +119,8 @@ class Rulebook:
             auto_if=merged.auto_if,
             code_may_relax=code_may_relax,
             human_only_if=tuple(dict.fromkeys(filter(None, lines))),
-            queue=merged.queue or DEFAULT_QUEUE,
+            queue=queue,
+            queues=(queue, *[choice.queue for choice in route]),
             route=route,
             timeout=seconds(merged.timeout) if merged.timeout else None,
             min_confidence=0.8 if merged.min_confidence is None else merged.min_confidence,
@@ -127,7 +132,8 @@ class Rulebook:
                 for name, budget in self.budgets.items()
                 if any(fnmatchcase(spec.name, pattern) for pattern in budget.tools)
             },
-            uses_signals=any("signals" in condition for condition in conditions if condition),
+            uses_signals=uses_signals,
+            needs_history=uses_signals or merged.review_riskiest is not None,
         )
 
     def _matching(self, tool: str) -> list[tuple[str, ToolRule]]:

@@ -99,4 +99,4 @@ def queues_used(spec: ToolSpec, rules: Rulebook) -> set[str]:
     policy = rules.for_tool(spec)
     if policy.tier is Tier.AUTO and not (policy.human_only_if or policy.budgets):
         return set()
-    return {policy.queue, *(route.queue for route in policy.route)}
+    return set(policy.queues)

@@ -21,8 +21,7 @@ _COMMITS_PER_SEAL = 2000
 class LocalService(Engine):
     def ask(self, request: Request[Reply]) -> Reply:
         kind, caller = type(request), self.caller
-        holds_database = caller.direct and caller.role is Role.REVIEWER
-        if caller.role not in kind.roles and not (holds_database and Role.ADMIN in kind.roles):
+        if caller.role not in kind.roles and not (Role.ADMIN in kind.roles and caller.administers):
             raise Forbidden(
                 f"{caller.name} has the {caller.role} role, and this needs "
                 f"{' or '.join(sorted(kind.roles))}."

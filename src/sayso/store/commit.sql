@@ -13,7 +13,8 @@ BEGIN
         step := CASE WHEN stripe % 2 = 1 THEN pg_advisory_xact_lock(1935767923, stripe / 2)
             ELSE pg_advisory_xact_lock_shared(1935767923, stripe / 2) END;
     END LOOP;
-    IF EXISTS (SELECT FROM sayso_format WHERE version > known) THEN
+    PERFORM FROM sayso_format WHERE version = known + 1;
+    IF FOUND THEN
         RAISE 'a newer sayso has upgraded the database, so upgrade this process too';
     END IF;
 
@@ -40,7 +41,9 @@ BEGIN
             UPDATE sayso_actions SET status = steps[at + 4], facet = steps[at + 5],
                 due_at = steps[at + 6]::float8, urgency = steps[at + 7]::float8,
                 safety = steps[at + 8]::float8, doc = steps[at + 9]
-            WHERE id = steps[at + 1]::bigint;
+            WHERE id = steps[at + 1]::bigint
+                AND encode(sha256(convert_to(doc, 'UTF8')), 'hex') = steps[at + 10];
+            holds := FOUND;
         ELSIF step = 'insert' THEN
             INSERT INTO sayso_actions VALUES (
                 steps[at + 1]::bigint, steps[at + 2], steps[at + 3], steps[at + 4], steps[at + 5],
@@ -60,7 +63,7 @@ BEGIN
             UPDATE sayso_events SET details = NULL WHERE action = steps[at + 1]::bigint;
         END IF;
         at := at + CASE step WHEN 'end' THEN 1 WHEN 'purge' THEN 2 WHEN 'event' THEN 5
-            WHEN 'insert' THEN 10 WHEN 'update' THEN 10 ELSE 3 END;
+            WHEN 'insert' THEN 10 WHEN 'update' THEN 11 ELSE 3 END;
     END LOOP;
 
     IF changed <> '' AND written LIKE '%1%' THEN

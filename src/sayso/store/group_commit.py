@@ -1,7 +1,9 @@
 """Concurrent callers share one commit, and so one wait for the disk."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+
+from msgspec import Struct
 
 from sayso.core.errors import StoreUnavailable
 from sayso.store.rows import Changes
@@ -9,13 +11,10 @@ from sayso.store.rows import Changes
 _BATCH_LIMIT = 128
 
 
-class _Job:
-    __slots__ = ("changes", "result", "turn")
-
-    def __init__(self, changes: Changes) -> None:
-        self.changes = changes
-        self.result: bool | Exception | None = None
-        self.turn: threading.Lock | None = None
+class _Job(Struct, eq=False):
+    changes: Changes
+    result: bool | Exception | None = None
+    turn: "threading.Lock | None" = None
 
 
 class GroupCommit:
@@ -31,7 +30,7 @@ class GroupCommit:
         self._line: list[_Job] = []
 
     def commit(self, changes: Changes) -> bool:
-        """True once written and synced. False if a guard no longer holds."""
+        """Returns True once the changes are synced, and False if a guard no longer holds."""
         job, line = _Job(changes), self._line
         try:
             with self._lock:
@@ -42,27 +41,28 @@ class GroupCommit:
             if job.turn:
                 job.turn.acquire()
             if job.result is None:
-                batch = line[:_BATCH_LIMIT]
-                results = self._results([queued.changes for queued in batch])
-                for queued, result in zip(batch, results, strict=True):
-                    queued.result = result
+                self._run(line[:_BATCH_LIMIT])
         finally:
-            # Also when interrupted, or the line would stand for ever.
+            # An interrupted caller leaves too, or those behind it would wait for ever.
             with self._lock:
-                if job in line:
-                    was_first = line[0] is job
-                    line.remove(job)
-                    if was_first and line and line[0].turn:
+                if line and line[0] is job:
+                    del line[0]
+                    if line and line[0].turn:
                         line[0].turn.release()
+                elif job in line:
+                    line.remove(job)
         if isinstance(job.result, Exception):
             raise job.result
         return bool(job.result)
 
-    def _results(self, batch: list[Changes]) -> Sequence[bool | Exception]:
+    def _run(self, jobs: list[_Job]) -> None:
         try:
-            return self._write(batch)
+            for index, written in enumerate(self._write([job.changes for job in jobs])):
+                jobs[index].result = written
         except Exception as error:
-            if len(batch) == 1 or isinstance(error, StoreUnavailable):
-                return [error] * len(batch)
-        # One command's fault must not undo the others'.
-        return [self._results([changes])[0] for changes in batch]
+            for job in jobs:
+                if len(jobs) == 1 or isinstance(error, StoreUnavailable):
+                    job.result = error
+                else:
+                    # One command's fault must not undo the others, so each gets a try of its own.
+                    self._run([job])

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from sayso.core.errors import StoreError
-from sayso.core.ids import digest, key_of
+from sayso.core.ids import digest, key_of, new_token
 
 Execute = Callable[..., Any]
 Document = dict[str, Any]
@@ -80,6 +80,7 @@ def _to_format_2(db: Migration) -> None:
     policies = [policy for _, policy in db.documents("sayso_state", "key LIKE 'policy/%'")]
 
     def change_controls(controls: Document) -> None:
+        controls.setdefault("salt", new_token())
         controls["policies_digest"] = digest(json.encode(policies))[:32]
         # A gate applied its own file under its own name. Any other version was an admin's.
         controls["assigned_policies"] = {
@@ -106,6 +107,7 @@ def _to_format_2(db: Migration) -> None:
             key = f"policy-file/{key_of(policy['agent'], policy['text'])}"
             sql = "INSERT INTO sayso_state VALUES ({mark}1, {mark}2) ON CONFLICT DO NOTHING"
             db.run(sql, key, str(policy["number"]))
+    db.run("INSERT INTO sayso_state VALUES ('controls', '{{}}') ON CONFLICT DO NOTHING")
     db.rewrite("sayso_state", "key = 'controls'", change_controls)
     words = ("_if` ", "reservations", "invited")
     db.rewrite("sayso_actions", " OR ".join(f"doc LIKE '%{w}%'" for w in words), change_action)

@@ -1,5 +1,6 @@
 """The store for many machines. The database's clock rules."""
 
+import contextlib
 import re
 import threading
 import time
@@ -7,7 +8,6 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from importlib.resources import files
-from queue import LifoQueue
 from typing import Any
 
 import psycopg
@@ -22,7 +22,8 @@ from sayso.store.base import Row, Store, T, changed
 from sayso.store.rows import Changes, Key
 
 Connection = psycopg.Connection[Row]
-Pool = LifoQueue[Connection | None]
+Pool = list[Connection]
+"""Idle connections. The one that was used last is taken first."""
 
 _DIALECT = {
     "integer": "BIGINT",
@@ -53,6 +54,7 @@ _COMMITS = {
     b"unsynced": _COMMIT + b", set_config('synchronous_commit', 'off', true)",
 }
 _LOCK_SPACE = 1935767923  # "says" as four bytes; `commit.sql` has it too
+_SUCCESSES = (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK)
 _SHUTDOWNS = ("57P01", "57P02")
 _POOL_SIZE = 4
 _SLOW_POLL = 2.0
@@ -84,7 +86,10 @@ class PostgresStore(Store):
         super().reset()
         # A forked child keeps its parent's sockets untouched: closing them would end both.
         _inherited.extend(self._pools)
-        self._pools[:] = self._writer, self._readers = _pool(1), _pool(_POOL_SIZE)
+        self._pools[:] = [], []
+        self._writer, self._readers = self._pools
+        # Writers need no such limit, because they share one commit at a time.
+        self._reading = threading.Semaphore(_POOL_SIZE)
         self._clock = (0.0, -_CLOCK_TRUSTED, 0.0)
         self._this_thread = threading.local()
 
@@ -125,7 +130,7 @@ class PostgresStore(Store):
             return db.execute(_numbered(sql), parameters, prepare=prepare).fetchall()
 
         pinned = getattr(self._this_thread, "snapshot", None)
-        return read(pinned) if pinned else self._run(self._readers, read)
+        return read(pinned) if pinned else self._with_reader(read)
 
     def snapshot(self, read: Callable[[], T]) -> T:
         def pin(db: Connection) -> T:
@@ -137,14 +142,20 @@ class PostgresStore(Store):
                 self._this_thread.snapshot = None
                 db.execute("COMMIT")
 
-        return self._run(self._readers, pin)
+        return self._with_reader(pin)
 
     def holds(self, guards: dict[Key, str | None]) -> bool:
-        probe = Changes(guards)
-        return self._run(self._readers, partial(self._commit, [probe]))[0]
+        return self._with_reader(partial(self._commit, [Changes(guards)]))[0]
+
+    def _with_reader(self, use: Callable[[Connection], T]) -> T:
+        with self._reading:
+            return self._run(self._readers, use)
 
     def _run(self, pool: Pool, use: Callable[[Connection], T]) -> T:
-        db = pool.get()
+        try:
+            db = pool.pop()
+        except IndexError:
+            db = None
         try:
             if db is not None:
                 try:
@@ -154,7 +165,6 @@ class PostgresStore(Store):
                     if error.sqlstate not in (None, *_SHUTDOWNS) and not db.closed:
                         raise
                     db.close()
-            db = None
             db = self._connect()
             for name, statement in _COMMITS.items():
                 _checked(db.pgconn.prepare(name, statement))
@@ -162,7 +172,8 @@ class PostgresStore(Store):
         except psycopg.Error as error:
             raise self._explained(error) from None
         finally:
-            pool.put(db)
+            if db is not None and not db.closed:
+                pool.append(db)
 
     def now(self) -> float:
         there, steady, wall = self._clock
@@ -230,26 +241,18 @@ class PostgresStore(Store):
 
 
 def _checked(result: PGresult) -> PGresult:
-    if result.status not in (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK):
+    if result.status not in _SUCCESSES:
         if result.error_field(DiagnosticField.SQLSTATE) is None:  # the connection broke
             raise psycopg.OperationalError(result.get_error_message())
         raise psycopg.errors.error_from_result(result)
     return result
 
 
-def _pool(size: int) -> Pool:
-    pool: Pool = LifoQueue()
-    for _ in range(size):
-        pool.put(None)
-    return pool
-
-
 def _close(pools: list[Pool]) -> None:
     for pool in pools:
-        with pool.mutex:
-            for db in filter(None, pool.queue):
-                db.close()
-            pool.queue[:] = [None] * len(pool.queue)
+        with contextlib.suppress(IndexError):
+            while True:
+                pool.pop().close()
 
 
 @lru_cache(maxsize=512)

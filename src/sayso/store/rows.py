@@ -1,5 +1,6 @@
 """What a command writes, as rows, and what must still be true for it to be written."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ Key = str | int
 """A record's key, or an action's number."""
 DEPLOYMENT = 0
 """Stands where an action's number would, in events that belong to no action."""
+NULL = math.nan
+"""Stands for NULL in a row. SQLite reads it so, and binds it far faster than None."""
 SEPARATOR = "\x1f"
 """Joins the parts of a facet. No name holds it, and the next character after it is a space."""
 encode = json.Encoder().encode
@@ -50,13 +53,13 @@ def row(number: int, action: Action) -> tuple[Any, ...]:
 
     `urgency` and `safety` are the inbox's two orders. Both ascend, and skip what is decided.
     """
-    status, agent, urgency, safety = str(action.status), action.agent, None, None
+    status, agent, urgency, safety = str(action.status), action.agent, NULL, NULL
     if status in NEEDS_PERSON:
         urgency, safety = action.deadline or 0.0, 1.0 - (action.score or 0.0)
     tool = "" if action.code is Code.UNKNOWN_TOOL else action.tool
     facet = SEPARATOR.join((status, action.queue, agent, tool))
     run, doc = run_key(agent, action.run.id), encode(action).decode()
-    return number, agent, run, status, facet, action.due_at, urgency, safety, doc
+    return number, agent, run, status, facet, action.due_at or NULL, urgency, safety, doc
 
 
 def decoded(number: int, doc: str) -> Action:

@@ -133,7 +133,7 @@ class SqliteStore(Store):
                 raise self._explained(error) from None
 
     def holds(self, guards: dict[Key, str | None]) -> bool:
-        return not sqlite_batch.broken(self.fetch, list(guards.items()))
+        return sqlite_batch.holds(self.fetch, guards)
 
     def now(self) -> float:
         return time.time()
@@ -157,7 +157,7 @@ class SqliteStore(Store):
                     link.synced = synced
                 with db:
                     cursor = db.execute("BEGIN IMMEDIATE")
-                    written = sqlite_batch.apply(cursor, batch)
+                    written = [sqlite_batch.apply(cursor, changes) for changes in batch]
                     # The connection's own commit would compile this statement each time.
                     cursor.execute("COMMIT")
             except sqlite3.Error as error:

@@ -22,8 +22,8 @@ class Transaction:
         self.changes = Changes()
         self._guess = guess
         self._guessed = False
-        self._actions: dict[str, Action] = {}
-        self._saved: dict[str, Action] = {}
+        self._actions: dict[int, Action] = {}
+        self._saved: dict[int, Action] = {}
 
     def doc(self, key: Key, *, rare: bool = False) -> str | None:
         """A row's JSON. `rare` says that it is seldom there, so its absence is a fair guess."""
@@ -52,13 +52,14 @@ class Transaction:
 
     def action(self, id: str) -> Action | None:
         number = action_number(id)
-        if id not in self._actions and (doc := self.doc(number)):
-            self._actions[id] = decoded(number, doc)
-        return self._actions.get(id)
+        if number not in self._actions and (doc := self.doc(number)):
+            self._actions[number] = decoded(number, doc)
+        return self._actions.get(number)
 
     def save(self, action: Action) -> Action:
         """Write an action that this transaction has read, or a new one."""
-        self._actions[action.id] = self._saved[action.id] = action
+        number = int(action.id[4:], 16)
+        self._actions[number] = self._saved[number] = action
         return action
 
     def commit(self) -> bool:
@@ -66,8 +67,7 @@ class Transaction:
         changes = self.changes
         if not (self._saved or changes.records or changes.texts or changes.rewrites):
             return self.guesses_hold()
-        for id, action in self._saved.items():
-            number = int(id[4:], 16)
+        for number, action in self._saved.items():
             changes.guards.setdefault(number, None)
             changes.actions.append(row(number, action))
         return self.store.commit(changes)

@@ -53,19 +53,32 @@ def approvers(
     `decided` is the action that they said yes to. Someone who was brought in for it stands for its
     queue, and for no other.
     """
-
-    def counts(person: Principal, rules: Rulebook, name: str) -> bool:
-        return not is_own_request(ctx, rules, person, name, run) and (
-            reviews(ctx, rules, person, name)
-            or bool(decided and name == decided.queue and _was_brought_in(rules, person, decided))
-        )
-
     # The process that runs a call may have another policy file than the one that asked.
-    asked_under, found = ctx.rules_for(decided) if decided else rules, {}
-    for person in filter(None, (people.current(ctx, voter) for voter in voters)):
-        if decided is None or asked_under is rules or counts(person, asked_under, decided.queue):
-            found[person.name] = frozenset([name for name in names if counts(person, rules, name)])
+    asked_under = ctx.rules_for(decided) if decided else rules
+    found: Approvers = {}
+    for voter in voters:
+        person = people.current(ctx, voter)
+        if person and (
+            decided is None
+            or asked_under is rules
+            or _counts(ctx, asked_under, person, decided.queue, run, decided)
+        ):
+            found[person.name] = {n for n in names if _counts(ctx, rules, person, n, run, decided)}
     return found
+
+
+def _counts(
+    ctx: CommandContext,
+    rules: Rulebook,
+    person: Principal,
+    queue: str,
+    run: RunInfo,
+    decided: Action | None,
+) -> bool:
+    return not is_own_request(ctx, rules, person, queue, run) and (
+        reviews(ctx, rules, person, queue)
+        or bool(decided and queue == decided.queue and _was_brought_in(rules, person, decided))
+    )
 
 
 def valid_votes(ctx: CommandContext, action: Action) -> tuple[Principal, ...]:

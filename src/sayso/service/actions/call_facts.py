@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 
 from sayso.core.action import Action, Arguments, Basis, Reservation, RunInfo
-from sayso.core.controls import Pause
 from sayso.core.ids import run_key
 from sayso.core.reasons import Reason, ReasonCode
-from sayso.core.schema_types import with_decimals
 from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import Allowance, Facts
 from sayso.policy.rulebook import Rulebook
@@ -29,23 +27,23 @@ def gather(
     held: tuple[Reservation, ...] = (),
 ) -> Facts:
     """The facts that every call has. `held` are the budget shares that it has taken already."""
-    state = ctx.run_state(run_key(agent, run.id))
+    state, controls = ctx.run_state(run_key(agent, run.id)), ctx.controls
     facts = Facts(
         rules=rules,
         policy=rules.for_tool(spec),
         agent=agent,
         run=run,
         tool=spec.name,
-        arguments=with_decimals({**shown, **secrets} if secrets else shown, spec.schema),
+        arguments=spec.with_decimals({**shown, **secrets} if secrets else shown),
         now=ctx.now,
         hidden_in=secrets and [name for name in secrets if name not in spec.secret],
         objections=state.objections.get(spec.name, ()),
         rejections=state.rejections.get(spec.name, 0),
-        pause=pause_on(ctx, agent, spec.name),
+        pause=controls.pause_on(agent, spec.name),
     )
     if facts.policy.budgets:
         facts.shares = budgets.measure(ctx, facts, held)
-    if state.grants or ctx.controls.grants:
+    if state.grants or controls.grants:
         facts.grants = tuple(_grants(ctx, facts, state))
     return facts
 
@@ -75,13 +73,6 @@ def add_plan_step(ctx: CommandContext, facts: Facts, plan: Action, words: str) -
     approvers = permissions.approvers(ctx, facts.rules, plan.votes, queues, facts.run, plan)
     reason = Reason(ReasonCode.PLAN_STEP, words)
     facts.plan_step = Allowance(Basis.PLAN, reason, plan.decided_by, approvers)
-
-
-def pause_on(ctx: CommandContext, agent: str, tool: str) -> Pause | None:
-    for pause in ctx.controls.pauses:
-        if pause.covers(agent, tool):
-            return pause
-    return None
 
 
 def _grants(ctx: CommandContext, facts: Facts, state: RunState) -> Iterator[Allowance]:

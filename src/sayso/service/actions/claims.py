@@ -32,7 +32,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         raise UsageError(f"{request.findings.refusal} is not a reason to refuse a claim.")
     if not action.claimable or request.digest not in (None, action.digest):
         return Claimed(action)
-    if call_facts.pause_on(ctx, action.agent, action.tool):
+    if ctx.controls.pause_on(action.agent, action.tool):
         return Claimed(action)
     # An idempotent call may be tried again after a crash. If anything is amiss, it stays `unknown`.
     is_retry = action.status is Status.UNKNOWN
@@ -80,12 +80,12 @@ def _facts(
     """Today's facts, under the rules of the process that would run the call."""
     facts = call_facts.of_action(ctx, ctx.own_rules(), action, spec)
     facts.findings = findings
-    # An approval covers only the doubts that were on the card.
-    facts.doubts = tuple(
-        Reason(ReasonCode.CHECK_FAILED, text)
-        for doubt in findings.doubts
-        if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes)
-    ) + ((call_order.explain(trouble),) if trouble else ())
+    for doubt in findings.doubts:
+        # An approval covers only the doubts that were on the card.
+        if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes):
+            facts.doubts += (Reason(ReasonCode.CHECK_FAILED, text),)
+    if trouble:
+        facts.doubts += (call_order.explain(trouble),)
     if action.basis is Basis.PERSON and not facts.doubts:
         facts.approvers = permissions.approvers(
             ctx, facts.rules, action.votes, facts.policy.queues, action.run, action

@@ -55,19 +55,13 @@ def decision(decide: Decide, *, approving: bool = False) -> Callable[[CommandCon
     return handle
 
 
-def _decided(ctx: CommandContext, action: Action, reason: str | None) -> dict[str, Any]:
-    return {
-        "basis": Basis.PERSON,
-        "decided_by": ctx.caller.name,
-        "decided_at": ctx.now,
-        "reason": _reason(ctx, action, reason),
-    }
+def _decided(ctx: CommandContext, reason: str | None) -> dict[str, Any]:
+    by = ctx.caller.name
+    return {"basis": Basis.PERSON, "decided_by": by, "decided_at": ctx.now, "reason": reason}
 
 
 def _reason(ctx: CommandContext, action: Action, reason: str | None) -> str | None:
-    if not reason or not reason.strip():
-        return None
-    return edits.clean(ctx, action, reason.strip())
+    return edits.clean(ctx, action, reason.strip()) if reason and reason.strip() else None
 
 
 def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
@@ -80,7 +74,7 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
     details = {"arguments": changes["arguments"]} if changes else {}
     # An edit makes it another call, which earlier voters have not seen.
     votes = permissions.valid_votes(ctx, action) if action.votes and not changes else ()
-    if any(vote.name == ctx.caller.name for vote in votes):
+    if votes and any(vote.name == ctx.caller.name for vote in votes):
         raise Conflict(
             f"{ctx.caller.name} has approved {action.id} already. It needs someone else."
         )
@@ -89,19 +83,17 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
     permissions.require_approver(ctx, approved)
     needed = rules.approvals(approved.queues)
     changes |= {"votes": (*votes, ctx.caller), "approvals_needed": needed}
-    decided = _decided(ctx, action, request.reason)
-    if decided["reason"]:
-        details["reason"] = decided["reason"]
+    if reason := _reason(ctx, action, request.reason):
+        details["reason"] = reason
 
     if len(votes) + 1 < needed:
         action = lifecycle.move(ctx, action, Move.VOTE, details=details, **changes)
     else:
         is_plan = action.kind is Kind.PLAN
+        changes |= _decided(ctx, reason)
         changes["deadline"] = ctx.now + (DAY if is_plan else rules.stale_after)
         code = Code.PLAN_APPROVED if is_plan else Code.APPROVED
-        action = lifecycle.move(
-            ctx, action, Move.APPROVE, code, details=details, **changes, **decided
-        )
+        action = lifecycle.move(ctx, action, Move.APPROVE, code, details=details, **changes)
         if is_plan:
             progress.begin(ctx, action)
     if action.edited:
@@ -110,7 +102,7 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
 
 
 def reject(ctx: CommandContext, action: Action, request: Reject) -> Action:
-    decided = _decided(ctx, action, request.reason)
+    decided = _decided(ctx, _reason(ctx, action, request.reason))
     details = {"reason": decided["reason"]}
     action = lifecycle.move(
         ctx, action, Move.REJECT, Code.TOOL_REJECTED, details=details, **decided
@@ -145,7 +137,7 @@ def complete(ctx: CommandContext, action: Action, request: Complete) -> Action:
             raise UsageError(not_one_of("possible answer", result, options))
         if result in (None, ""):
             raise UsageError("A question needs an answer. To decline it, reject it.")
-    decided = _decided(ctx, action, None)
+    decided = _decided(ctx, None)
     details = {"result": result}
     return lifecycle.move(
         ctx, action, Move.COMPLETE, code, details=details, result=result, **decided

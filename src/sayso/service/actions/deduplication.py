@@ -36,7 +36,7 @@ class Attempts:
 
     def __init__(self, ctx: CommandContext, run_key: str, tool: str, *forms: Any) -> None:
         self._ctx = ctx
-        salt = f"{ctx.controls.salt or ctx.set_controls().salt} {tool} ".encode()
+        salt = f"{ctx.controls.salt} {tool} ".encode()
         self._filed: dict[str, list[Attempt]] = {}
         self.all: list[Attempt] = []
         for form in forms:

@@ -8,7 +8,6 @@ from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
 from sayso.core.model_messages import ended
 from sayso.core.risk import Tier
-from sayso.core.schema_types import with_decimals
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
@@ -92,9 +91,9 @@ def _edit_call(
         raise BadArguments(verdict.reason.text[0].lower() + verdict.reason.text[1:])
     if verdict.queues != action.queues:
         own = permissions.approvers(ctx, rules, [ctx.caller], verdict.queues, action.run, action)
-        for name in set(verdict.queues) - own.get(ctx.caller.name, frozenset()):
+        for name in set(verdict.queues) - own.get(ctx.caller.name, set()):
             raise BadArguments(f"with these arguments the call is for the queue '{name}'")
-        fields["other_queues"] = verdict.other_queues
+        fields["other_queues"] = verdict.queues[1:]
     if verdict.queue != action.queue:
         fields |= queues.asking(ctx, rules, verdict.queues, rules.for_tool(spec).timeout)
         fields |= {"invited": (), "assignees": ()}
@@ -112,7 +111,7 @@ def _with_arguments(
     budgets.release(ctx, action.reservations)
     facts = call_facts.of_action(ctx, rules, action, spec, shown)
     return evaluate(facts), {
-        "summary": sentence(action.tool, facts.policy.summary, with_decimals(shown, spec.schema)),
+        "summary": sentence(action.tool, facts.policy.summary, spec.with_decimals(shown)),
         "reservations": budgets.hold(ctx, facts),
         "signals": facts.signals,
     }

@@ -5,12 +5,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.core.action import Action, Kind
-from sayso.core.ids import no_such_action
+from sayso.core.ids import key_of, no_such_action
 from sayso.core.principal import SYSTEM
 from sayso.core.status import FINAL, UNDECIDED, Code, Status
 from sayso.core.transitions import Move, next_status
 from sayso.service.accounts import permissions
-from sayso.service.actions import call_order, on_transition, queues
+from sayso.service.actions import call_order, checkpoints, queues
+from sayso.service.controls import budgets
+from sayso.service.delivery import announcements
+from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 
 
@@ -44,14 +47,14 @@ def move(
     details: dict[str, Any] | None = None,
     **changes: Any,
 ) -> Action:
-    """Change an action's status, with its audit event and all that follows from it."""
-    status = next_status(action, how)
+    """Change an action's status, along with the fields in `changes`."""
+    status = changes["status"] = next_status(action, how)
+    changes["code"] = code or action.code
     if status not in UNDECIDED:
         changes["escalates_at"] = None
     if status in FINAL:
         changes["deadline"], changes["finished_at"] = None, ctx.now
-    moved = replace(action, status=status, code=code or action.code, **changes)
-    return record(ctx, action, moved, how, actor, details or {})
+    return record(ctx, action, replace(action, **changes), how, details or {}, actor)
 
 
 def record(
@@ -59,15 +62,25 @@ def record(
     before: Action | None,
     action: Action,
     how: Move,
-    actor: str | None,
     details: dict[str, Any],
+    actor: str | None = None,
 ) -> Action:
-    """Store an action that has moved, or with no `before` a new one."""
+    """Store a new or moved action, with its audit event and all that follows, in one commit."""
     details["code"] = action.code
     if action.result is not None:
         details["result_digest"] = action.result_digest
     action = ctx.note(action, how, details, actor)
-    on_transition.follow(ctx, before, action, how)
+    if action.status in FINAL:
+        if action.secret_digest:
+            ctx.delete(records.SECRETS.key(action.id))
+            ctx.changes.erases = True
+        if action.reservations and not action.may_have_run:
+            budgets.release(ctx, action.reservations)
+        if action.staging or action.preview:
+            ctx.put(records.CLEANUP.key(key_of(action.agent), action.id), action.id)
+    if action.awaited and checkpoints.is_ready(action):
+        checkpoints.settle(ctx, action)
+    announcements.announce(ctx, before, action, how)
     return action
 
 

@@ -14,7 +14,6 @@ from sayso.core.ids import action_id, checked_name, new_number, new_token, run_k
 from sayso.core.principal import Principal
 from sayso.core.reasons import Findings
 from sayso.core.risk import Tier
-from sayso.core.schema_types import with_decimals
 from sayso.core.secrets import NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
 from sayso.core.status import Code, Status
@@ -78,14 +77,15 @@ class Draft:
         self._ctx = ctx
         self.id = action_id(new_number(ctx.store.now()))
         self.run_key = run_key(ctx.caller.name, call.run.id)
-        self.rules = ctx.own_rules()
+        self._version = ctx.own_version()
+        self.rules = ctx.under(self._version)
         self.policy = self.rules.for_tool(call.tool)
         self.estimate = NO_ESTIMATE
         self.plan_step: Match | None = None
         self.plan: Action | None = None
         """The approved plan that the run follows."""
         self.shown, self.secrets = secrets.split(call.arguments, call.tool.secret)
-        hidden = [self.secrets[name] for name in call.tool.secret if name in self.secrets]
+        hidden = [*map(self.secrets.get, call.tool.secret)]
         if call.kind is Kind.PLAN:
             call, hidden = self._draw_up(call)
         elif secrets.MASK in hidden:
@@ -129,6 +129,12 @@ class Draft:
         call, after = self.call, self.plan_step.after if self.plan_step else None
         return Position(self.id, self.run_key, call.turn, after, call.inside, self.policy.read_only)
 
+    def holds_turn(self, verdict: Verdict) -> bool:
+        spec = self.call.tool
+        if verdict.tier is Tier.APPROVE:
+            return not spec.shadow and (spec.risk is None or spec.risk.holds_turn)
+        return verdict.tier is Tier.AUTO
+
     def text(self, text: str) -> str:
         return clip(self.scrubber.text(text), TEXT_LIMIT)
 
@@ -136,11 +142,9 @@ class Draft:
         self, status: Status, code: Code, verdict: Verdict, fields: dict[str, Any]
     ) -> Action:
         ctx, call, spec, salt = self._ctx, self.call, self.call.tool, new_token()
+        fields["queue"] = verdict.queues[0]
         for described in (spec, *call.step_tools):
             _keep_spec(ctx, described)
-        waits_apart = verdict.tier is Tier.APPROVE and (
-            spec.shadow or (spec.risk is not None and not spec.risk.holds_turn)
-        )
         return Action(
             id=self.id,
             status=status,
@@ -165,9 +169,9 @@ class Draft:
             risk=spec.risk,
             read_only=self.policy.read_only,
             idempotent=spec.idempotent,
-            holds_turn=not waits_apart and verdict.tier is not Tier.HUMAN_ONLY,
+            holds_turn=self.holds_turn(verdict),
             policy_version=ctx.controls.operator_policy,
-            agent_policy_version=ctx.own_version(),
+            agent_policy_version=self._version,
             score=self.estimate.score,
             signals=self.estimate.signals,
             on_timeout=spec.on_timeout,
@@ -178,7 +182,7 @@ class Draft:
             schema_key=spec.schema_key,
             salt=salt,
             digest=call_digest(salt, spec.name, self.shown, fields.get("secret_digest")),
-            **{"queue": verdict.queue, **fields},
+            **fields,
         )
 
     def _summary(self, status: Status) -> str:
@@ -189,9 +193,7 @@ class Draft:
             return plan_steps.summary(self.shown)
         if call.kind is Kind.QUESTION:
             return clip(str(self.shown.get("question")), 500)
-        return sentence(
-            call.tool.name, self.policy.summary, with_decimals(self.shown, call.tool.schema)
-        )
+        return sentence(call.tool.name, self.policy.summary, call.tool.with_decimals(self.shown))
 
 
 def _keep_spec(ctx: CommandContext, spec: ToolSpec) -> None:

@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
-
 from sayso.core import secrets
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.errors import UsageError
@@ -16,7 +14,7 @@ from sayso.core.status import Code, Status
 from sayso.core.transitions import Move
 from sayso.policy.evaluate import Verdict, evaluate
 from sayso.policy.rulebook import ToolPolicy
-from sayso.requests.calls import GUESSED_TURN, Assess, Assessment, LogRead, Propose
+from sayso.requests.calls import GUESSED_TURN, Assess, Assessment, LogRead, Propose, Suspension
 from sayso.service.actions import (
     call_order,
     checkpoints,
@@ -50,11 +48,14 @@ def propose(engine: Engine, request: Propose) -> Action | None:
 
     def attempt(ctx: CommandContext, caught_up: bool = False) -> Action | None:
         draft = Draft(ctx, call)
-        if not caught_up and (draft.policy.budgets or risk_score.needs_history(draft.policy)):
+        if not caught_up and (draft.policy.budgets or draft.policy.needs_history):
             raise _NotCaughtUp(draft.policy)
         if request.executor and _reads_freely(draft):
             return None
-        return _suspended(ctx, request, store_call(ctx, request, draft))
+        action = store_call(ctx, request, draft)
+        if request.checkpoint:
+            _suspend(ctx, request, request.checkpoint, action)
+        return action
 
     try:
         return engine.commit(attempt, guess=True)
@@ -68,7 +69,7 @@ def catch_up(engine: Engine, policy: ToolPolicy, backlog: int | None = None) -> 
     if policy.budgets:
         # Calls that expired unseen give their shares back.
         sweep(engine)
-    if backlog or risk_score.needs_history(policy):
+    if backlog or policy.needs_history:
         from sayso.service.learning import learner
 
         learner.catch_up(engine, backlog or risk_score.BACKLOG_IN_PASSING)
@@ -89,7 +90,7 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
     filed = Attempts(ctx, key, call.tool.name, None if unread else call.arguments, call.given)
     # A stored history has its secrets masked, so there the call id has to stand for them.
     by_id = Attempts(ctx, key, call.tool.name, [call.call_id]) if call.tool.secret else filed
-    masked = any(call.arguments.get(name) == secrets.MASK for name in call.tool.secret)
+    masked = secrets.MASK in map(call.arguments.get, call.tool.secret)
     id = (by_id if masked else filed).replayed(call.call_id, call.turn)
     if id is None and call.rounded:
         id = Attempts(ctx, key, call.tool.name, call.rounded).replayed(call.call_id, call.turn)
@@ -150,10 +151,8 @@ def _open(
         fields |= {"plan": draft.plan.id, "off_plan": draft.plan_step is None}
         if draft.plan_step:
             progress.take(ctx, draft.plan, draft.plan_step, draft.id)
-    action = _placed(ctx, request, draft, verdict, fields, held=holder is not None)
-    if action.holds_turn if request.wait is None else request.wait:
-        action = replace(action, attended=True)
-    return _first_event(ctx, action)
+    fields["attended"] = draft.holds_turn(verdict) if request.wait is None else request.wait
+    return _first_event(ctx, _placed(ctx, request, draft, verdict, fields, held=holder is not None))
 
 
 def _placed(
@@ -199,19 +198,15 @@ def _first_event(ctx: CommandContext, action: Action) -> Action:
         "rule": action.rule,
         "policy": action.policy_version or action.agent_policy_version,
     }
-    return lifecycle.record(ctx, None, action, Move.PROPOSE, None, details)
+    return lifecycle.record(ctx, None, action, Move.PROPOSE, details)
 
 
-def _suspended(ctx: CommandContext, request: Propose, action: Action) -> Action:
-    call, suspension = request.call, request.checkpoint
-    if suspension is None:
-        return action
+def _suspend(ctx: CommandContext, request: Propose, suspension: Suspension, action: Action) -> None:
+    call = request.call
     hidden = secrets.split(call.arguments, call.tool.secret)[1]
-    state = (
-        secrets.Scrubber(hidden.values()).checkpoint(suspension.state)
-        if hidden
-        else suspension.state
-    )
+    state = suspension.state
+    if hidden:
+        state = secrets.Scrubber(hidden.values()).checkpoint(state)
     runs_now = action.status is Status.RUNNING and action.executor == request.executor
     waits = not action.settled and (action.staging or not runs_now)
     if waits and (action.holds_turn or not suspension.whole_turn):
@@ -219,7 +214,6 @@ def _suspended(ctx: CommandContext, request: Propose, action: Action) -> Action:
     elif suspension.whole_turn and checkpoints.find(ctx, action.run_key):
         # A handler that dies after this call must go on from here, or its model would ask again.
         ctx.put(records.CHECKPOINT_STATE.key(action.run_key), state)
-    return action
 
 
 def log_read(engine: Engine, request: LogRead) -> Action:
@@ -237,7 +231,7 @@ def log_read(engine: Engine, request: LogRead) -> Action:
             raise UsageError(f"{call.tool.name} is not read-only, so it has to be proposed.")
         # The evaluator let it through when it was proposed.
         reason = Reason(ReasonCode.TIER, draft.policy.reason)
-        verdict = Verdict(Tier.AUTO, reason, draft.policy.queue, basis=Basis.AUTO)
+        verdict = Verdict(Tier.AUTO, reason, (draft.policy.queue,), basis=Basis.AUTO)
         if draft.scrubber:
             transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
         fields: dict[str, Any] = {

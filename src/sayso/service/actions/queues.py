@@ -10,7 +10,7 @@ from sayso.policy.rulebook import DAY, HOLD_AFTER, HOLDING_MESSAGE, Rulebook
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 
-_UNDEFINED = Queue(owner="")
+UNDEFINED = Queue(owner="")
 
 
 class OnCallNow(Struct, frozen=True):
@@ -35,7 +35,7 @@ def asking(
     hand_off: bool = False,
 ) -> dict[str, Any]:
     """The fields of an action that starts to wait in the first queue. `timeout` is its tool's."""
-    queue = rules.queues.get(names[0], _UNDEFINED)
+    queue = rules.queues.get(names[0], UNDEFINED)
     if timeout is None:
         timeout = DAY if hand_off else seconds(queue.timeout) if queue.timeout else rules.timeout
     return {

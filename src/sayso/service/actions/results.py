@@ -22,7 +22,6 @@ from sayso.requests.execution import (
     Renew,
 )
 from sayso.service.actions import (
-    call_facts,
     checkpoints,
     edits,
     lifecycle,
@@ -71,6 +70,12 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
         return action
 
     scrubber = edits.scrubber(ctx, action)
+    if request.ending == "succeeded" and not action.staging:
+        code = Code.SUCCEEDED_WITH_EDITS if action.edited else Code.SUCCEEDED
+        ended = {"result": storable(request.result, scrubber), "result_types": request.result_types}
+        return lifecycle.move(
+            ctx, action, Move.SUCCEED, code, error=None, delivered=request.deliver, **ended
+        )
     error = edits.clean(ctx, action, request.error or "no cause was given")
     if action.staging:
         return _staged(ctx, action, request, scrubber, error)
@@ -87,13 +92,6 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
         action = replace(action, delivered=request.deliver and action.awaited)
         return lifecycle.move(
             ctx, action, Move.LOSE, Code.OUTCOME_UNKNOWN, deadline=None, error=error
-        )
-    if request.ending == "succeeded":
-        code = Code.SUCCEEDED_WITH_EDITS if action.edited else Code.SUCCEEDED
-        action = replace(action, result_types=request.result_types)
-        result = storable(request.result, scrubber)
-        return lifecycle.move(
-            ctx, action, Move.SUCCEED, code, result=result, error=None, delivered=request.deliver
         )
     # After a second attempt, "nothing happened" says nothing about the first.
     certain = action.read_only or (request.ending == "failed" and action.attempts == 1)
@@ -139,7 +137,7 @@ def list_chores(engine: Engine, request: ListChores) -> Chores:
             action.claimable
             and action.kind is Kind.CALL
             and action.runner is Runner.WORKER
-            and not call_facts.pause_on(ctx, agent, action.tool)
+            and not ctx.controls.pause_on(agent, action.tool)
         )
 
     where = lists.Filter((Status.APPROVED, Status.UNKNOWN), agent=agent, keep=for_a_worker)

@@ -3,7 +3,6 @@
 from sayso.core.controls import Pause
 from sayso.core.errors import Forbidden
 from sayso.core.ids import checked_name
-from sayso.core.principal import Role
 from sayso.core.text import clip
 from sayso.requests.controls import SetPause, Unpause
 from sayso.service.engine.commands import Handlers, command
@@ -29,7 +28,7 @@ def set_pause(ctx: CommandContext, request: SetPause) -> Pause:
 
 def unpause(ctx: CommandContext, request: Unpause) -> list[Pause]:
     caller, by = ctx.caller, request.by or ctx.caller.name
-    if by != caller.name and not (caller.direct or caller.role is Role.ADMIN):
+    if by != caller.name and not caller.administers:
         raise Forbidden(f"Only {by} or an admin can end this pause.")
     if pause := _find(ctx, request.tool, request.agent, by):
         ctx.set_controls(pauses=tuple(other for other in ctx.controls.pauses if other != pause))

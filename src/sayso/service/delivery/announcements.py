@@ -7,7 +7,6 @@ from sayso.core.ids import action_id, new_number, new_token
 from sayso.core.notices import Notice, NoticeType
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Code, Status
 from sayso.core.transitions import Move
-from sayso.policy.model import Queue
 from sayso.service.actions import queues
 from sayso.service.delivery import outbox
 from sayso.service.engine import records
@@ -18,57 +17,61 @@ _BY_MOVE = {
     Move.REASSIGN: NoticeType.REASSIGNED,
     Move.LOSE: NoticeType.UNKNOWN,
     Move.BLOCK: NoticeType.BLOCKED,
+    Move.EXPIRE: NoticeType.EXPIRED,
 }
 
 
 def announce(ctx: CommandContext, before: Action | None, action: Action, move: Move) -> None:
-    if not ctx.controls.latest_policy:
+    left = None
+    if before and before.queue != action.queue and before.status in UNDECIDED:
+        left = before  # An edit moved it, so its new queue has not heard of it.
+    type = _type(None if left else before, action, move)
+    if not ((type or left) and ctx.controls.latest_policy):
         return  # Only a policy can give a queue a channel.
     told = before is not None and (before.notifies or before.escalations)
     if not (told or action.queue in ctx.rules_for(action).queues):
         return
-    if before and before.queue != action.queue and before.status in UNDECIDED:
-        # An edit moved it, so its new queue has not heard of it.
-        waits = action.status in UNDECIDED
-        notify(ctx, before, NoticeType.CHANGED if waits else NoticeType.DECIDED)
-        before = None
-    if type := _type(before, action, move):
+    if left:
+        notify(ctx, left, NoticeType.CHANGED if action.status in UNDECIDED else NoticeType.DECIDED)
+    if type:
         notify(ctx, action, type)
 
 
 def _type(before: Action | None, action: Action, move: Move) -> NoticeType | None:
     if move in _BY_MOVE:
+        if action.code is Code.APPROVAL_STALE:
+            return None if action.kind is Kind.PLAN else NoticeType.STALE
         return _BY_MOVE[move]
-    if action.code is Code.APPROVAL_STALE:
-        return None if action.kind is Kind.PLAN else NoticeType.STALE
-    if move is Move.EXPIRE:
-        return NoticeType.EXPIRED
     waited = before is not None and before.status in NEEDS_PERSON
     if action.status in UNDECIDED:
         return NoticeType.CHANGED if waited else NoticeType.WAITING
     if waited:
         return NoticeType.DECIDED
-    risk, ran = action.risk, action.status in (Status.SUCCEEDED, Status.FAILED)
-    return NoticeType.FINISHED if ran and risk and risk.low_impact and not risk.reversible else None
+    if action.risk and action.risk.low_impact and not action.risk.reversible:
+        return NoticeType.FINISHED if action.status in (Status.SUCCEEDED, Status.FAILED) else None
+    return None
 
 
 def notify(ctx: CommandContext, action: Action, type: NoticeType) -> None:
-    queue = ctx.rules_for(action).queues.get(action.queue) or Queue(owner="")
-    steps = queue.escalate[: action.escalations]
-    to: tuple[str, ...] = (action.owner or queues.owner(ctx, queue),)
-    channels = queue.notify
-    if type is NoticeType.WAITING:
-        to = (*to, *(name for name in queue.reviewers if name != "*"))
-    elif type is NoticeType.ESCALATED:
-        to, channels = steps[-1].to or to, steps[-1].notify or channels
+    queue = ctx.rules_for(action).queues.get(action.queue, queues.UNDEFINED)
+    steps, channels, lanes = queue.escalate[: action.escalations], queue.notify, []
+    if type is NoticeType.ESCALATED:
+        channels = steps[-1].notify or channels
     elif type.revises:
-        # Every channel that was told of the wait hears what became of it.
-        channels = (*channels, *(channel for step in steps for channel in step.notify))
-    lanes = [outbox.lane_of(ctx, action.agent, channel) for channel in channels]
-    if type.revises:
-        # The policy may have dropped a channel from the queue since then.
-        mentions = ctx.get(records.MENTIONS.key(action.id), outbox.Mentions)
-        lanes += [lane for lane, _ in mentions or ()]
+        # Every channel that was told of the wait hears what became of it, even one that the policy
+        # has dropped from the queue since.
+        for step in steps:
+            channels += step.notify
+        mentions = ctx.get(records.MENTIONS.key(action.id), outbox.Mentions, rare=not channels)
+        lanes = [lane for lane, _ in mentions or ()]
+    if not (channels or lanes):
+        return
+    to: tuple[str, ...] = (action.owner or queues.owner(ctx, queue),)
+    if type is NoticeType.WAITING:
+        to += tuple(name for name in queue.reviewers if name != "*")
+    elif type is NoticeType.ESCALATED:
+        to = steps[-1].to or to
+    lanes = [*(outbox.lane_of(ctx, action.agent, channel) for channel in channels), *lanes]
     _post(ctx, type, lanes, action.agent, action.queue, to, action, None)
 
 

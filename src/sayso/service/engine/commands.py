@@ -53,7 +53,7 @@ class Engine(ABC):
         """Run a command until it commits. With `guess`, its first try may use cached rows."""
         if _thread.in_command:
             raise RuntimeError("A command cannot commit inside another, which may yet run again.")
-        store, losses, give_up = self.store, 0, time.monotonic() + _CONTENTION_TIMEOUT
+        store, losses, give_up = self.store, 0, 0.0
         while True:
             # Threads that fight over one row take turns, or most of their work would be wasted.
             has_turn = losses > 1 and store.contended.acquire(timeout=1)
@@ -73,7 +73,8 @@ class Engine(ABC):
                 _thread.in_command = False
                 if has_turn:
                     store.contended.release()
-            if losses and time.monotonic() > give_up:
+            give_up = give_up or time.monotonic() + _CONTENTION_TIMEOUT
+            if time.monotonic() > give_up:
                 raise StoreUnavailable("Too many writers are changing the same record. Try again.")
             if losses > 1:
                 time.sleep(random() * min(losses - 1, 20) / 1000)

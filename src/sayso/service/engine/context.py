@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sayso.core.action import Action, Arguments
 from sayso.core.errors import SaysoError, StoreError
 from sayso.core.events import Event, details_digest
-from sayso.core.ids import digest, new_token
+from sayso.core.ids import digest
 from sayso.core.principal import Principal
 from sayso.core.tools import ToolSpec
 from sayso.policy.model import PolicyVersion
@@ -61,17 +61,16 @@ class CommandContext(Transaction):
             self._controls = _controls(self.doc(records.CONTROLS.key()) or "{}")
         return self._controls
 
-    def set_controls(self, **changes: Any) -> Controls:
-        self._controls = replace(self.controls, salt=self.controls.salt or new_token(), **changes)
+    def set_controls(self, **changes: Any) -> None:
+        self._controls = replace(self.controls, **changes)
         self.put(records.CONTROLS.key(), self._controls)
-        return self._controls
 
     def policy(self, number: int | None) -> PolicyVersion | None:
-        return _version(self, number) if number else None
+        return _version(self.store, self.controls, number) if number else None
 
     def rules(self, agent: str | None) -> Rulebook:
         """The rules that an agent last started with, or with None the operator's alone."""
-        return self._under(self.controls.agent_policies.get(agent or ""))
+        return self.under(self.controls.agent_policies.get(agent or ""))
 
     def own_version(self) -> int | None:
         """The calling process's own policy: its file, unless an admin has replaced that."""
@@ -79,14 +78,18 @@ class CommandContext(Transaction):
         assigned = controls.assigned_policies.get(self.caller.name)
         if file is None:
             return assigned
-        stored = self.policy(file.number) if file.number <= controls.latest_policy else None
+        stored = (
+            _version(self.store, controls, file.number)
+            if file.number <= controls.latest_policy
+            else None
+        )
         if stored is None or (stored.agent, stored.text) != (file.agent, file.text):
             raise PolicyFileLost
         return max(file.number, assigned or 0)
 
     def own_rules(self) -> Rulebook:
         """The rules that judge what the calling process proposes and runs."""
-        return self._under(self.own_version())
+        return self.under(self.own_version())
 
     def rules_for(self, action: Action) -> Rulebook:
         """The rules that say who decides an action, and by when.
@@ -96,19 +99,20 @@ class CommandContext(Transaction):
         """
         controls, own = self.controls, action.agent_policy_version or 0
         if action.agent not in controls.agent_policies:
-            return self._under(None)
+            return self.under(None)
         started = controls.agent_policies[action.agent]
-        if 0 < own < started and action.queue in self._under(started).queues:
+        if 0 < own < started and action.queue in self.under(started).queues:
             own = started
-        return self._under(max(own, controls.assigned_policies.get(action.agent, 0)))
+        return self.under(max(own, controls.assigned_policies.get(action.agent, 0)))
 
-    def _under(self, own: int | None) -> Rulebook:
+    def under(self, own: int | None) -> Rulebook:
+        """The rules of one version of an agent's policy, under the operator's."""
         controls = self.controls
         key = (controls.policies_digest, own or None, controls.operator_policy)
-        if key not in _rulebooks:
+        if (rules := _rulebooks.get(key)) is None:
             layers = (found.policy if found else None for found in map(self.policy, key[1:]))
-            _rulebooks[key] = Rulebook(*layers)
-        return _rulebooks[key]
+            rules = _rulebooks[key] = Rulebook(*layers)
+        return rules
 
     def run_state(self, key: str) -> RunState:
         return self.get(records.RUN.key(key), RunState, rare=True) or _QUIET_RUN
@@ -166,11 +170,11 @@ def _spec(text: str) -> ToolSpec:
     return json.decode(text, type=ToolSpec)
 
 
-def _version(ctx: CommandContext, number: int) -> PolicyVersion:
-    key = (ctx.controls.policies_digest, number)
+def _version(store: Store, controls: Controls, number: int) -> PolicyVersion:
+    key = (controls.policies_digest, number)
     if key not in _versions:
         # Never a cached row, which may be from before a restore.
-        doc = ctx.store.doc(records.POLICY.key(f"{number:09d}"))
+        doc = store.doc(records.POLICY.key(f"{number:09d}"))
         if doc is None:
             raise StoreError(f"Policy version {number} is missing from the store. Apply it again.")
         _versions[key] = json.decode(doc, type=PolicyVersion)

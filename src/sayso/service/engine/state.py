@@ -23,6 +23,12 @@ class Controls(Struct, frozen=True, omit_defaults=True):
     pauses: tuple[Pause, ...] = ()
     grants: tuple[Grant, ...] = ()
 
+    def pause_on(self, agent: str, tool: str) -> Pause | None:
+        for pause in self.pauses:
+            if pause.covers(agent, tool):
+                return pause
+        return None
+
 
 class PlanProgress(Struct, frozen=True, omit_defaults=True):
     id: str
@@ -38,6 +44,3 @@ class RunState(Struct, frozen=True, omit_defaults=True):
     """Tools that a person rejected, edited or struck here: in a call, in a plan, or both."""
     grants: tuple[Grant, ...] = ()
     plan: PlanProgress | None = None
-
-    def objected(self, tool: str, kind: Kind) -> bool:
-        return kind in self.objections.get(tool, ())

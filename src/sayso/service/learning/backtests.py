@@ -9,7 +9,6 @@ from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.risk import Tier
-from sayso.core.schema_types import with_decimals
 from sayso.core.sentence import sentence
 from sayso.core.status import FINAL, Status
 from sayso.core.tools import ToolSpec
@@ -122,15 +121,13 @@ class _Trial:
             self._objected_at[key] = min(at, self._objected_at.get(key, inf))
         elif ending in _WRONG:
             counts.missed += 1
-            summary = sentence(
-                spec.name, policy.summary, with_decimals(action.as_proposed, spec.schema)
-            )
+            summary = sentence(spec.name, policy.summary, spec.with_decimals(action.as_proposed))
             by, reason = (action.decided_by, action.reason) if was_asked else (None, None)
             self.misses.append(
                 Miss(action.id, spec.name, summary, _WRONG[ending], by, reason, rule)
             )
         undecided = was_asked and is_asked and ending is None
-        if risk_score.needs_history(policy) and not undecided:
+        if policy.needs_history and not undecided:
             # Nobody would have decided a call that ran unseen, so it would have taught nothing.
             self._learner.relive(action, ending if was_asked and is_asked else None)
             self._learned += 1
@@ -164,7 +161,7 @@ class _Trial:
         for condition in (policy.auto_if, *policy.human_only_if) if spec.secret else ():
             if condition and arguments_named(condition) & set(spec.secret):
                 self.problems[f"`{condition}` needs a secret, which was not kept."] += 1
-                return Verdict(max(action.tier, policy.tier, key=list(Tier).index), then, "")
+                return Verdict(max(action.tier, policy.tier, key=list(Tier).index), then, ())
         learned = (ctx, *self._learner.lessons_of(action))
         call_facts.add_risk(
             facts, risk_score.of_action(ctx, action, spec, policy, arguments, learned)

@@ -47,7 +47,7 @@ def of_call(
 ) -> Estimate:
     """`shown` is the arguments with secrets masked. `explain` asks for the reasons too."""
     evidence, agent, spec = call.evidence, ctx.caller.name, call.tool
-    in_depth, heard = explain or needs_history(policy), NO_ESTIMATE
+    in_depth, heard = explain or policy.needs_history, NO_ESTIMATE
     if evidence != _NO_EVIDENCE:
         forms, said = (call.arguments, call.given), (evidence.confidence, evidence.samples)
         signals, faults = agent_signals.checked(spec.name, forms, *said, evidence.signals)
@@ -97,7 +97,7 @@ def of_action(
     if edited is None and learned is None and has_all:
         return Estimate(action.score, action.signals, doubts, (), action.basis is Basis.LOW_RISK)
     heard = Estimate(None, given, doubts)
-    if not needs_history(policy):
+    if not policy.needs_history:
         return heard
     return with_history(
         *(learned or _learned(ctx, action.agent, spec)),
@@ -116,10 +116,6 @@ def _learned(ctx: CommandContext, agent: str, spec: ToolSpec) -> Learned:
     reader = CommandContext(store, ctx.caller, ctx.now)
     model = learned_records.model(store, agent, fresh=True)
     return reader, model, learned_records.history(reader, agent, spec.name)
-
-
-def needs_history(policy: ToolPolicy) -> bool:
-    return policy.uses_signals or policy.review_riskiest is not None
 
 
 def _doubts(signals: dict[str, Any], policy: ToolPolicy) -> list[str]:

@@ -41,7 +41,7 @@ def foresee(engine: Engine, request: Foresee) -> Outlook:
     if verdict.refusal or filed.replayed(call.call_id, call.turn) or filed.joinable(twins, call):
         return Outlook.REPLAY
     unseen = verdict.basis not in (None, Basis.PLAN)
-    return Outlook.OPEN if unseen or risk_score.needs_history(draft.policy) else Outlook.ASKS
+    return Outlook.OPEN if unseen or draft.policy.needs_history else Outlook.ASKS
 
 
 def get_signals(engine: Engine, request: GetSignals) -> SignalCard:

@@ -12,7 +12,6 @@ from sayso.core.errors import EditRefused
 from sayso.core.plans import STEP_LIMIT, Step, steps_of
 from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
-from sayso.core.schema_types import with_decimals
 from sayso.core.secrets import Scrubber
 from sayso.core.sentence import Unknown, sentence
 from sayso.core.status import Status
@@ -105,11 +104,11 @@ def _describe(
     note, queue = None, None if verdict.basis is Basis.AUTO else verdict.queue
     if verdict.tier is Tier.HUMAN_ONLY and not (incomplete and may_change):
         note, queue = f"It will be handed off. {verdict.reason.text}", None
-    elif queue and verdict.other_queues:
-        note = f"It may still wait in the queue '{verdict.other_queues[0]}'."
+    elif queue and verdict.queues[1:]:
+        note = f"It may still wait in the queue '{verdict.queues[1]}'."
     note = note and Scrubber(hidden.values()).text(note)
     bounds = {name: Unknown(bound) for name, bound in step.open.items()}
-    said = sentence(spec.name, policy.summary, {**bounds, **with_decimals(shown, spec.schema)})
+    said = sentence(spec.name, policy.summary, {**bounds, **spec.with_decimals(shown)})
     return Step(spec.name, shown, step.open, said, note, spec.key), queue
 
 
