@@ -28,10 +28,10 @@ class SchemaValidator:
     secret: tuple[str, ...] = ()
 
     def __init__(self, schema: dict[str, Any]) -> None:
-        from sayso.core import schemas
+        from sayso.core import defaults, schemas
 
         self.schema = json.decode(json.encode(schema))
-        self._validated = schemas.validated
+        self._validated = defaults.validated
         schemas.validator(schema)
 
     def validate(self, given: Arguments) -> tuple[Arguments, dict[str, Any]]:

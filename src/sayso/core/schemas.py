@@ -1,8 +1,7 @@
-"""Check arguments against a JSON Schema, and fill its defaults."""
+"""Check arguments against a JSON Schema."""
 
 import re
 from collections.abc import Callable, Iterator
-from copy import deepcopy
 from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
@@ -60,17 +59,14 @@ def _matcher(pattern: str) -> Callable[[str], object]:
         return re.compile(pattern).search
 
 
-def validated(schema: dict[str, Any], arguments: Arguments) -> Arguments:
-    check = validator(schema)
+def check(schema: dict[str, Any], arguments: Arguments) -> None:
+    """Raises `BadArguments` unless the schema accepts them."""
     try:
-        errors = list(islice(check.iter_errors(arguments), 5))
+        errors = list(islice(validator(schema).iter_errors(arguments), 5))
     except (Unresolvable, RecursionError) as error:
         raise BadArguments(f"the tool's schema has a `$ref` that leads nowhere: {error}") from None
     if errors:
         raise BadArguments("; ".join(_explain(error) for error in errors))
-    filled: Arguments = _with_defaults(schema, arguments)
-    # Schemas often give a default, such as null, that they would not accept.
-    return filled if filled == arguments or check.is_valid(filled) else arguments
 
 
 def _explain(error: Any) -> str:
@@ -80,18 +76,3 @@ def _explain(error: Any) -> str:
     if error.validator in ("required", "additionalProperties"):
         message = error.message
     return one_line(f"{where}: {message}" if where else message, 300)
-
-
-def _with_defaults(schema: Any, value: Any) -> Any:
-    if not isinstance(schema, dict):
-        return value
-    if isinstance(value, list):
-        return [_with_defaults(schema.get("items"), item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    fields = schema.get("properties", {})
-    filled = {name: _with_defaults(fields.get(name), item) for name, item in value.items()}
-    for name, field in fields.items():
-        if name not in filled and isinstance(field, dict) and "default" in field:
-            filled[name] = deepcopy(field["default"])
-    return filled

@@ -63,7 +63,7 @@ def _bound_to(action: Action, shown: Arguments) -> dict[str, Any]:
 def _edit_call(
     ctx: CommandContext, action: Action, given: Arguments
 ) -> tuple[Arguments, dict[str, Any]]:
-    from sayso.core.schemas import validated
+    from sayso.core.defaults import validated
 
     old = action.arguments
     given = {n: v for n, v in given.items() if n not in old or canonical(v) != canonical(old[n])}

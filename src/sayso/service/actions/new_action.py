@@ -49,7 +49,7 @@ def checked(caller: Principal, call: Call) -> Call:
             _check_question(given)
         if call.validated or call.findings.refusal or call.kind is not Kind.CALL:
             return call
-        from sayso.core.schemas import validated
+        from sayso.core.defaults import validated
 
         return replace(call, arguments=validated(call.tool.schema, given), given=given)
     except BadArguments as error:

@@ -75,7 +75,7 @@ def _describe(
     step: Step,
     spec: ToolSpec,
 ) -> tuple[Step, str | None]:
-    from sayso.core.schemas import validated
+    from sayso.core.defaults import validated
 
     where = f"step {number} ({spec.name})"
     fields = spec.schema.get("properties")
