@@ -1,7 +1,7 @@
 """A tool as its agent's process knows it: the spec, and the Python that the service never sees."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from functools import partial
 from typing import Any, TypedDict, Unpack
@@ -24,6 +24,7 @@ from sayso.core.errors import ToolError, UsageError
 from sayso.core.ids import checked_name
 from sayso.core.reasons import Findings
 from sayso.core.risk import Risk, Tier
+from sayso.core.secret_arguments import SecretNames
 from sayso.core.status import Code
 from sayso.core.text import not_one_of, one_line, suggestion
 from sayso.core.tools import Runner, ToolSpec
@@ -210,6 +211,10 @@ def _without_defaults(schema: dict[str, Any], secret: tuple[str, ...]) -> dict[s
         if isinstance(fields.get(name), dict) and fields[name].get("default") is not None
     }
     return {**schema, "properties": {**fields, **bare}} if bare else schema
+
+
+def secret_names(tools: Mapping[str, Tool]) -> SecretNames:
+    return {name: tool.spec.secret for name, tool in tools.items()}
 
 
 def storable_name(name: object) -> str:

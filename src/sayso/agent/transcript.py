@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import json
-from msgspec.structs import replace
 
-from sayso.agent.secret_arguments import masked
-from sayso.agent.tool import Tool
+from sayso.agent.tool import Tool, secret_names
 from sayso.core import arguments, conversation
 from sayso.core.conversation import ChatMessage, Excerpt, ToolCall
 from sayso.core.errors import UsageError
 from sayso.core.ids import ACTION_ID, digest
 from sayso.core.results import STORED_LIMIT
+from sayso.core.secret_arguments import with_masked_calls
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.text import one_line
 
@@ -69,24 +68,18 @@ class Transcript:
         if items[: len(sent.items)] != sent.items:
             sent = _NOTHING_SENT
         messages = self._read(items[len(sent.items) :], tools)
-        excerpt = Excerpt(tuple(conversation.within_limit(messages)), sent.key)
+        excerpt = Excerpt(tuple(conversation.within_limit(messages)), sent.key, masked=True)
         call_ids = sent.call_ids + tuple(call.id for m in messages for call in m.calls)
         return excerpt, Sent(items, excerpt.key, messages[-1] if messages else sent.last, call_ids)
 
     def _read(self, items: Sequence[Any], tools: Mapping[str, Tool]) -> list[ChatMessage]:
         messages = [message for item in items for message in conversation.read(item)]
-        messages = [self._without_secrets(m, tools) if m.calls else m for m in messages]
+        if any(message.calls for message in messages):
+            messages, secrets = with_masked_calls(messages, secret_names(tools))
+            self.hide(secrets)
         if self.scrubber:
             return [conversation.scrubbed(message, self.scrubber) for message in messages]
         return messages
-
-    def _without_secrets(self, message: ChatMessage, tools: Mapping[str, Tool]) -> ChatMessage:
-        calls = []
-        for call in message.calls:
-            shown, secrets = masked(call.name, call.arguments, tools)
-            self.hide(secrets)
-            calls.append(ToolCall(call.id, call.name, shown))
-        return replace(message, calls=tuple(calls))
 
     def turn_of(self, call_id: str, sent: Sent, tools: Mapping[str, Tool]) -> str | None:
         """The key of the turn that ends the conversation, if the call is one of its own."""

@@ -31,10 +31,14 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
 
     messages: tuple[ChatMessage, ...] = ()
     base: str | None = None
+    """The `conversation` of the earlier action whose messages come before these."""
+    masked: bool = False
+    """The agent has masked the secret arguments of all its tools, and their values."""
 
     @property
     def key(self) -> str | None:
-        return digest(json.encode(self))[:20] if self.messages else self.base
+        content = Excerpt(self.messages, self.base)
+        return digest(json.encode(content))[:20] if self.messages else self.base
 
 
 def read(item: Any) -> list[ChatMessage]:
@@ -48,7 +52,8 @@ def read(item: Any) -> list[ChatMessage]:
         return _read_item(item, kind)
     role = "system" if role == "developer" else _text(role)
     content = field(item, "content") or field(item, "refusal")
-    calls = [_chat_call(call) for call in _items(field(item, "tool_calls"))]
+    made = _items(field(item, "tool_calls")) or [field(item, "function_call")]
+    calls = [_chat_call(call) for call in made if call]
     results, texts = [], []
     for block in content if isinstance(content, list | tuple) else [content]:
         if field(block, "type") == "tool_use":

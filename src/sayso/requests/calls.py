@@ -28,7 +28,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     doubts: tuple[str, ...] = ()
 
 
-class Call(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
+class Call(Struct, frozen=True, omit_defaults=True, kw_only=True):
     run: RunInfo
     call_id: str
     tool: ToolSpec
@@ -58,6 +58,7 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True, forbid_unknown
     """
     reasoning: str | None = None
     conversation: Excerpt | None = None
+    """What was said up to this call, for the reviewer."""
     findings: Findings = Findings()
     evidence: Evidence = Evidence()
 

@@ -20,7 +20,7 @@ PEOPLE = DECIDERS | AUDITORS
 ANYONE = PEOPLE | AGENTS
 
 
-class Request(Struct, Generic[Reply], frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Request(Struct, Generic[Reply], frozen=True, omit_defaults=True):
     """A question or a command. Sending one again after a lost reply does no harm."""
 
     route: ClassVar[str]

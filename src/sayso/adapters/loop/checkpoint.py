@@ -6,9 +6,10 @@ from typing import Any
 
 from sayso.adapters.loop.formats import Format
 from sayso.agent.run import Run
-from sayso.agent.secret_arguments import masked
+from sayso.agent.tool import secret_names
 from sayso.core.errors import UsageError
 from sayso.core.ids import new_token
+from sayso.core.secret_arguments import masked
 from sayso.core.secrets import MASK, VERBATIM, Scrubber
 from sayso.requests.runs import Release, Wake
 
@@ -32,10 +33,11 @@ def checkpoint(
     run: Run, api: Format, items: list[Any], turn: str | None, owed: Iterable[str]
 ) -> dict[str, Any]:
     messages, intact = _plain(items), len(items)
+    names = secret_names(run.gate.tools)
     for index, item in enumerate(messages):
         for call in api.calls(item):
             given = call.arguments
-            shown, secrets = masked(call.name, given, run.gate.tools)
+            shown, secrets = masked(call.name, given, names)
             if shown is not given:
                 run.transcript.hide(secrets)
                 call.arguments_slot.set(shown)

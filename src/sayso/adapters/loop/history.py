@@ -10,14 +10,14 @@ from sayso.adapters.loop import replies
 from sayso.adapters.loop.calls import ModelCall
 from sayso.adapters.loop.formats import NO_TEXT, Format
 from sayso.adapters.loop.late_results import Promises, promises_in
-from sayso.agent.secret_arguments import masked
-from sayso.agent.tool import Tool
+from sayso.agent.tool import Tool, secret_names
 from sayso.agent.transcript import turn_key
 from sayso.core import arguments, conversation
 from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.errors import UsageError
 from sayso.core.ids import key_of
 from sayso.core.results import as_text, storable
+from sayso.core.secret_arguments import masked
 from sayso.core.secrets import NO_SECRETS
 
 _MADE_ID = re.compile(r"(call_[0-9a-f]{20})_(\d{1,9})")
@@ -58,7 +58,7 @@ class History:
             raise UsageError(
                 f"Pass the whole history as a list of messages, not a {type(items).__name__}."
             )
-        self.items, self._api, self._tools = items, api, tools
+        self.items, self._api, self._secret_names = items, api, secret_names(tools)
         past = self._past = past if past and items[: len(past.items)] == past.items else ReadSoFar()
         self._ending = replies.unpack(items, len(past.read), api)
         new = self._reading(items[len(past.read) :])
@@ -217,7 +217,7 @@ class History:
         return _joined(thought for item in items for thought in self._api.thinking(item))
 
     def _masked_call(self, call: ModelCall) -> ToolCall:
-        shown = masked(call.name, call.arguments, self._tools)[0]
+        shown = masked(call.name, call.arguments, self._secret_names)[0]
         try:
             text = arguments.canonical(arguments.parse(shown or {})).decode()
         except arguments.BadArguments:

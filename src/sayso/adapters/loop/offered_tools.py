@@ -14,13 +14,13 @@ from sayso.adapters.reasoning_fields import ReasoningFields, SplitArguments
 from sayso.agent.gate import Gate
 from sayso.agent.prepared_calls import ToolRequest
 from sayso.agent.run import QUESTION_TOOL
-from sayso.agent.secret_arguments import plan_steps
 from sayso.agent.tool import Tool
 from sayso.core.action import Kind
 from sayso.core.errors import UsageError
 from sayso.core.plans import PLAN_TOOL, STEP_LIMIT
 from sayso.core.risk import Tier
 from sayso.core.schema_types import Schema
+from sayso.core.secret_arguments import plan_steps
 from sayso.core.text import suggestion
 from sayso.core.tools import ToolSpec
 

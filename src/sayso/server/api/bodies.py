@@ -12,9 +12,10 @@ from starlette.responses import Response
 from sayso.core.action import Action
 from sayso.core.errors import UsageError
 from sayso.core.outcome import Outcome
-from sayso.core.text import one_line, suggestion
+from sayso.core.text import one_line
 from sayso.requests import wire
 from sayso.requests.protocol import Request
+from sayso.server.api.fields import checked, fields_of, options
 
 _DEPTH_LIMIT = 300
 """This is deeper than anything an agent may store, and too shallow to overflow the stack."""
@@ -38,10 +39,12 @@ class Guidance(Struct, frozen=True):
 
 def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> Request[Any]:
     in_query = operation.method == "GET"
-    fields = _query(operation, http) if in_query else _object(body)
-    known = _fields(operation.kind)
-    for name in fields.keys() - known.keys():
-        raise UsageError(f"There is no field '{one_line(name, 60)}'.{suggestion(name, known)}")
+    fields, misplaced = _object(body), _query(operation, http)
+    if in_query:
+        fields, misplaced = misplaced, fields
+    for name in checked(misplaced, operation.kind):
+        raise UsageError(f"The field '{name}' belongs in the {'query' if in_query else 'body'}.")
+    fields = checked(fields, operation.kind)
     for name, value in http.path_params.items():
         if fields.setdefault(name, value) != value:
             raise UsageError(f"The request names one `{name}` in its path and another beside it.")
@@ -52,23 +55,15 @@ def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> R
     return request
 
 
-@cache
-def _fields(kind: type) -> dict[str, bool]:
-    """The names of a request's fields, each with whether it takes several values."""
-    info = inspect.type_info(kind)
-    assert isinstance(info, inspect.StructType)
-    return {
-        field.encode_name: any(
-            isinstance(option, inspect.CollectionType)
-            for option in getattr(field.type, "types", [field.type])
-        )
-        for field in info.fields
-    }
-
-
 def _query(operation: wire.Operation, http: HttpRequest) -> dict[str, Any]:
-    query, several = http.query_params, _fields(operation.kind)
-    return {name: query.getlist(name) if several.get(name) else query[name] for name in query}
+    fields: dict[str, Any] = dict(http.query_params)
+    for name, info in fields_of(operation.kind).items() if fields else ():
+        values = http.query_params.getlist(name)
+        if values and any(isinstance(one, inspect.CollectionType) for one in options(info)):
+            fields[name] = values
+        elif len(set(values)) > 1:
+            raise UsageError(f"The query gives `{name}` more than once, and it takes one value.")
+    return fields
 
 
 def _object(body: bytes) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The long poll and the event stream. Neither holds a thread while it waits."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 from starlette.requests import Request as HttpRequest
@@ -14,7 +14,7 @@ from sayso.requests import wire
 from sayso.requests.actions import GetAction
 from sayso.requests.protocol import ANYONE, Request
 from sayso.server.api import bodies
-from sayso.server.api.operations import bearer, service_for
+from sayso.server.api.operations import bearer, body_of, service_for
 from sayso.server.site import site_of
 from sayso.server.streams import ring, rung
 
@@ -44,10 +44,15 @@ class StreamEvents(Request[wire.Change], frozen=True):
 WAIT, EVENTS = wire.operation(WaitForAction), wire.operation(StreamEvents)
 
 
+async def _read(operation: wire.Operation, request: HttpRequest) -> Request[Any]:
+    body = await body_of(request, ANYONE)
+    return await site_of(request).off_loop(bodies.request_from, operation, request, body)
+
+
 async def wait(request: HttpRequest) -> Response:
     site, loop, bell = site_of(request), asyncio.get_running_loop(), asyncio.Event()
     await site.off_loop(service_for, request, ANYONE)
-    asked = bodies.request_from(WAIT, request, b"")
+    asked = await _read(WAIT, request)
     assert isinstance(asked, WaitForAction)
     ends = loop.time() + asked.timeout
 
@@ -79,4 +84,5 @@ async def wait(request: HttpRequest) -> Response:
 async def events(request: HttpRequest) -> Response:
     site = site_of(request)
     service = await site.off_loop(service_for, request, ANYONE)
+    await _read(EVENTS, request)
     return site.streams.response(Use.TOKEN, bearer(request), service.caller)

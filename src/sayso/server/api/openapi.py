@@ -16,11 +16,30 @@ from starlette.responses import Response
 from sayso.requests import wire
 from sayso.server.api import long_poll
 from sayso.server.api.bodies import Guidance
+from sayso.server.api.fields import MODEL_FIELDS, OWN_FIELDS
 from sayso.server.site import site_of
 
 Schema = dict[str, Any]
+_INPUT = "Input"
+"""Ends the name of a type as requests have it. In a reply the same type may gain fields."""
+_MODEL_MESSAGES = [
+    {
+        "description": "A message of Chat Completions, Responses or Anthropic Messages.",
+        "type": "object",
+        "required": ["role"],
+        "anyOf": [{"required": [name]} for name in sorted(MODEL_FIELDS)],
+        "properties": dict.fromkeys(sorted(OWN_FIELDS), False),
+    },
+    {
+        "description": "Another item of Responses, such as a `function_call`.",
+        "type": "object",
+        "required": ["type"],
+        "properties": {"role": False},
+    },
+    {"description": "What the user said.", "type": "string"},
+]
 _REFUSALS = {
-    "400": "The input is wrong.",
+    "400": "The input is wrong, or has a field or a query parameter that is not described here.",
     "401": "The token is missing, unknown, expired or revoked.",
     "403": "The token's holder may not do this.",
     "404": "There is no such thing, or the caller may not see it.",
@@ -38,17 +57,22 @@ def describe(request: Request) -> Response:
 @cache
 def document() -> Schema:
     operations = [*wire.operations(), long_poll.WAIT, long_poll.EVENTS]
-    types = [Guidance, wire.Problem, *(t for one in operations for t in (one.kind, one.reply))]
-    (guidance, problem, *schemas), components = json.schema_components(
-        types, ref_template="#/components/schemas/{name}"
+    (guidance, problem, *replies), components = _components(
+        [Guidance, wire.Problem, *(one.reply for one in operations)]
     )
-    _add_docstrings(components)
+    requests, inputs = _components([one.kind for one in operations], _INPUT)
+    for schema in inputs.values():
+        if "properties" in schema:
+            schema["additionalProperties"] = False
+    messages = inputs["Excerpt" + _INPUT]["properties"]["messages"]
+    messages["items"] = {"anyOf": [messages["items"], *_MODEL_MESSAGES]}
+    components |= inputs
     action = components["Action"]
     action["properties"] |= components.pop(_name(guidance))["properties"]
     action["required"] = list(action["properties"])
 
     paths: dict[str, Schema] = {}
-    for one, asked, reply in zip(operations, schemas[::2], schemas[1::2], strict=True):
+    for one, asked, reply in zip(operations, requests, replies, strict=True):
         request = components.pop(_name(asked))
         paths.setdefault(wire.API + one.path, {})[one.method.lower()] = _operation(
             one, request, reply
@@ -73,6 +97,14 @@ def document() -> Schema:
             },
         },
     }
+
+
+def _components(types: list[Any], suffix: str = "") -> tuple[tuple[Schema, ...], Schema]:
+    schemas, components = json.schema_components(
+        types, ref_template="#/components/schemas/{name}" + suffix
+    )
+    _add_docstrings(components)
+    return schemas, {name + suffix: schema for name, schema in components.items()}
 
 
 def _name(reference: Schema) -> str:

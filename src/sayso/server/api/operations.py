@@ -49,20 +49,20 @@ def service_for(request: Request, roles: frozenset[Role]) -> LocalService:
     return site.service.acting_as(caller)
 
 
+async def body_of(request: Request, roles: frozenset[Role]) -> bytes:
+    """The token is checked before a large body is read, so that a stranger cannot fill memory."""
+    headers = request.headers
+    if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _SMALL_BODY:
+        await site_of(request).off_loop(service_for, request, roles)
+    return await read_body(request, wire.BODY_LIMIT)
+
+
 class Endpoint:
     def __init__(self, operation: wire.Operation) -> None:
         self._operation = operation
 
     async def answer(self, request: Request) -> Response:
-        site, headers, body = site_of(request), request.headers, b""
-        if self._operation.method != "GET":
-            # Check the token before reading a large body, so that a stranger cannot fill memory.
-            if (
-                "transfer-encoding" in headers
-                or int(headers.get("content-length", 0)) > _SMALL_BODY
-            ):
-                await site.off_loop(service_for, request, self._operation.kind.roles)
-            body = await read_body(request, wire.BODY_LIMIT)
+        site, body = site_of(request), await body_of(request, self._operation.kind.roles)
         pool: Pool = "large" if len(body) > _LARGE_BODY else "api"
         return await site.off_loop(self._ask, request, body, pool=pool)
 

@@ -21,7 +21,7 @@ from sayso.core.text import TEXT_LIMIT, clip, label
 from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import Facts, Verdict
 from sayso.requests.calls import Call
-from sayso.service.actions import call_facts, deduplication
+from sayso.service.actions import call_facts, deduplication, transcripts
 from sayso.service.actions.call_order import Position
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
@@ -92,7 +92,7 @@ class Draft:
             cause = f"{secrets.MASK} stands for a value that was withheld; give the value itself"
             call = replace(call, findings=Findings(Code.INVALID_ARGUMENTS, cause))
         self.scrubber = Scrubber(hidden) if hidden else NO_SECRETS
-        self.call = call
+        self.call = transcripts.masked(ctx, self.run_key, call)
 
     def _draw_up(self, call: Call) -> tuple[Call, list[Any]]:
         specs, self.shown = {spec.name: spec for spec in call.step_tools}, {}
@@ -144,7 +144,7 @@ class Draft:
         ctx, call, spec, salt = self._ctx, self.call, self.call.tool, new_token()
         fields["queue"] = verdict.queues[0]
         for described in (spec, *call.step_tools):
-            _keep_spec(ctx, described)
+            _keep_spec(ctx, self.run_key, described)
         return Action(
             id=self.id,
             status=status,
@@ -196,8 +196,10 @@ class Draft:
         return sentence(call.tool.name, self.policy.summary, call.tool.with_decimals(self.shown))
 
 
-def _keep_spec(ctx: CommandContext, spec: ToolSpec) -> None:
+def _keep_spec(ctx: CommandContext, run_key: str, spec: ToolSpec) -> None:
     """Reviewers and workers in other processes need the schema."""
+    if spec.secret and (names := ctx.run_state(run_key).secret_names).get(spec.name) != spec.secret:
+        ctx.set_run_state(run_key, secret_names=names | {spec.name: spec.secret})
     known = records.KNOWN_SPEC.key(spec.key)
     if ctx.doc(known) is None:
         ctx.put(known, True)

@@ -235,7 +235,9 @@ def log_read(engine: Engine, request: LogRead) -> Action:
         if draft.scrubber:
             transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
         fields: dict[str, Any] = {
-            "conversation": transcripts.keep(ctx, draft.run_key, call.conversation, draft.scrubber),
+            "conversation": transcripts.keep(
+                ctx, draft.run_key, draft.call.conversation, draft.scrubber
+            ),
             "started_at": ctx.now,
             "finished_at": ctx.now,
             "delivered": True,

@@ -1,15 +1,33 @@
 """A run's conversation, stored once: each message under its digest, and excerpts that list them."""
 
 from msgspec import json
+from msgspec.structs import replace
 
 from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage, Excerpt, scrubbed, within_limit
 from sayso.core.ids import digest
+from sayso.core.secret_arguments import with_masked_calls
 from sayso.core.secrets import Scrubber
+from sayso.requests.calls import Call
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 
 Listing = tuple[str | None, list[str]]
+
+
+def masked(ctx: CommandContext, run_key: str, call: Call) -> Call:
+    """Mask the secrets of every call in the conversation, for an agent that has not done so."""
+    excerpt = call.conversation
+    if excerpt is None or excerpt.masked:
+        return call
+    names = {spec.name: spec.secret for spec in (call.tool, *call.step_tools)}
+    messages, found = with_masked_calls(
+        excerpt.messages, ctx.run_state(run_key).secret_names | names
+    )
+    scrubber = Scrubber([*found, *map(call.arguments.get, call.tool.secret)])
+    excerpt = Excerpt(tuple(scrubbed(message, scrubber) for message in messages), excerpt.base)
+    reasoning = call.reasoning and scrubber.text(call.reasoning)
+    return replace(call, conversation=excerpt, reasoning=reasoning)
 
 
 def keep(
@@ -19,9 +37,8 @@ def keep(
     if excerpt is None or not excerpt.messages:
         return excerpt.base if excerpt else None
     names = []
-    for message in within_limit(
-        [scrubbed(m, scrubber) if scrubber else m for m in excerpt.messages]
-    ):
+    said = [m for m in excerpt.messages if m.text or m.calls or m.answers]
+    for message in within_limit([scrubbed(m, scrubber) if scrubber else m for m in said]):
         encoded = json.encode(message)
         names.append(digest(encoded)[:20])
         changes.texts[records.MESSAGE.key(run_key, names[-1])] = encoded.decode()

@@ -37,10 +37,12 @@ class PlanProgress(Struct, frozen=True, omit_defaults=True):
 
 
 class RunState(Struct, frozen=True, omit_defaults=True):
-    """What people have said about a run. Most runs have none."""
+    """What later calls must know about a run. Most runs have none."""
 
     rejections: dict[str, int] = {}
     objections: dict[str, set[Kind]] = {}
     """Tools that a person rejected, edited or struck here: in a call, in a plan, or both."""
     grants: tuple[Grant, ...] = ()
     plan: PlanProgress | None = None
+    secret_names: dict[str, tuple[str, ...]] = {}
+    """The secret arguments of the tools that it has called, to mask in its conversation."""

@@ -1,16 +1,36 @@
 """Mask the secret arguments of a call in a conversation, even of a plan or an invalid call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sayso.agent.tool import Tool
+from msgspec.structs import replace
+
 from sayso.core import arguments
+from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.plans import PLAN_TOOL
 from sayso.core.results import as_text
 from sayso.core.secrets import MASK, Scrubber
 
+SecretNames = Mapping[str, tuple[str, ...]]
+"""For each tool, the names of its secret arguments."""
 
-def masked(name: str, given: Any, tools: Mapping[str, Tool]) -> tuple[Any, list[Any]]:
+
+def with_masked_calls(
+    messages: Sequence[ChatMessage], tools: SecretNames
+) -> tuple[list[ChatMessage], list[Any]]:
+    """The messages without the secret arguments of their calls; and the secrets."""
+    kept, found = [], []
+    for message in messages:
+        calls = []
+        for call in message.calls:
+            shown, secrets = masked(call.name, call.arguments, tools)
+            calls.append(ToolCall(call.id, call.name, shown))
+            found += secrets
+        kept.append(replace(message, calls=tuple(calls)) if calls else message)
+    return kept, found
+
+
+def masked(name: str, given: Any, tools: SecretNames) -> tuple[Any, list[Any]]:
     """The call's arguments without their secrets, as text if they were text; and the secrets."""
     names = _secret_names(name, tools)
     if not names:
@@ -44,8 +64,8 @@ def plan_steps(arguments: Any) -> list[dict[str, Any]]:
     return [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
 
 
-def _secret_names(name: str, tools: Mapping[str, Tool]) -> tuple[str, ...]:
+def _secret_names(name: str, tools: SecretNames) -> tuple[str, ...]:
     """A call to a misspelt tool may hold any tool's secret."""
-    if tool := tools.get(name):
-        return tool.spec.secret
-    return tuple({secret for tool in tools.values() for secret in tool.spec.secret})
+    if name in tools:
+        return tools[name]
+    return tuple({secret for names in tools.values() for secret in names})
