@@ -10,12 +10,11 @@ import pytest
 
 from sayso import Reviewer
 from sayso.core.errors import StoreError
-from sayso.requests.audit import Purge as PurgeRequest
-from sayso.requests.audit import VerifyLog
+from sayso.requests.audit import Purge, VerifyLog
 from sayso.requests.insights import GetStats
 from sayso.requests.policies import PolicyHistory
 from sayso.service.engine import records
-from sayso.service.engine.records import Purge
+from sayso.service.engine.records import Erasure
 from sayso.store.migrations import FORMAT
 from tests.helpers import everything_stored, execute_sql
 from tests.server.running import Running
@@ -174,11 +173,15 @@ def test_a_running_process_stops_when_a_later_release_upgrades_the_store(sync_sh
     assert (shop.effects, everything_stored(store)) == ([], before)
 
 
+RENAMED = {"Courier": "DeliveryProcess", "LaneState": "OutboxState"}
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_no_default_has_changed_under_stored_rows(version):
     """To change one, write the old value into the old rows in a migration, and rename the field."""
     then, now = json.loads((FIXTURES / f"format-{version}.defaults.json").read_text()), defaults()
     for name, fields in then.items():
+        name = RENAMED.get(name, name)
         assert {field: now[name].get(field, "gone") for field in fields} == fields, name
     assert version < FORMAT or then == now, "run python -m tests.store.history"
 
@@ -193,12 +196,12 @@ def test_every_stored_key_is_of_a_declared_family_and_a_purge_erases_what_it_say
         keys = "SELECT key FROM sayso_state UNION SELECT key FROM sayso_texts"
         return {family_of(key) for (key,) in shop.deployment.store.scan(keys)}
 
-    erased = {family for family in records.FAMILIES if family.purge is not Purge.KEEPS}
+    erased = {family for family in records.FAMILIES if family.erasure is not Erasure.NEVER}
     assert {records.GRANT, records.MESSAGE, records.EXCERPT, records.SECRETS} <= families() & erased
     shop.reviewer.resolve(next(shop.reviewer.actions("unknown")).id, happened=True)
     shop.clock.advance("2d")
     shop.gate.on_resume(lambda run, state, outcomes: None)
     shop.gate.worker().drain()
     shop.clock.advance("2d")
-    shop.deployment.admin.ask(PurgeRequest(3600))
+    shop.deployment.admin.ask(Purge(3600))
     assert not families() & erased

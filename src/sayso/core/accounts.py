@@ -22,7 +22,7 @@ class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Single sign-on finds the account by it, the first time."""
     has_password: bool = False
     subject: str | None = None
-    """Stands for the issuer and subject that single sign-on has tied it to."""
+    """A digest of the issuer and subject that single sign-on has tied it to."""
     signed_in_at: float | None = None
     generation: int = 0
     """Sessions and links of an earlier generation have ended."""

@@ -220,7 +220,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     spec_key: str
     """The key under which the tool's description is stored."""
     schema_key: str
-    """Stands for the tool's schema. The call does not run if the tool's has changed since."""
+    """A digest of the tool's schema. The call does not run if the tool's has changed since."""
     salt: str
     """Makes the digests unguessable. A purge erases it."""
     digest: str
@@ -280,7 +280,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def undelivered(self) -> bool:
         """It has an answer for the agent, which the agent has not been given.
 
-        `unknown` is one only to a suspended run, which would otherwise be woken for it.
+        `unknown` counts as an answer only for a suspended run, which is woken to hear it.
         """
         answered = self.awaited if self.status is Status.UNKNOWN else self.settled
         return answered and not self.delivered

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from sayso.core.principal import Principal
 
+REASON_LIMIT = 1000
+
 
 class Pause(Struct, frozen=True, omit_defaults=True):
     by: str
@@ -22,7 +24,7 @@ class Pause(Struct, frozen=True, omit_defaults=True):
 
 
 class Grant(Struct, frozen=True, omit_defaults=True):
-    """Names its agent and tool exactly, so it never reaches another's tool of the same name."""
+    """A grant names its agent and tool exactly, so it never covers another tool of that name."""
 
     id: str
     agent: str

@@ -14,7 +14,7 @@ NAME_LIMIT = 512
 ACTION_ID = re.compile(r"act_[0-7][0-9a-f]{15}")
 _lock = threading.Lock()
 _latest = 0
-# Our own, which no `random.seed` can reach. Asking the system each time would give up the GIL.
+# No `random.seed` can reach this generator. Asking the system each time would give up the GIL.
 _chance = Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_chance.seed)
@@ -44,7 +44,7 @@ def no_such_action(id: object) -> NotFound:
 
 
 def new_token() -> str:
-    """Unique, and no secret. Credentials come from the `secrets` module."""
+    """A unique token that is not secret. Credentials come from the `secrets` module."""
     return _chance.getrandbits(96).to_bytes(12).hex()
 
 
@@ -59,7 +59,7 @@ def key_of(*names: str) -> str:
 
 @lru_cache(maxsize=1024)
 def run_key(agent: str, run_id: str) -> str:
-    """Two agents' runs are apart even under one id."""
+    """The key includes the agent, because two agents may use the same run id."""
     return key_of(agent, run_id)
 
 

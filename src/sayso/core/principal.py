@@ -18,7 +18,7 @@ class Principal(Struct, frozen=True, omit_defaults=True):
     queues: tuple[str, ...] | None = None
     """The queues that a reviewer's account is limited to. None leaves it to the policy."""
     direct: bool = False
-    """Holds the database itself, so may administer it. Queues still say who decides."""
+    """Whoever has the database itself may administer it. Queues still say who decides."""
 
     @property
     def administers(self) -> bool:

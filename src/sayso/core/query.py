@@ -1,4 +1,4 @@
-"""What a list of actions can be filtered and ordered by."""
+"""The orders of a list of actions, and one page of it."""
 
 from typing import Literal
 

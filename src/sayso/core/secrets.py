@@ -50,7 +50,7 @@ class Scrubber:
         return self._walk(value, numbers=False)
 
     def checkpoint(self, state: Any) -> Any:
-        """Less its `VERBATIM` entry: ids and base64, in which a PIN can occur by chance."""
+        """Mask all but the `VERBATIM` entry, in whose ids and base64 a PIN can occur by chance."""
         if not (isinstance(state, dict) and VERBATIM in state):
             return self.strings(state)
         return {k: v if k == VERBATIM else self.strings(v) for k, v in state.items()}

@@ -51,6 +51,6 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
 
     @cached_property
     def schema_key(self) -> str:
-        """Changes when the meaning of stored arguments may have."""
+        """It changes whenever the meaning of stored arguments may have changed."""
         meaning = [self.origin, self.schema] if self.origin else self.schema
         return digest(json.encode(meaning, order="sorted"))[:16]

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from sayso.core.action import Action
 from sayso.core.errors import Conflict
+from sayso.core.status import UNDECIDED
 from sayso.core.status import Status as S
 
 
@@ -36,26 +37,24 @@ class Move(StrEnum):
     DISMISS = "dismissed"
 
 
-_UNDECIDED = (S.PENDING, S.STAGED, S.HANDED_OFF)
-
 TRANSITIONS: dict[Move, dict[S, S]] = {
     Move.STAGE: {S.RUNNING: S.STAGED},
     Move.VOTE: {S.PENDING: S.PENDING, S.STAGED: S.STAGED},
     Move.APPROVE: {S.PENDING: S.APPROVED, S.STAGED: S.APPROVED},
-    Move.REJECT: dict.fromkeys(_UNDECIDED, S.REJECTED),
+    Move.REJECT: dict.fromkeys(UNDECIDED, S.REJECTED),
     Move.COMPLETE: {S.HANDED_OFF: S.SUCCEEDED},
-    Move.CANCEL: dict.fromkeys((*_UNDECIDED, S.APPROVED), S.CANCELLED),
-    Move.EXPIRE: dict.fromkeys((*_UNDECIDED, S.APPROVED), S.EXPIRED),
-    Move.ESCALATE: {status: status for status in _UNDECIDED},
-    Move.REASSIGN: {status: status for status in (*_UNDECIDED, S.UNKNOWN)},
-    Move.EXTEND: {status: status for status in (*_UNDECIDED, S.APPROVED)},
+    Move.CANCEL: dict.fromkeys((*UNDECIDED, S.APPROVED), S.CANCELLED),
+    Move.EXPIRE: dict.fromkeys((*UNDECIDED, S.APPROVED), S.EXPIRED),
+    Move.ESCALATE: {status: status for status in UNDECIDED},
+    Move.REASSIGN: {status: status for status in (*UNDECIDED, S.UNKNOWN)},
+    Move.EXTEND: {status: status for status in (*UNDECIDED, S.APPROVED)},
     Move.REFER: {S.APPROVED: S.PENDING},
     Move.BLOCK: {S.APPROVED: S.BLOCKED},
-    # From `unknown` only for an idempotent tool.
+    # Only an idempotent tool is claimed again from `unknown`.
     Move.CLAIM: {S.APPROVED: S.RUNNING, S.UNKNOWN: S.RUNNING},
     # Only when a framework has suspended the tool on purpose, and the tool may be entered again.
     Move.PAUSE: {S.RUNNING: S.APPROVED},
-    # From `unknown`: the holder's late result. From `approved`: a plan's last step was taken.
+    # A late result ends an `unknown`, and an approved plan ends when its last step is taken.
     Move.SUCCEED: dict.fromkeys((S.RUNNING, S.UNKNOWN, S.APPROVED), S.SUCCEEDED),
     Move.FAIL: dict.fromkeys((S.RUNNING, S.UNKNOWN), S.FAILED),
     Move.LOSE: {S.RUNNING: S.UNKNOWN},

@@ -10,7 +10,7 @@ from typing import Any
 from sayso.core.schema_types import ITEM, Types, decimal_of, types_at
 from sayso.core.text import one_line, suggestion
 from sayso.core.tools import ToolSpec
-from sayso.policy.condition_text import NUMBER, Field, Literal, tokens
+from sayso.policy.condition_text import NUMBER, Constant, FieldPath, tokens
 from sayso.policy.conditions import compiled, complaint
 
 _RUN = ("id", "on_behalf_of", "metadata")
@@ -19,7 +19,7 @@ _COMMON_FUNCTIONS = ("contains", "startsWith", "endsWith", "matches", "size", "d
 
 
 def mistakes(condition: str, spec: ToolSpec, others: Sequence[ToolSpec] = ()) -> Iterator[str]:
-    """Behind a test, a condition may name the arguments of `others` that it also applies to."""
+    """A condition that also applies to `others` may name their arguments, if it tests first."""
     for fault in list(_misuses(condition, spec, others)) or _type_errors(condition, spec):
         yield f"`{one_line(condition, 80)}`: {fault}"
 
@@ -36,15 +36,15 @@ def _misuses(condition: str, spec: ToolSpec, others: Sequence[ToolSpec]) -> Iter
         types = types_at(spec.schema, path)
         if types.missing is not None:
             if not (guarded and any(types_at(o.schema, path).missing is None for o in others)):
-                yield f"{spec.name} has no argument '{Field(path)}'.{types.missing}"
+                yield f"{spec.name} has no argument '{FieldPath(path)}'.{types.missing}"
         elif types.is_decimal and field in inspected:
             yield f"{field} is a Decimal, and can only be used as a number."
         for one, other in equalities:
-            if one == field and isinstance(other, Literal) and other.value is not None:
+            if one == field and isinstance(other, Constant) and other.value is not None:
                 yield from _mismatch(field, types, other.value)
 
 
-def _mismatch(field: Field, types: Types, value: Any) -> Iterator[str]:
+def _mismatch(field: FieldPath, types: Types, value: Any) -> Iterator[str]:
     kind = {str: "string", bool: "boolean"}.get(type(value), "number")
     if kind == "string" and types.is_decimal and decimal_of(value) is not None:
         yield f"{field} is a Decimal, which is a number, so write {value} without quotes."
@@ -69,7 +69,7 @@ def _type_errors(condition: str, spec: ToolSpec) -> Iterator[str]:
     plain = {"string": kind.STRING, "number": kind.INT, "boolean": kind.BOOL, "array": kind.LIST}
     # An argument such as `float | str` looks like a Decimal, but is compared with words.
     worded = [
-        one for one, two in parts.equalities if type(two) is Literal and type(two.value) is str
+        one for one, two in parts.equalities if type(two) is Constant and type(two.value) is str
     ]
     for field in parts.fields:
         types = types_at(spec.schema, field[1:]) if field[0] == "args" else Types()

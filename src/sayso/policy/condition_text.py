@@ -19,24 +19,24 @@ _TOKEN = re.compile(
 _MACROS = ("all", "exists", "exists_one", "map", "filter")
 
 
-class Field(tuple[str, ...]):
+class FieldPath(tuple[str, ...]):
     """A variable and the steps into it, such as `args.lines[].price`."""
 
     def __str__(self) -> str:
         return ".".join(self).replace(f".{ITEM}", ITEM)
 
 
-class Literal(NamedTuple):
+class Constant(NamedTuple):
     value: Any
 
 
-Term = Field | Literal | str
-COMPUTED = Field([""])
+Term = FieldPath | Constant | str
+COMPUTED = FieldPath([""])
 """Stands for a value that the text does not trace to a variable."""
 
 
 def tokens(condition: str) -> list[str]:
-    """Without spaces and comments."""
+    """The condition's tokens, without its spaces and comments."""
     return [token for token in _TOKEN.findall(condition) if token]
 
 
@@ -48,32 +48,32 @@ def ends_operand(token: str) -> bool:
 def terms(condition: str, value_of: Callable[[str], Any]) -> list[Term]:
     """The tokens, with each field and literal as one term. `value_of` evaluates a literal."""
     found: list[Term] = [""]
-    words, loops = ["", *tokens(condition), ""], dict[str, Field]()
+    words, loops = ["", *tokens(condition), ""], dict[str, FieldPath]()
     for at, word in enumerate(words[1:-1], 1):
         is_selected = words[at - 1] == "." and ends_operand(words[at - 2])
         if NUMBER.fullmatch(word):
-            found.append(Literal(0))  # Only its type matters here.
+            found.append(Constant(0))  # Only its type matters here.
         elif word[-1] in "'\"" or (word in ("true", "false", "null") and not is_selected):
-            found.append(Literal(value_of(word)))
+            found.append(Constant(value_of(word)))
         elif words[at + 1] == "(":
             # A macro's variable stands for the items of its list, unless it hides one of ours.
             if is_selected and word in _MACROS and words[at + 2] not in VARIABLES:
-                items = found[-2] if isinstance(found[-2], Field) else COMPUTED
-                loops[words[at + 2]] = Field([*items, ITEM])
+                items = found[-2] if isinstance(found[-2], FieldPath) else COMPUTED
+                loops[words[at + 2]] = FieldPath([*items, ITEM])
             found.append(word)
-        elif is_selected and isinstance(found[-2], Field):
-            found[-2:] = [Field([*found[-2], word.strip("`")])]
+        elif is_selected and isinstance(found[-2], FieldPath):
+            found[-2:] = [FieldPath([*found[-2], word.strip("`")])]
         elif word.isidentifier() and word != "in" and not is_selected:
-            found.append(loops.get(word, Field([word])))
+            found.append(loops.get(word, FieldPath([word])))
         else:
             found.append(word)
         match found[-4:]:
-            case [Field() as field, "[", Literal(key), "]"]:
-                found[-4:] = [Field([*field, key if type(key) is str else ITEM])]
+            case [FieldPath() as field, "[", Constant(key), "]"]:
+                found[-4:] = [FieldPath([*field, key if type(key) is str else ITEM])]
     return [*found, "", ""]  # With blanks at the ends, every term has neighbours.
 
 
-def equalities(found: list[Term]) -> Iterator[tuple[Field, Field | Literal]]:
+def equalities(found: list[Term]) -> Iterator[tuple[FieldPath, FieldPath | Constant]]:
     """Each field with what `==`, `!=` or `in` compares it with. Two fields come in both orders."""
     for at, relation in enumerate(found):
         if relation not in ("==", "!=", "in"):
@@ -81,8 +81,8 @@ def equalities(found: list[Term]) -> Iterator[tuple[Field, Field | Literal]]:
         right, *rest = (term for term in found[at + 1 :] if term != "-")
         if relation == "in" and right == "[":
             others = [term for term in takewhile(lambda term: term != "]", rest) if term != ","]
-        elif relation == "in" and isinstance(right, Field):
-            others = [Field([*right, ITEM])]
+        elif relation == "in" and isinstance(right, FieldPath):
+            others = [FieldPath([*right, ITEM])]
         else:
             others = [right]
         if rest[0] in (".", "[") or str in map(type, others):
@@ -90,13 +90,13 @@ def equalities(found: list[Term]) -> Iterator[tuple[Field, Field | Literal]]:
         left = COMPUTED if isinstance(before := found[at - 1], str) else before
         for other in others:
             for one, two in ((left, other), (other, left)):
-                if isinstance(one, Field) and not isinstance(two, str):
+                if isinstance(one, FieldPath) and not isinstance(two, str):
                     yield one, two
 
 
-def inspected(found: list[Term]) -> Iterator[Field]:
+def inspected(found: list[Term]) -> Iterator[FieldPath]:
     """The fields of which the form matters, and not only the value."""
     for at, term in enumerate(found):
         is_passed = found[at - 2] in ("size", "string", "type") and found[at + 1] == ")"
-        if isinstance(term, Field) and (is_passed or found[at + 1] == "."):
+        if isinstance(term, FieldPath) and (is_passed or found[at + 1] == "."):
             yield term

@@ -11,7 +11,7 @@ from sayso.core.errors import PolicyError
 from sayso.core.schema_types import decimal_of
 from sayso.core.text import one_line, suggestion
 from sayso.policy import condition_text, exact_numbers
-from sayso.policy.condition_text import COMPUTED, VARIABLES, Field, Literal, Term
+from sayso.policy.condition_text import COMPUTED, VARIABLES, Constant, FieldPath, Term
 
 _LENGTH_LIMIT = 2000
 _TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type")
@@ -26,9 +26,9 @@ class ConditionError(Exception):
 class Compiled(NamedTuple):
     program: Any
     terms: list[Term]
-    fields: list[Field]
-    equalities: list[tuple[Field, Field | Literal]]
-    inspected: set[Field]
+    fields: list[FieldPath]
+    equalities: list[tuple[FieldPath, FieldPath | Constant]]
+    inspected: set[FieldPath]
     wanted: dict[str, Any] | None
     """The fields as a tree of names, in which None stands for a whole value."""
 
@@ -60,7 +60,7 @@ def compiled(condition: str) -> Compiled:
     except (RuntimeError, UnicodeError) as error:
         raise PolicyError(f"`{shown}` is not valid CEL: {complaint(error)}.") from None
     terms = condition_text.terms(condition, lambda literal: _program(literal).eval().value())
-    fields = list(dict.fromkeys(term for term in terms if isinstance(term, Field)))
+    fields = list(dict.fromkeys(term for term in terms if isinstance(term, FieldPath)))
     for name, *_ in fields:
         if name not in (*VARIABLES, *_OTHER_NAMES):
             hint = suggestion(name, VARIABLES) or f" An argument is written args.{name}."
@@ -87,7 +87,7 @@ def check_relaxing(condition: str) -> None:
         # The signals are passed around whole, so any other name or text may pick one of them.
         names += [str(term) for term in terms if type(term) is str]
         names += [field[-1] for field in fields if field[0] not in VARIABLES]
-        text = "".join(str(term.value) for term in terms if isinstance(term, Literal))
+        text = "".join(str(term.value) for term in terms if isinstance(term, Constant))
         names += re.findall("confidence", text)
     if "confidence" in names:
         raise PolicyError(
@@ -150,18 +150,18 @@ def _leaves(values: Iterable[Any]) -> Iterator[Any]:
 def _refuse_misread_numbers(parts: Compiled, read: dict[str, Any]) -> None:
     """A Decimal is shown as text, so an author may take it for text. CEL would just say false."""
 
-    def values(side: Field | Literal) -> Iterable[Any]:
-        if isinstance(side, Literal):
+    def values(side: FieldPath | Constant) -> Iterable[Any]:
+        if isinstance(side, Constant):
             return [side.value]
         if side[0] in VARIABLES:
             return _leaves(_at(read, side))
-        return _leaves([read, *(term.value for term in parts.terms if isinstance(term, Literal))])
+        return _leaves([read, *(term.value for term in parts.terms if isinstance(term, Constant))])
 
     for field, other in parts.equalities:
         if numerals := {decimal_of(text) for text in values(other) if type(text) is str} - {None}:
             decimals = {number for number in values(field) if type(number) is Decimal}
             # A computed side could be any value, so it is a mistake only if two would be equal.
-            is_traced = field[0] in VARIABLES and (type(other) is Literal or other[0] in VARIABLES)
+            is_traced = field[0] in VARIABLES and (type(other) is Constant or other[0] in VARIABLES)
             if decimals & numerals or (decimals and is_traced):
                 raise ValueError("it compares a Decimal, which is a number, with text")
     for field in parts.inspected:
@@ -169,7 +169,7 @@ def _refuse_misread_numbers(parts: Compiled, read: dict[str, Any]) -> None:
             raise ValueError(f"`{field}` is a Decimal or very large, and can only be a number")
 
 
-def _failure(error: str, fields: list[Field], read: dict[str, Any]) -> str:
+def _failure(error: str, fields: list[FieldPath], read: dict[str, Any]) -> str:
     """Why there is no answer. It names no value of the call, since one may be secret."""
     code, kinds = error.partition(":")[0], []
     for field in fields:
@@ -178,9 +178,9 @@ def _failure(error: str, fields: list[Field], read: dict[str, Any]) -> str:
             value, depth = value[field[depth]], depth + 1
         is_absent = field[depth:] and code == "NOT_FOUND" and error.endswith(f'"{field[depth]}"')
         if is_absent or (field[depth:] and code == "INVALID_ARGUMENT" and value is None):
-            return f"needs `{Field(field[: depth + 1])}`, which this call lacks"
+            return f"needs `{FieldPath(field[: depth + 1])}`, which this call lacks"
         if depth > 1:
-            kinds.append(f"`{Field(field[:depth])}` is {_KINDS.get(type(value), 'a number')}")
+            kinds.append(f"`{FieldPath(field[:depth])}` is {_KINDS.get(type(value), 'a number')}")
     # The library puts a value only after a colon or in quotes.
     cause = re.split(r"""\s*[:"']""", complaint(error))[0]
     if code == "UNKNOWN":

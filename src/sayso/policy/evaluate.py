@@ -45,7 +45,7 @@ class Facts(Struct, kw_only=True):
     run: RunInfo
     tool: str
     arguments: Arguments
-    """With their secrets, and with each `Decimal` as one."""
+    """They include their secrets, and a `Decimal` is a number here and not text."""
     now: float
     kind: Kind = Kind.CALL
     findings: Findings = Findings()
@@ -140,7 +140,7 @@ def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
 
 
 def _route(facts: Facts, verdict: Verdict) -> None:
-    """A failed condition sends the call to no team, and spares none from approving it."""
+    """If a route's condition fails, the call stays put but needs that queue's approval."""
     for route in facts.policy.route:
         try:
             if _holds(route.condition, facts):

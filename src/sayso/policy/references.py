@@ -8,7 +8,7 @@ from sayso.policy.model import DEFAULT_QUEUE, Policy, Queue, ToolRule
 from sayso.policy.rulebook import Rulebook
 from sayso.policy.shapes import Mistake
 
-Named = list[tuple[Path, str]]
+Mentioned = list[tuple[Path, str]]
 
 
 def undefined(policy: Policy, operator: Policy | None = None) -> Iterator[Mistake]:
@@ -16,7 +16,9 @@ def undefined(policy: Policy, operator: Policy | None = None) -> Iterator[Mistak
     rules = Rulebook(policy, operator)
     where = "this file" if operator is None else "this file or the operator's policy"
 
-    def missing(named: Named, known: Collection[str], what: str, table: str) -> Iterator[Mistake]:
+    def missing(
+        named: Mentioned, known: Collection[str], what: str, table: str
+    ) -> Iterator[Mistake]:
         for path, name in named:
             if name not in known:
                 name = one_line(name, 60)
@@ -35,26 +37,26 @@ def undefined(policy: Policy, operator: Policy | None = None) -> Iterator[Mistak
             yield from missing(people, rules.people, "reviewer", "people")
 
 
-def people_of(queue: Queue, path: Path) -> Named:
+def people_of(queue: Queue, path: Path) -> Mentioned:
     named = [((*path, "owner"), queue.owner), *_listed(queue.reviewers, (*path, "reviewers"))]
     for index, step in enumerate(queue.escalate):
         named += _listed(step.to, (*path, "escalate", index, "to"))
     return named
 
 
-def _channels_of(queue: Queue, path: Path) -> Named:
+def _channels_of(queue: Queue, path: Path) -> Mentioned:
     named = _listed(queue.notify, (*path, "notify"))
     for index, step in enumerate(queue.escalate):
         named += _listed(step.notify, (*path, "escalate", index, "notify"))
     return named
 
 
-def _queues_of(rule: ToolRule, path: Path) -> Named:
-    named: Named = [] if rule.queue is None else [((*path, "queue"), rule.queue)]
+def _queues_of(rule: ToolRule, path: Path) -> Mentioned:
+    named: Mentioned = [] if rule.queue is None else [((*path, "queue"), rule.queue)]
     for index, route in enumerate(rule.route or ()):
         named.append(((*path, "route", index, "queue"), route.queue))
     return named
 
 
-def _listed(names: tuple[str, ...], path: Path) -> Named:
+def _listed(names: tuple[str, ...], path: Path) -> Mentioned:
     return [((*path, index), name) for index, name in enumerate(names)]

@@ -92,8 +92,8 @@ class Rulebook:
             min_confidence=self.settings.min_confidence,
             min_agreement=self.settings.min_agreement,
         )
-        # Lines that must not be crossed add up. Everything else is replaced.
-        lines, code_may_relax = [spec.human_only_if], True
+        # Every `human_only_if` stays in force. For all else, a stronger rule replaces a weaker one.
+        human_only_if, code_may_relax = [spec.human_only_if], True
         for pattern, rule in self._matching(spec.name):
             if rule.tier is not None:
                 tier, reason = rule.tier, f"The policy sets [tools.{pattern}] to {rule.tier}."
@@ -103,12 +103,12 @@ class Rulebook:
             if rule.queue is not None:
                 merged = structs.replace(merged, route=None)
             code_may_relax &= rule.tier is None and rule.auto_if is None
-            lines.append(rule.human_only_if)
+            human_only_if.append(rule.human_only_if)
             merged = _overlaid(merged, rule)
         if tier is None:
             tier, reason = _declared_tier(spec, bool(merged.read_only), read_only_by)
         queue, route = merged.queue or DEFAULT_QUEUE, merged.route or ()
-        conditions = [*lines, merged.auto_if, *(choice.condition for choice in route)]
+        conditions = [*human_only_if, merged.auto_if, *(choice.condition for choice in route)]
         uses_signals = any("signals" in condition for condition in conditions if condition)
         return ToolPolicy(
             tier=tier,
@@ -118,7 +118,7 @@ class Rulebook:
             summary=merged.summary,
             auto_if=merged.auto_if,
             code_may_relax=code_may_relax,
-            human_only_if=tuple(dict.fromkeys(filter(None, lines))),
+            human_only_if=tuple(dict.fromkeys(filter(None, human_only_if))),
             queue=queue,
             queues=(queue, *[choice.queue for choice in route]),
             route=route,

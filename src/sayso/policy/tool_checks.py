@@ -68,7 +68,7 @@ def _budget(budget: Budget, spec: ToolSpec, path: Path) -> Iterator[Mistake]:
 
 
 def code_mistakes(spec: ToolSpec, rules: Rulebook) -> Iterator[str]:
-    """In what the tool itself declares."""
+    """Mistakes in the rules that the tool's own code declares."""
     for condition in filter(None, (spec.auto_if, spec.human_only_if)):
         yield from condition_checks.mistakes(condition, spec)
     queue = rules.for_tool(spec).queue
@@ -95,7 +95,7 @@ def cautions(spec: ToolSpec, rules: Rulebook) -> Iterator[str]:
 
 
 def queues_used(spec: ToolSpec, rules: Rulebook) -> set[str]:
-    """Where its calls wait in the ordinary course of things."""
+    """The queues that the tool's own rules can send a call to."""
     policy = rules.for_tool(spec)
     if policy.tier is Tier.AUTO and not (policy.human_only_if or policy.budgets):
         return set()

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from sayso.core.events import LoggedEvent, Seal
 from sayso.requests.protocol import ADMINS, AUDITORS, Request
 
-Position = Annotated[int, Meta(ge=0, le=2**62)]
+LogPosition = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 class ListEvents(Request[list[LoggedEvent]], frozen=True):
@@ -15,8 +15,8 @@ class ListEvents(Request[list[LoggedEvent]], frozen=True):
 
     route = "GET /audit"
     roles = AUDITORS
-    after: Position = 0
-    before: Position | None = None
+    after: LogPosition = 0
+    before: LogPosition | None = None
     newest_first: bool = False
     limit: Annotated[int, Meta(ge=1, le=5000)] = 500
 

@@ -16,7 +16,7 @@ from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.store.base import Store
 
-Duty = Callable[[Engine, threading.Event], None]
+Task = Callable[[Engine, threading.Event], None]
 """Runs in a thread of its own until the event is set."""
 
 _SETTLING = 1.0
@@ -26,28 +26,28 @@ _lock = threading.Lock()
 _started: dict[tuple[int, Store], "Background"] = {}
 
 
-def every(period: float, chore: Callable[[Engine], object]) -> Duty:
+def every(period: float, job: Callable[[Engine], object]) -> Task:
     def repeat(engine: Engine, stopping: threading.Event) -> None:
         while not stopping.is_set():
-            chore(engine)
+            job(engine)
             stopping.wait(period)
 
     return repeat
 
 
 def _upkeep(engine: Engine, stopping: threading.Event) -> None:
-    """The duties that a script which is about to exit need not even load."""
+    """Start the slower tasks after a moment, so that a short script need not even load them."""
     if stopping.wait(_SETTLING):
         return
     from sayso.service.delivery import slack_socket
 
-    duties = {name: every(period, chore) for name, (period, chore) in _chores().items()}
-    for thread in _start({"slack": slack_socket.listen, **duties}, engine, stopping):
+    tasks = {name: every(period, job) for name, (period, job) in _periodic().items()}
+    for thread in _start({"slack": slack_socket.listen, **tasks}, engine, stopping):
         thread.join()
 
 
-def _chores() -> dict[str, tuple[float, Callable[[Engine], object]]]:
-    """Each with the seconds between its rounds."""
+def _periodic() -> dict[str, tuple[float, Callable[[Engine], object]]]:
+    """The periodic tasks, each with the seconds between its rounds."""
     from sayso.service.audit import purges, seals
     from sayso.service.learning import learner
 
@@ -59,23 +59,23 @@ def _chores() -> dict[str, tuple[float, Callable[[Engine], object]]]:
 
 
 def _start(
-    duties: dict[str, Duty], engine: Engine, stopping: threading.Event
+    tasks: dict[str, Task], engine: Engine, stopping: threading.Event
 ) -> list[threading.Thread]:
-    def keep(duty: Duty) -> None:
-        # Each duty runs at least once, so that even the briefest script delivers.
+    def keep(task: Task) -> None:
+        # Each task runs at least once, so that even the briefest script delivers.
         while True:
             try:
-                duty(engine, stopping)
+                task(engine, stopping)
             except StoreError as error:
                 log.warning("%s", error)
             except Exception:
-                log.exception("A background duty failed, and will start again.")
+                log.exception("A background task failed, and will start again.")
             if stopping.wait(2):
                 return
 
     threads = [
-        threading.Thread(target=keep, args=(duty,), name=f"sayso-{name}", daemon=True)
-        for name, duty in duties.items()
+        threading.Thread(target=keep, args=(task,), name=f"sayso-{name}", daemon=True)
+        for name, task in tasks.items()
     ]
     for thread in threads:
         thread.start()
@@ -85,26 +85,26 @@ def _start(
 class Background:
     def __init__(self, engine: Engine) -> None:
         self._stopping = threading.Event()
-        duties = {
+        tasks = {
             "delivery": deliver,
             "timers": every(0.5, sweep),
             "on-call": every(2, on_call.refresh_all),
             "upkeep": _upkeep,
         }
-        self._threads = _start(duties, engine.acting_as(SYSTEM), self._stopping)
+        self._threads = _start(tasks, engine.acting_as(SYSTEM), self._stopping)
 
     def stop(self) -> None:
         self._stopping.set()
         delivery, *others = self._threads
         give_up = time.monotonic() + _STOP_PATIENCE
-        # Its own patience starts only once its channels have loaded.
+        # Delivery starts counting its own patience only once its channels have loaded.
         delivery.join(2 * FLUSH_PATIENCE)
         for thread in others:
             thread.join(max(give_up - time.monotonic(), 0))
 
 
 def start_once(engine: Engine, *, inbox_url: str | None = None) -> None:
-    """They run until the process exits. Links use `inbox_url` unless a policy sets its own."""
+    """Run the background until the process exits. Links use `inbox_url` if no policy sets one."""
     if inbox_url is not None:
         engine.commit(lambda ctx: ctx.put(records.SERVED_AT.key(), inbox_url))
     with _lock:
@@ -118,8 +118,8 @@ def run_once(engine: Engine) -> None:
     try:
         sweep(engine)
         on_call.refresh_all(engine)
-        for _, chore in _chores().values():
-            chore(engine)
+        for _, job in _periodic().values():
+            job(engine)
     finally:
         start_once(engine)
         stop_all()
@@ -130,5 +130,5 @@ def stop_all() -> None:
     with _lock:
         running = list(_started.values())
         _started.clear()
-    for duties in running:
-        duties.stop()
+    for background in running:
+        background.stop()

@@ -19,59 +19,35 @@ def handler_for(kind: type[Request[Any]]) -> Handler:
 def _handlers(requests: str) -> Handlers:
     match requests:
         case "calls":
-            from sayso.service.actions import proposals
-
-            return proposals.HANDLERS
+            from sayso.service.actions.proposals import HANDLERS
         case "decisions":
-            from sayso.service.actions import decisions
-
-            return decisions.HANDLERS
+            from sayso.service.actions.decisions import HANDLERS
+        case "actions":
+            from sayso.service.actions.queries import HANDLERS
+        case "cards":
+            from sayso.service.actions.cards import HANDLERS
+        case "runs":
+            from sayso.service.actions.runs import HANDLERS
+        case "policies":
+            from sayso.service.policies.versions import HANDLERS
+        case "accounts":
+            from sayso.service.accounts.administration import HANDLERS
+        case "tokens":
+            from sayso.service.accounts.tokens import HANDLERS
+        case "delivery":
+            from sayso.service.delivery.health import HANDLERS
+        case "signals":
+            from sayso.service.learning.spot_checks import HANDLERS
+        case "insights":
+            from sayso.service.learning.reports import HANDLERS
+        case "audit":
+            from sayso.service.audit.log import HANDLERS
         case "execution":
             from sayso.service.actions import claims, results
 
             return claims.HANDLERS | results.HANDLERS
-        case "actions":
-            from sayso.service.actions import queries
-
-            return queries.HANDLERS
-        case "cards":
-            from sayso.service.actions import cards
-
-            return cards.HANDLERS
-        case "runs":
-            from sayso.service.actions import runs
-
-            return runs.HANDLERS
         case "controls":
             from sayso.service.controls import grants, pauses
 
             return grants.HANDLERS | pauses.HANDLERS
-        case "policies":
-            from sayso.service.policies import versions
-
-            return versions.HANDLERS
-        case "accounts":
-            from sayso.service.accounts import administration
-
-            return administration.HANDLERS
-        case "tokens":
-            from sayso.service.accounts import tokens
-
-            return tokens.HANDLERS
-        case "delivery":
-            from sayso.service.delivery import health
-
-            return health.HANDLERS
-        case "signals":
-            from sayso.service.learning import spot_checks
-
-            return spot_checks.HANDLERS
-        case "insights":
-            from sayso.service.learning import reports
-
-            return reports.HANDLERS
-        case "audit":
-            from sayso.service.audit import log
-
-            return log.HANDLERS
-    return {}
+    return HANDLERS

@@ -15,11 +15,12 @@ from sayso.store.group_commit import GroupCommit
 from sayso.store.rows import DEPLOYMENT, Changes, Key, decoded_record
 
 T = TypeVar("T")
-Row = tuple[Any, ...]
+SqlRow = tuple[Any, ...]
 _CACHED_ROWS = 512
 _CACHED_ROW_SIZE = 16 * 1024
 _ACTION = "SELECT doc FROM sayso_actions WHERE id = ?"
 _RECORD = "SELECT doc FROM sayso_state WHERE key = ?"
+_EVENTS = "SELECT position, body, details FROM sayso_events"
 _CHANGES_NAMED = 2000
 _WATCH_LINGERS = 2.0
 log = logging.getLogger("sayso")
@@ -46,11 +47,11 @@ class Store(ABC):
         self._watch_lock = threading.Lock()
 
     @abstractmethod
-    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         """A look-up by key."""
 
     @abstractmethod
-    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         """A read that may take long, and so must not hold up commits."""
 
     @abstractmethod
@@ -70,14 +71,14 @@ class Store(ABC):
 
     @abstractmethod
     def using(self, index: str) -> str:
-        """Words after a table's name that steer the planner, if it needs them."""
+        """SQL to put after a table's name so that this index is used, if the database needs it."""
 
     @abstractmethod
     def _write(self, batch: list[Changes]) -> list[bool]: ...
 
     @abstractmethod
     def _follow(self) -> Iterator[list[str | None]]:
-        """Block briefly, then yield what other processes changed. Begins with [None]."""
+        """Keep yielding the ids of changed actions. None, which comes first, stands for all."""
 
     def commit(self, changes: Changes) -> bool:
         if not self._group.commit(changes):
@@ -100,7 +101,7 @@ class Store(ABC):
         return doc
 
     def remember(self, key: Key, doc: str | None) -> None:
-        """A guess at a row. Whoever relies on it makes it a guard of their write."""
+        """Cache a row. It may go stale, so a command that uses it makes it a guard."""
         if doc is None or len(doc) > _CACHED_ROW_SIZE:
             self.cache.pop(key, None)
             return
@@ -133,22 +134,17 @@ class Store(ABC):
         sql = "SELECT key, body FROM sayso_texts WHERE key > ? AND key < ?"
         return dict(self.scan(sql, (prefix, prefix + "\U0010ffff")))
 
-    def event_rows(
-        self, after: int, through: int, limit: int, *, newest: bool = False
-    ) -> list[Row]:
-        """(position, body, details) for a stretch of the log."""
-        return self.scan(
-            "SELECT position, body, details FROM sayso_events WHERE position > ? AND position <= ?"
-            f" ORDER BY position {'DESC' if newest else 'ASC'} LIMIT ?",
-            (after, through, limit),
-        )
+    def events(self, after: int, through: int, limit: int, *, newest: bool) -> list[LoggedEvent]:
+        order = "DESC" if newest else "ASC"
+        sql = f"{_EVENTS} WHERE position > ? AND position <= ? ORDER BY position {order} LIMIT ?"
+        return [logged(*row) for row in self.scan(sql, (after, through, limit))]
 
-    def event_bodies(self, after: int, through: int, limit: int) -> list[Row]:
+    def event_bodies(self, after: int, through: int, limit: int) -> list[SqlRow]:
         sql = "SELECT position, body FROM sayso_events WHERE position > ? AND position <= ?"
         return self.scan(f"{sql} ORDER BY position LIMIT ?", (after, through, limit))
 
     def chain(self, number: int) -> list[LoggedEvent]:
-        sql = "SELECT position, body, details FROM sayso_events WHERE action = ? ORDER BY number"
+        sql = f"{_EVENTS} WHERE action = ? ORDER BY number"
         return [logged(*row) for row in self.scan(sql, (number,))]
 
     def watch(self, action_id: str | None, listener: Listener) -> None:

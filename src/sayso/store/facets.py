@@ -24,7 +24,7 @@ class Facet(NamedTuple):
 
 
 def present(store: Store, statuses: Collection[str] = (), *, waiting: bool = False) -> list[Facet]:
-    """Hops from facet to facet in an index, without reading the actions between."""
+    """The facets in use. It hops from one to the next in an index, and reads no action."""
     index, test = (
         ("sayso_by_urgency", "urgency IS NOT NULL") if waiting else ("sayso_by_facet", "1=1")
     )

@@ -11,7 +11,7 @@ from sayso.store.rows import Changes
 _BATCH_LIMIT = 128
 
 
-class _Job(Struct, eq=False):
+class _Waiter(Struct, eq=False):
     changes: Changes
     result: bool | Exception | None = None
     turn: "threading.Lock | None" = None
@@ -27,42 +27,42 @@ class GroupCommit:
     def __init__(self, write: Callable[[list[Changes]], list[bool]]) -> None:
         self._write = write
         self._lock = threading.Lock()
-        self._line: list[_Job] = []
+        self._line: list[_Waiter] = []
 
     def commit(self, changes: Changes) -> bool:
         """Returns True once the changes are synced, and False if a guard no longer holds."""
-        job, line = _Job(changes), self._line
+        waiter, line = _Waiter(changes), self._line
         try:
             with self._lock:
                 if line:
-                    job.turn = threading.Lock()
-                    job.turn.acquire()
-                line.append(job)
-            if job.turn:
-                job.turn.acquire()
-            if job.result is None:
+                    waiter.turn = threading.Lock()
+                    waiter.turn.acquire()
+                line.append(waiter)
+            if waiter.turn:
+                waiter.turn.acquire()
+            if waiter.result is None:
                 self._run(line[:_BATCH_LIMIT])
         finally:
             # An interrupted caller leaves too, or those behind it would wait for ever.
             with self._lock:
-                if line and line[0] is job:
+                if line and line[0] is waiter:
                     del line[0]
                     if line and line[0].turn:
                         line[0].turn.release()
-                elif job in line:
-                    line.remove(job)
-        if isinstance(job.result, Exception):
-            raise job.result
-        return bool(job.result)
+                elif waiter in line:
+                    line.remove(waiter)
+        if isinstance(waiter.result, Exception):
+            raise waiter.result
+        return bool(waiter.result)
 
-    def _run(self, jobs: list[_Job]) -> None:
+    def _run(self, waiters: list[_Waiter]) -> None:
         try:
-            for index, written in enumerate(self._write([job.changes for job in jobs])):
-                jobs[index].result = written
+            for index, written in enumerate(self._write([waiter.changes for waiter in waiters])):
+                waiters[index].result = written
         except Exception as error:
-            for job in jobs:
-                if len(jobs) == 1 or isinstance(error, StoreUnavailable):
-                    job.result = error
+            for waiter in waiters:
+                if len(waiters) == 1 or isinstance(error, StoreUnavailable):
+                    waiter.result = error
                 else:
                     # One command's fault must not undo the others, so each gets a try of its own.
-                    self._run([job])
+                    self._run([waiter])

@@ -14,20 +14,20 @@ from typing import Any
 from msgspec import json
 
 from sayso.core.action import Action
-from sayso.core.errors import StoreError, UsageError
-from sayso.core.ids import action_number
+from sayso.core.errors import UsageError
+from sayso.core.ids import action_id, action_number
 from sayso.core.query import Order, Page
 from sayso.core.status import Status
 from sayso.store import facets
-from sayso.store.base import Store, log
+from sayso.store.base import Store
 from sayso.store.facets import Facet
-from sayso.store.rows import decoded
+from sayso.store.rows import decoded, skipping_damage
 
 _SORT_COLUMNS = {"urgent": "urgency", "risk": "safety"}
 _BRANCHES_PER_STATEMENT = 100
 STRETCHES = (500, 19_500)
-"""How many actions a page sifts for what no index can find. The first stretch mostly fills it."""
-Position = tuple[float, int]
+"""No index can find words, so a search sifts this many actions, and then this many more."""
+_Place = tuple[float, int]
 Branch = tuple[str, Any]
 """A test with one parameter, which an index can follow in order."""
 
@@ -61,7 +61,7 @@ def page(store: Store, where: Filter, limit: int, cursor: str | None = None) -> 
 
 def _page(store: Store, where: Filter, limit: int, cursor: str | None) -> Page:
     found: list[Action] = []
-    after, source = _position(cursor), _Source(store, where)
+    after, source = _position(cursor), _Branches(store, where)
     for stretch in STRETCHES:
         floor = source.floor(after, stretch)
         for position, action in source.walk(after, limit + 1, floor):
@@ -77,7 +77,7 @@ def _page(store: Store, where: Filter, limit: int, cursor: str | None) -> Page:
 
 def every(store: Store, where: Filter, most: int = 2**31) -> list[Action]:
     def read() -> list[Action]:
-        found = _Source(store, where).walk(None, min(most, 500))
+        found = _Branches(store, where).walk(None, min(most, 500))
         return [action for _, action in islice(found, most)]
 
     return store.snapshot(read)
@@ -118,28 +118,16 @@ def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
     sql = f"SELECT id, doc FROM sayso_actions WHERE id IN ({','.join('?' * len(ids)) or 'NULL'})"
     found = {}
     for row in store.scan(sql, [action_number(id) for id in ids]):
-        try:
-            action = decoded(*row)
-            found[action.id] = action
-        except StoreError as error:
-            log.error("%s", error)
+        with skipping_damage():
+            found[action_id(row[0])] = decoded(*row)
     return found
 
 
-def has_unpurged(store: Store, run_key: str, except_numbers: Collection[int]) -> bool:
-    """Purges go from old to new, so looking from the newest soon finds one."""
-
-    def remains(action: Action) -> bool:
-        return not action.purged and action_number(action.id) not in except_numbers
-
-    return bool(every(store, Filter(run_key=run_key, keep=remains), 1))
-
-
-def _cursor(position: Position) -> str:
+def _cursor(position: _Place) -> str:
     return f"{position[0]!r}_{position[1]}"
 
 
-def _position(cursor: str | None) -> Position | None:
+def _position(cursor: str | None) -> _Place | None:
     if cursor is None:
         return None
     if match := re.fullmatch(r"(-?\d{1,20}(?:\.\d{1,20})?(?:e-\d\d)?)_(\d{1,19})", cursor):
@@ -147,7 +135,7 @@ def _position(cursor: str | None) -> Position | None:
     raise UsageError("That cursor did not come from this list. Start again from the first page.")
 
 
-class _Source:
+class _Branches:
     """Ordered branches of one index, which together hold all that a filter allows."""
 
     def __init__(self, store: Store, where: Filter) -> None:
@@ -174,8 +162,8 @@ class _Source:
             self._tests.append("lower(doc) LIKE ?")
             self._values.append(f"%{part}%")
 
-    def floor(self, after: Position | None, stretch: int) -> int:
-        """The oldest action of the stretch, or 0 for all. Only history grows without end."""
+    def floor(self, after: _Place | None, stretch: int) -> int:
+        """The oldest action that a search sifts now, or 0 if it need not stop before the end."""
         if not self._where.search or self._column:
             return 0
         start, share = after[1] if after else 2**63 - 1, stretch // max(len(self._branches), 1)
@@ -189,8 +177,8 @@ class _Source:
         return max((id for end in ends for (id,) in end), default=0)
 
     def walk(
-        self, after: Position | None, batch: int, floor: int = 0
-    ) -> Iterator[tuple[Position, Action]]:
+        self, after: _Place | None, batch: int, floor: int = 0
+    ) -> Iterator[tuple[_Place, Action]]:
         where, words = self._where, self._where.search.casefold().split()
         while True:
             rows = self._rows(after, batch, floor)
@@ -203,7 +191,7 @@ class _Source:
                 return
             batch = min(batch * 4, 1000)
 
-    def _rows(self, after: Position | None, limit: int, floor: int) -> list[Any]:
+    def _rows(self, after: _Place | None, limit: int, floor: int) -> list[Any]:
         column, tests, values = self._column, [*self._tests], [*self._values]
         order = f"{column}, id" if column else "id DESC"
         if after:

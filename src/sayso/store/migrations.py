@@ -13,15 +13,14 @@ from msgspec import DecodeError, json
 from sayso.core.errors import StoreError
 from sayso.core.ids import digest, key_of, new_token
 
-Execute = Callable[..., Any]
 Document = dict[str, Any]
 _BATCH = 1000
 
 
 class Migration:
-    """The database during a step. Braces in SQL mark a word that each database has its own of."""
+    """The database during a step. Braces in SQL mark a word that differs between databases."""
 
-    def __init__(self, execute: Execute, dialect: Mapping[str, str]) -> None:
+    def __init__(self, execute: Callable[..., Any], dialect: Mapping[str, str]) -> None:
         self._execute, self._dialect = execute, dialect
 
     def run(self, sql: str, *parameters: Any) -> Any:
@@ -117,7 +116,7 @@ STEPS = (_to_format_1, _to_format_2)
 FORMAT = len(STEPS)
 
 
-def stored_format(execute: Execute, where: str) -> int:
+def stored_format(execute: Callable[..., Any], where: str) -> int:
     found: int = execute("SELECT max(version) FROM sayso_format").fetchone()[0] or 0
     if found > FORMAT:
         raise too_new(where, found)
@@ -131,7 +130,7 @@ def too_new(where: str, found: int) -> StoreError:
     )
 
 
-def migrate(execute: Execute, dialect: Mapping[str, str], where: str) -> None:
+def migrate(execute: Callable[..., Any], dialect: Mapping[str, str], where: str) -> None:
     """Call inside a transaction that shuts out other migrations and all writers."""
     execute("CREATE TABLE IF NOT EXISTS sayso_format (version INTEGER PRIMARY KEY)")
     for version in range(stored_format(execute, where), FORMAT):

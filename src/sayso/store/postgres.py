@@ -18,12 +18,12 @@ from psycopg.pq.abc import PGresult
 from sayso.core.errors import StoreError, StoreUnavailable, UsageError
 from sayso.core.text import one_line
 from sayso.store import migrations, postgres_batch
-from sayso.store.base import Row, Store, T, changed
+from sayso.store.base import SqlRow, Store, T, changed
 from sayso.store.rows import Changes, Key
 
-Connection = psycopg.Connection[Row]
-Pool = list[Connection]
-"""Idle connections. The one that was used last is taken first."""
+Connection = psycopg.Connection[SqlRow]
+IdleConnections = list[Connection]
+"""The one that was used last is taken first, so that few are ever opened."""
 
 _DIALECT = {
     "integer": "BIGINT",
@@ -59,7 +59,7 @@ _SHUTDOWNS = ("57P01", "57P02")
 _POOL_SIZE = 4
 _SLOW_POLL = 2.0
 _CLOCK_TRUSTED = 5.0
-_inherited: list[Pool] = []
+_inherited: list[IdleConnections] = []
 
 
 class PostgresStore(Store):
@@ -73,7 +73,7 @@ class PostgresStore(Store):
             raise UsageError(
                 f"{self.url} is not a PostgreSQL URL: write postgresql://USER:PASSWORD@HOST/DATABASE"
             ) from None
-        self._pools: list[Pool] = []
+        self._pools: list[IdleConnections] = []
         super().__init__()
         weakref.finalize(self, _close, self._pools)
         try:
@@ -103,7 +103,7 @@ class PostgresStore(Store):
                 return
         elif not create:
             raise migrations.missing(self.url)
-        # Held by the session, so that the transaction after it sees the winner's tables.
+        # The session takes this lock first, so its transaction sees what another has migrated.
         db.execute(f"SELECT pg_advisory_lock({_LOCK_SPACE}, -1)")
         with db.transaction():
             # Every writer shares this lock, so no commit overlaps a migration.
@@ -118,15 +118,15 @@ class PostgresStore(Store):
         db.execute(_SESSION)
         return db
 
-    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         return self._read(sql, parameters, prepare=True)
 
-    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        # Planned afresh: the best plan for a list depends on its filters' values.
+    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
+        # It is planned afresh, because the best plan for a list depends on its filters' values.
         return self._read(sql, parameters, prepare=False)
 
-    def _read(self, sql: str, parameters: Sequence[Any], *, prepare: bool) -> list[Row]:
-        def read(db: Connection) -> list[Row]:
+    def _read(self, sql: str, parameters: Sequence[Any], *, prepare: bool) -> list[SqlRow]:
+        def read(db: Connection) -> list[SqlRow]:
             return db.execute(_numbered(sql), parameters, prepare=prepare).fetchall()
 
         pinned = getattr(self._this_thread, "snapshot", None)
@@ -151,7 +151,7 @@ class PostgresStore(Store):
         with self._reading:
             return self._run(self._readers, use)
 
-    def _run(self, pool: Pool, use: Callable[[Connection], T]) -> T:
+    def _run(self, pool: IdleConnections, use: Callable[[Connection], T]) -> T:
         try:
             db = pool.pop()
         except IndexError:
@@ -178,7 +178,7 @@ class PostgresStore(Store):
     def now(self) -> float:
         there, steady, wall = self._clock
         passed = time.monotonic() - steady
-        # The wall clock shows a suspend, which the steady one sleeps through.
+        # The steady clock stops while the machine is suspended, which the wall clock reveals.
         if passed < _CLOCK_TRUSTED and abs(time.time() - wall - passed) < 1:
             return there + passed
         return self._set_clock(self.fetch("SELECT extract(epoch FROM clock_timestamp())")[0][0])
@@ -204,7 +204,7 @@ class PostgresStore(Store):
         return self._run(self._writer, partial(self._commit, batch))
 
     def _commit(self, batch: list[Changes], db: Connection) -> list[bool]:
-        # Straight to libpq: a cursor would cost more than the rest of the command.
+        # This goes straight to libpq, as a cursor would cost more than the rest of the command.
         name = b"synced" if any(changes.synced for changes in batch) else b"unsynced"
         result = db.pgconn.exec_prepared(name, postgres_batch.parameters(batch), (0, 1, 0))
         written, there = bytes(_checked(result).get_value(0, 0) or b"").decode().split()
@@ -248,7 +248,7 @@ def _checked(result: PGresult) -> PGresult:
     return result
 
 
-def _close(pools: list[Pool]) -> None:
+def _close(pools: list[IdleConnections]) -> None:
     for pool in pools:
         with contextlib.suppress(IndexError):
             while True:

@@ -9,7 +9,7 @@ from sayso.core.ids import digest
 from sayso.store.rows import DEPLOYMENT, NULL, Changes
 
 LOG_STRIPE = 0
-"""Shared by every writer."""
+"""Every writer shares this lock. Whoever takes it alone knows that no write is under way."""
 _STRIPES = 2048
 _NOTIFICATION_LIMIT = 7900
 _TEXT_OID = 25

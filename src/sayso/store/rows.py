@@ -1,14 +1,16 @@
 """What a command writes, as rows, and what must still be true for it to be written."""
 
+import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 from msgspec import DecodeError, Struct, json
 
 from sayso.core.action import Action
-from sayso.core.errors import StoreError
+from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.core.ids import action_id, run_key
 from sayso.core.status import NEEDS_PERSON, Code
 
@@ -78,3 +80,14 @@ def decoded_record(key: str, doc: str, kind: type[T]) -> T:
     except DecodeError as error:
         raise StoreError(f"The record {key} is damaged ({error}). Restore a backup.") from None
     return record
+
+
+@contextmanager
+def skipping_damage() -> Iterator[None]:
+    """Log a damaged row and go on, so that it does not stop the work on all the others."""
+    try:
+        yield
+    except StoreUnavailable:
+        raise
+    except StoreError as error:
+        logging.getLogger("sayso").error("%s", error)

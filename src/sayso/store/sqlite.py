@@ -11,7 +11,7 @@ from typing import Any
 
 from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.store import migrations, sqlite_batch, sqlite_watch
-from sayso.store.base import Row, Store, T
+from sayso.store.base import SqlRow, Store, T
 from sayso.store.rows import Changes, Key
 
 LOCK_TIMEOUT = 10.0
@@ -24,7 +24,7 @@ _DIALECT = {
     "clustered": " WITHOUT ROWID",
     "mark": "?",  # followed by a parameter's number
 }
-_PASSING = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
+_TEMPORARY_FAULTS = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
 
 
 class _Link:
@@ -108,13 +108,13 @@ class SqliteStore(Store):
             db.execute("BEGIN IMMEDIATE")
             migrations.migrate(db.execute, _DIALECT, self.url)
 
-    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        # The writer's page cache is warm; any other connection's is emptied by each commit.
+    def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
+        # The writer's connection is preferred, because each commit empties the others' page caches.
         return self._read(
             self._reader if self._writer.lock.locked() else self._writer, sql, parameters
         )
 
-    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+    def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         return self._read(self._scanner, sql, parameters)
 
     def snapshot(self, read: Callable[[], T]) -> T:
@@ -125,7 +125,7 @@ class SqliteStore(Store):
             finally:
                 self._scanner.connection().rollback()
 
-    def _read(self, link: _Link, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+    def _read(self, link: _Link, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         with link.lock:
             try:
                 return link.connection().execute(sql, parameters).fetchall()
@@ -197,7 +197,7 @@ class SqliteStore(Store):
             return StoreUnavailable(
                 f"The database {self.url} is locked by another program. Close it and try again."
             )
-        if any(word in name for word in _PASSING):
+        if any(word in name for word in _TEMPORARY_FAULTS):
             return StoreUnavailable(f"Cannot use the database {self.url}: {error}. Check the disk.")
         return StoreError(
             f"Cannot use {self.url} as a database: {error}. Check the path and its permissions."

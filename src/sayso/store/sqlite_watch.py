@@ -8,7 +8,7 @@ from itertools import chain, repeat
 
 _POLL = 0.004
 _SYNC = 0.001
-# A write to the journal shows only once it is synced, so looks follow it at growing pauses.
+# A write to the journal shows only once it is synced, so it is looked for at growing intervals.
 _PAUSES_MS, _IDLE_MS = (1, 1, 2, 4, 8, 16, 32, 64, 128, 256), 1000
 
 
@@ -28,7 +28,7 @@ def _after_writes(journal: str) -> Iterator[None]:
     with INotify() as writes:
         while True:
             for pause in chain(_PAUSES_MS, repeat(_IDLE_MS)):
-                # Each time, because SQLite removes the file with its last connection.
+                # The watch is added each time, as SQLite removes the file with its last connection.
                 with contextlib.suppress(FileNotFoundError):
                     writes.add_watch(journal, flags.MODIFY)
                 yield

@@ -47,8 +47,12 @@ class Transaction:
     def put(self, key: str, value: Any) -> None:
         self.changes.records[key] = encode(value).decode()
 
-    def delete(self, key: str) -> None:
-        self.changes.records[key] = None
+    def delete(self, *keys: str) -> None:
+        self.changes.records |= dict.fromkeys(keys)
+
+    def put_or_delete(self, key: str, value: Any) -> None:
+        """An empty or false value deletes the record."""
+        self.changes.records[key] = encode(value).decode() if value else None
 
     def action(self, id: str) -> Action | None:
         number = action_number(id)

@@ -30,9 +30,9 @@ class DeliveryShop(Shop):
         if after:
             self.clock.advance(after)
         sweep(service)
-        for lane in list(outbox.busy_lanes(service.store)):
-            table = lane.table(service.scratch())
-            sender = Sender(service, lane, table and build(lane.channel, table), "test")
+        for box in list(outbox.with_notices(service.store)):
+            table = box.table(service.scratch())
+            sender = Sender(service, box, table and build(box.channel, table), "test")
             while sender.send_ready():
                 pass
 

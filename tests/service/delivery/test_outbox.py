@@ -303,10 +303,10 @@ route = [{{ if = "args.amount > 400", queue = "large" }}]
     assert "Approvals: 1 of 2, by billing" in services.mail.mails[0].text
 
 
-def test_a_lane_is_left_to_its_holder_until_the_lease_runs_out(shop, services):
+def test_an_outbox_is_left_to_its_holder_until_the_lease_runs_out(shop, services):
     shop.deployment.apply(services.policy("hook"))
     shop.refund()
-    assert leases.take(shop.deployment.admin, outbox.Lane("hook", None).key, "another process")
+    assert leases.take(shop.deployment.admin, outbox.Outbox("hook", None).key, "another process")
     shop.deliver(after=leases.LENGTH - 1)
     assert services.hook.events == []
     shop.deliver(after=1)

@@ -48,11 +48,11 @@ def add_account(ctx: CommandContext, request: AddAccount) -> Account:
         if earlier.request_id == account.request_id:
             return earlier
         raise Conflict(f"{earlier.name} has an account already.")
-    return add(ctx, account)
-
-
-def add(ctx: CommandContext, account: Account) -> Account:
     return _save(ctx, account, "account_added")
+
+
+def find_or_add(ctx: CommandContext, name: str, role: Role) -> Account:
+    return people.find(ctx, name) or _save(ctx, people.new(name, role, ctx.now), "account_added")
 
 
 def _save(ctx: CommandContext, account: Account, event: str) -> Account:
@@ -117,7 +117,7 @@ def _end_grants(engine: Engine, name: str, unless_by: Principal | None = None) -
 
 
 def _require_someone_else(ctx: CommandContext, account: Account, change: str) -> None:
-    """So an admin always remains. Reading the caller's account guards against a mutual removal."""
+    """An admin must remain. Reading the caller's account stops two from removing each other."""
     if not ctx.caller.direct and people.find(ctx, ctx.caller.name) == account:
         raise Conflict(f"You cannot {change}. Ask another admin.")
 

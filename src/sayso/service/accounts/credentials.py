@@ -95,19 +95,14 @@ def _fault(ctx: CommandContext, credential: Credential) -> str | None:
 
 
 def find(ctx: CommandContext, use: Use, id: str) -> Credential | None:
-    stored = (
-        ctx.get(records.CREDENTIAL.key(use, id), _Stored)
-        if id.isalnum() and len(id) == 16
-        else None
-    )
+    is_id = id.isalnum() and len(id) == 16
+    stored = ctx.get(records.CREDENTIAL.key(use, id), _Stored) if is_id else None
     return stored.credential if stored else None
 
 
 def revoke(ctx: CommandContext, credential: Credential) -> Credential:
-    key, revoked = (
-        records.CREDENTIAL.key(credential.use, credential.id),
-        replace(credential, revoked_at=ctx.now),
-    )
+    key = records.CREDENTIAL.key(credential.use, credential.id)
+    revoked = replace(credential, revoked_at=ctx.now)
     if stored := ctx.get(key, _Stored):
         ctx.put(key, replace(stored, credential=revoked))
     return revoked

@@ -28,7 +28,7 @@ except ImportError:
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-class Vouched(Struct, frozen=True):
+class ProviderIdentity(Struct, frozen=True):
     """Who the provider says this is."""
 
     subject: str
@@ -65,7 +65,7 @@ class Provider:
             secrets = {name: _derived(seed, name) for name in ("state", "nonce", "code_verifier")}
             return str(self._client.create_authorization_url(callback, **secrets)["url"])
 
-    def finish(self, seed: str, callback: str, answer: dict[str, str]) -> Vouched:
+    def finish(self, seed: str, callback: str, answer: dict[str, str]) -> ProviderIdentity:
         state = answer.get("state", "").encode()
         if not (seed and compare_digest(state, _derived(seed, "state").encode())):
             raise Unauthenticated("This sign-in began in another browser, or long ago. Try again.")
@@ -85,7 +85,7 @@ class Provider:
             ):
                 claims.update(self._client.userinfo(token={**token, "userinfo": claims}))
         email, verified = claims.get("email"), claims.get("email_verified", self._trust_email)
-        return Vouched(
+        return ProviderIdentity(
             key_of(self._issuer, str(claims["sub"])),
             email if isinstance(email, str) and email.isprintable() else None,
             verified is True or verified == "true",

@@ -1,4 +1,4 @@
-"""Accounts in the store. Names differ by more than case, so one person cannot vote twice."""
+"""Accounts in the store. Case is ignored in names, so that one person cannot vote twice."""
 
 from functools import lru_cache
 
@@ -63,7 +63,7 @@ def delete(ctx: CommandContext, account: Account) -> None:
 
 
 def was_removed(ctx: CommandContext, name: str) -> bool:
-    """For ways of deciding that need no account: Slack, and the database itself."""
+    """Removals are kept, because Slack and the database let people decide with no account."""
     return ctx.doc(_removal_key(name), rare=True) is not None and find(ctx, name) is None
 
 

@@ -23,10 +23,10 @@ def may_see(ctx: CommandContext, action: Action) -> bool:
 
 def may_decide(ctx: CommandContext, person: Principal, action: Action) -> bool:
     rules = ctx.rules_for(action)
-    return reviews(ctx, rules, person, action.queue) or _was_brought_in(rules, person, action)
+    return reviews(ctx, rules, person, action.queue) or _is_invited(rules, person, action)
 
 
-def _was_brought_in(rules: Rulebook, person: Principal, action: Action) -> bool:
+def _is_invited(rules: Rulebook, person: Principal, action: Action) -> bool:
     """Whether a person was given this one action, by a rule that still names them."""
     if person.role is not Role.REVIEWER or person.name not in (action.owner, *action.invited):
         return False
@@ -50,8 +50,8 @@ def approvers(
 ) -> Approvers:
     """In which of the named queues each person's yes still counts.
 
-    `decided` is the action that they said yes to. Someone who was brought in for it stands for its
-    queue, and for no other.
+    `decided` is the action that they said yes to. Someone who was invited to that one action counts
+    as a reviewer of its queue, and of no other.
     """
     # The process that runs a call may have another policy file than the one that asked.
     asked_under = ctx.rules_for(decided) if decided else rules
@@ -77,7 +77,7 @@ def _counts(
 ) -> bool:
     return not is_own_request(ctx, rules, person, queue, run) and (
         reviews(ctx, rules, person, queue)
-        or bool(decided and queue == decided.queue and _was_brought_in(rules, person, decided))
+        or bool(decided and queue == decided.queue and _is_invited(rules, person, decided))
     )
 
 
@@ -116,7 +116,7 @@ def is_own_request(
 
 
 def require_decider(ctx: CommandContext, action: Action, *, approving: bool = False) -> None:
-    """`approving` is for whatever brings the call closer to running, or picks who may let it."""
+    """Set `approving` for a step that brings the call closer to running or picks its approver."""
     person = ctx.caller
     if not may_decide(ctx, person, action):
         ask = f" Ask its owner, {action.owner}." if action.owner else ""
@@ -130,7 +130,7 @@ def require_decider(ctx: CommandContext, action: Action, *, approving: bool = Fa
 
 
 def require_approver(ctx: CommandContext, action: Action) -> None:
-    """What the claim will ask of a vote, so that nobody gives one that cannot count."""
+    """Refuse a vote now if the claim would not count it later."""
     person = ctx.caller
     if people.was_removed(ctx, person.name):
         raise Forbidden(f"The account of {person.name} was removed.")
@@ -143,7 +143,7 @@ def require_approver(ctx: CommandContext, action: Action) -> None:
 
 
 def require_known(ctx: CommandContext, rules: Rulebook, name: str) -> None:
-    """Where the policy lists its people, a stranger is a typing mistake that nobody would hear."""
+    """If the policy lists its people, any other name is a typing mistake that reaches nobody."""
     known = rules.people
     if known and name not in known and "@" not in name and not people.find(ctx, name):
         raise UsageError(
@@ -152,7 +152,7 @@ def require_known(ctx: CommandContext, rules: Rulebook, name: str) -> None:
 
 
 def invite(ctx: CommandContext, action: Action, names: tuple[str, ...]) -> tuple[str, ...]:
-    """The action's invited people with these added, whose lists now look into its queue."""
+    """Add people to those invited to an action, and make their lists look into its queue."""
     for name in names:
         key = records.INVITED_QUEUES.named(name)
         known = ctx.get(key, list[str]) or []
@@ -162,18 +162,18 @@ def invite(ctx: CommandContext, action: Action, names: tuple[str, ...]) -> tuple
 
 
 def queue_bounds(ctx: CommandContext) -> tuple[set[str] | None, set[str]]:
-    """The only queues, and the queues not, in which the caller can have anything to decide."""
+    """Narrow the caller's list: the only queues to search (None for all), and those to skip."""
     caller = ctx.caller
     if caller.role is not Role.REVIEWER:
         return None, set()
-    books = [ctx.rules(agent) for agent in (None, *ctx.controls.agent_policies)]
+    rulebooks = ctx.rulebooks().values()
     mine = set(ctx.get(records.INVITED_QUEUES.named(caller.name), list[str]) or ())
     if caller.queues is not None:
-        for rules in books:
+        for rules in rulebooks:
             mine |= {n for n, q in rules.queues.items() if caller.name == queues.owner(ctx, q)}
         return mine | set(caller.queues), set()
     return None, {
         name
-        for name in books[0].queues.keys() - mine
-        if not any(reviews(ctx, rules, caller, name) for rules in books)
+        for name in ctx.rules(None).queues.keys() - mine
+        if not any(reviews(ctx, rules, caller, name) for rules in rulebooks)
     }

@@ -1,4 +1,4 @@
-"""From a link, a password or single sign-on to a session. Nobody is signed in yet to ask."""
+"""From a link, a password or single sign-on to a session. No caller is known yet."""
 
 from typing import TYPE_CHECKING
 
@@ -10,18 +10,18 @@ from sayso.core.errors import Unauthenticated
 from sayso.core.principal import Role
 from sayso.policy.rulebook import DAY
 from sayso.service.accounts import credentials, passwords, people, throttle
-from sayso.service.accounts.administration import add
+from sayso.service.accounts.administration import find_or_add
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 
 if TYPE_CHECKING:
-    from sayso.service.accounts.oidc import Vouched
+    from sayso.service.accounts.oidc import ProviderIdentity
 
 SESSION_LASTS = 14 * DAY
-_VOUCHED_SESSION_LASTS = DAY / 2
-"""Short, so that whoever the provider stops vouching for is soon out."""
+_PROVIDER_SESSION_LASTS = DAY / 2
+"""It is short, so that someone whom the provider no longer knows is soon signed out."""
 _PRINTED_LINK_LASTS = 3600
-"""Short, since it stays behind in a terminal or a log."""
+"""It is short, because the link stays behind in a terminal or a log."""
 _WRONG = "That name and password do not match."
 
 
@@ -34,20 +34,15 @@ def link_for(engine: Engine, name: str, role: Role) -> str:
     """The path of a one-time link, for whoever started this process. A new name gets an account."""
 
     def issue(ctx: CommandContext) -> Issued:
-        account = people.find(ctx, name) or add(ctx, people.new(name, role, ctx.now))
+        account = find_or_add(ctx, name, role)
         ctx.audit("link_created", name=account.name)
-        return credentials.issue(
-            ctx,
-            Use.LINK,
-            account,
-            lasts=_PRINTED_LINK_LASTS,
-        )
+        return credentials.issue(ctx, Use.LINK, account, lasts=_PRINTED_LINK_LASTS)
 
     return engine.commit(issue).path
 
 
 def first_link(engine: Engine) -> str | None:
-    """A way in, until an admin has signed in once."""
+    """A link with which the first admin signs in. Once an admin has done so, there is none."""
     everyone = people.everyone(engine.store)
     admins = [account for account in everyone if account.role is Role.ADMIN]
     if any(account.signed_in_at for account in admins):
@@ -80,7 +75,9 @@ def with_link(engine: Engine, secret: str, password: str, browser: Browser) -> I
 
 def with_password(engine: Engine, name: str, password: str, browser: Browser) -> Issued:
     proven = _prove(engine, name, password, browser, _WRONG)
-    return engine.commit(lambda ctx: _open_session(ctx, _still(ctx, proven), "password", browser))
+    return engine.commit(
+        lambda ctx: _open_session(ctx, _unchanged(ctx, proven), "password", browser)
+    )
 
 
 def change_password(
@@ -92,32 +89,32 @@ def change_password(
     hashed = passwords.hashed(new, account.name)
 
     def change(ctx: CommandContext) -> Issued:
-        changed = _set_password(ctx, _still(ctx, account), hashed)
+        changed = _set_password(ctx, _unchanged(ctx, account), hashed)
         return _open_session(ctx, changed, "password", browser)
 
     return engine.commit(change)
 
 
-def with_provider(engine: Engine, vouched: "Vouched", browser: Browser) -> Issued:
+def with_provider(engine: Engine, identity: "ProviderIdentity", browser: Browser) -> Issued:
     """A verified address finds the account once. After that only the provider's subject does."""
-    found = [one for one in people.everyone(engine.store) if one.subject == vouched.subject]
+    found = [one for one in people.everyone(engine.store) if one.subject == identity.subject]
     if not found:
-        if not (vouched.email and vouched.verified):
+        if not (identity.email and identity.verified):
             raise Unauthenticated("The provider did not give a verified e-mail address for you.")
-        found = people.with_email(engine.store, vouched.email)
+        found = people.with_email(engine.store, identity.email)
         if len(found) != 1:
-            raise Unauthenticated(f"No account has the address {vouched.email}. Ask an admin.")
+            raise Unauthenticated(f"No account has the address {identity.email}. Ask an admin.")
         if found[0].subject:
             raise Unauthenticated(
-                f"{vouched.email} is tied to another identity at the provider. Ask an admin."
+                f"{identity.email} is tied to another identity at the provider. Ask an admin."
             )
 
     def enter(ctx: CommandContext) -> Issued:
-        account = _still(ctx, found[0])
+        account = _unchanged(ctx, found[0])
         # A password would outlive the person's place at the provider.
         ctx.delete(people.password_key(account))
-        account = replace(account, subject=vouched.subject, has_password=False)
-        return _open_session(ctx, account, "oidc", browser, _VOUCHED_SESSION_LASTS)
+        account = replace(account, subject=identity.subject, has_password=False)
+        return _open_session(ctx, account, "oidc", browser, _PROVIDER_SESSION_LASTS)
 
     return engine.commit(enter)
 
@@ -140,8 +137,8 @@ def _prove(engine: Engine, name: str, password: str, browser: Browser, refusal: 
     return account
 
 
-def _still(ctx: CommandContext, earlier: Account) -> Account:
-    """The account as it is now, unless it lost what had been proven about it meanwhile."""
+def _unchanged(ctx: CommandContext, earlier: Account) -> Account:
+    """The account as it is now. Raises if it was replaced, signed out or given another address."""
     account = people.find(ctx, earlier.name)
     proof = (earlier.id, earlier.generation, earlier.email)
     if account is None or (account.id, account.generation, account.email) != proof:
@@ -165,12 +162,6 @@ def _open_session(
 ) -> Issued:
     ctx.caller = people.principal(account)
     account = people.save(ctx, replace(account, signed_in_at=ctx.now))
-    issued = credentials.issue(
-        ctx,
-        Use.SESSION,
-        account,
-        lasts=lasts,
-        label=browser.label,
-    )
+    issued = credentials.issue(ctx, Use.SESSION, account, lasts=lasts, label=browser.label)
     ctx.audit("signed_in", method=method, session=issued.credential.id)
     return issued

@@ -20,7 +20,7 @@ def _subscriber(address: str) -> str:
 
 
 def _limits(name: str, address: str) -> dict[str, int]:
-    """The first is the lowest, so that one stranger cannot lock a person out."""
+    """The limit for one name at one address is lowest, so one stranger locks nobody out."""
     address = _subscriber(address)
     return {
         records.GUESSES.named("both", name.casefold(), address): 5,
@@ -40,7 +40,7 @@ def charge(ctx: CommandContext, name: str, address: str) -> None:
 
 
 def refund(ctx: CommandContext, name: str, address: str) -> None:
-    """The guess was right."""
+    """Take back the count of a guess that was right."""
     own, *shared = _limits(name, address)
     ctx.delete(own)
     for key in shared:

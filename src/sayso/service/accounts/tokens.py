@@ -7,7 +7,7 @@ from sayso.core.principal import Principal, Role
 from sayso.core.text import one_line
 from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
 from sayso.service.accounts import credentials, people
-from sayso.service.accounts.administration import add
+from sayso.service.accounts.administration import find_or_add
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 
@@ -18,7 +18,7 @@ def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
     if role is Role.AGENT:
         holder = Principal(checked_name("agent name", name), role)
     else:
-        holder = people.find(ctx, name) or add(ctx, people.new(name, role, ctx.now))
+        holder = find_or_add(ctx, name, role)
         if not people.covers(holder, role):
             raise Conflict(
                 f"{holder.name} has the {holder.role} role, so cannot hold a token with the "
@@ -27,13 +27,7 @@ def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
     label = checked_name("token's label", request.label) if request.label else None
     id = key_of(ctx.caller.name, request.request_id, name, role)[:16]
     issued = credentials.issue(
-        ctx,
-        Use.TOKEN,
-        holder,
-        role=role,
-        lasts=request.seconds,
-        label=label,
-        id=id,
+        ctx, Use.TOKEN, holder, role=role, lasts=request.seconds, label=label, id=id
     )
     ctx.audit("token_created", token=id, name=holder.name, role=role)
     return issued

@@ -10,8 +10,8 @@ from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 
 
-class Position(NamedTuple):
-    """Where a call that is not stored yet stands. An `Action` has the same fields."""
+class NewCall(NamedTuple):
+    """The fields of `Action` that say what a call waits for, for one that is not stored yet."""
 
     id: str
     run_key: str
@@ -33,15 +33,16 @@ _CLEAR = Obstacles()
 Finder = Callable[[CommandContext, str], Action | None]
 
 
+def turn_ids(ctx: CommandContext, run_key: str, turn: str) -> list[str]:
+    return ctx.get(records.TURN.key(run_key, turn), list[str], rare=True) or []
+
+
 def join_turn(ctx: CommandContext, run_key: str, turn: str | None, action_id: str) -> None:
-    if turn:
-        key = records.TURN.key(run_key, turn)
-        ids = ctx.get(key, list[str], rare=True) or []
-        if action_id not in ids:
-            ctx.put(key, [*ids, action_id])
+    if turn and action_id not in (ids := turn_ids(ctx, run_key, turn)):
+        ctx.put(records.TURN.key(run_key, turn), [*ids, action_id])
 
 
-def obstacles(ctx: CommandContext, action: Action | Position, find: Finder) -> Obstacles:
+def obstacles(ctx: CommandContext, action: Action | NewCall, find: Finder) -> Obstacles:
     """`find` is `lifecycle.find`, which is passed in because its timers ask for obstacles too.
 
     A call never waits for an action that it is inside of, since that one is waiting for it.
@@ -58,7 +59,7 @@ def obstacles(ctx: CommandContext, action: Action | Position, find: Finder) -> O
                 return Obstacles(trouble=step)
     if not action.turn or action.read_only:
         return _CLEAR
-    ids = ctx.get(records.TURN.key(action.run_key, action.turn), list[str], rare=True) or []
+    ids = turn_ids(ctx, action.run_key, action.turn)
     unattended, trouble = action.basis is not Basis.PERSON, None
     for id in reversed(ids[: ids.index(action.id)] if action.id in ids else ids):
         earlier = find(ctx, id)

@@ -49,18 +49,10 @@ def settle(ctx: CommandContext, action: Action) -> None:
 def save(ctx: CommandContext, agent: str, checkpoint: Checkpoint) -> None:
     key = run_key(agent, checkpoint.run.id)
     ctx.put(records.CHECKPOINT.key(key), checkpoint)
-    if checkpoint.unsettled:
-        ctx.delete(records.READY_RUN.key(key_of(agent), key))
-    else:
-        ctx.put(
-            records.READY_RUN.key(key_of(agent), key), (checkpoint.run.id, checkpoint.held_until)
-        )
+    ready = not checkpoint.unsettled and (checkpoint.run.id, checkpoint.held_until)
+    ctx.put_or_delete(records.READY_RUN.key(key_of(agent), key), ready)
 
 
 def drop(ctx: CommandContext, agent: str, key: str) -> None:
-    for record in (
-        records.CHECKPOINT.key(key),
-        records.CHECKPOINT_STATE.key(key),
-        records.READY_RUN.key(key_of(agent), key),
-    ):
-        ctx.delete(record)
+    ctx.delete(records.CHECKPOINT.key(key), records.CHECKPOINT_STATE.key(key))
+    ctx.delete(records.READY_RUN.key(key_of(agent), key))

@@ -96,7 +96,7 @@ def _facts(
 
 
 def _permits(verdict: Verdict, action: Action) -> bool:
-    """A call that was put to a person needs their approval, even if the rules relax later."""
+    """Whether the verdict allows the call on the same grounds on which it was approved."""
     if verdict.refusal or verdict.tier is Tier.HUMAN_ONLY:
         return False
     return verdict.approved if action.basis is Basis.PERSON else verdict.tier is Tier.AUTO

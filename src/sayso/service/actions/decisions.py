@@ -36,6 +36,7 @@ from sayso.service.plans import plan_steps, progress
 Decide = Callable[[CommandContext, Action, Any], Action]
 _LONGEST_EXTENSION = 30 * DAY
 _PROMOTION_LIMIT = 200
+_DID_NOT_HAPPEN = "it was interrupted, and a person found that it did not take effect."
 
 
 def decision(decide: Decide, *, approving: bool = False) -> Callable[[CommandContext, Any], Action]:
@@ -97,7 +98,7 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
         if is_plan:
             progress.begin(ctx, action)
     if action.edited:
-        _object(ctx, action)
+        _note_objection(ctx, action)
     return action
 
 
@@ -107,7 +108,7 @@ def reject(ctx: CommandContext, action: Action, request: Reject) -> Action:
     action = lifecycle.move(
         ctx, action, Move.REJECT, Code.TOOL_REJECTED, details=details, **decided
     )
-    _object(ctx, action)
+    _note_objection(ctx, action)
     rejections = ctx.run_state(action.run_key).rejections
     count = rejections.get(action.tool, 0) + 1
     ctx.set_run_state(action.run_key, rejections={**rejections, action.tool: count})
@@ -116,8 +117,8 @@ def reject(ctx: CommandContext, action: Action, request: Reject) -> Action:
     return action
 
 
-def _object(ctx: CommandContext, action: Action) -> None:
-    """From now on nothing relaxes the tool in this run, but a plan's own approved steps stand."""
+def _note_objection(ctx: CommandContext, action: Action) -> None:
+    """Note that a person objected to the tool, so that no rule lets it run unasked in this run."""
     objections = dict(ctx.run_state(action.run_key).objections)
     for tool in plan_steps.objected_tools(action) if action.kind is Kind.PLAN else [action.tool]:
         objections[tool] = {*objections.get(tool, ()), action.kind}
@@ -127,10 +128,7 @@ def _object(ctx: CommandContext, action: Action) -> None:
 def complete(ctx: CommandContext, action: Action, request: Complete) -> Action:
     next_status(action, Move.COMPLETE)
     permissions.require_approver(ctx, action)
-    result, code = (
-        storable(request.result, edits.scrubber(ctx, action)),
-        Code.COMPLETED_BY_PERSON,
-    )
+    result, code = storable(request.result, edits.scrubber(ctx, action)), Code.COMPLETED_BY_PERSON
     if action.kind is Kind.QUESTION:
         options, code = action.arguments.get("options"), Code.ANSWERED
         if options and result not in options:
@@ -145,49 +143,24 @@ def complete(ctx: CommandContext, action: Action, request: Complete) -> Action:
 
 
 def resolve(ctx: CommandContext, action: Action, request: Resolve) -> Action:
-    by, reason = ctx.caller.name, _reason(ctx, action, request.reason)
     if action.resolved_by:
         raise Conflict(f"{action.resolved_by} already resolved {action.id} as {action.status}.")
-    details = {"reason": reason}
-    # A woken run has been told `unknown`, which is not this end.
-    action = replace(action, delivered=False)
+    reason = _reason(ctx, action, request.reason)
     if request.happened:
-        result = storable(request.result, edits.scrubber(ctx, action))
-        code = Code.CONFIRMED_BY_PERSON
-        return lifecycle.move(
-            ctx,
-            action,
-            Move.CONFIRM,
-            code,
-            details=details,
-            result=result,
-            error=None,
-            resolved_by=by,
-        )
-    error = f"it was interrupted, and a person found that it did not take effect. {reason or ''}"
-    return lifecycle.move(
-        ctx,
-        action,
-        Move.DISMISS,
-        Code.TOOL_FAILED,
-        details=details,
-        error=error.strip(),
-        resolved_by=by,
-    )
+        move, code = Move.CONFIRM, Code.CONFIRMED_BY_PERSON
+        ending = {"result": storable(request.result, edits.scrubber(ctx, action)), "error": None}
+    else:
+        move, code = Move.DISMISS, Code.TOOL_FAILED
+        ending = {"error": f"{_DID_NOT_HAPPEN} {reason or ''}".strip()}
+    # A run that was told `unknown` has yet to hear how the call really ended.
+    ending |= {"resolved_by": ctx.caller.name, "delivered": False}
+    return lifecycle.move(ctx, action, move, code, details={"reason": reason}, **ending)
 
 
 def cancel(ctx: CommandContext, action: Action, request: Cancel) -> Action:
-    by, reason = ctx.caller.name, _reason(ctx, action, request.reason)
-    return lifecycle.move(
-        ctx,
-        action,
-        Move.CANCEL,
-        Code.CANCELLED,
-        details={"reason": reason},
-        decided_by=by,
-        reason=reason,
-        delivered=ctx.caller.role is Role.AGENT,
-    )
+    details: dict[str, Any] = {"reason": _reason(ctx, action, request.reason)}
+    changes = {**details, "decided_by": ctx.caller.name, "delivered": ctx.caller.role is Role.AGENT}
+    return lifecycle.move(ctx, action, Move.CANCEL, Code.CANCELLED, details=details, **changes)
 
 
 def reassign(ctx: CommandContext, action: Action, request: Reassign) -> Action:

@@ -30,8 +30,8 @@ class Attempt(Struct, frozen=True, array_like=True):
 class Attempts:
     """All the times that a run asked for one tool with the same arguments.
 
-    They are filed under the arguments both as given and as validated. The first survives a deploy
-    that changes a default; the second sees through a default that is spelt out.
+    They are filed under the arguments both as given and as validated. The first still matches after
+    a deploy changes a default, and the second matches a call that spells a default out.
     """
 
     def __init__(self, ctx: CommandContext, run_key: str, tool: str, *forms: Any) -> None:
@@ -46,7 +46,7 @@ class Attempts:
                 self.all += self._filed[key]
 
     def replayed(self, call_id: str, turn: str) -> str | None:
-        """Where either side does not know its turn, the call id alone makes it a replay."""
+        """The action that this call replays. If either turn is unknown, the call id is enough."""
         for attempt in reversed(self.all):
             if attempt.call_id == call_id and (
                 turn == attempt.turn or not (_is_known(turn) and _is_known(attempt.turn))
@@ -68,7 +68,7 @@ class Attempts:
     def joinable(self, twins: list[Action], call: Call) -> Action | None:
         """A twin whose end the model has not heard, which this call therefore repeats.
 
-        Twins of one turn are meant to be two, and so are a tool's call and the one that it is in.
+        Equal calls in one turn are both meant, and so is a call that a running twin makes.
         """
         apart = {*call.inside, *(a.action for a in self.all if call.turn and a.turn == call.turn)}
         for twin in reversed(twins):

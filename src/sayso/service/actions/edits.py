@@ -30,7 +30,7 @@ def scrubber(ctx: CommandContext, action: Action) -> Scrubber:
 
 
 def clean(ctx: CommandContext, action: Action, text: str) -> str:
-    """Words about an action, fit to store."""
+    """Text about an action, with its secrets masked and cut to the limit."""
     return clip(scrubber(ctx, action).text(text), TEXT_LIMIT)
 
 
@@ -97,7 +97,7 @@ def _edit_call(
     if verdict.queue != action.queue:
         fields |= queues.asking(ctx, rules, verdict.queues, rules.for_tool(spec).timeout)
         fields |= {"invited": (), "assignees": ()}
-    # A history that shows the edited arguments names the same action.
+    # A replay from a history that shows the edited arguments must find the same action.
     earlier = Attempts(ctx, action.run_key, action.tool, before).all
     own_attempts = [attempt for attempt in earlier if attempt.action == action.id]
     Attempts(ctx, action.run_key, action.tool, full).add(*own_attempts)

@@ -93,7 +93,7 @@ def _lapse(ctx: CommandContext, action: Action) -> Action:
     if action.status is not Status.APPROVED:
         return move(ctx, action, Move.EXPIRE, Code.APPROVAL_TIMEOUT, actor=SYSTEM.name)
     if action.kind is Kind.CALL and (earlier := call_order.obstacles(ctx, action, find).holder):
-        # It has had no chance to run, so its hour starts when the call before it is over.
+        # It has had no chance to run, so it cannot go stale until the call before it is over.
         deadline = (earlier.deadline or ctx.now) + ctx.rules_for(action).stale_after
         return ctx.mark(action, deadline=deadline)
     return move(ctx, action, Move.EXPIRE, Code.APPROVAL_STALE, actor=SYSTEM.name)

@@ -22,7 +22,7 @@ from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import Facts, Verdict
 from sayso.requests.calls import Call
 from sayso.service.actions import call_facts, deduplication, transcripts
-from sayso.service.actions.call_order import Position
+from sayso.service.actions.call_order import NewCall
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import risk_score
@@ -34,7 +34,7 @@ _REFUSALS = (None, Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.CHECK_FAILED)
 
 
 def checked(caller: Principal, call: Call) -> Call:
-    """Do what an agent in another language has left to the service."""
+    """Check and validate a call, unless the agent's own process has done so."""
     if caller.direct and call.validated:
         return call
     checked_name("run id", call.run.id)
@@ -125,9 +125,9 @@ class Draft:
         return facts
 
     @property
-    def position(self) -> Position:
+    def position(self) -> NewCall:
         call, after = self.call, self.plan_step.after if self.plan_step else None
-        return Position(self.id, self.run_key, call.turn, after, call.inside, self.policy.read_only)
+        return NewCall(self.id, self.run_key, call.turn, after, call.inside, self.policy.read_only)
 
     def holds_turn(self, verdict: Verdict) -> bool:
         spec = self.call.tool
@@ -197,7 +197,7 @@ class Draft:
 
 
 def _keep_spec(ctx: CommandContext, run_key: str, spec: ToolSpec) -> None:
-    """Reviewers and workers in other processes need the schema."""
+    """Store a tool's description, because reviewers and workers in other processes need it."""
     if spec.secret and (names := ctx.run_state(run_key).secret_names).get(spec.name) != spec.secret:
         ctx.set_run_state(run_key, secret_names=names | {spec.name: spec.secret})
     known = records.KNOWN_SPEC.key(spec.key)

@@ -38,7 +38,7 @@ _BLOCKS = (Code.REJECTION_LIMIT, Code.PAUSED)
 
 
 class _NotCaughtUp(Exception):
-    """Leaves a command that needs `catch_up` first, so that other calls pay nothing for it."""
+    """Stops a command that needs `catch_up` first. Calls that need none pay nothing for it."""
 
 
 def propose(engine: Engine, request: Propose) -> Action | None:
@@ -88,7 +88,7 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
     conversation = transcripts.keep(ctx, key, call.conversation, draft.scrubber)
     unread = call.findings.refusal and call.given is not None
     filed = Attempts(ctx, key, call.tool.name, None if unread else call.arguments, call.given)
-    # A stored history has its secrets masked, so there the call id has to stand for them.
+    # A replay from a stored history has its secrets masked, so only its call id can match it.
     by_id = Attempts(ctx, key, call.tool.name, [call.call_id]) if call.tool.secret else filed
     masked = secrets.MASK in map(call.arguments.get, call.tool.secret)
     id = (by_id if masked else filed).replayed(call.call_id, call.turn)
@@ -96,7 +96,7 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
         id = Attempts(ctx, key, call.tool.name, call.rounded).replayed(call.call_id, call.turn)
     if id is not None:
         if call.turn.startswith(GUESSED_TURN):
-            # Under other ids it is another turn, whose later calls still follow this one.
+            # A replay may come in a turn with another key, whose later calls must follow it too.
             call_order.join_turn(ctx, key, call.turn, id)
         return ctx.deliver(lifecycle.load(ctx, id))
 
@@ -274,8 +274,4 @@ def assess(engine: Engine, request: Assess) -> Assessment:
     return Assessment(tier, score, [*map(draft.text, dict.fromkeys(texts))], first[0].code)
 
 
-HANDLERS: Handlers = {
-    Propose: propose,
-    LogRead: log_read,
-    Assess: assess,
-}
+HANDLERS: Handlers = {Propose: propose, LogRead: log_read, Assess: assess}

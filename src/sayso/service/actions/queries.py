@@ -8,13 +8,7 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name, run_key
 from sayso.core.principal import Principal, Role
 from sayso.core.query import Page
-from sayso.requests.actions import (
-    COUNT_LIMIT,
-    CountWaiting,
-    GetAction,
-    ListActions,
-    WhoAmI,
-)
+from sayso.requests.actions import COUNT_LIMIT, CountWaiting, GetAction, ListActions, WhoAmI
 from sayso.service.accounts import permissions
 from sayso.service.actions import lifecycle
 from sayso.service.actions.sweeper import sweep
@@ -70,10 +64,10 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
 def count_waiting(engine: Engine, request: CountWaiting) -> dict[str, int]:
     sweep(engine)
     ctx, caller, counts = engine.scratch(), engine.caller, {}
-    books = [ctx.rules(agent) for agent in (None, *ctx.controls.agent_policies)]
+    rulebooks = ctx.rulebooks().values()
     for queue, count in lists.waiting_counts(engine.store, COUNT_LIMIT).items():
         if caller.role is not Role.REVIEWER or all(
-            permissions.reviews(ctx, rules, caller, queue) for rules in books
+            permissions.reviews(ctx, rules, caller, queue) for rules in rulebooks
         ):
             counts[queue] = count
         else:

@@ -13,20 +13,8 @@ from sayso.core.secrets import Scrubber
 from sayso.core.status import Code, Status
 from sayso.core.tools import Runner
 from sayso.core.transitions import Move
-from sayso.requests.execution import (
-    Chores,
-    Collect,
-    Discarded,
-    Finish,
-    ListChores,
-    Renew,
-)
-from sayso.service.actions import (
-    checkpoints,
-    edits,
-    lifecycle,
-    queues,
-)
+from sayso.requests.execution import Chores, Collect, Discarded, Finish, ListChores, Renew
+from sayso.service.actions import checkpoints, edits, lifecycle, queues
 from sayso.service.actions.sweeper import sweep
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
@@ -34,14 +22,14 @@ from sayso.service.engine.context import CommandContext
 from sayso.store import lists
 
 _CHORES_LISTED = 200
-# A caller that is still there should get the tool's live value and its exception.
+# Workers wait this long, so that a caller who is still there gets the tool's value or exception.
 _HEAD_START = 0.5
 
 
 def renew(ctx: CommandContext, request: Renew) -> None:
     agent, until = ctx.caller.name, ctx.now + request.lease
     for id, executor in request.actions.items():
-        # Read without timers: a holder that is late but alive keeps a lease that nobody saw lapse.
+        # No timer is fired, so a holder that is late but alive keeps a lease that nobody saw lapse.
         action = ctx.action(id)
         held = (agent, Status.RUNNING, executor)
         if action and (action.agent, action.status, action.executor) == held:
@@ -61,7 +49,7 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
             return action
         raise Conflict(f"{action.id} is not claimed under this executor token.")
     if action.resolved_by:
-        # A person has given their account. The holder's goes beside it, for whoever looks.
+        # A person has said what happened, so the executor's late report is only kept as a note.
         late = f"Its executor reported later that it ended as '{request.ending}'."
         if late in action.notes:
             return action
@@ -141,7 +129,7 @@ def list_chores(engine: Engine, request: ListChores) -> Chores:
         )
 
     where = lists.Filter((Status.APPROVED, Status.UNKNOWN), agent=agent, keep=for_a_worker)
-    # Oldest first, since later calls may be held by them.
+    # The oldest come first, because later calls may be waiting for them.
     runnable = lists.every(engine.store, where, 50 * _CHORES_LISTED)[::-1]
     leftovers = ctx.store.get_all(records.CLEANUP.prefix(key_of(agent)), str, limit=_CHORES_LISTED)
     ready = ctx.store.get_all(records.READY_RUN.prefix(key_of(agent)), tuple[str, float]).values()

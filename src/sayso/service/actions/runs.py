@@ -15,7 +15,7 @@ from sayso.requests.calls import Suspension
 from sayso.requests.decisions import Cancel
 from sayso.requests.runs import CancelRun, ListTurn, ListUndelivered, Release, Suspend, Wake, Wakeup
 from sayso.service.accounts import permissions
-from sayso.service.actions import checkpoints, lifecycle
+from sayso.service.actions import call_order, checkpoints, lifecycle
 from sayso.service.actions.checkpoints import Checkpoint
 from sayso.service.actions.decisions import cancel
 from sayso.service.engine import records
@@ -35,7 +35,7 @@ def keep_checkpoint(
     how: Suspension | None = None,
     lease: float = 0,
 ) -> None:
-    """Replace the run's state. It still waits for all that it has not been told the end of."""
+    """Replace the run's state. It goes on waiting for the actions whose end it has not heard."""
     agent, how = ctx.caller.name, how or Suspension(None)
     key = run_key(agent, run.id)
     earlier = checkpoints.find(ctx, key) or Checkpoint(run, (), ())
@@ -60,7 +60,7 @@ def suspend(ctx: CommandContext, request: Suspend) -> None:
     if not actions or any(request.run.id not in action.run.lineage for action in actions):
         raise UsageError("A run is suspended on one or more actions of its own or of its sub-runs.")
     keep_checkpoint(ctx, request.run, request.state, actions)
-    # An event, so that workers look at the run even if its actions have all settled.
+    # The event makes workers look at the run, even if its actions have all settled.
     ctx.note(lifecycle.load(ctx, actions[0].id), "suspended", {})
 
 
@@ -131,9 +131,8 @@ def _cancel(ctx: CommandContext, agent: str, ids: list[str], request: CancelRun)
 
 
 def list_turn(ctx: CommandContext, request: ListTurn) -> list[Action]:
-    key = run_key(ctx.caller.name, request.run_id)
-    ids = ctx.get(records.TURN.key(key, checked_name("turn key", request.turn)), list[str])
-    return [lifecycle.load(ctx, id) for id in ids or ()]
+    key, turn = run_key(ctx.caller.name, request.run_id), checked_name("turn key", request.turn)
+    return [lifecycle.load(ctx, id) for id in call_order.turn_ids(ctx, key, turn)]
 
 
 def list_undelivered(engine: Engine, request: ListUndelivered) -> list[Action]:

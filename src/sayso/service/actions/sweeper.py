@@ -1,21 +1,18 @@
 """Fire the timers that are due on actions that nobody is looking at."""
 
-import logging
-
-from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.core.ids import action_id
 from sayso.core.principal import SYSTEM
 from sayso.service.actions import lifecycle
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 from sayso.store import lists
+from sayso.store.rows import skipping_damage
 
 _BATCH = 50
-log = logging.getLogger("sayso")
 
 
 def sweep(engine: Engine) -> float | None:
-    """Returns when the next timer is due."""
+    """Fire the timers that are due. Returns the time of the next one."""
     engine, limit = engine.acting_as(SYSTEM), 1
     stuck: set[tuple[int, float]] = set()
     while True:
@@ -30,14 +27,9 @@ def sweep(engine: Engine) -> float | None:
 
 def _fire(ctx: CommandContext, due: list[tuple[int, float]], stuck: set[tuple[int, float]]) -> None:
     for timer in due:
-        try:
+        action = None
+        with skipping_damage():
             action = ctx.action(action_id(timer[0]))
-        except StoreUnavailable:
-            raise
-        except StoreError as error:
-            log.error("%s", error)
-            action = None
-        # One damaged row must not stop every other deadline.
         if action is None or action.due_at is None or action.due_at > ctx.now:
             stuck.add(timer)
         else:

@@ -19,7 +19,7 @@ from sayso.service.audit.verification import PURGED
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
-from sayso.service.engine.records import Purge
+from sayso.service.engine.records import Erasure
 from sayso.service.learning.learner import catch_up
 from sayso.store import lists
 
@@ -32,20 +32,20 @@ def purge(
     sweep(engine)
     catch_up(engine)
     cutoff, purged = engine.now() - older_than, 0
-    # All before this action is purged, so a daily purge does not read the whole history.
+    # The mark says how far everything is purged, so a daily purge need not read the whole history.
     mark = records.PURGED_THROUGH.named(agent or "")
     after = through = engine.scratch().get(mark, int) or 0
     unbroken = True
     while batch := lists.oldest(engine.store, after, _BATCH, agent):
         ctx = engine.scratch()
-        ripe = {action.id for action in batch if _is_ripe(ctx, action, cutoff)}
+        purgeable = {action.id for action in batch if _is_purgeable(ctx, action, cutoff)}
         for action in batch:
             after = action_number(action.id)
-            unbroken = unbroken and (action.purged or action.id in ripe)
+            unbroken = unbroken and (action.purged or action.id in purgeable)
             through = after if unbroken else through
-        if ripe and not dry_run:
-            engine.commit(_erase, sorted(ripe), mark, through)
-        purged += len(ripe)
+        if purgeable and not dry_run:
+            engine.commit(_erase, sorted(purgeable), mark, through)
+        purged += len(purgeable)
         if all(action.created_at > cutoff for action in batch):
             break
     if not dry_run:
@@ -61,7 +61,7 @@ def apply_retention(engine: Engine) -> None:
             purge(engine, seconds(retention), agent)
 
 
-def _is_ripe(ctx: CommandContext, action: Action, cutoff: float) -> bool:
+def _is_purgeable(ctx: CommandContext, action: Action, cutoff: float) -> bool:
     if action.purged or action.status not in FINAL or (action.finished_at or 0) > cutoff:
         return False
     # A suspended run and a stager's clean-up still need what it holds.
@@ -77,11 +77,16 @@ def _erase(ctx: CommandContext, ids: list[str], mark: str, through: int) -> None
             ctx.note(_emptied(action), PURGED, {})
             changes.purges.append(action_number(action.id))
             runs.add(action.run_key)
-            for family in records.erased(Purge.WITH_ACTION):
+            for family in records.erased(Erasure.WITH_ACTION):
                 ctx.delete(family.key(action.id))
+
+    def remains(action: Action) -> bool:
+        return not action.purged and action_number(action.id) not in changes.purges
+
     for run_key in runs:
-        if not lists.has_unpurged(ctx.store, run_key, changes.purges):
-            for family in records.erased(Purge.WITH_RUN):
+        # Purges go from old to new, so a search from the newest soon finds one that remains.
+        if not lists.every(ctx.store, lists.Filter(run_key=run_key, keep=remains), 1):
+            for family in records.erased(Erasure.WITH_RUN):
                 changes.rewrites |= dict.fromkeys(ctx.store.texts(family.prefix(run_key)))
     ctx.put(mark, through)
 

@@ -8,12 +8,12 @@ from sayso.core.events import Seal
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
-from sayso.store.base import Row
+from sayso.store.base import SqlRow
 
 BATCH = 10_000
 
 
-def seal_hash(previous: Seal | None, rows: Iterable[Row]) -> str:
+def seal_hash(previous: Seal | None, rows: Iterable[SqlRow]) -> str:
     text = "".join(f"\n{position} {body}" for position, body in rows)
     return sha256(f"{previous.hash if previous else ''}{text}".encode()).hexdigest()
 

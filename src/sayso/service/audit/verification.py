@@ -1,8 +1,7 @@
 """Check the audit log against itself, and the actions against the log."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import DecodeError, json
@@ -12,9 +11,10 @@ from sayso.core.events import Event, Seal, details_digest
 from sayso.core.ids import action_id, digest
 from sayso.core.status import Status
 from sayso.core.transitions import Move
+from sayso.requests.audit import Verification
 from sayso.service.audit import seals
 from sayso.service.engine import records
-from sayso.store.base import Row, Store
+from sayso.store.base import SqlRow, Store
 from sayso.store.rows import DEPLOYMENT
 
 PURGED = "purged"
@@ -23,34 +23,22 @@ _PROBLEMS_LISTED = 100
 _DECISIONS = (Move.APPROVE, Move.REJECT, Move.COMPLETE)
 
 
-@dataclass
-class Report:
-    events: int = 0
-    actions: int = 0
-    purged: int = 0
-    problems: list[str] = field(default_factory=list)
-
-    def report(self, problem: str) -> None:
-        if len(self.problems) < _PROBLEMS_LISTED:
-            self.problems.append(problem)
-
-
-def verify(store: Store, anchor: str | None) -> Report:
-    tally = Report()
+def verify(store: Store, anchor: str | None) -> Verification:
+    counts, problems = Counter[str](), list[str]()
     for number, status, doc, rows in _chains(store):
         name = "The deployment's log" if number == DEPLOYMENT else action_id(number)
-        tally.events += len(rows)
+        counts["events"] += len(rows)
         try:
-            problem = _check(tally, number, status, doc, rows)
+            problem = _check(counts, number, status, doc, rows)
         except DecodeError:
             problem = "it cannot be read"
-        if problem:
-            tally.report(f"{name}: {problem}.")
-    _check_seals(store, tally, anchor)
-    return tally
+        if problem and len(problems) < _PROBLEMS_LISTED:
+            problems.append(f"{name}: {problem}.")
+    problems = [*problems, *_check_seals(store, anchor)][:_PROBLEMS_LISTED]
+    return Verification(counts["events"], counts["actions"], counts["purged"], problems, None)
 
 
-def _chains(store: Store) -> Iterator[tuple[int, str, str | None, list[Row]]]:
+def _chains(store: Store) -> Iterator[tuple[int, str, str | None, list[SqlRow]]]:
     """Each action with its events, read in one statement so that the two agree in a live store."""
     low = DEPLOYMENT
     while low < 2**63 - 1:
@@ -75,7 +63,9 @@ def _chains(store: Store) -> Iterator[tuple[int, str, str | None, list[Row]]]:
         low = high
 
 
-def _check(tally: Report, number: int, status: str, doc: str | None, rows: list[Row]) -> str | None:
+def _check(
+    counts: Counter[str], number: int, status: str, doc: str | None, rows: list[SqlRow]
+) -> str | None:
     head = ""
     events: list[tuple[Event, Any]] = []
     for expected, (_, body, details) in enumerate(rows, 1):
@@ -96,8 +86,8 @@ def _check(tally: Report, number: int, status: str, doc: str | None, rows: list[
         return None if json.decode(doc) == [len(rows), head] else "its last events were changed"
 
     action = json.decode(doc, type=Action)
-    tally.actions += 1
-    tally.purged += bool(purged_at)
+    counts["actions"] += 1
+    counts["purged"] += bool(purged_at)
     if not events or (action.event_count, action.event_head) != (len(rows), head):
         return "its last events were changed or removed"
     last = events[-1][0]
@@ -111,12 +101,8 @@ def _check(tally: Report, number: int, status: str, doc: str | None, rows: list[
         return None
     if not action.intact or action.digest != last.call_digest:
         return "its arguments are not the ones in the log"
-    first = events[0][1]
-    if [first[name] for name in ("agent", "run", "reasoning")] != [
-        action.agent,
-        action.run.id,
-        action.reasoning,
-    ]:
+    logged = [events[0][1][name] for name in ("agent", "run", "reasoning")]
+    if logged != [action.agent, action.run.id, action.reasoning]:
         return "its agent, run or reasoning is not the one in the log"
     results = [details["result_digest"] for _, details in events if "result_digest" in details]
     if results[-1:] != ([] if action.result is None else [action.result_digest]):
@@ -124,26 +110,26 @@ def _check(tally: Report, number: int, status: str, doc: str | None, rows: list[
     return None
 
 
-def _check_seals(store: Store, tally: Report, anchor: str | None) -> None:
-    latest = store.fetch("SELECT doc FROM sayso_state WHERE key = ?", (records.LATEST_SEAL.key(),))
+def _check_seals(store: Store, anchor: str | None) -> Iterator[str]:
+    latest = store.doc(records.LATEST_SEAL.key())
     previous, hashes = None, set()
     for key, doc in store.records(records.SEAL.prefix()):
         try:
             seal = json.decode(doc, type=Seal)
         except DecodeError:
-            tally.report(f"The record {key} cannot be read.")
+            yield f"The record {key} cannot be read."
             continue
         first = previous.last if previous else 0
         rows = store.event_bodies(first, seal.last, seals.BATCH + 1)
         if seals.seal_hash(previous, rows) != seal.hash:
-            tally.report(f"Events {first + 1} to {seal.last} are not as they were sealed.")
+            yield f"Events {first + 1} to {seal.last} are not as they were sealed."
         previous = seal
         hashes.add(seal.hash)
-    if latest and not any(hash in latest[0][0] for hash in hashes):
-        tally.report("The latest seal is missing.")
+    if latest and not any(hash in latest for hash in hashes):
+        yield "The latest seal is missing."
     if anchor is not None and anchor not in hashes:
-        tally.report("No seal has the anchor's hash: the log was rewritten or cut short.")
+        yield "No seal has the anchor's hash: the log was rewritten or cut short."
     if store.gapless:
         count, end = store.scan("SELECT count(*), coalesce(max(position), 0) FROM sayso_events")[0]
         if count != end:
-            tally.report(f"{end - count} event(s) were removed from the log.")
+            yield f"{end - count} event(s) were removed from the log."

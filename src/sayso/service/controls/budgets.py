@@ -1,4 +1,4 @@
-"""The ledgers of budgets. A share is held from the commit of its proposal until it cannot run."""
+"""The ledgers of budgets. A call takes its share at once, and returns it if it never runs."""
 
 from collections.abc import Iterable
 from decimal import Decimal

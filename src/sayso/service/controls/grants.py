@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sayso.core.controls import Grant
+from sayso.core.controls import REASON_LIMIT, Grant
 from sayso.core.errors import Conflict, Forbidden, NotFound, UsageError
 from sayso.core.ids import checked_name, key_of, run_key
 from sayso.core.risk import Tier
@@ -18,7 +18,6 @@ from sayso.service.engine.context import CommandContext
 from sayso.store import lists
 
 _LONGEST_GRANT = 90 * DAY
-_REASON_LIMIT = 1000
 
 
 def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
@@ -33,7 +32,7 @@ def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
     if request.condition is not None:
         check_relaxing(request.condition)
     _check_grantable(ctx, agent, tool)
-    reason = clip(request.reason, _REASON_LIMIT) if request.reason else None
+    reason = clip(request.reason, REASON_LIMIT) if request.reason else None
     until = ctx.now + (request.seconds or DAY)
     grant = Grant(
         id,
@@ -48,7 +47,7 @@ def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
         _origin(ctx, request),
     )
     ctx.put(records.GRANT.key(id), grant)
-    _file(ctx, grant, keep=True)
+    _update_copy(ctx, grant, keep=True)
     ctx.audit("granted", grant=grant)
     return grant
 
@@ -83,8 +82,8 @@ def _check_grantable(ctx: CommandContext, agent: str, tool: str) -> None:
             raise Conflict(f"{tool} needs several approvers, so one person cannot grant it.")
 
 
-def _file(ctx: CommandContext, grant: Grant, *, keep: bool) -> None:
-    """A copy goes where a proposal looks anyway, so that grants cost a call no extra read."""
+def _update_copy(ctx: CommandContext, grant: Grant, *, keep: bool) -> None:
+    """Keep a copy in a record that every proposal reads anyway, so grants cost no extra read."""
     key = None if grant.run_id is None else run_key(grant.agent, grant.run_id)
     filed = ctx.run_state(key).grants if key else ctx.controls.grants
     grants = tuple(other for other in filed if other.id != grant.id and other.until > ctx.now)
@@ -102,7 +101,7 @@ def revoke_grant(ctx: CommandContext, request: RevokeGrant) -> None:
     if grant.until <= ctx.now:
         return
     ctx.put(records.GRANT.key(grant.id), replace(grant, until=ctx.now))
-    _file(ctx, grant, keep=False)
+    _update_copy(ctx, grant, keep=False)
     ctx.audit("grant_revoked", grant=grant.id)
 
 

@@ -1,6 +1,6 @@
 """Pauses. Each person's stands alone, so a tool stays stopped until all who paused it agree."""
 
-from sayso.core.controls import Pause
+from sayso.core.controls import REASON_LIMIT, Pause
 from sayso.core.errors import Forbidden
 from sayso.core.ids import checked_name
 from sayso.core.text import clip
@@ -8,15 +8,13 @@ from sayso.requests.controls import SetPause, Unpause
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 
-_REASON_LIMIT = 1000
-
 
 def set_pause(ctx: CommandContext, request: SetPause) -> Pause:
     tool, agent, by = request.tool, request.agent, ctx.caller.name
     for what, name in (("tool name", tool), ("agent name", agent)):
         if name is not None:
             checked_name(what, name)
-    reason = clip(request.reason, _REASON_LIMIT) if request.reason else None
+    reason = clip(request.reason, REASON_LIMIT) if request.reason else None
     own = _find(ctx, tool, agent, by)
     if own and reason in (None, own.reason):
         return own
@@ -42,7 +40,4 @@ def _find(ctx: CommandContext, tool: str | None, agent: str | None, by: str) -> 
     )
 
 
-HANDLERS: Handlers = {
-    SetPause: command(set_pause),
-    Unpause: command(unpause),
-}
+HANDLERS: Handlers = {SetPause: command(set_pause), Unpause: command(unpause)}

@@ -54,7 +54,7 @@ def _type(before: Action | None, action: Action, move: Move) -> NoticeType | Non
 
 def notify(ctx: CommandContext, action: Action, type: NoticeType) -> None:
     queue = ctx.rules_for(action).queues.get(action.queue, queues.UNDEFINED)
-    steps, channels, lanes = queue.escalate[: action.escalations], queue.notify, []
+    steps, channels, boxes = queue.escalate[: action.escalations], queue.notify, []
     if type is NoticeType.ESCALATED:
         channels = steps[-1].notify or channels
     elif type.revises:
@@ -63,49 +63,41 @@ def notify(ctx: CommandContext, action: Action, type: NoticeType) -> None:
         for step in steps:
             channels += step.notify
         mentions = ctx.get(records.MENTIONS.key(action.id), outbox.Mentions, rare=not channels)
-        lanes = [lane for lane, _ in mentions or ()]
-    if not (channels or lanes):
+        boxes = [box for box, _ in mentions or ()]
+    if not (channels or boxes):
         return
     to: tuple[str, ...] = (action.owner or queues.owner(ctx, queue),)
     if type is NoticeType.WAITING:
         to += tuple(name for name in queue.reviewers if name != "*")
     elif type is NoticeType.ESCALATED:
         to = steps[-1].to or to
-    lanes = [*(outbox.lane_of(ctx, action.agent, channel) for channel in channels), *lanes]
-    _post(ctx, type, lanes, action.agent, action.queue, to, action, None)
+    boxes = [*(outbox.of(ctx, action.agent, channel) for channel in channels), *boxes]
+    _post(ctx, boxes, type, action, to)
 
 
-def post(
-    ctx: CommandContext,
-    type: NoticeType,
-    channels: Iterable[str],
-    agent: str,
-    queue: str,
-    to: Iterable[str],
-    *,
-    text: str,
-) -> None:
-    """Send words that are about no single action."""
-    lanes = [outbox.lane_of(ctx, agent, channel) for channel in channels]
-    _post(ctx, type, lanes, agent, queue, to, None, text)
+def alert(ctx: CommandContext, action: Action, text: str) -> None:
+    """Tell the owner of an action's queue something that is about no single action."""
+    if queue := ctx.rules_for(action).queues.get(action.queue):
+        boxes = [outbox.of(ctx, action.agent, channel) for channel in queue.notify]
+        _post(ctx, boxes, NoticeType.ALERT, action, [queues.owner(ctx, queue)], text)
 
 
 def _post(
     ctx: CommandContext,
+    boxes: list[outbox.Outbox],
     type: NoticeType,
-    lanes: list[outbox.Lane],
-    agent: str,
-    queue: str,
+    action: Action,
     to: Iterable[str],
-    action: Action | None,
-    text: str | None,
+    alert: str | None = None,
 ) -> None:
-    people, actions = tuple(filter(None, dict.fromkeys(to))), (action.id,) if action else ()
-    now = ctx.store.now()
-    # The action's own chain gives the order, which no machine's clock can upset.
-    place = f"{action.id}/{action.event_count:09d}" if action else action_id(new_number(now))
-    for lane in dict.fromkeys(lanes):
+    people, now = tuple(filter(None, dict.fromkeys(to))), ctx.store.now()
+    ids = () if alert else (action.id,)
+    # An action's notices are ordered by its own events, which no machine's clock can upset.
+    place = action_id(new_number(now)) if alert else f"{action.id}/{action.event_count:09d}"
+    for box in dict.fromkeys(boxes):
         id = f"msg_{new_number(now):016x}{new_token()[:8]}"
-        notice = Notice(id, type, lane.channel, agent, queue, people, ctx.now, actions, text)
-        ctx.put(f"{lane.prefix}{place}/{id}", notice)
+        notice = Notice(
+            id, type, box.channel, action.agent, action.queue, people, ctx.now, ids, alert
+        )
+        ctx.put(f"{box.prefix}{place}/{id}", notice)
         ctx.posted = True

@@ -10,7 +10,7 @@ from sayso.core.ids import new_token
 from sayso.notify import Channel, DeliveryError
 from sayso.notify.channel_checks import build
 from sayso.service.delivery import leases, outbox
-from sayso.service.delivery.outbox import Courier, Lane
+from sayso.service.delivery.outbox import DeliveryProcess, Outbox
 from sayso.service.delivery.sender import Sender
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
@@ -18,10 +18,10 @@ from sayso.service.engine.context import CommandContext
 
 FLUSH_PATIENCE = 10.0
 _POLL = 0.5
-# A busy store rings for every call, and most calls notify nobody.
+# Every call wakes the dispatcher and most notify nobody, so rounds are kept this far apart.
 _SHORTEST_ROUND = 0.02
-_BEAT = 10
-_BEATS_MISSED = 3
+_HEARTBEAT = 10
+_HEARTBEATS_MISSED = 3
 log = logging.getLogger("sayso")
 
 
@@ -52,13 +52,13 @@ class Dispatcher:
         self.bell = threading.Event()
         self._engine = engine
         self._id = new_token()
-        self._channels: dict[Lane, Channel] = {}
+        self._channels: dict[Outbox, Channel] = {}
         self._lacks: dict[str, str] = {}
-        self._threads: dict[Lane, threading.Thread] = {}
-        self._resting: dict[Lane, float] = {}
+        self._threads: dict[Outbox, threading.Thread] = {}
+        self._resting: dict[Outbox, float] = {}
         self._policies: object = None
         self._watching = False
-        self._beat_at: float | None = None
+        self._heartbeat_at: float | None = None
         self._renewed_at = 0.0
         self._hold = True
 
@@ -68,95 +68,94 @@ class Dispatcher:
     def round(self) -> None:
         self.bell.clear()
         self._follow_policy()
-        self._show_presence()
+        self._announce_self()
         self._renew()
-        for lane in outbox.busy_lanes(self._engine.store):
-            if lane not in self._threads and self._resting.get(lane, 0) <= time.monotonic():
-                self._start(lane)
+        for box in outbox.with_notices(self._engine.store):
+            if box not in self._threads and self._resting.get(box, 0) <= time.monotonic():
+                self._start(box)
 
     def _follow_policy(self) -> None:
         ctx = self._engine.scratch()
         policies = (ctx.controls.policies_digest, ctx.controls.agent_policies)
         if policies != self._policies:
-            channels: dict[Lane, Channel] = {}
+            channels: dict[Outbox, Channel] = {}
             lacks = {}
-            for lane in outbox.lanes(ctx):
+            for box in outbox.in_force(ctx):
                 try:
-                    channels[lane] = build(lane.channel, lane.table(ctx) or {})
+                    channels[box] = build(box.channel, box.table(ctx) or {})
                 except DeliveryError as error:
-                    lacks[lane.key] = str(error)
+                    lacks[box.key] = str(error)
             self._channels, self._lacks = channels, lacks
-            self._policies, self._beat_at = policies, None
+            self._policies, self._heartbeat_at = policies, None
 
-    def _show_presence(self) -> None:
-        """With no channel in any policy, this costs the store nothing."""
+    def _announce_self(self) -> None:
+        """Tell other processes that this one delivers. With no channel, nothing is written."""
         if not (self._channels or self._lacks):
             return
         if not self._watching:
             self._watching = True
             self._engine.watch(None, self.ring)
-        if self._beat_at is None or self._beat_at + _BEAT <= self._engine.now():
-            self._engine.commit(self._beat)
-            self._beat_at = self._engine.now()
+        if self._heartbeat_at is None or self._heartbeat_at + _HEARTBEAT <= self._engine.now():
+            self._engine.commit(self._heartbeat)
+            self._heartbeat_at = self._engine.now()
 
-    def _beat(self, ctx: CommandContext) -> None:
-        for key, courier in outbox.couriers(self._engine.store).items():
-            if courier.until <= ctx.now:
+    def _heartbeat(self, ctx: CommandContext) -> None:
+        for key, process in outbox.processes(self._engine.store).items():
+            if process.until <= ctx.now:
                 ctx.delete(key)
-        alive = Courier(ctx.now + _BEAT * _BEATS_MISSED, self._lacks)
-        ctx.put(records.COURIER.key(self._id), alive)
+        alive = DeliveryProcess(ctx.now + _HEARTBEAT * _HEARTBEATS_MISSED, self._lacks)
+        ctx.put(records.DELIVERY_PROCESS.key(self._id), alive)
         ctx.changes.synced = False
 
     def _renew(self) -> None:
-        """A lane's own thread may be stuck in a send for longer than its lease."""
+        """Renew the leases here, because a channel's own thread may be stuck in a long send."""
         if self._renewed_at + leases.RENEWAL <= time.monotonic():
             self._renewed_at = time.monotonic()
-            for lane in list(self._threads):
-                leases.take(self._engine, lane.key, self._id, renewing=True)
+            for box in list(self._threads):
+                leases.take(self._engine, box.key, self._id, renewing=True)
 
-    def _start(self, lane: Lane) -> None:
-        if lane.key in self._lacks:
-            return self._leave_to_others(lane)
-        if lane not in self._channels and (table := lane.table(self._engine.scratch())) is not None:
+    def _start(self, box: Outbox) -> None:
+        if box.key in self._lacks:
+            return self._leave_to_others(box)
+        if box not in self._channels and (table := box.table(self._engine.scratch())) is not None:
             # Its channel has passed from an agent's policy to the operator's, or the other way.
             try:
-                self._channels[lane] = build(lane.channel, table)
+                self._channels[box] = build(box.channel, table)
             except DeliveryError:
                 return None
-        name = f"sayso-channel-{lane.channel}"
-        thread = threading.Thread(target=self._drain, args=(lane,), name=name, daemon=True)
-        self._threads[lane] = thread
+        name = f"sayso-channel-{box.channel}"
+        thread = threading.Thread(target=self._drain, args=(box,), name=name, daemon=True)
+        self._threads[box] = thread
         return thread.start()
 
-    def _leave_to_others(self, lane: Lane) -> None:
-        if lane not in self._resting and not self._has_company(lane):
-            why = self._lacks[lane.key]
-            log.warning("Channel '%s': notifications wait in the outbox. %s", lane.channel, why)
-        self._resting[lane] = 0
+    def _leave_to_others(self, box: Outbox) -> None:
+        if box not in self._resting and not self._others_can_deliver(box):
+            why = self._lacks[box.key]
+            log.warning("Channel '%s': notifications wait in the outbox. %s", box.channel, why)
+        self._resting[box] = 0
 
-    def _has_company(self, lane: Lane) -> bool:
-        """Whether another process can deliver this lane."""
-        now, mine = self._engine.now(), records.COURIER.key(self._id)
+    def _others_can_deliver(self, box: Outbox) -> bool:
+        now, mine = self._engine.now(), records.DELIVERY_PROCESS.key(self._id)
         return any(
-            key != mine and courier.until > now and lane.key not in courier.lacks
-            for key, courier in outbox.couriers(self._engine.store).items()
+            key != mine and process.until > now and box.key not in process.lacks
+            for key, process in outbox.processes(self._engine.store).items()
         )
 
-    def _drain(self, lane: Lane) -> None:
-        channel, policies = self._channels.get(lane), self._policies
-        sender, moved = Sender(self._engine, lane, channel, self._id), False
+    def _drain(self, box: Outbox) -> None:
+        channel, policies = self._channels.get(box), self._policies
+        sender, moved = Sender(self._engine, box, channel, self._id), False
         try:
             while policies is self._policies and sender.send_ready(
-                hold=self._hold or self._has_company(lane)
+                hold=self._hold or self._others_can_deliver(box)
             ):
                 moved = True
         except StoreError as error:
             log.warning("%s", error)
         except Exception:
-            log.exception("Delivery to the channel '%s' failed, and will go on.", lane.channel)
+            log.exception("Delivery to the channel '%s' failed, and will go on.", box.channel)
         # What is left waits for a retry, a digest or another process, and must not spin.
-        self._resting[lane] = 0 if moved else time.monotonic() + _POLL / 2
-        del self._threads[lane]
+        self._resting[box] = 0 if moved else time.monotonic() + _POLL / 2
+        del self._threads[box]
         if moved:
             self.ring()
 
@@ -164,17 +163,17 @@ class Dispatcher:
         self._engine.unwatch(None, self.ring)
         if self._watching:
             with contextlib.suppress(StoreError):
-                self._engine.commit(lambda ctx: ctx.delete(records.COURIER.key(self._id)))
+                self._engine.commit(lambda ctx: ctx.delete(records.DELIVERY_PROCESS.key(self._id)))
 
     def flush(self) -> None:
         """Send what can be sent now. The last process to leave holds no digest back."""
-        waiting = list(outbox.busy_lanes(self._engine.store))
+        waiting = list(outbox.with_notices(self._engine.store))
         self._follow_policy()
         give_up, self._hold = time.monotonic() + FLUSH_PATIENCE, False
         while (waiting or self._threads) and time.monotonic() < give_up:
-            for lane in [lane for lane in waiting if lane not in self._threads]:
-                waiting.remove(lane)
-                self._start(lane)
+            for box in [box for box in waiting if box not in self._threads]:
+                waiting.remove(box)
+                self._start(box)
             for thread in list(self._threads.values()):
                 thread.join(_SHORTEST_ROUND)
             self._renew()

@@ -11,7 +11,7 @@ from sayso.policy.rulebook import DAY
 from sayso.requests.delivery import ChannelHealth, DeliveryHealth, GetDeliveryHealth, TryChannels
 from sayso.requests.policies import PoliciesInForce
 from sayso.service.delivery import on_call, outbox
-from sayso.service.delivery.outbox import Courier, Lane, LaneState
+from sayso.service.delivery.outbox import DeliveryProcess, Outbox, OutboxState
 from sayso.service.engine.commands import Engine, Handlers
 from sayso.service.engine.context import CommandContext
 from sayso.store import lists
@@ -21,12 +21,12 @@ _LATE = 120
 
 def get_delivery_health(engine: Engine, request: GetDeliveryHealth) -> DeliveryHealth:
     ctx = engine.scratch()
-    live = [one for one in outbox.couriers(engine.store).values() if one.until > ctx.now]
-    channels = {lane: _health(ctx, lane) for lane in outbox.lanes(ctx)}
-    books = outbox.rulebooks(ctx).values()
-    silent = {name: why for rules in books for name, why in unheard(rules).items()}
+    live = [one for one in outbox.processes(engine.store).values() if one.until > ctx.now]
+    channels = {box: _health(ctx, box) for box in outbox.in_force(ctx)}
+    rulebooks = ctx.rulebooks().values()
+    silent = {name: why for rules in rulebooks for name, why in unheard(rules).items()}
     for name in lists.waiting_counts(engine.store, 1):
-        if not any(name in rules.queues for rules in books):
+        if not any(name in rules.queues for rules in rulebooks):
             silent[name] = unowned(name)
     warnings = []
     if channels and not live:
@@ -35,23 +35,23 @@ def get_delivery_health(engine: Engine, request: GetDeliveryHealth) -> DeliveryH
         warnings.append(
             f"Nothing is delivering notifications{waiting}. Run `sayso serve` or `sayso work`."
         )
-    for lane, health in channels.items():
-        warnings += _troubles(lane, health, live, ctx.now)
-        variable = (lane.table(ctx) or {}).get("app_token_env")
+    for box, health in channels.items():
+        warnings += _troubles(box, health, live, ctx.now)
+        variable = (box.table(ctx) or {}).get("app_token_env")
         if variable and (fault := ctx.get(outbox.socket_fault_key(variable), str)):
-            warnings.append(f"The buttons of the channel '{lane.channel}' do nothing. {fault}")
+            warnings.append(f"The buttons of the channel '{box.channel}' do nothing. {fault}")
     warnings += [*on_call.troubles(ctx), *silent.values()]
     lines = [one_line(warning, 600) for warning in warnings]
     return DeliveryHealth(lines, bool(live), sorted(silent), list(channels.values()), ctx.now)
 
 
-def _health(ctx: CommandContext, lane: Lane) -> ChannelHealth:
-    state = ctx.get(lane.state_key, LaneState) or LaneState()
-    backlog = outbox.notices(ctx.store, lane).values()
+def _health(ctx: CommandContext, box: Outbox) -> ChannelHealth:
+    state = ctx.get(box.state_key, OutboxState) or OutboxState()
+    backlog = outbox.notices(ctx.store, box).values()
     return ChannelHealth(
-        name=lane.channel,
-        agent=lane.agent,
-        kind=str((lane.table(ctx) or {}).get("kind")),
+        name=box.channel,
+        agent=box.agent,
+        kind=str((box.table(ctx) or {}).get("kind")),
         backlog=len(backlog),
         oldest_at=min((notice.at for notice in backlog), default=None),
         sent_at=state.sent_at,
@@ -62,10 +62,12 @@ def _health(ctx: CommandContext, lane: Lane) -> ChannelHealth:
     )
 
 
-def _troubles(lane: Lane, health: ChannelHealth, live: list[Courier], now: float) -> Iterator[str]:
-    channel = f"the channel '{lane.channel}'" + (f" of {lane.agent}" if lane.agent else "")
-    if live and all(lane.key in courier.lacks for courier in live):
-        yield f"No running process can use {channel}. {live[0].lacks[lane.key]}"
+def _troubles(
+    box: Outbox, health: ChannelHealth, live: list[DeliveryProcess], now: float
+) -> Iterator[str]:
+    channel = f"the channel '{box.channel}'" + (f" of {box.agent}" if box.agent else "")
+    if live and all(box.key in process.lacks for process in live):
+        yield f"No running process can use {channel}. {live[0].lacks[box.key]}"
     elif health.failures and health.backlog:
         yield f"Sending to {channel} fails, with {health.backlog} waiting. {health.error}"
     elif live and health.oldest_at is not None and now - health.oldest_at > _LATE:

@@ -1,11 +1,8 @@
 """From a notice to the message that a channel is given."""
 
-import logging
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from sayso.core.action import Action
-from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.core.notices import Notice, NoticeType
 from sayso.core.status import UNDECIDED, Status
 from sayso.notify import Channel, Message
@@ -13,10 +10,9 @@ from sayso.notify.addresses import addressee
 from sayso.service.actions import cards, lifecycle, queues
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
+from sayso.store.rows import skipping_damage
 
-T = TypeVar("T")
 _NAMED_IN_DIGEST = 10
-log = logging.getLogger("sayso")
 
 
 def still_asked(ctx: CommandContext, notice: Notice, ids: Sequence[str]) -> tuple[str, ...]:
@@ -27,18 +23,9 @@ def still_asked(ctx: CommandContext, notice: Notice, ids: Sequence[str]) -> tupl
 
 
 def _find(ctx: CommandContext, id: str) -> Action | None:
-    return _unless_damaged(lambda: lifecycle.find(ctx, id))
-
-
-def _unless_damaged(read: Callable[[], T]) -> T | None:
-    """One damaged row must not stop every other notification."""
-    try:
-        return read()
-    except StoreUnavailable:
-        raise
-    except StoreError as error:
-        log.error("%s", error)
-        return None
+    with skipping_damage():
+        return lifecycle.find(ctx, id)
+    return None
 
 
 def _stands(notice: Notice, action: Action) -> bool:
@@ -60,9 +47,8 @@ def message(
     actions = tuple(action for id in ids[:_NAMED_IN_DIGEST] if (action := _find(ctx, id)))
     card = None
     if actions and not is_digest:
-        card = _unless_damaged(
-            lambda: cards.for_channel(ctx, actions[0], notice.queue, channel.conversation)
-        )
+        with skipping_damage():
+            card = cards.for_channel(ctx, actions[0], notice.queue, channel.conversation)
     names = notice.to
     if (queue := rules.queues.get(notice.queue)) and queue.on_call and queue.owner in names:
         # The notice names the queue's fallback owner if the on-call schedule had not been read yet.

@@ -9,13 +9,12 @@ from sayso.notify.channel import DeliveryError, secret
 from sayso.notify.pagerduty import current_shift
 from sayso.policy.model import OnCall, Person
 from sayso.service.actions.queues import OnCallNow
-from sayso.service.delivery import outbox
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 
 PERIOD = 60
-# Long enough to ride out a fault at PagerDuty, and short enough not to miss an override for long.
+# This outlasts a brief fault at PagerDuty, and yet an override is not missed for long.
 _TRUSTED_FOR = 15 * 60
 
 
@@ -30,7 +29,7 @@ def _key(on_call: OnCall) -> str:
 
 def _schedules(ctx: CommandContext) -> dict[OnCall, dict[str, Person]]:
     found: dict[OnCall, dict[str, Person]] = {}
-    for rules in outbox.rulebooks(ctx).values():
+    for rules in ctx.rulebooks().values():
         for queue in rules.queues.values():
             if queue.on_call:
                 found.setdefault(queue.on_call, {}).update(rules.people)
@@ -60,10 +59,8 @@ def refresh(engine: Engine, on_call: OnCall, people: dict[str, Person], grace: f
 
     def note(ctx: CommandContext) -> None:
         ctx.put(_key(on_call), look_up)
-        if found:
-            ctx.put(records.ON_CALL.named(on_call.schedule), found)
-        elif shift:
-            ctx.delete(records.ON_CALL.named(on_call.schedule))
+        if shift:
+            ctx.put_or_delete(records.ON_CALL.named(on_call.schedule), found)
 
     engine.commit(note)
 

@@ -1,4 +1,4 @@
-"""The records behind delivery, and their keys."""
+"""The outboxes, in which notices wait for their channels, and the other records of delivery."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from sayso.core.ids import key_of
 from sayso.core.notices import Dropped, Notice
-from sayso.policy.rulebook import Rulebook
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
@@ -15,8 +14,8 @@ from sayso.store.base import Store
 PAGE = 1000
 
 
-class Lane(Struct, frozen=True):
-    """One channel's share of the outbox. Two agents' own policies may each have an "ops"."""
+class Outbox(Struct, frozen=True):
+    """One channel's waiting notices. Two agents' own policies may each have a channel "ops"."""
 
     channel: str
     agent: str | None
@@ -32,7 +31,7 @@ class Lane(Struct, frozen=True):
 
     @property
     def state_key(self) -> str:
-        return records.LANE.key(self.key)
+        return records.OUTBOX_STATE.key(self.key)
 
     def table(self, ctx: CommandContext) -> dict[str, Any] | None:
         return ctx.rules(self.agent).channels.get(self.channel)
@@ -46,14 +45,14 @@ class Pace(Struct, frozen=True, array_like=True):
     latest: float
 
 
-class LaneState(Struct, frozen=True, omit_defaults=True):
+class OutboxState(Struct, frozen=True, omit_defaults=True):
     sent_at: float | None = None
     failures: int = 0
-    """Since the last success."""
+    """How many tries have failed since the last success."""
     error: str | None = None
     error_at: float | None = None
     options: str = ""
-    """Stands for the options that failed. With new ones there is no need to wait."""
+    """A digest of the channel's options. If they are changed, a failure's pause ends at once."""
     paused_until: float = 0
     retry_at: float = 0
     """Until then, only what has not failed yet is tried."""
@@ -70,54 +69,48 @@ class OpenRequest(Struct, frozen=True, omit_defaults=True):
     updated_at: float = 0
 
 
-class Courier(Struct, frozen=True, omit_defaults=True):
+class DeliveryProcess(Struct, frozen=True, omit_defaults=True):
     """A process that delivers."""
 
     until: float
     lacks: dict[str, str] = {}
-    """Why it cannot use some lanes, by their keys."""
+    """Why it cannot use some channels, by the keys of their outboxes."""
 
 
-Mentions = list[tuple[Lane, str]]
-"""The open requests that name an action, by lane and id."""
+Mentions = list[tuple[Outbox, str]]
+"""The open requests that name an action, by outbox and id."""
 
 
 def socket_fault_key(app_token_env: object) -> str:
     return records.SLACK_SOCKET_FAULT.named(str(app_token_env))
 
 
-def lane_of(ctx: CommandContext, agent: str | None, channel: str) -> Lane:
-    return Lane(channel, None if channel in ctx.rules(None).channels else agent)
+def of(ctx: CommandContext, agent: str | None, channel: str) -> Outbox:
+    return Outbox(channel, None if channel in ctx.rules(None).channels else agent)
 
 
-def rulebooks(ctx: CommandContext) -> dict[str | None, Rulebook]:
-    return {agent: ctx.rules(agent) for agent in (None, *ctx.controls.agent_policies)}
-
-
-def lanes(ctx: CommandContext) -> list[Lane]:
-    """Of the policies in force."""
-    found = (
-        lane_of(ctx, a, name) for a, rules in rulebooks(ctx).items() for name in rules.channels
-    )
+def in_force(ctx: CommandContext) -> list[Outbox]:
+    """The outboxes of the channels that the policies in force define."""
+    found = (of(ctx, a, name) for a, rules in ctx.rulebooks().items() for name in rules.channels)
     return list(dict.fromkeys(found))
 
 
-def busy_lanes(store: Store) -> Iterator[Lane]:
-    """Hops from lane to lane, without reading what waits in them."""
+def with_notices(store: Store) -> Iterator[Outbox]:
+    """The outboxes that hold a notice. Only the first notice of each is read."""
     after = ""
     start = records.NOTICE.prefix()
     while first := store.get_all(start, Notice, after=after, limit=1):
         key, notice = first.popitem()
         prefix = key[: key.index("/", len(start)) + 1]
-        shared = Lane(notice.channel, None)
-        yield shared if shared.prefix == prefix else Lane(notice.channel, notice.agent)
+        shared = Outbox(notice.channel, None)
+        yield shared if shared.prefix == prefix else Outbox(notice.channel, notice.agent)
         after = prefix + "~"
 
 
-def notices(store: Store, lane: Lane) -> dict[str, Notice]:
-    """A page of them by key: the oldest action's first, and each action's in their order."""
-    return store.get_all(lane.prefix, Notice, limit=PAGE)
+def notices(store: Store, box: Outbox) -> dict[str, Notice]:
+    """A page of notices by key: the oldest action's first, and each action's in their order."""
+    return store.get_all(box.prefix, Notice, limit=PAGE)
 
 
-def couriers(store: Store) -> dict[str, Courier]:
-    return store.get_all(records.COURIER.prefix(), Courier)
+def processes(store: Store) -> dict[str, DeliveryProcess]:
+    return store.get_all(records.DELIVERY_PROCESS.prefix(), DeliveryProcess)

@@ -1,4 +1,4 @@
-"""When a lane may send: digests for bursts, and backing off after failures."""
+"""When a channel may send: digests for bursts, and backing off after failures."""
 
 from collections.abc import Iterator
 from random import uniform
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sayso.core.notices import Notice
 from sayso.notify import DeliveryError
-from sayso.service.delivery.outbox import LaneState, Pace
+from sayso.service.delivery.outbox import OutboxState, Pace
 
 Batch = dict[str, Notice]
 """Notices by key."""
@@ -19,7 +19,7 @@ _LONGEST_PAUSE = 5
 _LONGEST_RETRY_AFTER = 3600
 
 
-def ready(notices: Batch, state: LaneState, now: float) -> Batch:
+def ready(notices: Batch, state: OutboxState, now: float) -> Batch:
     """Each action's first notice. Those that have failed go last, so they block nothing else."""
     seen: set[str] = set()
     heads = []
@@ -31,7 +31,7 @@ def ready(notices: Batch, state: LaneState, now: float) -> Batch:
 
 
 def bundles(
-    news: Batch, state: LaneState, now: float, allowance: int, *, hold: bool
+    news: Batch, state: OutboxState, now: float, allowance: int, *, hold: bool
 ) -> Iterator[Batch]:
     """The notices of each message that may go out now."""
     alike: dict[object, Batch] = {}
@@ -58,23 +58,23 @@ def _sort(notice: Notice) -> str:
     return f"{notice.type} {notice.queue}"
 
 
-def _pace(state: LaneState, notice: Notice, now: float) -> Pace:
+def _pace(state: OutboxState, notice: Notice, now: float) -> Pace:
     pace = state.paces.get(_sort(notice))
     return pace if pace and pace.since + _MINUTE > now else Pace(now, 0, 0)
 
 
-def counted(state: LaneState, notice: Notice, now: float) -> LaneState:
+def counted(state: OutboxState, notice: Notice, now: float) -> OutboxState:
     pace = _pace(state, notice, now)
     paces = {sort: one for sort, one in state.paces.items() if one.since + _MINUTE > now}
     paces[_sort(notice)] = Pace(pace.since, pace.count + len(notice.actions), now)
     return replace(state, paces=paces)
 
 
-def succeeded(state: LaneState, now: float) -> LaneState:
+def succeeded(state: OutboxState, now: float) -> OutboxState:
     return replace(state, sent_at=now, failures=0, paused_until=0, retry_at=0)
 
 
-def failed(state: LaneState, error: DeliveryError, tries: int, now: float) -> LaneState:
+def failed(state: OutboxState, error: DeliveryError, tries: int, now: float) -> OutboxState:
     failures = state.failures + 1
     backoff = min(2 ** min(max(failures, tries) - 1, 10), _LONGEST_BACKOFF) * uniform(0.75, 1)
     asked = min(error.retry_after, _LONGEST_RETRY_AFTER)

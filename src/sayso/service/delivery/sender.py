@@ -1,4 +1,4 @@
-"""Work through one lane of the outbox. A notice is removed only after it has been sent."""
+"""Work through one channel's outbox. A notice is removed only after it has been sent."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from sayso.core.notices import Dropped, Notice
 from sayso.notify import Channel, DeliveryError, Message
 from sayso.policy.rulebook import DAY
 from sayso.service.delivery import leases, messages, on_call, outbox, send_times
-from sayso.service.delivery.outbox import Lane, LaneState, Mentions, OpenRequest
+from sayso.service.delivery.outbox import Mentions, OpenRequest, Outbox, OutboxState
 from sayso.service.delivery.send_times import Batch
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
@@ -26,7 +26,7 @@ log = logging.getLogger("sayso")
 
 
 class _Stop(Exception):
-    """The channel failed, or another process has the lane now."""
+    """The channel failed, or another process has its lease now."""
 
 
 class _Removed(Channel):
@@ -36,24 +36,24 @@ class _Removed(Channel):
         raise DeliveryError("The channel is no longer in the policy.", permanent=True)
 
     def update(self, message: Message) -> None:
-        """Defined, so that the records of its open requests are cleared as they end."""
+        """With this method, the records of the channel's open requests are cleared as they end."""
 
 
 class Sender:
-    def __init__(self, engine: Engine, lane: Lane, channel: Channel | None, holder: str) -> None:
+    def __init__(self, engine: Engine, box: Outbox, channel: Channel | None, holder: str) -> None:
         self._engine = engine
-        self._lane = lane
+        self._box = box
         self._channel = channel or _Removed()
         self._holder = holder
         self._options = digest(json.encode(self._channel))[:16]
         self._follows_up = type(self._channel).update is not Channel.update
 
     def send_ready(self, *, hold: bool = True) -> bool:
-        """One pass. True if it got somewhere. Without `hold`, no digest waits to grow."""
+        """Send what is ready, and say whether any was. With `hold`, a digest may wait to grow."""
         state, now = self._state(self._engine.scratch()), self._engine.now()
         if state.paused_until > now:
             return False
-        page = outbox.notices(self._engine.store, self._lane)
+        page = outbox.notices(self._engine.store, self._box)
         ready, channel = send_times.ready(page, state, now), self._channel
         revising = {k: n for k, n in ready.items() if self._revises(n)}
         unwanted = [k for k, n in ready.items() if k not in revising and not channel.wants(n.type)]
@@ -64,10 +64,10 @@ class Sender:
             bundles = list(send_times.bundles(news, state, now, channel.digest_after, hold=hold))
         if not (revising or unwanted or bundles):
             return False
-        if not leases.take(self._engine, self._lane.key, self._holder):
+        if not leases.take(self._engine, self._box.key, self._holder):
             return False
         try:
-            self._commit(lambda ctx: self._forget(ctx, *unwanted))
+            self._commit(lambda ctx: ctx.delete(*unwanted))
             # What has not failed yet goes first, and new requests before updates of old ones.
             for bundle in (b for b in bundles if not _failures(b)):
                 self._send(bundle)
@@ -77,65 +77,62 @@ class Sender:
         except _Stop:
             return False
         finally:
-            leases.release(self._engine, self._lane.key, self._holder)
+            leases.release(self._engine, self._box.key, self._holder)
         return True
 
     def _revises(self, notice: Notice) -> bool:
         return self._follows_up and notice.type.revises and not notice.revised
 
-    def _state(self, ctx: CommandContext) -> LaneState:
-        state = ctx.get(self._lane.state_key, LaneState) or LaneState()
+    def _state(self, ctx: CommandContext) -> OutboxState:
+        state = ctx.get(self._box.state_key, OutboxState) or OutboxState()
         if state.options != self._options:
             return replace(state, options=self._options, paused_until=0, retry_at=0)
         return state
 
     def _commit(self, command: Callable[[CommandContext], T], *, synced: bool = False) -> T:
-        """A mark that is lost to a power cut only repeats a message, so most skip the disk."""
+        """Commit only under the lease. Most need no sync, as losing one only repeats a message."""
 
         def fenced(ctx: CommandContext) -> T:
-            if not leases.holds(ctx, self._lane.key, self._holder):
+            if not leases.holds(ctx, self._box.key, self._holder):
                 raise _Stop
             ctx.changes.synced = synced
             return command(ctx)
 
         return self._engine.commit(fenced)
 
-    def _forget(self, ctx: CommandContext, *keys: str) -> None:
-        for key in keys:
-            ctx.delete(key)
-
-    def _unchanged(self, ctx: CommandContext, batch: Batch) -> None:
+    def _require_unchanged(self, ctx: CommandContext, batch: Batch) -> None:
         """The page was read before the lease was taken, so its last holder may have sent these."""
         if any(ctx.get(key, Notice) != notice for key, notice in batch.items()):
             raise _Stop
 
     def _send(self, bundle: Batch) -> None:
         channel, ctx = self._channel, self._engine.scratch()
-        self._unchanged(ctx, bundle)
+        self._require_unchanged(ctx, bundle)
         key, notice = next(iter(bundle.items()))
         ids = tuple(id for one in bundle.values() for id in one.actions)
         waiting = messages.still_asked(ctx, notice, ids)
         if channel.for_people and notice.type.asks:
             if not waiting:
-                return self._commit(lambda ctx: self._forget(ctx, *bundle))
+                return self._commit(lambda ctx: ctx.delete(*bundle))
             ids = ids if notice.begun else waiting
         if not notice.begun and (len(bundle) > 1 or self._follows_up):
             notice = replace(notice, actions=ids, begun=True)
             self._commit(lambda ctx: self._begin(ctx, bundle, notice, waiting), synced=True)
         rules = ctx.rules(notice.agent)
         if (queue := rules.queues.get(notice.queue)) and queue.on_call:
-            # Only in a process that has just started: otherwise the duty has looked already.
+            # In a process that has just started, the background may not have read the schedule yet.
             on_call.refresh(self._engine, queue.on_call, rules.people, grace=on_call.PERIOD)
             ctx = self._engine.scratch()
         message = messages.message(ctx, channel, notice, waiting)
         receipt, error = self._try(channel.send, message)
 
         def mark(ctx: CommandContext) -> bool:
-            if not self._account(ctx, {key: notice}, error, counts=channel.for_people):
+            if not self._record_try(ctx, {key: notice}, error, counts=channel.for_people):
                 return False
-            self._forget(ctx, key)
-            if receipt and (request := ctx.get(records.OPEN_REQUEST.key(notice.id), OpenRequest)):
-                ctx.put(records.OPEN_REQUEST.key(notice.id), replace(request, receipt=str(receipt)))
+            ctx.delete(key)
+            request_key = records.OPEN_REQUEST.key(notice.id)
+            if receipt and (request := ctx.get(request_key, OpenRequest)):
+                ctx.put(request_key, replace(request, receipt=str(receipt)))
             return True
 
         if not self._commit(mark):
@@ -146,22 +143,22 @@ class Sender:
         self, ctx: CommandContext, bundle: Batch, notice: Notice, waiting: tuple[str, ...]
     ) -> None:
         """Fix a message before it is sent, so that after a crash it is repeated and followed up."""
-        self._forget(ctx, *bundle)
+        ctx.delete(*bundle)
         ctx.put(next(iter(bundle)), notice)
         if self._follows_up and waiting:
             ctx.put(records.OPEN_REQUEST.key(notice.id), OpenRequest(notice, waiting))
             for id in waiting:
                 known = ctx.get(records.MENTIONS.key(id), Mentions) or []
-                ctx.put(records.MENTIONS.key(id), [*known, (self._lane, notice.id)])
+                ctx.put(records.MENTIONS.key(id), [*known, (self._box, notice.id)])
 
     def _revise(self, batch: Batch) -> None:
         """Update each earlier request once, however many of its actions have changed."""
         ctx = self._engine.scratch()
-        self._unchanged(ctx, batch)
+        self._require_unchanged(ctx, batch)
         causes: dict[str, Batch] = {}
         for key, notice in batch.items():
-            for lane, id in ctx.get(records.MENTIONS.key(notice.actions[0]), Mentions) or ():
-                if lane == self._lane:
+            for box, id in ctx.get(records.MENTIONS.key(notice.actions[0]), Mentions) or ():
+                if box == self._box:
                     causes.setdefault(id, {})[key] = notice
         for id, because in causes.items():
             self._update(id, because)
@@ -169,10 +166,8 @@ class Sender:
 
     def _revised(self, ctx: CommandContext, batch: Batch) -> None:
         for key, notice in batch.items():
-            if self._channel.wants(notice.type):
-                ctx.put(key, replace(notice, revised=True, failures=0))
-            else:
-                ctx.delete(key)
+            is_wanted = self._channel.wants(notice.type)
+            ctx.put_or_delete(key, is_wanted and replace(notice, revised=True, failures=0))
 
     def _update(self, id: str, because: Batch) -> None:
         ctx = self._engine.scratch()
@@ -191,12 +186,14 @@ class Sender:
             updated = replace(updated, updated_at=ctx.now)
 
         def mark(ctx: CommandContext) -> bool:
-            if not self._account(ctx, because, error, counts=False):
+            if not self._record_try(ctx, because, error, counts=False):
                 return False
-            _keep(ctx, records.OPEN_REQUEST.key(id), waiting and updated)
+            ctx.put_or_delete(records.OPEN_REQUEST.key(id), waiting and updated)
             for action in settled:
                 known = ctx.get(records.MENTIONS.key(action), Mentions) or []
-                _keep(ctx, records.MENTIONS.key(action), [one for one in known if one[1] != id])
+                ctx.put_or_delete(
+                    records.MENTIONS.key(action), [one for one in known if one[1] != id]
+                )
             return True
 
         if not self._commit(mark):
@@ -213,10 +210,10 @@ class Sender:
         except Exception as error:
             return None, DeliveryError(self._channel.cause(error))
 
-    def _account(
+    def _record_try(
         self, ctx: CommandContext, batch: Batch, error: DeliveryError | None, *, counts: bool
     ) -> bool:
-        """Note how a try went. True if it is over: delivered, or given up."""
+        """Record how a try went. Returns True if the message was delivered or given up."""
         state, now, notice = self._state(ctx), ctx.now, next(iter(batch.values()))
         over = error is None or error.permanent or now - notice.at > _GIVE_UP_AFTER
         if error is None:
@@ -232,17 +229,10 @@ class Sender:
                 ctx.put(key, replace(one, failures=one.failures + 1))
         if error and (over or state.failures == 1):
             then = "given up" if over else "kept for another try"
-            log.warning("Channel '%s': a notification was %s. %s", self._lane.channel, then, error)
-        ctx.put(self._lane.state_key, state)
+            log.warning("Channel '%s': a notification was %s. %s", self._box.channel, then, error)
+        ctx.put(self._box.state_key, state)
         return over
 
 
 def _failures(batch: Batch) -> int:
     return next(iter(batch.values())).failures
-
-
-def _keep(ctx: CommandContext, key: str, value: object) -> None:
-    if value:
-        ctx.put(key, value)
-    else:
-        ctx.delete(key)

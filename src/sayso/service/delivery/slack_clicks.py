@@ -25,7 +25,7 @@ from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 
-Vouches = Callable[[Slack], bool]
+IsSender = Callable[[Slack], bool]
 """Whether an interaction came from this channel's app."""
 
 # Slack shows an error unless it is answered within three seconds.
@@ -36,11 +36,11 @@ log = logging.getLogger("sayso")
 def channels(ctx: CommandContext, agent: str | None = None) -> list[Slack]:
     """The Slack channels that this process can use: those of one agent's rules, or all."""
     found = []
-    for lane in outbox.lanes(ctx):
-        table = lane.table(ctx) or {}
-        if table.get("kind") == "slack" and (agent is None or lane.agent in (None, agent)):
+    for box in outbox.in_force(ctx):
+        table = box.table(ctx) or {}
+        if table.get("kind") == "slack" and (agent is None or box.agent in (None, agent)):
             try:
-                channel = build(lane.channel, table)
+                channel = build(box.channel, table)
             except DeliveryError:
                 continue
             assert isinstance(channel, Slack)
@@ -48,7 +48,7 @@ def channels(ctx: CommandContext, agent: str | None = None) -> list[Slack]:
     return found
 
 
-def answer(engine: Engine, payload: Any, vouches: Vouches) -> dict[str, Any] | None:
+def answer(engine: Engine, payload: Any, is_sender: IsSender) -> dict[str, Any] | None:
     """Act on an authenticated payload. Returns the body of its acknowledgement."""
     click = interactions.read(payload)
     if click is None:
@@ -56,10 +56,10 @@ def answer(engine: Engine, payload: Any, vouches: Vouches) -> dict[str, Any] | N
     action = engine.ask(GetAction(click.action))
     ctx = engine.scratch()
     # An app that one agent's own policy names has no say over another agent's calls.
-    channel = next(filter(vouches, channels(ctx, action.agent)), None)
+    channel = next(filter(is_sender, channels(ctx, action.agent)), None)
     if channel is None:
         raise Forbidden(f"This Slack app is not a channel of {action.agent}.")
-    if not engine.commit(_first_sight, click):
+    if not engine.commit(_is_new, click):
         raise Conflict("This interaction was received before.")
     card = cards.for_channel(ctx, action, action.queue)
     try:
@@ -77,8 +77,8 @@ def answer(engine: Engine, payload: Any, vouches: Vouches) -> dict[str, Any] | N
     return None
 
 
-def _first_sight(ctx: CommandContext, click: Click) -> bool:
-    """False for a repeat. A captured request could be sent again while its signature is valid."""
+def _is_new(ctx: CommandContext, click: Click) -> bool:
+    """Whether a click is new. A captured one could be sent again while its signature is valid."""
     key = records.SLACK_CLICK.named(click.user, click.trigger)
     if ctx.doc(key) is not None:
         return False

@@ -21,7 +21,9 @@ from sayso.store.rows import DEPLOYMENT, encode
 from sayso.store.transaction import Transaction
 
 _QUIET_RUN = RunState()
-# Both are keyed by the digest of the store's policies, and so by content.
+_SPECS_REMEMBERED = 1024
+# Each of these is keyed by a digest of content, so it stays right when a backup is restored.
+_specs: dict[str, ToolSpec] = {}
 _versions: dict[tuple[str, int], PolicyVersion] = {}
 _rulebooks: dict[tuple[str, int | None, int | None], Rulebook] = {}
 
@@ -72,6 +74,10 @@ class CommandContext(Transaction):
         """The rules that an agent last started with, or with None the operator's alone."""
         return self.under(self.controls.agent_policies.get(agent or ""))
 
+    def rulebooks(self) -> dict[str | None, Rulebook]:
+        """The operator's rules, and then those of each agent that has a policy of its own."""
+        return {agent: self.rules(agent) for agent in (None, *self.controls.agent_policies)}
+
     def own_version(self) -> int | None:
         """The calling process's own policy: its file, unless an admin has replaced that."""
         file, controls = self.policy_file, self.controls
@@ -121,10 +127,16 @@ class CommandContext(Transaction):
         self.put(records.RUN.key(key), replace(self.run_state(key), **changes))
 
     def spec(self, key: str) -> ToolSpec:
-        text = self.store.text(records.TOOL_SPEC.key(key))
-        if text is None:
-            raise StoreError("A tool's description is missing from the store. Restore a backup.")
-        return _spec(text)
+        if (spec := _specs.get(key)) is None:
+            text = self.store.text(records.TOOL_SPEC.key(key))
+            if text is None:
+                raise StoreError(
+                    "A tool's description is missing from the store. Restore a backup."
+                )
+            if len(_specs) > _SPECS_REMEMBERED:
+                _specs.clear()
+            spec = _specs[key] = json.decode(text, type=ToolSpec)
+        return spec
 
     def secrets(self, action: Action) -> Arguments:
         stored = action.secret_digest and self.doc(records.SECRETS.key(action.id))
@@ -157,7 +169,7 @@ class CommandContext(Transaction):
         return digest(body)
 
     def mark(self, action: Action, **changes: Any) -> Action:
-        """Bookkeeping that no auditor needs: a lease, a delivery."""
+        """Save a change that needs no audit event, such as a renewed lease."""
         return self.save(replace(action, **changes))
 
     def deliver(self, action: Action) -> Action:
@@ -165,15 +177,10 @@ class CommandContext(Transaction):
         return self.mark(action, delivered=True) if action.undelivered else action
 
 
-@lru_cache(maxsize=256)
-def _spec(text: str) -> ToolSpec:
-    return json.decode(text, type=ToolSpec)
-
-
 def _version(store: Store, controls: Controls, number: int) -> PolicyVersion:
     key = (controls.policies_digest, number)
     if key not in _versions:
-        # Never a cached row, which may be from before a restore.
+        # The cache is passed over, because its row may be from before a restore.
         doc = store.doc(records.POLICY.key(f"{number:09d}"))
         if doc is None:
             raise StoreError(f"Policy version {number} is missing from the store. Apply it again.")

@@ -9,17 +9,19 @@ from enum import Enum
 from sayso.core.ids import key_of
 
 
-class Purge(Enum):
-    KEEPS = "It holds no arguments or conversation, or something still depends on it."
+class Erasure(Enum):
+    """When a purge erases a record."""
+
+    NEVER = "It holds no arguments or conversation, or something still depends on it."
     WITH_ACTION = "It is erased with the action whose id is its one part."
     WITH_RUN = "It is erased with the last action of the run whose key is its first part."
     WHEN_OVER = "It is erased once it has been over for as long as the purged actions."
 
 
 class Family:
-    def __init__(self, pattern: str, purge: Purge) -> None:
+    def __init__(self, pattern: str, erasure: Erasure) -> None:
         self.pattern = pattern
-        self.purge = purge
+        self.erasure = erasure
         self.key = pattern.format
         FAMILIES.append(self)
 
@@ -32,70 +34,70 @@ class Family:
         return "{}".join(self.pattern.split("{}")[: len(parts) + 1]).format(*parts)
 
 
-def erased(when: Purge) -> list[Family]:
-    return [family for family in FAMILIES if family.purge is when]
+def erased(when: Erasure) -> list[Family]:
+    return [family for family in FAMILIES if family.erasure is when]
 
 
 FAMILIES: list[Family] = []
 
 # Policies and controls.
-CONTROLS = Family("controls", Purge.KEEPS)
-POLICY = Family("policy/{}", Purge.KEEPS)  # by version
-POLICY_FILE = Family("policy-file/{}", Purge.KEEPS)  # by agent and text: the version that it is
-STARTED_WITH = Family("started-with/{}", Purge.KEEPS)  # the last file that a server started with
-GRANT = Family("grant/{}", Purge.WHEN_OVER)
-BUDGET = Family("budget/{}", Purge.KEEPS)
+CONTROLS = Family("controls", Erasure.NEVER)
+POLICY = Family("policy/{}", Erasure.NEVER)  # by version
+POLICY_FILE = Family("policy-file/{}", Erasure.NEVER)  # by agent and text: the version that it is
+STARTED_WITH = Family("started-with/{}", Erasure.NEVER)  # the last file that a server started with
+GRANT = Family("grant/{}", Erasure.WHEN_OVER)
+BUDGET = Family("budget/{}", Erasure.NEVER)
 
 # Runs. These outlive a purge, so that a replayed history still runs nothing.
-RUN = Family("run/{}", Purge.KEEPS)
-ATTEMPTS = Family("run/{}/c{}", Purge.KEEPS)  # by a digest of the tool and its arguments
-TURN = Family("run/{}/t{}", Purge.KEEPS)
-LOGGED_READ = Family("run/{}/r{}", Purge.KEEPS)  # by request id
-CHECKPOINT = Family("checkpoint/{}", Purge.KEEPS)  # deleted when the run has been woken
-CHECKPOINT_STATE = Family("checkpoint/{}/state", Purge.KEEPS)
-READY_RUN = Family("ready/{}/{}", Purge.KEEPS)  # by agent and run
+RUN = Family("run/{}", Erasure.NEVER)
+ATTEMPTS = Family("run/{}/c{}", Erasure.NEVER)  # by a digest of the tool and its arguments
+TURN = Family("run/{}/t{}", Erasure.NEVER)
+LOGGED_READ = Family("run/{}/r{}", Erasure.NEVER)  # by request id
+CHECKPOINT = Family("checkpoint/{}", Erasure.NEVER)  # deleted when the run has been woken
+CHECKPOINT_STATE = Family("checkpoint/{}/state", Erasure.NEVER)
+READY_RUN = Family("ready/{}/{}", Erasure.NEVER)  # by agent and run
 
 # Actions.
-KNOWN_SPEC = Family("known-spec/{}", Purge.KEEPS)  # says cheaply that a `TOOL_SPEC` is stored
-SECRETS = Family("secret/{}", Purge.WITH_ACTION)  # deleted sooner, when the action ends
-CLEANUP = Family("cleanup/{}/{}", Purge.KEEPS)  # by agent and action: staged leftovers
-SPOT_CHECK = Family("spot-check/{}", Purge.WITH_ACTION)
+KNOWN_SPEC = Family("known-spec/{}", Erasure.NEVER)  # says cheaply that a `TOOL_SPEC` is stored
+SECRETS = Family("secret/{}", Erasure.WITH_ACTION)  # deleted sooner, when the action ends
+CLEANUP = Family("cleanup/{}/{}", Erasure.NEVER)  # by agent and action: staged leftovers
+SPOT_CHECK = Family("spot-check/{}", Erasure.WITH_ACTION)
 
 # Accounts.
-ACCOUNT = Family("account/{}", Purge.KEEPS)
-REMOVED_ACCOUNT = Family("removed-account/{}", Purge.KEEPS)
-PASSWORD = Family("password/{}", Purge.KEEPS)
-CREDENTIAL = Family("credential/{}/{}", Purge.KEEPS)  # by use and id
-GUESSES = Family("guesses/{}", Purge.KEEPS)
-INVITED_QUEUES = Family("invited/{}", Purge.KEEPS)  # by person: where they were given an action
+ACCOUNT = Family("account/{}", Erasure.NEVER)
+REMOVED_ACCOUNT = Family("removed-account/{}", Erasure.NEVER)
+PASSWORD = Family("password/{}", Erasure.NEVER)
+CREDENTIAL = Family("credential/{}/{}", Erasure.NEVER)  # by use and id
+GUESSES = Family("guesses/{}", Erasure.NEVER)
+INVITED_QUEUES = Family("invited/{}", Erasure.NEVER)  # by person: where they were given an action
 
 # Delivery. A notice names actions, and its words are made when it is sent.
-NOTICE = Family("outbox/{}/{}", Purge.KEEPS)  # by lane and place in line
-LANE = Family("lane/{}", Purge.KEEPS)
-OPEN_REQUEST = Family("request/{}", Purge.KEEPS)
-MENTIONS = Family("mentions/{}", Purge.KEEPS)  # by action: the open requests that name it
-COURIER = Family("courier/{}", Purge.KEEPS)
-LEASE = Family("lease/{}", Purge.KEEPS)
-SERVED_AT = Family("delivery/served-at", Purge.KEEPS)
-ON_CALL = Family("on-call/{}", Purge.KEEPS)
-ON_CALL_LOOK_UP = Family("on-call-look-up/{}", Purge.KEEPS)
-SLACK_CLICK = Family("slack-click/{}", Purge.KEEPS)
-SLACK_SOCKET_FAULT = Family("slack-socket/{}", Purge.KEEPS)
+NOTICE = Family("outbox/{}/{}", Erasure.NEVER)  # by outbox and place in line
+OUTBOX_STATE = Family("lane/{}", Erasure.NEVER)
+OPEN_REQUEST = Family("request/{}", Erasure.NEVER)
+MENTIONS = Family("mentions/{}", Erasure.NEVER)  # by action: the open requests that name it
+DELIVERY_PROCESS = Family("courier/{}", Erasure.NEVER)
+LEASE = Family("lease/{}", Erasure.NEVER)
+SERVED_AT = Family("delivery/served-at", Erasure.NEVER)
+ON_CALL = Family("on-call/{}", Erasure.NEVER)
+ON_CALL_LOOK_UP = Family("on-call-look-up/{}", Erasure.NEVER)
+SLACK_CLICK = Family("slack-click/{}", Erasure.NEVER)
+SLACK_SOCKET_FAULT = Family("slack-socket/{}", Erasure.NEVER)
 
 # What has been learned: counts, ranges and digests.
-LEARNED_CURSOR = Family("learned/cursor", Purge.KEEPS)
-LEARNED_DAY = Family("learned/day/{}/{}", Purge.KEEPS)
-LEARNED_TOOL = Family("learned/tool/{}", Purge.KEEPS)
-LEARNED_MODEL = Family("learned/model/{}", Purge.KEEPS)
-LEARNED_RESOURCE = Family("learned/touched/{}", Purge.KEEPS)
+LEARNED_CURSOR = Family("learned/cursor", Erasure.NEVER)
+LEARNED_DAY = Family("learned/day/{}/{}", Erasure.NEVER)
+LEARNED_TOOL = Family("learned/tool/{}", Erasure.NEVER)
+LEARNED_MODEL = Family("learned/model/{}", Erasure.NEVER)
+LEARNED_RESOURCE = Family("learned/touched/{}", Erasure.NEVER)
 
 # The audit log.
-DEPLOYMENT_HEAD = Family("audit/deployment", Purge.KEEPS)
-LATEST_SEAL = Family("audit/seal", Purge.KEEPS)
-SEAL = Family("seal/{}", Purge.KEEPS)
-PURGED_THROUGH = Family("purged-through/{}", Purge.KEEPS)
+DEPLOYMENT_HEAD = Family("audit/deployment", Erasure.NEVER)
+LATEST_SEAL = Family("audit/seal", Erasure.NEVER)
+SEAL = Family("seal/{}", Erasure.NEVER)
+PURGED_THROUGH = Family("purged-through/{}", Erasure.NEVER)
 
 # These are in the table of texts, whose rows are named after their content.
-TOOL_SPEC = Family("spec/{}", Purge.KEEPS)
-MESSAGE = Family("{}/m{}", Purge.WITH_RUN)
-EXCERPT = Family("{}/x{}", Purge.WITH_RUN)
+TOOL_SPEC = Family("spec/{}", Erasure.NEVER)
+MESSAGE = Family("{}/m{}", Erasure.WITH_RUN)
+EXCERPT = Family("{}/x{}", Erasure.WITH_RUN)

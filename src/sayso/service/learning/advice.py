@@ -31,7 +31,7 @@ class Subject(NamedTuple):
     tool: str
     policy: ToolPolicy
     shared_auto_if: str | None
-    """The operator's own, which other agents' tools of this name are under too."""
+    """The operator's `auto_if`, which also holds for other agents' tools of this name."""
     choices: Choices
     watch: DriftDetector
     days: list[Day]
@@ -92,7 +92,7 @@ def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> 
     bins = _binned(days)
     parts = (whole, *_slices(subject, days, bins, bar))
     fitting = [part for part in parts if _meets(part, bar, days_needed)]
-    # Many good calls must not carry a few of a kind that people refuse.
+    # A good overall rate must not hide a small kind of call that people refuse.
     cluster = _cluster(subject, bins, counts, bar)
     avoiding = [part for part in fitting if cluster and part.argument == cluster.argument]
     best = max(avoiding or fitting, key=lambda part: part.counts[1], default=None)
@@ -203,7 +203,7 @@ def _slices(subject: Subject, days: list[Day], bins: Bins, bar: float) -> Iterat
 
 
 def _sound_limits(by_bin: dict[str, Counts], bar: float) -> Iterator[tuple[float, Counts]]:
-    """Many good small amounts must not carry a band of bad or barely seen larger ones."""
+    """Limits up to which every band of amounts does well, so good bands hide no bad one."""
     objections = decisions = 0.0
     for edge, (objected, decided) in ascending(by_bin):
         if edge == float("inf") or interval(decided - objected, decided, 3.0)[1] < bar - 0.05:

@@ -19,7 +19,7 @@ SIGNAL_LIMIT = 16
 
 
 def is_share(value: Any) -> bool:
-    """`Real` takes in a classifier's float32."""
+    """Whether it is a number from 0 to 1. `Real` lets in a classifier's float32 too."""
     is_real = isinstance(value, float | Real) and not isinstance(value, bool)
     return is_real and bool(0 <= value <= 1)
 

@@ -64,7 +64,7 @@ def identifiers(arguments: Arguments, choices: Choices) -> Iterator[tuple[str, s
 
 
 def mark(value: Any) -> str:
-    """Stands for a choice in tallies."""
+    """A short digest that stands for a choice in the counts, which hold no values."""
     return "#" + key_of(repr(value))[:8]
 
 

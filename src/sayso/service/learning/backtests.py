@@ -26,7 +26,7 @@ from sayso.service.engine.context import CommandContext
 from sayso.service.learning import learner, risk_score
 from sayso.service.learning.learned_records import Cursor
 from sayso.service.learning.learner import Learner
-from sayso.service.learning.rates import Ending
+from sayso.service.learning.rates import Conclusion
 from sayso.store import lists
 
 _BATCH = 1000
@@ -56,19 +56,19 @@ class _WithoutHindsight(CommandContext):
 
 
 def replay(engine: Engine, policy: Policy, agent: str | None, since: float) -> Backtested:
-    trial = _Trial(engine, policy, agent)
+    backtest = _Backtest(engine, policy, agent)
     for action in _calls(engine, agent):
         if action.created_at >= since:
-            trial.take(action)
-    tools = [trial.tools[key] for key in sorted(trial.tools)]
+            backtest.take(action)
+    tools = [backtest.tools[key] for key in sorted(backtest.tools)]
     return Backtested(
         reviews_saved=sum(tool.saved for tool in tools),
         reviews_added=sum(tool.added for tool in tools),
         missed=sum(tool.missed for tool in tools),
         tools=tools,
-        let_through=list(trial.misses),
-        purged=trial.purged,
-        problems=dict(trial.problems.most_common(20)),
+        let_through=list(backtest.misses),
+        purged=backtest.purged,
+        problems=dict(backtest.problems.most_common(20)),
     )
 
 
@@ -80,7 +80,7 @@ def _calls(engine: Engine, agent: str | None) -> Iterator[Action]:
         yield from (a for a in batch if a.kind is Kind.CALL and (a.basis or a.asked_at is not None))
 
 
-class _Trial:
+class _Backtest:
     def __init__(self, engine: Engine, policy: Policy, agent: str | None) -> None:
         self.tools: dict[tuple[str, str], Replay] = {}
         self.misses: deque[Miss] = deque(maxlen=_MISSES_LISTED)
@@ -89,7 +89,6 @@ class _Trial:
         self._ctx = _WithoutHindsight(engine.store, engine.caller, engine.now())
         self._policy, self._agent = policy, agent
         self._rules: dict[str, Rulebook] = {}
-        self._specs: dict[str, ToolSpec] = {}
         self._objected_at: dict[tuple[str, str], float] = {}
         self._spared: set[str] = set()
         self._learner, self._learned = Learner(self._ctx, Cursor()), 0
@@ -99,10 +98,7 @@ class _Trial:
             self.purged += 1
             return
         self._ctx.now = action.created_at
-        if action.spec_key not in self._specs:
-            self._specs[action.spec_key] = self._ctx.spec(action.spec_key)
-        spec = self._specs[action.spec_key]
-        rules = self._rulebook(action.agent)
+        spec, rules = self._ctx.spec(action.spec_key), self._rulebook(action.agent)
         verdict, ending = self._verdict(action, spec, rules), self._ending(action)
         policy, tier, rule = rules.for_tool(spec), verdict.tier, verdict.reason.text
 
@@ -129,7 +125,7 @@ class _Trial:
         undecided = was_asked and is_asked and ending is None
         if policy.needs_history and not undecided:
             # Nobody would have decided a call that ran unseen, so it would have taught nothing.
-            self._learner.relive(action, ending if was_asked and is_asked else None)
+            self._learner.replay(action, ending if was_asked and is_asked else None)
             self._learned += 1
             if self._learned % _CALLS_PER_FIT == 0:
                 self._learner.fit()
@@ -143,13 +139,13 @@ class _Trial:
             self._rules[agent] = Rulebook(*layers)
         return self._rules[agent]
 
-    def _ending(self, action: Action) -> Ending | None:
+    def _ending(self, action: Action) -> Conclusion | None:
         if action.status is Status.REJECTED:
             return "rejected"
         if action.basis is Basis.PERSON:
-            unedited: Ending = "completed" if action.tier is Tier.HUMAN_ONLY else "approved"
+            unedited: Conclusion = "completed" if action.tier is Tier.HUMAN_ONLY else "approved"
             return "edited" if action.edited else unedited
-        # A spot check leaves a note, so few chains need reading.
+        # A spot check leaves a note, so only an action with notes needs its events read.
         chain = self._ctx.store.chain(action_number(action.id)) if action.notes else []
         return "spot_failed" if any(e.event.type == learner.SPOT_FAILED for e in chain) else None
 
@@ -162,7 +158,7 @@ class _Trial:
             if condition and arguments_named(condition) & set(spec.secret):
                 self.problems[f"`{condition}` needs a secret, which was not kept."] += 1
                 return Verdict(max(action.tier, policy.tier, key=list(Tier).index), then, ())
-        learned = (ctx, *self._learner.lessons_of(action))
+        learned = (ctx, *self._learner.learned_about(action))
         call_facts.add_risk(
             facts, risk_score.of_action(ctx, action, spec, policy, arguments, learned)
         )

@@ -32,20 +32,20 @@ class Alarm(Struct, frozen=True):
 
 
 class DriftDetector(Struct, omit_defaults=True):
-    """One tool of one agent."""
+    """Watches the decisions about one tool of one agent."""
 
     decisions: str = ""
-    """The latest, a letter each."""
+    """The latest decisions, with one letter for each."""
     quiet: dict[str, int] = {}
-    """For a rate that has raised an alarm, the decisions since."""
+    """For each rate that has raised an alarm, how many decisions have been made since."""
     versions: dict[str, Counts] = {}
     spot_checks: list[tuple[float, bool]] = []
     alarms: dict[str, Alarm] = {}
     routing: str = ""
-    """Stands for the rules that chose which of those calls people saw."""
+    """A digest of the rules that chose which of those calls people saw."""
 
     def routed_by(self, routing: str) -> None:
-        """Once the easy calls run by themselves, the rest would look like a turn for the worse."""
+        """Start afresh under new rules. Without its easy calls, a tool would seem to get worse."""
         if routing != self.routing:
             self.routing, self.decisions, self.quiet, self.versions = routing, "", {}, {}
 

@@ -1,4 +1,4 @@
-"""What a tool's decisions have taught, beyond what every proposal needs."""
+"""The larger part of what is learned about a tool, which most proposals need not read."""
 
 from typing import Any
 
@@ -48,12 +48,12 @@ class Experience(Struct, omit_defaults=True):
     def resplit(self, tool: ToolModel) -> None:
         tool.split = best_split(self.bins, tool.counts)
 
-    def share_riskier(self, model: Model, tool: ToolModel, score: float, lot: float) -> float:
-        """Of the latest calls. `lot`, from 0 to 1, gives the call a place among its equals."""
+    def share_riskier(self, model: Model, tool: ToolModel, score: float, draw: float) -> float:
+        """The share of the latest calls that score higher. `draw`, from 0 to 1, breaks ties."""
         scores = {call: model.score(tool, Cues.read(call[0]), call[1]) for call in set(self.calls)}
         above = sum(scores[call] > score for call in self.calls)
         equal = sum(scores[call] == score for call in self.calls)
-        return (above + lot * equal) / len(self.calls) if self.calls else 0.0
+        return (above + draw * equal) / len(self.calls) if self.calls else 0.0
 
 
 def _halved(tally: dict[str, Counts]) -> dict[str, Counts]:

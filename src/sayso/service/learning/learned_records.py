@@ -36,7 +36,7 @@ class ToolHistory(Struct, omit_defaults=True):
     experience: Experience = field(default_factory=Experience)
     watch: DriftDetector = field(default_factory=DriftDetector)
     spot_checks: list[str] = []
-    """The latest calls that were drawn for one."""
+    """The latest calls that were drawn for a spot check."""
 
 
 def day_prefix(number: int) -> str:
@@ -63,8 +63,8 @@ def forget_models(store: Store) -> None:
     _snapshots.pop(store, None)
 
 
-def lot(*names: str) -> float:
-    """From 0 to 1, the same for the same names, and as good as random to whoever lacks one."""
+def draw(*names: str) -> float:
+    """A number from 0 to 1 that the names decide. Without all of them it cannot be foreseen."""
     return int(key_of(*names)[:8], 16) / 16**8
 
 

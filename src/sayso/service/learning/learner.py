@@ -1,18 +1,18 @@
 """Fold the audit log into rates, precedents and the risk model.
 
-Decisions write nothing for this. Whoever needs the lessons catches up first, and each batch commits
+Decisions write nothing for this. Whoever needs the results catches up first. Each batch commits
 with the cursor, so an event is counted once however many processes try.
 """
 
 import logging
 
-from msgspec import Struct, json
+from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core import arguments
 from sayso.core.action import Action, Basis, Kind
+from sayso.core.events import Event
 from sayso.core.ids import action_number, key_of
-from sayso.core.notices import NoticeType
 from sayso.core.principal import SYSTEM
 from sayso.core.risk import Tier
 from sayso.core.status import Code, Status
@@ -20,16 +20,16 @@ from sayso.core.text import one_line
 from sayso.core.tools import ToolSpec
 from sayso.core.transitions import Move
 from sayso.policy.rulebook import DAY, Rulebook
-from sayso.service.actions import queues
 from sayso.service.delivery import announcements
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import argument_values, learned_records, precedents, rates
 from sayso.service.learning.advice import SPOT_CHECK
+from sayso.service.learning.argument_values import Choices
 from sayso.service.learning.drift import Alarm
 from sayso.service.learning.learned_records import Cursor, ToolHistory
-from sayso.service.learning.rates import Day, Ending, Tally
+from sayso.service.learning.rates import Conclusion, Day, Tally
 from sayso.service.learning.risk_model import Model, ToolModel, prior
 from sayso.store import lists
 
@@ -39,22 +39,11 @@ _OPEN_SPOT_CHECKS = 25
 _REVIEWERS_REMEMBERED = 256
 _NEWS_LASTS = 7 * DAY
 _RAN = (Move.SUCCEED, Move.FAIL, Move.CONFIRM)
-_TELLING = frozenset(
+_LEARNED_FROM = frozenset(
     {Move.APPROVE, Move.REJECT, Move.COMPLETE, Move.EXPIRE, *_RAN, SPOT_PASSED, SPOT_FAILED}
 )
+_decode = json.Decoder(Event).decode
 log = logging.getLogger("sayso")
-
-
-class _Event(Struct, frozen=True):
-    action: str | None
-    number: int
-    type: str
-    at: float
-    actor: str
-    call_digest: str | None = None
-
-
-_decode = json.Decoder(_Event).decode
 
 
 def catch_up(engine: Engine, most: int | None = None) -> None:
@@ -70,14 +59,11 @@ def catch_up(engine: Engine, most: int | None = None) -> None:
 
 
 def _fold(ctx: CommandContext, end: int) -> tuple[int, list[str]]:
-    store, cursor = (
-        ctx.store,
-        ctx.get(records.LEARNED_CURSOR.key(), Cursor) or Cursor(),
-    )
+    store, cursor = ctx.store, ctx.get(records.LEARNED_CURSOR.key(), Cursor) or Cursor()
     if cursor.position >= end:
         return cursor.position, []
     rows = store.event_bodies(cursor.position, end, _EVENTS_PER_COMMIT)
-    events = [event for _, body in rows if (event := _telling(body))]
+    events = [event for _, body in rows if (event := _relevant(body))]
     actions = lists.by_id(store, {event.action for event in events if event.action})
     learner = Learner(ctx, cursor)
     for event in events:
@@ -91,12 +77,12 @@ def _fold(ctx: CommandContext, end: int) -> tuple[int, list[str]]:
     return cursor.position, learner.warnings
 
 
-def _telling(body: str) -> _Event | None:
+def _relevant(body: str) -> Event | None:
     try:
         event = _decode(body)
     except ValueError:
-        return None  # `sayso audit verify` names it, and the rest still counts
-    return event if event.type in _TELLING else None
+        return None  # `sayso audit verify` names a damaged event, and the others still count.
+    return event if event.type in _LEARNED_FROM else None
 
 
 class Learner:
@@ -107,13 +93,13 @@ class Learner:
         self._ctx = ctx
         self._cursor = cursor
         self._models: dict[str, Model] = {}
-        self._taught: set[tuple[str, str]] = set()
+        self._changed_tools: set[tuple[str, str]] = set()
         self._histories: dict[tuple[str, str], ToolHistory] = {}
         self._days: dict[tuple[int, str, str, str | None, str], tuple[str, Day]] = {}
-        self._specs: dict[str, tuple[ToolSpec, argument_values.Choices]] = {}
+        self._choices_by_spec: dict[str, Choices] = {}
         self._routings: dict[tuple[str, int | None, int | None], str] = {}
 
-    def take(self, event: _Event, action: Action) -> None:
+    def take(self, event: Event, action: Action) -> None:
         if event.type in _RAN:
             self._ran(event, action)
         elif event.type == Move.EXPIRE:
@@ -127,9 +113,9 @@ class Learner:
         elif ending := self._approval(event, action):
             self._decided(event, action, ending)
 
-    def relive(self, action: Action, decision: Ending | None) -> None:
-        """For a backtest, which goes by actions and not by the log."""
-        event = _Event(action.id, 0, Move.SUCCEED, action.created_at, "")
+    def replay(self, action: Action, decision: Conclusion | None) -> None:
+        """Learn from an action itself, because a backtest goes by actions and not by the log."""
+        event = Event(action.id, 0, Move.SUCCEED, action.created_at, "", "", "")
         if decision is None:
             self._count(event, action, "automatic")
         else:
@@ -137,15 +123,15 @@ class Learner:
             if action.status is Status.SUCCEEDED:
                 self._ran(event, action)
 
-    def lessons_of(self, action: Action) -> tuple[Model, ToolHistory]:
+    def learned_about(self, action: Action) -> tuple[Model, ToolHistory]:
         self._tool(action)
         return self._models[action.agent], self._history(action)
 
     def fit(self) -> set[str]:
         """Returns the agents whose models have changed."""
-        for agent, tool in self._taught:
+        for agent, tool in self._changed_tools:
             self._histories[agent, tool].experience.resplit(self._models[agent].tools[tool])
-        agents, self._taught = {agent for agent, _ in self._taught}, set()
+        agents, self._changed_tools = {agent for agent, _ in self._changed_tools}, set()
         for agent in agents:
             self._models[agent].fit()
         return agents
@@ -162,8 +148,8 @@ class Learner:
         self._cursor.last_decisions = dict(last[-_REVIEWERS_REMEMBERED:])
         ctx.put(records.LEARNED_CURSOR.key(), self._cursor)
 
-    def _approval(self, event: _Event, action: Action) -> Ending | None:
-        """The row may have moved on since: an edit undone, or the call put to a person again."""
+    def _approval(self, event: Event, action: Action) -> Conclusion | None:
+        """Go by the log, since an edit may have been undone, or the call approved twice."""
         if action.revision == 1:
             return "approved"
         chain = [logged.event for logged in self._ctx.store.chain(action_number(action.id))]
@@ -172,7 +158,7 @@ class Learner:
         again = any(e.type == Move.APPROVE and e.number < event.number for e in chain)
         return None if again else "approved"
 
-    def _decided(self, event: _Event, action: Action, ending: Ending) -> None:
+    def _decided(self, event: Event, action: Action, ending: Conclusion) -> None:
         asked_at = min(action.asked_at or event.at, event.at)
         # Time in the queue hides haste, which the gap since the previous decision shows.
         free_since = max(asked_at, self._cursor.last_decisions.get(event.actor, 0))
@@ -186,21 +172,21 @@ class Learner:
             day.count_edits(arguments.changes(proposed, action.arguments))
         if (confidence := action.signals.get("confidence")) is not None:
             day.count_confidence(confidence, objected=objected)
-        (_, choices), history = self._spec(action), self._history(action)
+        choices, history = self._choices(action), self._history(action)
         if action.tier is not Tier.HUMAN_ONLY:
             day.count_evidence(argument_values.bins(proposed, choices), objected=objected)
-        self._teach(action, objected=objected)
+        self._update_model(action, objected=objected)
         validated = ending == "approved" or (ending == "edited" and action.edited)
         if validated and not action.purged:
             history.experience.approved(self._tool(action), action.arguments, choices)
         history.watch.routed_by(self._routing(action))
         self._warn(action, history.watch.decided(ending, action.version, event.at))
 
-    def _ran(self, event: _Event, action: Action) -> None:
+    def _ran(self, event: Event, action: Action) -> None:
         ctx, succeeded = self._ctx, event.type != Move.FAIL
         if action.basis is Basis.PERSON:
             if succeeded:
-                for resource in precedents.resources(action.arguments, self._spec(action)[1]):
+                for resource in precedents.resources(action.arguments, self._choices(action)):
                     ctx.put(learned_records.resource_key(ctx, action.agent, resource), True)
         elif action.basis is not None and not action.read_only:
             self._count(event, action, "automatic")
@@ -212,25 +198,25 @@ class Learner:
                     ctx.delete(records.SPOT_CHECK.key(drawn.pop(0)))
 
     def _is_drawn(self, action: Action) -> bool:
-        spec, _ = self._spec(action)
+        spec = self._ctx.spec(action.spec_key)
         share = self._ctx.rules_for(action).for_tool(spec).spot_check
         if share is None:
             declared = spec.tier or (spec.risk.tier if spec.risk else None)
             by_policy = action.basis is Basis.AUTO and declared is not Tier.AUTO
             relaxed = by_policy or action.basis in (Basis.CONDITION, Basis.LOW_RISK)
             share = SPOT_CHECK if relaxed else 0
-        return action.basis is not Basis.PLAN and learned_records.lot(action.salt) < share
+        return action.basis is not Basis.PLAN and learned_records.draw(action.salt) < share
 
-    def _spot_checked(self, event: _Event, action: Action, *, ok: bool) -> None:
+    def _spot_checked(self, event: Event, action: Action, *, ok: bool) -> None:
         self._day(event, action).tally.count("spot_passed" if ok else "spot_failed")
-        self._teach(action, objected=not ok)
+        self._update_model(action, objected=not ok)
         self._warn(action, self._history(action).watch.spot_checked(event.at, ok=ok))
 
     def _count(
         self,
-        event: _Event,
+        event: Event,
         action: Action,
-        ending: Ending,
+        ending: Conclusion,
         wait: float | None = None,
         *,
         quick: bool = False,
@@ -243,13 +229,13 @@ class Learner:
             experience.saw(self._tool(action), action.signals, action.as_proposed)
         return day
 
-    def _teach(self, action: Action, *, objected: bool) -> None:
+    def _update_model(self, action: Action, *, objected: bool) -> None:
         tool = self._tool(action)
-        tool.prior = prior(self._spec(action)[0])
+        tool.prior = prior(self._ctx.spec(action.spec_key))
         self._history(action).experience.decided(
             tool, action.signals, action.as_proposed, objected=objected
         )
-        self._taught.add((action.agent, action.tool))
+        self._changed_tools.add((action.agent, action.tool))
 
     def _warn(self, action: Action, alarms: list[Alarm]) -> None:
         ctx = self._ctx
@@ -257,12 +243,13 @@ class Learner:
             if alarm.at > ctx.now - _NEWS_LASTS:
                 text = f"{action.agent}'s {action.tool}: {alarm.text} See `sayso advise`."
                 self.warnings.append(text)
-                if queue := ctx.rules_for(action).queues.get(action.queue):
-                    to, about = [queues.owner(ctx, queue)], (action.agent, action.queue)
-                    announcements.post(ctx, NoticeType.ALERT, queue.notify, *about, to, text=text)
+                announcements.alert(ctx, action, text)
 
     def _routing(self, action: Action) -> str:
-        """By policies alone, since two versions of an agent's code may run side by side."""
+        """A digest of the rules that chose which of the tool's calls people saw.
+
+        The code's own rules are left out, since two versions of an agent may run side by side.
+        """
         numbers = action.agent_policy_version, action.policy_version
         if (key := (action.tool, *numbers)) not in self._routings:
             layers = (found.policy if found else None for found in map(self._ctx.policy, numbers))
@@ -270,11 +257,11 @@ class Learner:
             self._routings[key] = key_of(f"{policy.tier} {policy.review_riskiest} {policy.auto_if}")
         return self._routings[key]
 
-    def _spec(self, action: Action) -> tuple[ToolSpec, argument_values.Choices]:
-        if action.spec_key not in self._specs:
-            spec = self._ctx.spec(action.spec_key)
-            self._specs[action.spec_key] = spec, argument_values.choices_in(spec.schema)
-        return self._specs[action.spec_key]
+    def _choices(self, action: Action) -> Choices:
+        if action.spec_key not in self._choices_by_spec:
+            schema = self._ctx.spec(action.spec_key).schema
+            self._choices_by_spec[action.spec_key] = argument_values.choices_in(schema)
+        return self._choices_by_spec[action.spec_key]
 
     def _tool(self, action: Action) -> ToolModel:
         if action.agent not in self._models:
@@ -282,7 +269,7 @@ class Learner:
             self._models[action.agent] = stored or Model()
         tools = self._models[action.agent].tools
         if action.tool not in tools:
-            tools[action.tool] = ToolModel(prior(self._spec(action)[0]))
+            tools[action.tool] = ToolModel(prior(self._ctx.spec(action.spec_key)))
         return tools[action.tool]
 
     def _history(self, action: Action) -> ToolHistory:
@@ -293,7 +280,7 @@ class Learner:
         history.spec_key = action.spec_key
         return history
 
-    def _day(self, event: _Event, action: Action) -> Day:
+    def _day(self, event: Event, action: Action) -> Day:
         which = rates.day_number(event.at), action.agent, action.tool, action.version, action.queue
         if which not in self._days:
             key = learned_records.day_prefix(which[0]) + key_of(*map(repr, which[1:]))

@@ -1,9 +1,7 @@
 """Structural facts: how a call compares with those that people approved, and with what was said."""
 
 import re
-from collections.abc import Iterable, Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from itertools import islice
 
 from sayso.core.action import Arguments
 from sayso.core.conversation import ChatMessage
@@ -47,16 +45,13 @@ def outside(ranges: Ranges, arguments: Arguments) -> dict[str, float]:
 
 
 def resources(arguments: Arguments, choices: Choices) -> list[tuple[str, str]]:
-    """One more than can be checked, if there are that many, so that the excess shows."""
-    return list(islice(_distinct(identifiers(arguments, choices)), VALUES_CHECKED + 1))
-
-
-def _distinct(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    seen = set()
-    for pair in pairs:
-        if pair not in seen:
-            seen.add(pair)
-            yield pair
+    """The call's distinct identifiers. One more than can be checked is kept, to show excess."""
+    found: dict[tuple[str, str], None] = {}
+    for pair in identifiers(arguments, choices):
+        found[pair] = None
+        if len(found) > VALUES_CHECKED:
+            break
+    return list(found)
 
 
 def unmentioned(

@@ -12,7 +12,7 @@ from sayso.requests.insights import Band, Endings, Period, Rate, ReviewerRate, S
 from sayso.service.learning.argument_values import NAME_LIMIT, Bins, Counts, add_counts, add_to_bin
 from sayso.service.learning.proportions import interval
 
-Ending = Literal[
+Conclusion = Literal[
     "approved",
     "edited",
     "rejected",
@@ -23,7 +23,7 @@ Ending = Literal[
     "spot_failed",
 ]
 QUICK = 3.0
-"""Seconds. Nobody reads a card in less."""
+"""Nobody can read a card in fewer seconds than this."""
 _STAMPING_NEEDS = 20
 _NAMES_KEPT = 64
 _BANDS = (0.5, 0.7, 0.8, 0.9, 0.95, 1.0)
@@ -34,10 +34,10 @@ _EPOCH = date(1970, 1, 1)
 class Tally(Struct, omit_defaults=True):
     endings: dict[str, int] = {}
     waits: dict[int, int] = {}
-    """Decisions by how long they took, in steps of a quarter."""
+    """Decisions by how long they took, in steps that each grow by a quarter."""
     quick: int = 0
 
-    def __getitem__(self, ending: Ending) -> int:
+    def __getitem__(self, ending: Conclusion) -> int:
         return self.endings.get(ending, 0)
 
     @property
@@ -48,7 +48,7 @@ class Tally(Struct, omit_defaults=True):
     def decided(self) -> int:
         return self["approved"] + self["completed"] + self.objections
 
-    def count(self, ending: Ending, wait: float | None = None, *, quick: bool = False) -> None:
+    def count(self, ending: Conclusion, wait: float | None = None, *, quick: bool = False) -> None:
         _add(self.endings, {ending: 1})
         if wait is not None:
             _add(self.waits, {min(bisect_left(_WAITS, wait), len(_WAITS) - 1): 1})

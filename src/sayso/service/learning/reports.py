@@ -87,8 +87,4 @@ def _days(engine: Engine, wanted: Wanted, first: int) -> list[Day]:
     )
 
 
-HANDLERS: Handlers = {
-    GetStats: get_stats,
-    GetAdvice: get_advice,
-    Backtest: backtest,
-}
+HANDLERS: Handlers = {GetStats: get_stats, GetAdvice: get_advice, Backtest: backtest}

@@ -34,14 +34,16 @@ _SPLIT_PULL = 4
 
 
 class Cues(NamedTuple):
-    """In tenths, so that there are few combinations to count."""
+    """The inputs of the score. Each is in tenths, so that there are few combinations to count."""
 
     dissent: int = 0
-    """Against the usual: below 0 when samples agree, and 0 without samples."""
+    """How much more than usual the other samples disagree. It is 0 without samples."""
     unsure: int = 0
     """High confidence counts as none stated, so that claiming it gains nothing."""
     objection: int = 0
+    """How far the lowest of the application's own signals is below 1."""
     beyond: int = 0
+    """It is 10 if an amount lies outside the range that people have approved."""
 
     @property
     def key(self) -> str:
@@ -63,7 +65,7 @@ class Split(Struct, frozen=True, omit_defaults=True):
     inside: Counts
     rest: Counts
     shifts: tuple[float, float]
-    """For the log-odds of the rest, and of the calls inside."""
+    """What is added to the log-odds of a call up to the threshold, and of one above it."""
 
     def holds(self, arguments: Arguments) -> bool:
         value = arguments.get(self.argument)
@@ -74,7 +76,7 @@ class ToolModel(Struct, omit_defaults=True):
     prior: float
     offset: float = 0.0
     cells: dict[str, Counts] = {}
-    """Under the key of each combination of cues."""
+    """The objections and decisions for each combination of cues, by its key."""
     approvals: int = 0
     ranges: Ranges = {}
     split: Split | None = None
@@ -102,7 +104,7 @@ class ToolModel(Struct, omit_defaults=True):
 
 
 class Model(Struct, omit_defaults=True):
-    """One agent's. Another agent's decisions teach it nothing."""
+    """The model of one agent. Another agent's decisions teach it nothing."""
 
     weights: tuple[float, ...] = _PRIOR_WEIGHTS
     tools: dict[str, ToolModel] = {}
@@ -119,7 +121,7 @@ class Model(Struct, omit_defaults=True):
         return int(_chance(odds) * 1e5) / 1e5
 
     def fit(self) -> None:
-        """Newton steps, one term at a time, to the most probable terms."""
+        """Find the most probable terms by Newton's method, one term at a time."""
         tools = [tool for tool in self.tools.values() if tool.cells]
         cells = [[(Cues.read(key), *c) for key, c in tool.cells.items()] for tool in tools]
         used = [i for i in range(len(NO_CUES)) if any(c[0][i] for own in cells for c in own)]

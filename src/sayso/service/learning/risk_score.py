@@ -20,7 +20,7 @@ from sayso.service.learning.experience import RANKING_NEEDS
 from sayso.service.learning.learned_records import ToolHistory
 from sayso.service.learning.risk_model import Model
 
-# How much of a backlog a caller waits for. A server or a worker leaves none.
+# A caller waits for at most this many events to be learned. A server or a worker leaves none.
 BACKLOG_FOR_AN_ASSESSMENT = 200_000
 BACKLOG_IN_PASSING = 20_000
 _NO_EVIDENCE = Evidence()
@@ -47,18 +47,18 @@ def of_call(
 ) -> Estimate:
     """`shown` is the arguments with secrets masked. `explain` asks for the reasons too."""
     evidence, agent, spec = call.evidence, ctx.caller.name, call.tool
-    in_depth, heard = explain or policy.needs_history, NO_ESTIMATE
+    in_depth, from_agent = explain or policy.needs_history, NO_ESTIMATE
     if evidence != _NO_EVIDENCE:
         forms, said = (call.arguments, call.given), (evidence.confidence, evidence.samples)
         signals, faults = agent_signals.checked(spec.name, forms, *said, evidence.signals)
-        heard = Estimate(None, signals, (*evidence.doubts, *faults, *_doubts(signals, policy)))
+        from_agent = Estimate(None, signals, (*evidence.doubts, *faults, *_doubts(signals, policy)))
     elif policy.read_only and policy.tier is Tier.AUTO and not in_depth:
         return NO_ESTIMATE
     if not in_depth:
         model = learned_records.model(ctx.store, agent)
         tool = model.tool(spec)
-        score = model.score(tool, tool.cues(heard.signals, shown), tool.inside_split(shown))
-        return Estimate(score, heard.signals, heard.doubts)
+        score = model.score(tool, tool.cues(from_agent.signals, shown), tool.inside_split(shown))
+        return Estimate(score, from_agent.signals, from_agent.doubts)
 
     def conversation() -> list[ChatMessage]:
         if call.conversation is None:
@@ -71,7 +71,7 @@ def of_call(
         spec,
         policy,
         shown,
-        heard,
+        from_agent,
         call.run.id,
         conversation,
         explain=explain,
@@ -96,15 +96,15 @@ def of_action(
     has_all = "score" in action.signals or not policy.uses_signals
     if edited is None and learned is None and has_all:
         return Estimate(action.score, action.signals, doubts, (), action.basis is Basis.LOW_RISK)
-    heard = Estimate(None, given, doubts)
+    from_agent = Estimate(None, given, doubts)
     if not policy.needs_history:
-        return heard
+        return from_agent
     return with_history(
         *(learned or _learned(ctx, action.agent, spec)),
         spec,
         policy,
         action.arguments if edited is None else edited,
-        heard,
+        from_agent,
         action.run.id,
         partial(transcripts.conversation, ctx, action),
     )
@@ -119,8 +119,7 @@ def _learned(ctx: CommandContext, agent: str, spec: ToolSpec) -> Learned:
 
 
 def _doubts(signals: dict[str, Any], policy: ToolPolicy) -> list[str]:
-    said = signal_words.of_testimony(signals, policy.min_confidence, policy.min_agreement)
-    return [fact.text for fact in said if fact.warns]
+    return [fact.text for fact in signal_words.of_agent(signals, policy) if fact.warns]
 
 
 def with_history(
@@ -130,14 +129,14 @@ def with_history(
     spec: ToolSpec,
     policy: ToolPolicy,
     arguments: Arguments,
-    heard: Estimate,
+    from_agent: Estimate,
     run_id: str,
     conversation: Callable[[], list[ChatMessage]],
     *,
     explain: bool = False,
 ) -> Estimate:
-    """Add what takes the tool's history and the conversation to what was `heard` from the agent."""
-    tool, signals = model.tool(spec), heard.signals
+    """Complete the estimate `from_agent` with the tool's history and the conversation."""
+    tool, signals = model.tool(spec), from_agent.signals
     score = model.score(tool, tool.cues(signals, arguments), tool.inside_split(arguments))
     messages = conversation() if explain or policy.uses_signals else []
     found = learned_records.structure(ctx, history, tool, spec, arguments, messages)
@@ -145,21 +144,20 @@ def with_history(
     # A call unlike any that was approved is reviewed, however well its tool has done.
     familiar = found.approved_before and not found.outside and tool.counts[1] >= RANKING_NEEDS
     if policy.review_riskiest is not None and policy.review_riskiest < 1 and familiar:
-        # One lot for the whole run, so that asking again in other words does not draw again.
-        lot = learned_records.lot(ctx.controls.salt, history.agent, spec.name, run_id)
+        # The whole run shares one draw, so that asking again in other words gains nothing.
+        draw = learned_records.draw(ctx.controls.salt, history.agent, spec.name, run_id)
         low_risk = (
-            history.experience.share_riskier(model, tool, score, lot) >= policy.review_riskiest
+            history.experience.share_riskier(model, tool, score, draw) >= policy.review_riskiest
         )
     reasons: tuple[str, ...] = ()
     if explain:
-        said = signal_words.of_testimony(signals, policy.min_confidence, policy.min_agreement)
         told = (
-            *said,
+            *signal_words.of_agent(signals, policy),
             *signal_words.of_history(tool, arguments),
             *signal_words.of_precedents(found, tool, arguments),
             *signal_words.of_conversation(found, arguments),
         )
-        reasons = (*heard.doubts, *(fact.text for fact in told))
+        reasons = (*from_agent.doubts, *(fact.text for fact in told))
     if policy.uses_signals:
         signals = {**signals, **found.signals, "score": score}
-    return Estimate(score, signals, heard.doubts, reasons, low_risk)
+    return Estimate(score, signals, from_agent.doubts, reasons, low_risk)

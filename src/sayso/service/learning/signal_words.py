@@ -8,6 +8,7 @@ from msgspec import Struct
 from sayso.core.action import Arguments
 from sayso.core.sentence import spoken_value
 from sayso.core.text import label, percent
+from sayso.policy.rulebook import ToolPolicy
 from sayso.requests.signals import Fact
 from sayso.service.learning.agent_signals import own_signals
 from sayso.service.learning.argument_values import amounts
@@ -38,19 +39,17 @@ class Structure(Struct, frozen=True):
         }
 
 
-def of_testimony(
-    signals: dict[str, Any], min_confidence: float, min_agreement: float
-) -> Iterator[Fact]:
-    """Each that warns is a reason to ask a person."""
+def of_agent(signals: dict[str, Any], policy: ToolPolicy) -> Iterator[Fact]:
+    """What the agent said of its own call. A fact that warns is a reason to ask a person."""
     if (confidence := signals.get("confidence")) is not None:
-        yield _rating("The agent's confidence is", confidence, min_confidence)
+        yield _rating("The agent's confidence is", confidence, policy.min_confidence)
     if (agreement := signals.get("agreement")) is not None:
         count = signals["samples"]
         text = f"{round(agreement * count)} of {count} other samples made the same call."
-        doubted = agreement < min_agreement
+        doubted = agreement < policy.min_agreement
         yield Fact(f"The agent's samples disagree: {text}" if doubted else text, doubted)
     for name, value in own_signals(signals).items():
-        yield _rating(f"The signal `{name}` rates it", value, min_confidence)
+        yield _rating(f"The signal `{name}` rates it", value, policy.min_confidence)
 
 
 def _rating(subject: str, value: float, needed: float) -> Fact:

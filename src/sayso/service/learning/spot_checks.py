@@ -57,7 +57,7 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
     conversation = transcripts.conversation(ctx, action)
     found = learned_records.structure(ctx, history, tool, spec, arguments, conversation)
     drawn = ctx.doc(records.SPOT_CHECK.key(action.id)) is not None
-    told = [*signal_words.of_testimony(action.signals, policy.min_confidence, policy.min_agreement)]
+    told = [*signal_words.of_agent(action.signals, policy)]
     # Once it is decided, the history holds the call itself.
     if drawn or action.status in UNDECIDED:
         told += [

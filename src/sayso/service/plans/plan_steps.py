@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from sayso.core import secrets
 from sayso.core.action import Action, Arguments, Basis, RunInfo
 from sayso.core.arguments import BadArguments, canonical
-from sayso.core.errors import EditRefused
 from sayso.core.plans import STEP_LIMIT, Step, steps_of
 from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
@@ -43,7 +42,7 @@ def draw_up(
     steps: list[Step],
     specs: dict[str, ToolSpec],
 ) -> tuple[Arguments, str]:
-    """The plan's arguments as the reviewer sees them, and its queue: the one that asks most."""
+    """The plan's arguments as the reviewer sees them, and the queue that needs most approvals."""
     agent, described, asked = ctx.caller.name, [], []
     for number, step in enumerate(steps, 1):
         if step.name not in specs:
@@ -82,10 +81,8 @@ def _describe(
     for name in step.open:
         if name in step.arguments or name in spec.secret or (fields and name not in fields):
             raise BadArguments(f"{where}: '{one_line(name, 80)}' cannot be left open")
-    unknown = {
-        *step.open,
-        *(name for name in spec.secret if step.arguments.get(name) == secrets.MASK),
-    }
+    masked = [name for name in spec.secret if step.arguments.get(name) == secrets.MASK]
+    unknown = {*step.open, *masked}
     required = [name for name in spec.schema.get("required", ()) if name not in unknown]
     known = {name: value for name, value in step.arguments.items() if name not in unknown}
     try:
@@ -114,32 +111,26 @@ def _describe(
 
 def revise(ctx: CommandContext, plan: Action, edited: Any) -> Arguments:
     """A reviewer's steps. One that is left out or marked `struck` is struck; none can be added."""
-    try:
-        wanted, revised = read_steps(edited), []
-        steps = steps_of(plan)
-        for number, step in enumerate(steps, 1):
-            if wanted and _stands_for(wanted, step, steps[number:]):
-                new = wanted.pop(0)
-                if not new.struck and (new.arguments, new.open) != (step.arguments, step.open):
-                    spec = ctx.spec(step.spec_key)
-                    step, _ = _describe(
-                        ctx, ctx.rules_for(plan), plan.agent, plan.run, number, new, spec
-                    )
-                revised.append(replace(step, struck=new.struck))
-            else:
-                revised.append(replace(step, struck=True))
-    except BadArguments as error:
-        raise EditRefused(f"The edit was refused: {error}.") from None
+    wanted, steps, revised = read_steps(edited), steps_of(plan), []
+    for number, step in enumerate(steps, 1):
+        if wanted and _stands_for(wanted, step, steps[number:]):
+            new = wanted.pop(0)
+            if not new.struck and (new.arguments, new.open) != (step.arguments, step.open):
+                rules, spec = ctx.rules_for(plan), ctx.spec(step.spec_key)
+                step, _ = _describe(ctx, rules, plan.agent, plan.run, number, new, spec)
+            revised.append(replace(step, struck=new.struck))
+        else:
+            revised.append(replace(step, struck=True))
     if wanted:
-        raise EditRefused(
-            "The edit was refused: steps can be changed or struck, not added or moved."
-        )
+        raise BadArguments("steps can be changed or struck, not added or moved")
     if all(step.struck for step in revised):
-        raise EditRefused("The edit was refused: it strikes every step. Reject the plan instead.")
+        raise BadArguments("it strikes every step. Reject the plan instead")
     return {"steps": to_builtins(revised)}
 
 
 def _stands_for(wanted: list[Step], step: Step, later: list[Step]) -> bool:
+    """Whether the first wanted step is this one, and not a later step of the same tool."""
+
     def same(other: Step) -> bool:
         return other.name == wanted[0].name and other.arguments == wanted[0].arguments
 

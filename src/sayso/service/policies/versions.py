@@ -25,11 +25,10 @@ from sayso.service.engine.context import CommandContext
 
 
 def checked(text: str, source: str, *, secrets: bool, names: Check | None = undefined) -> Policy:
-    """With its channels' options and, if this process is to deliver, their secrets.
+    """Parse a policy, and check its channels' options and, if asked, their `secrets`.
 
-    `names` checks what it refers to, by default as the operator's policy.
+    `names` checks what it refers to. By default it is checked as the operator's policy.
     """
-
     return parse(text, source, partial(_channels, secrets=secrets), *filter(None, [names]))
 
 
