@@ -28,7 +28,6 @@ from sayso.core.secret_arguments import SecretNames
 from sayso.core.status import Code
 from sayso.core.text import not_one_of, one_line, suggestion
 from sayso.core.tools import Runner, ToolSpec
-from sayso.policy import conditions
 
 Condition = str | Callable[..., Any]
 NOTHING_FOUND = Findings()
@@ -107,9 +106,13 @@ class Tool:
         self._require_arguments("summary", sentence.fields(options.get("summary") or ""))
         auto_if, human_only_if = options.get("auto_if"), options.get("human_only_if")
         if isinstance(auto_if, str):
-            conditions.check_relaxing(auto_if)
+            from sayso.policy.conditions import check_relaxing
+
+            check_relaxing(auto_if)
         if isinstance(human_only_if, str):
-            conditions.compiled(human_only_if)
+            from sayso.policy.conditions import compiled
+
+            compiled(human_only_if)
         queue, timeout = options.get("queue"), options.get("timeout")
         doc = inspect.getdoc(self.signature.original) if self.signature else None
         return ToolSpec(
