@@ -61,6 +61,10 @@ class MissingExtra(SaysoError):
         return cls(f"{feature} needs the '{extra}' extra: pip install 'sayso[{extra}]'")
 
 
+class ConditionError(Exception):
+    """The condition gave no answer, so the caller takes the stricter branch."""
+
+
 class ToolError(Exception):
     """Raised by a tool or its check to say that nothing happened. The model reads the message."""
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from sayso.core.errors import PolicyError
+from sayso.core.errors import ConditionError, PolicyError
 from sayso.core.schema_types import decimal_of
 from sayso.core.text import one_line, suggestion
 from sayso.policy import condition_text, exact_numbers
@@ -17,10 +17,6 @@ _LENGTH_LIMIT = 2000
 _TYPE_NAMES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type")
 _OTHER_NAMES = (*_TYPE_NAMES, "type", "google", "strings", *COMPUTED)
 _KINDS = {str: "text", bool: "true or false", list: "a list", dict: "an object", type(None): "null"}
-
-
-class ConditionError(Exception):
-    """The condition gave no answer, so the caller takes the stricter branch."""
 
 
 class Compiled(NamedTuple):

@@ -15,11 +15,11 @@ from msgspec import Struct
 from sayso.core.action import Arguments, Basis, Kind, Reservation, RunInfo
 from sayso.core.controls import Pause
 from sayso.core.durations import seconds, spoken
+from sayso.core.errors import ConditionError
 from sayso.core.reasons import Findings, Reason, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.sentence import spoken_value
 from sayso.core.status import Code
-from sayso.policy.conditions import ConditionError, holds
 from sayso.policy.model import Budget
 from sayso.policy.rulebook import Rulebook, ToolPolicy
 
@@ -124,6 +124,8 @@ def evaluate(facts: Facts) -> Verdict:
 
 
 def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
+    from sayso.policy.conditions import holds  # A process with no condition never loads it.
+
     run, signals = facts.run, facts.signals
     if relaxing and "confidence" in signals:
         # The model writes its own confidence, so that can never spare a person.

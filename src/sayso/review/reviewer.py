@@ -1,11 +1,10 @@
 """A person who decides, from Python."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from sayso.cards.card import Card
 from sayso.connect import Url, connect, resolve
 from sayso.core import arguments as reading
 from sayso.core.action import Action, Arguments, Kind
@@ -20,10 +19,12 @@ from sayso.core.status import Status
 from sayso.core.text import not_one_of
 from sayso.requests import decisions
 from sayso.requests.actions import GetAction, ListActions
-from sayso.requests.cards import GetCard
 from sayso.requests.controls import Brakes, GiveGrant, ListBrakes, RevokeGrant, SetPause, Unpause
 from sayso.requests.protocol import Clock, Service
 from sayso.requests.runs import CancelRun
+
+if TYPE_CHECKING:
+    from sayso.cards.card import Card
 
 
 class Reviewer:
@@ -82,8 +83,10 @@ class Reviewer:
     def get(self, id: str) -> Action:
         return self.service.ask(GetAction(id))
 
-    def card(self, id: str) -> Card:
+    def card(self, id: str) -> "Card":
         """The action with its warnings, offers, tool, conversation, events, twins and run."""
+        from sayso.requests.cards import GetCard
+
         return self.service.ask(GetCard(id))
 
     def approve(

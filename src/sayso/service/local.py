@@ -8,7 +8,6 @@ from sayso.core.errors import Forbidden, StoreError
 from sayso.core.ids import action_number
 from sayso.core.principal import Role
 from sayso.requests.decisions import Decision
-from sayso.requests.policies import AdoptPolicy
 from sayso.requests.protocol import Reply, Request
 from sayso.service.dispatch import handler_for
 from sayso.service.engine.commands import Engine
@@ -35,6 +34,8 @@ class LocalService(Engine):
         try:
             reply: Reply = handle(self, request)
         except PolicyFileLost:
+            from sayso.requests.policies import AdoptPolicy
+
             assert self.policy_file
             self.ask(AdoptPolicy(self.policy_file.text))
             reply = handle(self, request)

@@ -6,12 +6,11 @@ status between two of them would be missed, or found twice.
 
 import re
 from collections.abc import Callable, Collection, Iterator, Set
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from msgspec import json
+from msgspec import Struct, json
 
 from sayso.core.action import Action
 from sayso.core.errors import UsageError
@@ -32,8 +31,7 @@ Branch = tuple[str, Any]
 """A test with one parameter, which an index can follow in order."""
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(Struct, frozen=True):
     statuses: Collection[Status] = ()
     queues: Collection[str] | None = None
     except_queues: Set[str] = frozenset()

@@ -21,7 +21,6 @@ from sayso.service.actions import (
     deduplication,
     lifecycle,
     queues,
-    runs,
     transcripts,
 )
 from sayso.service.actions.deduplication import Attempt, Attempts
@@ -202,6 +201,8 @@ def _first_event(ctx: CommandContext, action: Action) -> Action:
 
 
 def _suspend(ctx: CommandContext, request: Propose, suspension: Suspension, action: Action) -> None:
+    from sayso.service.actions import runs
+
     call = request.call
     hidden = secrets.split(call.arguments, call.tool.secret)[1]
     state = suspension.state

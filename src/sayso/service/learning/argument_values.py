@@ -19,6 +19,7 @@ _IDENTIFYING_TEXT = re.compile(r"(?=\S*[\d@/_.#-])\S{3,200}")
 _STEPS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 _EDGES = [0.0, *(float(f"{step}e{power}") for power in range(-2, 12) for step in _STEPS), inf]
 
+Ranges = dict[str, tuple[float, float]]
 Choices = dict[str, dict[str, Any]]
 """For each argument with a fixed set of values, those values under their marks."""
 

@@ -9,7 +9,6 @@ from sayso.service.learning import argument_values, precedents
 from sayso.service.learning.argument_values import Bins, Choices, Counts
 from sayso.service.learning.risk_model import Cues, Model, ToolModel, best_split
 
-RANKING_NEEDS = 30
 _MEMORY = 2000
 _PATTERNS_KEPT = 500
 _CALLS_RANKED = 200

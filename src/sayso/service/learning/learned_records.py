@@ -1,8 +1,5 @@
 """The records that hold what has been learned from decisions, and their keys."""
 
-from time import monotonic
-from weakref import WeakKeyDictionary
-
 from msgspec import Struct, field
 
 from sayso.core.action import Arguments
@@ -14,13 +11,8 @@ from sayso.service.engine.context import CommandContext
 from sayso.service.learning import argument_values, precedents
 from sayso.service.learning.drift import DriftDetector
 from sayso.service.learning.experience import Experience
-from sayso.service.learning.risk_model import Model, ToolModel
+from sayso.service.learning.risk_model import ToolModel
 from sayso.service.learning.signal_words import Structure
-from sayso.store.base import Store
-from sayso.store.transaction import Transaction
-
-_SNAPSHOT_LASTS = 5.0
-_snapshots: WeakKeyDictionary[Store, dict[str, tuple[float, Model]]] = WeakKeyDictionary()
 
 
 class Cursor(Struct, omit_defaults=True):
@@ -47,20 +39,6 @@ def resource_key(ctx: CommandContext, agent: str, resource: tuple[str, str]) -> 
     """`order_id` and `items.order_ids` name one kind of thing."""
     kind = resource[0].rpartition(".")[2].removesuffix("s")
     return records.LEARNED_RESOURCE.named(ctx.controls.salt, agent, kind, resource[1])
-
-
-def model(store: Store, agent: str, *, fresh: bool = False) -> Model:
-    """This process's copy, which spares a proposal the read. Nobody may change it."""
-    known = _snapshots.get(store) or _snapshots.setdefault(store, {})
-    until, found = known.get(agent, (0.0, None))
-    if fresh or found is None or until < monotonic():
-        found = Transaction(store).get(records.LEARNED_MODEL.named(agent), Model) or Model()
-        known[agent] = monotonic() + _SNAPSHOT_LASTS, found
-    return found
-
-
-def forget_models(store: Store) -> None:
-    _snapshots.pop(store, None)
 
 
 def draw(*names: str) -> float:

@@ -24,7 +24,7 @@ from sayso.service.delivery import announcements
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
-from sayso.service.learning import argument_values, learned_records, precedents, rates
+from sayso.service.learning import argument_values, learned_records, precedents, rates, risk_score
 from sayso.service.learning.advice import SPOT_CHECK
 from sayso.service.learning.argument_values import Choices
 from sayso.service.learning.drift import Alarm
@@ -53,7 +53,7 @@ def catch_up(engine: Engine, most: int | None = None) -> None:
     end = end if most is None else min(end, position + most)
     while position < end:
         position, warnings = engine.commit(_fold, end)
-        learned_records.forget_models(engine.store)
+        risk_score.forget_models(engine.store)
         for warning in warnings:
             log.warning("%s", one_line(warning, 500))
 

@@ -6,7 +6,14 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from sayso.core.action import Arguments
 from sayso.core.conversation import ChatMessage
 from sayso.core.ids import key_of
-from sayso.service.learning.argument_values import Choices, amounts, bins, identifiers, leaves
+from sayso.service.learning.argument_values import (
+    Choices,
+    Ranges,
+    amounts,
+    bins,
+    identifiers,
+    leaves,
+)
 
 VALUES_CHECKED = 50
 _RANGES_KEPT = 32
@@ -14,8 +21,6 @@ _LARGEST = 1e300
 _DOWN, _UP = Context(3, ROUND_FLOOR), Context(3, ROUND_CEILING)
 _NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?")
 _KINDS = {int: "number", float: "number", str: "text", bool: "flag"}
-
-Ranges = dict[str, tuple[float, float]]
 
 
 def pattern(arguments: Arguments, choices: Choices) -> str:

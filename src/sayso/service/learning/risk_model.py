@@ -15,8 +15,7 @@ from sayso.core.action import Arguments
 from sayso.core.risk import Tier
 from sayso.core.tools import ToolSpec
 from sayso.service.learning.agent_signals import FAULTY, own_signals
-from sayso.service.learning.argument_values import Bins, Counts, ascending, is_number
-from sayso.service.learning.precedents import Ranges
+from sayso.service.learning.argument_values import Bins, Counts, Ranges, ascending, is_number
 from sayso.service.learning.proportions import excess
 
 _CONFIDENT = 0.8

@@ -1,8 +1,13 @@
-"""A call's risk score, and the signals that rules may read."""
+"""A call's risk score, and the signals that rules may read.
+
+Most calls need only the model, so the rest of what has been learned is imported on first use.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -14,17 +19,24 @@ from sayso.core.tools import ToolSpec
 from sayso.policy.rulebook import ToolPolicy
 from sayso.requests.calls import Call, Evidence
 from sayso.service.actions import transcripts
+from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
-from sayso.service.learning import agent_signals, learned_records, signal_words
-from sayso.service.learning.experience import RANKING_NEEDS
-from sayso.service.learning.learned_records import ToolHistory
+from sayso.service.learning import agent_signals
 from sayso.service.learning.risk_model import Model
+from sayso.store.base import Store
+from sayso.store.transaction import Transaction
+
+if TYPE_CHECKING:
+    from sayso.service.learning.learned_records import ToolHistory
 
 # A caller waits for at most this many events to be learned. A server or a worker leaves none.
 BACKLOG_FOR_AN_ASSESSMENT = 200_000
 BACKLOG_IN_PASSING = 20_000
+_RANKING_NEEDS = 30
+_SNAPSHOT_LASTS = 5.0
+_snapshots: WeakKeyDictionary[Store, dict[str, tuple[float, Model]]] = WeakKeyDictionary()
 _NO_EVIDENCE = Evidence()
-Learned = tuple[CommandContext, Model, ToolHistory]
+Learned = tuple[CommandContext, Model, "ToolHistory"]
 """What decisions have taught about an agent and one tool, with a context that reads the rest."""
 
 
@@ -42,6 +54,20 @@ class Estimate(Struct, frozen=True):
 NO_ESTIMATE = Estimate()
 
 
+def model_of(store: Store, agent: str, *, fresh: bool = False) -> Model:
+    """This process's copy, which spares a proposal the read. Nobody may change it."""
+    known = _snapshots.get(store) or _snapshots.setdefault(store, {})
+    until, found = known.get(agent, (0.0, None))
+    if fresh or found is None or until < monotonic():
+        found = Transaction(store).get(records.LEARNED_MODEL.named(agent), Model) or Model()
+        known[agent] = monotonic() + _SNAPSHOT_LASTS, found
+    return found
+
+
+def forget_models(store: Store) -> None:
+    _snapshots.pop(store, None)
+
+
 def of_call(
     ctx: CommandContext, call: Call, shown: Arguments, policy: ToolPolicy, *, explain: bool = False
 ) -> Estimate:
@@ -55,7 +81,7 @@ def of_call(
     elif policy.read_only and policy.tier is Tier.AUTO and not in_depth:
         return NO_ESTIMATE
     if not in_depth:
-        model = learned_records.model(ctx.store, agent)
+        model = model_of(ctx.store, agent)
         tool = model.tool(spec)
         score = model.score(tool, tool.cues(from_agent.signals, shown), tool.inside_split(shown))
         return Estimate(score, from_agent.signals, from_agent.doubts)
@@ -111,21 +137,25 @@ def of_action(
 
 
 def _learned(ctx: CommandContext, agent: str, spec: ToolSpec) -> Learned:
+    from sayso.service.learning import learned_records
+
     # Read apart from the command, which should not run again because something was learned.
     store = ctx.store
     reader = CommandContext(store, ctx.caller, ctx.now)
-    model = learned_records.model(store, agent, fresh=True)
+    model = model_of(store, agent, fresh=True)
     return reader, model, learned_records.history(reader, agent, spec.name)
 
 
 def _doubts(signals: dict[str, Any], policy: ToolPolicy) -> list[str]:
+    from sayso.service.learning import signal_words
+
     return [fact.text for fact in signal_words.of_agent(signals, policy) if fact.warns]
 
 
 def with_history(
     ctx: CommandContext,
     model: Model,
-    history: ToolHistory,
+    history: "ToolHistory",
     spec: ToolSpec,
     policy: ToolPolicy,
     arguments: Arguments,
@@ -136,13 +166,15 @@ def with_history(
     explain: bool = False,
 ) -> Estimate:
     """Complete the estimate `from_agent` with the tool's history and the conversation."""
+    from sayso.service.learning import learned_records, signal_words
+
     tool, signals = model.tool(spec), from_agent.signals
     score = model.score(tool, tool.cues(signals, arguments), tool.inside_split(arguments))
     messages = conversation() if explain or policy.uses_signals else []
     found = learned_records.structure(ctx, history, tool, spec, arguments, messages)
     low_risk = False
     # A call unlike any that was approved is reviewed, however well its tool has done.
-    familiar = found.approved_before and not found.outside and tool.counts[1] >= RANKING_NEEDS
+    familiar = found.approved_before and not found.outside and tool.counts[1] >= _RANKING_NEEDS
     if policy.review_riskiest is not None and policy.review_riskiest < 1 and familiar:
         # The whole run shares one draw, so that asking again in other words gains nothing.
         draw = learned_records.draw(ctx.controls.salt, history.agent, spec.name, run_id)

@@ -11,8 +11,8 @@ from sayso.core.text import label, percent
 from sayso.policy.rulebook import ToolPolicy
 from sayso.requests.signals import Fact
 from sayso.service.learning.agent_signals import own_signals
-from sayso.service.learning.argument_values import amounts
-from sayso.service.learning.precedents import VALUES_CHECKED, Ranges
+from sayso.service.learning.argument_values import Ranges, amounts
+from sayso.service.learning.precedents import VALUES_CHECKED
 from sayso.service.learning.risk_model import ToolModel
 
 _LISTED = 3

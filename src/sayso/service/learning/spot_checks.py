@@ -52,7 +52,7 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
     ctx, arguments = engine.scratch(), action.arguments
     spec = ctx.spec(action.spec_key)
     policy = ctx.rules_for(action).for_tool(spec)
-    tool = learned_records.model(engine.store, action.agent, fresh=True).tool(spec)
+    tool = risk_score.model_of(engine.store, action.agent, fresh=True).tool(spec)
     history = learned_records.history(ctx, action.agent, action.tool)
     conversation = transcripts.conversation(ctx, action)
     found = learned_records.structure(ctx, history, tool, spec, arguments, conversation)
