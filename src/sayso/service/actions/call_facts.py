@@ -6,7 +6,7 @@ from sayso.core.action import Action, Arguments, Basis, Reservation, RunInfo
 from sayso.core.ids import run_key
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.tools import ToolSpec
-from sayso.policy.evaluate import Allowance, Facts
+from sayso.policy.evaluate import Allowance, Approvers, Facts
 from sayso.policy.rulebook import Rulebook
 from sayso.service.accounts import permissions
 from sayso.service.controls import budgets
@@ -25,9 +25,9 @@ def gather(
     shown: Arguments,
     secrets: Arguments,
     held: tuple[Reservation, ...] = (),
+    approvers: Approvers | None = None,
 ) -> Facts:
     """The facts that every call has. `held` are the budget shares that it has taken already."""
-    state, controls = ctx.run_state(run_key(agent, run.id)), ctx.controls
     facts = Facts(
         rules=rules,
         policy=rules.for_tool(spec),
@@ -37,14 +37,18 @@ def gather(
         arguments=spec.with_decimals({**shown, **secrets} if secrets else shown),
         now=ctx.now,
         hidden_in=secrets and [name for name in secrets if name not in spec.secret],
-        objections=state.objections.get(spec.name, ()),
-        rejections=state.rejections.get(spec.name, 0),
-        pause=controls.pause_on(agent, spec.name),
+        approvers=approvers,
+        pause=ctx.controls.pause_on(agent, spec.name),
     )
     if facts.policy.budgets:
         facts.shares = budgets.measure(ctx, facts, held)
-    if state.grants or controls.grants:
-        facts.grants = tuple(_grants(ctx, facts, state))
+    if approvers is None:
+        # These say whether to ask people, so they do not bear on a call that people have approved.
+        state = ctx.run_state(run_key(agent, run.id))
+        facts.objections = state.objections.get(spec.name, ())
+        facts.rejections = state.rejections.get(spec.name, 0)
+        if state.grants or ctx.controls.grants:
+            facts.grants = tuple(_grants(ctx, facts, state))
     return facts
 
 
@@ -54,10 +58,12 @@ def of_action(
     action: Action,
     spec: ToolSpec,
     edited: Arguments | None = None,
+    approvers: Approvers | None = None,
 ) -> Facts:
     """The facts about a stored action, or about what it would be with `edited` as its arguments."""
     shown, held = (action.arguments, action.reservations) if edited is None else (edited, ())
-    facts = gather(ctx, rules, action.agent, action.run, spec, shown, ctx.secrets(action), held)
+    secrets = ctx.secrets(action)
+    facts = gather(ctx, rules, action.agent, action.run, spec, shown, secrets, held, approvers)
     if action.signals or action.basis is Basis.LOW_RISK or facts.policy.uses_signals:
         add_risk(facts, risk_score.of_action(ctx, action, spec, facts.policy, edited))
     return facts

@@ -78,19 +78,19 @@ def _facts(
     ctx: CommandContext, action: Action, spec: ToolSpec, findings: Findings, trouble: Action | None
 ) -> Facts:
     """Today's facts, under the rules of the process that would run the call."""
-    facts = call_facts.of_action(ctx, ctx.own_rules(), action, spec)
-    facts.findings = findings
+    rules, approvers, doubts = ctx.own_rules(), None, []
     for doubt in findings.doubts:
         # An approval covers only the doubts that were on the card.
         if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes):
-            facts.doubts += (Reason(ReasonCode.CHECK_FAILED, text),)
+            doubts.append(Reason(ReasonCode.CHECK_FAILED, text))
     if trouble:
-        facts.doubts += (call_order.explain(trouble),)
-    if action.basis is Basis.PERSON and not facts.doubts:
-        facts.approvers = permissions.approvers(
-            ctx, facts.rules, action.votes, facts.policy.queues, action.run, action
-        )
-    elif action.basis is Basis.PLAN and (plan := lifecycle.find(ctx, action.plan or "")):
+        doubts.append(call_order.explain(trouble))
+    if action.basis is Basis.PERSON and not doubts:
+        names = rules.for_tool(spec).queues
+        approvers = permissions.approvers(ctx, rules, action.votes, names, action.run, action)
+    facts = call_facts.of_action(ctx, rules, action, spec, approvers=approvers)
+    facts.findings, facts.doubts = findings, tuple(doubts)
+    if action.basis is Basis.PLAN and (plan := lifecycle.find(ctx, action.plan or "")):
         call_facts.add_plan_step(ctx, facts, plan, action.rule)
     return facts
 

@@ -34,6 +34,7 @@ class Engine(ABC):
         self.store = store
         self.caller = caller
         self.clock = clock
+        self.now = clock or store.now
         self.url = store.url
         self.policy_file: PolicyVersion | None = None
         """The file that the calling agent's process was given."""
@@ -86,9 +87,6 @@ class Engine(ABC):
     def scratch(self) -> CommandContext:
         """A context for reading. It is never committed, so nothing written to it is kept."""
         return CommandContext(self.store, self.caller, self.now(), self.policy_file)
-
-    def now(self) -> float:
-        return self.clock() if self.clock else self.store.now()
 
     def watch(self, action_id: str | None, listener: Listener) -> None:
         self.store.watch(action_id, listener)
