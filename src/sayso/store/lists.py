@@ -26,7 +26,7 @@ _SORT_COLUMNS = {"urgent": "urgency", "risk": "safety"}
 _BRANCHES_PER_STATEMENT = 100
 STRETCHES = (500, 19_500)
 """No index can find words, so a search sifts this many actions, and then this many more."""
-_Place = tuple[float, int]
+_SortKey = tuple[float, int]
 Branch = tuple[str, Any]
 """A test with one parameter, which an index can follow in order."""
 
@@ -121,11 +121,11 @@ def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
     return found
 
 
-def _cursor(position: _Place) -> str:
+def _cursor(position: _SortKey) -> str:
     return f"{position[0]!r}_{position[1]}"
 
 
-def _position(cursor: str | None) -> _Place | None:
+def _position(cursor: str | None) -> _SortKey | None:
     if cursor is None:
         return None
     if match := re.fullmatch(r"(-?\d{1,20}(?:\.\d{1,20})?(?:e-\d\d)?)_(\d{1,19})", cursor):
@@ -160,7 +160,7 @@ class _Branches:
             self._tests.append("lower(doc) LIKE ?")
             self._values.append(f"%{part}%")
 
-    def floor(self, after: _Place | None, stretch: int) -> int:
+    def floor(self, after: _SortKey | None, stretch: int) -> int:
         """The oldest action that a search sifts now, or 0 if it need not stop before the end."""
         if not self._where.search or self._column:
             return 0
@@ -175,8 +175,8 @@ class _Branches:
         return max((id for end in ends for (id,) in end), default=0)
 
     def walk(
-        self, after: _Place | None, batch: int, floor: int = 0
-    ) -> Iterator[tuple[_Place, Action]]:
+        self, after: _SortKey | None, batch: int, floor: int = 0
+    ) -> Iterator[tuple[_SortKey, Action]]:
         where, words = self._where, self._where.search.casefold().split()
         while True:
             rows = self._rows(after, batch, floor)
@@ -189,7 +189,7 @@ class _Branches:
                 return
             batch = min(batch * 4, 1000)
 
-    def _rows(self, after: _Place | None, limit: int, floor: int) -> list[Any]:
+    def _rows(self, after: _SortKey | None, limit: int, floor: int) -> list[Any]:
         column, tests, values = self._column, [*self._tests], [*self._values]
         order = f"{column}, id" if column else "id DESC"
         if after:

@@ -27,7 +27,7 @@ class Attempt(Struct, frozen=True, array_like=True):
     action: str
 
 
-class Attempts:
+class AttemptLog:
     """All the times that a run asked for one tool with the same arguments.
 
     They are filed under the arguments both as given and as validated. The first still matches after

@@ -16,7 +16,7 @@ from sayso.policy.evaluate import Verdict, evaluate
 from sayso.policy.rulebook import Rulebook
 from sayso.service.accounts import permissions
 from sayso.service.actions import call_facts, queues
-from sayso.service.actions.deduplication import Attempts
+from sayso.service.actions.deduplication import AttemptLog
 from sayso.service.controls import budgets
 from sayso.service.engine.context import CommandContext
 from sayso.service.plans import plan_steps
@@ -98,9 +98,9 @@ def _edit_call(
         fields |= queues.asking(ctx, rules, verdict.queues, rules.for_tool(spec).timeout)
         fields |= {"invited": (), "assignees": ()}
     # A replay from a history that shows the edited arguments must find the same action.
-    earlier = Attempts(ctx, action.run_key, action.tool, before).all
+    earlier = AttemptLog(ctx, action.run_key, action.tool, before).all
     own_attempts = [attempt for attempt in earlier if attempt.action == action.id]
-    Attempts(ctx, action.run_key, action.tool, full).add(*own_attempts)
+    AttemptLog(ctx, action.run_key, action.tool, full).add(*own_attempts)
     return shown, fields
 
 

@@ -23,7 +23,7 @@ from sayso.service.actions import (
     queues,
     transcripts,
 )
-from sayso.service.actions.deduplication import Attempt, Attempts
+from sayso.service.actions.deduplication import Attempt, AttemptLog
 from sayso.service.actions.new_action import Draft, checked
 from sayso.service.actions.sweeper import sweep
 from sayso.service.controls import budgets
@@ -86,13 +86,13 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
     call, key = draft.call, draft.run_key
     conversation = transcripts.keep(ctx, key, call.conversation, draft.scrubber)
     unread = call.findings.refusal and call.given is not None
-    filed = Attempts(ctx, key, call.tool.name, None if unread else call.arguments, call.given)
+    filed = AttemptLog(ctx, key, call.tool.name, None if unread else call.arguments, call.given)
     # A replay from a stored history has its secrets masked, so only its call id can match it.
-    by_id = Attempts(ctx, key, call.tool.name, [call.call_id]) if call.tool.secret else filed
+    by_id = AttemptLog(ctx, key, call.tool.name, [call.call_id]) if call.tool.secret else filed
     masked = secrets.MASK in map(call.arguments.get, call.tool.secret)
     id = (by_id if masked else filed).replayed(call.call_id, call.turn)
     if id is None and call.rounded:
-        id = Attempts(ctx, key, call.tool.name, call.rounded).replayed(call.call_id, call.turn)
+        id = AttemptLog(ctx, key, call.tool.name, call.rounded).replayed(call.call_id, call.turn)
     if id is not None:
         if call.turn.startswith(GUESSED_TURN):
             # A replay may come in a turn with another key, whose later calls must follow it too.
@@ -262,7 +262,7 @@ def assess(engine: Engine, request: Assess) -> Assessment:
     catch_up(engine, policy, risk_score.BACKLOG_FOR_AN_ASSESSMENT)
     ctx = engine.scratch()
     draft = Draft(ctx, checked(engine.caller, request.call))
-    filed = Attempts(
+    filed = AttemptLog(
         ctx, draft.run_key, draft.call.tool.name, draft.call.arguments, draft.call.given
     )
     verdict = evaluate(draft.facts(filed.earlier(), explain=True))

@@ -18,7 +18,7 @@ from sayso.service.engine.context import CommandContext
 # Shares that are close in time go into one bucket, which counts until its latest leaves the window.
 # That keeps the ledger small, and any error is on the side of asking a person.
 _BUCKETS = 120
-Ledger = dict[str, tuple[float, str]]
+BudgetLedger = dict[str, tuple[float, str]]
 """For each bucket, the time of its latest share and its total as a fraction."""
 
 
@@ -42,8 +42,8 @@ def _new_share(ctx: CommandContext, budget: Budget, key: str, amount: Fraction) 
     return Reservation(key, bucket, str(amount), str(used + amount))
 
 
-def _ledger(ctx: CommandContext, budget: Budget, key: str) -> Ledger:
-    ledger = ctx.get(key, Ledger) or {}
+def _ledger(ctx: CommandContext, budget: Budget, key: str) -> BudgetLedger:
+    ledger = ctx.get(key, BudgetLedger) or {}
     if not budget.window:
         return ledger
     start = ctx.now - seconds(budget.window)
@@ -65,7 +65,7 @@ def hold(
 
 def release(ctx: CommandContext, reservations: tuple[Reservation, ...]) -> None:
     for share in reservations:
-        ledger = ctx.get(share.key, Ledger) or {}
+        ledger = ctx.get(share.key, BudgetLedger) or {}
         if share.bucket in ledger:
             at, total = ledger[share.bucket]
             ledger[share.bucket] = (at, str(max(Fraction(total) - Fraction(share.amount), 0)))

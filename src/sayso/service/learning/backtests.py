@@ -56,7 +56,7 @@ class _WithoutHindsight(CommandContext):
 
 
 def replay(engine: Engine, policy: Policy, agent: str | None, since: float) -> Backtested:
-    backtest = _Backtest(engine, policy, agent)
+    backtest = _Simulation(engine, policy, agent)
     for action in _calls(engine, agent):
         if action.created_at >= since:
             backtest.take(action)
@@ -80,7 +80,7 @@ def _calls(engine: Engine, agent: str | None) -> Iterator[Action]:
         yield from (a for a in batch if a.kind is Kind.CALL and (a.basis or a.asked_at is not None))
 
 
-class _Backtest:
+class _Simulation:
     def __init__(self, engine: Engine, policy: Policy, agent: str | None) -> None:
         self.tools: dict[tuple[str, str], Replay] = {}
         self.misses: deque[Miss] = deque(maxlen=_MISSES_LISTED)
