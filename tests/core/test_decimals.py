@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from sayso.core.plans import Bound, Step
 from sayso.core.schema_types import with_decimals
 from sayso.core.sentence import sentence, spoken_value
+from sayso.core.tools import ToolSpec
 
 
 class Order(BaseModel):
@@ -86,11 +87,15 @@ def test_a_decimal_inside_a_value_is_written_out():
     ],
 )
 def test_a_step_compares_a_decimal_exactly(step, matching, other):
-    assert step.matches("pay", {"price": matching}, SCHEMA)
-    assert not step.matches("pay", {"price": other}, SCHEMA)
+    assert step.matches(ToolSpec(name="pay", schema=SCHEMA), {"price": matching}, {})
+    assert not step.matches(ToolSpec(name="pay", schema=SCHEMA), {"price": other}, {})
 
 
 def test_a_step_reads_a_nested_decimal_as_a_number_and_an_id_as_text():
     step = Step("pay", {"parts": [{"id": "7", "price": 5}]})
-    assert step.matches("pay", {"parts": [{"id": "7", "price": "5.00"}]}, SCHEMA)
-    assert not step.matches("pay", {"parts": [{"id": "7.0", "price": "5.00"}]}, SCHEMA)
+    assert step.matches(
+        ToolSpec(name="pay", schema=SCHEMA), {"parts": [{"id": "7", "price": "5.00"}]}, {}
+    )
+    assert not step.matches(
+        ToolSpec(name="pay", schema=SCHEMA), {"parts": [{"id": "7.0", "price": "5.00"}]}, {}
+    )

@@ -153,4 +153,4 @@ def _readable(tool: Tool, calls: list[Any]) -> Iterable[Arguments]:
     for given in calls:
         # A sample that the tool would refuse is a different call, so it disagrees.
         with suppress(Exception):
-            yield tool.validate(arguments.parse(given, Raw))[0]
+            yield tool.read(arguments.parse(given, Raw)).arguments

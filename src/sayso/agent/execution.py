@@ -12,11 +12,12 @@ from sayso.agent.base import BaseRun, entered_runs, running_actions
 from sayso.agent.flows import Abandoned, Flow, caller_cancelled, invoke
 from sayso.agent.prepared_calls import Prepared
 from sayso.agent.signature import BaseContext
-from sayso.agent.spellings import means_the_same
 from sayso.agent.tool import NOTHING_FOUND, Tool, described, words_of
 from sayso.agent.tracing import traced
+from sayso.agent.validators import Reading
+from sayso.core import as_sent, defaults
 from sayso.core.action import Action, Arguments
-from sayso.core.arguments import BadArguments, changes
+from sayso.core.arguments import BadArguments
 from sayso.core.errors import OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
@@ -37,7 +38,7 @@ def read(run: BaseRun, prepared: Prepared) -> Flow[Outcome]:
     assert prepared.tool
     hide, value, exception = prepared.transcript.scrubber, None, None
     try:
-        value = yield from _call(run, prepared.tool, prepared.values, None)
+        value = yield from _call(run, prepared.tool, prepared.reading, None)
         request = LogRead(prepared.call, storable(value, hide))
     except Exception as error:
         exception = error
@@ -55,48 +56,57 @@ def claim_and_run(
         probed = service.ask(Claim(action.id, executor, probe=True))
         if probed.held_by or not probed.action.claimable:
             return probed
-    stored = service.ask(GetArguments(action.id)) if action.secret_digest else action.arguments
-    if action.secret_digest:
-        run.transcript.hide([stored.get(name) for name in tool.spec.secret])
-    values, findings = yield from _check_again(run, action, tool, stored)
+    reading, findings = yield from _check_again(run, action, tool)
     claimed = service.ask(
         Claim(action.id, executor, gate.leases.length, tool.spec, action.digest, findings)
     )
     if claimed.action.status is Status.RUNNING and claimed.action.executor == executor:
-        return (yield from execute(run, claimed.action, tool, values, deliver=deliver))
+        assert reading
+        return (yield from execute(run, claimed.action, tool, reading, deliver=deliver))
     return claimed
 
 
-def _check_again(
-    run: BaseRun, action: Action, tool: Tool, stored: Arguments
-) -> Flow[tuple[dict[str, Any], Findings]]:
+def _check_again(run: BaseRun, action: Action, tool: Tool) -> Flow[tuple[Reading | None, Findings]]:
     """The tool and the world may have changed since the call was proposed."""
+    shown, marks = action.arguments, action.as_sent or {}
+    sent = as_sent.sent(shown, marks)
+    if action.secret_digest:
+        sent = run.gate.service.ask(GetArguments(action.id))
+        shown = run.gate.service.ask(GetArguments(action.id, as_judged=True))
+        run.transcript.hide([form.get(name) for form in (sent, shown) for name in tool.spec.secret])
     try:
-        read_as, values = tool.validator.validate(stored)
-        if read_as != stored and not means_the_same(stored, read_as):
-            raise BadArguments(f"the tool would alter {', '.join(changes(stored, read_as))}")
+        if action.as_sent is None:
+            _refuse_unmarked_defaults(tool, shown)
+        reading = tool.read_again(sent, shown, marks)
     except Exception as error:
-        return {}, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))
+        return None, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))
     findings = NOTHING_FOUND
     if tool.callables:
-        own = tool.validator.validate(stored)[1]
-        findings = yield from tool.run_checks(own, run.tool_context(action.id), run.transcript.line)
+        context = run.tool_context(action.id)
+        findings = yield from tool.run_checks(reading, context, run.transcript.line)
     if action.preview and action.preview.target:
         cause = "Its target has changed since the preview."
         try:
             context = run.tool_context(action.id)
-            target = tool.stager and (yield from tool.stager.target(values, context))
+            target = tool.stager and (yield from tool.stager.target(reading.values, context))
         except Exception as error:
             target = None
             cause = f"Its target cannot be read: {run.transcript.line(described(error))}"
         if target != action.preview.target:
             findings = replace(findings, refusal=Code.TARGET_CHANGED, cause=cause)
-    return values, findings
+    return reading, findings
+
+
+def _refuse_unmarked_defaults(tool: Tool, shown: Arguments) -> None:
+    """Format 1 filled defaults in without saying which, and sending one may do harm."""
+    maybe = defaults.equal_to_defaults(tool.validator.schema, shown)
+    if names := ", ".join(as_sent.noticed(maybe, tool.spec.omissions)):
+        raise BadArguments(f"an earlier sayso may have filled in a default of {names}")
 
 
 @traced("sayso.execute")
 def execute(
-    run: BaseRun, action: Action, tool: Tool, values: dict[str, Any], *, deliver: bool
+    run: BaseRun, action: Action, tool: Tool, reading: Reading, *, deliver: bool
 ) -> Flow[Outcome]:
     """Run a claimed action: against its staging target if it was claimed for that."""
     assert action.executor
@@ -107,10 +117,12 @@ def execute(
         if action.staging:
             assert tool.stager
             with _InsideTool(run, action.id) as context:
-                preview = yield from tool.stager.stage(values, context, run.transcript.scrubber)
+                preview = yield from tool.stager.stage(
+                    reading.values, context, run.transcript.scrubber
+                )
             value, request = preview.result, finish("staged", preview=preview)
         else:
-            value = yield from _call(run, tool, values, action.id)
+            value = yield from _call(run, tool, reading, action.id)
             value, types = value if isinstance(value, TypedResult) else (value, None)
             result = storable(value, run.transcript.scrubber)
             request = finish("succeeded", result, result_types=types)
@@ -129,10 +141,10 @@ def execute(
     return Outcome(finished, value, exception)
 
 
-def _call(run: BaseRun, tool: Tool, values: dict[str, Any], action_id: str | None) -> Flow[Any]:
-    assert tool.signature
+def _call(run: BaseRun, tool: Tool, reading: Reading, action_id: str | None) -> Flow[Any]:
+    assert tool.call
     with _InsideTool(run, action_id) as context:
-        value = yield from invoke(partial(tool.signature.call, values, context))
+        value = yield from invoke(partial(tool.call, reading, context))
         # A lazy result does its work when it is read, and that work is part of the call.
         return iter(list(value)) if type(value) in _LAZY else value
 

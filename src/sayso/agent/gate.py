@@ -26,6 +26,7 @@ from sayso.core.errors import StoreUnavailable, UsageError
 from sayso.core.ids import checked_name, new_token
 from sayso.core.outcome import Outcome
 from sayso.core.principal import Principal, Role
+from sayso.core.tools import Runner
 from sayso.requests.actions import GetAction
 from sayso.requests.calls import DEFAULT_LEASE
 from sayso.requests.protocol import Clock, Service
@@ -123,9 +124,8 @@ class Gate(BaseGate):
             if not callable(function):
                 raise UsageError("A tool's options are keywords: @gate.tool(tier='approve').")
             inner = Tool.of(function)
-            tool = Tool(
-                inner.signature.function if inner and inner.signature else function, **options
-            )
+            own = inner.signature.function if inner and inner.signature else function
+            tool = Tool(own, Runner.WORKER, True, **options)
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise UsageError(
                     f"{self.name} has a tool '{tool.name}' already. Pass another `name`."
@@ -221,7 +221,7 @@ class Gate(BaseGate):
         # A claim checks the stored action itself, so one that was last seen approved needs no read.
         action = self.service.recall(id)
         runner = tool or (action and self.tool_for(action))
-        if not (action and action.claimable and runner and runner.signature):
+        if not (action and action.claimable and runner and runner.call):
             action = self.service.ask(GetAction(id))
         flow = waiting.follow(
             self.run_of(action.run),

@@ -71,7 +71,9 @@ def _call(run: BaseRun, tool: Tool, given: dict[str, Any]) -> Flow[Any]:
     prepared = yield from prepare(run, ToolRequest(tool, given), None, None)
     outcome = yield from waiting.propose(run, prepared, True, None)
     if not outcome.settled and outcome.status is not Status.HANDED_OFF:
-        outcome = yield from waiting.follow(run, outcome.action, tool, FOREVER, run.on_hold)
+        outcome = yield from waiting.follow(
+            run, outcome.action, prepared.tool, FOREVER, run.on_hold
+        )
     if outcome.exception is not None:
         raise outcome.exception
     if outcome.status is not Status.SUCCEEDED:

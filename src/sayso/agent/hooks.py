@@ -73,4 +73,6 @@ class Hook:
         elif not self._signature.takes_any:
             wanted = (name for name in self._names if name in values or name not in self._optional)
             values = {name: values.get(name) for name in wanted}
+        else:
+            values = {n: value for n, value in values.items() if n not in self._signature.bound}
         return self._signature.call(values, context)

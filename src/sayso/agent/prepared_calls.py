@@ -8,22 +8,24 @@ from msgspec import Raw, Struct
 from sayso.agent.base import BaseRun
 from sayso.agent.evidence import with_evidence
 from sayso.agent.flows import Flow
-from sayso.agent.spellings import float_if_exact
+from sayso.agent.spellings import float_if_exact, with_shown_values
 from sayso.agent.tool import NOTHING_FOUND, Tool, storable_name
 from sayso.agent.transcript import Sent, Transcript
+from sayso.agent.validators import Reading
 from sayso.core import arguments
 from sayso.core.action import Arguments, Kind
 from sayso.core.arguments import BadArguments
 from sayso.core.ids import key_of, new_token
 from sayso.core.plans import PLAN_TOOL
 from sayso.core.reasons import Findings
-from sayso.core.secrets import MASK
+from sayso.core.secrets import MASK, values_of
 from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, suggestion
 from sayso.core.tools import ToolSpec
 from sayso.requests.calls import GUESSED_TURN, Call
 
 _PLAN = ToolSpec(name=PLAN_TOOL, description="A plan of calls, approved together.")
+_UNREAD = Reading({}, {}, {}, {})
 
 
 class ToolRequest(Struct, frozen=True):
@@ -41,7 +43,7 @@ class ToolRequest(Struct, frozen=True):
 class Prepared(Struct):
     call: Call
     tool: Tool | None
-    values: dict[str, Any]
+    reading: Reading
     transcript: Transcript
     sent: Sent | None
     turn: str | None
@@ -62,10 +64,13 @@ def prepare(
     spec = tool.spec if tool else _unknown_spec(run, request)
     fields: dict[str, Any] = {}
     given: Arguments | None = None
-    values: dict[str, Any] = {}
-    findings = NOTHING_FOUND
+    reading, findings = _UNREAD, NOTHING_FOUND
+    asked = {} if request.arguments is None else request.arguments
+    if tool and isinstance(asked, dict):
+        validator, asked = tool.validator.with_objects(asked)
+        tool = tool if validator is tool.validator else tool.bound_to(tool.call, validator)
     try:
-        written = arguments.parse({} if request.arguments is None else request.arguments, Raw)
+        written = arguments.parse(asked, Raw)
         stored = given = arguments.with_floats(written)
         if written != given and (exact := arguments.parse(written, float_if_exact)) != given:
             # Two amounts that round to one float are two calls.
@@ -75,9 +80,10 @@ def prepare(
         if request.kind is Kind.PLAN:
             stored, fields["step_tools"] = _plan(run, written)
         elif tool:
-            stored, values = tool.validate(written)
+            reading = tool.read(written)
+            stored = reading.arguments
             if spec.secret:
-                transcript.hide([stored.get(name) for name in spec.secret])
+                transcript.hide(values_of(stored, reading.as_sent, spec.secret))
     except BadArguments as error:
         findings = Findings(Code.INVALID_ARGUMENTS, transcript.line(str(error)))
         stored = _as_refused(given, spec) if request.kind is not Kind.PLAN else {}
@@ -85,9 +91,7 @@ def prepare(
         cause = f"there is no tool '{spec.name}'.{suggestion(spec.name, gate.tools)}"
         findings = Findings(Code.UNKNOWN_TOOL, cause)
     elif tool and tool.callables and findings is NOTHING_FOUND:
-        # The checks get values of their own, so that they cannot alter the tool's.
-        own = tool.validator.validate(stored)[1]
-        findings = yield from tool.run_checks(own, run.tool_context(None), transcript.line)
+        findings = yield from tool.run_checks(reading, run.tool_context(None), transcript.line)
     if given is None:
         fields["given"] = _unreadable(request.arguments)
     elif given != stored:
@@ -108,6 +112,7 @@ def prepare(
         call_id=call_id,
         tool=spec,
         arguments=stored,
+        as_sent=reading.as_sent,
         validated=request.kind is Kind.CALL,
         kind=request.kind,
         version=gate.version,
@@ -123,7 +128,7 @@ def prepare(
         call = yield from with_evidence(
             run, tool, call, confidence, samples, context, assessing=assessing
         )
-    return Prepared(call, tool, values, transcript, sent, turn)
+    return Prepared(call, tool, reading, transcript, sent, turn)
 
 
 def _as_refused(given: Arguments | None, spec: ToolSpec) -> Arguments:
@@ -152,13 +157,23 @@ def _plan(run: BaseRun, written: Arguments) -> tuple[Arguments, tuple[ToolSpec, 
         if tool and isinstance(known := step.get("arguments", {}), dict):
             specs[tool.name] = tool.spec
             run.transcript.hide([*map(arguments.parse(known).get, tool.spec.secret)])
+            step = {**step, "as_sent": {}}
             if not step.get("open"):
                 try:
-                    step = {**step, "arguments": tool.validate(known)[0]}
+                    step |= _read_step(tool, known)
                 except BadArguments as error:
                     raise BadArguments(f"step {number} ({tool.name}): {error}") from None
         filled.append(step)
     return arguments.parse({"steps": filled}), tuple(specs.values())
+
+
+def _read_step(tool: Tool, written: Arguments) -> Arguments:
+    reading = tool.read(written)
+    # A default such as a new id would differ in the call, so the step has to name its value.
+    again = tool.validator.read(reading.sent)
+    if again.arguments != reading.arguments:
+        reading = tool.read(with_shown_values(reading.sent, reading.arguments, again.arguments))
+    return {"arguments": reading.arguments, "as_sent": reading.as_sent}
 
 
 def _unreadable(given: object) -> str:

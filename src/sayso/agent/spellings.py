@@ -62,3 +62,17 @@ def means_the_same(stored: Any, read_as: Any) -> bool:
     except (ArithmeticError, TypeError, ValueError):
         return False
     return typed.isoformat() == read.isoformat()
+
+
+def with_shown_values(sent: Any, shown: Any, read_as: Any) -> Any:
+    """What was sent, with the value that was shown wherever the tool now reads another."""
+    forms = (sent, shown, read_as)
+    if all(isinstance(form, dict) for form in forms):
+        return sent | {
+            name: with_shown_values(sent.get(name), item, read_as.get(name))
+            for name, item in shown.items()
+            if not means_the_same(item, read_as.get(name))
+        }
+    if all(isinstance(form, list) and len(form) == len(shown) for form in (shown, sent, read_as)):
+        return list(map(with_shown_values, *forms))
+    return sent if means_the_same(shown, read_as) else shown

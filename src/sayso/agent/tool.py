@@ -8,16 +8,12 @@ from typing import Any, TypedDict, Unpack
 
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.hooks import Hook
-from sayso.agent.signature import (
-    BaseContext,
-    SchemaValidator,
-    Signature,
-    SignatureValidator,
-)
-from sayso.agent.spellings import with_written_decimals
+from sayso.agent.signature import BaseContext, Signature
+from sayso.agent.spellings import means_the_same, with_shown_values, with_written_decimals
 from sayso.agent.stager import Stager
-from sayso.core import arguments, sentence
-from sayso.core.action import Arguments
+from sayso.agent.validators import Reading, SchemaValidator, SignatureValidator, Validator
+from sayso.core import arguments, as_sent, sentence
+from sayso.core.action import Arguments, Marks
 from sayso.core.arguments import BadArguments
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import ToolError, UsageError
@@ -30,6 +26,8 @@ from sayso.core.text import not_one_of, one_line, suggestion
 from sayso.core.tools import Runner, ToolSpec
 
 Condition = str | Callable[..., Any]
+Caller = Callable[[Reading, Any], Any]
+"""Runs a tool, given the reading of its arguments and its `ToolContext`."""
 NOTHING_FOUND = Findings()
 
 
@@ -53,18 +51,24 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Tool:
-    """A tool with no function can still be proposed. A process that has the function runs it."""
+    """A tool with no function can still be proposed. A process that has the function runs it.
+
+    The function gets what was sent. Only with `sends_defaults` does it get a `schema`'s defaults.
+    """
 
     def __init__(
         self,
         function: Callable[..., Any] | None,
         runner: Runner = Runner.WORKER,
+        sends_defaults: bool = False,
+        /,
         **options: Unpack[ToolOptions],
     ) -> None:
         for option in options.keys() - ToolOptions.__annotations__.keys():
             hint = suggestion(option, ToolOptions.__annotations__)
             raise UsageError(f"A tool has no option '{option}'.{hint}")
         self.signature = Signature(function) if function else None
+        self.call: Caller | None = self._call_function if function else None
         name = options.get("name") or (self.signature.name if self.signature else "")
         self.name = checked_name("tool name", name)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -76,10 +80,10 @@ class Tool:
                 f"Register it bound: gate.tool(service.{name})."
             )
         schema = options.get("schema")
-        self.validator = (
+        self.validator: Validator = (
             SignatureValidator(self.signature)
             if self.signature and schema is None
-            else SchemaValidator(schema or {"type": "object"})
+            else SchemaValidator(schema or {"type": "object"}, sends_defaults=sends_defaults)
         )
         known = self.validator.schema.get("properties", {})
         given: dict[str, Any] = dict(options)
@@ -132,6 +136,7 @@ class Tool:
             secret=tuple(dict.fromkeys(secret)),
             shadow=self.stager is not None,
             runner=runner,
+            omissions=self.validator.omissions,
         )
 
     def _require_arguments(self, what: str, names: Iterable[str]) -> None:
@@ -149,10 +154,14 @@ class Tool:
         tool = getattr(function, "__sayso_tool__", None)
         return tool if isinstance(tool, Tool) else None
 
-    def bound_to(self, function: Callable[..., Any] | None) -> "Tool":
-        """The same tool, run by another function: a framework's own way to call it."""
+    def _call_function(self, reading: Reading, context: BaseContext) -> Any:
+        assert self.signature
+        return self.signature.call(reading.passed, context)
+
+    def bound_to(self, call: Caller | None, validator: Validator | None = None) -> "Tool":
+        """The same tool, run or read in another way, such as a framework's."""
         tool = copy(self)
-        tool.signature = Signature(function) if function else None
+        tool.call, tool.validator = call, validator or self.validator
         return tool
 
     @property
@@ -160,24 +169,46 @@ class Tool:
         """Which of `check`, `human_only_if` and `auto_if` are Python."""
         return tuple(self._hooks)
 
-    def validate(self, written: Arguments) -> tuple[Arguments, dict[str, Any]]:
-        """New arguments, parsed with `Raw` numerals: as they are stored, and as it takes them."""
+    def read(self, written: Arguments) -> Reading:
+        """Validate new arguments, which were parsed with `Raw` numerals."""
         given = arguments.with_floats(written)
         try:
-            stored, values = self.validator.validate(given)
-            if given in (written, stored):
-                return stored, values
-            # Only validation can tell which numerals are decimals.
-            return self.validator.validate(arguments.parse(with_written_decimals(written, stored)))
+            reading = self.validator.read(given)
+            if reading.as_sent and given != written:
+                # Only validation can tell which numerals are decimals.
+                exact = arguments.parse(with_written_decimals(written, reading.arguments))
+                reading = reading if exact == given else self.validator.read(exact)
+            for name in self.signature.bound & reading.arguments.keys() if self.signature else ():
+                raise BadArguments(f"{name}: it is set by the application, so leave it out")
+            if reading.as_sent and as_sent.only_defaults(reading.as_sent) != reading.as_sent:
+                # Another process has to come to the same values.
+                self.read_again(reading.sent, reading.arguments, reading.as_sent)
         except BadArguments:
             raise
         except Exception as error:
             raise BadArguments(f"reading them raised {described(error)}") from None
+        return reading
+
+    def read_again(self, sent: Arguments, shown: Arguments, marks: Marks) -> Reading:
+        """The values that were judged as `shown`. A default such as a new id stays as it was."""
+        reading = self.validator.read(sent)
+        if reading.arguments != shown and not means_the_same(shown, reading.arguments):
+            pinned = with_shown_values(sent, shown, reading.arguments)
+            reading = self.validator.read_pinned(sent, pinned, marks)
+            if not means_the_same(shown, reading.arguments):
+                names = ", ".join(arguments.changes(shown, reading.arguments))
+                raise BadArguments(f"the tool would alter {names}")
+        return reading
 
     def run_checks(
-        self, values: dict[str, Any], context: BaseContext, masked: Callable[[str], str]
+        self, reading: Reading, context: BaseContext, masked: Callable[[str], str]
     ) -> Flow[Findings]:
         """Ask the tool's `check` and its Python conditions. One that fails counts as strict."""
+        try:
+            # The checks get values of their own, so that they cannot alter the tool's.
+            values = self.read_again(reading.sent, reading.arguments, reading.as_sent).values
+        except Exception as error:
+            return Findings(Code.INVALID_ARGUMENTS, masked(words_of(error)))
         found: dict[str, Any] = {}
         for what, hook in self._hooks.items():
             try:

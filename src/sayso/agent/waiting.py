@@ -36,7 +36,7 @@ def propose(
 ) -> Flow[Outcome]:
     """Store the call, and run it at once if it needs nobody."""
     gate, tool = run.gate, prepared.tool
-    executor = new_token() if tool and tool.signature else None
+    executor = new_token() if tool and tool.call else None
     action = gate.service.ask(
         Propose(prepared.call, executor, gate.leases.length, checkpoint, wait)
     )
@@ -47,7 +47,7 @@ def propose(
         assert outcome
         return outcome
     if tool and executor and action.status is Status.RUNNING and action.executor == executor:
-        outcome = yield from execution.execute(run, action, tool, prepared.values, deliver=True)
+        outcome = yield from execution.execute(run, action, tool, prepared.reading, deliver=True)
         action = outcome.action
         if action.code is Code.STAGING_FAILED:
             yield from execution.discard(run, action, tool)
@@ -68,7 +68,7 @@ def follow(
     try:
         while True:
             held_by = None
-            if tool and tool.signature and action.claimable:
+            if tool and tool.call and action.claimable:
                 found = yield from execution.claim_and_run(run, action, tool, deliver=True)
                 changed = found.action.revision != action.revision
                 action = found.action
@@ -121,7 +121,7 @@ def _run_earlier(gate: BaseGate, id: str) -> Flow[bool]:
         earlier = gate.service.ask(GetAction(chain[-1]))
         if not earlier.settled:
             tool = gate.tool_for(earlier)
-            if not (earlier.claimable and tool and tool.signature):
+            if not (earlier.claimable and tool and tool.call):
                 return False
             run = gate.run_of(earlier.run)
             found = yield from execution.claim_and_run(run, earlier, tool, deliver=False)

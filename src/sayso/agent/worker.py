@@ -140,7 +140,7 @@ class Worker:
             k: at for k, at in self._failed_at.copy().items() if now - at < _SLOW_POLL
         }
         for action in chores.runnable:
-            if (tool := gate.tool_for(action)) and tool.signature:
+            if (tool := gate.tool_for(action)) and tool.call:
                 yield action.id, partial(self._execute, action, tool)
         for id in chores.to_discard:
             if id not in self._failed_at:

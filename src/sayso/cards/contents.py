@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from sayso.cards import shown_values
 from sayso.cards.card import Card, WarningCode
-from sayso.cards.shown_values import Field, as_text, shown
+from sayso.cards.shown_values import Field, as_text, marked_label, shown
 from sayso.cards.status_words import Tone
 from sayso.core.action import Action, Kind, Preview
 from sayso.core.status import UNDECIDED
@@ -78,10 +78,11 @@ def field_items(fields: list[Field]) -> Iterator[Item]:
     """An edited field gives the difference between its two values."""
     for field in fields:
         if field.was is None:
-            yield Item(field.label, as_text(field.value))
+            yield Item(marked_label(field), as_text(field.value))
         else:
             lines = _signed("removed", as_text(field.was)), _signed("added", as_text(field.value))
-            yield Item(f"{field.label} (edited)", "\n".join(lines), layout="diff")
+            note = "edited, was a default" if field.was.is_default else "edited"
+            yield Item(f"{field.label} ({note})", "\n".join(lines), layout="diff")
 
 
 def _warnings(card: Card) -> Iterator[Item]:
@@ -107,7 +108,7 @@ def _request(action: Action) -> Iterator[Item]:
         numbered = enumerate(action.arguments.get("options") or (), 1)
         yield from _given({f"Option {number}": option for number, option in numbered})
     else:
-        yield from field_items(shown_values.fields(action.arguments, None, action.proposed))
+        yield from field_items(shown_values.argument_fields(action))
 
 
 def _preview(preview: Preview) -> Iterator[Item]:

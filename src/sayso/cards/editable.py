@@ -11,8 +11,9 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from sayso.cards.shown_values import labels, member
-from sayso.core.action import Arguments
+from sayso.core.action import Arguments, Marks
 from sayso.core.arguments import BadArguments, canonical, changes, parse
+from sayso.core.as_sent import DEFAULT, inner
 from sayso.core.errors import EditRefused
 from sayso.core.schema_types import Schema, alternatives
 from sayso.core.secrets import MASK
@@ -45,24 +46,29 @@ _decode = json.Decoder(float_hook=_Numeral).decode
 class Editable:
     """A value, or a part of one, with the schemas that describe it."""
 
-    def __init__(self, name: str, value: Any, schemas: list[Any], tool: ToolSpec) -> None:
+    def __init__(
+        self, name: str, value: Any, schemas: list[Any], tool: ToolSpec, mark: Any = None
+    ) -> None:
         self.name, self.value, self.schemas, self.tool = name, value, schemas, tool
+        self._mark, self.is_default = mark, mark == DEFAULT
 
     @classmethod
-    def arguments(cls, arguments: Arguments, tool: ToolSpec) -> "Editable":
-        return cls("", arguments, [tool.schema], tool)
+    def arguments(
+        cls, arguments: Arguments, tool: ToolSpec, marks: Marks | None = None
+    ) -> "Editable":
+        return cls("", arguments, [tool.schema], tool, marks)
 
     def member(self, name: str) -> "Editable":
         value = self.value.get(name, ABSENT) if isinstance(self.value, dict) else ABSENT
         schemas = [member(f, name) or f.get("additionalProperties") for f in self.forms]
-        return Editable(name, value, schemas, self.tool)
+        return Editable(name, value, schemas, self.tool, inner(self._mark, name))
 
     def item(self, index: int) -> "Editable":
         items = self.value if isinstance(self.value, list) else []
         schemas = [form["items"] for form in self.forms if form.get("items")]
         schemas = schemas or [_shape_of(items[0] if items else "")]
         value = items[index] if index < len(items) else ABSENT
-        return Editable(self.name, value, schemas, self.tool)
+        return Editable(self.name, value, schemas, self.tool, inner(self._mark, index))
 
     def new_item(self) -> "Editable":
         return self.item(len(self.value) if isinstance(self.value, list) else 0)

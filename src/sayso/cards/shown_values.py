@@ -10,9 +10,11 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 from msgspec import DecodeError, Struct, json
+from msgspec.structs import replace
 
-from sayso.core.action import Action, Arguments
+from sayso.core.action import Action, Arguments, Marks
 from sayso.core.arguments import canonical, changes
+from sayso.core.as_sent import DEFAULT, inner, only_defaults
 from sayso.core.plans import Step, steps_of
 from sayso.core.sentence import spoken_value
 from sayso.core.text import label, visible
@@ -32,6 +34,8 @@ class Shown(Struct, frozen=True):
     fields: "list[Field]" = []
     columns: list[str] = []
     rows: "list[list[Shown]]" = []
+    is_default: bool = False
+    """The agent left it out, and this is the default that the tool declares."""
 
 
 class Field(Struct, frozen=True):
@@ -65,7 +69,9 @@ class PlanStep(Struct, frozen=True):
 _ABSENT = Shown("empty", "not given")
 
 
-def shown(value: Any, depth: int = 0) -> Shown:
+def shown(value: Any, depth: int = 0, mark: Any = None) -> Shown:
+    if mark == DEFAULT:
+        return replace(shown(value, depth), is_default=True)
     if value is None or (isinstance(value, str | list | dict) and not value):
         return Shown("empty", "none" if value is None else "empty")
     if not isinstance(value, list | dict):
@@ -75,13 +81,15 @@ def shown(value: Any, depth: int = 0) -> Shown:
     if depth >= _DEEPEST:
         return Shown("text", visible(json.encode(value).decode()))
     if isinstance(value, dict):
-        named = zip(labels(value).values(), value.values(), strict=True)
-        return Shown("fields", fields=[Field(name, shown(item, depth + 1)) for name, item in named])
+        cells = _cells(value, list(value), depth + 1, mark)
+        return Shown("fields", fields=list(map(Field, labels(value).values(), cells)))
     if columns := _columns(value, _WIDEST_TABLE):
-        rows = [_cells(row, columns) for row in value]
+        rows = [_cells(row, columns, marks=inner(mark, n)) for n, row in enumerate(value)]
         if all(cell.kind in ("text", "empty") for row in rows for cell in row):
             return Shown("table", columns=list(labels(columns).values()), rows=rows)
-    return Shown("list", items=[shown(item, depth + 1) for item in value])
+    return Shown(
+        "list", items=[shown(item, depth + 1, inner(mark, n)) for n, item in enumerate(value)]
+    )
 
 
 def decoded(text: str) -> Shown:
@@ -100,23 +108,40 @@ def labels(names: Iterable[str]) -> dict[str, str]:
 
 
 def fields(
-    arguments: Arguments, schema: dict[str, Any] | None = None, before: Arguments | None = None
+    arguments: Arguments,
+    schema: dict[str, Any] | None = None,
+    before: Arguments | None = None,
+    marks: Marks | None = None,
+    marks_before: Marks | None = None,
 ) -> list[Field]:
     """The arguments as labelled fields. Those that differ from `before` carry their old value."""
-    edited = {} if before is None else changes(before, arguments)
+    edited = {}
+    if before is not None:
+        defaults = (only_defaults(form) or {} for form in (marks_before, marks))
+        edited = changes(before, arguments) | changes(*defaults)
     return [
         Field(
             text,
-            shown(arguments[name]) if name in arguments else _ABSENT,
-            None if name not in edited else _cells(before or {}, [name], 0)[0],
+            _cells(arguments, [name], 0, marks)[0],
+            _cells(before or {}, [name], 0, marks_before)[0] if name in edited else None,
             description(member(schema, name)),
         )
         for name, text in labels({**arguments, **edited}).items()
     ]
 
 
-def changed_fields(before: Arguments, after: Arguments) -> list[Field]:
-    return [field for field in fields(after, None, before) if field.was]
+def argument_fields(action: Action, schema: dict[str, Any] | None = None) -> list[Field]:
+    marks = action.as_sent, action.proposed_as_sent
+    return fields(action.arguments, schema, action.proposed, *marks)
+
+
+def changed_fields(
+    before: Arguments,
+    after: Arguments,
+    marks_before: Marks | None = None,
+    marks: Marks | None = None,
+) -> list[Field]:
+    return [field for field in fields(after, None, before, marks, marks_before) if field.was]
 
 
 def member(schema: Any, name: str) -> Any:
@@ -134,12 +159,14 @@ def plan_steps(plan: Action) -> list[PlanStep]:
     steps = steps_of(plan)
     asked = (plan.proposed or plan.arguments).get("steps", [])
     return [
-        plan_step(number, step, first.get("arguments", {}))
+        plan_step(number, step, first.get("arguments", {}), first.get("as_sent"))
         for number, (step, first) in enumerate(zip(steps, asked, strict=True), 1)
     ]
 
 
-def plan_step(number: int, step: Step, before: Arguments | None = None) -> PlanStep:
+def plan_step(
+    number: int, step: Step, before: Arguments | None = None, marks_before: Marks | None = None
+) -> PlanStep:
     bounds = [
         Field(text, Shown("text", visible(f"Not known yet: {step.open[name]}")))
         for name, text in labels(step.open).items()
@@ -147,7 +174,7 @@ def plan_step(number: int, step: Step, before: Arguments | None = None) -> PlanS
     return PlanStep(
         number,
         visible(step.summary),
-        fields(step.arguments, None, before) + bounds,
+        fields(step.arguments, None, before, step.as_sent, marks_before) + bounds,
         step.note and visible(step.note),
         step.struck,
     )
@@ -206,8 +233,17 @@ def _columns(rows: list[Any], most: int) -> list[str]:
     return names if len(names) <= most else []
 
 
-def _cells(row: Arguments, columns: list[str], depth: int = _DEEPEST - 1) -> list[Shown]:
-    return [shown(row[name], depth) if name in row else _ABSENT for name in columns]
+def _cells(
+    row: Arguments, columns: list[str], depth: int = _DEEPEST - 1, marks: Any = None
+) -> list[Shown]:
+    return [
+        shown(row[name], depth, inner(marks, name)) if name in row else _ABSENT for name in columns
+    ]
+
+
+def marked_label(field: Field) -> str:
+    """In plain text the mark goes with the label, where no value can imitate it."""
+    return f"{field.label} (default)" if field.value.is_default else field.label
 
 
 def as_text(value: Shown) -> str:
@@ -219,7 +255,7 @@ def as_lines(value: Shown) -> list[str]:
     if value.kind in ("text", "empty"):
         return value.text.split("\n") if value.kind == "text" else [f"({value.text})"]
     if value.kind == "fields":
-        parts = [(f"{field.label}: ", field.value) for field in value.fields]
+        parts = [(f"{marked_label(field)}: ", field.value) for field in value.fields]
     else:
         rows = (Shown("fields", fields=list(map(Field, value.columns, row))) for row in value.rows)
         parts = [("- ", item) for item in (*value.items, *rows)]

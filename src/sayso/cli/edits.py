@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from sayso.cards.card import Card
 from sayso.cards.contents import field_items
@@ -14,6 +15,7 @@ from sayso.cards.editable import Editable, changed
 from sayso.cards.shown_values import changed_fields
 from sayso.cli.card import print_items
 from sayso.cli.screen import ask, say
+from sayso.core import as_sent
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.errors import UsageError
 from sayso.core.plans import Bound, Step, steps_of
@@ -35,12 +37,12 @@ class TypedEdit:
 
     def show(self, action: Action) -> None:
         say()
-        _print_changes(action.arguments, self.arguments)
+        _print_changes(action, self.arguments)
         for number in self.strike:
             say((f"Step {number} is struck: {one_line(_step(action, number).summary)}", "red"))
         for number, edited in self.steps.items():
             say(f"Step {number}:")
-            _print_changes(_step(action, number).arguments, edited)
+            _print_changes(_step(action, number), edited)
 
     def approve(
         self, reviewer: Reviewer, id: str, revision: int | None, reason: str | None = None
@@ -52,8 +54,9 @@ class TypedEdit:
         return reviewer.approve(id, self.arguments or None, reason=reason, revision=revision)
 
 
-def _print_changes(before: Arguments, edited: Arguments) -> None:
-    print_items(field_items(changed_fields(before, before | edited)))
+def _print_changes(call: Action | Step, edit: Arguments) -> None:
+    after, marks = as_sent.edited(call.arguments, call.as_sent or {}, edit, None)
+    print_items(field_items(changed_fields(call.arguments, after, call.as_sent, marks)))
 
 
 def _step(plan: Action, number: int | str) -> Step:
@@ -71,7 +74,7 @@ def from_options(
     card: Card, given: Arguments, settings: Sequence[str], strike: list[int]
 ) -> TypedEdit:
     action, edit = card.action, TypedEdit(given, strike=strike)
-    call = Editable.arguments(action.arguments, card.tool)
+    call = Editable.arguments(action.arguments, card.tool, action.as_sent)
     if given and (strike or (settings and action.kind is Kind.PLAN)):
         raise UsageError(
             "Edit a plan with --set and --strike, or give all its steps in --arguments."
@@ -84,23 +87,31 @@ def from_options(
             number, dot, name = name.partition(".")
             if not dot:
                 raise UsageError("For a plan, --set takes STEP.NAME=VALUE, such as 2.amount=200.")
-            value = _step_arguments(card, number).member(name).read(text)
+            value = _typed(_step_arguments(card, number).member(name), text)
             edit.steps.setdefault(int(number), {})[name] = value
         else:
-            edit.arguments[name] = call.member(name).read(text)
+            edit.arguments[name] = _typed(call.member(name), text)
     return edit
+
+
+def _typed(argument: Editable, text: str) -> Any:
+    """Someone who types out a default means it to be sent."""
+    value = argument.read(text)
+    return {as_sent.SEND: value} if argument.is_default and value == argument.value else value
 
 
 def _step_arguments(card: Card, number: int | str) -> Editable:
     step = _step(card.action, number)
-    return Editable.arguments(step.arguments, card.step_tools[step.name])
+    return Editable.arguments(step.arguments, card.step_tools[step.name], step.as_sent)
 
 
 def from_prompts(card: Card) -> TypedEdit:
     action = card.action
     if action.kind is not Kind.PLAN:
         say(("Type a new value, or press Enter to keep one.", "dim"))
-        return TypedEdit(_retyped(Editable.arguments(action.arguments, card.tool), {}))
+        return TypedEdit(
+            _retyped(Editable.arguments(action.arguments, card.tool, action.as_sent), {})
+        )
     strike = _step_numbers(action, "Steps to strike, such as 2 4 (Enter for none): ")
     edit = TypedEdit(strike=strike)
     for number in _step_numbers(action, "Steps to edit (Enter for none): "):
@@ -127,7 +138,7 @@ def _retyped(call: Editable, bounds: dict[str, Bound]) -> Arguments:
             continue
         if len(text) <= _FITS_A_PROMPT and "\n" not in text:
             if answer := ask(f"  {one_line(name)} [{bounds.get(name, text)}]: "):
-                new[name] = argument.read(answer)
+                new[name] = _typed(argument, answer)
         elif ask(f"  {one_line(name)} is long. Open it in your editor? [y/N] ").lower() == "y":
             new[name] = argument.read(_in_editor(text))
     return changed(call.value, new)

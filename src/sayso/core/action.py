@@ -13,6 +13,8 @@ from sayso.core.status import FINAL, Code, Status
 from sayso.core.tools import Runner
 
 Arguments = dict[str, Any]
+Marks = dict[str, Any]
+"""Where what was sent differs from the arguments: see `core/as_sent.py`."""
 # A call that keeps killing its worker ends up with a person.
 _IDEMPOTENT_ATTEMPTS = 3
 
@@ -92,7 +94,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     tool: str
     """The tool's name."""
     arguments: Arguments
-    """What runs, with a reviewer's edits, and with secrets masked."""
+    """The values that the tool will have: with defaults and edits, and with secrets masked."""
     summary: str
     """The sentence that reviewers read."""
     created_at: float
@@ -101,6 +103,10 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A tool call, a question for a person, or a plan of several calls."""
     proposed: Arguments | None = None
     """What the agent asked for, if a reviewer edited it."""
+    as_sent: Marks | None = None
+    """Marks the defaults in `arguments`, and what was sent in another form. Format 1 has none."""
+    proposed_as_sent: Marks | None = None
+    """The same for `proposed`."""
     reasoning: str | None = None
     """Why the model says that it makes the call."""
     conversation: str | None = None
@@ -304,8 +310,12 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def intact(self) -> bool:
-        return self.digest == call_digest(self.salt, self.tool, self.arguments, self.secret_digest)
+        bound = self.arguments, self.secret_digest, self.as_sent
+        return self.digest == call_digest(self.salt, self.tool, *bound)
 
 
-def call_digest(salt: str, tool: str, arguments: Arguments, secret_digest: str | None) -> str:
-    return digest(json.encode((salt, tool, arguments, secret_digest), order="sorted"))
+def call_digest(
+    salt: str, tool: str, arguments: Arguments, secret_digest: str | None, as_sent: Marks | None
+) -> str:
+    bound = (salt, tool, arguments, secret_digest)
+    return digest(json.encode((*bound, as_sent) if as_sent else bound, order="sorted"))

@@ -4,6 +4,7 @@ from msgspec import json
 
 from sayso.core.action import Action, Kind
 from sayso.core.arguments import changes
+from sayso.core.as_sent import only_defaults, sent
 from sayso.core.results import as_text
 from sayso.core.status import Code
 
@@ -132,23 +133,29 @@ def edits_told(action: Action) -> str:
         return ""
     if action.kind is Kind.PLAN:
         return "The reviewer changed or struck some steps. "
-    edits = ", ".join(
+    changed = changes(action.proposed, action.arguments)
+    edits = [
         f"{name} from {json.encode(old).decode()} to {json.encode(new).decode()}"
-        for name, (old, new) in changes(action.proposed, action.arguments).items()
-    )
+        for name, (old, new) in changed.items()
+    ]
+    defaults = (only_defaults(marks) or {} for marks in (action.proposed_as_sent, action.as_sent))
+    edits += [
+        f"{name} to spell out a default" for name in changes(*defaults) if name not in changed
+    ]
     reason = f" Reason: {ended(action.reason)}" if action.reason else ""
+    # A model may copy these into its next call, which would then send the defaults.
+    now = sent(action.arguments, only_defaults(action.as_sent))
     return (
-        f"A reviewer changed {edits or 'a secret argument'}.{reason} The arguments are now "
-        f"{as_text(action.arguments)}; report these, and do not ask for the original again. "
+        f"A reviewer changed {', '.join(edits) or 'a secret argument'}.{reason} The arguments are "
+        f"now {as_text(now)}; report these, and do not ask for the original again. "
     )
 
 
 def _live_steps(action: Action) -> str:
-    steps = action.arguments.get("steps", ())
-    return as_text(
-        [
-            {key: step[key] for key in ("name", "arguments", "open") if key in step}
-            for step in steps
-            if not step.get("struck")
-        ]
-    )
+    steps = []
+    for step in action.arguments.get("steps", ()):
+        if not step.get("struck"):
+            steps.append({key: step[key] for key in ("name", "arguments", "open") if key in step})
+            if "as_sent" in step:
+                steps[-1]["arguments"] = sent(step.get("arguments", {}), step["as_sent"])
+    return as_text(steps)

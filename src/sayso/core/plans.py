@@ -5,9 +5,10 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from sayso.core.action import Action, Arguments
-from sayso.core.schema_types import with_decimals
+from sayso.core.action import Action, Arguments, Marks
+from sayso.core.as_sent import noticed
 from sayso.core.sentence import spoken_value
+from sayso.core.tools import ToolSpec
 
 PLAN_TOOL = "propose_plan"
 STEP_LIMIT = 100
@@ -63,12 +64,15 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Why approving the plan will not let this step through, if so."""
     spec_key: str = ""
     struck: bool = False
+    as_sent: Marks = {}
 
-    def matches(self, tool: str, arguments: Arguments, schema: dict[str, Any]) -> bool:
+    def matches(self, tool: ToolSpec, arguments: Arguments, marks: Marks) -> bool:
         # A call's `Decimal` is stored as text, while a bound or a reviewer's edit is a number.
-        given, planned = with_decimals(arguments, schema), with_decimals(self.arguments, schema)
+        given, planned = tool.with_decimals(arguments), tool.with_decimals(self.arguments)
+        fixed = {name: mark for name, mark in marks.items() if name not in self.open}
         return (
-            tool == self.name
+            tool.name == self.name
+            and noticed(fixed, tool.omissions) == noticed(self.as_sent, tool.omissions)
             and _same({name: v for name, v in given.items() if name not in self.open}, planned)
             and all(
                 name in given and (bound.allows(given[name]) or bound.allows(arguments[name]))

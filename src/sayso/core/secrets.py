@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from sayso.core.action import Arguments
+from sayso.core.action import Arguments, Marks
+from sayso.core.as_sent import sent
 
 MASK = "[secret]"
 VERBATIM = "sayso/verbatim"
@@ -27,6 +28,28 @@ def split(arguments: Arguments, names: tuple[str, ...]) -> tuple[Arguments, Argu
     scrubber = Scrubber(hidden.values())
     shown = {name: MASK if name in hidden else scrubber.strings(v) for name, v in arguments.items()}
     return shown, {name: v for name, v in arguments.items() if name in hidden or shown[name] != v}
+
+
+def split_marks(arguments: Arguments, marks: Marks, names: tuple[str, ...]) -> tuple[Marks, Marks]:
+    """The marks that may be shown, and those that could hold a secret as it was sent."""
+    if not (names and marks):
+        return marks, {}
+    scrubber = Scrubber(values_of(arguments, marks, names))
+    hidden = {
+        name: mark
+        for name, mark in marks.items()
+        # An argument that the tool ignores may be a secret under a misspelt name.
+        if not isinstance(mark, str)
+        and (name in names or name not in arguments or scrubber.value(mark) != mark)
+    }
+    return {name: mark for name, mark in marks.items() if name not in hidden}, hidden
+
+
+def values_of(arguments: Arguments, marks: Marks, names: Iterable[str]) -> list[Any]:
+    """The secrets, both as the tool reads them and as they were sent."""
+    return [
+        form for n in names for form in (arguments.get(n), sent(arguments.get(n), marks.get(n)))
+    ]
 
 
 class Scrubber:

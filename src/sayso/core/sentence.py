@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import json
 
-from sayso.core.action import Arguments
+from sayso.core.action import Arguments, Marks
+from sayso.core.as_sent import DEFAULT, inner
 from sayso.core.text import label
 
 # Only names and plain number formats: `str.format` would let a template reach attributes.
@@ -26,10 +27,14 @@ def fields(template: str) -> set[str]:
     return {match[2] for match in _FIELD.finditer(template)}
 
 
-def sentence(tool: str, template: str | None, arguments: Arguments) -> str:
+def sentence(
+    tool: str, template: str | None, arguments: Arguments, marks: Marks | None = None
+) -> str:
     """Fill the tool's `summary`, or make a sentence from its name and first plain arguments."""
     if template:
         return _FIELD.sub(lambda match: _fill(match, arguments), template)
+    # A sentence has no room to mark a default, and would pass it off as the agent's wish.
+    arguments = {name: v for name, v in arguments.items() if inner(marks, name) != DEFAULT}
     parts = []
     for name, value in arguments.items():
         if value not in (None, "", []) and _is_plain(value):

@@ -2,13 +2,15 @@
 
 from enum import StrEnum
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, json
 
 from sayso.core.ids import digest
 from sayso.core.risk import Risk, Tier
 from sayso.core.schema_types import has_decimals, with_decimals
+
+Omissions = Literal["all", "nested", "none"]
 
 
 class Runner(StrEnum):
@@ -36,6 +38,8 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     runner: Runner = Runner.WORKER
     origin: str | None = None
     """Tells one MCP server's tool from another's of the same name."""
+    omissions: Omissions = "all"
+    """Where the tool can tell a default that was left out from one that was sent."""
 
     def with_decimals(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments with each `Decimal`, which is stored as text, as a `Decimal` again."""

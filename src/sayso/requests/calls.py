@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from sayso.core.action import Action, Arguments, Kind, RunInfo
+from sayso.core.action import Action, Arguments, Kind, Marks, RunInfo
 from sayso.core.conversation import Excerpt
 from sayso.core.ids import new_token
 from sayso.core.reasons import Findings, ReasonCode
@@ -35,6 +35,8 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True):
     arguments: Arguments
     validated: bool = False
     """The agent has checked the arguments against the schema and filled its defaults."""
+    as_sent: Marks = {}
+    """With `validated`: where what was sent differs from `arguments`."""
     given: Any = None
     """The arguments before validation, if they differ."""
     rounded: Any = None

@@ -21,11 +21,13 @@ class Claimed(Struct, frozen=True, omit_defaults=True):
 
 
 class GetArguments(Request[Arguments], frozen=True):
-    """The arguments of an approved action, with its secrets. Ask before you claim."""
+    """What to send to the tool: the agent's arguments with their secrets and a reviewer's edit."""
 
     route = "GET /actions/{id}/arguments"
     roles = AGENTS
     id: str
+    as_judged: bool = False
+    """Give the action's `arguments` instead, with their secrets and defaults."""
 
 
 class Claim(Request[Claimed], frozen=True):

@@ -7,8 +7,6 @@ import pickle
 import re
 import shutil
 from datetime import date
-from decimal import Decimal
-from enum import Enum
 from functools import partial
 
 import pytest
@@ -171,10 +169,6 @@ def test_a_real_process_resumes_an_edited_call_and_this_one_replays_it(waiting, 
     assert trial.replayed() == (effects, got)
 
 
-FILLED_AS_JSON = (date, Decimal, Enum)
-"""Left out of the draw for ADK while the first of `DEFAULTS_THAT_ARE_SENT` fails."""
-
-
 @st.composite
 def calls(draw, framework):
     """A tool's parameters, with `amount` among them, and a model's arguments for those."""
@@ -187,8 +181,7 @@ def calls(draw, framework):
             kind.default is not inspect.Parameter.empty and draw(st.booleans()),
         )
         parameters.append(parameter(name, kind.annotation, *[kind.default][:has_default]))
-        must_come = framework == "adk" and isinstance(kind.default, FILLED_AS_JSON)
-        if not has_default or must_come or draw(st.booleans()):
+        if not has_default or draw(st.booleans()):
             # ADK hands a tool whatever came, which a rule could not read.
             arguments[name] = draw(kind.exact if framework == "adk" else kind.lax | kind.exact)
     if draw(st.integers(0, 3)) == 3:
@@ -254,7 +247,7 @@ def openai_with_a_schema(ledger):
     return FunctionTool("act", "Act.", Update.model_json_schema(), act, strict_json_schema=False)
 
 
-DEFAULTS_THAT_ARE_SENT = [
+TOOLS_THAT_NOTICE_A_DEFAULT = [
     ("adk", with_a_date),
     ("pydantic", with_one_model),
     ("langchain", langchain_with_a_schema),
@@ -262,8 +255,7 @@ DEFAULTS_THAT_ARE_SENT = [
 ]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="The gate sends declared defaults.")
-@pytest.mark.parametrize(("framework", "make_tool"), DEFAULTS_THAT_ARE_SENT)
+@pytest.mark.parametrize(("framework", "make_tool"), TOOLS_THAT_NOTICE_A_DEFAULT)
 def test_a_default_that_the_model_left_out_is_not_sent(waiting, make_tool):
     compare(waiting, make_tool, {"amount": 340}, "resumed", {"amount": 200})
 

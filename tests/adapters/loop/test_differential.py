@@ -247,9 +247,6 @@ def test_an_image_and_a_file_reach_the_model_from_every_store(everywhere, path):
     compare(everywhere.shop.deployment, api, Case([], None, {}, returned), path)
 
 
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="The gate fills in the defaults of a model's fields."
-)
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize("path", ["auto", "resumed"])
 def test_a_field_that_the_model_left_out_does_not_count_as_given(on_sqlite, path, strict):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
-from sayso.adapters.bridge.coercions import Reader, as_read
+from sayso.adapters.bridge.coercions import FrameworkValidator, Reader
 from sayso.adapters.bridge.framework_tools import FrameworkTool
 from sayso.adapters.reasoning_fields import SplitArguments
 from sayso.agent.base import entered_runs
@@ -19,6 +19,7 @@ from sayso.agent.gated_function import approved_calls
 from sayso.agent.run import Run, ToolContext
 from sayso.agent.tool import Tool
 from sayso.agent.transcript import turn_key
+from sayso.agent.validators import Reading
 from sayso.core import arguments
 from sayso.core.action import Action, Arguments
 from sayso.core.conversation import ChatMessage, ToolCall
@@ -86,20 +87,18 @@ class FrameworkCall:
     def sent(self) -> SplitArguments:
         return self.entry.fields.split(self.arguments)
 
-    @cached_property
-    def respelt(self) -> Arguments | None:
-        """The arguments as the framework reads them, if the schema refuses them as they came."""
+    @property
+    def tool(self) -> Tool:
+        """Its tool, which reads arguments as the framework does."""
         tool = self.entry.tool
         # A function under `@gate.tool` is promised strict types.
-        if self.read is None or tool.signature or not isinstance(self.sent.arguments, dict):
-            return None
-        return as_read(tool, self.sent.arguments, self.read)
+        if self.read is None or tool.signature:
+            return tool
+        return tool.bound_to(None, FrameworkValidator(tool.validator, self.read))
 
-    def edits(self) -> Arguments:
-        """Of the running call: the arguments that a reviewer has changed."""
-        given = self.sent.arguments if self.respelt is None else self.respelt
-        changed = arguments.changes(self.entry.tool.validate(given)[0], self._approved)
-        return {name: new for name, (_, new) in changed.items()}
+    def is_as_sent(self, approved: Arguments) -> bool:
+        """Whether the arguments are still the model's own, with no reviewer's edit."""
+        return not arguments.changes(arguments.parse(self.sent.arguments), approved)
 
     @cached_property
     def _action(self) -> Action | None:
@@ -156,32 +155,28 @@ class FrameworkCall:
             # A read that is only logged is never replayed, so it needs no types.
             return stored(value) if self._action_id else stored(value).value
 
-        def run(_sayso_context: ToolContext, /, **values: Any) -> Any:
+        def run(reading: Reading, context: ToolContext) -> Any:
             starting()
-            with self._running(bridge, values, _sayso_context) as approved:
-                return keep(execute(approved))
+            with self._running(bridge, reading, context):
+                return keep(execute(arguments.parse(reading.sent)))
 
-        async def arun(_sayso_context: ToolContext, /, **values: Any) -> Any:
+        async def arun(reading: Reading, context: ToolContext) -> Any:
             starting()
-            with self._running(bridge, values, _sayso_context) as approved:
-                return keep(await execute(approved))
+            with self._running(bridge, reading, context):
+                return keep(await execute(arguments.parse(reading.sent)))
 
-        return self.entry.tool.bound_to(arun if inspect.iscoroutinefunction(execute) else run)
+        return self.tool.bound_to(arun if inspect.iscoroutinefunction(execute) else run)
 
     @contextlib.contextmanager
-    def _running(
-        self, bridge: "Bridge", values: dict[str, Any], context: ToolContext
-    ) -> Iterator[Arguments]:
+    def _running(self, bridge: "Bridge", reading: Reading, context: ToolContext) -> Iterator[None]:
         tool, self._action_id = self.entry.tool, context.action_id
-        self._approved = arguments.parse(values) if tool.signature else values
         # The framework will call a decorated function, which must not ask a second time.
-        once: dict[Tool, Callable[[], Any]] = {}
-        if tool.signature:
-            once[tool] = partial(tool.signature.call, values, context)
-        approval = approved_calls.set(once)
+        approval = approved_calls.set(
+            {tool: partial(tool.call, reading, context)} if tool.call else {}
+        )
         try:
             with inside_tool(bridge, self):
-                yield self._approved if self.respelt is None else self.sent.arguments | self.edits()
+                yield
         finally:
             approved_calls.reset(approval)
 

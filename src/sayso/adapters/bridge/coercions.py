@@ -11,38 +11,37 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sayso.agent.tool import Tool
-from sayso.core import arguments
+from sayso.agent.validators import Reading, Validator
+from sayso.core import arguments, as_sent
 from sayso.core.action import Arguments
+from sayso.core.arguments import BadArguments
 
 Reader = Callable[[Arguments], Any]
 """A framework's own validation. It gives the tool's values as a model or by name, or raises."""
 
 
-def as_read(tool: Tool, sent: Any, read: Reader) -> Arguments | None:
-    """If the schema refuses `sent`: arguments that it allows, with the same values for the tool."""
-    if _allows(tool, sent):
-        return None
+class FrameworkValidator(Validator):
+    def __init__(self, strict: Validator, read: Reader) -> None:
+        self.schema, self.omissions = strict.schema, strict.omissions
+        self._strict, self._read = strict, read
 
-    def values(given: Arguments) -> Any:
-        return _plain(read(arguments.parse(given)))
+    def read(self, sent: Arguments) -> Reading:
+        try:
+            return self._strict.read(sent)
+        except BadArguments:
+            # A strict schema requires even the arguments that have a default.
+            for with_defaults in (False, True):
+                with contextlib.suppress(Exception):
+                    respelt = _respelt(sent, self._values(sent), with_defaults)
+                    shown, _, values, _ = self._strict.read(respelt)
+                    if self._values(respelt) == self._values(sent):
+                        marks = as_sent.difference(shown, sent) or {}
+                        return Reading(shown, marks, values, arguments.parse(sent))
+            # What the framework refuses too is left for the gate to explain.
+            raise
 
-    # What the framework refuses too is left for the gate to explain.
-    with contextlib.suppress(Exception):
-        # A strict schema requires even the arguments that have a default.
-        for with_defaults in (False, True):
-            respelt: Arguments = _respelt(sent, values(sent), with_defaults)
-            if _allows(tool, respelt) and values(respelt) == values(sent):
-                return respelt
-    return None
-
-
-def _allows(tool: Tool, given: Any) -> bool:
-    try:
-        tool.validate(given)
-    except arguments.BadArguments:
-        return False
-    return True
+    def _values(self, given: Arguments) -> Any:
+        return _plain(self._read(arguments.parse(given)))
 
 
 def _plain(value: Any) -> Any:

@@ -97,7 +97,7 @@ class Bridge:
         execute: Execute | None,
         stored: Callable[[Any], TypedResult],
     ) -> Flow[Answer]:
-        tool = call.entry.tool
+        tool = call.tool
         if execute:
             tool = call.bound(self, execute, stored, progress.mark_proposed)
         elif not tool.stager:
@@ -130,8 +130,8 @@ class Bridge:
             yield from self._note_missing(call, missing)
         # Under its own id, a framework's retry of a stored read would only replay the failure.
         id = f"{call.id} (retry {progress.failed_reads})" if progress.failed_reads else call.id
-        given = call.sent.arguments if call.respelt is None else call.respelt
-        request = ToolRequest(tool, given, id, call.sent.reasoning, call.sent.confidence)
+        given, reasoning, confidence = call.sent
+        request = ToolRequest(tool, given, id, reasoning, confidence)
         prepared = yield from prepare(run, request, call.conversation or None, call.turn)
         return (yield from waiting.propose(run, prepared, True, None))
 
@@ -161,7 +161,7 @@ class Bridge:
             ends = 0
             # The earlier call's tool has suspended the run itself, so this call suspends too.
             suspends |= can_suspend and holder.attempts > 0
-        if tool.signature:
+        if tool.call:
             outcome = yield from waiting.follow(run, action, tool, ends, run.on_hold)
             if outcome.status is Status.RUNNING:
                 outcome = yield from waiting.follow(run, outcome.action, tool, FOREVER)
@@ -176,7 +176,7 @@ class Bridge:
             # The run waits for the earlier call if this one needs no decision that would wake it.
             behind = holder and (has_worker or outcome.status is Status.APPROVED)
             return outcome, holder.id if holder and behind else action.id
-        if has_worker and tool.signature:
+        if has_worker and tool.call:
             gate.notices.list_at_exit(outcome.action)
             gate.start_worker(caller_loop.get())
         return outcome, None

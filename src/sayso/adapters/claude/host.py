@@ -9,6 +9,7 @@ from sayso.adapters.claude.events import HostEvent, Reply, decision
 from sayso.agent.flows import Flow
 from sayso.agent.store_watch import StoreWatch
 from sayso.connect import connect, is_server, resolve
+from sayso.core import as_sent
 from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage, Excerpt
 from sayso.core.errors import Conflict, UsageError
@@ -123,8 +124,9 @@ def _allowed(event: HostEvent, action: Action) -> Reply:
     reason = f"Approved by {action.decided_by}." if action.decided_by else action.rule
     if not action.edited:
         return decision("allow", reason)
+    edited = event.tool_input | as_sent.sent(action.arguments, action.as_sent)
     told = edits_told(action).strip()
-    return decision("allow", reason, updatedInput=action.arguments, additionalContext=told)
+    return decision("allow", reason, updatedInput=edited, additionalContext=told)
 
 
 def _denied(outcome: Outcome) -> Reply:

@@ -142,7 +142,7 @@ class CallHandler:
         executor, task = new_token(), None
         run, prepared, action = await adrive(self._propose(run_id, request, executor))
         if action and prepared.tool and action.executor == executor:
-            flow = execution.execute(run, action, prepared.tool, prepared.values, deliver=False)
+            flow = execution.execute(run, action, prepared.tool, prepared.reading, deliver=False)
             task = self._in_own_task(adrive(flow))
         return run, prepared, action, task
 

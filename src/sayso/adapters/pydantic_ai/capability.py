@@ -176,7 +176,7 @@ class Approvals(AbstractCapability[Any]):
             raise signals.ApprovalRequired
 
         async def execute(approved: Arguments) -> Any:
-            values = _validated(ctx, tool_def, approved) if gated.edits() else args
+            values = args if gated.is_as_sent(approved) else _validated(ctx, tool_def, approved)
             execution = ApprovedCall(gated, values)
             self._running[id, tool_def.name] = execution
             try:

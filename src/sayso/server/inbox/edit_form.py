@@ -9,9 +9,9 @@ from starlette.responses import Response
 from sayso.cards.card import Card, Offer
 from sayso.cards.editable import Editable, changed, parsed_edit
 from sayso.cards.shown_values import Field, Shown, changed_fields, shown
-from sayso.core import arguments
-from sayso.core.action import Arguments, Kind
-from sayso.core.errors import Conflict
+from sayso.core import arguments, defaults
+from sayso.core.action import Arguments, Kind, Marks
+from sayso.core.errors import Conflict, EditRefused
 from sayso.core.ids import digest
 from sayso.core.plans import Step, steps_of
 from sayso.core.sentence import sentence
@@ -42,22 +42,35 @@ class FormEdit(Struct, frozen=True):
 class CallForm:
     def __init__(self, card: Card) -> None:
         self._card = card
-        self.root = Builder().group("f", Editable.arguments(card.action.arguments, card.tool))
+        self.root = Builder().group(
+            "f", Editable.arguments(card.action.arguments, card.tool, card.action.as_sent)
+        )
 
     def read(self, form: Mapping[str, str]) -> FormEdit:
         action, template = self._card.action, self._card.tool.summary
-        new = parsed_edit(self.root.read(form))
+        old, old_marks = action.arguments, action.as_sent or {}
+        edit = changed(old, parsed_edit(self.root.read(form)))
+        new, marks = _edited(self._card.tool, old, old_marks, edit)
         # The new sentence would be wrong if a policy has replaced the tool's template.
-        ours = sentence(action.tool, template, action.arguments) == action.summary
-        said = sentence(action.tool, template, new) if ours else None
-        return FormEdit(changed(action.arguments, new), changed_fields(action.arguments, new), said)
+        ours = sentence(action.tool, template, old, old_marks) == action.summary
+        said = sentence(action.tool, template, new, marks) if ours else None
+        return FormEdit(edit, changed_fields(old, new, old_marks, marks), said)
+
+
+def _edited(
+    tool: ToolSpec, old: Arguments, marks: Marks, edit: Arguments
+) -> tuple[Arguments, Marks]:
+    try:
+        return defaults.edited(tool.schema, old, marks, edit)
+    except arguments.BadArguments as error:
+        raise EditRefused(f"The edit was refused: {error}.") from None
 
 
 class StepForm:
     def __init__(self, number: int, step: Step, tool: ToolSpec, builder: Builder) -> None:
         self.number, self.step, self.strike = number, step, f"strike-{number}"
         self.fixed = builder.group(
-            f"s{number}", Editable.arguments(step.arguments, tool), step.open
+            f"s{number}", Editable.arguments(step.arguments, tool, step.as_sent), step.open
         )
         bounds = Editable.arguments(to_builtins(step.open), ToolSpec(name=step.name))
         self.open = builder.group(f"o{number}", bounds)
@@ -82,7 +95,8 @@ class PlanForm:
             if struck != step.struck:
                 states = [shown(step.summary), Shown("empty", "struck out")]
                 changes.append(Field(name, states[struck], states[not struck]))
-            for edited in changed_fields(before, fixed | bounds):
+            fixed, marks = _edited(part.fixed.part.tool, step.arguments, step.as_sent, fixed)
+            for edited in changed_fields(before, fixed | bounds, step.as_sent, marks):
                 changes.append(Field(f"{name}: {edited.label}", edited.value, edited.was))
         return FormEdit({"steps": steps}, changes)
 

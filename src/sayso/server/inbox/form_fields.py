@@ -7,6 +7,7 @@ from typing import Any, Literal
 from sayso.cards.editable import ABSENT, Editable
 from sayso.cards.shown_values import description, labels
 from sayso.core.arguments import canonical
+from sayso.core.as_sent import SEND
 from sayso.core.errors import EditRefused
 from sayso.core.schema_types import resolved
 from sayso.core.sentence import spoken_value
@@ -54,7 +55,16 @@ class Control:
         ]
         return " ".join([description(said), *limits]).strip()
 
+    @property
+    def can_send(self) -> bool:
+        """Whether it holds a default that the tool could tell from the same value spelt out."""
+        return self.part.is_default and self.part.tool.omissions != "none" and self.kind != "locked"
+
     def read(self, form: Mapping[str, str]) -> Any:
+        value = self._read(form)
+        return {SEND: value} if self.can_send and f"{self.key}-send" in form else value
+
+    def _read(self, form: Mapping[str, str]) -> Any:
         if self.kind in ("group", "items"):
             return self._read_children(form)
         # A browser sends every line end as CRLF.

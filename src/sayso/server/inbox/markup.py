@@ -8,6 +8,7 @@ from markupsafe import Markup
 from sayso.cards.shown_values import Field, Shown
 
 _BRIEF = 48
+_DEFAULT = '<span class="tag quiet" title="The agent left this out.">Default</span>'
 
 
 def value(shown: Shown) -> Markup:
@@ -19,6 +20,11 @@ def fields(all: list[Field], style: str = "fields") -> Markup:
 
 
 def _value(shown: Shown) -> str:
+    html = _unmarked(shown)
+    return f"{html} {_DEFAULT}" if shown.is_default else html
+
+
+def _unmarked(shown: Shown) -> str:
     if shown.kind == "text":
         style = "text brief" if len(shown.text) < _BRIEF else "text"
         return f'<span class="{style}">{escape(shown.text)}</span>'

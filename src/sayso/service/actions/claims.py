@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sayso.core import as_sent
 from sayso.core.action import Action, Arguments, Basis
 from sayso.core.errors import UsageError
 from sayso.core.principal import Principal
@@ -23,7 +24,9 @@ _REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.TARGET_CHANGED, Non
 
 def get_arguments(ctx: CommandContext, request: GetArguments) -> Arguments:
     action = lifecycle.load(ctx, request.id)
-    return {**action.arguments, **ctx.secrets(action)}
+    judged = action.arguments | ctx.secrets(action)
+    marks = (action.as_sent or {}) | ctx.secret_marks(action)
+    return judged if request.as_judged else as_sent.sent(judged, marks)
 
 
 def claim(ctx: CommandContext, request: Claim) -> Claimed:

@@ -73,6 +73,8 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
         )
     changes = edits.edit(ctx, action, request.arguments) if request.arguments else {}
     details = {"arguments": changes["arguments"]} if changes else {}
+    if changes.get("as_sent"):
+        details["as_sent"] = changes["as_sent"]
     # An edit makes it another call, which earlier voters have not seen.
     votes = permissions.valid_votes(ctx, action) if action.votes and not changes else ()
     if votes and any(vote.name == ctx.caller.name for vote in votes):

@@ -6,11 +6,13 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from sayso.core.action import Action, Arguments
+from sayso.core.action import Action, Arguments, Marks
 from sayso.core.arguments import canonical
+from sayso.core.as_sent import noticed
 from sayso.core.ids import digest
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.status import FINAL, Code, Status
+from sayso.core.tools import ToolSpec
 from sayso.requests.calls import GUESSED_TURN, Call
 from sayso.service.actions import lifecycle
 from sayso.service.engine import records
@@ -65,16 +67,14 @@ class AttemptLog:
                     break
         return twins
 
-    def joinable(self, twins: list[Action], call: Call) -> Action | None:
-        """A twin whose end the model has not heard, which this call therefore repeats.
+    def joinable(self, twins: list[Action], call: Call) -> list[Action]:
+        """The twins whose end the model has not heard, which this call may repeat. Oldest first.
 
         Equal calls in one turn are both meant, and so is a call that a running twin makes.
         """
         apart = {*call.inside, *(a.action for a in self.all if call.turn and a.turn == call.turn)}
-        for twin in reversed(twins):
-            if twin.id not in apart and not (twin.status in FINAL and twin.delivered):
-                return twin
-        return None
+        unheard = (t for t in reversed(twins) if not (t.status in FINAL and t.delivered))
+        return [twin for twin in unheard if twin.id not in apart]
 
     def add(self, *attempts: Attempt) -> None:
         for key, filed in self._filed.items():
@@ -83,6 +83,19 @@ class AttemptLog:
 
 def _is_known(turn: str) -> bool:
     return bool(turn) and not turn.startswith(GUESSED_TURN)
+
+
+def sends_the_same(twin: Action, marks: Marks, tool: ToolSpec) -> bool:
+    """False if only one of the two spells out a default, and the tool could tell."""
+    forms = (twin.as_sent, twin.proposed_as_sent) if twin.edited else (twin.as_sent,)
+    own = noticed(marks, tool.omissions)
+    return any(form is None or noticed(form, tool.omissions) == own for form in forms)
+
+
+def doubt_from_look_alike(twin: Action) -> Reason:
+    """It may be a retry of that call or another call, which only a person can say."""
+    text = f"The agent has not heard the end of a call that differs only in defaults ({twin.id})."
+    return Reason(ReasonCode.REPEATED_CALL, text)
 
 
 def doubts_from(twins: Sequence[Action]) -> tuple[Reason, ...]:
@@ -107,11 +120,9 @@ def _doubt(twins: Sequence[Action]) -> str | None:
     return None
 
 
-def seal_secrets(ctx: CommandContext, action_id: str, secrets: Arguments) -> str | None:
+def seal_secrets(ctx: CommandContext, action_id: str, secrets: Arguments, marks: Marks) -> str:
     """Keep secrets for the tool. Their digest has a salt of its own, which is erased with them."""
-    if not secrets:
-        return None
-    sealed = (token_hex(16), secrets)
+    sealed = (token_hex(16), secrets, marks)
     ctx.put(records.SECRETS.key(action_id), sealed)
     return digest(json.encode(sealed))
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sayso.core import arguments, secrets
-from sayso.core.action import Action, Arguments, Kind, call_digest
+from sayso.core import arguments, as_sent, defaults, secrets
+from sayso.core.action import Action, Arguments, Kind, Marks, call_digest
 from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
 from sayso.core.model_messages import ended
@@ -26,7 +26,8 @@ def scrubber(ctx: CommandContext, action: Action) -> Scrubber:
     if not action.secret_digest:
         return NO_SECRETS
     hidden = ctx.secrets(action)
-    return Scrubber(value for name, value in hidden.items() if action.arguments[name] == MASK)
+    names = [name for name in hidden if action.arguments[name] == MASK]
+    return Scrubber(secrets.values_of(hidden, ctx.secret_marks(action), names))
 
 
 def clean(ctx: CommandContext, action: Action, text: str) -> str:
@@ -39,54 +40,66 @@ def edit(ctx: CommandContext, action: Action, given: Arguments) -> dict[str, Any
     try:
         given = arguments.parse(given)
         if action.kind is Kind.PLAN:
-            shown = plan_steps.revise(ctx, action, given.get("steps"))
-            fields = {"summary": plan_steps.summary(shown)}
+            shown, marks = plan_steps.revise(ctx, action, given.get("steps")), action.as_sent
+            fields: dict[str, Any] = {"summary": plan_steps.summary(shown)}
         else:
-            shown, fields = _edit_call(ctx, action, given)
+            shown, marks, fields = _edit_call(ctx, action, given)
     except BadArguments as error:
         cause = scrubber(ctx, action).text(str(error))
         raise EditRefused(f"The edit was refused: {ended(cause)}") from None
-    if canonical(shown) == canonical(action.arguments):
+    new, first = canonical([shown, marks]), _as_proposed(action)
+    if new == canonical([action.arguments, action.as_sent]):
         return {}
-    proposed = None if canonical(shown) == canonical(action.as_proposed) else action.as_proposed
-    return {**fields, **_bound_to(action, shown), "proposed": proposed}
+    fields["proposed"], fields["proposed_as_sent"] = (
+        (None, None) if new == canonical([*first]) else first
+    )
+    return fields | _bound_to(action, shown, marks)
 
 
-def _bound_to(action: Action, shown: Arguments) -> dict[str, Any]:
+def _as_proposed(action: Action) -> tuple[Arguments, Marks | None]:
+    return action.as_proposed, action.proposed_as_sent if action.edited else action.as_sent
+
+
+def _bound_to(action: Action, shown: Arguments, marks: Marks | None) -> dict[str, Any]:
     return {
         "arguments": shown,
-        "digest": call_digest(action.salt, action.tool, shown, action.secret_digest),
+        "as_sent": marks,
+        "digest": call_digest(action.salt, action.tool, shown, action.secret_digest, marks),
         "revision": action.revision + 1,
     }
 
 
 def _edit_call(
     ctx: CommandContext, action: Action, given: Arguments
-) -> tuple[Arguments, dict[str, Any]]:
-    from sayso.core.defaults import validated
-
-    old = action.arguments
-    given = {n: v for n, v in given.items() if n not in old or canonical(v) != canonical(old[n])}
-    if not given:
-        return old, {}
-    spec, hidden = ctx.spec(action.spec_key), ctx.secrets(action)
+) -> tuple[Arguments, Marks | None, dict[str, Any]]:
+    old, old_marks, spec = action.arguments, action.as_sent or {}, ctx.spec(action.spec_key)
+    new, marks = defaults.edited(spec.schema, old, old_marks, given)
+    changed = arguments.changes(old, new) | arguments.changes(old_marks, marks)
+    if not changed:
+        return old, action.as_sent, {}
+    hidden, hidden_marks = ctx.secrets(action), ctx.secret_marks(action)
     known = spec.schema.get("properties", {})
-    for name in given:
-        if name in spec.secret or name in hidden:
+    for name in changed:
+        if name in spec.secret or name in hidden or name in hidden_marks:
             raise BadArguments(f"'{name}' holds a secret, which cannot be edited")
         if known and name not in {**known, **old} and not spec.schema.get("additionalProperties"):
             hint = suggestion(name, known)
             raise BadArguments(f"{action.tool} has no argument '{one_line(name, 80)}'.{hint}")
     if action.preview:
         raise BadArguments("the preview is of these arguments, so approve them or reject")
-    before = {**old, **hidden}
-    full = arguments.parse(validated(spec.schema, {**before, **given}))
+    before, full = old | hidden, arguments.parse(new | hidden)
+    to_send = as_sent.sent(full, marks | hidden_marks)
+    if refusal := _refusal(spec, to_send):
+        # A framework takes more than its schema says. Its reading of the call has to fit then.
+        fitted = not _refusal(spec, as_sent.sent(before, old_marks | hidden_marks))
+        if refusal := refusal if fitted else _refusal(spec, full):
+            raise refusal
     shown, still_hidden = secrets.split(full, spec.secret)
     if still_hidden != hidden:
         raise BadArguments("it repeats a secret in another argument")
 
     rules = ctx.rules_for(action)
-    verdict, fields = _with_arguments(ctx, rules, action, spec, shown)
+    verdict, fields = _with_arguments(ctx, rules, action, spec, shown, marks)
     if verdict.tier is Tier.HUMAN_ONLY:
         raise BadArguments(verdict.reason.text[0].lower() + verdict.reason.text[1:])
     if verdict.queues != action.queues:
@@ -100,18 +113,34 @@ def _edit_call(
     # A replay from a history that shows the edited arguments must find the same action.
     earlier = AttemptLog(ctx, action.run_key, action.tool, before).all
     own_attempts = [attempt for attempt in earlier if attempt.action == action.id]
-    AttemptLog(ctx, action.run_key, action.tool, full).add(*own_attempts)
-    return shown, fields
+    AttemptLog(ctx, action.run_key, action.tool, full, to_send).add(*own_attempts)
+    # An action of format 1 goes on saying that nobody knows its defaults.
+    return shown, None if action.as_sent is None else marks, fields
+
+
+def _refusal(spec: ToolSpec, given: Arguments) -> BadArguments | None:
+    from sayso.core import schemas
+
+    try:
+        schemas.check(spec.schema, given)
+    except BadArguments as error:
+        return error
+    return None
 
 
 def _with_arguments(
-    ctx: CommandContext, rules: Rulebook, action: Action, spec: ToolSpec, shown: Arguments
+    ctx: CommandContext,
+    rules: Rulebook,
+    action: Action,
+    spec: ToolSpec,
+    shown: Arguments,
+    marks: Marks | None,
 ) -> tuple[Verdict, dict[str, Any]]:
     """The verdict on other arguments, and the fields that follow them. Budget shares move too."""
     budgets.release(ctx, action.reservations)
     facts = call_facts.of_action(ctx, rules, action, spec, shown)
     return evaluate(facts), {
-        "summary": sentence(action.tool, facts.policy.summary, spec.with_decimals(shown)),
+        "summary": sentence(action.tool, facts.policy.summary, spec.with_decimals(shown), marks),
         "reservations": budgets.hold(ctx, facts),
         "signals": facts.signals,
     }
@@ -121,7 +150,7 @@ def undo(
     ctx: CommandContext, rules: Rulebook, action: Action, spec: ToolSpec, cause: str
 ) -> tuple[Verdict, dict[str, Any]]:
     """The verdict on the agent's own arguments, and the fields that put them back."""
-    verdict, fields = _with_arguments(ctx, rules, action, spec, action.as_proposed)
+    verdict, fields = _with_arguments(ctx, rules, action, spec, *_as_proposed(action))
     note = f"{action.decided_by}'s edit ({action.summary}) was refused and undone: {cause}"
     fields |= {"notes": (*action.notes, clean(ctx, action, note)), "proposed": None}
-    return verdict, fields | _bound_to(action, action.as_proposed)
+    return verdict, fields | {"proposed_as_sent": None} | _bound_to(action, *_as_proposed(action))

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from sayso.core import arguments, secrets
+from sayso.core import arguments, defaults, secrets
 from sayso.core.action import Action, Arguments, Kind, call_digest
 from sayso.core.arguments import BadArguments, OverLimit
 from sayso.core.errors import UsageError
@@ -49,9 +49,11 @@ def checked(caller: Principal, call: Call) -> Call:
             _check_question(given)
         if call.validated or call.findings.refusal or call.kind is not Kind.CALL:
             return call
-        from sayso.core.defaults import validated
+        from sayso.core import schemas
 
-        return replace(call, arguments=validated(call.tool.schema, given), given=given)
+        schemas.check(call.tool.schema, given)
+        shown, marks = defaults.filled(call.tool.schema, given)
+        return replace(call, arguments=shown, as_sent=marks, given=given)
     except BadArguments as error:
         return _invalid(call, error)
 
@@ -85,7 +87,10 @@ class Draft:
         self.plan: Action | None = None
         """The approved plan that the run follows."""
         self.shown, self.secrets = secrets.split(call.arguments, call.tool.secret)
-        hidden = [*map(self.secrets.get, call.tool.secret)]
+        self.as_sent, self.secret_marks = secrets.split_marks(
+            call.arguments, call.as_sent, call.tool.secret
+        )
+        hidden = secrets.values_of(call.arguments, call.as_sent, call.tool.secret)
         if call.kind is Kind.PLAN:
             call, hidden = self._draw_up(call)
         elif secrets.MASK in hidden:
@@ -118,7 +123,9 @@ class Draft:
             self.estimate = risk_score.of_call(ctx, call, self.shown, self.policy, explain=explain)
             call_facts.add_risk(facts, self.estimate)
             self.plan = None if twins is None else progress.current(ctx, self.run_key)
-        if self.plan and (step := progress.match(ctx, self.rules, self.plan, spec, self.shown)):
+        if self.plan and (
+            step := progress.match(ctx, self.rules, self.plan, spec, self.shown, self.as_sent)
+        ):
             self.plan_step = step
             words = f"It is step {step.number} of a plan that {self.plan.decided_by} approved."
             call_facts.add_plan_step(ctx, facts, self.plan, words)
@@ -157,6 +164,7 @@ class Draft:
             kind=call.kind,
             tool=spec.name,
             arguments=self.shown,
+            as_sent=self.as_sent,
             summary=self._summary(status),
             created_at=ctx.now,
             reasoning=self.text(call.reasoning) if call.reasoning else None,
@@ -181,7 +189,9 @@ class Draft:
             spec_key=spec.key,
             schema_key=spec.schema_key,
             salt=salt,
-            digest=call_digest(salt, spec.name, self.shown, fields.get("secret_digest")),
+            digest=call_digest(
+                salt, spec.name, self.shown, fields.get("secret_digest"), self.as_sent
+            ),
             **fields,
         )
 
@@ -193,7 +203,9 @@ class Draft:
             return plan_steps.summary(self.shown)
         if call.kind is Kind.QUESTION:
             return clip(str(self.shown.get("question")), 500)
-        return sentence(call.tool.name, self.policy.summary, call.tool.with_decimals(self.shown))
+        return sentence(
+            call.tool.name, self.policy.summary, call.tool.with_decimals(self.shown), self.as_sent
+        )
 
 
 def _keep_spec(ctx: CommandContext, run_key: str, spec: ToolSpec) -> None:

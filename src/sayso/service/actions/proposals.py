@@ -100,11 +100,12 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
         return ctx.deliver(lifecycle.load(ctx, id))
 
     twins = filed.earlier() if filed.all else []
-    action = filed.joinable(twins, call) if twins else None
-    if action is not None:
+    unheard = filed.joinable(twins, call) if twins else []
+    same = (t for t in unheard if deduplication.sends_the_same(t, draft.as_sent, call.tool))
+    if action := next(same, None):
         action = ctx.deliver(ctx.note(action, "joined", {"call_id": call.call_id}))
     else:
-        action = _open(ctx, request, draft, twins, conversation)
+        action = _open(ctx, request, draft, twins, conversation, unheard)
     filed.add(Attempt(call.call_id, call.turn, action.id))
     if by_id is not filed:
         by_id.add(Attempt(call.call_id, call.turn, action.id))
@@ -118,6 +119,7 @@ def _open(
     draft: Draft,
     twins: list[Action],
     conversation: str | None,
+    look_alikes: list[Action],
 ) -> Action:
     fields: dict[str, Any] = {"conversation": conversation}
     if twins:
@@ -125,6 +127,8 @@ def _open(
         # Twins are read in the order of their ids, which must hold even if a clock was wrong.
         draft.id = action_id(new_number(ctx.store.now(), action_number(twins[0].id)))
     facts = draft.facts(twins)
+    if look_alikes:
+        facts.doubts += (deduplication.doubt_from_look_alike(look_alikes[0]),)
     verdict, holder = evaluate(facts), None
     if verdict.basis:
         # Only a call that would run by itself has to look at the calls before it.
@@ -139,7 +143,9 @@ def _open(
         return _first_event(ctx, draft.action(status, verdict.refusal, verdict, fields))
     if draft.scrubber:
         transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
-        fields["secret_digest"] = deduplication.seal_secrets(ctx, draft.id, draft.secrets)
+    if draft.secrets or draft.secret_marks:
+        hidden = draft.secrets, draft.secret_marks
+        fields["secret_digest"] = deduplication.seal_secrets(ctx, draft.id, *hidden)
     if facts.shares:
         fields["reservations"] = budgets.hold(ctx, facts)
     if facts.findings != NOTHING_FOUND:
@@ -197,6 +203,8 @@ def _first_event(ctx: CommandContext, action: Action) -> Action:
         "rule": action.rule,
         "policy": action.policy_version or action.agent_policy_version,
     }
+    if action.as_sent:
+        details["as_sent"] = action.as_sent
     return lifecycle.record(ctx, None, action, Move.PROPOSE, details)
 
 
@@ -207,7 +215,8 @@ def _suspend(ctx: CommandContext, request: Propose, suspension: Suspension, acti
     hidden = secrets.split(call.arguments, call.tool.secret)[1]
     state = suspension.state
     if hidden:
-        state = secrets.Scrubber(hidden.values()).checkpoint(state)
+        forms = secrets.values_of(hidden, call.as_sent, hidden)
+        state = secrets.Scrubber(forms).checkpoint(state)
     runs_now = action.status is Status.RUNNING and action.executor == request.executor
     waits = not action.settled and (action.staging or not runs_now)
     if waits and (action.holds_turn or not suspension.whole_turn):

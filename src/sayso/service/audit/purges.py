@@ -98,6 +98,8 @@ def _emptied(action: Action) -> Action:
         run=RunInfo(action.run.id, parents=action.run.parents),
         arguments={},
         proposed={} if action.edited else None,
+        as_sent=None,
+        proposed_as_sent=None,
         summary=f"{label(action.tool)} (purged)",
         rule="",
         notes=(),

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from sayso.core.action import Action, Arguments
+from sayso.core.action import Action, Arguments, Marks
 from sayso.core.errors import SaysoError, StoreError
 from sayso.core.events import Event, details_digest
 from sayso.core.ids import digest
@@ -141,6 +141,11 @@ class CommandContext(Transaction):
     def secrets(self, action: Action) -> Arguments:
         stored = action.secret_digest and self.doc(records.SECRETS.key(action.id))
         return json.decode(stored)[1] if stored else {}
+
+    def secret_marks(self, action: Action) -> Marks:
+        """The part of `as_sent` that is kept with the secrets. Format 1 has none."""
+        stored = action.secret_digest and self.doc(records.SECRETS.key(action.id))
+        return next(iter(json.decode(stored)[2:]), {}) if stored else {}
 
     def note(
         self, action: Action, type: str, details: dict[str, Any], actor: str | None = None

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import ValidationError, convert, to_builtins
 from msgspec.structs import replace
 
-from sayso.core import secrets
+from sayso.core import as_sent, defaults, secrets
 from sayso.core.action import Action, Arguments, Basis, RunInfo
 from sayso.core.arguments import BadArguments, canonical
 from sayso.core.plans import STEP_LIMIT, Step, steps_of
@@ -74,7 +74,7 @@ def _describe(
     step: Step,
     spec: ToolSpec,
 ) -> tuple[Step, str | None]:
-    from sayso.core.defaults import validated
+    from sayso.core import schemas
 
     where = f"step {number} ({spec.name})"
     fields = spec.schema.get("properties")
@@ -84,12 +84,16 @@ def _describe(
     masked = [name for name in spec.secret if step.arguments.get(name) == secrets.MASK]
     unknown = {*step.open, *masked}
     required = [name for name in spec.schema.get("required", ()) if name not in unknown]
-    known = {name: value for name, value in step.arguments.items() if name not in unknown}
+    given = as_sent.sent(step.arguments, step.as_sent)
+    known = {name: value for name, value in given.items() if name not in unknown}
     try:
-        filled = validated({**spec.schema, "required": required}, known)
+        schemas.check({**spec.schema, "required": required}, known)
+        filled, marks = defaults.filled(spec.schema, step.arguments, step.as_sent)
     except BadArguments as error:
         raise BadArguments(f"{where}: {error}") from None
-    filled = {n: v for n, v in {**filled, **step.arguments}.items() if n not in step.open}
+    filled = {name: value for name, value in filled.items() if name not in step.open}
+    marks = {name: mark for name, mark in marks.items() if name not in step.open}
+    marks = secrets.split_marks(filled, marks, spec.secret)[0]
     shown, hidden = secrets.split(filled, spec.secret)
     if repeats := hidden.keys() - spec.secret:
         raise BadArguments(f"{where}: the value of a secret also occurs in {', '.join(repeats)}")
@@ -105,8 +109,8 @@ def _describe(
         note = f"It may still wait in the queue '{verdict.queues[1]}'."
     note = note and Scrubber(hidden.values()).text(note)
     bounds = {name: Unknown(bound) for name, bound in step.open.items()}
-    said = sentence(spec.name, policy.summary, {**bounds, **spec.with_decimals(shown)})
-    return Step(spec.name, shown, step.open, said, note, spec.key), queue
+    said = sentence(spec.name, policy.summary, {**bounds, **spec.with_decimals(shown)}, marks)
+    return Step(spec.name, shown, step.open, said, note, spec.key, as_sent=marks), queue
 
 
 def revise(ctx: CommandContext, plan: Action, edited: Any) -> Arguments:
@@ -117,6 +121,7 @@ def revise(ctx: CommandContext, plan: Action, edited: Any) -> Arguments:
             new = wanted.pop(0)
             if not new.struck and (new.arguments, new.open) != (step.arguments, step.open):
                 rules, spec = ctx.rules_for(plan), ctx.spec(step.spec_key)
+                new = _edited(step, new, spec)
                 step, _ = _describe(ctx, rules, plan.agent, plan.run, number, new, spec)
             revised.append(replace(step, struck=new.struck))
         else:
@@ -126,6 +131,14 @@ def revise(ctx: CommandContext, plan: Action, edited: Any) -> Arguments:
     if all(step.struck for step in revised):
         raise BadArguments("it strikes every step. Reject the plan instead")
     return {"steps": to_builtins(revised)}
+
+
+def _edited(step: Step, new: Step, spec: ToolSpec) -> Step:
+    """A step comes back whole, so an argument that it lacks has been taken out."""
+    old = {name: value for name, value in step.arguments.items() if name in new.arguments}
+    marks = {name: mark for name, mark in step.as_sent.items() if name in old}
+    shown, marks = defaults.edited(spec.schema, old, marks, new.arguments)
+    return replace(new, arguments=shown, as_sent=marks)
 
 
 def _stands_for(wanted: list[Step], step: Step, later: list[Step]) -> bool:

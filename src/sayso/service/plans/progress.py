@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sayso.core.action import Action, Arguments
+from sayso.core.action import Action, Arguments, Marks
 from sayso.core.plans import Step, steps_of
 from sayso.core.risk import Tier
 from sayso.core.status import Code, Status
@@ -37,7 +37,12 @@ def current(ctx: CommandContext, run_key: str) -> Action | None:
 
 
 def match(
-    ctx: CommandContext, rules: Rulebook, plan: Action, spec: ToolSpec, shown: Arguments
+    ctx: CommandContext,
+    rules: Rulebook,
+    plan: Action,
+    spec: ToolSpec,
+    shown: Arguments,
+    marks: Marks,
 ) -> Match | None:
     """The plan's next step, if the call is that step."""
     progress, steps = ctx.run_state(plan.run_key).plan, steps_of(plan)
@@ -50,7 +55,7 @@ def match(
 
     ahead = (index for index in range(progress.next_step, len(steps)) if needed(steps[index]))
     index = next(ahead, None)
-    if index is None or not steps[index].matches(spec.name, shown, spec.schema):
+    if index is None or not steps[index].matches(spec, shown, marks):
         return None
     if ctx.spec(steps[index].spec_key).schema_key != spec.schema_key:
         return None
