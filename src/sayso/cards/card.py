@@ -84,5 +84,7 @@ class Card(Struct, frozen=True):
     may_approve: bool
     """False also for a reviewer who is barred because the run acts on their behalf."""
     now: float
+    guidance: str | None = None
+    """The company's rules for this tool."""
     warnings: list[CardWarning] = []
     offers: list[Offer] = []

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from sayso.core.ids import digest, run_key
+from sayso.core.opinion import Opinion
 from sayso.core.principal import Principal
 from sayso.core.reasons import NOTHING_FOUND, Findings, ReasonCode
 from sayso.core.risk import Risk, Tier
@@ -145,6 +146,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The estimated chance, from 0 to 1, that a person edits or rejects it."""
     signals: dict[str, Any] = {}
     """What conditions read as `signals`."""
+    opinion: Opinion | None = None
+    """What the judge thinks of the present arguments."""
     plan: str | None = None
     """The approved plan that its run was following."""
     off_plan: bool = False

@@ -27,6 +27,7 @@ class ToolRule(Section, frozen=True):
     tier: Tier | None = None
     read_only: bool | None = None
     summary: str | None = None
+    guidance: str | None = None
     auto_if: str | None = None
     human_only_if: str | None = None
     queue: str | None = None

@@ -28,6 +28,7 @@ class ToolPolicy(Struct, frozen=True):
     read_only: bool
     origin: str | None
     summary: str | None
+    guidance: str | None
     auto_if: str | None
     code_may_relax: bool
     """False once a policy sets the tier or `auto_if`, which overrides the code's callable."""
@@ -116,6 +117,7 @@ class Rulebook:
             read_only=bool(merged.read_only),
             origin=spec.origin,
             summary=merged.summary,
+            guidance=merged.guidance,
             auto_if=merged.auto_if,
             code_may_relax=code_may_relax,
             human_only_if=tuple(dict.fromkeys(filter(None, human_only_if))),

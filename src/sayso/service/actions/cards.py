@@ -54,7 +54,7 @@ def _card(
     may_see: Callable[[Action], bool],
     spot_check: bool,
 ) -> Card:
-    store, rules = ctx.store, ctx.rules_for(action)
+    store, rules, spec = ctx.store, ctx.rules_for(action), ctx.spec(action.spec_key)
 
     def neighbours(limit: int, *statuses: Status, tool: str | None = None) -> list[Action]:
         def keep(other: Action) -> bool:
@@ -76,7 +76,7 @@ def _card(
     is_barred = reader and permissions.is_own_request(ctx, rules, reader, action.queue, action.run)
     card = Card(
         action=action,
-        tool=ctx.spec(action.spec_key),
+        tool=spec,
         step_tools={step.name: ctx.spec(step.spec_key) for step in steps},
         conversation=transcripts.conversation(ctx, action),
         events=store.chain(action_number(action.id)),
@@ -88,6 +88,7 @@ def _card(
         may_decide=may_decide,
         may_approve=may_decide and not is_barred,
         now=ctx.now,
+        guidance=rules.for_tool(spec).guidance,
     )
     return replace(
         card,
