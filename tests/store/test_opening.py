@@ -4,13 +4,14 @@ import os
 import sqlite3
 import subprocess
 import sys
+import time
 import warnings
 
 import pytest
 
 from sayso import Gate, Reviewer, SaysoError
 from sayso.store import sqlite
-from tests.helpers import execute_sql
+from tests.helpers import PATIENCE, execute_sql, in_background
 from tests.postgres import free_port
 
 
@@ -125,3 +126,20 @@ def test_importing_sayso_loads_no_web_framework_and_no_sql():
     loaded = python("import sys; from sayso import *; print(*sys.modules)").communicate()[0].split()
     assert "sayso.agent.gate" in loaded
     assert heavy.isdisjoint(loaded)
+
+
+def test_a_fork_waits_for_a_listing_without_blocking_it(on_sqlite):
+    store, forking = on_sqlite.store, []
+
+    def fork():
+        store.before_fork()
+        store.after_fork()
+
+    def listing():
+        forking.append(in_background(fork))
+        # A fork that took the other locks first would have them by now.
+        time.sleep(0.2)
+        return store.fetch("SELECT 1")
+
+    assert in_background(store.snapshot, listing).result(PATIENCE) == [(1,)]
+    forking[0].result(PATIENCE)

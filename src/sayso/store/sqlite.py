@@ -69,7 +69,8 @@ class SqliteStore(Store):
         self._writer, self._reader = _Link(path, threading.Lock()), _Link(path, threading.Lock())
         # A snapshot holds this one across its scans.
         self._scanner = _Link(path, threading.RLock())
-        self._links = self._writer, self._reader, self._scanner
+        # All three are locked in this order, since a snapshot may also read through the reader.
+        self._links = self._scanner, self._writer, self._reader
         super().__init__()
         if not os.path.exists(path):
             if not create:
