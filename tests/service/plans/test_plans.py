@@ -4,7 +4,7 @@ import pytest
 
 from sayso import SaysoError
 from sayso.requests.calls import Call, Propose
-from tests.helpers import eventually
+from tests.helpers import eventually, in_background
 
 
 def step(order, amount=10):
@@ -205,6 +205,24 @@ def test_a_step_whose_tool_calls_the_next_step_runs(shop):
         run=shop.run.info, call_id="c", tool=shop.gate.tools["tell"].spec, arguments={"order": "2"}
     )
     assert shop.call("settle", {"order": "1"}).result == "told, and the next is approved"
+
+
+def test_a_step_that_would_wait_for_its_own_caller_goes_to_a_person(sync_shop):
+    shop = sync_shop
+
+    @shop.gate.tool
+    def settle() -> str:
+        beside = in_background(shop.refund, 1, "beside").result()
+        inside = shop.refund(2, "inside")
+        return f"{beside.status}, {inside.status}: {inside.action.rule}"
+
+    refunds = [{"order_id": "beside", "amount": 1}, {"order_id": "inside", "amount": 2}]
+    steps = [{"name": "refund", "arguments": arguments} for arguments in refunds]
+    shop.reviewer.approve(
+        shop.run.propose_plan([{"name": "settle", "arguments": {}}, *steps], wait=0).id
+    )
+    told = shop.call("settle", {}).result
+    assert told.startswith("approved, pending: It follows a call that cannot start before")
 
 
 def test_a_tool_that_makes_its_own_call_again_does_not_wait_for_itself(shop):

@@ -47,16 +47,9 @@ def obstacles(ctx: CommandContext, action: Action | NewCall, find: Finder) -> Ob
 
     A call never waits for an action that it is inside of, since that one is waiting for it.
     """
-    if action.after and (previous := find(ctx, action.after)):
-        # A step that was called from inside another is over only when that one is.
-        outer = (find(ctx, id) for id in previous.inside)
-        for step in (previous, *(one for one in outer if one and one.plan == previous.plan)):
-            if step.id in action.inside and step.status is Status.RUNNING:
-                continue
-            if not step.settled:
-                return Obstacles(holder=step)
-            if step.status is not Status.SUCCEEDED:
-                return Obstacles(trouble=step)
+    if action.after and (step := _unfinished_step(ctx, action, find)):
+        can_end = not (step.settled or _waits_for(ctx, step, action.inside, find))
+        return Obstacles(holder=step) if can_end else Obstacles(trouble=step)
     if not action.turn or action.read_only:
         return _CLEAR
     ids = turn_ids(ctx, action.run_key, action.turn)
@@ -77,7 +70,29 @@ def obstacles(ctx: CommandContext, action: Action | NewCall, find: Finder) -> Ob
     return Obstacles(trouble=trouble)
 
 
+def _unfinished_step(ctx: CommandContext, action: Action | NewCall, find: Finder) -> Action | None:
+    """The step before this one, unless that has succeeded."""
+    if action.after and (previous := find(ctx, action.after)):
+        # A step that was called from inside another is over only when that one is.
+        outer = (find(ctx, id) for id in previous.inside)
+        for step in (previous, *(one for one in outer if one and one.plan == previous.plan)):
+            is_caller = step.id in action.inside and step.status is Status.RUNNING
+            if step.status is not Status.SUCCEEDED and not is_caller:
+                return step
+    return None
+
+
+def _waits_for(ctx: CommandContext, step: Action, outer: tuple[str, ...], find: Finder) -> bool:
+    """Whether a step cannot start until one of the `outer` actions is over."""
+    link: Action | None = step
+    while outer and link and link.status is Status.APPROVED:
+        link = _unfinished_step(ctx, link, find)
+    return link is not None and link.id in outer
+
+
 def explain(trouble: Action) -> Reason:
     how = "was edited" if trouble.status is Status.SUCCEEDED else f"is {trouble.status}"
+    if trouble.status is Status.APPROVED:
+        how = "cannot start before this one is over"
     text = f"It follows a call that {how.replace('_', ' ')}: {trouble.summary}"
     return Reason(ReasonCode.EARLIER_CALL, text)
