@@ -128,10 +128,12 @@ def test_what_format_1_kept_in_words_or_under_one_name_is_migrated(load, tmp_pat
     (hand_off,) = shop.reviewer.actions("handed_off")
     assert hand_off.findings.human_only == words
     (file := tmp_path / "policy.toml").write_text('[tools.pay]\ntier = "auto"')
+    (same_as_the_admin_s := tmp_path / "same.toml").write_text(text)
     for agent, policy, tier in [
         ("support", file, "auto"),
         ("support", None, "approve"),
         ("billing", None, "human_only"),
+        ("billing", same_as_the_admin_s, "human_only"),
     ]:
         gate = shop.deployment.gate(agent, policy=policy)
         gate.tool(name="pay")(lambda: None)

@@ -58,6 +58,8 @@ class Reservation(Struct, frozen=True):
     amount: str
     total: str
     """What the budget came to with this share. Both are exact fractions."""
+    limit: float = 0
+    """The budget's limit at that time."""
 
 
 class Preview(Struct, frozen=True, omit_defaults=True):

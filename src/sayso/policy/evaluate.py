@@ -15,7 +15,7 @@ from msgspec import Struct
 from sayso.core.action import Arguments, Basis, Kind, Reservation, RunInfo
 from sayso.core.controls import Pause
 from sayso.core.durations import seconds, spoken
-from sayso.core.errors import ConditionError
+from sayso.core.errors import ConditionError, PolicyError
 from sayso.core.reasons import Findings, Reason, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.sentence import spoken_value
@@ -124,10 +124,12 @@ def evaluate(facts: Facts) -> Verdict:
 
 
 def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
-    from sayso.policy.conditions import holds  # A process with no condition never loads it.
+    from sayso.policy import conditions  # A process with no condition never loads it.
 
     run, signals = facts.run, facts.signals
-    if relaxing and "confidence" in signals:
+    if relaxing and "signals" in condition:
+        # An older release may have stored a rule that would be refused today.
+        conditions.check_relaxing(condition)
         # The model writes its own confidence, so that can never spare a person.
         signals = {name: value for name, value in signals.items() if name != "confidence"}
     variables = {
@@ -138,7 +140,7 @@ def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
         "signals": signals,
         "now": facts.now,
     }
-    return holds(condition, variables)
+    return conditions.holds(condition, variables)
 
 
 def _route(facts: Facts, verdict: Verdict) -> None:
@@ -167,8 +169,9 @@ def entitled(approvers: Approvers, queues: tuple[str, ...]) -> list[str]:
 def _permits(condition: str, facts: Facts, verdict: Verdict) -> bool:
     try:
         return _holds(condition, facts, relaxing=True)
-    except ConditionError as error:
-        verdict.warnings.append(Reason(ReasonCode.CONDITION_FAILED, f"The rule {error}."))
+    except (ConditionError, PolicyError) as error:
+        text = f"The rule {str(error).removesuffix('.')}."
+        verdict.warnings.append(Reason(ReasonCode.CONDITION_FAILED, text))
         return False
 
 

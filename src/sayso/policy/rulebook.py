@@ -49,15 +49,19 @@ class ToolPolicy(Struct, frozen=True):
 
 
 class Rulebook:
-    def __init__(self, own: Policy | None = None, operator: Policy | None = None) -> None:
+    def __init__(
+        self, own: Policy | None = None, operator: Policy | None = None, *staff: Policy | None
+    ) -> None:
+        """`staff` are policies whose queues, people and channels stand in for those of `own`."""
         self.layers = [policy for policy in (own, operator) if policy is not None]
         settings = Settings()
         for policy in self.layers:
             settings = _overlaid(settings, policy.settings)
         self.settings = settings
-        self.queues = {k: v for policy in self.layers for k, v in policy.queues.items()}
-        self.people = {k: v for policy in self.layers for k, v in policy.people.items()}
-        self.channels = {k: v for policy in self.layers for k, v in policy.channels.items()}
+        staffed = [policy for policy in (*(staff or [own]), operator) if policy is not None]
+        self.queues = {k: v for policy in staffed for k, v in policy.queues.items()}
+        self.people = {k: v for policy in staffed for k, v in policy.people.items()}
+        self.channels = {k: v for policy in staffed for k, v in policy.channels.items()}
         self.budgets = {k: v for policy in self.layers for k, v in policy.budgets.items()}
         self.shared_budgets = frozenset(operator.budgets if operator else ())
         """The operator's, which add up across agents."""

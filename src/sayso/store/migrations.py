@@ -101,8 +101,9 @@ def _to_format_2(db: Migration) -> None:
         if "invited" in action:
             action["assignees"] = action["invited"]
 
+    # A gate added no version for a file whose text was in force already, whoever had applied it.
     for policy in reversed(policies):
-        if policy["applied_by"] == policy["agent"]:
+        if policy["agent"]:
             key = f"policy-file/{key_of(policy['agent'], policy['text'])}"
             sql = "INSERT INTO sayso_state VALUES ({mark}1, {mark}2) ON CONFLICT DO NOTHING"
             db.run(sql, key, str(policy["number"]))

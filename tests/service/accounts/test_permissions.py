@@ -82,12 +82,56 @@ def test_a_yes_in_advance_ends_with_its_giver_s_say(sync_shop, ana_loses_her_say
 
 
 @pytest.mark.parametrize("change", [{"queues": ("other",)}, {"role": Role.AUDITOR}])
-@pytest.mark.parametrize("deployment", ["http"], indirect=True)
 def test_an_account_that_was_narrowed_loses_its_approvals(sync_shop, change):
+    if sync_shop.deployment.server is None:
+        sync_shop.deployment.admin.ask(AddAccount("lead"))
     waiting = sync_shop.refund()
     sync_shop.reviewer.approve(waiting.id)
     sync_shop.deployment.admin.ask(ChangeAccount("lead", **change))
     assert sync_shop.resume(waiting).status == "pending"
+    with pytest.raises(SaysoError, match=r"not a reviewer|no action|token"):
+        sync_shop.reviewer.approve(waiting.id)
+
+
+@pytest.mark.parametrize("more", ["", 'on_call = { schedule = "P1" }'])
+def test_nobody_keeps_their_say_by_reassigning_a_call_to_themselves(sync_shop, more, monkeypatch):
+    monkeypatch.setenv("PAGERDUTY_TOKEN", "unused")
+    shop, ana = sync_shop, sync_shop.deployment.reviewer("ana")
+    shop.deployment.apply(queue())
+    waiting = shop.refund()
+    ana.reassign(waiting.id, "ana")
+    ana.approve(waiting.id)
+    shop.deployment.apply(queue('["bo"]', more))
+    assert shop.resume(waiting).status == "pending"
+
+
+def test_a_removed_person_cannot_pick_an_approver(sync_shop):
+    waiting, ana = sync_shop.refund(), sync_shop.deployment.reviewer("ana")
+    remove(sync_shop.deployment, "ana")
+    with pytest.raises(SaysoError, match=r"was removed|token"):
+        ana.reassign(waiting.id, "friend")
+
+
+def test_a_lost_approval_is_not_made_good_by_a_rule_that_relaxes(sync_shop):
+    sync_shop.deployment.apply(queue())
+    waiting = sync_shop.refund()
+    sync_shop.deployment.reviewer("ana").approve(waiting.id)
+    sync_shop.deployment.apply(queue('["bo"]', '[tools.refund]\ntier = "auto"'))
+    assert sync_shop.resume(waiting).status == "pending"
+
+
+def test_a_route_that_fails_after_the_approval_asks_again_and_drops_the_assignee(sync_shop):
+    shop, person = sync_shop, sync_shop.deployment.reviewer
+    queues = queue('["ana", "both"]') + '[queues.eu]\nowner = "both"\n[tools.refund]\n'
+    shop.deployment.apply(queues + 'queue = "eu"')
+    waiting = shop.refund()
+    person("both").reassign(waiting.id, "guest")
+    person("guest").approve(waiting.id)
+    shop.deployment.apply(queues + "route = [{ if = \"args.region == 'eu'\", queue = 'eu' }]")
+    action = shop.resume(waiting).action
+    assert (action.status, action.queues, action.assignees) == ("pending", ("default", "eu"), ())
+    person("both").approve(waiting.id)
+    assert shop.resume(waiting).status == "succeeded"
 
 
 def test_an_owner_or_an_escalation_that_the_policy_dropped_no_longer_counts(sync_shop):

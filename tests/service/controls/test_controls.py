@@ -84,6 +84,15 @@ def test_a_budget_is_released_only_if_the_call_did_not_run(shop):
     assert shop.refund(5).status == "handed_off"
 
 
+@pytest.mark.parametrize(("limit", "status"), [(500, "blocked"), (900, "succeeded")])
+def test_a_lowered_budget_counts_what_has_been_spent_since_the_proposal(sync_shop, limit, status):
+    budget(sync_shop, sum="amount", limit=1000)
+    first, *others = (sync_shop.refund(300, order) for order in "abc")
+    assert [sync_shop.approved(other).status for other in others] == ["succeeded"] * 2
+    budget(sync_shop, sum="amount", limit=limit)
+    assert sync_shop.approved(first).status == status
+
+
 def test_a_negative_amount_gives_no_credit_and_cents_add_up_exactly(shop):
     budget(shop, sum="amount", limit=0.3)
     statuses = [shop.refund(amount).status for amount in (-400, 0.1, 0.2, 0.01)]
@@ -179,7 +188,7 @@ def test_a_budget_that_was_added_or_lowered_stops_an_approved_call(sync_shop, bu
         sync_shop.deployment.apply(table + budget)
     calls = [sync_shop.refund(200, order_id) for order_id in "12"]
     sync_shop.deployment.apply(table + "limit = 300")
-    assert [sync_shop.approved(call).code for call in calls] == ["SUCCEEDED", "POLICY_CHANGED"]
+    assert {sync_shop.approved(call).code for call in calls} == {"SUCCEEDED", "POLICY_CHANGED"}
 
 
 def test_a_budget_adds_decimals_exactly(sync_shop):

@@ -72,10 +72,65 @@ def test_an_admin_s_version_replaces_the_files_before_it_and_not_a_later_one(rel
     assert refund(releases.start(LOOSE + "# Reviewed.")).status == "succeeded"
 
 
-def test_a_newer_file_says_who_decides_the_calls_that_wait(releases):
-    def policy(queue, owner):
-        return f'[tools.refund]\nqueue = "{queue}"\n[queues.{queue}]\nowner = "{owner}"'
+def test_an_admin_s_version_that_a_file_replaced_does_not_come_back(releases):
+    releases.admin.ask(ApplyPolicy(LOOSE, agent="support"))
+    assert refund(releases.start()).status == "succeeded"
+    releases.start(STRICT)
+    assert refund(releases.start()).status == "pending"
 
+
+def policy(queue, owner):
+    return f'[tools.refund]\nqueue = "{queue}"\n[queues.{queue}]\nowner = "{owner}"\n'
+
+
+def test_an_old_process_runs_what_the_new_release_s_reviewers_approve(releases):
+    person, old = releases.deployment.reviewer, releases.start(policy("payments", "ana"))
+    approved, waiting = refund(old), refund(old)
+    person("ana").approve(approved.id)
+    releases.start(policy("payments", "bo"))
+    releases.start(policy("payments", "ana"))
+    with pytest.raises(Forbidden) as refusal:
+        person("ana").approve(waiting.id)
+    assert "Ask its owner, ana" not in str(refusal.value)
+    assert old.resume(approved.id, 0).status == "pending"
+    for call in (approved, waiting):
+        person("bo").approve(call.id)
+        assert old.resume(call.id, 0).status == "succeeded"
+
+
+def test_a_process_with_no_file_never_opens_a_call_to_everyone(releases):
+    person = releases.deployment.reviewer
+    waiting = refund(releases.start(policy("payments", "ana")))
+    person("ana").approve(waiting.id)
+    releases.start(policy("payments", "bo"))
+    action = releases.start().resume(waiting.id, 0).action
+    assert (action.status, action.queue, action.owner) == ("pending", "payments", "bo")
+    with pytest.raises(Forbidden):
+        person("stranger").approve(waiting.id)
+
+
+def test_a_first_file_says_who_decides_the_calls_from_before_it(releases):
+    waiting = refund(releases.start())
+    releases.deployment.clock.advance(1)
+    releases.start(policy("default", "ana"))
+    with pytest.raises(Forbidden):
+        releases.deployment.reviewer("stranger").approve(waiting.id)
+
+
+def test_an_old_process_that_restarts_leaves_the_new_release_its_channels(releases, monkeypatch):
+    monkeypatch.setenv("HOOK_SECRET", "whsec_" + "a" * 32)
+
+    def hook(name, path):
+        url = f"https://hooks.example/{path}"
+        return f'[channels.{name}]\nkind = "webhook"\nurl = "{url}"\nsecret_env = "HOOK_SECRET"\n'
+
+    for text in (hook("a", 1), hook("a", 2) + hook("b", 2), hook("a", 1)):
+        releases.start(text)
+    channels = releases.admin.scratch().rules("support").channels
+    assert {name: found["url"][-1] for name, found in channels.items()} == {"a": "1", "b": "2"}
+
+
+def test_a_newer_file_says_who_decides_the_calls_that_wait(releases):
     person = releases.deployment.reviewer
     first, second = (refund(releases.start(policy("payments", "ana"))) for _ in range(2))
     releases.start(policy("payments", "bo"))
@@ -128,17 +183,29 @@ def test_an_empty_file_is_refused_at_every_entry_point(tmp_path, clock, capsys, 
     assert len(Reviewer("lead", url=url).pending()) == 1
 
 
-def test_a_stored_policy_that_would_be_refused_today_stops_no_server_and_spares_nobody(sync_shop):
-    admin, condition = sync_shop.deployment.admin, "signals.confidence > 0.9"
+@pytest.mark.parametrize("guard", ["", "!has(signals.confidence) || "])
+def test_a_stored_policy_that_would_be_refused_today_stops_no_server_and_spares_nobody(
+    sync_shop, guard
+):
+    admin, condition = sync_shop.deployment.admin, f"{guard}signals.confidence > 0.9"
     version = sync_shop.deployment.apply('[tools.refund]\nauto_if = "args.amount > 0.9"')
     edit = "UPDATE sayso_state SET doc = replace(doc, ?, ?)"
     execute_sql(sync_shop.deployment.store_url, edit, "args.amount > 0.9", condition)
-    admin.commit(lambda ctx: ctx.set_controls(policies_digest=f"as stored in {admin.url}"))
+    admin.commit(lambda ctx: ctx.set_controls(policies_digest=f"{condition} in {admin.url}"))
     assert admin.scratch().policy(version.number).policy.tools["refund"].auto_if == condition
     assert missing_secrets(admin) == []
     assert sync_shop.refund(confidence=1).status == "pending"
     with pytest.raises(PolicyError, match="the model writes"):
         sync_shop.reviewer.grant("support", "refund", duration="1h", condition=condition)
+
+
+def test_a_version_s_number_that_a_rewind_gave_to_another_file_judges_nothing(releases):
+    gate = releases.start(STRICT)
+    execute_sql(
+        releases.deployment.store_url, "DELETE FROM sayso_state WHERE key <> 'audit/deployment'"
+    )
+    releases.start(LOOSE)
+    assert refund(gate).status == "handed_off"
 
 
 def test_a_condition_reads_the_store_s_time_at_the_proposal_and_again_at_the_claim(sync_shop):

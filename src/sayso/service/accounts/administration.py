@@ -84,6 +84,8 @@ def change_account(engine: Engine, request: ChangeAccount) -> Account:
             account = replace(account, role=request.role, queues=None)
         if request.queues is not UNSET:
             account = replace(account, queues=request.queues)
+        if account != before:
+            people.note_new_rights(ctx, account)
         if request.email is not UNSET and request.email != account.email:
             account = replace(account, email=request.email, subject=None)
         return before if account == before else _save(ctx, account, "account_changed")

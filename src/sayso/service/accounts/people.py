@@ -17,8 +17,8 @@ def _key(name: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _removal_key(name: str) -> str:
-    return records.REMOVED_ACCOUNT.named(name.casefold())
+def _change_key(name: str) -> str:
+    return records.CHANGED_ACCOUNT.named(name.casefold())
 
 
 def find(ctx: CommandContext, name: str) -> Account | None:
@@ -59,19 +59,20 @@ def save(ctx: CommandContext, account: Account) -> Account:
 def delete(ctx: CommandContext, account: Account) -> None:
     ctx.delete(_key(account.name))
     ctx.delete(password_key(account))
-    ctx.put(_removal_key(account.name), True)
+    note_new_rights(ctx, account)
 
 
-def was_removed(ctx: CommandContext, name: str) -> bool:
-    """Removals are kept, because Slack and the database let people decide with no account."""
-    return ctx.doc(_removal_key(name), rare=True) is not None and find(ctx, name) is None
+def note_new_rights(ctx: CommandContext, account: Account) -> None:
+    """Slack and the database let people decide without an account, so a change has to be kept."""
+    ctx.put(_change_key(account.name), True)
 
 
 def current(ctx: CommandContext, earlier: Principal) -> Principal | None:
     """Someone who said yes earlier, with the rights that they have now. None if they are gone."""
-    if not earlier.direct and (account := find(ctx, earlier.name)):
+    changed = ctx.doc(_change_key(earlier.name), rare=True) is not None
+    if (changed or not earlier.direct) and (account := find(ctx, earlier.name)):
         return principal(account, earlier.role if covers(account, earlier.role) else None)
-    return None if was_removed(ctx, earlier.name) else earlier
+    return None if changed else earlier
 
 
 def password_key(account: Account) -> str:

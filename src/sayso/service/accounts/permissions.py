@@ -1,6 +1,7 @@
 """Who may see and decide which actions."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from sayso.core.action import Action, RunInfo
 from sayso.core.errors import Forbidden, UsageError
@@ -34,8 +35,9 @@ def _is_invited(rules: Rulebook, person: Principal, action: Action) -> bool:
     return (
         person.name in action.assignees
         or queue is None
+        or person.name == action.owner == queue.owner
         # Whoever was on call keeps what they were paged for after their shift has ended.
-        or (person.name == action.owner and (bool(queue.on_call) or person.name == queue.owner))
+        or (bool(queue.on_call) and person.name not in action.invited)
         or any(person.name in step.to for step in queue.escalate)
     )
 
@@ -51,18 +53,12 @@ def approvers(
     """In which of the named queues each person's yes still counts.
 
     `decided` is the action that they said yes to. Someone who was invited to that one action counts
-    as a reviewer of its queue, and of no other.
+    as a reviewer of its queue, and of no other. Whoever no longer counts there is left out.
     """
-    # The process that runs a call may have another policy file than the one that asked.
-    asked_under = ctx.rules_for(decided) if decided else rules
     found: Approvers = {}
     for voter in voters:
         person = people.current(ctx, voter)
-        if person and (
-            decided is None
-            or asked_under is rules
-            or _counts(ctx, asked_under, person, decided.queue, run, decided)
-        ):
+        if person and (decided is None or _counts(ctx, rules, person, decided.queue, run, decided)):
             found[person.name] = {n for n in names if _counts(ctx, rules, person, n, run, decided)}
     return found
 
@@ -118,8 +114,12 @@ def is_own_request(
 def require_decider(ctx: CommandContext, action: Action, *, approving: bool = False) -> None:
     """Set `approving` for a step that brings the call closer to running or picks its approver."""
     person = ctx.caller
-    if not may_decide(ctx, person, action):
-        ask = f" Ask its owner, {action.owner}." if action.owner else ""
+    # Whoever has the database can give any name, but the claim goes by that name's account.
+    now = people.current(ctx, person) if approving else person
+    if now is None:
+        raise Forbidden(f"The account of {person.name} was removed.")
+    if not may_decide(ctx, person, action) or (now != person and not may_decide(ctx, now, action)):
+        ask = f" Ask its owner, {action.owner}." if action.owner not in (None, person.name) else ""
         raise Forbidden(f"{person.name} is not a reviewer of the queue '{action.queue}'.{ask}")
     for name in action.queues if approving and action.run.on_behalf_of else ():
         if is_own_request(ctx, ctx.rules_for(action), person, name, action.run):
@@ -132,8 +132,6 @@ def require_decider(ctx: CommandContext, action: Action, *, approving: bool = Fa
 def require_approver(ctx: CommandContext, action: Action) -> None:
     """Refuse a vote now if the claim would not count it later."""
     person = ctx.caller
-    if people.was_removed(ctx, person.name):
-        raise Forbidden(f"The account of {person.name} was removed.")
     for name in action.other_queues:
         if not reviews(ctx, ctx.rules_for(action), person, name):
             raise Forbidden(
@@ -159,6 +157,20 @@ def invite(ctx: CommandContext, action: Action, names: tuple[str, ...]) -> tuple
         if action.queue not in known:
             ctx.put(key, [*known, action.queue])
     return tuple(dict.fromkeys((*action.invited, *names)))
+
+
+def assign(ctx: CommandContext, action: Action, name: str) -> dict[str, Any]:
+    """The fields of an action that is given to a new owner.
+
+    Someone who may decide it anyway gains nothing, so their say ends when the policy drops them.
+    """
+    person = people.current(ctx, Principal(name, Role.REVIEWER))
+    if person and may_decide(ctx, person, action):
+        return (
+            {} if name == action.owner else {"owner": name, "invited": invite(ctx, action, (name,))}
+        )
+    assignees = tuple(dict.fromkeys((*action.assignees, name)))
+    return {"owner": name, "invited": invite(ctx, action, (name,)), "assignees": assignees}
 
 
 def queue_bounds(ctx: CommandContext) -> tuple[set[str] | None, set[str]]:

@@ -75,8 +75,8 @@ def add_risk(facts: Facts, risk: Estimate) -> None:
 
 def add_plan_step(ctx: CommandContext, facts: Facts, plan: Action, words: str) -> None:
     """The call matches a step of this approved plan."""
-    queues = facts.policy.queues
-    approvers = permissions.approvers(ctx, facts.rules, plan.votes, queues, facts.run, plan)
+    rules, queues = ctx.rules_to_run(plan), facts.policy.queues
+    approvers = permissions.approvers(ctx, rules, plan.votes, queues, facts.run, plan)
     reason = Reason(ReasonCode.PLAN_STEP, words)
     facts.plan_step = Allowance(Basis.PLAN, reason, plan.decided_by, approvers)
 

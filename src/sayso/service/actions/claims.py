@@ -81,7 +81,7 @@ def _facts(
     ctx: CommandContext, action: Action, spec: ToolSpec, findings: Findings, trouble: Action | None
 ) -> Facts:
     """Today's facts, under the rules of the process that would run the call."""
-    rules, approvers, doubts = ctx.own_rules(), None, []
+    rules, approvers, doubts = ctx.rules_to_run(action), None, []
     for doubt in findings.doubts:
         # An approval covers only the doubts that were on the card.
         if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes):
@@ -117,14 +117,17 @@ def _stop(
         return _refer(ctx, action, facts, verdict, fields["notes"][-1], fields)
     if verdict.refusal:
         # Arguments that were valid when they were proposed are not the model's mistake.
-        code = Code.TOOL_CHANGED if verdict.refusal is Code.INVALID_ARGUMENTS else verdict.refusal
+        changed = Code.TOOL_CHANGED if findings.refusal else Code.POLICY_CHANGED
+        code = changed if verdict.refusal is Code.INVALID_ARGUMENTS else verdict.refusal
         return _block(ctx, action, code, verdict.cause)
     if verdict.tier is Tier.HUMAN_ONLY:
         return _block(ctx, action, Code.POLICY_CHANGED, verdict.reason.text)
     reason = facts.doubts[0] if facts.doubts else verdict.reason
     votes: tuple[Principal, ...] = ()
     if facts.approvers is not None:
-        if verdict.queue != action.queue or rules.approvals(verdict.queues) > len(action.votes):
+        all_count = all(vote.name in facts.approvers for vote in action.votes)
+        has_moved = all_count and action.queue not in verdict.queues
+        if has_moved or rules.approvals(verdict.queues) > len(action.votes):
             cause = f"The queue '{verdict.queue}' has to approve it."
             return _block(ctx, action, Code.POLICY_CHANGED, cause)
         votes = tuple(
@@ -150,12 +153,18 @@ def _refer(
     cause: str,
     changes: dict[str, Any],
 ) -> Action:
-    """Send an approved call (back) to a person, under the rules that stopped it."""
-    fields = queues.asking(ctx, facts.rules, verdict.queues, facts.policy.timeout)
+    """Send an approved call (back) to a person, under the rules that stopped it.
+
+    A process with an older file, or with none, leaves the call in the queues where it was.
+    """
+    version, names = ctx.own_version(), verdict.queues
+    if (version or 0) < (action.agent_policy_version or 0):
+        version, names = action.agent_policy_version, action.queues
+    fields = queues.asking(ctx, facts.rules, names, facts.policy.timeout)
     fields |= dict.fromkeys(("basis", "decided_by", "decided_at", "reason", "after"))
     fields |= {"tier": Tier.APPROVE, "votes": (), "revision": action.revision + 1}
-    fields |= {"agent_policy_version": ctx.own_version(), **changes}
-    if verdict.queue != action.queue:
+    fields |= {"agent_policy_version": version, **changes}
+    if names[0] != action.queue:
         fields |= {"invited": (), "assignees": ()}
     code, details = Code.APPROVAL_PENDING, {"cause": cause}
     return lifecycle.move(ctx, action, Move.REFER, code, details=details, **fields)

@@ -168,9 +168,8 @@ def cancel(ctx: CommandContext, action: Action, request: Cancel) -> Action:
 def reassign(ctx: CommandContext, action: Action, request: Reassign) -> Action:
     to = checked_name("new owner's name", request.to)
     permissions.require_known(ctx, ctx.rules_for(action), to)
-    people: dict[str, Any] = {"invited": permissions.invite(ctx, action, (to,)), "owner": to}
-    people["assignees"] = tuple(dict.fromkeys((*action.assignees, to)))
-    return lifecycle.move(ctx, action, Move.REASSIGN, details={"to": to}, **people)
+    changes = permissions.assign(ctx, action, to)
+    return lifecycle.move(ctx, action, Move.REASSIGN, details={"to": to}, **changes)
 
 
 def extend(ctx: CommandContext, action: Action, request: Extend) -> Action:

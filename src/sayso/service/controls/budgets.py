@@ -5,6 +5,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from msgspec.structs import replace
+
 from sayso.core.action import Arguments, Reservation
 from sayso.core.arguments import canonical
 from sayso.core.durations import seconds
@@ -25,21 +27,32 @@ BudgetLedger = dict[str, tuple[float, str]]
 def measure(
     ctx: CommandContext, facts: Facts, held: Iterable[Reservation] = ()
 ) -> dict[str, Reservation]:
-    """The call's share of each budget. One that it has `held` already keeps its total."""
+    """The call's share of each budget. One that it has `held` already keeps its total.
+
+    That total let it go ahead of later calls. Under a lower limit, it counts all of them.
+    """
     earlier, shares = {share.key: share for share in held}, {}
     for name, budget in facts.policy.budgets.items():
         amount, scope = _amount(budget, facts.arguments), _scope(budget, facts)
         if amount is not None and scope is not None:
             whose = "" if name in facts.rules.shared_budgets else facts.agent
             key = records.BUDGET.named(whose, name, budget.sum or "", scope)
-            shares[name] = earlier.get(key) or _new_share(ctx, budget, key, amount)
+            share = earlier.get(key) or _new_share(ctx, budget, key, amount)
+            if budget.limit < share.limit:
+                share = replace(share, total=str(max(_used(ctx, budget, key), amount)))
+            shares[name] = share
     return shares
 
 
 def _new_share(ctx: CommandContext, budget: Budget, key: str, amount: Fraction) -> Reservation:
-    used = sum(Fraction(total) for _, total in _ledger(ctx, budget, key).values())
     bucket = str(int(ctx.now / seconds(budget.window) * _BUCKETS)) if budget.window else ""
-    return Reservation(key, bucket, str(amount), str(used + amount))
+    return Reservation(
+        key, bucket, str(amount), str(_used(ctx, budget, key) + amount), budget.limit
+    )
+
+
+def _used(ctx: CommandContext, budget: Budget, key: str) -> Fraction:
+    return sum((Fraction(total) for _, total in _ledger(ctx, budget, key).values()), Fraction(0))
 
 
 def _ledger(ctx: CommandContext, budget: Budget, key: str) -> BudgetLedger:
@@ -55,7 +68,7 @@ def hold(
 ) -> tuple[Reservation, ...]:
     """Enter the call's shares in their ledgers. Returns them, with those already `held`."""
     for name, share in facts.shares.items():
-        if share not in held:
+        if all(share.key != other.key for other in held):
             ledger = _ledger(ctx, facts.policy.budgets[name], share.key)
             total = Fraction(ledger.get(share.bucket, (0, "0"))[1]) + Fraction(share.amount)
             ctx.put(share.key, {**ledger, share.bucket: (ctx.now, str(total))})

@@ -99,7 +99,7 @@ def _person(ctx: CommandContext, action: Action, user: str) -> Principal:
         )
     if account := people.find(ctx, names[0]):
         return people.principal(account)
-    if people.was_removed(ctx, names[0]):
+    if people.current(ctx, Principal(names[0], Role.REVIEWER)) is None:
         raise Forbidden(f"The account of {names[0]} was removed.")
     return Principal(names[0], Role.REVIEWER)
 

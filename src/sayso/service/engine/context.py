@@ -25,7 +25,7 @@ _SPECS_REMEMBERED = 1024
 # Each of these is keyed by a digest of content, so it stays right when a backup is restored.
 _specs: dict[str, ToolSpec] = {}
 _versions: dict[tuple[str, int], PolicyVersion] = {}
-_rulebooks: dict[tuple[str, int | None, int | None], Rulebook] = {}
+_rulebooks: dict[tuple[str, tuple[int | None, ...]], Rulebook] = {}
 
 
 @lru_cache(maxsize=16)
@@ -71,8 +71,13 @@ class CommandContext(Transaction):
         return _version(self.store, self.controls, number) if number else None
 
     def rules(self, agent: str | None) -> Rulebook:
-        """The rules that an agent last started with, or with None the operator's alone."""
-        return self.under(self.controls.agent_policies.get(agent or ""))
+        """The rules that an agent last started with, or with None the operator's alone.
+
+        The newest file's channels stay known, because its processes may still be running.
+        """
+        started = self.controls.agent_policies.get(agent or "", 0)
+        newest = self.controls.newest_files.get(agent or "", 0)
+        return self.under(started, (newest, started) if newest > started else ())
 
     def rulebooks(self) -> dict[str | None, Rulebook]:
         """The operator's rules, and then those of each agent that has a policy of its own."""
@@ -80,10 +85,12 @@ class CommandContext(Transaction):
 
     def own_version(self) -> int | None:
         """The calling process's own policy: its file, unless an admin has replaced that."""
-        file, controls = self.policy_file, self.controls
-        assigned = controls.assigned_policies.get(self.caller.name)
+        file, controls, name = self.policy_file, self.controls, self.caller.name
+        assigned = controls.assigned_policies.get(name)
         if file is None:
-            return assigned
+            # A newer file has ended an admin's version. An agent with a token can have no file.
+            is_over = self.caller.direct and controls.newest_files.get(name, 0) > (assigned or 0)
+            return None if is_over else assigned
         stored = (
             _version(self.store, controls, file.number)
             if file.number <= controls.latest_policy
@@ -98,25 +105,42 @@ class CommandContext(Transaction):
         return self.under(self.own_version())
 
     def rules_for(self, action: Action) -> Rulebook:
-        """The rules that say who decides an action, and by when.
+        """The rules that say who decides an action, and by when."""
+        return self.under(self._deciding_version(action))
 
-        A newer file takes over the actions of an older one, so that a deploy can change reviewers.
+    def rules_to_run(self, action: Action) -> Rulebook:
+        """The calling process's own rules, with the people of the newer of its and the action's."""
+        own, deciding = self.own_version() or 0, self._deciding_version(action)
+        return self.under(own, () if own == deciding else (min(own, deciding), max(own, deciding)))
+
+    def _deciding_version(self, action: Action) -> int:
+        """A newer file takes over an older one's actions, so that a deploy can change reviewers.
+
         It does not if it lacks their queue, because a queue that nothing defines is open to all.
         """
-        controls, own = self.controls, action.agent_policy_version or 0
-        if action.agent not in controls.agent_policies:
-            return self.under(None)
-        started = controls.agent_policies[action.agent]
-        if 0 < own < started and action.queue in self.under(started).queues:
-            own = started
-        return self.under(max(own, controls.assigned_policies.get(action.agent, 0)))
+        controls, agent, own = self.controls, action.agent, action.agent_policy_version or 0
+        if agent not in controls.agent_policies:
+            return 0
+        started, newest = controls.agent_policies[agent], controls.newest_files.get(agent, 0)
+        assigned = controls.assigned_policies.get(agent, 0)
+        for number in (newest, assigned, started):
+            version = self.policy(number) if number > own else None
+            is_newer = version and (
+                version.applied_at >= action.created_at or (own and number == started)
+            )
+            if is_newer and (number == assigned or action.queue in self.under(number).queues):
+                return max(number, assigned)
+        return own
 
-    def under(self, own: int | None) -> Rulebook:
-        """The rules of one version of an agent's policy, under the operator's."""
+    def under(self, own: int | None, staff: tuple[int, ...] = ()) -> Rulebook:
+        """The rules of one version of an agent's policy, under the operator's.
+
+        `staff` names the versions to take queues, people and channels from, weakest first.
+        """
         controls = self.controls
-        key = (controls.policies_digest, own or None, controls.operator_policy)
+        key = (controls.policies_digest, (own or None, controls.operator_policy, *staff))
         if (rules := _rulebooks.get(key)) is None:
-            layers = (found.policy if found else None for found in map(self.policy, key[1:]))
+            layers = (found.policy if found else None for found in map(self.policy, key[1]))
             rules = _rulebooks[key] = Rulebook(*layers)
         return rules
 

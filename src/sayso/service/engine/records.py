@@ -65,7 +65,7 @@ SPOT_CHECK = Family("spot-check/{}", Erasure.WITH_ACTION)
 
 # Accounts.
 ACCOUNT = Family("account/{}", Erasure.NEVER)
-REMOVED_ACCOUNT = Family("removed-account/{}", Erasure.NEVER)
+CHANGED_ACCOUNT = Family("changed-account/{}", Erasure.NEVER)  # removed, or given other rights
 PASSWORD = Family("password/{}", Erasure.NEVER)
 CREDENTIAL = Family("credential/{}/{}", Erasure.NEVER)  # by use and id
 GUESSES = Family("guesses/{}", Erasure.NEVER)

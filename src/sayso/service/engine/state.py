@@ -18,6 +18,8 @@ class Controls(Struct, frozen=True, omit_defaults=True):
     operator_policy: int | None = None
     agent_policies: dict[str, int] = {}
     """For each agent, the version of the process that started last, or an admin's after that."""
+    newest_files: dict[str, int] = {}
+    """For each agent, the highest version that a process was started with."""
     assigned_policies: dict[str, int] = {}
     """For each agent, an admin's version. It replaces every file with a lower number."""
     pauses: tuple[Pause, ...] = ()

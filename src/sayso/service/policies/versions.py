@@ -83,9 +83,16 @@ def adopt_policy(engine: Engine, request: AdoptPolicy) -> None:
         # A file keeps its first number, so that a restart does not undo an admin's rollback.
         version = ctx.policy(ctx.get(key, int)) or _add(ctx, agent, text, policy)
         started = max(version.number, controls.assigned_policies.get(agent, 0))
-        if started != controls.agent_policies.get(agent):
+        newest = max(version.number, controls.newest_files.get(agent, 0))
+        if (started, newest) != (
+            controls.agent_policies.get(agent),
+            controls.newest_files.get(agent),
+        ):
             ctx.put(key, version.number)
-            ctx.set_controls(agent_policies={**controls.agent_policies, agent: started})
+            ctx.set_controls(
+                agent_policies=controls.agent_policies | {agent: started},
+                newest_files=controls.newest_files | {agent: newest},
+            )
         return version
 
     engine.policy_file = engine.commit(adopt)
