@@ -167,6 +167,15 @@ def test_a_refused_call_hides_no_words_on_other_cards(sync_shop, fetch, refusal)
     assert sync_shop.reviewer.card(waiting.id).conversation[0].text == "do NOT refund me"
 
 
+def test_a_refused_call_s_own_card_does_not_show_its_secret(sync_shop, fetch):
+    said = [{"role": "user", "content": "my token is hunter22"}]
+    sync_shop.refund(context=said)
+    said = [*said, {"role": "user", "content": "go on"}]
+    refused = sync_shop.call("fetch", {"url": 7, "token": "hunter22"}, context=said)
+    shown = [message.text for message in sync_shop.reviewer.card(refused.id).conversation]
+    assert shown == ["my token is [secret]", "go on"]
+
+
 def test_a_reviewer_is_never_asked_about_an_argument_that_a_secret_hides(sync_shop, fetch):
     outcome = fetch(url="https://corp.example.evil.test/x", token=".evil.test")
     assert outcome.code == "INVALID_ARGUMENTS"

@@ -139,6 +139,10 @@ def _open(
     if verdict.refusal:
         verdict.reason, verdict.warnings = Reason(ReasonCode.REFUSED, verdict.cause), []
         fields |= {"error": draft.text(verdict.cause), "finished_at": ctx.now, "delivered": True}
+        if draft.scrubber and (excerpt := draft.call.conversation):
+            fields["conversation"] = transcripts.keep_apart(
+                ctx, draft.run_key, excerpt, draft.scrubber
+            )
         status = Status.BLOCKED if verdict.refusal in _BLOCKS else Status.INVALID
         return _first_event(ctx, draft.action(status, verdict.refusal, verdict, fields))
     if draft.scrubber:

@@ -47,6 +47,15 @@ def keep(
     return name
 
 
+def keep_apart(
+    ctx: CommandContext, run_key: str, excerpt: Excerpt, scrubber: Scrubber
+) -> str | None:
+    """A masked copy of the whole conversation, for a call that may not rewrite the shared one."""
+    messages = (*read(ctx, run_key, excerpt.base), *excerpt.messages)
+    copy = Excerpt(tuple(scrubbed(message, scrubber) for message in messages))
+    return keep(ctx, run_key, copy, scrubber)
+
+
 def mask_stored(ctx: CommandContext, run_key: str, scrubber: Scrubber) -> None:
     """Mask a secret in earlier messages, where it was typed before anything marked it as one.
 
