@@ -74,10 +74,11 @@ def with_evidence(
         confidence = None
     confidence = None if confidence is None else float(confidence)
     sampler = Sampler(samples) if callable(samples) else samples
+    skipped = tool.spec.read_only and any(globs is None for _, globs in run.gate.signals.values())
     if not isinstance(sampler, Sampler):
         sampler = None
     elif tool.spec.read_only and not (sampler.always or assessing):
-        sampler = samples = None
+        sampler, samples, skipped = None, None, True
     asked = {name: fn for name, (fn, globs) in run.gate.signals.items() if _applies(globs, tool)}
     outlook, doubts = Outlook.OPEN, []
     if (sampler or asked) and not assessing:
@@ -106,7 +107,7 @@ def with_evidence(
     if faults:
         signals[FAULTY] = True
     said = tuple(map(run.transcript.line, (*faults, *doubts)))
-    return replace(call, evidence=Evidence(confidence, samples, signals, said))
+    return replace(call, evidence=Evidence(confidence, samples, signals, said), unchecked=skipped)
 
 
 def _applies(globs: tuple[str, ...] | None, tool: Tool) -> bool:

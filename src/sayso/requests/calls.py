@@ -33,6 +33,8 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True):
     call_id: str
     tool: ToolSpec
     arguments: Arguments
+    unchecked: bool = False
+    """The agent skipped its signals or samples, because its code takes the tool for read-only."""
     validated: bool = False
     """The agent has checked the arguments against the schema and filled its defaults."""
     as_sent: Marks = {}

@@ -194,3 +194,11 @@ def test_any_real_number_will_do_as_a_confidence(shop):
     outcome = shop.tag(confidence=Fraction(9, 10))
     assert outcome.status == "succeeded"
     assert outcome.action.signals == {"confidence": 0.9, "judge": 0.95}
+
+
+def test_a_tool_that_only_its_code_takes_for_read_only_is_not_spared_the_signals(sync_shop):
+    sync_shop.gate.signal(name="wary")(lambda call: "I object.")
+    assert sync_shop.call("search", {"query": "a"}).status == "succeeded"
+    sync_shop.deployment.apply('[tools.search]\nread_only = false\ntier = "auto"')
+    action = sync_shop.call("search", {"query": "b"}).action
+    assert (action.status, action.rule_code) == ("pending", "signal")

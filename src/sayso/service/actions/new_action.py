@@ -31,6 +31,10 @@ from sayso.service.plans import plan_steps, progress
 from sayso.service.plans.progress import Match
 
 _REFUSALS = (None, Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.CHECK_FAILED)
+_UNCHECKED = (
+    "The agent's signals did not check this call: its code marks the tool as read-only, "
+    "and the policy does not."
+)
 
 
 def checked(caller: Principal, call: Call) -> Call:
@@ -122,6 +126,8 @@ class Draft:
         if call.kind is Kind.CALL and (explain or not call.findings.refusal):
             self.estimate = risk_score.of_call(ctx, call, self.shown, self.policy, explain=explain)
             call_facts.add_risk(facts, self.estimate)
+            if call.unchecked and not self.policy.read_only:
+                facts.signal_doubts += (_UNCHECKED,)
             self.plan = None if twins is None else progress.current(ctx, self.run_key)
         if self.plan and (
             step := progress.match(ctx, self.rules, self.plan, spec, self.shown, self.as_sent)
