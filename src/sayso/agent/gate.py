@@ -160,7 +160,7 @@ class Gate(BaseGate):
         if not is_signal_name(name) or name in self.signals:
             raise UsageError(
                 f"A signal cannot be called {name!r:.70}. Pass a `name` that is an identifier, "
-                "and that no other signal has."
+                "and that no other signal has, built-in ones included."
             )
         if len(self.signals) == SIGNAL_LIMIT:
             raise UsageError(f"A gate can have up to {SIGNAL_LIMIT} signals of its own.")

@@ -150,6 +150,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What conditions read as `signals`."""
     opinion: Opinion | None = None
     """What the judge thinks of the present arguments."""
+    proposed_opinion: Opinion | None = None
+    """What it thought of `proposed`."""
     plan: str | None = None
     """The approved plan that its run was following."""
     off_plan: bool = False
@@ -266,6 +268,11 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def as_proposed(self) -> Arguments:
         return self.arguments if self.proposed is None else self.proposed
+
+    @property
+    def first_opinion(self) -> Opinion | None:
+        """What the judge thought of the call as the agent proposed it."""
+        return self.opinion if self.proposed is None else self.proposed_opinion
 
     @property
     def queues(self) -> tuple[str, ...]:

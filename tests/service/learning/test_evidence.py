@@ -123,7 +123,7 @@ def test_a_sampler_can_ignore_free_text(local):
     ],
 )
 def test_an_own_signal_can_only_send_a_call_to_a_person(local, answer, said):
-    local.gate.signal(lambda call: answer, name="judge")
+    local.gate.signal(lambda call: answer, name="critic")
     outcome = local.tag()
     assert outcome.status == ("pending" if said else "succeeded")
     assert (said or "") in outcome.action.rule
@@ -134,7 +134,7 @@ def test_an_own_signal_sees_the_call_once_and_cannot_change_it(shop):
     seen, run, context = [], shop.new_run(), [{"role": "user", "content": "Tag it."}]
 
     @shop.gate.signal
-    async def judge(call):
+    async def critic(call):
         seen.append((call.tool, call.arguments["labels"].pop(), call.reasoning, call.context))
         return 0.9
 
@@ -145,8 +145,8 @@ def test_an_own_signal_sees_the_call_once_and_cannot_change_it(shop):
 
 
 def test_signals_are_usable_in_conditions(shop):
-    shop.gate.signal(lambda call: 0.85, name="judge", tools="ta*")
-    shop.deployment.apply('[tools.tag]\nhuman_only_if = "signals.judge < signals.confidence"')
+    shop.gate.signal(lambda call: 0.85, name="critic", tools="ta*")
+    shop.deployment.apply('[tools.tag]\nhuman_only_if = "signals.critic < signals.confidence"')
     assert shop.tag(confidence=0.82).status == "succeeded"
     assert shop.tag(confidence=0.9).status == "handed_off"
 
@@ -162,7 +162,7 @@ def test_evidence_leaks_no_secret(local):
     def reset(user_id: str, password: str) -> None: ...
 
     @local.gate.signal
-    def judge(call):
+    def critic(call):
         raise ValueError(f"{'x' * 1960} {call.arguments}")
 
     sample = [{"name": "reset", "arguments": {"user_id": "u1", "password": "other-hunter"}}]
@@ -190,10 +190,10 @@ def test_the_service_checks_what_an_agent_in_another_language_sends(shop, eviden
 
 
 def test_any_real_number_will_do_as_a_confidence(shop):
-    shop.gate.signal(lambda call: Fraction(19, 20), name="judge")
+    shop.gate.signal(lambda call: Fraction(19, 20), name="critic")
     outcome = shop.tag(confidence=Fraction(9, 10))
     assert outcome.status == "succeeded"
-    assert outcome.action.signals == {"confidence": 0.9, "judge": 0.95}
+    assert outcome.action.signals == {"confidence": 0.9, "critic": 0.95}
 
 
 def test_a_tool_that_only_its_code_takes_for_read_only_is_not_spared_the_signals(sync_shop):

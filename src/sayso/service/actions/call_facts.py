@@ -64,7 +64,12 @@ def of_action(
     shown, held = (action.arguments, action.reservations) if edited is None else (edited, ())
     secrets = ctx.secrets(action)
     facts = gather(ctx, rules, action.agent, action.run, spec, shown, secrets, held, approvers)
-    if action.signals or action.basis is Basis.LOW_RISK or facts.policy.uses_signals:
+    if (
+        action.signals
+        or action.opinion
+        or action.basis is Basis.LOW_RISK
+        or facts.policy.uses_signals
+    ):
         add_risk(facts, risk_score.of_action(ctx, action, spec, facts.policy, edited))
     return facts
 

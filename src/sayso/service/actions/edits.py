@@ -53,7 +53,14 @@ def edit(ctx: CommandContext, action: Action, given: Arguments) -> dict[str, Any
     fields["proposed"], fields["proposed_as_sent"] = (
         (None, None) if new == canonical([*first]) else first
     )
-    return fields | _bound_to(action, shown, marks)
+    return fields | _opinions(action, fields["proposed"]) | _bound_to(action, shown, marks)
+
+
+def _opinions(action: Action, proposed: Arguments | None) -> dict[str, Any]:
+    """An opinion stays with the arguments that it is about."""
+    if proposed is None:
+        return {"opinion": action.first_opinion, "proposed_opinion": None}
+    return {"opinion": None, "proposed_opinion": action.first_opinion}
 
 
 def _as_proposed(action: Action) -> tuple[Arguments, Marks | None]:
@@ -153,4 +160,5 @@ def undo(
     verdict, fields = _with_arguments(ctx, rules, action, spec, *_as_proposed(action))
     note = f"{action.decided_by}'s edit ({action.summary}) was refused and undone: {cause}"
     fields |= {"notes": (*action.notes, clean(ctx, action, note)), "proposed": None}
+    fields |= _opinions(action, None)
     return verdict, fields | {"proposed_as_sent": None} | _bound_to(action, *_as_proposed(action))

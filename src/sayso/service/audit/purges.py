@@ -105,6 +105,8 @@ def _emptied(action: Action) -> Action:
         notes=(),
         findings=Findings(),
         signals={},
+        opinion=None,
+        proposed_opinion=None,
         salt="",
         reasoning=None,
         conversation=None,

@@ -12,7 +12,9 @@ from sayso.core.text import one_line
 
 FAULTY = "faulty"
 """Set when some evidence could not be read or gathered."""
-_DERIVED = frozenset({"approved_before", "grounded", "in_range", "known_resources", "score"})
+JUDGE = "judge"
+FROM_HISTORY = frozenset({"approved_before", "grounded", "in_range", "known_resources"})
+_DERIVED = FROM_HISTORY | {"score", JUDGE}
 BUILT_IN = _DERIVED | {"agreement", "confidence", "samples", FAULTY}
 SAMPLE_LIMIT = 64
 SIGNAL_LIMIT = 16

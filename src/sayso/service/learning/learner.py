@@ -226,7 +226,9 @@ class Learner:
         experience = self._history(action).experience
         # Expired calls are left out, or a flood of risky ones would make the next look ordinary.
         if action.tier is not Tier.HUMAN_ONLY and ending != "expired":
-            experience.saw(self._tool(action), action.signals, action.as_proposed)
+            experience.saw(
+                self._tool(action), action.signals, action.as_proposed, action.first_opinion
+            )
         return day
 
     def _update_model(self, action: Action, *, objected: bool) -> None:

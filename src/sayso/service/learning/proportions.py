@@ -1,6 +1,6 @@
 """Statistics of counts."""
 
-from math import log, sqrt
+from math import exp, log, sqrt
 
 Z_95 = 1.959964
 
@@ -19,6 +19,18 @@ def excess(count: float, total: float, other_count: float, other_total: float) -
         return 0.0
     together = _fit(count + other_count, total + other_total)
     return _fit(count, total) + _fit(other_count, other_total) - together
+
+
+def chance(odds: float) -> float:
+    """The probability that has these log-odds."""
+    return 1 / (1 + exp(-odds))
+
+
+def newton_step(terms: list[tuple[float, float, float]], from_prior: float, pull: float) -> float:
+    """How far to move one term of a logistic regression. `terms` are (input, error, variance)."""
+    slope = sum(x * gap for x, gap, _ in terms) - pull * from_prior
+    curve = sum(x * x * spread for x, _, spread in terms) + pull
+    return max(min(slope / curve, 1), -1)
 
 
 def _fit(count: float, total: float) -> float:

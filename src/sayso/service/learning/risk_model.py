@@ -2,21 +2,24 @@
 
 It is a logistic regression with one term for the tool and four cues, fitted to counts, so that its
 size and cost do not depend on how many decisions there have been. Each term starts from a prior,
-which is all that a new deployment has. No cue's weight can turn negative.
+which is all that a new deployment has. No cue's weight can turn negative. A judge's opinion then
+moves the result: see `judge_trust.py`.
 """
 
 from collections.abc import Iterator
-from math import ceil, exp, log
+from math import ceil, log
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from sayso.core.action import Arguments
+from sayso.core.opinion import Opinion
 from sayso.core.risk import Tier
 from sayso.core.tools import ToolSpec
 from sayso.service.learning.agent_signals import FAULTY, own_signals
 from sayso.service.learning.argument_values import Bins, Counts, Ranges, ascending, is_number
-from sayso.service.learning.proportions import excess
+from sayso.service.learning.judge_trust import Case, Trust
+from sayso.service.learning.proportions import chance, excess, newton_step
 
 _CONFIDENT = 0.8
 _USUAL_DISSENT = 0.3
@@ -54,6 +57,24 @@ class Cues(NamedTuple):
 
 
 NO_CUES = Cues()
+
+
+class Judged(NamedTuple):
+    """What was known of a call that had an opinion."""
+
+    cues: Cues
+    inside_split: bool
+    band: float
+    warned: bool
+
+    @property
+    def key(self) -> str:
+        return f"{self.cues.key}/{self.inside_split:d}/{self.band:g}/{self.warned:d}"
+
+    @classmethod
+    def read(cls, key: str) -> "Judged":
+        cues, inside_split, band, warned = key.split("/")
+        return cls(Cues.read(cues), inside_split == "1", float(band), warned == "1")
 
 
 class Split(Struct, frozen=True, omit_defaults=True):
@@ -107,17 +128,30 @@ class Model(Struct, omit_defaults=True):
 
     weights: tuple[float, ...] = _PRIOR_WEIGHTS
     tools: dict[str, ToolModel] = {}
+    judges: dict[str, Trust] = {}
+    """By the name of the judge's model, the latest last."""
 
     def tool(self, spec: ToolSpec) -> ToolModel:
         return self.tools.get(spec.name) or ToolModel(prior(spec))
 
-    def score(self, tool: ToolModel, cues: Cues, inside_split: bool) -> float:
+    def trust(self, judge: str) -> Trust:
+        return self.judges.get(judge) or Trust()
+
+    def score(
+        self, tool: ToolModel, cues: Cues, inside_split: bool, opinion: Opinion | None = None
+    ) -> float:
+        odds = self._odds(tool, cues, inside_split)
+        if opinion is not None and opinion.wrong is not None:
+            odds = self.trust(opinion.model).odds(odds, opinion.wrong)
+        return int(chance(odds) * 1e5) / 1e5
+
+    def _odds(self, tool: ToolModel, cues: Cues, inside_split: bool) -> float:
         odds = tool.prior + tool.offset
         if cues is not NO_CUES:
             odds += _dot(self.weights, cues)
         if tool.split:
             odds += tool.split.shifts[inside_split]
-        return int(_chance(odds) * 1e5) / 1e5
+        return odds
 
     def fit(self) -> None:
         """Find the most probable terms by Newton's method, one term at a time."""
@@ -128,22 +162,31 @@ class Model(Struct, omit_defaults=True):
 
         def residuals(index: int) -> Iterator[tuple[Cues, float, float]]:
             for cues, objections, decisions in cells[index]:
-                chance = _chance(tools[index].prior + offsets[index] + _dot(weights, cues))
-                yield cues, objections - decisions * chance, decisions * chance * (1 - chance)
+                p = chance(tools[index].prior + offsets[index] + _dot(weights, cues))
+                yield cues, objections - decisions * p, decisions * p * (1 - p)
 
         for _ in range(_ROUNDS):
             for index, offset in enumerate(offsets):
                 terms = [(1.0, gap, spread) for _, gap, spread in residuals(index)]
-                offsets[index] += _step(terms, offset - mean, _TOOL_PULL)
+                offsets[index] += newton_step(terms, offset - mean, _TOOL_PULL)
             mean = _TOOL_PULL * sum(offsets) / (_TOOL_PULL * len(tools) + _AGENT_PULL)
             for cue in used:
                 every = (found for index in range(len(tools)) for found in residuals(index))
                 terms = [(cues[cue] / 10, gap, spread) for cues, gap, spread in every]
-                step = _step(terms, weights[cue] - _PRIOR_WEIGHTS[cue], _WEIGHT_PULL)
+                step = newton_step(terms, weights[cue] - _PRIOR_WEIGHTS[cue], _WEIGHT_PULL)
                 weights[cue] = max(weights[cue] + step, 0)
         self.weights = tuple(round(weight, 4) for weight in weights)
         for tool, offset in zip(tools, offsets, strict=True):
             tool.offset = round(offset, 4)
+        for trust in self.judges.values():
+            trust.fit(self._cases(trust))
+
+    def _cases(self, trust: Trust) -> Iterator[Case]:
+        for name, cells in trust.cells.items():
+            for key, counts in cells.items():
+                seen = Judged.read(key)
+                own_odds = self._odds(self.tools[name], seen.cues, seen.inside_split)
+                yield Case(own_odds, seen.band, seen.warned, *counts)
 
 
 def prior(spec: ToolSpec) -> float:
@@ -156,16 +199,6 @@ def prior(spec: ToolSpec) -> float:
 def _dot(weights: tuple[float, ...] | list[float], cues: Cues) -> float:
     a, b, c, d = weights
     return (a * cues[0] + b * cues[1] + c * cues[2] + d * cues[3]) / 10
-
-
-def _chance(odds: float) -> float:
-    return 1 / (1 + exp(-odds))
-
-
-def _step(terms: list[tuple[float, float, float]], from_prior: float, pull: float) -> float:
-    slope = sum(x * gap for x, gap, _ in terms) - pull * from_prior
-    curve = sum(x * x * spread for x, _, spread in terms) + pull
-    return max(min(slope / curve, 1), -1)
 
 
 def best_split(bins: Bins, total: Counts) -> Split | None:

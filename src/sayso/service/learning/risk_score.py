@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sayso.core.action import Action, Arguments, Basis
 from sayso.core.conversation import ChatMessage
 from sayso.core.ids import run_key
+from sayso.core.opinion import Opinion
 from sayso.core.risk import Tier
 from sayso.core.tools import ToolSpec
 from sayso.policy.rulebook import ToolPolicy
@@ -22,17 +24,18 @@ from sayso.service.actions import transcripts
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import agent_signals
+from sayso.service.learning.agent_signals import FROM_HISTORY, JUDGE
 from sayso.service.learning.risk_model import Model
 from sayso.store.base import Store
 from sayso.store.transaction import Transaction
 
 if TYPE_CHECKING:
+    from sayso.service.actions.new_action import Draft
     from sayso.service.learning.learned_records import ToolHistory
 
 # A caller waits for at most this many events to be learned. A server or a worker leaves none.
 BACKLOG_FOR_AN_ASSESSMENT = 200_000
 BACKLOG_IN_PASSING = 20_000
-_RANKING_NEEDS = 30
 _SNAPSHOT_LASTS = 5.0
 _snapshots: WeakKeyDictionary[Store, dict[str, tuple[float, Model]]] = WeakKeyDictionary()
 _NO_EVIDENCE = Evidence()
@@ -68,12 +71,51 @@ def forget_models(store: Store) -> None:
     _snapshots.pop(store, None)
 
 
+def with_opinion(ctx: CommandContext, subject: "Action | Draft", opinion: Opinion) -> Estimate:
+    """The risk of a call once the judge has answered, or has failed to. It writes nothing.
+
+    `subject` is a stored action, or the draft of an assessment, which also gets `reasons`.
+
+    1. If the tool's policy `needs_history`, call `proposals.catch_up` before the command.
+    2. Give the result to `call_facts.add_risk`, and evaluate the facts again. That sets
+       `signals.judge`, and whether the call is outside the share of `review_riskiest`.
+    3. On an action, store `opinion` with the result's `score` and `signals`, and set `basis` from
+       the verdict. A claim reads them from there, and the learner reads the opinion.
+
+    A failed opinion leaves `signals.judge` absent and `low_risk` false. Sending the call to a
+    person because of a failure or an objection is up to the caller.
+    """
+    if not isinstance(subject, Action):
+        return of_call(ctx, subject.call, subject.shown, subject.policy, opinion, explain=True)
+    spec = ctx.spec(subject.spec_key)
+    policy = ctx.rules_for(subject).for_tool(spec)
+    risk = with_history(
+        *_learned(ctx, subject.agent, spec),
+        spec,
+        policy,
+        subject.arguments,
+        _as_given(subject, policy, opinion),
+        opinion,
+        subject.run.id,
+        partial(transcripts.conversation, ctx, subject),
+    )
+    # By now the call's own approval may be part of the history.
+    earlier = {name: value for name, value in subject.signals.items() if name in FROM_HISTORY}
+    return replace(risk, signals=risk.signals | earlier)
+
+
 def of_call(
-    ctx: CommandContext, call: Call, shown: Arguments, policy: ToolPolicy, *, explain: bool = False
+    ctx: CommandContext,
+    call: Call,
+    shown: Arguments,
+    policy: ToolPolicy,
+    opinion: Opinion | None = None,
+    *,
+    explain: bool = False,
 ) -> Estimate:
     """`shown` is the arguments with secrets masked. `explain` asks for the reasons too."""
     evidence, agent, spec = call.evidence, ctx.caller.name, call.tool
-    in_depth, from_agent = explain or policy.needs_history, NO_ESTIMATE
+    in_depth, from_agent = explain or policy.needs_history or opinion, NO_ESTIMATE
     if evidence != _NO_EVIDENCE:
         forms, said = (call.arguments, call.given), (evidence.confidence, evidence.samples)
         signals, faults = agent_signals.checked(spec.name, forms, *said, evidence.signals)
@@ -97,7 +139,8 @@ def of_call(
         spec,
         policy,
         shown,
-        from_agent,
+        replace(from_agent, signals=_judged(from_agent.signals, opinion)),
+        opinion,
         call.run.id,
         conversation,
         explain=explain,
@@ -117,12 +160,13 @@ def of_action(
     Those that come from history stay as they were, since its own approval has become part of that
     history. They are worked out again for other arguments, or from what a backtest has `learned`.
     """
-    given, faulty = agent_signals.as_given(action.signals), agent_signals.FAULTY in action.signals
-    doubts = (*["Some of its signals could not be read."] * faulty, *_doubts(given, policy))
+    opinion = action.first_opinion if learned else action.opinion if edited is None else None
+    from_agent = _as_given(action, policy, opinion)
     has_all = "score" in action.signals or not policy.uses_signals
     if edited is None and learned is None and has_all:
-        return Estimate(action.score, action.signals, doubts, (), action.basis is Basis.LOW_RISK)
-    from_agent = Estimate(None, given, doubts)
+        low_risk = action.basis is Basis.LOW_RISK and not _failed(opinion)
+        signals = _judged(action.signals, opinion)
+        return Estimate(action.score, signals, from_agent.doubts, (), low_risk)
     if not policy.needs_history:
         return from_agent
     return with_history(
@@ -131,9 +175,27 @@ def of_action(
         policy,
         action.arguments if edited is None else edited,
         from_agent,
+        opinion,
         action.run.id,
         partial(transcripts.conversation, ctx, action),
     )
+
+
+def _as_given(action: Action, policy: ToolPolicy, opinion: Opinion | None) -> Estimate:
+    """What the agent and the judge said of an action, with nothing from history."""
+    given, faulty = agent_signals.as_given(action.signals), agent_signals.FAULTY in action.signals
+    doubts = (*["Some of its signals could not be read."] * faulty, *_doubts(given, policy))
+    return Estimate(None, _judged(given, opinion), doubts)
+
+
+def _judged(signals: dict[str, Any], opinion: Opinion | None) -> dict[str, Any]:
+    """`signals.judge` comes from the opinion and from nowhere else."""
+    others = {name: value for name, value in signals.items() if name != JUDGE}
+    return others if opinion is None or _failed(opinion) else others | {JUDGE: opinion.wrong}
+
+
+def _failed(opinion: Opinion | None) -> bool:
+    return opinion is not None and opinion.wrong is None
 
 
 def _learned(ctx: CommandContext, agent: str, spec: ToolSpec) -> Learned:
@@ -160,6 +222,7 @@ def with_history(
     policy: ToolPolicy,
     arguments: Arguments,
     from_agent: Estimate,
+    opinion: Opinion | None,
     run_id: str,
     conversation: Callable[[], list[ChatMessage]],
     *,
@@ -167,25 +230,27 @@ def with_history(
 ) -> Estimate:
     """Complete the estimate `from_agent` with the tool's history and the conversation."""
     from sayso.service.learning import learned_records, signal_words
+    from sayso.service.learning.experience import RANKING_NEEDS
 
     tool, signals = model.tool(spec), from_agent.signals
-    score = model.score(tool, tool.cues(signals, arguments), tool.inside_split(arguments))
+    score = model.score(tool, tool.cues(signals, arguments), tool.inside_split(arguments), opinion)
     messages = conversation() if explain or policy.uses_signals else []
     found = learned_records.structure(ctx, history, tool, spec, arguments, messages)
     low_risk = False
     # A call unlike any that was approved is reviewed, however well its tool has done.
-    familiar = found.approved_before and not found.outside and tool.counts[1] >= _RANKING_NEEDS
-    if policy.review_riskiest is not None and policy.review_riskiest < 1 and familiar:
+    familiar = found.approved_before and not found.outside and tool.counts[1] >= RANKING_NEEDS
+    share = policy.review_riskiest
+    if share is not None and share < 1 and familiar and not _failed(opinion):
         # The whole run shares one draw, so that asking again in other words gains nothing.
         draw = learned_records.draw(ctx.controls.salt, history.agent, spec.name, run_id)
-        low_risk = (
-            history.experience.share_riskier(model, tool, score, draw) >= policy.review_riskiest
-        )
+        judge = opinion.model if opinion else None
+        low_risk = history.experience.share_riskier(model, tool, score, draw, judge) >= share
     reasons: tuple[str, ...] = ()
     if explain:
         told = (
             *signal_words.of_agent(signals, policy),
-            *signal_words.of_history(tool, arguments),
+            *signal_words.of_trust(model, opinion),
+            *signal_words.of_history(tool, arguments, opinion),
             *signal_words.of_precedents(found, tool, arguments),
             *signal_words.of_conversation(found, arguments),
         )

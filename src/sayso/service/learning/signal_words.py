@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from sayso.core.action import Arguments
+from sayso.core.opinion import Opinion
 from sayso.core.sentence import spoken_value
 from sayso.core.text import label, percent
 from sayso.policy.rulebook import ToolPolicy
@@ -13,7 +14,7 @@ from sayso.requests.signals import Fact
 from sayso.service.learning.agent_signals import own_signals
 from sayso.service.learning.argument_values import Ranges, amounts
 from sayso.service.learning.precedents import VALUES_CHECKED
-from sayso.service.learning.risk_model import ToolModel
+from sayso.service.learning.risk_model import Model, ToolModel
 
 _LISTED = 3
 
@@ -59,10 +60,22 @@ def _rating(subject: str, value: float, needed: float) -> Fact:
     return Fact(f"{subject} {shown} below the {percent(needed)} that is needed.", True)
 
 
-def of_history(tool: ToolModel, arguments: Arguments) -> Iterator[Fact]:
+def of_trust(model: Model, opinion: Opinion | None) -> Iterator[Fact]:
+    if opinion is None or opinion.wrong is None:
+        return
+    trust = model.trust(opinion.model)
+    said = f"The judge puts the chance that it is wrong at {percent(opinion.wrong)}."
+    weight = f"The score gives that a weight of {trust.share:.0%}"
+    count = round(trust.decisions)
+    learned = f"learned from {count:,} decision{'s' * (count != 1)}"
+    yield Fact(f"{said} {weight}, {learned if count else 'until people have decided some calls'}.")
+
+
+def of_history(tool: ToolModel, arguments: Arguments, opinion: Opinion | None) -> Iterator[Fact]:
     objections, decisions = tool.counts
     if not decisions:
-        yield Fact("Nobody has decided a call of this tool yet, so the score is a first guess.")
+        guess = "" if opinion and opinion.wrong is not None else ", so the score is a first guess"
+        yield Fact(f"Nobody has decided a call of this tool yet{guess}.")
         return
     yield Fact(f"People edited or rejected {_of(objections, decisions)} recent calls of this tool.")
     if split := tool.split:

@@ -52,7 +52,8 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
     ctx, arguments = engine.scratch(), action.arguments
     spec = ctx.spec(action.spec_key)
     policy = ctx.rules_for(action).for_tool(spec)
-    tool = risk_score.model_of(engine.store, action.agent, fresh=True).tool(spec)
+    model = risk_score.model_of(engine.store, action.agent, fresh=True)
+    tool = model.tool(spec)
     history = learned_records.history(ctx, action.agent, action.tool)
     conversation = transcripts.conversation(ctx, action)
     found = learned_records.structure(ctx, history, tool, spec, arguments, conversation)
@@ -61,7 +62,8 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
     # Once it is decided, the history holds the call itself.
     if drawn or action.status in UNDECIDED:
         told += [
-            *signal_words.of_history(tool, arguments),
+            *signal_words.of_trust(model, action.opinion),
+            *signal_words.of_history(tool, arguments, action.opinion),
             *signal_words.of_precedents(found, tool, arguments),
         ]
     told += signal_words.of_conversation(found, arguments)
