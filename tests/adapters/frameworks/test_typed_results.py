@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec import json
 from pydantic import BaseModel, SecretStr, field_validator
 
-from sayso.adapters.bridge.typed_results import rebuilt, typed
+from sayso.agent.typed_results import rebuilt, typed
 from sayso.core.results import STORED_LIMIT, storable
 from sayso.core.secrets import NO_SECRETS, Scrubber
 from tests.adapters.frameworks.samples import Address, Patch, Receipt, Speed

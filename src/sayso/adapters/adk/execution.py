@@ -17,7 +17,7 @@ from google.adk.utils._callback_pipeline import _run_callbacks, _stop_on_non_non
 from google.adk.workflow._errors import NodeInterruptedError
 
 from sayso.adapters.bridge import FrameworkCall
-from sayso.adapters.bridge.typed_results import typed
+from sayso.agent.typed_results import typed
 from sayso.core.action import Arguments
 from sayso.core.errors import ToolError
 from sayso.core.results import TypedResult, as_text, storable

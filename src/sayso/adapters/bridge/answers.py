@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.adapters.bridge.calls import FrameworkCall
-from sayso.adapters.bridge.typed_results import rebuilt
+from sayso.agent.typed_results import rebuilt
 from sayso.agent.waiting import RAN
 from sayso.core.action import Action
 from sayso.core.errors import OutcomeUnknown, ToolError, ToolPaused

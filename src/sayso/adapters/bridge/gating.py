@@ -10,7 +10,6 @@ from sayso.adapters.bridge.answers import Answer, answer_to, text_for
 from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run, run_id
 from sayso.adapters.bridge.framework_tools import Classification, FrameworkTools
 from sayso.adapters.bridge.turn_order import CallProgress, TurnOrder
-from sayso.adapters.bridge.typed_results import typed
 from sayso.agent import waiting
 from sayso.agent.flows import Flow, caller_loop
 from sayso.agent.gate import Gate
@@ -18,6 +17,7 @@ from sayso.agent.prepared_calls import ToolRequest, prepare
 from sayso.agent.run import Run
 from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
+from sayso.agent.typed_results import typed
 from sayso.core.action import Action
 from sayso.core.conversation import ToolCall
 from sayso.core.errors import UsageError

@@ -9,7 +9,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest, msg_content_output
 from langgraph.types import Command, Send, interrupt
 
 from sayso.adapters.bridge import Answer, FrameworkCall
-from sayso.adapters.bridge.typed_results import typed
+from sayso.agent.typed_results import typed
 from sayso.core.conversation import field
 from sayso.core.results import TypedResult
 

@@ -17,7 +17,7 @@ from pydantic.dataclasses import is_pydantic_dataclass
 
 from sayso.core.results import STORED_LIMIT, TypedResult
 
-_BASE64, _TOO_LARGE = "base64", "too large"
+_BASE64, TOO_LARGE = "base64", "too large"
 _NOT_KEPT = "It ran before. Its result was too large to store, so it cannot be shown again."
 
 
@@ -28,7 +28,7 @@ def typed(value: Any, holders: tuple[type[BaseModel], ...] = ()) -> TypedResult:
         if types is None and isinstance(plain, str):
             # A framework that has no JSON for an object gives the model its text.
             return TypedResult(str(value), None)
-        return TypedResult(plain, _TOO_LARGE if len(json.encode(plain)) > STORED_LIMIT else types)
+        return TypedResult(plain, TOO_LARGE if len(json.encode(plain)) > STORED_LIMIT else types)
     except Exception:
         # The tool has run, so nothing here may fail its call. The store describes what it can.
         return TypedResult(value, None)
@@ -76,7 +76,7 @@ def rebuilt(plain: Any, types: Any) -> Any:
     """A part stays plain JSON if this process lacks its class, or that class now refuses it."""
     if types is None:
         return plain
-    if types == _TOO_LARGE:
+    if types == TOO_LARGE:
         return _NOT_KEPT
     try:
         if types == _BASE64:
