@@ -2,15 +2,17 @@
 
 import logging
 import time
+from collections.abc import Callable
 from functools import partial
-from types import GeneratorType
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from sayso.agent import handover
 from sayso.agent.base import BaseRun, entered_runs, running_actions
-from sayso.agent.flows import Abandoned, Flow, caller_cancelled, invoke
+from sayso.agent.flows import Flow
 from sayso.agent.prepared_calls import Prepared
+from sayso.agent.results import Returned, run_to_end, stored
 from sayso.agent.signature import BaseContext
 from sayso.agent.tool import NOTHING_FOUND, Tool, described, words_of
 from sayso.agent.tracing import traced
@@ -29,7 +31,7 @@ from sayso.requests.calls import LogRead
 from sayso.requests.execution import Claim, Claimed, Discarded, Ending, Finish, GetArguments
 
 RESULT_PATIENCE = 20.0
-_LAZY = frozenset({GeneratorType, map, filter, zip})
+T = TypeVar("T")
 log = logging.getLogger("sayso")
 
 
@@ -38,8 +40,9 @@ def read(run: BaseRun, prepared: Prepared) -> Flow[Outcome]:
     assert prepared.tool
     hide, value, exception = prepared.transcript.scrubber, None, None
     try:
-        value = yield from _call(run, prepared.tool, prepared.reading, None)
-        request = LogRead(prepared.call, storable(value, hide))
+        call = partial(_call, prepared.tool, prepared.reading, None)
+        value, contents = yield from _inside_tool(run, None, call)
+        request = LogRead(prepared.call, storable(contents, hide))
     except Exception as error:
         exception = error
         request = LogRead(prepared.call, error=_cause(run, error))
@@ -57,9 +60,8 @@ def claim_and_run(
         if probed.held_by or not probed.action.claimable:
             return probed
     reading, findings = yield from _check_again(run, action, tool)
-    claimed = service.ask(
-        Claim(action.id, executor, gate.leases.length, tool.spec, action.digest, findings)
-    )
+    claim = Claim(action.id, executor, gate.leases.length, tool.spec, action.digest, findings)
+    claimed = handover.current.get().ask(service, claim)
     if claimed.action.status is Status.RUNNING and claimed.action.executor == executor:
         assert reading
         return (yield from execute(run, claimed.action, tool, reading, deliver=deliver))
@@ -110,77 +112,70 @@ def execute(
 ) -> Flow[Outcome]:
     """Run a claimed action: against its staging target if it was claimed for that."""
     assert action.executor
-    leases, value, exception = run.gate.leases, None, None
+    leases, own, value, exception = run.gate.leases, handover.current.get(), None, None
     finish = partial(Finish, action.id, action.executor, deliver=deliver)
-    leases.hold(leases.actions, action.id, action.executor)
+    own.hold(run.gate.service, action)
     try:
-        if action.staging:
-            assert tool.stager
-            with _InsideTool(run, action.id) as context:
-                preview = yield from tool.stager.stage(
-                    reading.values, context, run.transcript.scrubber
-                )
-            value, request = preview.result, finish("staged", preview=preview)
-        else:
-            value = yield from _call(run, tool, reading, action.id)
-            value, types = value if isinstance(value, TypedResult) else (value, None)
-            result = storable(value, run.transcript.scrubber)
-            request = finish("succeeded", result, result_types=types)
-    except BaseException as error:
-        exception, request = error, finish(_ending(error), error=_cause(run, error))
-    interrupted = exception is not None and not isinstance(exception, Exception)
-    if interrupted or caller_cancelled.get():
-        # The caller will not learn the outcome, so a retry must find it and not run again.
-        request = replace(request, deliver=False)
-    try:
-        finished = _record(run, request)
+        leases.hold(leases.actions, action.id, action.executor)
+        try:
+            if action.staging:
+                assert tool.stager
+                own.start_tool()
+                stage = partial(tool.stager.stage, reading.values, hide=run.transcript.scrubber)
+                preview = yield from _inside_tool(run, action.id, stage)
+                value, request = preview.result, finish("staged", preview=preview)
+            else:
+                call = partial(_call, tool, reading, own.start_tool)
+                value, contents = yield from _inside_tool(run, action.id, call)
+                result, types = stored(contents, run.transcript.scrubber)
+                value = value.value if isinstance(value, TypedResult) else value
+                request = finish("succeeded", result, result_types=types)
+        except BaseException as error:
+            if not own.tool_is_running:
+                raise
+            exception, request = error, finish(_ending(error), error=_cause(run, error))
+        finished = _record(own, request)
     finally:
         leases.actions.pop(action.id, None)
-    if exception is not None and interrupted:
+    if exception is not None and not isinstance(exception, Exception):
         raise exception
     return Outcome(finished, value, exception)
 
 
-def _call(run: BaseRun, tool: Tool, reading: Reading, action_id: str | None) -> Flow[Any]:
-    assert tool.call
-    with _InsideTool(run, action_id) as context:
-        value = yield from invoke(partial(tool.call, reading, context))
-        # A lazy result does its work when it is read, and that work is part of the call.
-        return iter(list(value)) if type(value) in _LAZY else value
+def _call(
+    tool: Tool, reading: Reading, starting: Callable[[], None] | None, context: BaseContext
+) -> Flow[Returned]:
+    def start() -> Any:
+        assert tool.call
+        if starting:
+            starting()
+        return tool.call(reading, context)
+
+    return run_to_end(start, is_async=tool.is_async)
 
 
-class _InsideTool:
+def _inside_tool(run: BaseRun, id: str | None, use: Callable[[BaseContext], Flow[T]]) -> Flow[T]:
     """Make the calls of a running tool belong to its run, and name its action."""
-
-    def __init__(self, run: BaseRun, action_id: str | None) -> None:
-        self._run, self._id = run, action_id
-        self._outer, self._cancelled = entered_runs.get(), caller_cancelled.get()
-
-    def __enter__(self) -> BaseContext:
-        # The tool gets a run of its own, which names the action from any thread it is passed to.
-        run = self._run
-        own = run.gate.run_of(run.info, run.on_hold)
-        own.inside = run.enclosing_actions()
-        if self._id:
-            own.inside += (self._id,)
-            running_actions.add(self._id)
-        entered_runs.set((*self._outer, own))
-        # The tool hears how its own calls end, even if the tool's caller has been cancelled.
-        if self._cancelled != ():
-            caller_cancelled.set(())
-        return own.tool_context(self._id)
-
-    def __exit__(self, *exception: object) -> None:
-        running_actions.discard(self._id or "")
-        entered_runs.set(self._outer)
-        if self._cancelled != ():
-            caller_cancelled.set(self._cancelled)
+    # The tool gets a run of its own, which names the action from any thread it is passed to.
+    own, outer = run.gate.run_of(run.info, run.on_hold), entered_runs.get()
+    own.inside = run.enclosing_actions()
+    try:
+        if id:
+            own.inside += (id,)
+            running_actions.add(id)
+        entered_runs.set((*outer, own))
+        return (yield from use(own.tool_context(id)))
+    finally:
+        try:
+            running_actions.discard(id or "")
+        finally:
+            entered_runs.set(outer)
 
 
 def _ending(error: BaseException) -> Ending:
     if isinstance(error, ToolPaused):
         return "paused"
-    if isinstance(error, ToolError | Abandoned):
+    if isinstance(error, ToolError):
         return "failed"
     if isinstance(error, OutcomeUnknown) or not isinstance(error, Exception):
         return "unknown"
@@ -188,21 +183,20 @@ def _ending(error: BaseException) -> Ending:
 
 
 def _cause(run: BaseRun, error: BaseException) -> str:
-    if isinstance(error, Abandoned):
-        return "its caller was cancelled before it started"
+    if isinstance(error, handover.Abandoned):
+        return "its caller was cancelled"
     own_words = isinstance(error, ToolError | OutcomeUnknown)
     words = words_of(error) if own_words else described(error)
     return clip(run.transcript.scrubber.text(words), 16384)
 
 
-def _record(run: BaseRun, request: Finish) -> Action:
+def _record(own: handover.Handover, request: Finish) -> Action:
     give_up, pause = time.monotonic() + RESULT_PATIENCE, 0.05
     while True:
         try:
-            return run.gate.service.ask(request)
+            return own.finish(request)
         except StoreUnavailable as error:
             if time.monotonic() > give_up:
-                run.gate.leases.keep_sending(replace(request, deliver=False))
                 raise StoreUnavailable(
                     f"{request.id} ran, and its result will be stored as soon as that is possible, "
                     f"if this process stays up. {error}"

@@ -9,16 +9,22 @@ import contextvars
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable, Generator, Sized
+import time
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from sayso.agent.handover import Abandoned, Handover, current
+from sayso.core.errors import StoreUnavailable
 
 if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
 _LONGEST_SLEEP = 3600.0
+_TAKE_BACK_PATIENCE = 1.0
+"""How long a cancellation waits for the store to hear of it."""
 
 
 class Bell:
@@ -50,10 +56,6 @@ class Bell:
             event.wait(self.timeout)
 
 
-class Abandoned(BaseException):
-    """The async caller was cancelled. Raised at a yield, before any user function has started."""
-
-
 Effect = Bell | Awaitable[Any] | None
 """A flow yields None before code that may block for long, to get a thread that may do so."""
 Flow = Generator[Effect, Any, T]
@@ -75,6 +77,26 @@ def _step(flow: Flow[T], value: Any, error: BaseException | None) -> tuple[bool,
 
 def drive(flow: Flow[T], loop: "asyncio.AbstractEventLoop | None" = None) -> T:
     """Run a flow in this thread. Awaitables go to `loop` while that runs in another thread."""
+    handover = Handover()
+    outer = current.get(handover)
+    try:
+        try:
+            current.set(handover)
+            return _run_here(flow, loop)
+        finally:
+            current.set(outer)
+    except BaseException as error:
+        if error is not handover.answer:
+            handover.abandon()
+            try:
+                current.set(handover)
+                _wind_down(flow, handover, at_once=not isinstance(error, StoreUnavailable))
+            finally:
+                current.set(outer)
+        raise
+
+
+def _run_here(flow: Flow[T], loop: "asyncio.AbstractEventLoop | None") -> T:
     value: Any = None
     error: BaseException | None = None
     while True:
@@ -133,46 +155,81 @@ async def adrive(flow: Flow[T]) -> T:
     """Run a flow's steps in threads, and its waits on the event loop, where they hold nothing."""
     import asyncio
 
-    context = contextvars.copy_context()
+    context, handover = contextvars.copy_context(), Handover()
     context.run(caller_loop.set, asyncio.get_running_loop())
-    cancellations: list[BaseException] = []
-    context.run(caller_cancelled.set, cancellations)
+    context.run(current.set, handover)
     value: Any = None
     error: BaseException | None = None
+    cancellation: BaseException | None = None
     slow = False
-    while True:
-        step = _pools(os.getpid())[slow].submit(context.run, _step, flow, value, error)
-        try:
+    try:
+        while True:
+            step = _pools(os.getpid())[slow].submit(context.run, _step, flow, value, error)
+            if cancellation:
+                raise cancellation
             done, effect = await _result_of(step)
-        except asyncio.CancelledError as cancellation:
-            cancellations.append(cancellation)
-            # The step goes on in its thread, and may have made a claim that has to be ended.
-            _pools(os.getpid())[1].submit(_abandon, context, flow, step)
-            raise
-        if done:
-            return effect  # type: ignore[no-any-return]
-        value = error = None
-        slow = effect is None
-        del step
-        try:
-            if isinstance(effect, Bell):
-                await _AsyncSleep(effect, asyncio.get_running_loop()).future
-            elif effect is not None:
-                # The task starts in the flow's context, because the current run is set there.
-                value = await context.run(asyncio.ensure_future, effect)
-        except GeneratorExit:
-            raise
-        except BaseException as raised:
-            error = raised
+            if done:
+                return effect  # type: ignore[no-any-return]
+            value = error = task = None
+            slow = effect is None
+            try:
+                if isinstance(effect, Bell):
+                    await _AsyncSleep(effect, asyncio.get_running_loop()).future
+                elif effect is not None:
+                    # The task starts in the flow's context, because the current run is set there.
+                    task = context.run(asyncio.ensure_future, effect)
+                    value = await task
+            except GeneratorExit:
+                raise
+            except BaseException as raised:
+                if task and task.done() and not task.cancelled() and task.exception() is None:
+                    # The cancellation came too late to stop the tool, whose result must be stored.
+                    value, cancellation = task.result(), raised
+                else:
+                    error = raised
+    except GeneratorExit:
+        raise
+    except BaseException as raised:
+        if raised is not handover.answer:
+            await _leave(context, flow, step, handover, raised)
+        raise
+
+
+async def _leave(
+    context: contextvars.Context,
+    flow: Flow[Any],
+    step: Future[tuple[bool, Any]],
+    handover: Handover,
+    cause: BaseException,
+) -> None:
+    """Wait for the store to know, so that a retry from any process finds the call."""
+    import asyncio
+
+    def after_step() -> None:
+        with contextlib.suppress(BaseException):
+            if inspect.iscoroutine(effect := step.result()[1]):
+                effect.close()
+        context.run(_wind_down, flow, handover, at_once=True)
+
+    pool, has_news = _pools(os.getpid())[1], handover.abandon()
+    if inspect.getgeneratorstate(flow) != inspect.GEN_CLOSED:
+        # The step goes on in its thread, perhaps in a tool that takes long.
+        pool.submit(after_step)
+    if has_news:
+        at_once = not isinstance(cause, StoreUnavailable)
+        taken_back = _result_of(pool.submit(handover.take_back, at_once=at_once))
+        give_up = time.monotonic() + _TAKE_BACK_PATIENCE
+        while not taken_back.done() and (left := give_up - time.monotonic()) > 0:
+            try:
+                await asyncio.wait([taken_back], timeout=left)
+            except asyncio.CancelledError as again:
+                cause = again
+        raise cause
 
 
 caller_loop: contextvars.ContextVar["asyncio.AbstractEventLoop | None"] = contextvars.ContextVar(
     "sayso_caller_loop", default=None
 )
-caller_cancelled: contextvars.ContextVar[Sized] = contextvars.ContextVar(
-    "sayso_caller_cancelled", default=()
-)
-"""It gets an item when the async caller is cancelled, which a blocking tool cannot notice."""
 
 
 def _result_of(step: Future[T]) -> "asyncio.Future[T]":
@@ -215,11 +272,12 @@ class _AsyncSleep:
             self.future.set_result(None)
 
 
-def _abandon(context: contextvars.Context, flow: Flow[Any], step: Future[tuple[bool, Any]]) -> None:
-    """Let the step finish, then raise `Abandoned` in the flow until it has cleaned up."""
-    with contextlib.suppress(BaseException):
-        done, effect = step.result()
-        while not done:
-            if inspect.iscoroutine(effect):
-                effect.close()
-            done, effect = context.run(_step, flow, None, Abandoned())
+def _wind_down(flow: Flow[Any], handover: Handover, *, at_once: bool) -> None:
+    """Raise `Abandoned` in the flow until it has cleaned up, and then undo what is left."""
+    with contextlib.suppress(Abandoned, Exception):
+        while not (step := _step(flow, None, Abandoned()))[0]:
+            if inspect.iscoroutine(step[1]):
+                step[1].close()
+    handover.tool_is_running = False
+    if handover.abandon():
+        handover.take_back(at_once=at_once)

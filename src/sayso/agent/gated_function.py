@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from sayso.agent import waiting
+from sayso.agent import handover, waiting
 from sayso.agent.base import BaseGate, BaseRun, entered_runs
-from sayso.agent.flows import Flow, adrive, drive, invoke
+from sayso.agent.flows import Flow, adrive, drive
 from sayso.agent.prepared_calls import ToolRequest, prepare
+from sayso.agent.results import run_to_end
 from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
 from sayso.core.action import RunInfo
@@ -30,7 +31,7 @@ def gated(gate: BaseGate, tool: Tool) -> Callable[..., Any]:
 
     def flow(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
         if approved := approved_calls.get({}).pop(tool, None):
-            return invoke(approved)
+            return _run_approved(tool, approved)
         given: dict[str, Any] = {}
         for name, value in signature.bind(*args, **kwargs).arguments.items():
             kind = whole.parameters[name].kind
@@ -45,8 +46,7 @@ def gated(gate: BaseGate, tool: Tool) -> Callable[..., Any]:
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await adrive(flow(args, kwargs))
 
-    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-    wrapper: Any = functools.wraps(tool.signature.original)(acall if is_async else call)
+    wrapper: Any = functools.wraps(tool.signature.original)(acall if tool.is_async else call)
     wrapper.__sayso_tool__ = tool
     if tool.signature.context or isinstance(function, functools.partial):
         # Frameworks build schemas from these.
@@ -67,6 +67,10 @@ def _current_run(gate: BaseGate) -> BaseRun:
     return gate.run_of(entered[-1].info if entered else RunInfo(f"call-{new_token()}"))
 
 
+def _run_approved(tool: Tool, approved: Callable[[], Any]) -> Flow[Any]:
+    return (yield from run_to_end(approved, is_async=tool.is_async)).value
+
+
 def _call(run: BaseRun, tool: Tool, given: dict[str, Any]) -> Flow[Any]:
     prepared = yield from prepare(run, ToolRequest(tool, given), None, None)
     outcome = yield from waiting.propose(run, prepared, True, None)
@@ -74,8 +78,8 @@ def _call(run: BaseRun, tool: Tool, given: dict[str, Any]) -> Flow[Any]:
         outcome = yield from waiting.follow(
             run, outcome.action, prepared.tool, FOREVER, run.on_hold
         )
-    if outcome.exception is not None:
-        raise outcome.exception
-    if outcome.status is not Status.SUCCEEDED:
-        raise NotExecuted(outcome)
-    return outcome.result
+    if outcome.exception is None and outcome.status is Status.SUCCEEDED:
+        return outcome.result
+    error = NotExecuted(outcome) if outcome.exception is None else outcome.exception
+    handover.current.get().answer = error
+    raise error

@@ -81,12 +81,12 @@ class Run(BaseRun):
         self, requests: Sequence[ToolRequest], **options: Unpack[TurnOptions]
     ) -> list[Outcome]:
         """Propose a model's whole turn, so that a reviewer sees it at once; then wait, in order."""
-        return drive(self._turn(list(requests), whole_turn=True, **options))
+        return drive(self.turn_flow(list(requests), whole_turn=True, **options))
 
     async def acall_all(
         self, requests: Sequence[ToolRequest], **options: Unpack[TurnOptions]
     ) -> list[Outcome]:
-        return await adrive(self._turn(list(requests), whole_turn=True, **options))
+        return await adrive(self.turn_flow(list(requests), whole_turn=True, **options))
 
     def ask(
         self, question: str, options: Sequence[str] = (), **how: Unpack[QuestionOptions]
@@ -181,9 +181,9 @@ class Run(BaseRun):
         **options: Unpack[TurnOptions],
     ) -> Flow[list[Outcome]]:
         request = ToolRequest(name, arguments, call_id, reasoning, confidence, samples, kind)
-        return self._turn([request], whole_turn=False, **options)
+        return self.turn_flow([request], whole_turn=False, **options)
 
-    def _turn(
+    def turn_flow(
         self,
         requests: list[ToolRequest],
         *,

@@ -13,7 +13,7 @@ from sayso.agent.spellings import means_the_same, with_shown_values, with_writte
 from sayso.agent.stager import Stager
 from sayso.agent.validators import Reading, SchemaValidator, SignatureValidator, Validator
 from sayso.core import arguments, as_sent, sentence
-from sayso.core.action import Arguments, Marks
+from sayso.core.action import Action, Arguments, Marks
 from sayso.core.arguments import BadArguments
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import ToolError, UsageError
@@ -69,6 +69,7 @@ class Tool:
             raise UsageError(f"A tool has no option '{option}'.{hint}")
         self.signature = Signature(function) if function else None
         self.call: Caller | None = self._call_function if function else None
+        self.is_async = _is_async(function)
         name = options.get("name") or (self.signature.name if self.signature else "")
         self.name = checked_name("tool name", name)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -158,10 +159,22 @@ class Tool:
         assert self.signature
         return self.signature.call(reading.passed, context)
 
+    def result_of(self, action: Action) -> Any:
+        """A stored result in the types that it was returned in, or else that the function names."""
+        result = action.result
+        if action.result_types is not None:
+            from sayso.agent.typed_results import rebuilt
+
+            result = rebuilt(result, action.result_types)
+        if self.signature and (action.result_types is None or _is_plain(result, action.result)):
+            return self.signature.rebuild(result)
+        return result
+
     def bound_to(self, call: Caller | None, validator: Validator | None = None) -> "Tool":
         """The same tool, run or read in another way, such as a framework's."""
         tool = copy(self)
         tool.call, tool.validator = call, validator or self.validator
+        tool.is_async = self.is_async if call == self.call else _is_async(call)
         return tool
 
     @property
@@ -234,6 +247,15 @@ _IF_TRUE: dict[str, dict[str, Any]] = {
     "human_only_if": {"human_only": "Only a person may do this: the tool's `human_only_if` holds."},
 }
 _FIELD_FOR_FAULT = {"check": "doubts", "auto_if": "notes", "human_only_if": "human_only"}
+
+
+def _is_plain(rebuilt: Any, stored: Any) -> bool:
+    """Whether nothing was rebuilt, as when this process has the class under another name."""
+    return repr(rebuilt) == repr(stored)
+
+
+def _is_async(function: object) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 def _without_defaults(schema: dict[str, Any], secret: tuple[str, ...]) -> dict[str, Any]:

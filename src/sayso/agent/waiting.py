@@ -3,7 +3,7 @@
 import time
 from functools import partial
 
-from sayso.agent import execution
+from sayso.agent import execution, handover
 from sayso.agent.base import BaseGate, BaseRun, OnHold
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.prepared_calls import Prepared
@@ -37,8 +37,8 @@ def propose(
     """Store the call, and run it at once if it needs nobody."""
     gate, tool = run.gate, prepared.tool
     executor = new_token() if tool and tool.call else None
-    action = gate.service.ask(
-        Propose(prepared.call, executor, gate.leases.length, checkpoint, wait)
+    action = handover.current.get().ask(
+        gate.service, Propose(prepared.call, executor, gate.leases.length, checkpoint, wait)
     )
     outcome = (yield from execution.read(run, prepared)) if action is None else None
     if prepared.sent:
@@ -137,7 +137,7 @@ def _run_earlier(gate: BaseGate, id: str) -> Flow[bool]:
 
 def _collect(run: BaseRun, action: Action, tool: Tool | None) -> Flow[Outcome]:
     if action.undelivered:
-        action = run.gate.service.ask(Collect(action.id))
+        action = handover.current.get().ask(run.gate.service, Collect(action.id))
         if tool and (action.preview or action.staging) and action.status in FINAL:
             yield from execution.discard(run, action, tool)
     return outcome_of(action, tool)
@@ -145,7 +145,7 @@ def _collect(run: BaseRun, action: Action, tool: Tool | None) -> Flow[Outcome]:
 
 def outcome_of(action: Action, tool: Tool | None) -> Outcome:
     if action.code in RAN and tool and tool.signature:
-        return Outcome(action, tool.signature.rebuild(action.result))
+        return Outcome(action, tool.result_of(action))
     if action.status is Status.STAGED and action.preview:
         return Outcome(action, action.preview.result)
     return Outcome(action, action.result)

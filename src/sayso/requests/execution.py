@@ -10,7 +10,7 @@ from sayso.core.tools import ToolSpec
 from sayso.requests.calls import DEFAULT_LEASE, Lease
 from sayso.requests.protocol import AGENTS, Request
 
-Ending = Literal["succeeded", "failed", "may_have_run", "unknown", "staged", "paused"]
+Ending = Literal["succeeded", "failed", "may_have_run", "unknown", "staged", "paused", "unstarted"]
 
 
 class Claimed(Struct, frozen=True, omit_defaults=True):
@@ -58,7 +58,10 @@ class Renew(Request[None], frozen=True):
 
 
 class Finish(Request[Action], frozen=True):
-    """Record how a claimed call ended. `failed` promises that nothing happened."""
+    """Record how a claimed call ended. `failed` promises that nothing happened.
+
+    `unstarted` gives the claim back, and promises that the tool was never called.
+    """
 
     route = "POST /actions/{id}/finish"
     roles = AGENTS
@@ -79,6 +82,8 @@ class Collect(Request[Action], frozen=True):
     route = "POST /actions/{id}/collect"
     roles = AGENTS
     id: str
+    heard: bool = True
+    """False takes that back, when the outcome was lost on its way to the model."""
 
 
 class Chores(Struct, frozen=True):

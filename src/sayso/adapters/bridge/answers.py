@@ -6,7 +6,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.adapters.bridge.calls import FrameworkCall
-from sayso.agent.typed_results import rebuilt
 from sayso.agent.waiting import RAN
 from sayso.core.action import Action
 from sayso.core.errors import OutcomeUnknown, ToolError, ToolPaused
@@ -80,7 +79,7 @@ def answer_to(call: FrameworkCall, outcome: Outcome, waits_for: str | None = Non
     replayed = action.code in RAN and not (call.returned or action.purged)
     given = call.returned if action.code in RAN or action.status is Status.FAILED else []
     if replayed:
-        given = [_stored_value(call, action)]
+        given = [call.entry.tool.result_of(action)]
     notice = {
         "sayso_action": action.id,
         "waits_for": waits_for,
@@ -99,14 +98,6 @@ def answer_to(call: FrameworkCall, outcome: Outcome, waits_for: str | None = Non
         raised=outcome.exception,
         notice=notice if waits_for else None,
     )
-
-
-def _stored_value(call: FrameworkCall, action: Action) -> Any:
-    signature = call.entry.tool.signature
-    if signature and action.result_types is None:
-        # A worker may have run the decorated function, and stores no types.
-        return signature.rebuild(action.result)
-    return rebuilt(action.result, action.result_types)
 
 
 def text_for(action: Action) -> str:

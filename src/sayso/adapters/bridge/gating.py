@@ -10,7 +10,7 @@ from sayso.adapters.bridge.answers import Answer, answer_to, text_for
 from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run, run_id
 from sayso.adapters.bridge.framework_tools import Classification, FrameworkTools
 from sayso.adapters.bridge.turn_order import CallProgress, TurnOrder
-from sayso.agent import waiting
+from sayso.agent import handover, waiting
 from sayso.agent.flows import Flow, caller_loop
 from sayso.agent.gate import Gate
 from sayso.agent.prepared_calls import ToolRequest, prepare
@@ -124,7 +124,9 @@ class Bridge:
         if queued := progress.queued:
             progress.queued = None
             action = self.gate.service.ask(GetAction(queued))
-            return waiting.outcome_of(self._delivered(action), tool)
+            if action.status in FINAL and not action.delivered:
+                action = handover.current.get().ask(self.gate.service, Collect(action.id))
+            return waiting.outcome_of(action, tool)
         run.transcript.hide(self.tools.secrets_in(call.conversation))
         for missing in (yield from self._order.wait_to_propose(call)):
             yield from self._note_missing(call, missing)

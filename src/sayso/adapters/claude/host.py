@@ -3,9 +3,11 @@
 import os
 import time
 from contextlib import closing
+from typing import TypeVar
 
 from sayso.adapters.claude import history
 from sayso.adapters.claude.events import HostEvent, Reply, decision
+from sayso.agent import handover
 from sayso.agent.flows import Flow
 from sayso.agent.store_watch import StoreWatch
 from sayso.connect import connect, is_server, resolve
@@ -24,7 +26,9 @@ from sayso.core.text import clip
 from sayso.requests.actions import ListActions
 from sayso.requests.calls import Call, LogRead, Propose
 from sayso.requests.execution import Claim, Collect, Ending, Finish
+from sayso.requests.protocol import Request
 
+T = TypeVar("T")
 WAIT = 45.0
 """Together with `GRACE`, this is less than the 60 seconds that the SDK gives a hook by default."""
 GRACE = 10.0
@@ -67,7 +71,7 @@ class Host:
         # The prefix lets the event with the result find this claim. The token makes it single-use.
         executor = _executor_prefix(event) + new_token()
         call = _call(event, history.recent(event))
-        action = self._service.ask(Propose(call, executor, _LEASE))
+        action = self._ask(Propose(call, executor, _LEASE))
         if action is None:
             return {}  # It is read-only, and the host's own permissions still apply.
         if action.executor != executor:
@@ -75,14 +79,18 @@ class Host:
         if action.status is Status.RUNNING and action.executor == executor:
             return _allowed(event, action)
         if action.status in FINAL and not action.delivered:
-            action = self._service.ask(Collect(action.id))
+            action = self._ask(Collect(action.id))
         return _denied(Outcome(action))
+
+    def _ask(self, request: Request[T]) -> T:
+        """A claim is given up if the host has stopped waiting for the word to run."""
+        return handover.current.get().ask(self._service, request)
 
     def _claim(self, action: Action, executor: str, ends: float) -> Flow[Action]:
         with closing(StoreWatch(self._service)) as watch:
             while True:
                 if action.claimable:
-                    action = self._service.ask(Claim(action.id, executor, _LEASE)).action
+                    action = self._ask(Claim(action.id, executor, _LEASE)).action
                 may_run = action.status in (Status.PENDING, Status.APPROVED)
                 if not may_run or time.monotonic() >= ends:
                     return action

@@ -1,7 +1,7 @@
 """What the three helpers share: they take a model's turn, and return valid results for it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from sayso.adapters.loop.history import History, ModelTurn, ReadSoFar
 from sayso.adapters.loop.offered_tools import OfferedTools
 from sayso.adapters.loop.turn import Turn
 from sayso.agent.evidence import Sampler
-from sayso.agent.flows import Flow, adrive, drive, invoke
+from sayso.agent.flows import Flow, adrive, drive
 from sayso.agent.run import Run
 from sayso.agent.waiting import until
 from sayso.core.errors import UsageError
@@ -99,21 +99,19 @@ class LoopTools:
         `messages` itself is changed where the API would refuse it: a whole response gives way to
         its messages, and a call gets an id, valid arguments or the result that it lacks.
         """
-        return drive(self._answer(messages, self.run.call_all, wait, suspend))
+        return drive(self._answer(messages, wait, suspend))
 
     async def aanswer(
         self, messages: list[Any], *, wait: float | None = None, suspend: bool = False
     ) -> Turn:
-        return await adrive(self._answer(messages, self.run.acall_all, wait, suspend))
+        return await adrive(self._answer(messages, wait, suspend))
 
     @staticmethod
     def restore(state: Any) -> list[Any]:
         """The history in a checkpoint. Pass it to `answer` to go on from where the run paused."""
         return checkpoint.restore(state)
 
-    def _answer(
-        self, messages: list[Any], call_all: Callable[..., Any], wait: float | None, suspend: bool
-    ) -> Flow[Turn]:
+    def _answer(self, messages: list[Any], wait: float | None, suspend: bool) -> Flow[Turn]:
         until(wait)
         history = History(messages, self._format, self.run.gate.tools, self._past)
         self._past = history.past()
@@ -127,7 +125,7 @@ class LoopTools:
             elif turn.results_end < len(messages):
                 answers = yield from self._stored(history, turn, calls, _OVERTAKEN)
             else:
-                answers = yield from self._propose(history, turn, calls, call_all, wait, suspend)
+                answers = yield from self._propose(history, turn, calls, wait, suspend)
                 suspended = suspend and any(map(_holds_turn, answers.values()))
             # Check again, since the customer may have written during the wait.
             if turn.results_end < len(messages):
@@ -225,7 +223,6 @@ class LoopTools:
         history: History,
         turn: ModelTurn,
         calls: list[ModelCall],
-        call_all: Callable[..., Any],
         wait: float | None,
         suspend: bool,
     ) -> Flow[Answers]:
@@ -246,10 +243,8 @@ class LoopTools:
         if suspend:
             owed = [id for id, heard in self._promises_so_far(history).items() if heard]
             state = checkpoint.checkpoint(self.run, self._format, history.items, key, owed)
-        outcomes = yield from invoke(
-            partial(
-                call_all, requests, context=history.items, turn=key, wait=wait, checkpoint=state
-            )
+        outcomes = yield from self.run.turn_flow(
+            requests, whole_turn=True, context=history.items, turn=key, wait=wait, checkpoint=state
         )
         return answers | {call.id: outcome for call, outcome in zip(calls, outcomes, strict=True)}
 

@@ -69,7 +69,9 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
         return _staged(ctx, action, request, scrubber, error)
     if request.ending == "staged":
         raise UsageError(f"{action.id} was claimed to run live, so it cannot end as staged.")
-    if request.ending in ("paused", "unknown"):
+    if request.ending == "unstarted" and (action.status, action.attempts) == (Status.RUNNING, 1):
+        return _unclaim(ctx, action)
+    if request.ending in ("paused", "unknown", "unstarted"):
         if action.status is Status.UNKNOWN:
             return action
         if request.ending == "paused" and action.runner is not Runner.HOST:
@@ -90,6 +92,16 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
     )
 
 
+def _unclaim(ctx: CommandContext, action: Action) -> Action:
+    # A call that never had to wait is run by a retry or not at all, since its caller gave it up.
+    never_waited = action.started_at == action.created_at and action.decided_at is None
+    if never_waited and action.runner is Runner.WORKER:
+        action = replace(action, runner=Runner.CALLER)
+    stale_at = ctx.now + ctx.rules_for(action).stale_after
+    unclaimed: dict[str, Any] = {"deadline": stale_at, "attempts": 0, "started_at": None}
+    return lifecycle.move(ctx, action, Move.PAUSE, Code.APPROVED, **unclaimed)
+
+
 def _staged(
     ctx: CommandContext, action: Action, request: Finish, scrubber: Scrubber, error: str
 ) -> Action:
@@ -108,7 +120,8 @@ def _staged(
 
 
 def collect(ctx: CommandContext, request: Collect) -> Action:
-    return ctx.deliver(lifecycle.load(ctx, request.id))
+    action = lifecycle.load(ctx, request.id)
+    return ctx.deliver(action) if request.heard else ctx.mark(action, delivered=False)
 
 
 def list_chores(engine: Engine, request: ListChores) -> Chores:
