@@ -1,4 +1,5 @@
 import random
+from decimal import Decimal
 
 from sayso.requests.actions import ListActions
 from sayso.service.learning.experience import Experience
@@ -164,3 +165,23 @@ def test_a_flood_of_risky_calls_that_nobody_decides_relaxes_nothing(local):
     local.clock.advance("1h")
     assert local.stats().rates[0].expired == 100
     assert {local.assess(400).tier for _ in range(20)} == {"approve"}
+
+
+def test_a_decimal_is_learned_as_a_number(local):
+    @local.gate.tool(tier="approve")
+    def pay(amount: Decimal) -> str:
+        return "paid"
+
+    for amount in ["19.99", "800.50"] * 20:
+        asked = local.new_run().call("pay", {"amount": amount}, wait=0)
+        (local.reviewer.approve if amount == "19.99" else local.reviewer.reject)(asked.id)
+    small, large = (local.new_run().assess("pay", {"amount": a}) for a in ("19.95", "750"))
+    assert small.score < 0.2 < 0.8 < large.score
+    assert "Amount 750 is above the range that people have approved, 19.9 to 20." in large.reasons
+    proposed = local.new_run().call("pay", {"amount": "750"}, wait=0).action
+    assert proposed.score == large.score
+    assert set(local.facts(proposed.id)) <= set(large.reasons)
+
+    local.deployment.apply(local.advice(min_rate=0.8, min_days=0)[0].snippet)
+    assert local.new_run().call("pay", {"amount": "19.95"}, wait=0).status == "succeeded"
+    assert local.new_run().call("pay", {"amount": "20.01"}, wait=0).status == "pending"

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import lru_cache
 from math import inf
 from typing import Any
@@ -11,6 +12,7 @@ from sayso.core.action import Arguments
 from sayso.core.ids import key_of
 from sayso.core.schema_types import alternatives
 from sayso.core.secrets import MASK
+from sayso.core.tools import ToolSpec
 
 NAME_LIMIT = 64
 _CHOICES_LIMIT = 32
@@ -22,6 +24,20 @@ _EDGES = [0.0, *(float(f"{step}e{power}") for power in range(-2, 12) for step in
 Ranges = dict[str, tuple[float, float]]
 Choices = dict[str, dict[str, Any]]
 """For each argument with a fixed set of values, those values under their marks."""
+
+
+def with_numbers(spec: ToolSpec, arguments: Arguments) -> Arguments:
+    """Stored arguments as all learning reads them: a `Decimal`, stored as text, is a number."""
+    exact = spec.with_decimals(arguments)
+    return arguments if exact is arguments else _as_floats(exact)
+
+
+def _as_floats(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _as_floats(item) for name, item in value.items()}
+    if type(value) is list:
+        return [_as_floats(item) for item in value]
+    return float(value) if type(value) is Decimal else value
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -29,6 +29,8 @@ class Alarm(Struct, frozen=True):
     trouble: Trouble
     at: float
     text: str
+    version: str | None = None
+    """The version that is worse, if that is the trouble."""
 
 
 class DriftDetector(Struct, omit_defaults=True):
@@ -109,17 +111,17 @@ class DriftDetector(Struct, omit_defaults=True):
             return None
         *older, (newest, own) = self.versions.items()
         others = sum(counts[0] for _, counts in older), sum(counts[1] for _, counts in older)
-        subject, told = f"Version {newest} is worse", self.alarms.get("version")
+        told = self.alarms.get("version")
         if (
             version != newest
             or min(own[1], others[1]) < _VERSION_NEEDS
-            or (told and told.text.startswith(f"{subject}:"))
+            or (told and told.version == newest)
             or excess(*own, *others) < _WORSE_VERSION
         ):
             return None
         text = (
-            f"{subject}: people edited or rejected {own[0]:,.0f} of its {own[1]:,.0f} calls "
-            f"({percent(own[0] / own[1])}), against {percent(others[0] / others[1])} of "
-            f"{others[1]:,.0f} in earlier versions."
+            f"Version {newest} is worse: people edited or rejected {own[0]:,.0f} of its "
+            f"{own[1]:,.0f} calls ({percent(own[0] / own[1])}), against "
+            f"{percent(others[0] / others[1])} of {others[1]:,.0f} in earlier versions."
         )
-        return Alarm("version", at, text)
+        return Alarm("version", at, text, newest)

@@ -10,7 +10,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core import arguments
-from sayso.core.action import Action, Basis, Kind
+from sayso.core.action import Action, Arguments, Basis, Kind
 from sayso.core.events import Event
 from sayso.core.ids import action_number, key_of
 from sayso.core.principal import SYSTEM
@@ -167,9 +167,9 @@ class Learner:
         day = self._count(event, action, ending, wait, quick=quick)
         day.reviewers.setdefault(event.actor, Tally()).count(ending, wait, quick=quick)
 
-        objected, proposed = ending in ("edited", "rejected"), action.as_proposed
+        objected, proposed = ending in ("edited", "rejected"), self._proposed(action)
         if ending == "edited":
-            day.count_edits(arguments.changes(proposed, action.arguments))
+            day.count_edits(arguments.changes(action.as_proposed, action.arguments))
         if (confidence := action.signals.get("confidence")) is not None:
             day.count_confidence(confidence, objected=objected)
         choices, history = self._choices(action), self._history(action)
@@ -178,7 +178,7 @@ class Learner:
         self._update_model(action, objected=objected)
         validated = ending == "approved" or (ending == "edited" and action.edited)
         if validated and not action.purged:
-            history.experience.approved(self._tool(action), action.arguments, choices)
+            history.experience.approved(self._tool(action), self._arguments(action), choices)
         history.watch.routed_by(self._routing(action))
         self._warn(action, history.watch.decided(ending, action.version, event.at))
 
@@ -186,7 +186,9 @@ class Learner:
         ctx, succeeded = self._ctx, event.type != Move.FAIL
         if action.basis is Basis.PERSON:
             if succeeded:
-                for resource in precedents.resources(action.arguments, self._choices(action)):
+                for resource in precedents.resources(
+                    self._arguments(action), self._choices(action)
+                ):
                     ctx.put(learned_records.resource_key(ctx, action.agent, resource), True)
         elif action.basis is not None and not action.read_only:
             self._count(event, action, "automatic")
@@ -227,7 +229,7 @@ class Learner:
         # Expired calls are left out, or a flood of risky ones would make the next look ordinary.
         if action.tier is not Tier.HUMAN_ONLY and ending != "expired":
             experience.saw(
-                self._tool(action), action.signals, action.as_proposed, action.first_opinion
+                self._tool(action), action.signals, self._proposed(action), action.first_opinion
             )
         return day
 
@@ -235,7 +237,7 @@ class Learner:
         tool = self._tool(action)
         tool.prior = prior(self._ctx.spec(action.spec_key))
         self._history(action).experience.decided(
-            tool, action.signals, action.as_proposed, objected=objected
+            tool, action.signals, self._proposed(action), objected=objected
         )
         self._changed_tools.add((action.agent, action.tool))
 
@@ -258,6 +260,12 @@ class Learner:
             policy = Rulebook(*layers).for_tool(ToolSpec(name=action.tool))
             self._routings[key] = key_of(f"{policy.tier} {policy.review_riskiest} {policy.auto_if}")
         return self._routings[key]
+
+    def _proposed(self, action: Action) -> Arguments:
+        return argument_values.with_numbers(self._ctx.spec(action.spec_key), action.as_proposed)
+
+    def _arguments(self, action: Action) -> Arguments:
+        return argument_values.with_numbers(self._ctx.spec(action.spec_key), action.arguments)
 
     def _choices(self, action: Action) -> Choices:
         if action.spec_key not in self._choices_by_spec:

@@ -25,6 +25,7 @@ from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import agent_signals
 from sayso.service.learning.agent_signals import FROM_HISTORY, JUDGE
+from sayso.service.learning.argument_values import with_numbers
 from sayso.service.learning.risk_model import Model
 from sayso.store.base import Store
 from sayso.store.transaction import Transaction
@@ -124,7 +125,7 @@ def of_call(
         return NO_ESTIMATE
     if not in_depth:
         model = model_of(ctx.store, agent)
-        tool = model.tool(spec)
+        tool, shown = model.tool(spec), with_numbers(spec, shown)
         score = model.score(tool, tool.cues(from_agent.signals, shown), tool.inside_split(shown))
         return Estimate(score, from_agent.signals, from_agent.doubts)
 
@@ -232,7 +233,7 @@ def with_history(
     from sayso.service.learning import learned_records, signal_words
     from sayso.service.learning.experience import RANKING_NEEDS
 
-    tool, signals = model.tool(spec), from_agent.signals
+    tool, signals, arguments = model.tool(spec), from_agent.signals, with_numbers(spec, arguments)
     score = model.score(tool, tool.cues(signals, arguments), tool.inside_split(arguments), opinion)
     messages = conversation() if explain or policy.uses_signals else []
     found = learned_records.structure(ctx, history, tool, spec, arguments, messages)

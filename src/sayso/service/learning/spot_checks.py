@@ -26,6 +26,7 @@ from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import learned_records, learner, risk_score, signal_words
+from sayso.service.learning.argument_values import with_numbers
 from sayso.store import lists
 
 _IDS_PER_READ = 500
@@ -49,8 +50,9 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
     if action.kind is not Kind.CALL or action.purged or action.score is None:
         return SignalCard(action.score, [], False)
     learner.catch_up(engine, risk_score.BACKLOG_IN_PASSING)
-    ctx, arguments = engine.scratch(), action.arguments
+    ctx = engine.scratch()
     spec = ctx.spec(action.spec_key)
+    arguments = with_numbers(spec, action.arguments)
     policy = ctx.rules_for(action).for_tool(spec)
     model = risk_score.model_of(engine.store, action.agent, fresh=True)
     tool = model.tool(spec)
