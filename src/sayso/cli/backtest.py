@@ -40,6 +40,8 @@ def backtest(
     )
     verdict = f"It lets through {found.missed:,} that people rejected, edited or found wrong."
     say((verdict, "red" if found.missed else "green"))
+    if found.without_opinion:
+        say(f"{found.without_opinion:,} calls had no opinion of the judge to replay.")
     if found.purged:
         say(f"{found.purged:,} purged calls could not be replayed.")
     for problem, count in found.problems.items():

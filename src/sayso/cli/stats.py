@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from sayso.cli import options
-from sayso.cli.screen import heading, say, table
+from sayso.cli.screen import heading, paragraph, say, table
 from sayso.core.durations import spoken
 from sayso.core.text import percent
-from sayso.requests.insights import Endings, GetStats, Rate, Stats
+from sayso.requests.insights import Endings, GetStats, JudgeRate, Rate, Stats
 from sayso.requests.protocol import Service
 
 _COUNTS = ("approved", "edited", "rejected", "expired")
@@ -29,12 +29,17 @@ def stats(
     days: options.Days = None,
     by: Annotated[By | None, typer.Option(help="Also show the counts over time.")] = None,
     reviewers: Annotated[bool, typer.Option("--reviewers", help="Only the reviewers.")] = False,
+    judge: Annotated[bool, typer.Option("--judge", help="Only the judge.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Show what people approved, edited and rejected, per tool and agent version."""
     found = service.ask(GetStats(days, agent, tool, by.value if by else None))
     if as_json:
-        return options.print_json(found.reviewers if reviewers else found.rates)
+        return options.print_json(
+            found.judges if judge else found.reviewers if reviewers else found.rates
+        )
+    if judge:
+        return _judges(found.judges) if found.judges else say("No opinions yet.")
     if not found.rates:
         return say("No decisions yet.")
     if reviewers:
@@ -55,6 +60,9 @@ def stats(
             for b in found.confidence
         )
         table(["stated", "decided", "as proposed"], bands)
+    if found.judges:
+        heading("The judge", "bold")
+        _judges(found.judges)
     if found.reviewers:
         heading("Reviewers", "bold")
         _reviewers(found)
@@ -83,6 +91,42 @@ def _edits(rate: Rate) -> str:
 
 def _wait(seconds: float | None) -> str:
     return "-" if seconds is None else spoken(seconds)
+
+
+def _judges(judges: list[JudgeRate]) -> None:
+    table(
+        ["model", "agent", "asked", "failed", "tokens in", "tokens out", "weight in score"],
+        (
+            [
+                j.model,
+                j.agent,
+                j.asked,
+                j.failed,
+                j.prompt_tokens,
+                j.completion_tokens,
+                f"{j.weight:.0%}",
+            ]
+            for j in judges
+        ),
+    )
+    for judge in judges:
+        heading(f"{judge.model} on {judge.agent}", "bold")
+        table(
+            ["the judge", "people took it", "edited or rejected"],
+            [
+                ["objected", judge.overruled, judge.upheld],
+                ["did not object", judge.cleared, judge.missed],
+            ],
+        )
+        for one in judge.disagreements:
+            say()
+            say((one.id, "cyan"), " ", one.summary)
+            paragraph(f"The judge, {percent(one.wrong)} wrong: {one.why}", indent=2)
+            paragraph(f"People {one.ending}{f': {one.reason}' if one.reason else '.'}", indent=2)
+        for failure in judge.failures:
+            say()
+            say((failure.id, "cyan"), " ", failure.summary)
+            paragraph(f"No opinion: {failure.cause}", indent=2)
 
 
 def _reviewers(found: Stats) -> None:

@@ -16,3 +16,7 @@ class Opinion(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Why there is no opinion."""
     prompt_tokens: int = 0
     completion_tokens: int = 0
+
+    @property
+    def objects(self) -> bool:
+        return self.wrong is not None and self.wrong >= 0.5

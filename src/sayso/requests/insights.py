@@ -71,6 +71,50 @@ class ReviewerRate(Struct, frozen=True):
     rubber_stamping: bool
 
 
+class Disagreement(Struct, frozen=True):
+    """A call that people took although the judge objected, or refused although it did not."""
+
+    id: str
+    summary: str
+    """Of the call as it was proposed."""
+    wrong: float
+    why: str
+    """The judge's words."""
+    ending: str
+    reason: str | None
+    """The person's words."""
+
+
+class JudgeFailure(Struct, frozen=True):
+    id: str
+    summary: str
+    cause: str
+
+
+class JudgeRate(Struct, frozen=True, kw_only=True):
+    """One model as the judge of one agent's calls."""
+
+    model: str
+    agent: str
+    weight: float
+    """How far the risk score follows it today, from 0 to 1."""
+    asked: int
+    failed: int
+    prompt_tokens: int
+    completion_tokens: int
+    upheld: int
+    """It objected, and people edited or rejected the call."""
+    overruled: int
+    """It objected, and people took the call as it was."""
+    missed: int
+    """It did not object, and people edited or rejected the call, or a spot check found it wrong."""
+    cleared: int
+    """Neither it nor people objected."""
+    disagreements: list[Disagreement]
+    failures: list[JudgeFailure]
+    """Both list up to ten actions, the latest first."""
+
+
 class Stats(Struct, frozen=True):
     rates: list[Rate]
     reviewers: list[ReviewerRate]
@@ -78,6 +122,7 @@ class Stats(Struct, frozen=True):
     over_time: list[Stretch]
     period: Period
     median_seconds: float | None
+    judges: list[JudgeRate] = []
 
 
 class Advice(Struct, frozen=True):
@@ -138,12 +183,15 @@ class Replay(Struct):
     human_only: int = 0
     """Calls that the new policy would hand to a person, and that were not before."""
     missed: int = 0
+    without_opinion: int = 0
+    """Calls for which the policy would go by the judge, and that have no stored opinion."""
 
 
 class Backtested(Struct, frozen=True):
     reviews_saved: int
     reviews_added: int
     missed: int
+    without_opinion: int
     tools: list[Replay]
     let_through: list[Miss]
     """The latest thousand of `missed`."""

@@ -1,9 +1,13 @@
 """Opinions are stored on the actions here as the judge would store them."""
 
+import random
+
 import pytest
 
 from sayso.core.errors import UsageError
 from sayso.core.opinion import Opinion
+from sayso.requests.audit import Purge
+from sayso.requests.insights import Backtest
 from sayso.service.learning.risk_score import with_opinion
 
 FAILED = Opinion(model="small", error="It answered 429.")
@@ -18,6 +22,20 @@ def risk(shop, action, opinion):
     return with_opinion(shop.deployment.admin.scratch(), action, opinion)
 
 
+def give(shop, id, opinion):
+    return shop.deployment.admin.commit(lambda ctx: ctx.mark(ctx.action(id), opinion=opinion))
+
+
+def decide(shop, ending, opinion, times=1):
+    for _ in range(times):
+        action = give(shop, shop.refund().id, opinion)
+        if ending == "rejected":
+            shop.reviewer.reject(action.id, reason="Outside the window.")
+        else:
+            shop.reviewer.approve(action.id, {"amount": 5} if ending == "edited" else None)
+    return action
+
+
 def test_the_score_leans_on_an_opinion_from_the_first_call(local):
     action = local.refund().action
     low, high = (risk(local, action, says(wrong)) for wrong in (0.05, 0.85))
@@ -30,3 +48,96 @@ def test_the_score_leans_on_an_opinion_from_the_first_call(local):
 def test_an_agent_cannot_supply_the_judges_signal(local):
     with pytest.raises(UsageError, match="cannot be called 'judge'"):
         local.gate.signal(lambda call: 0.0, name="judge")
+
+
+@pytest.mark.parametrize(
+    ("judge", "least", "most"),
+    [
+        (lambda bad, luck: 0.8 if bad else 0.05, 0.8, 1),
+        (lambda bad, luck: luck, 0, 0.2),
+        (lambda bad, luck: 0.05 if bad else 0.8, 0, 0),
+    ],
+    ids=["good", "useless", "inverted"],
+)
+def test_a_judge_keeps_the_weight_that_it_earns_and_passes_none_on(local, judge, least, most):
+    draw = random.Random(1).random
+    for bad in [True, False, False] * 20:
+        decide(local, "rejected" if bad else "approved", says(judge(bad, draw())))
+    assert least <= local.stats().judges[0].weight <= most
+    action = local.refund().action
+    if most == 0:
+        assert risk(local, action, says(0.05)).score == risk(local, action, says(0.95)).score
+    low, high = (risk(local, action, says(wrong, "new")).score for wrong in (0.05, 0.85))
+    assert (low, high) == pytest.approx((0.05, 0.85), abs=0.05)
+
+
+def test_following_an_objection_on_the_card_earns_the_judge_little(local):
+    """It guesses, and people reject whatever it objects to, besides what is really wrong."""
+    draw = random.Random(1).random
+    for bad in [True, False, False] * 100:
+        opinion = says(draw() ** 2)
+        decide(local, "rejected" if bad or opinion.objects else "approved", opinion)
+    assert local.stats().judges[0].weight < 0.25
+
+
+def test_an_edit_is_held_against_the_opinion_on_what_was_proposed(local):
+    action = decide(local, "edited", says(0.1))
+    edited = local.reviewer.get(action.id)
+    assert (edited.opinion, edited.proposed_opinion) == (None, says(0.1))
+    give(local, action.id, says(0.9))
+    (judge,) = local.stats().judges
+    assert (judge.missed, judge.upheld) == (1, 0)
+    (one,) = judge.disagreements
+    assert (one.summary, one.wrong, one.ending) == (action.summary, 0.1, "edited it")
+
+
+def test_review_riskiest_ranks_an_opinion_among_those_of_its_model(local):
+    local.decide("approved", 40)
+    local.deployment.apply("[tools.refund]\nreview_riskiest = 0.3")
+    action = local.refund().action
+    assert not risk(local, action, says(0.01)).low_risk
+    local.deployment.apply('[tools.refund]\ntier = "approve"')
+    for number in range(40):
+        decide(local, "rejected" if number >= 34 else "approved", says(number / 100))
+    local.deployment.apply("[tools.refund]\nreview_riskiest = 0.3")
+    opinions = says(0.01), says(0.25), says(0.3), says(0.01, "new"), FAILED
+    spared = [risk(local, action, opinion).low_risk for opinion in opinions]
+    assert spared == [True, True, False, False, False]
+
+
+def test_stats_show_where_the_judge_and_people_disagree(shop):
+    decide(shop, "approved", says(0.1), 3)
+    decide(shop, "rejected", says(0.9), 2)
+    overruled, missed = decide(shop, "approved", says(0.7)), decide(shop, "rejected", says(0.2))
+    (judge,) = shop.stats().judges
+    assert (judge.cleared, judge.upheld, judge.overruled, judge.missed) == (3, 2, 1, 1)
+    assert [(one.id, one.ending, one.reason) for one in judge.disagreements] == [
+        (missed.id, "rejected it", "Outside the window."),
+        (overruled.id, "took it", None),
+    ]
+    shop.gate.resume(overruled.id)
+    shop.clock.advance("2d")
+    shop.ask(Purge(60))
+    (judge,) = shop.stats().judges
+    assert (judge.overruled, judge.missed, judge.disagreements) == (1, 1, [])
+
+
+def test_advice_says_what_trusting_the_judge_would_save_and_miss(local):
+    decide(local, "rejected", says(0.01, "old"), 5)
+    decide(local, "rejected", says(0.9), 20)
+    decide(local, "rejected", says(0.4), 6)
+    decide(local, "approved", says(0.4), 4)
+    decide(local, "approved", says(0.07), 40)
+    assert local.advice()[0].evidence[-2:] == [
+        f"Trusting small below {limit}% would have saved {saved} of 70 reviews, "
+        f"and missed {missed} of 26 edits and rejections."
+        for limit, saved, missed in [(10, 40, 0), (50, 50, 6)]
+    ]
+    (advice,) = local.advice(min_rate=0.8, min_days=0)
+    assert advice.headline == "Let a call that the judge puts below 10% run by itself."
+
+    decide(local, "approved", FAILED)
+    local.decide("approved", 2)
+    found = local.ask(Backtest(advice.snippet))
+    assert (found.reviews_saved, found.missed, found.without_opinion) == (45, 5, 3)
+    assert local.ask(Backtest('[tools.refund]\nauto_if = "true"')).without_opinion == 0

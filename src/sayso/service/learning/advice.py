@@ -13,7 +13,7 @@ from sayso.core.sentence import spoken_value
 from sayso.core.text import percent
 from sayso.policy.rulebook import DAY, ToolPolicy
 from sayso.requests.insights import Advice
-from sayso.service.learning import rates
+from sayso.service.learning import judge_rates, rates
 from sayso.service.learning.argument_values import Bins, Choices, Counts, add_to_bin, ascending
 from sayso.service.learning.drift import DriftDetector
 from sayso.service.learning.proportions import Z_95, excess, interval
@@ -50,6 +50,16 @@ class Cluster(NamedTuple):
     argument: str
     words: str
     counts: Counts
+
+
+class Judge(NamedTuple):
+    model: str
+    bands: dict[str, Counts]
+    days: list[Day]
+
+    def below(self, limit: float) -> Counts:
+        bands = [counts for edge, counts in ascending(self.bands) if edge <= limit]
+        return sum(counts[0] for counts in bands), sum(counts[1] for counts in bands)
 
 
 def advise(subject: Subject, now: float, bar: float, days_needed: int) -> list[Advice]:
@@ -90,7 +100,9 @@ def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> 
         stale = f"Its last decision was {today - days[-1].number} days ago."
         return [Advice("wait", agent, tool, "Not enough decisions yet.", [stale])]
     bins = _binned(days)
-    parts = (whole, *_slices(subject, days, bins, bar))
+    judge = _judge(days)
+    parts = (whole, *_slices(subject, days, bins, judge, bar))
+    on_judge = [*_on_trusting(judge)]
     fitting = [part for part in parts if _meets(part, bar, days_needed)]
     # A good overall rate must not hide a small kind of call that people refuse.
     cluster = _cluster(subject, bins, counts, bar)
@@ -98,16 +110,18 @@ def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> 
     best = max(avoiding or fitting, key=lambda part: part.counts[1], default=None)
     if best is None:
         if interval(counts[1] - counts[0], counts[1])[1] < bar and counts[1] >= 20:
-            return [Advice("keep", agent, tool, "Keep asking a person.", [_evidence(whole)])]
+            return [
+                Advice("keep", agent, tool, "Keep asking a person.", [_evidence(whole), *on_judge])
+            ]
         needs = f"Advice needs a lower bound of {percent(bar)} over at least {days_needed} days."
-        evidence = [_evidence(whole), needs] if days else [needs]
+        evidence = [_evidence(whole), needs, *on_judge] if days else [needs]
         return [Advice("wait", agent, tool, "Not enough decisions yet.", evidence)]
     condition = _condition(subject, best)
     if condition is None:
         return []
     share = subject.policy.spot_check
     lines = [f"auto_if = {_toml(condition)}", f"spot_check = {share or SPOT_CHECK}"]
-    evidence = [_evidence(best), *_caveats(days, best, whole)]
+    evidence = [_evidence(best), *_caveats(days, best, whole), *on_judge]
     if cluster and not avoiding:
         objections, decisions = cluster.counts
         evidence.append(
@@ -182,12 +196,41 @@ def _cluster(subject: Subject, bins: Bins, total: Counts, bar: float) -> Cluster
     return max((kind for kind in kinds if strength(kind) > SPLIT_NEEDS), key=strength, default=None)
 
 
-def _slices(subject: Subject, days: list[Day], bins: Bins, bar: float) -> Iterator[Slice]:
+def _judge(days: list[Day]) -> Judge | None:
+    """The model whose opinions were decided last. Those of an earlier one say nothing of it."""
+    decided = [(day, model) for day in days for model, tally in day.judges.items() if tally.bands]
+    if not decided:
+        return None
+    model = decided[-1][1]
+    own = [day for day, name in decided if name == model]
+    return Judge(model, judge_rates.total(day.judges[model] for day in own).bands, own)
+
+
+def _on_trusting(judge: Judge | None) -> Iterator[str]:
+    """What trusting the judge would have saved and missed, at a strict limit and the loosest."""
+    if judge is None:
+        return
+    objections, decisions = judge.below(1.0)
+    for limit in (0.1, judge_rates.LIMITS[-1]):
+        missed, saved = judge.below(limit)
+        if saved > (0 if limit == 0.1 else judge.below(0.1)[1]):
+            yield (
+                f"Trusting {judge.model} below {percent(limit)} would have saved {saved:,.0f} of "
+                f"{decisions:,.0f} reviews, and missed {missed:,.0f} of {objections:,.0f} edits "
+                "and rejections."
+            )
+
+
+def _slices(
+    subject: Subject, days: list[Day], bins: Bins, judge: Judge | None, bar: float
+) -> Iterator[Slice]:
     from statistics import NormalDist
 
     # The more slices are tried, the surer each must be.
-    tried = sum(len(subject.choices.get(name, "1")) for name in bins)
+    tried = sum(len(subject.choices.get(name, "1")) for name in bins) + bool(judge)
     z = NormalDist().inv_cdf(1 - 0.025 / max(tried, 1))
+    if judge:
+        yield from _judge_slices(judge, bar, z)
     for name, by_bin in bins.items():
         argument = f"args.{name}" if _PLAIN_NAME.fullmatch(name) else f"args[{_cel(name)}]"
         for bin, value in subject.choices.get(name, {}).items():
@@ -200,6 +243,15 @@ def _slices(subject: Subject, days: list[Day], bins: Bins, bar: float) -> Iterat
             limit = spoken_value(edge)
             condition = f"{argument} >= 0 && {argument} <= {limit}"
             yield _slice(name, f"a call with {name} up to {limit}", condition, counts, own, z)
+
+
+def _judge_slices(judge: Judge, bar: float, z: float) -> Iterator[Slice]:
+    for limit, counts in _sound_limits(judge.bands, bar):
+        if limit in judge_rates.LIMITS:
+            own = [d for d in judge.days if ascending(d.judges[judge.model].bands)[0][0] <= limit]
+            words = f"a call that the judge puts below {percent(limit)}"
+            condition = f"has(signals.judge) && signals.judge < {limit}"
+            yield _slice(None, words, condition, counts, own, z)
 
 
 def _sound_limits(by_bin: dict[str, Counts], bar: float) -> Iterator[tuple[float, Counts]]:

@@ -126,6 +126,11 @@ def add_counts(tally: dict[str, Counts], key: str, counts: Counts) -> None:
     tally[key] = objections + counts[0], decisions + counts[1]
 
 
+def halved(tally: dict[str, Counts]) -> dict[str, Counts]:
+    """Halving now and then lets the score follow an agent or a judge that changes."""
+    return {key: (objections / 2, total / 2) for key, (objections, total) in tally.items()}
+
+
 def add_to_bin(tally: Bins, name: str, bin: str, counts: Counts) -> None:
     if name in tally or len(tally) < _ARGUMENTS_TALLIED:
         add_counts(tally.setdefault(name, {}), bin, counts)

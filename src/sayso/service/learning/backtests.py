@@ -12,10 +12,10 @@ from sayso.core.risk import Tier
 from sayso.core.sentence import sentence
 from sayso.core.status import FINAL, Status
 from sayso.core.tools import ToolSpec
-from sayso.policy.conditions import arguments_named
+from sayso.policy.conditions import arguments_named, compiled
 from sayso.policy.evaluate import Allowance, Verdict, evaluate
 from sayso.policy.model import Policy
-from sayso.policy.rulebook import Rulebook
+from sayso.policy.rulebook import Rulebook, ToolPolicy
 from sayso.requests.insights import Backtested, Miss, Replay
 from sayso.service.actions import call_facts
 from sayso.service.actions.deduplication import doubts_from
@@ -24,6 +24,7 @@ from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import learner, risk_score
+from sayso.service.learning.agent_signals import JUDGE
 from sayso.service.learning.learned_records import Cursor
 from sayso.service.learning.learner import Learner
 from sayso.service.learning.rates import Conclusion
@@ -65,6 +66,7 @@ def replay(engine: Engine, policy: Policy, agent: str | None, since: float) -> B
         reviews_saved=sum(tool.saved for tool in tools),
         reviews_added=sum(tool.added for tool in tools),
         missed=sum(tool.missed for tool in tools),
+        without_opinion=sum(tool.without_opinion for tool in tools),
         tools=tools,
         let_through=list(backtest.misses),
         purged=backtest.purged,
@@ -78,6 +80,11 @@ def _calls(engine: Engine, agent: str | None) -> Iterator[Action]:
         after = action_number(batch[-1].id)
         # One that was refused at its proposal reached neither a rule nor a person.
         yield from (a for a in batch if a.kind is Kind.CALL and (a.basis or a.asked_at is not None))
+
+
+def _needs_opinion(policy: ToolPolicy) -> bool:
+    conditions = filter(None, (policy.auto_if, *policy.human_only_if))
+    return any(("signals", JUDGE) in compiled(condition).fields for condition in conditions)
 
 
 class _Simulation:
@@ -110,6 +117,8 @@ class _Simulation:
         counts.saved += was_asked and not is_asked
         counts.added += is_asked and not was_asked
         counts.human_only += tier is Tier.HUMAN_ONLY and action.tier is not Tier.HUMAN_ONLY
+        opinion = action.first_opinion
+        counts.without_opinion += _needs_opinion(policy) and (not opinion or opinion.wrong is None)
         if was_asked and not is_asked:
             self._spared.add(action.id)
         if ending in _WRONG and is_asked:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sayso.core.action import Arguments
 from sayso.core.opinion import Opinion
 from sayso.service.learning import argument_values, precedents
-from sayso.service.learning.argument_values import Bins, Choices, Counts
+from sayso.service.learning.argument_values import Bins, Choices, halved
 from sayso.service.learning.risk_model import Cues, Model, ToolModel, best_split
 
 _MEMORY = 2000
@@ -45,10 +45,9 @@ class Experience(Struct, omit_defaults=True):
         argument_values.add_counts(tool.cells, tool.cues(signals, proposed).key, (objected, 1))
         for name, bin in argument_values.bins(proposed, {}).items():
             argument_values.add_to_bin(self.bins, name, bin, (objected, 1))
-        # Halving now and then lets the score follow an agent that changes.
         if tool.counts[1] > _MEMORY:
-            tool.cells = _halved(tool.cells)
-            self.bins = {name: _halved(by_bin) for name, by_bin in self.bins.items()}
+            tool.cells = halved(tool.cells)
+            self.bins = {name: halved(by_bin) for name, by_bin in self.bins.items()}
 
     def approved(self, tool: ToolModel, arguments: Arguments, choices: Choices) -> None:
         tool.approvals += 1
@@ -81,7 +80,3 @@ class Experience(Struct, omit_defaults=True):
             other = model.score(tool, Cues.read(cues), side, opinion)
             riskier += count * (draw if other == score else other > score)
         return riskier / alike.total()
-
-
-def _halved(tally: dict[str, Counts]) -> dict[str, Counts]:
-    return {key: (objections / 2, total / 2) for key, (objections, total) in tally.items()}

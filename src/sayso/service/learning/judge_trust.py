@@ -5,18 +5,20 @@ judge's own figure. At a share of 0 the opinion counts for nothing.
 """
 
 from collections.abc import Iterable
-from math import log
+from math import dist, log
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from sayso.service.learning.argument_values import Counts
+from sayso.service.learning.argument_values import Counts, add_counts, halved
 from sayso.service.learning.proportions import chance, newton_step
 
 _PRIOR_SHARE = 0.9
 # Precisions of the priors: of the share, of the shift, and of the nudge.
 _SHARE_PULL, _SHIFT_PULL, _NUDGE_PULL = 8.0, 2.0, 0.1
-_ROUNDS = 40
+_ROUNDS = 200
+_SETTLED = 0.001
+_MEMORY = 500
 # A judge that says 0 or 1 is taken to mean this close to it.
 _NEVER_SURE = 0.005
 
@@ -43,6 +45,11 @@ class Trust(Struct, omit_defaults=True):
     def decisions(self) -> float:
         return sum(counts[1] for cells in self.cells.values() for counts in cells.values())
 
+    def count(self, tool: str, key: str, *, objected: bool) -> None:
+        add_counts(self.cells.setdefault(tool, {}), key, (objected, 1))
+        if self.decisions > 2 * _MEMORY:
+            self.cells = {name: halved(cells) for name, cells in self.cells.items()}
+
     def odds(self, own_odds: float, wrong: float) -> float:
         return own_odds + self.share * (log_odds(wrong) - own_odds) + self.shift
 
@@ -57,6 +64,7 @@ class Trust(Struct, omit_defaults=True):
         priors, pulls = (_PRIOR_SHARE, 0.0, 0.0), (_SHARE_PULL, _SHIFT_PULL, _NUDGE_PULL)
         limits, terms = ((0.0, 1.0), (-5.0, 5.0), (0.0, 10.0)), [0.0, 0.0, 0.0]
         for _ in range(_ROUNDS):
+            before = list(terms)
             for index, (low, high) in enumerate(limits):
                 (share, shift, nudge), residuals = terms, []
                 for inputs, case in rows:
@@ -67,6 +75,8 @@ class Trust(Struct, omit_defaults=True):
                     )
                 step = newton_step(residuals, terms[index] - priors[index], pulls[index])
                 terms[index] = min(max(terms[index] + step, low), high)
+            if dist(before, terms) < _SETTLED:
+                break
         self.share, self.shift = round(terms[0], 4), round(terms[1], 4)
 
 

@@ -28,9 +28,10 @@ from sayso.service.learning import argument_values, learned_records, precedents,
 from sayso.service.learning.advice import SPOT_CHECK
 from sayso.service.learning.argument_values import Choices
 from sayso.service.learning.drift import Alarm
+from sayso.service.learning.judge_trust import band
 from sayso.service.learning.learned_records import Cursor, ToolHistory
 from sayso.service.learning.rates import Conclusion, Day, Tally
-from sayso.service.learning.risk_model import Model, ToolModel, prior
+from sayso.service.learning.risk_model import Judged, Model, ToolModel, prior
 from sayso.store import lists
 
 SPOT_PASSED, SPOT_FAILED = "spot_passed", "spot_failed"
@@ -175,6 +176,7 @@ class Learner:
         choices, history = self._choices(action), self._history(action)
         if action.tier is not Tier.HUMAN_ONLY:
             day.count_evidence(argument_values.bins(proposed, choices), objected=objected)
+        self._compare_opinion(day, action, objected=objected)
         self._update_model(action, objected=objected)
         validated = ending == "approved" or (ending == "edited" and action.edited)
         if validated and not action.purged:
@@ -210,7 +212,9 @@ class Learner:
         return action.basis is not Basis.PLAN and learned_records.draw(action.salt) < share
 
     def _spot_checked(self, event: Event, action: Action, *, ok: bool) -> None:
-        self._day(event, action).tally.count("spot_passed" if ok else "spot_failed")
+        day = self._day(event, action)
+        day.tally.count("spot_passed" if ok else "spot_failed")
+        self._compare_opinion(day, action, objected=not ok)
         self._update_model(action, objected=not ok)
         self._warn(action, self._history(action).watch.spot_checked(event.at, ok=ok))
 
@@ -232,6 +236,22 @@ class Learner:
                 self._tool(action), action.signals, self._proposed(action), action.first_opinion
             )
         return day
+
+    def _compare_opinion(self, day: Day, action: Action, *, objected: bool) -> None:
+        """An edit objects to what was proposed, so the opinion on the edit says nothing here."""
+        opinion = action.first_opinion
+        if opinion is None or opinion.wrong is None:
+            return
+        tally, tool, proposed = day.judge(opinion.model), self._tool(action), self._proposed(action)
+        tally.count_decision(action.id, opinion, objected=objected)
+        if action.asked_at is not None and action.tier is not Tier.HUMAN_ONLY:
+            tally.count_evidence(opinion.wrong, objected=objected)
+        own = tool.cues(action.signals, proposed), tool.inside_split(proposed)
+        seen = Judged(*own, band(opinion.wrong), warned=opinion.objects)
+        self._models[action.agent].count_opinion(
+            action.tool, opinion.model, seen, objected=objected
+        )
+        self._changed_tools.add((action.agent, action.tool))
 
     def _update_model(self, action: Action, *, objected: bool) -> None:
         tool = self._tool(action)

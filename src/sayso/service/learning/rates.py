@@ -10,6 +10,7 @@ from msgspec import Struct
 from sayso.policy.rulebook import DAY
 from sayso.requests.insights import Band, Endings, Period, Rate, ReviewerRate, Stats, Stretch
 from sayso.service.learning.argument_values import NAME_LIMIT, Bins, Counts, add_counts, add_to_bin
+from sayso.service.learning.judge_rates import JudgeTally
 from sayso.service.learning.proportions import interval
 
 Conclusion = Literal[
@@ -86,6 +87,11 @@ class Day(Struct, omit_defaults=True):
     approvable: Counts = (0, 0)
     """Decisions on calls that were not human-only: the evidence for advice."""
     bins: Bins = {}
+    judges: dict[str, JudgeTally] = {}
+    """By the name of the judge's model."""
+
+    def judge(self, model: str) -> JudgeTally:
+        return self.judges.setdefault(model, JudgeTally())
 
     def count_edits(self, names: Iterable[str]) -> None:
         for name in names:

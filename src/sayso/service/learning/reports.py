@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import cache
 
+from msgspec.structs import replace
+
 from sayso.core.errors import UsageError
 from sayso.core.principal import Role
 from sayso.core.tools import ToolSpec
@@ -12,7 +14,7 @@ from sayso.service.accounts import permissions
 from sayso.service.actions.sweeper import sweep
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers
-from sayso.service.learning import advice, learned_records, rates
+from sayso.service.learning import advice, judge_report, learned_records, rates
 from sayso.service.learning.advice import Subject
 from sayso.service.learning.argument_values import choices_in
 from sayso.service.learning.learned_records import ToolHistory
@@ -25,7 +27,8 @@ _PRESSING = ("tighten", "warning", "relax", "keep", "wait")
 
 def get_stats(engine: Engine, request: GetStats) -> Stats:
     first = rates.day_number(engine.now()) - request.days + 1 if request.days else 0
-    return rates.summarise(_days(engine, _wanted(engine, request), first), request.period)
+    days = _days(engine, _wanted(engine, request), first)
+    return replace(rates.summarise(days, request.period), judges=judge_report.rates(engine, days))
 
 
 def get_advice(engine: Engine, request: GetAdvice) -> list[Advice]:

@@ -33,6 +33,7 @@ _RANGE_NEEDS = 5
 # Dozens of splits are tried, so one must be far beyond chance.
 SPLIT_NEEDS = 9.0
 _SPLIT_PULL = 4
+_JUDGES_KEPT = 4
 
 
 class Cues(NamedTuple):
@@ -136,6 +137,12 @@ class Model(Struct, omit_defaults=True):
 
     def trust(self, judge: str) -> Trust:
         return self.judges.get(judge) or Trust()
+
+    def count_opinion(self, tool: str, judge: str, seen: Judged, *, objected: bool) -> None:
+        trust = self.judges[judge] = self.judges.pop(judge, Trust())
+        trust.count(tool, seen.key, objected=objected)
+        if len(self.judges) > _JUDGES_KEPT:
+            del self.judges[next(iter(self.judges))]
 
     def score(
         self, tool: ToolModel, cues: Cues, inside_split: bool, opinion: Opinion | None = None

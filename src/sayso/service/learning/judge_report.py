@@ -1,0 +1,75 @@
+"""The judge's part of the stats. Words come from the actions, so a purge takes them away."""
+
+from collections.abc import Iterator
+
+from sayso.core.action import Action
+from sayso.core.sentence import sentence
+from sayso.core.status import Status
+from sayso.requests.insights import Disagreement, JudgeFailure, JudgeRate
+from sayso.service.accounts import permissions
+from sayso.service.engine.commands import Engine
+from sayso.service.engine.context import CommandContext
+from sayso.service.learning import judge_rates, risk_score
+from sayso.service.learning.judge_rates import JudgeTally
+from sayso.service.learning.rates import Day
+from sayso.store import lists
+
+
+def rates(engine: Engine, days: list[Day]) -> list[JudgeRate]:
+    """One for each agent and model, in the order in which they appeared."""
+    tallies: dict[tuple[str, str], list[JudgeTally]] = {}
+    for day in days:
+        for model, tally in day.judges.items():
+            tallies.setdefault((day.agent, model), []).append(tally)
+    ctx = engine.scratch()
+    return [_rate(ctx, *key, judge_rates.total(own)) for key, own in tallies.items()]
+
+
+def _rate(ctx: CommandContext, agent: str, model: str, tally: JudgeTally) -> JudgeRate:
+    return JudgeRate(
+        model=model,
+        agent=agent,
+        weight=risk_score.model_of(ctx.store, agent, fresh=True).trust(model).share,
+        asked=tally.asked,
+        failed=tally.failed,
+        prompt_tokens=tally.prompt_tokens,
+        completion_tokens=tally.completion_tokens,
+        upheld=tally.upheld,
+        overruled=tally.overruled,
+        missed=tally.missed,
+        cleared=tally.cleared,
+        disagreements=[*_disagreements(ctx, tally.disagreements)],
+        failures=[*_failures(ctx, tally.failures)],
+    )
+
+
+def _disagreements(ctx: CommandContext, ids: list[str]) -> Iterator[Disagreement]:
+    for action in _readable(ctx, ids):
+        if (opinion := action.first_opinion) and opinion.wrong is not None:
+            spec = ctx.spec(action.spec_key)
+            template = ctx.rules_for(action).for_tool(spec).summary
+            proposed = spec.with_decimals(action.as_proposed), action.proposed_as_sent
+            summary = (
+                sentence(action.tool, template, *proposed) if action.edited else action.summary
+            )
+            ending = "took it" if opinion.objects else _objection(action)
+            yield Disagreement(
+                action.id, summary, opinion.wrong, opinion.why, ending, action.reason
+            )
+
+
+def _objection(action: Action) -> str:
+    if action.asked_at is None:
+        return "found it wrong"
+    return "rejected it" if action.status is Status.REJECTED else "edited it"
+
+
+def _failures(ctx: CommandContext, ids: list[str]) -> Iterator[JudgeFailure]:
+    for action in _readable(ctx, ids):
+        if causes := [o.error for o in (action.opinion, action.proposed_opinion) if o and o.error]:
+            yield JudgeFailure(action.id, action.summary, causes[0])
+
+
+def _readable(ctx: CommandContext, ids: list[str]) -> list[Action]:
+    found = sorted(lists.by_id(ctx.store, ids).items(), reverse=True)
+    return [action for _, action in found if permissions.may_see(ctx, action)]
