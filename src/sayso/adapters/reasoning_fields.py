@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw, json
 
-from sayso.core import arguments
+from sayso.core import arguments, schema_types
 from sayso.core.results import as_text
 from sayso.core.schema_types import resolved
 
@@ -58,10 +58,10 @@ class ReasoningFields:
         # A model writes fields in order: its reasons before the arguments, its confidence after.
         first = {self._reasoning: dict(_REASONING)} if self._reasoning else {}
         last = {self._confidence: dict(_CONFIDENCE)} if self._confidence else {}
-        properties = {**first, **self._schema.get("properties", {}), **last}
-        schema = {"type": "object", **self._schema, "properties": properties}
+        fields = {**first, **schema_types.properties(self._schema), **last}
+        schema = {"type": "object", **self._schema, "properties": fields}
         if required and (first or last):
-            schema["required"] = [*first, *schema.get("required", ()), *last]
+            schema["required"] = [*first, *schema_types.required_in(self._schema), *last]
         return schema
 
     def split(self, given: Any) -> SplitArguments:
@@ -83,8 +83,9 @@ def _argument_names(root: Mapping[str, Any]) -> set[str]:
         if id(node := waiting.pop()) not in seen:
             seen.add(id(node))
             part = resolved(node, root)
-            names.update(part.get("properties", ()), part.get("required", ()))
-            waiting += [one for key in ("allOf", "anyOf", "oneOf") for one in part.get(key, ())]
+            names.update(schema_types.properties(part), schema_types.required_in(part))
+            for branches in map(part.get, ("allOf", "anyOf", "oneOf")):
+                waiting += branches if isinstance(branches, list) else ()
     return names
 
 

@@ -1,4 +1,4 @@
-"""What a tool's JSON Schema says about a value. Only this module follows `$ref` and `anyOf`.
+"""What a tool's JSON Schema says about a value.
 
 Schemas come from agents, so any part may be of any type, and references may run in circles.
 """
@@ -28,6 +28,20 @@ class Types(NamedTuple):
     missing: str | None = None
     """Set when there is no such argument: a suggestion, or an empty text."""
     is_decimal: bool = False
+
+
+def properties(node: Any) -> Schema:
+    found = node.get("properties") if isinstance(node, Mapping) else None
+    return found if isinstance(found, dict) else {}
+
+
+def required_in(node: Mapping[str, Any]) -> list[str]:
+    """Also the properties that say `required: true` themselves, as draft 3 had it."""
+    listed = node["required"] if isinstance(node.get("required"), list) else []
+    marked = [
+        n for n, p in properties(node).items() if type(p) is dict and p.get("required") is True
+    ]
+    return list(dict.fromkeys(name for name in (*listed, *marked) if isinstance(name, str)))
 
 
 def resolved(node: Any, root: Mapping[str, Any]) -> Schema:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.core.results import as_text
-from sayso.core.schema_types import Schema, alternatives, resolved
+from sayso.core.schema_types import Schema, alternatives, required_in, resolved
 
 _KEPT = ("type", "enum", "const", "description")
 _REWRITTEN = ("properties", "required", "additionalProperties", "items", "anyOf", "oneOf")
@@ -95,9 +95,9 @@ class _Rewriter:
         return _described(strict, node, node.keys() - {*_KEPT, *_REWRITTEN, *_DROPPED})
 
     def _closed(self, node: Schema, inside: tuple[str, ...], depth: int) -> Schema:
-        fields, required = node.get("properties"), node.get("required", [])
+        fields, required = node.get("properties"), required_in(node)
         is_open = node.get("additionalProperties", False) is not False
-        if fields is None or is_open or not fields.keys() >= set(required):
+        if not isinstance(fields, dict) or is_open or not fields.keys() >= set(required):
             raise _Inexpressible
         properties = {name: self.rewrite(part, inside, depth) for name, part in fields.items()}
         optional = fields.keys() - set(required)
@@ -113,7 +113,7 @@ class _Rewriter:
         return {"properties": properties, "required": required, "additionalProperties": False}
 
     def _count(self, node: Schema, depth: int, *, is_union: bool) -> None:
-        enum, names, counts = node.get("enum", ()), node.get("properties", ()), self.counts
+        enum, names, counts = node.get("enum") or (), node.get("properties") or (), self.counts
         literals = _literals(node)
         # No strict mode has literal lists or objects, and Anthropic's has none of several types.
         if any(isinstance(one, dict | list) for one in literals) or (literals and is_union):
@@ -151,7 +151,7 @@ def without_nulls(value: Any, nodes: list[Any], root: Schema) -> Any:
 
 def _may_be(value: dict[str, Any], form: Schema, root: Schema) -> bool:
     fields = form.get("properties")
-    if fields is None or not fields.keys() >= value.keys():
+    if not isinstance(fields, dict) or not fields.keys() >= value.keys():
         return False
     tags = {n: _literals(resolved(fields[n], root)) for n, v in value.items() if type(v) is str}
     return all(value[name] in allowed for name, allowed in tags.items() if allowed)
@@ -162,16 +162,16 @@ def _null_is_absence(name: str, form: Schema, root: Schema) -> bool:
     field = form["properties"][name]
     has_other_default = resolved(field, root).get("default") is not None
     is_value = has_other_default and _takes_null(field, root)
-    return not (is_value or name in form.get("required", ()))
+    return not (is_value or name in required_in(form))
 
 
 def plain_schema(schema: Schema) -> Schema:
     """Outside strict mode, the APIs refuse a choice at the top, and an array without `items`."""
     properties: dict[str, list[Any]] = {}
     for key in _BRANCHES:
-        for branch in schema.get(key, ()):
+        for branch in schema.get(key) or ():
             for form in alternatives(branch, schema):
-                for name, part in form.get("properties", {}).items():
+                for name, part in (form.get("properties") or {}).items():
                     properties.setdefault(name, []).append(part)
     merged = {
         n: parts[0] if len(parts) == 1 else {"anyOf": parts} for n, parts in properties.items()
@@ -188,7 +188,7 @@ def _with_items(node: Any) -> Any:
         return node
     node = dict(node)
     for key in node.keys() & {"properties", "$defs", "definitions"}:
-        node[key] = {name: _with_items(part) for name, part in node[key].items()}
+        node[key] = {name: _with_items(part) for name, part in (node[key] or {}).items()}
     for key in node.keys() & {"items", "prefixItems", "additionalProperties", *_BRANCHES}:
         node[key] = _with_items(node[key])
     kind = node.get("type")
@@ -215,7 +215,7 @@ def _takes_null(node: Any, root: Schema) -> bool:
 
 
 def _literals(node: Schema) -> list[Any]:
-    return [node["const"]] if "const" in node else list(node.get("enum", ()))
+    return [node["const"]] if "const" in node else list(node.get("enum") or ())
 
 
 def _within(counts: Counter[str], limits: Mapping[str, int]) -> bool:

@@ -8,6 +8,7 @@ from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
 from sayso.core.model_messages import ended
 from sayso.core.risk import Tier
+from sayso.core.schema_types import properties
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
@@ -85,7 +86,7 @@ def _edit_call(
     if not changed:
         return old, action.as_sent, {}
     hidden, hidden_marks = ctx.secrets(action), ctx.secret_marks(action)
-    known = spec.schema.get("properties", {})
+    known = properties(spec.schema)
     for name in changed:
         if name in spec.secret or name in hidden or name in hidden_marks:
             raise BadArguments(f"'{name}' holds a secret, which cannot be edited")

@@ -11,6 +11,7 @@ from sayso.core.arguments import BadArguments, canonical
 from sayso.core.plans import STEP_LIMIT, Step, steps_of
 from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
+from sayso.core.schema_types import properties, required_in
 from sayso.core.secrets import Scrubber
 from sayso.core.sentence import Unknown, sentence
 from sayso.core.status import Status
@@ -77,17 +78,19 @@ def _describe(
     from sayso.core import schemas
 
     where = f"step {number} ({spec.name})"
-    fields = spec.schema.get("properties")
+    fields = properties(spec.schema)
     for name in step.open:
         if name in step.arguments or name in spec.secret or (fields and name not in fields):
             raise BadArguments(f"{where}: '{one_line(name, 80)}' cannot be left open")
     masked = [name for name in spec.secret if step.arguments.get(name) == secrets.MASK]
     unknown = {*step.open, *masked}
-    required = [name for name in spec.schema.get("required", ()) if name not in unknown]
+    needed = [name for name in required_in(spec.schema) if name not in unknown]
     given = as_sent.sent(step.arguments, step.as_sent)
     known = {name: value for name, value in given.items() if name not in unknown}
     try:
-        schemas.check({**spec.schema, "required": required}, known)
+        left_out = dict.fromkeys(unknown, True)
+        partial = {"required": needed, "properties": properties(spec.schema) | left_out}
+        schemas.check(spec.schema | partial, known)
         filled, marks = defaults.filled(spec.schema, step.arguments, step.as_sent)
     except BadArguments as error:
         raise BadArguments(f"{where}: {error}") from None
