@@ -26,7 +26,13 @@ from tests.postgres import free_port
 from tests.server.running import Running
 
 # Forked from a process that has done the imports, an actor is back within milliseconds.
-IMPORTS = ("tests.chaos.actors", "sayso.cli.serve", "sayso.server.launch", "psycopg", "jsonschema")
+IMPORTS = (
+    "tests.chaos.actors",
+    "sayso.cli.serve",
+    "sayso.server.launch",
+    "psycopg",
+    "jsonschema_rs",
+)
 
 
 class Chaos:

@@ -68,5 +68,5 @@ def test_list_loads_nothing_heavy(shop):
     script = "import sys, sayso.cli; sayso.cli.main(['list']); print(*sys.modules)"
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "Refund $340" in out
-    heavy = {"cel", "starlette", "httpx2", "jsonschema", "psycopg", "rich.console"}
+    heavy = {"cel", "starlette", "httpx2", "jsonschema_rs", "psycopg", "rich.console"}
     assert not heavy & set(out.split())

@@ -15,6 +15,8 @@ from sayso.agent.tool import Tool, described, one_or_more
 from sayso.core import arguments
 from sayso.core.action import Arguments
 from sayso.core.arguments import BadArguments
+from sayso.core.reasons import Findings
+from sayso.core.status import Code
 from sayso.requests.calls import Call, Evidence
 from sayso.service.learning import agent_signals
 from sayso.service.learning.agent_signals import FAULTY
@@ -80,6 +82,9 @@ def with_evidence(
     elif tool.spec.read_only and not (sampler.always or assessing):
         sampler, samples, skipped = None, None, True
     asked = {name: fn for name, (fn, globs) in run.gate.signals.items() if _applies(globs, tool)}
+    if asked and call.findings.misfit:
+        # Signals rely on valid arguments, so the tool is not left to decide.
+        return replace(call, findings=Findings(Code.INVALID_ARGUMENTS, call.findings.misfit))
     outlook, doubts = Outlook.OPEN, []
     if (sampler or asked) and not assessing:
         # Samples and signals may cost money, so the service says first whether they can matter.

@@ -14,7 +14,7 @@ from sayso.agent.flows import Flow
 from sayso.agent.prepared_calls import Prepared
 from sayso.agent.results import Returned, run_to_end, stored
 from sayso.agent.signature import BaseContext
-from sayso.agent.tool import NOTHING_FOUND, Tool, described, words_of
+from sayso.agent.tool import Tool, described, words_of
 from sayso.agent.tracing import traced
 from sayso.agent.validators import Reading
 from sayso.core import as_sent, defaults
@@ -82,7 +82,7 @@ def _check_again(run: BaseRun, action: Action, tool: Tool) -> Flow[tuple[Reading
         reading = tool.read_again(sent, shown, marks)
     except Exception as error:
         return None, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))
-    findings = NOTHING_FOUND
+    findings = reading.findings
     if tool.callables:
         context = run.tool_context(action.id)
         findings = yield from tool.run_checks(reading, context, run.transcript.line)

@@ -65,6 +65,10 @@ class Hook:
                 f"{suggestion(unknown[0], known)}"
             )
 
+    @property
+    def reads_arguments(self) -> bool:
+        return bool(self._names or self._signature.takes_any)
+
     def __call__(self, values: dict[str, Any], context: BaseContext) -> Any:
         if self._takes_all_as and self._takes_all_as not in values:
             args = Args(values)

@@ -18,6 +18,7 @@ from sayso.core.arguments import BadArguments
 from sayso.core.ids import key_of, new_token
 from sayso.core.plans import PLAN_TOOL
 from sayso.core.reasons import Findings
+from sayso.core.schema_types import properties
 from sayso.core.secrets import MASK, values_of
 from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, suggestion
@@ -81,7 +82,7 @@ def prepare(
             stored, fields["step_tools"] = _plan(run, written)
         elif tool:
             reading = tool.read(written)
-            stored = reading.arguments
+            stored, findings = reading.arguments, reading.findings
             if spec.secret:
                 transcript.hide(values_of(stored, reading.as_sent, spec.secret))
     except BadArguments as error:
@@ -90,7 +91,7 @@ def prepare(
     if tool is None and request.kind is not Kind.PLAN:
         cause = f"there is no tool '{spec.name}'.{suggestion(spec.name, gate.tools)}"
         findings = Findings(Code.UNKNOWN_TOOL, cause)
-    elif tool and tool.callables and findings is NOTHING_FOUND:
+    elif tool and tool.callables and not findings.refusal:
         findings = yield from tool.run_checks(reading, run.tool_context(None), transcript.line)
     if given is None:
         fields["given"] = _unreadable(request.arguments)
@@ -133,7 +134,7 @@ def prepare(
 
 def _as_refused(given: Arguments | None, spec: ToolSpec) -> Arguments:
     """Under a misspelt name a secret would be stored in the clear, so unknown names are masked."""
-    known = spec.schema.get("properties")
+    known = properties(spec.schema)
     if not (spec.secret and known and given):
         return given or {}
     return {name: value if name in known else MASK for name, value in given.items()}

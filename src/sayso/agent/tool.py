@@ -6,6 +6,8 @@ from copy import copy
 from functools import partial
 from typing import Any, TypedDict, Unpack
 
+from msgspec.structs import replace
+
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.hooks import Hook
 from sayso.agent.signature import BaseContext, Signature
@@ -14,12 +16,13 @@ from sayso.agent.stager import Stager
 from sayso.agent.validators import Reading, SchemaValidator, SignatureValidator, Validator
 from sayso.core import arguments, as_sent, sentence
 from sayso.core.action import Action, Arguments, Marks
-from sayso.core.arguments import BadArguments
+from sayso.core.arguments import BadArguments, Misfit
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import ToolError, UsageError
-from sayso.core.ids import checked_name
+from sayso.core.ids import checked_name, key_of
 from sayso.core.reasons import Findings
 from sayso.core.risk import Risk, Tier
+from sayso.core.schema_types import properties
 from sayso.core.secret_arguments import SecretNames
 from sayso.core.status import Code
 from sayso.core.text import not_one_of, one_line, suggestion
@@ -86,7 +89,7 @@ class Tool:
             if self.signature and schema is None
             else SchemaValidator(schema or {"type": "object"}, sends_defaults=sends_defaults)
         )
-        known = self.validator.schema.get("properties", {})
+        known = properties(self.validator.schema)
         given: dict[str, Any] = dict(options)
         self._hooks = {
             what: Hook(what, hook, known)
@@ -142,7 +145,7 @@ class Tool:
 
     def _require_arguments(self, what: str, names: Iterable[str]) -> None:
         schema = self.validator.schema
-        if "properties" in schema and not schema.get("additionalProperties"):
+        if isinstance(schema.get("properties"), dict) and not schema.get("additionalProperties"):
             for name in set(names) - set(schema["properties"]):
                 raise UsageError(
                     f"{self.name}: `{what}` names '{name}', which is not one of its arguments."
@@ -186,7 +189,7 @@ class Tool:
         """Validate new arguments, which were parsed with `Raw` numerals."""
         given = arguments.with_floats(written)
         try:
-            reading = self.validator.read(given)
+            reading = self._validated(given)
             if reading.as_sent and given != written:
                 # Only validation can tell which numerals are decimals.
                 exact = arguments.parse(with_written_decimals(written, reading.arguments))
@@ -202,9 +205,26 @@ class Tool:
             raise BadArguments(f"reading them raised {described(error)}") from None
         return reading
 
+    def _validated(self, sent: Arguments) -> Reading:
+        """A tool that came with its schema checks its arguments itself, and may be more lenient.
+
+        If none of its Python relies on them, the policy says whether the schema counts.
+        """
+        hooks = self._hooks.values()
+        relied_on = self.spec.secret or any(hook.reads_arguments for hook in hooks)
+        try:
+            reading = self.validator.read(sent)
+        except Misfit as error:
+            if relied_on or self.validator.omissions != "all":
+                raise
+            return Reading.of_misfit(sent, str(error))
+        if relied_on and (unchecked := reading.findings.unchecked):
+            return reading._replace(findings=Findings(doubts=unchecked))
+        return reading
+
     def read_again(self, sent: Arguments, shown: Arguments, marks: Marks) -> Reading:
         """The values that were judged as `shown`. A default such as a new id stays as it was."""
-        reading = self.validator.read(sent)
+        reading = self._validated(sent)
         if reading.arguments != shown and not means_the_same(shown, reading.arguments):
             pinned = with_shown_values(sent, shown, reading.arguments)
             reading = self.validator.read_pinned(sent, pinned, marks)
@@ -238,7 +258,8 @@ class Tool:
                     continue
                 fault = f"The tool's `{what}` gave a {type(answer).__name__}, not True or False."
             found[_FIELD_FOR_FAULT[what]] = fault if what == "human_only_if" else (fault,)
-        return Findings(**found) if found else NOTHING_FOUND
+        found["doubts"] = (*reading.findings.doubts, *found.get("doubts", ()))
+        return replace(reading.findings, **found)
 
 
 _IF_TRUE: dict[str, dict[str, Any]] = {
@@ -260,7 +281,7 @@ def _is_async(function: object) -> bool:
 
 def _without_defaults(schema: dict[str, Any], secret: tuple[str, ...]) -> dict[str, Any]:
     """The schema is stored and sent to the model, and a secret's default is a secret."""
-    fields = schema.get("properties", {})
+    fields = properties(schema)
     bare = {
         name: {key: value for key, value in fields[name].items() if key != "default"}
         for name in secret
@@ -276,6 +297,14 @@ def secret_names(tools: Mapping[str, Tool]) -> SecretNames:
 def storable_name(name: object) -> str:
     """For the log of a call to a tool that does not exist, whose name may be anything."""
     return "".join(c for c in one_line(str(name), 120) if c.isprintable()) or "(no name)"
+
+
+def usable_name(name: str) -> str:
+    """For another's tool. An odd name gets a mark of its own, so no other tool's rule fits it."""
+    try:
+        return checked_name("tool name", name)
+    except UsageError:
+        return f"{storable_name(name)} #{key_of(ascii(name))[:8]}"
 
 
 def one_or_more(names: str | Iterable[str]) -> tuple[str, ...]:

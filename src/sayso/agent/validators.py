@@ -15,6 +15,7 @@ from sayso.core import arguments, as_sent, defaults
 from sayso.core.action import Arguments, Marks
 from sayso.core.arguments import BadArguments
 from sayso.core.errors import UsageError
+from sayso.core.reasons import NOTHING_FOUND, Findings
 from sayso.core.text import one_line
 from sayso.core.tools import Omissions
 
@@ -28,6 +29,12 @@ class Reading(NamedTuple):
     """For checks and stagers: every value, in its Python type."""
     passed: dict[str, Any]
     """What the tool's function is called with."""
+    findings: Findings = NOTHING_FOUND
+    """What a JSON Schema could not check, or refuses and leaves to the tool."""
+
+    @classmethod
+    def of_misfit(cls, sent: Arguments, cause: str) -> "Reading":
+        return cls(sent, {}, _copy(sent), _copy(sent), Findings(misfit=cause))
 
     @property
     def sent(self) -> Arguments:
@@ -59,13 +66,14 @@ class SchemaValidator(Validator):
         self.schema = json.decode(json.encode(schema))
         self.omissions = "none" if sends_defaults else "all"
         self._check = schemas.check
-        schemas.validator(schema)
+        if sends_defaults:
+            schemas.require_well_formed(self.schema)
 
     def read(self, sent: Arguments) -> Reading:
-        self._check(self.schema, sent)
+        unchecked = self._check(self.schema, sent)
         shown, marks = defaults.filled(self.schema, sent)
         if self.omissions == "all":
-            return Reading(shown, marks, _copy(shown), _copy(sent))
+            return Reading(shown, marks, _copy(shown), _copy(sent), Findings(unchecked=unchecked))
         try:
             if marks:
                 self._check(self.schema, shown)
@@ -73,7 +81,7 @@ class SchemaValidator(Validator):
             # The function would get defaults that its own schema refuses.
             shown, marks = sent, {}
         values = _copy(shown)
-        return Reading(shown, marks, values, values)
+        return Reading(shown, marks, values, values, Findings(doubts=unchecked))
 
 
 def _copy(given: Arguments) -> Arguments:

@@ -24,6 +24,10 @@ class BadArguments(ValueError):
     """The message says what the model should fix."""
 
 
+class Misfit(BadArguments):
+    """A JSON Schema refuses the arguments. The tool that published it may still take them."""
+
+
 class OverLimit(BadArguments):
     """The arguments are too large or too deep to store, even as a refused call."""
 

@@ -46,6 +46,10 @@ class Findings(Struct, frozen=True, omit_defaults=True):
     """Each sends a call that would have run by itself to a person."""
     notes: tuple[str, ...] = ()
     """For the reviewer. They change nothing."""
+    misfit: str | None = None
+    """Why the schema refuses the arguments, for a tool that checks them itself."""
+    unchecked: tuple[str, ...] = ()
+    """What of such a tool's schema could not be checked."""
 
 
 NOTHING_FOUND = Findings()

@@ -7,7 +7,10 @@ from typing import Any, TypeVar
 from msgspec import Struct, structs
 
 from sayso.core.durations import seconds
+from sayso.core.reasons import Findings
 from sayso.core.risk import Tier
+from sayso.core.sentence import fields
+from sayso.core.status import Code
 from sayso.core.tools import ToolSpec
 from sayso.policy.model import DEFAULT_QUEUE, Budget, Policy, Route, Settings, ToolRule
 
@@ -46,6 +49,16 @@ class ToolPolicy(Struct, frozen=True):
     """Its rules depend on what has been learned from earlier decisions."""
     queues: tuple[str, ...]
     """Every queue that a call might be sent to."""
+    ignores_arguments: bool
+    """It only reads, runs by itself, and has no rule that looks at its arguments."""
+
+    def heeded(self, findings: Findings) -> Findings:
+        """What the schema found becomes a refusal or doubts, unless that is left to the tool."""
+        if self.ignores_arguments or not (findings.misfit or findings.unchecked):
+            return findings
+        if findings.misfit:
+            return Findings(Code.INVALID_ARGUMENTS, findings.misfit)
+        return structs.replace(findings, doubts=(*findings.doubts, *findings.unchecked))
 
 
 class Rulebook:
@@ -115,6 +128,18 @@ class Rulebook:
         queue, route = merged.queue or DEFAULT_QUEUE, merged.route or ()
         conditions = [*human_only_if, merged.auto_if, *(choice.condition for choice in route)]
         uses_signals = any("signals" in condition for condition in conditions if condition)
+        budgets = {
+            name: budget
+            for name, budget in self.budgets.items()
+            if any(fnmatchcase(spec.name, pattern) for pattern in budget.tools)
+        }
+        reads_arguments = (
+            any(
+                "args" in text for text in (*conditions, *(b.per for b in budgets.values())) if text
+            )
+            or any(budget.sum for budget in budgets.values())
+            or any((uses_signals, spec.secret, fields(merged.summary or "")))
+        )
         return ToolPolicy(
             tier=tier,
             reason=reason,
@@ -133,12 +158,9 @@ class Rulebook:
             min_agreement=1.0 if merged.min_agreement is None else merged.min_agreement,
             review_riskiest=merged.review_riskiest,
             spot_check=merged.spot_check,
-            budgets={
-                name: budget
-                for name, budget in self.budgets.items()
-                if any(fnmatchcase(spec.name, pattern) for pattern in budget.tools)
-            },
+            budgets=budgets,
             uses_signals=uses_signals,
+            ignores_arguments=bool(merged.read_only) and tier is Tier.AUTO and not reads_arguments,
             needs_history=uses_signals or merged.review_riskiest is not None,
         )
 

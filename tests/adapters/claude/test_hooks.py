@@ -292,4 +292,11 @@ def test_the_command_loads_neither_sql_nor_frameworks(served):
     assert "waiting for a person" in done.stdout
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "msgspec" in loaded
-    assert not loaded & {"sqlite3", "typer", "pydantic", "jsonschema", "httpx2", "claude_agent_sdk"}
+    assert not loaded & {
+        "sqlite3",
+        "typer",
+        "pydantic",
+        "jsonschema_rs",
+        "httpx2",
+        "claude_agent_sdk",
+    }

@@ -8,7 +8,8 @@ from functools import partial
 import pytest
 import uvicorn
 from fastmcp.client.transports import StdioTransport
-from mcp import StdioServerParameters
+from mcp import StdioServerParameters, types
+from mcp.server import Server
 from mcp.server.mcpserver import MCPServer
 
 from sayso import Code
@@ -17,9 +18,22 @@ from sayso.core.errors import Conflict
 from sayso.requests.controls import GiveGrant
 from tests.adapters.frameworks.script import FINAL, Script
 from tests.helpers import PATIENCE, eventually, in_background
+from tests.odd_schemas import ARGUMENTS, ODD_NAMES, READABLE, UNREADABLE, one
 
 
-class Files:
+class Served:
+    def serve(self, server):
+        listening = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{listening.getsockname()[1]}/mcp"
+        config = uvicorn.Config(
+            server.streamable_http_app(), log_config=None, timeout_graceful_shutdown=1
+        )
+        self.server = uvicorn.Server(config)
+        self.serving = in_background(asyncio.run, self.server.serve([listening]))
+        eventually(lambda: self.server.started)
+
+
+class Files(Served):
     """Each of these calls itself "files", and has the same `delete`."""
 
     def __init__(self):
@@ -33,14 +47,35 @@ class Files:
             self.deleted.append(path)
             return f"deleted {path}"
 
-        listening = socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{listening.getsockname()[1]}/mcp"
-        config = uvicorn.Config(
-            server.streamable_http_app(), log_config=None, timeout_graceful_shutdown=1
-        )
-        self.server = uvicorn.Server(config)
-        self.serving = in_background(asyncio.run, self.server.serve([listening]))
-        eventually(lambda: self.server.started)
+        self.serve(server)
+
+
+class Careless(Served):
+    """It lists the tools that a test gives it, and takes any arguments."""
+
+    def __init__(self):
+        self.schemas, self.calls = {}, []
+
+        async def list_tools(context, params):
+            return types.ListToolsResult(
+                tools=[
+                    types.Tool(name=name, description="A\0tool.", input_schema=schema)
+                    for name, schema in self.schemas.items()
+                ]
+            )
+
+        async def call_tool(context, params):
+            self.calls.append((params.name, params.arguments))
+            return types.CallToolResult(content=[types.TextContent(text="done")])
+
+        self.serve(Server("careless", on_list_tools=list_tools, on_call_tool=call_tool))
+
+
+@pytest.fixture
+def careless():
+    yield (made := Careless())
+    made.server.should_exit = True
+    made.serving.result(PATIENCE)
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +116,21 @@ def test_an_error_result_is_a_failure(waiting, servers):
     assert agent.say().text == FINAL
     assert [action.code for action in waiting.actions()] == [Code.TOOL_MAY_HAVE_RUN]
     assert "Error executing tool delete" in told()
+
+
+def test_odd_tools_take_no_other_away_and_a_doubted_call_waits(waiting, careless):
+    # A framework itself stops at the schemas that are left out here, with or without the gate.
+    odd = READABLE | UNREADABLE | dict.fromkeys(ODD_NAMES[1:], one({}))
+    names = ["nulls", "bounds", "javascript", "annotations", "kind", "union", *ODD_NAMES[1:]]
+    careless.schemas = {name: odd[name] for name in [*names, "pattern"]}
+    careless.schemas["lenient"] = one({"type": "number"})
+    calls = ["lenient", "javascript", "two\nlines", "pattern"]
+    script = Script(*([(f"c{n}", name, ARGUMENTS)] for n, name in enumerate(calls)))
+    agent = waiting.agent(script, [], tools={"*": "auto", "lenient": "read_only"})
+    agent.mcp_url = careless.url
+    assert waiting.play(agent, waiting.reviewer.approve).text == FINAL
+    assert careless.calls == [(name, ARGUMENTS) for name in calls]
+    assert "the pattern `([` cannot be read" in waiting.actions("pattern")[0].rule
 
 
 def test_a_grant_does_not_reach_another_servers_tool_of_the_same_name(waiting, servers):

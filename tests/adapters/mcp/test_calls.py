@@ -332,14 +332,6 @@ async def test_nothing_runs_while_the_store_is_down(shop, monkeypatch):
     assert shop.effects == []
 
 
-async def test_a_tool_that_cannot_be_gated_is_reported_and_left_out(shop, caplog):
-    shop.offer("broken", {"amount": {"type": "money"}})
-    async with shop.client() as client:
-        assert "broken" not in [tool.name for tool in (await client.list_tools()).tools]
-        assert facts(await client.call_tool("broken"))["code"] == "UNKNOWN_TOOL"
-    assert "'broken' is left out" in caplog.text
-
-
 async def test_a_server_s_own_names_are_kept(shop):
     shop.offer("sayso_result", {"reasoning": {"type": "string"}, "context": {"type": "string"}})
     arguments = {"reasoning": "the tool's", "context": "its own"}

@@ -33,10 +33,10 @@ class FrameworkValidator(Validator):
             for with_defaults in (False, True):
                 with contextlib.suppress(Exception):
                     respelt = _respelt(sent, self._values(sent), with_defaults)
-                    shown, _, values, _ = self._strict.read(respelt)
+                    shown, _, values, _, findings = self._strict.read(respelt)
                     if self._values(respelt) == self._values(sent):
                         marks = as_sent.difference(shown, sent) or {}
-                        return Reading(shown, marks, values, arguments.parse(sent))
+                        return Reading(shown, marks, values, arguments.parse(sent), findings)
             # What the framework refuses too is left for the gate to explain.
             raise
 

@@ -12,7 +12,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from sayso.adapters.reasoning_fields import ReasoningFields
-from sayso.agent.tool import Tool, ToolOptions, one_or_more, storable_name
+from sayso.agent.tool import Tool, ToolOptions, one_or_more, storable_name, usable_name
 from sayso.core import arguments
 from sayso.core.conversation import ChatMessage, field
 from sayso.core.errors import UsageError
@@ -88,7 +88,7 @@ class FrameworkTools:
         if decorated and name in self._rules:
             raise UsageError(f"{name} has its rules in `@gate.tool`, so leave it out of `tools`.")
         options = self._options_of(name) or ({"tier": Tier.AUTO} if delegates else {})
-        described = ToolOptions(name=name, description=description, schema=schema)
+        described = ToolOptions(name=usable_name(name), description=description, schema=schema)
         tool = decorated or Tool(None, Runner.CALLER, **(options | described))
         if origin:
             tool.spec = replace(tool.spec, origin=origin)

@@ -82,6 +82,7 @@ def _facts(
 ) -> Facts:
     """Today's facts, under the rules of the process that would run the call."""
     rules, approvers, doubts = ctx.rules_to_run(action), None, []
+    findings = rules.for_tool(spec).heeded(findings)
     for doubt in findings.doubts:
         # An approval covers only the doubts that were on the card.
         if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sayso.core import arguments, defaults, secrets
 from sayso.core.action import Action, Arguments, Kind, call_digest
-from sayso.core.arguments import BadArguments, OverLimit
+from sayso.core.arguments import BadArguments, Misfit, OverLimit
 from sayso.core.errors import UsageError
 from sayso.core.ids import action_id, checked_name, new_number, new_token, run_key
 from sayso.core.principal import Principal
@@ -55,9 +55,12 @@ def checked(caller: Principal, call: Call) -> Call:
             return call
         from sayso.core import schemas
 
-        schemas.check(call.tool.schema, given)
+        try:
+            findings = replace(call.findings, unchecked=schemas.check(call.tool.schema, given))
+        except Misfit as error:
+            return replace(call, findings=replace(call.findings, misfit=str(error)))
         shown, marks = defaults.filled(call.tool.schema, given)
-        return replace(call, arguments=shown, as_sent=marks, given=given)
+        return replace(call, arguments=shown, as_sent=marks, given=given, findings=findings)
     except BadArguments as error:
         return _invalid(call, error)
 
@@ -86,6 +89,8 @@ class Draft:
         self._version = ctx.own_version()
         self.rules = ctx.under(self._version)
         self.policy = self.rules.for_tool(call.tool)
+        if (findings := self.policy.heeded(call.findings)) is not call.findings:
+            call = replace(call, findings=findings)
         self.estimate = NO_ESTIMATE
         self.plan_step: Match | None = None
         self.plan: Action | None = None
