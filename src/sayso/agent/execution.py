@@ -20,7 +20,7 @@ from sayso.agent.validators import Reading
 from sayso.core import as_sent, defaults
 from sayso.core.action import Action, Arguments
 from sayso.core.arguments import BadArguments
-from sayso.core.errors import OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
+from sayso.core.errors import FailedResult, OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.reasons import Findings
@@ -133,7 +133,9 @@ def execute(
         except BaseException as error:
             if not own.tool_is_running:
                 raise
-            exception, request = error, finish(_ending(error), error=_cause(run, error))
+            given = error.result if isinstance(error, FailedResult) else None
+            result, _ = stored(given, run.transcript.scrubber)
+            exception, request = error, finish(_ending(error), result, _cause(run, error))
         finished = _record(own, request)
     finally:
         leases.actions.pop(action.id, None)
@@ -185,7 +187,7 @@ def _ending(error: BaseException) -> Ending:
 def _cause(run: BaseRun, error: BaseException) -> str:
     if isinstance(error, handover.Abandoned):
         return "its caller was cancelled"
-    own_words = isinstance(error, ToolError | OutcomeUnknown)
+    own_words = isinstance(error, ToolError | OutcomeUnknown | FailedResult)
     words = words_of(error) if own_words else described(error)
     return clip(run.transcript.scrubber.text(words), 16384)
 

@@ -73,6 +73,14 @@ class OutcomeUnknown(Exception):
     """Raised by a tool that lost track of its effect. A person is asked what happened."""
 
 
+class FailedResult(Exception):
+    """Raised by an adapter for a result that is marked as an error. It is stored all the same."""
+
+    def __init__(self, words: str, result: object) -> None:
+        super().__init__(words)
+        self.result = result
+
+
 class ToolPaused(Exception):
     """Raised by an adapter: the framework suspended the tool, and will call it again."""
 

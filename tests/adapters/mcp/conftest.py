@@ -47,8 +47,11 @@ class OldServer:
 
     def offer(self, name, properties=None, **more):
         schema = {"type": "object", "properties": properties or {}}
-        tools = [{"name": name, "inputSchema": schema, **more}]
+        self.offer_all([{"name": name, "inputSchema": schema, **more}])
+
+    def offer_all(self, tools, replies=None):
         (self.folder / "tools.json").write_text(json.dumps(tools))
+        (self.folder / "replies.json").write_text(json.dumps(replies or {}))
 
     async def reaches(self, id, status):
         await until(lambda: self.reviewer.get(id).status == status)

@@ -34,7 +34,7 @@ def tools():
     ]
     changes = folder / "tools.json"
     listed += json.loads(changes.read_text()) if changes.exists() else []
-    return list({item["name"]: item for item in listed}.values())
+    return list({str(item.get("name")): item for item in listed}.values())
 
 
 def call(name, arguments, token):
@@ -52,6 +52,9 @@ def call(name, arguments, token):
         step += 1
         send(method="notifications/progress", params={"progressToken": token, "progress": step})
         time.sleep(0.02)
+    replies = folder / "replies.json"
+    if replies.exists() and (reply := json.loads(replies.read_text()).get(name)):
+        return reply
     result = {"content": [{"type": "text", "text": f"{name} done"}], "isError": name == "decline"}
     if name == "invoice":
         result["structuredContent"] = {"paid": arguments["amount"]}
@@ -71,7 +74,11 @@ def answer(id, method, params):
         rest = params.get("cursor")
         result = {"tools": tools()[3:]} if rest else {"tools": tools()[:3], "nextCursor": "rest"}
     elif method == "tools/call":
-        result = call(params["name"], params["arguments"], params["_meta"]["progressToken"])
+        result = call(
+            params["name"], params["arguments"], params.get("_meta", {}).get("progressToken")
+        )
+        if "error" in result:
+            return send(id=id, **result)
     else:
         return send(id=id, error={"code": -32601, "message": "Method not found"})
     return send(id=id, result=result)

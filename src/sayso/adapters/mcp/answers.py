@@ -4,23 +4,28 @@ import contextlib
 from typing import Any
 
 from mcp import types
+from mcp.shared.exceptions import MCPError
 
 from sayso.agent.waiting import RAN
+from sayso.core.errors import FailedResult
 from sayso.core.model_messages import edits_told
 from sayso.core.outcome import Outcome
 from sayso.core.results import as_text
-from sayso.core.status import Status
+from sayso.core.status import Code, Status
 
 META_KEY = "sayso/action"
 _PROTOCOL_META = "io.modelcontextprotocol/"
+_FAILED = (Code.TOOL_FAILED, Code.TOOL_MAY_HAVE_RUN)
+_MAY_HAVE_RUN = (
+    "Despite the error, its effect may have happened. Check before you try again; "
+    "an identical call will go to a person."
+)
 
 
-class ServerError(Exception):
-    """A result marked `isError`. It does not promise that nothing happened."""
-
-    def __init__(self, result: types.CallToolResult) -> None:
-        super().__init__(" ".join(b.text for b in result.content if b.type == "text"))
-        self.result = result
+def failure(result: types.CallToolResult) -> FailedResult:
+    """For a result marked `isError`, which does not promise that nothing happened."""
+    words = " ".join(block.text for block in result.content if block.type == "text")
+    return FailedResult(words, stored(result))
 
 
 def stored(result: types.CallToolResult) -> Any:
@@ -43,13 +48,17 @@ def text(words: str, *, error: bool) -> types.CallToolResult:
 def answer(outcome: Outcome, called: types.Tool | None, result_tool: str) -> types.CallToolResult:
     """`called` is the tool that the client called, or None if it called the `result_tool`."""
     action = outcome.action
-    if outcome.code in RAN:
-        result = _restored(outcome.result)
+    error = outcome.exception
+    if action.read_only and isinstance(error, MCPError):
+        raise error
+    refusal = error.result if isinstance(error, FailedResult) else action.result
+    if outcome.code in RAN or (outcome.code in _FAILED and refusal is not None):
+        result = _restored(outcome.result if outcome.code in RAN else refusal)
+        result.is_error = outcome.code in _FAILED
         if action.edited:
             result.content.insert(0, types.TextContent(text=f"{edits_told(action)}It ran:"))
-    elif action.read_only and isinstance(outcome.exception, ServerError):
-        result = _restored(stored(outcome.exception.result))
-        result.is_error = True
+        if outcome.code is Code.TOOL_MAY_HAVE_RUN:
+            result.content.append(types.TextContent(text=_MAY_HAVE_RUN))
     elif outcome.settled:
         result = text(outcome.message, error=outcome.status is not Status.SUCCEEDED)
         if outcome.stop:

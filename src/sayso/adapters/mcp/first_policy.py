@@ -6,6 +6,7 @@ from mcp import types
 
 from sayso.adapters.mcp.address import Address
 from sayso.adapters.mcp.upstream import Upstream
+from sayso.agent.tool import usable_name
 from sayso.core.text import one_line
 
 # A policy's keys are globs: a tool named `*` must not speak for the others.
@@ -25,7 +26,7 @@ async def draft(address: Address) -> str:
 
 
 def _section(tool: types.Tool) -> str:
-    if not _LITERAL.fullmatch(tool.name):
+    if not _LITERAL.fullmatch(tool.name) or usable_name(tool.name) != tool.name:
         return f"# '{one_line(tool.name, 60)}' is left out for its name, so it needs approval.\n"
     hints = tool.annotations or types.ToolAnnotations()
     if hints.read_only_hint and not hints.destructive_hint:

@@ -23,6 +23,7 @@ from pydantic import TypeAdapter
 
 from sayso.adapters.mcp.address import Address
 from sayso.adapters.mcp.calls import CallHandler
+from sayso.adapters.mcp.mending import mended
 from sayso.adapters.mcp.server_tools import ServerTools
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
 from sayso.agent.gate import Gate
@@ -110,7 +111,9 @@ class ProxyServer(Server[Any]):
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         await self._refresh()
-        tools = [entry.offered for entry in self._tools.entries.values()]
+        # The client's revision may allow less than the server's.
+        written = (e.offered.model_dump(by_alias=True) for e in self._tools.entries.values())
+        tools = [types.Tool.model_validate(mended(t, context.protocol_version)) for t in written]
         return types.ListToolsResult(tools=[*tools, self._calls.result_tool])
 
     async def _pass(

@@ -19,7 +19,7 @@ from sayso.adapters.mcp.upstream import Unreachable, Upstream
 from sayso.adapters.reasoning_fields import ReasoningFields
 from sayso.agent.gate import Gate
 from sayso.agent.run import ToolContext
-from sayso.agent.tool import Tool, ToolOptions
+from sayso.agent.tool import Tool, ToolOptions, usable_name
 from sayso.core.errors import OutcomeUnknown, ToolError, UsageError
 from sayso.core.text import one_line
 
@@ -60,9 +60,9 @@ class ServerTools:
                 return
             self._listed = listed
             entries = filter(None, map(self._entry, listed))
-            self.entries = {entry.tool.name: entry for entry in entries}
+            self.entries = {entry.listed.name: entry for entry in entries}
             # The dict is replaced and not changed, since workers read it in their threads.
-            self._gate.tools = {name: entry.approved for name, entry in self.entries.items()}
+            self._gate.tools = {entry.tool.name: entry.approved for entry in self.entries.values()}
         await self.changes.publish(ToolsListChanged())
 
     @contextlib.contextmanager
@@ -92,7 +92,7 @@ class ServerTools:
             if listed.execution and listed.execution.task_support == "required":
                 raise UsageError("It runs only as an MCP task.")
             options: ToolOptions = {
-                "name": listed.name,
+                "name": usable_name(listed.name),
                 "description": listed.description or "",
                 "schema": listed.input_schema,
             }
@@ -135,5 +135,5 @@ class ServerTools:
                 raise ToolError("the MCP server cannot be reached") from None
             raise OutcomeUnknown("the MCP server went away before it answered") from None
         if result.is_error:
-            raise answers.ServerError(result)
+            raise answers.failure(result)
         return answers.stored(result)

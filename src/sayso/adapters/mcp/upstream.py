@@ -17,6 +17,7 @@ from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from mcp.shared.subscriptions import event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from sayso.adapters.mcp import mending
 from sayso.adapters.mcp.address import Address
 from sayso.core.errors import SaysoError
 from sayso.core.text import one_line
@@ -50,6 +51,7 @@ class UpstreamConnection:
         client = Client(
             self._transport(),
             message_handler=self._on_message,
+            middleware=[mending.mend_replies],
             cache=None,
             validate_tool_results=False,
         )
@@ -171,6 +173,7 @@ class UpstreamConnection:
 
 class Upstream:
     def __init__(self, address: Address) -> None:
+        mending.read_halved_characters()
         self.address = address
         self.changes = InMemorySubscriptionBus()
         self._connection: UpstreamConnection | None = None

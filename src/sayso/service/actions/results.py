@@ -87,8 +87,9 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
     certain = action.read_only or (request.ending == "failed" and action.attempts == 1)
     code = Code.TOOL_FAILED if certain else Code.TOOL_MAY_HAVE_RUN
     details = {"error": error}
+    ended = {"error": error, "result": storable(request.result, scrubber)}
     return lifecycle.move(
-        ctx, action, Move.FAIL, code, details=details, error=error, delivered=request.deliver
+        ctx, action, Move.FAIL, code, details=details, delivered=request.deliver, **ended
     )
 
 
