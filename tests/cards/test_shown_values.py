@@ -5,8 +5,9 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso.cards.differences import of_patch
 from sayso.cards.editable import Editable
-from sayso.cards.shown_values import as_lines, comparison, diff_lines, fields, shown
+from sayso.cards.shown_values import as_lines, comparison, fields, shown
 from sayso.core.arguments import canonical
 from sayso.core.errors import EditRefused
 from sayso.core.text import visible
@@ -91,7 +92,7 @@ def test_names_that_would_read_alike_are_shown_as_they_are():
 
 def test_a_removed_line_that_looks_like_a_heading_is_a_removal():
     diff = "--- a\n+++ b\n@@ -1,2 +1 @@\n--- a comment\n same\n--- c\n+++ c\n"
-    marks = [mark for mark, _ in diff_lines(diff)]
+    marks = [line.mark for line in of_patch(diff)]
     assert marks == ["heading"] * 3 + ["removed", "same"] + ["heading"] * 2
 
 

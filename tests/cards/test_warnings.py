@@ -45,7 +45,7 @@ def masked_conversation(shop):
     said = [{"role": "user", "content": "Please do NOT refund me"}]
     shop.call("reset_password", {"user": "u", "password": "do NOT "}, context=said)
     id = shop.refund(
-        context=[{"role": "user", "content": "Please [secret]refund me"}], run=shop.run
+        context=[{"role": "user", "content": "Please [secret]refund 88213"}], run=shop.run
     ).id
     return id, "MASKED_TEXT", "[secret] hides words in the conversation.", None
 

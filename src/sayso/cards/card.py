@@ -5,6 +5,7 @@ lay it out, so they cannot disagree.
 """
 
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -20,6 +21,7 @@ class WarningCode(StrEnum):
     ALTERED = "ALTERED"
     MASKED_ARGUMENT = "MASKED_ARGUMENT"
     MASKED_TEXT = "MASKED_TEXT"
+    UNKNOWN_IDENTIFIER = "UNKNOWN_IDENTIFIER"
     OFF_PLAN = "OFF_PLAN"
     EARLIER_REJECTION = "EARLIER_REJECTION"
     IDENTICAL_CALL = "IDENTICAL_CALL"
@@ -61,6 +63,38 @@ class Offer(StrEnum):
     LIFT = "lift"
 
 
+class Source(StrEnum):
+    """Where an identifier comes from. The first three are results of tools."""
+
+    RECORD = "record"
+    MENTION = "mention"  # in the record of something else
+    TEXT = "text"  # in a line of prose
+    USER = "user"
+    APPLICATION = "application"  # in the agent's instructions, or in what describes the run
+    NOWHERE = "nowhere"
+
+
+class LookUp(Struct, frozen=True):
+    """What the agent knew of one identifier when it made the call."""
+
+    path: tuple[str | int, ...]
+    """Where the identifier is in the arguments."""
+    identifier: str
+    source: Source
+    record: dict[str, Any] | None = None
+    title: str = ""
+    facts: list[tuple[str, str]] = []
+    """The record's telling fields, as labels with their values."""
+    tool: str = ""
+    """The tool that returned the record."""
+    message: int | None = None
+    """The place of that result in the conversation."""
+    action: str | None = None
+    """The call that returned it, if the conversation does not hold the result."""
+    field: str = ""
+    """The name of the part of the result that has the identifier."""
+
+
 class Card(Struct, frozen=True):
     """All that a person needs in order to decide."""
 
@@ -86,5 +120,8 @@ class Card(Struct, frozen=True):
     now: float
     guidance: str | None = None
     """The company's rules for this tool."""
+    look_ups: list[LookUp] = []
+    records: dict[str, dict[str, Any]] = {}
+    """For each identifier in the arguments, the record that a tool returned earlier."""
     warnings: list[CardWarning] = []
     offers: list[Offer] = []

@@ -3,16 +3,23 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from sayso.cards import shown_values
-from sayso.cards.card import Card, WarningCode
+from sayso.cards import differences, line_ups, shown_values
+from sayso.cards.card import Card, LookUp, Source, WarningCode
+from sayso.cards.differences import Line
 from sayso.cards.shown_values import Field, as_text, marked_label, shown
 from sayso.cards.status_words import Tone
 from sayso.core.action import Action, Kind, Preview
 from sayso.core.status import UNDECIDED
+from sayso.core.text import label as label_of
 from sayso.core.text import one_line, visible
 
 _HEADINGS = {Kind.CALL: "Arguments", Kind.PLAN: "Steps", Kind.QUESTION: "Question"}
 _SIGNS = {"added": "+ ", "removed": "- "}
+_CAVEATS = {
+    Source.USER: "The user gave it. The agent did not look it up.",
+    Source.APPLICATION: "The application gave it.",
+    Source.NOWHERE: "Neither the user nor any tool gave it.",
+}
 _MOST_ITEMS = 40
 _LABEL_LIMIT = 80
 
@@ -22,7 +29,9 @@ class Item(NamedTuple):
     text: str
     """Invisible characters are spelt out."""
     tone: Tone | None = None
-    layout: Literal["plain", "title", "diff"] = "plain"
+    layout: Literal["plain", "title", "diff", "code"] = "plain"
+    lines: list[Line] | None = None
+    """For a diff: its lines with the changed words, where the text alone does not tell them."""
 
 
 class Shortened(NamedTuple):
@@ -55,16 +64,59 @@ def shortened(card: Card, room: int) -> Shortened:
             break
         whole &= len(item.text) <= room and len(item.label) <= _LABEL_LIMIT
         label = one_line(item.label, _LABEL_LIMIT) or "(no name)"
-        kept.append(Item(label, item.text[:room] + "…" * (len(item.text) > room)))
+        text = item.text[:room] + "…" * (len(item.text) > room)
+        kept.append(Item(label, text, layout=item.layout))
         room -= len(label) + len(item.text)
     return Shortened(kept, whole and len(kept) == len(items))
 
 
-def origin(action: Action) -> list[Item]:
+def looked_up(card: Card) -> list[Item]:
+    """What the agent's own look-ups say of the call's identifiers and values."""
+    lined, items = line_ups.line_up(card), {}
+    for one in card.look_ups:
+        if not (lined and one.path[0] in lined.names) and (text := explanation(one)):
+            items[one.identifier, text] = Item(visible(one.identifier), text)
+    found = list(items.values())
+    for pair in lined.pairs if lined else ():
+        same = [f"{name} {text}" for name, text in pair.same]
+        sides = []
+        for column, one in enumerate((pair.old, pair.new), 1):
+            parts = [f"{row[0]} {row[column]}" for row in pair.changed if row[column]]
+            sides.append(f"{one.identifier} {_titled(one.title, parts + same)}")
+        found.append(_diff(" → ".join(lined.labels if lined else ()), differences.between(*sides)))
+    present = line_ups.on_record(card)
+    for name, text in shown_values.labels(present).items():
+        found.append(Item(f"{text} on record", as_text(shown(present[name]))))
+    return found
+
+
+def explanation(one: LookUp) -> str:
+    """One line on an identifier. For one that appears nowhere there is a warning instead."""
+    title = "" if one.title == one.identifier else one.title
+    told = _titled(title, [f"{name} {text}" for name, text in one.facts])
+    return " ".join(filter(None, (caveat(one), told))) if one.source is not Source.NOWHERE else ""
+
+
+def caveat(one: LookUp) -> str:
+    """What to say where the agent has not seen the identifier's own record."""
+    if one.source is Source.MENTION:
+        return f"Only mentioned, under “{one_line(label_of(one.field), 60)}”:"
+    if one.source is Source.TEXT:
+        return "A tool said:" if one.title != one.identifier else "A tool gave it, with no record."
+    return _CAVEATS.get(one.source, "")
+
+
+def _titled(title: str, parts: list[str]) -> str:
+    return ": ".join(filter(None, (title, " · ".join(parts))))
+
+
+def origin(card: Card) -> list[Item]:
     """Where the call comes from and who decides it, in short lines."""
+    action = card.action
     agent = f"{action.agent} {action.version}" if action.version else action.agent
     lines = {
         "From": f"{agent}, {action.tool}, run {' > '.join(action.run.lineage)}",
+        "MCP server": card.tool.server,
         "For": action.run.on_behalf_of,
         "Queue": action.queue + (f", owned by {action.owner}" if action.owner else ""),
     }
@@ -78,11 +130,19 @@ def field_items(fields: list[Field]) -> Iterator[Item]:
     """An edited field gives the difference between its two values."""
     for field in fields:
         if field.was is None:
-            yield Item(marked_label(field), as_text(field.value))
+            value = field.value
+            layout = value.kind if value.kind in ("diff", "code") else "plain"
+            yield Item(marked_label(field), as_text(value), None, layout, value.lines or None)
+        elif (diff := shown_values.rewritten(field.was, field.value)) and not field.was.is_default:
+            yield _diff(f"{field.label} (edited)", diff.lines)
         else:
             lines = _signed("removed", as_text(field.was)), _signed("added", as_text(field.value))
             note = "edited, was a default" if field.was.is_default else "edited"
             yield Item(f"{field.label} ({note})", "\n".join(lines), layout="diff")
+
+
+def _diff(name: str, lines: list[Line]) -> Item:
+    return Item(name, "\n".join(line.sign + line.text for line in lines), None, "diff", lines)
 
 
 def _warnings(card: Card) -> Iterator[Item]:

@@ -3,7 +3,6 @@
 Nothing is shortened. Every text has been through `visible`; escaping is left to the medium.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -12,6 +11,9 @@ from typing import Any, Literal
 from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
+from sayso.cards import differences, forms
+from sayso.cards.card import LookUp
+from sayso.cards.differences import Line, Mark
 from sayso.core.action import Action, Arguments, Marks
 from sayso.core.arguments import canonical, changes
 from sayso.core.as_sent import DEFAULT, inner, only_defaults
@@ -19,16 +21,15 @@ from sayso.core.plans import Step, steps_of
 from sayso.core.sentence import spoken_value
 from sayso.core.text import label, visible
 
-Mark = Literal["same", "added", "removed", "heading"]
 _DEEPEST = 8
 _WIDEST_TABLE = 6
-_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+_LONG_TEXT = 80
 
 
 class Shown(Struct, frozen=True):
     """One value. The text of an `empty` one is a placeholder, such as "none", and not data."""
 
-    kind: Literal["text", "empty", "list", "fields", "table"]
+    kind: Literal["text", "empty", "list", "fields", "table", "code", "diff"]
     text: str = ""
     items: "list[Shown]" = []
     fields: "list[Field]" = []
@@ -36,6 +37,8 @@ class Shown(Struct, frozen=True):
     rows: "list[list[Shown]]" = []
     is_default: bool = False
     """The agent left it out, and this is the default that the tool declares."""
+    lines: list[Line] = []
+    look_up: LookUp | None = None
 
 
 class Field(Struct, frozen=True):
@@ -44,6 +47,9 @@ class Field(Struct, frozen=True):
     was: Shown | None = None
     """The value before an edit, if the edit changed it."""
     description: str = ""
+    on_record: Shown | None = None
+    """What a looked-up record has under the same name, where that differs."""
+    name: str = ""
 
 
 class Row(Struct, frozen=True):
@@ -69,7 +75,11 @@ class PlanStep(Struct, frozen=True):
 _ABSENT = Shown("empty", "not given")
 
 
-def shown(value: Any, depth: int = 0, mark: Any = None) -> Shown:
+def shown(value: Any, depth: int = 0, mark: Any = None, found: Any = None) -> Shown:
+    """`mark` and `found` are trees of the value's own shape: its defaults, and its look-ups."""
+    if found and None in found:
+        inside = {step: part for step, part in found.items() if step is not None}
+        return replace(shown(value, depth, mark, inside), look_up=found[None])
     if mark == DEFAULT:
         return replace(shown(value, depth), is_default=True)
     if value is None or (isinstance(value, str | list | dict) and not value):
@@ -81,15 +91,69 @@ def shown(value: Any, depth: int = 0, mark: Any = None) -> Shown:
     if depth >= _DEEPEST:
         return Shown("text", visible(json.encode(value).decode()))
     if isinstance(value, dict):
-        cells = _cells(value, list(value), depth + 1, mark)
-        return Shown("fields", fields=list(map(Field, labels(value).values(), cells)))
-    if columns := _columns(value, _WIDEST_TABLE):
-        rows = [_cells(row, columns, marks=inner(mark, n)) for n, row in enumerate(value)]
+        cells = _cells(value, list(value), depth + 1, mark, found)
+        named = zip(labels(value).items(), cells, strict=True)
+        plain = [Field(text, cell, name=name) for (name, text), cell in named]
+        return Shown("fields", fields=_in_natural_form(plain, value))
+    columns = _columns(value, _WIDEST_TABLE)
+    if columns and not forms.edit_pair(columns):
+        rows = [
+            _cells(row, columns, marks=inner(mark, n), found=found and found.get(n))
+            for n, row in enumerate(value)
+        ]
         if all(cell.kind in ("text", "empty") for row in rows for cell in row):
             return Shown("table", columns=list(labels(columns).values()), rows=rows)
-    return Shown(
-        "list", items=[shown(item, depth + 1, inner(mark, n)) for n, item in enumerate(value)]
-    )
+    items = [
+        shown(item, depth + 1, inner(mark, n), found and found.get(n))
+        for n, item in enumerate(value)
+    ]
+    return Shown("list", items=items)
+
+
+def tree(look_ups: Iterable[LookUp]) -> dict[Any, Any]:
+    """The look-ups by the steps of their paths. Each is under the key None."""
+    root: dict[Any, Any] = {}
+    for one in look_ups:
+        node = root
+        for step in one.path:
+            node = node.setdefault(step, {})
+        node[None] = one
+    return root
+
+
+def rewritten(old: Shown | None, new: Shown) -> Shown | None:
+    """The differences of two texts, if they are too long to compare by eye."""
+    if old and old.text and new.text and "empty" not in (old.kind, new.kind):
+        is_long = max(len(old.text), len(new.text)) > _LONG_TEXT or "\n" in old.text + new.text
+        if is_long and old.text != new.text:
+            return Shown("diff", lines=differences.between(old.text, new.text))
+    return None
+
+
+def _in_natural_form(plain: list[Field], values: Arguments, schema: Any = None) -> list[Field]:
+    """An edit as a diff, code as code, and a mail's parts in their usual order."""
+    texts = {
+        field.name: field
+        for field in plain
+        if type(values.get(field.name)) is str and not (field.was or field.value.is_default)
+    }
+    made: dict[str, Field | None] = {}
+    for name, field in texts.items():
+        if forms.is_patch(values[name]):
+            lines = differences.of_patch(values[name])
+            made[name] = replace(field, value=Shown("diff", field.value.text, lines=lines))
+        elif values[name] and forms.is_code(name, values, member(schema, name)):
+            made[name] = replace(field, value=replace(field.value, kind="code"))
+    pair = forms.edit_pair(texts)
+    if pair and values[pair[0]] != values[pair[1]]:
+        old, new = pair
+        text = f"{texts[old].label} → {texts[new].label.lower()}"
+        diff = Shown("diff", lines=differences.between(values[old], values[new]))
+        made |= {old: Field(text, diff, name=old), new: None}
+    fields = [kept for one in plain if (kept := made.get(one.name, one))]
+    if parts := forms.mail_parts(values):
+        fields.sort(key=lambda field: forms.MAIL_ORDER.index(parts.get(field.name, "other")))
+    return fields
 
 
 def decoded(text: str) -> Shown:
@@ -113,26 +177,31 @@ def fields(
     before: Arguments | None = None,
     marks: Marks | None = None,
     marks_before: Marks | None = None,
+    found: Any = None,
 ) -> list[Field]:
     """The arguments as labelled fields. Those that differ from `before` carry their old value."""
     edited = {}
     if before is not None:
         defaults = (only_defaults(form) or {} for form in (marks_before, marks))
         edited = changes(before, arguments) | changes(*defaults)
-    return [
+    plain = [
         Field(
             text,
-            _cells(arguments, [name], 0, marks)[0],
+            _cells(arguments, [name], 0, marks, found)[0],
             _cells(before or {}, [name], 0, marks_before)[0] if name in edited else None,
             description(member(schema, name)),
+            name=name,
         )
         for name, text in labels({**arguments, **edited}).items()
     ]
+    return _in_natural_form(plain, arguments, schema)
 
 
-def argument_fields(action: Action, schema: dict[str, Any] | None = None) -> list[Field]:
+def argument_fields(
+    action: Action, schema: dict[str, Any] | None = None, look_ups: Iterable[LookUp] = ()
+) -> list[Field]:
     marks = action.as_sent, action.proposed_as_sent
-    return fields(action.arguments, schema, action.proposed, *marks)
+    return fields(action.arguments, schema, action.proposed, *marks, tree(look_ups))
 
 
 def changed_fields(
@@ -155,18 +224,23 @@ def description(schema: Any) -> str:
     return visible(text) if isinstance(text, str) else ""
 
 
-def plan_steps(plan: Action) -> list[PlanStep]:
-    steps = steps_of(plan)
+def plan_steps(plan: Action, look_ups: Iterable[LookUp] = ()) -> list[PlanStep]:
+    steps, found = steps_of(plan), tree(look_ups).get("steps", {})
     asked = (plan.proposed or plan.arguments).get("steps", [])
     return [
-        plan_step(number, step, first.get("arguments", {}), first.get("as_sent"))
-        for number, (step, first) in enumerate(zip(steps, asked, strict=True), 1)
+        plan_step(n + 1, step, first.get("arguments", {}), first.get("as_sent"), found.get(n))
+        for n, (step, first) in enumerate(zip(steps, asked, strict=True))
     ]
 
 
 def plan_step(
-    number: int, step: Step, before: Arguments | None = None, marks_before: Marks | None = None
+    number: int,
+    step: Step,
+    before: Arguments | None = None,
+    marks_before: Marks | None = None,
+    found: Any = None,
 ) -> PlanStep:
+    found = found and found["arguments"]
     bounds = [
         Field(text, Shown("text", visible(f"Not known yet: {step.open[name]}")))
         for name, text in labels(step.open).items()
@@ -174,27 +248,10 @@ def plan_step(
     return PlanStep(
         number,
         visible(step.summary),
-        fields(step.arguments, None, before, step.as_sent, marks_before) + bounds,
+        fields(step.arguments, None, before, step.as_sent, marks_before, found) + bounds,
         step.note and visible(step.note),
         step.struck,
     )
-
-
-def diff_lines(diff: str) -> list[tuple[Mark, str]]:
-    """Each line of a unified diff, whole, with what kind of line it is."""
-    lines: list[tuple[Mark, str]] = []
-    # Inside a hunk, "--- x" is the removal of "-- x" and not a file's name.
-    left = 0
-    for line in visible(diff).removesuffix("\n").split("\n"):
-        mark: Mark = "added" if line[:1] == "+" else "removed" if line[:1] == "-" else "same"
-        if hunk := _HUNK.match(line):
-            mark, left = "heading", int(hunk[1] or 1) + int(hunk[2] or 1)
-        elif left <= 0 and line.startswith(("--- ", "+++ ")):
-            mark = "heading"
-        elif not line.startswith("\\"):
-            left -= 2 if mark == "same" else 1
-        lines.append((mark, line))
-    return lines
 
 
 def comparison(before: Any, after: Any) -> Comparison | None:
@@ -234,10 +291,17 @@ def _columns(rows: list[Any], most: int) -> list[str]:
 
 
 def _cells(
-    row: Arguments, columns: list[str], depth: int = _DEEPEST - 1, marks: Any = None
+    row: Arguments,
+    columns: list[str],
+    depth: int = _DEEPEST - 1,
+    marks: Any = None,
+    found: Any = None,
 ) -> list[Shown]:
     return [
-        shown(row[name], depth, inner(marks, name)) if name in row else _ABSENT for name in columns
+        shown(row[name], depth, inner(marks, name), found and found.get(name))
+        if name in row
+        else _ABSENT
+        for name in columns
     ]
 
 
@@ -252,8 +316,12 @@ def as_text(value: Shown) -> str:
 
 
 def as_lines(value: Shown) -> list[str]:
-    if value.kind in ("text", "empty"):
-        return value.text.split("\n") if value.kind == "text" else [f"({value.text})"]
+    if value.kind == "empty":
+        return [f"({value.text})"]
+    if value.text:
+        return value.text.split("\n")
+    if value.kind == "diff":
+        return [line.sign + line.text for line in value.lines]
     if value.kind == "fields":
         parts = [(f"{marked_label(field)}: ", field.value) for field in value.fields]
     else:
@@ -262,7 +330,7 @@ def as_lines(value: Shown) -> list[str]:
     lines = []
     for lead, part in parts:
         first, *rest = as_lines(part)
-        if lead != "- " and (rest or part.kind not in ("text", "empty")):
+        if lead != "- " and (rest or not part.text):
             first, rest = "", [first, *rest]
         lines += [lead + first, *(f"  {line}" for line in rest)]
     return lines

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import json
 
-from sayso.cards.card import Card, CardWarning, WarningCode
+from sayso.cards.card import Card, CardWarning, Source, WarningCode
 from sayso.cards.status_words import standing, unclaimed
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.controls import Pause
@@ -23,6 +23,10 @@ def warnings_of(card: Card, pauses: list[Pause], plan: str | None) -> Iterator[C
         text = "Its arguments were altered in the store, so it cannot be approved."
         yield CardWarning(WarningCode.ALTERED, text, "bad")
     yield from _masked(card)
+    if unknown := [one.identifier for one in card.look_ups if one.source is Source.NOWHERE]:
+        named = one_line(", ".join(dict.fromkeys(unknown)))
+        text = f"Neither the user nor any tool gave the agent {named}."
+        yield CardWarning(WarningCode.UNKNOWN_IDENTIFIER, text)
     if action.off_plan:
         text = "It is not the next step of the approved plan."
         yield CardWarning(WarningCode.OFF_PLAN, text, action=plan)

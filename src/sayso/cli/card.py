@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 
-from sayso.cards import shown_values, status_words
+from sayso.cards import differences, status_words
+from sayso.cards.agreement import agreement
 from sayso.cards.card import Card, Offer
-from sayso.cards.contents import Item, contents, origin
-from sayso.cards.shown_values import Mark
+from sayso.cards.contents import Item, contents, looked_up, origin
+from sayso.cards.differences import Line, Mark
 from sayso.cli.screen import Style, field, heading, paragraph, say, width, wrapped
 from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage
@@ -42,6 +43,7 @@ _SPEAKERS = {"assistant": "Agent", "user": "User", "tool": "Result", "system": "
 _RECENT_MESSAGES = 5
 _RECENT_LINES = 3
 _PLAIN_FACTS = 2
+_GUIDANCE_SHOWN = 240
 
 
 def print_card(service: Service, card: Card, *, whole: bool = False) -> None:
@@ -53,18 +55,28 @@ def print_card(service: Service, card: Card, *, whole: bool = False) -> None:
     paragraph(one_line(action.summary, 2000), "bold")
     if action.status is not Status.PENDING:
         say(standing.sentence)
-    for title, items in contents(card).items():
-        heading(title)
-        print_items(items)
+    sections = contents(card)
+    last = {title: sections.pop(title) for title in ("Why", "Outcome") if title in sections}
+    sections["Looked up by the agent"] = looked_up(card)
+    sections["What was agreed"] = [Item(said.label, said.gist) for said in agreement(card)]
+    for title, items in (sections | last).items():
+        if items:
+            heading(title)
+            print_items(items)
     _print_signals(service.ask(GetSignals(action.id)), whole)
-    print_conversation(card.conversation, whole=whole)
+    if card.guidance:
+        heading("Guidance")
+        text = card.guidance.strip() if whole else one_line(card.guidance, _GUIDANCE_SHOWN)
+        field("", text, margin=2)
+    if whole or not sections["What was agreed"]:
+        print_conversation(card.conversation, whole=whole)
     if whole:
         heading("History")
         for logged in card.events:
             happened = f"{logged.event.actor} {status_words.happening(logged)}"
             field("", f"{moment(logged.event.at)}  {happened}", margin=2)
     say()
-    print_items(origin(action))
+    print_items(origin(card))
     if action.run.link:
         field("Link", action.run.link)
     if action.status in UNDECIDED:
@@ -90,13 +102,22 @@ def moment(at: float) -> str:
 def print_items(items: Iterable[Item]) -> None:
     items = list(items)
     margin = min(max([10, *(len(item.label) for item in items)]), 24) + 4
-    for label, text, tone, layout in items:
+    for label, text, tone, layout, lines in items:
         if layout == "diff":
-            for number, (mark, line) in enumerate(shown_values.diff_lines(text)):
-                field("" if number else label, line, _MARKS[mark], margin=margin)
+            for number, line in enumerate(lines or differences.of_patch(text)):
+                _print_line("" if number else label, line, margin)
         else:
             style: Style = TONES[tone] if tone else "bold" if layout == "title" else ""
             field(label, text, style, margin=margin)
+
+
+def _print_line(name: str, line: Line, margin: int) -> None:
+    """Print a line of a diff, with its changed words in reverse."""
+    text, marked = line.sign, set[int]()
+    for piece, is_changed in line.pieces:
+        start, text = len(text), text + piece.replace("\t", "    ")
+        marked.update(range(start, len(text)) if is_changed else ())
+    field(name, text, _MARKS[line.mark], margin=margin, marked=marked)
 
 
 def _print_signals(signals: SignalCard, whole: bool) -> None:

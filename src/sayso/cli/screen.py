@@ -4,16 +4,17 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal
 
 from rich.cells import cell_len, chop_cells
 
 from sayso.core.text import one_line, visible
 
-Style = Literal["", "bold", "dim", "red", "green", "yellow", "cyan"]
+Style = Literal["", "bold", "dim", "red", "green", "yellow", "cyan", "reverse"]
 Piece = str | tuple[str, Style]
-_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_CODES = {"bold": 1, "dim": 2, "reverse": 7, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _WIDEST = 100
 _CELL_LIMIT = 200
 
@@ -74,14 +75,24 @@ def wrapped(text: str, columns: int) -> Iterator[str]:
             yield from chop_cells(line, columns)
 
 
-def field(name: str, text: str, style: Style = "", *, margin: int = 14) -> None:
-    """Print a labelled value. It stays right of the margin, so no line can pass for a label."""
+def field(
+    name: str, text: str, style: Style = "", *, margin: int = 14, marked: Container[int] = ()
+) -> None:
+    """Print a labelled value. It stays right of the margin, so no line can pass for a label.
+
+    The characters whose places are in `marked` are set in reverse.
+    """
     if len(name := visible(name).replace("\n", "⟨U+000A⟩")) > max(margin - 4, 0):
         paragraph(name, "dim", indent=2)
         name = ""
+    at = 0
     for line in wrapped(text, width() - margin):
-        say((f"  {name}".ljust(margin), "dim"), (line, style))
-        name = ""
+        pieces: list[Piece] = [(line, style)]
+        if marked:
+            runs = groupby(enumerate(line, at), lambda place: place[0] in marked)
+            pieces = [("".join(c for _, c in run), "reverse" if on else style) for on, run in runs]
+        say((f"  {name}".ljust(margin), "dim"), *pieces)
+        name, at = "", at + len(line)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,6 +1,8 @@
 """A conversation in one neutral shape, read from the formats that model APIs use."""
 
+import re
 from collections.abc import Mapping
+from itertools import accumulate, count
 from typing import Any
 
 from msgspec import Struct, json
@@ -9,6 +11,11 @@ from sayso.core.ids import digest
 from sayso.core.results import STORED_LIMIT, as_text, storable
 from sayso.core.secrets import NO_SECRETS, Scrubber
 from sayso.core.text import clip
+
+CUT = "[cut: "
+"""Starts the system message that stands where messages were left out."""
+_BLOCK_TYPE = re.compile(r"text|image|audio|video|file|document|resource|refusal|thinking")
+_LEAST_KEPT = 4096
 
 
 class ToolCall(Struct, frozen=True):
@@ -60,10 +67,11 @@ def read(item: Any) -> list[ChatMessage]:
             calls.append(_call(field(block, "id"), field(block, "name"), field(block, "input")))
         elif field(block, "type") == "tool_result":
             answers = _text(field(block, "tool_use_id"))
-            results.append(ChatMessage("tool", _text(field(block, "content")), answers=answers))
+            results.append(ChatMessage("tool", _result(field(block, "content")), answers=answers))
         else:
             texts.append(block)
-    text, answered = _text(texts), _text(field(item, "tool_call_id")) or None
+    text = _result(texts) if role == "tool" else _text(texts)
+    answered = _text(field(item, "tool_call_id")) or None
     if results and not text:
         return results
     return [*results, ChatMessage(role, text, tuple(calls), answered)]
@@ -85,7 +93,7 @@ def _read_item(item: Any, kind: Any) -> list[ChatMessage]:
         arguments = field(item, "arguments") or field(item, "input")
         return [ChatMessage("assistant", calls=(_call(call_id, field(item, "name"), arguments),))]
     if kind in ("function_call_output", "custom_tool_call_output"):
-        return [ChatMessage("tool", _text(field(item, "output")), answers=_text(call_id))]
+        return [ChatMessage("tool", _result(field(item, "output")), answers=_text(call_id))]
     if kind == "reasoning":
         summary = _text(field(item, "summary"))
         return [ChatMessage("assistant", summary)] if summary else []
@@ -117,21 +125,49 @@ def _text(content: Any) -> str:
     return as_text(storable(content, NO_SECRETS))
 
 
+def _result(content: Any) -> str:
+    """A tool may return a record that has a `type` or a `text`, and is no content block."""
+    if isinstance(content, list | tuple):
+        return "\n".join(filter(None, map(_result, content)))
+    if type(content) is dict and len(content) > 1:
+        kind = content.get("type")
+        if not (isinstance(kind, str) and _BLOCK_TYPE.search(kind)):
+            return as_text(storable(content, NO_SECRETS))
+    return _text(content)
+
+
 def scrubbed(message: ChatMessage, scrubber: Scrubber) -> ChatMessage:
     calls = tuple(ToolCall(c.id, c.name, scrubber.text(c.arguments)) for c in message.calls)
     return ChatMessage(message.role, scrubber.text(message.text), calls, message.answers)
 
 
 def within_limit(messages: list[ChatMessage]) -> list[ChatMessage]:
-    """The latest messages that fit the stored limit, with a mark where the rest were."""
-    room, kept = STORED_LIMIT, []
-    for left, message in zip(range(len(messages), 0, -1), reversed(messages), strict=True):
-        size = len(json.encode(message))
-        if size > room:
-            text = " ".join([message.text, *(f"{c.name}({c.arguments})" for c in message.calls)])
-            kept.append(ChatMessage(message.role[:32], clip(text, room // 2)))
-            kept.append(ChatMessage("system", f"[cut: {left} message(s) shortened or left out]"))
+    """The messages within the stored limit. The longest are cut before the oldest are left out."""
+    sizes = [len(json.encode(message)) for message in messages]
+    if sum(sizes) <= STORED_LIMIT:
+        return messages
+    # The mark needs a little room.
+    room, start = STORED_LIMIT - 256, len(messages)
+    least = accumulate(min(size, _LEAST_KEPT) for size in reversed(sizes))
+    start -= sum(total <= room for total in least)
+    share = _LEAST_KEPT
+    for left, size in zip(count(len(sizes) - start, -1), sorted(sizes[start:]), strict=False):
+        share = room // left
+        if size > share:
             break
         room -= size
-        kept.append(message)
-    return kept[::-1]
+    pairs = zip(messages[start:], sizes[start:], strict=True)
+    kept = [message if size <= share else _shortened(message, share) for message, size in pairs]
+    lost = start + sum(size > share for size in sizes[start:])
+    return [ChatMessage("system", f"{CUT}{lost} message(s) shortened or left out]"), *kept]
+
+
+def _shortened(message: ChatMessage, room: int) -> ChatMessage:
+    text = " ".join([message.text, *(f"{c.name}({c.arguments})" for c in message.calls)])
+    answers, limit = message.answers and message.answers[:200], room
+    # Escapes make a text longer as JSON, by an amount that only encoding it tells.
+    while True:
+        short = ChatMessage(message.role[:32], clip(text, limit), answers=answers)
+        if (size := len(json.encode(short))) <= room:
+            return short
+        limit = limit * room // size - 64

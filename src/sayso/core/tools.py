@@ -38,6 +38,8 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     runner: Runner = Runner.WORKER
     origin: str | None = None
     """Tells one MCP server's tool from another's of the same name."""
+    server: str | None = None
+    """That server's name, for people."""
     omissions: Omissions = "all"
     """Where the tool can tell a default that was left out from one that was sent."""
 

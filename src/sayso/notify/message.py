@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from sayso.cards.agreement import call_terms, gist
 from sayso.cards.card import Card
-from sayso.cards.contents import Item, Shortened, origin, shortened
+from sayso.cards.contents import Item, Shortened, looked_up, origin, shortened
 from sayso.cards.status_words import standing
 from sayso.core.action import Action, Kind
 from sayso.core.durations import spoken
@@ -26,7 +27,10 @@ _LEADS = {
     NoticeType.REJECTION_LIMIT: "Rejection limit reached",
 }
 _TEXT_ROOM = 20_000
-_SAID_LIMIT = 500
+_SAID_ROOM = 400
+_CUT_AT = 400
+_NAME_LIMIT = 60
+_LOOK_UPS_SHOWN = 10
 
 
 class Message(Struct, frozen=True, kw_only=True):
@@ -108,13 +112,21 @@ class Message(Struct, frozen=True, kw_only=True):
         """The card in about `room` characters, followed by its origin and its conversation."""
         if self.card is None:
             return Shortened([], whole=self.action is None)
-        items, whole = shortened(self.card, room)
+        card = self.card
+        items, whole = shortened(card, room)
+        # What follows informs a decision and is not what is decided, so it may be cut.
+        found = [
+            Item(f"Looked up, {one_line(name, _NAME_LIMIT)}", _cut(text), layout=layout)
+            for name, text, _, layout, _ in looked_up(card)[:_LOOK_UPS_SHOWN]
+        ]
+        wanted = call_terms(card)
         said = [
-            Item(turn.role.capitalize(), one_line(turn.text, _SAID_LIMIT))
-            for turn in self.card.conversation
+            Item(turn.role.capitalize(), gist(turn.text, wanted, _SAID_ROOM, with_start=True)[0])
+            for turn in card.conversation
             if turn.text.strip()
         ]
-        return Shortened([*items, *origin(self.card.action), *said], whole)
+        rules = [Item("Guidance", one_line(card.guidance, _CUT_AT))] if card.guidance else []
+        return Shortened([*items, *found, *origin(card), *said, *rules], whole)
 
     @property
     def text(self) -> str:
@@ -144,3 +156,7 @@ class Message(Struct, frozen=True, kw_only=True):
     def unlisted(self) -> int:
         """How many actions a digest is about beyond those that it names."""
         return (self.waiting if self.type.asks else self.count) - len(self.actions)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _CUT_AT else text[:_CUT_AT] + "…"

@@ -181,7 +181,7 @@ def test_a_browser_changes_no_field_that_was_left_alone(shop, open_tab):
 def test_the_end_of_a_long_command_is_on_the_screen(shop, open_tab):
     id = shop.call("run_command", {"command": "echo " + "a" * 10_000 + "; rm -rf /srv"}).id
     tab = open_tab(f"/actions/{id}", **PHONE)
-    drawn = tab.locator(".fields .text").first.evaluate(
+    drawn = tab.locator(".fields .code span").first.evaluate(
         """text => {
             const end = new Range();
             end.setStart(text.firstChild, text.firstChild.length - 11);

@@ -55,22 +55,22 @@ def test_a_card_leads_with_the_sentence_and_shows_no_json(shop, lead):
     card = lead.read(f"/actions/{id}").partition("owner support-lead")[2]
     in_order = [
         "Refund $340 on order 88213",
+        "cracked tank",
+        "Order id 88213 total 340 status delivered",
+        "Amount 340 Why late",
         "It arrived cracked.",
         "Why it needs a person",
-        "Order id 88213 Amount 340 Why late",
-        "cracked tank",
-        "Total 340 Status delivered",
         "Other calls of this run Get order: order id 88213",
     ]
     assert sorted(in_order, key=card.index) == in_order
     assert "{" not in card
 
 
-def test_a_card_with_no_reasoning_quotes_the_last_request(shop, lead):
+def test_a_card_quotes_the_answer_with_its_question(shop, lead):
     id = shop.call("run_command", {"command": "ls"}, context=CHAT).id
     card = lead.read(f"/actions/{id}")
     assert "Run command : command ls" in card
-    assert "It was last told: A refund, please." in card
+    assert "or a refund? The user answered: A refund, please." in card
 
 
 def test_a_long_conversation_is_all_within_reach(shop, lead):

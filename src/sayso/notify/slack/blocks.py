@@ -82,14 +82,14 @@ def content(message: Message, *, buttons: bool) -> dict[str, Any]:
 def described(card: Card) -> Block:
     """The card as the top of a form shows it."""
     headline = words(one_line(card.action.summary, _HEADLINE_LIMIT) or card.action.id, bold=True)
-    return rich(section(headline), *_items(shortened(card, _ROOM).items + origin(card.action)))
+    return rich(section(headline), *_items(shortened(card, _ROOM).items + origin(card)))
 
 
 def _items(items: list[Item]) -> list[Block]:
     parts = []
-    for name, text, *_ in items:
+    for name, text, _, layout, _ in items:
         label = words(f"{name}: ", bold=True)
-        if "\n" in text:
+        if "\n" in text or layout in ("code", "diff"):
             parts += [section(label), {"type": "rich_text_preformatted", "elements": [words(text)]}]
         else:
             parts.append(section(label, words(text)))

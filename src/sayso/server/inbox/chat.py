@@ -17,6 +17,8 @@ class ChatEntry:
     """user, assistant, system, or tool for a call and its result."""
     text: str | None = None
     call: ToolCall | None = None
+    result_at: int | None = None
+    """The place of its result in the conversation, by which a look-up links to it."""
 
     @property
     def sentence(self) -> str:
@@ -34,21 +36,16 @@ class Chat:
     earlier: list[ChatEntry]
     latest: list[ChatEntry]
 
-    @property
-    def last_request(self) -> str | None:
-        said = (entry.text for entry in reversed(self.latest) if entry.role == "user")
-        return next(said, None)
-
 
 def of(messages: list[ChatMessage], *, whole: bool) -> Chat:
     shown = messages if whole else messages[-_MESSAGES_SHOWN:]
     entries: list[ChatEntry] = []
     unanswered: dict[str | None, ChatEntry] = {}
-    for message in shown:
+    for at, message in enumerate(shown, len(messages) - len(shown)):
         if message.role == "tool" and (asked := unanswered.pop(message.answers, None)):
-            asked.text = message.text
+            asked.text, asked.result_at = message.text, at
         elif message.text:
-            entries.append(ChatEntry(message.role, message.text))
+            entries.append(ChatEntry(message.role, message.text, result_at=at))
         for call in message.calls:
             unanswered[call.id] = ChatEntry("tool", call=call)
             entries.append(unanswered[call.id])

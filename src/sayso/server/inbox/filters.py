@@ -9,7 +9,7 @@ from jinja2 import Environment
 from markupsafe import Markup, escape
 from msgspec import json
 
-from sayso.cards import shown_values, status_words
+from sayso.cards import differences, shown_values, status_words
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.durations import spoken
 from sayso.core.ids import digest
@@ -36,7 +36,11 @@ def install(templates: Environment) -> None:
     )
     templates.tests["long"] = is_long
     templates.globals.update(
-        static=static, markup=markup, status_words=status_words, shown_values=shown_values
+        static=static,
+        markup=markup,
+        status_words=status_words,
+        shown_values=shown_values,
+        differences=differences,
     )
 
 

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
+from sayso.cards.agreement import agreement
+from sayso.cards.card import LookUp
 from sayso.core.action import Action
 from sayso.core.errors import NotFound
 from sayso.core.query import Page
@@ -41,14 +43,24 @@ def show(
 def _card(visit: Visit, id: str, listed: Page) -> dict[str, Any]:
     card = visit.service.ask(GetCard(id))
     ids, link = [action.id for action in listed.actions], card.action.run.link or ""
+    shown = chat.of(card.conversation, whole="whole" in visit.query)
     return {
         "card": card,
+        "agreed": agreement(card),
+        "link_to": partial(_look_up_address, visit, id, shown.left_out),
         "signals": visit.service.ask(GetSignals(id)),
-        "chat": chat.of(card.conversation, whole="whole" in visit.query),
+        "chat": shown,
         "waits": card.action.status in NEEDS_PERSON,
         "following": next(iter(ids[ids.index(id) + 1 :]), None) if id in ids else None,
         "link": link if _is_web_address(link) else None,
     }
+
+
+def _look_up_address(visit: Visit, id: str, left_out: int, one: LookUp) -> str:
+    if one.message is None:
+        return visit.url(f"/actions/{one.action}")
+    page = visit.url(f"/actions/{id}", whole=1) if one.message < left_out else ""
+    return f"{page}#result-{one.message}"
 
 
 def _is_web_address(link: str) -> bool:

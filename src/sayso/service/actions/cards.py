@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from sayso.cards.card import Card, WarningCode
+from sayso.cards.look_ups import look_ups_of
 from sayso.cards.offers import offers_of
 from sayso.cards.warnings import warnings_of
 from sayso.core.action import Action, Basis, Kind
@@ -38,13 +39,16 @@ def get_card(engine: Engine, request: GetCard) -> Card:
 def for_channel(ctx: CommandContext, action: Action, queue: str, messages: int = 0) -> Card:
     """The card for everyone who reads a queue's channel. It names no action of another queue.
 
-    Of the conversation it has only the latest `messages` from the user and the agent.
+    Of the conversation it has only the latest `messages` from the user and the agent. What the
+    agent looked up is conversation too, so it comes only with them.
     """
     card = _card(ctx, action, None, lambda other: other.queue == queue, spot_check=False)
     said = [turn for turn in card.conversation if turn.role in ("user", "assistant") and turn.text]
     # No message is updated when its call starts, so this warning would stay after it became false.
     warnings = [one for one in card.warnings if one.code is not WarningCode.NOT_PICKED_UP]
-    return replace(card, conversation=said[-messages:] if messages else [], warnings=warnings)
+    if not messages:
+        return replace(card, conversation=[], look_ups=[], records={}, warnings=warnings)
+    return replace(card, conversation=said[-messages:], warnings=warnings)
 
 
 def _card(
@@ -90,6 +94,9 @@ def _card(
         now=ctx.now,
         guidance=rules.for_tool(spec).guidance,
     )
+    look_ups = look_ups_of(card)
+    records = {one.identifier: one.record for one in look_ups[::-1] if one.record is not None}
+    card = replace(card, look_ups=look_ups, records=records)
     return replace(
         card,
         warnings=list(warnings_of(card, pauses, action.plan if seen(action.plan) else None)),
