@@ -11,7 +11,7 @@ from sayso.core.text import one_line, suggestion
 from sayso.policy import references
 from sayso.policy.conditions import check_relaxing, compiled
 from sayso.policy.lines import Path
-from sayso.policy.model import MAIL_ADDRESS, Budget, Length, Policy, Queue, ToolRule
+from sayso.policy.model import MAIL_ADDRESS, Budget, Length, Policy, Queue, ToolRule, is_file_name
 from sayso.policy.rulebook import DECISION_TIMEOUT
 from sayso.policy.shapes import Mistake
 
@@ -38,6 +38,19 @@ def mistakes(policy: Policy) -> Iterator[Mistake]:
     for name, budget in policy.budgets.items():
         yield from _budget(budget, ("budgets", name))
     yield from _people(policy)
+    for place, name in guidance_files(policy):
+        if name not in policy.documents:
+            yield place, f"`guidance` names the file {name}, whose text [documents] lacks."
+        elif not policy.documents[name].strip():
+            yield place, f"The guidance file {name} is empty."
+
+
+def guidance_files(policy: Policy) -> Iterator[tuple[Path, str]]:
+    given: dict[Path, str | None] = {("settings",): policy.settings.guidance}
+    given |= {("tools", name): rule.guidance for name, rule in policy.tools.items()}
+    for path, guidance in given.items():
+        if guidance and is_file_name(guidance):
+            yield (*path, "guidance"), guidance
 
 
 def conditions_of(rule: ToolRule, path: Path) -> Iterator[tuple[Path, str]]:

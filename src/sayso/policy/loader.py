@@ -1,12 +1,13 @@
 """Read and check a policy file. Every mistake is named with its file and line."""
 
+import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import Any
 
-from msgspec import ValidationError, convert
+from msgspec import ValidationError, convert, json
 
 from sayso.core.errors import PolicyError
 from sayso.core.text import one_line
@@ -30,26 +31,57 @@ class Mistakes(PolicyError):
 
 
 def read_text(path: str | PathLike[str]) -> str:
+    """A policy file, with the guidance files that it names added as its last table.
+
+    A version then holds all of its words, for a server on another machine and for a rollback.
+    """
+    text = _read(path, "policy")
+    if "guidance" not in text:
+        return text
+    try:
+        policy = _shaped(text, str(path))
+    except Mistakes:
+        return text  # Parsing it reports them.
+    names = dict.fromkeys(name for _, name in checks.guidance_files(policy))
+    if names and not policy.documents:
+        text += "\n[documents]\n"
+        for name in names:
+            words = _read(os.path.join(os.path.dirname(path), name), "guidance")
+            if len(text := f"{text}{_quoted(name)} = {_quoted(words)}\n") > SIZE_LIMIT:
+                raise PolicyError(f"With {name}, {path} is over the limit of 1 MiB for a policy.")
+    return text
+
+
+def _read(path: str | PathLike[str], what: str) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:
             return file.read(SIZE_LIMIT + 1)
     except OSError as error:
-        raise PolicyError(f"Cannot read the policy file {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise PolicyError(f"The policy file {path} is not UTF-8. Save it as UTF-8.") from None
+        raise PolicyError(f"Cannot read the {what} file {path}: {error.strerror}.") from None
+    except ValueError:
+        raise PolicyError(f"The {what} file {path} is not UTF-8. Save it as UTF-8.") from None
+
+
+def _quoted(text: str) -> str:
+    """A JSON string is a TOML string too, except that TOML wants DEL escaped."""
+    return json.encode(text).decode().replace("\x7f", "\\u007f")
 
 
 def parse(text: str, source: str = "policy", *more: Check) -> Policy:
     """`more` are checks that need more than the file: its references, or a channel's options."""
-    tables = _tables(text, source)
-    try:
-        policy = convert(tables, Policy)
-    except ValidationError:
-        raise Mistakes(*located(shapes.mistakes(tables, Policy), text, source)) from None
+    policy = _shaped(text, source)
     found = (mistake for check in (checks.mistakes, *more) for mistake in check(policy))
     if lines := located(found, text, source):
         raise Mistakes(*lines)
     return policy
+
+
+def _shaped(text: str, source: str) -> Policy:
+    tables = _tables(text, source)
+    try:
+        return convert(tables, Policy)
+    except ValidationError:
+        raise Mistakes(*located(shapes.mistakes(tables, Policy), text, source)) from None
 
 
 def located(mistakes: Iterable[Mistake], text: str, source: str) -> list[str]:

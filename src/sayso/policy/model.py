@@ -14,6 +14,12 @@ DEFAULT_QUEUE = "default"
 MAIL_ADDRESS = r"[^\s@<>,;:\"()]+@[^\s@<>,;:\"()]+"
 
 
+def is_file_name(guidance: str) -> bool:
+    """Whether a `guidance` names a file, and is not the text itself."""
+    is_line = "\n" not in guidance and "://" not in guidance
+    return is_line and guidance.lower().endswith((".md", ".markdown", ".txt", ".rst"))
+
+
 class Section(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     pass
 
@@ -94,6 +100,7 @@ class Settings(Section, frozen=True):
     min_agreement: Share | None = None
     retention: Length | None = None
     inbox_url: str | None = None
+    guidance: str | None = None
 
 
 class Policy(Section, frozen=True):
@@ -104,6 +111,8 @@ class Policy(Section, frozen=True):
     channels: dict[str, dict[str, Any]] = {}
     """Each has a `kind`, whose module checks the other keys."""
     budgets: dict[str, Budget] = {}
+    documents: dict[str, str] = {}
+    """The text of each file that a `guidance` names. The loader adds it to what it reads."""
 
 
 class PolicyVersion(Struct, frozen=True, omit_defaults=True):

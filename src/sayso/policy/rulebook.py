@@ -112,7 +112,7 @@ class Rulebook:
         )
         # Every `human_only_if` stays in force. For all else, a stronger rule replaces a weaker one.
         human_only_if, code_may_relax = [spec.human_only_if], True
-        for pattern, rule in self._matching(spec.name):
+        for pattern, rule in _matching(spec.name, self.layers):
             if rule.tier is not None:
                 tier, reason = rule.tier, f"The policy sets [tools.{pattern}] to {rule.tier}."
                 merged = structs.replace(merged, auto_if=None, review_riskiest=None)
@@ -146,7 +146,7 @@ class Rulebook:
             read_only=bool(merged.read_only),
             origin=spec.origin,
             summary=merged.summary,
-            guidance=merged.guidance,
+            guidance=self._guidance(spec.name),
             auto_if=merged.auto_if,
             code_may_relax=code_may_relax,
             human_only_if=tuple(dict.fromkeys(filter(None, human_only_if))),
@@ -164,14 +164,28 @@ class Rulebook:
             needs_history=uses_signals or merged.review_riskiest is not None,
         )
 
-    def _matching(self, tool: str) -> list[tuple[str, ToolRule]]:
-        """Weakest first: by layer, then globs from short to long, then the exact name."""
-        return [
-            (pattern, policy.tools[pattern])
+    def _guidance(self, tool: str) -> str | None:
+        """All of it holds, so none replaces another. The strongest rule's comes first."""
+        texts = [
+            policy.documents.get(guidance, guidance).strip()
             for policy in self.layers
-            for pattern in sorted(policy.tools, key=lambda p: (p == tool, len(p)))
-            if pattern == tool or fnmatchcase(tool, pattern)
+            for guidance in (
+                policy.settings.guidance,
+                *(rule.guidance for _, rule in _matching(tool, [policy])),
+            )
+            if guidance
         ]
+        return "\n\n".join(dict.fromkeys(reversed(texts))) or None
+
+
+def _matching(tool: str, layers: list[Policy]) -> list[tuple[str, ToolRule]]:
+    """Weakest first: by layer, then globs from short to long, then the exact name."""
+    return [
+        (pattern, policy.tools[pattern])
+        for policy in layers
+        for pattern in sorted(policy.tools, key=lambda p: (p == tool, len(p)))
+        if pattern == tool or fnmatchcase(tool, pattern)
+    ]
 
 
 def _declared_tier(spec: ToolSpec, read_only: bool, pattern: str | None) -> tuple[Tier, str]:
