@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from sayso.agent.evidence import CONFIDENCE_PROMPT, Sampler
     from sayso.agent.gate import Gate
     from sayso.agent.prepared_calls import ToolRequest
+    from sayso.agent.previews import Staged
     from sayso.agent.run import ProposedCall, Run, ToolContext
-    from sayso.agent.stager import Staged
     from sayso.core.action import Action
     from sayso.core.errors import OutcomeUnknown, SaysoError, ToolError
     from sayso.core.outcome import NotExecuted, Outcome
@@ -24,7 +24,7 @@ _HOMES = {
     "agent.gate": ("Gate",),
     "agent.prepared_calls": ("ToolRequest",),
     "agent.run": ("ProposedCall", "Run", "ToolContext"),
-    "agent.stager": ("Staged",),
+    "agent.previews": ("Staged",),
     "core.action": ("Action",),
     "core.errors": ("OutcomeUnknown", "SaysoError", "ToolError"),
     "core.outcome": ("NotExecuted", "Outcome"),

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from sayso.agent.hooks import Hook
+from sayso.agent.previews import Staged
 from sayso.agent.run import ToolContext
-from sayso.agent.stager import Staged
 from sayso.core.errors import ToolError, UsageError
 from sayso.core.ids import digest, key_of, run_key
 from sayso.core.text import one_line

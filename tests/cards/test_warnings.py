@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sayso import Risk
-from sayso.agent.stager import Staged
+from sayso.agent.previews import Staged
 from sayso.requests.cards import GetCard
 from sayso.requests.decisions import Approve
 from tests.helpers import execute_sql

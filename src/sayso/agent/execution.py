@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from sayso.agent import handover
+from sayso.agent import descriptions, handover
 from sayso.agent.base import BaseRun, entered_runs, running_actions
 from sayso.agent.flows import Flow
 from sayso.agent.prepared_calls import Prepared
@@ -18,7 +18,7 @@ from sayso.agent.tool import Tool, described, words_of
 from sayso.agent.tracing import traced
 from sayso.agent.validators import Reading
 from sayso.core import as_sent, defaults
-from sayso.core.action import Action, Arguments
+from sayso.core.action import Action, Arguments, Preview
 from sayso.core.arguments import BadArguments
 from sayso.core.errors import FailedResult, OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
 from sayso.core.ids import new_token
@@ -61,6 +61,12 @@ def claim_and_run(
             return probed
     reading, findings = yield from _check_again(run, action, tool)
     claim = Claim(action.id, executor, gate.leases.length, tool.spec, action.digest, findings)
+    if reading and not findings.refusal:
+        if action.preview:
+            claim = replace(claim, preview=(yield from _look_again(run, action, tool, reading)))
+        if action.edited:
+            summary = yield from descriptions.summary(run, tool, reading, action.id)
+            claim = replace(claim, summary=summary)
     claimed = handover.current.get().ask(service, claim)
     if claimed.action.status is Status.RUNNING and claimed.action.executor == executor:
         assert reading
@@ -86,17 +92,19 @@ def _check_again(run: BaseRun, action: Action, tool: Tool) -> Flow[tuple[Reading
     if tool.callables:
         context = run.tool_context(action.id)
         findings = yield from tool.run_checks(reading, context, run.transcript.line)
-    if action.preview and action.preview.target:
-        cause = "Its target has changed since the preview."
-        try:
-            context = run.tool_context(action.id)
-            target = tool.stager and (yield from tool.stager.target(reading.values, context))
-        except Exception as error:
-            target = None
-            cause = f"Its target cannot be read: {run.transcript.line(described(error))}"
-        if target != action.preview.target:
-            findings = replace(findings, refusal=Code.TARGET_CHANGED, cause=cause)
     return reading, findings
+
+
+def _look_again(run: BaseRun, action: Action, tool: Tool, reading: Reading) -> Flow[Preview | None]:
+    """Today's preview, which the service compares with the one that was approved."""
+    if not (action.staged and action.preview and tool.stager):
+        return (yield from descriptions.preview(run, tool, reading, action.id))
+    try:
+        values, hide = tool.copied(reading), run.transcript.scrubber
+        look = partial(tool.stager.look_again, values, action.preview, hide=hide)
+        return (yield from _inside_tool(run, action.id, look))
+    except Exception as error:
+        return descriptions.failed_preview(run, error)
 
 
 def _refuse_unmarked_defaults(tool: Tool, shown: Arguments) -> None:
@@ -121,7 +129,7 @@ def execute(
             if action.staging:
                 assert tool.stager
                 own.start_tool()
-                stage = partial(tool.stager.stage, reading.values, hide=run.transcript.scrubber)
+                stage = partial(tool.stager.look, reading.values, hide=run.transcript.scrubber)
                 preview = yield from _inside_tool(run, action.id, stage)
                 value, request = preview.result, finish("staged", preview=preview)
             else:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
+from sayso.agent import descriptions
 from sayso.agent.base import BaseRun
 from sayso.agent.evidence import with_evidence
 from sayso.agent.flows import Flow
@@ -93,6 +94,9 @@ def prepare(
         findings = Findings(Code.UNKNOWN_TOOL, cause)
     elif tool and tool.callables and not findings.refusal:
         findings = yield from tool.run_checks(reading, run.tool_context(None), transcript.line)
+    if tool and (tool.summarize or tool.previewer) and not findings.refusal:
+        fields["summary"] = yield from descriptions.summary(run, tool, reading, None)
+        fields["preview"] = yield from descriptions.preview(run, tool, reading, None)
     if given is None:
         fields["given"] = _unreadable(request.arguments)
     elif given != stored:

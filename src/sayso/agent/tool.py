@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.hooks import Hook
+from sayso.agent.previews import Previewer, Stager
 from sayso.agent.signature import BaseContext, Signature
 from sayso.agent.spellings import means_the_same, with_shown_values, with_written_decimals
-from sayso.agent.stager import Stager
 from sayso.agent.validators import Reading, SchemaValidator, SignatureValidator, Validator
 from sayso.core import arguments, as_sent, sentence
 from sayso.core.action import Action, Arguments, Marks
@@ -42,7 +42,8 @@ class ToolOptions(TypedDict, total=False):
     risk: Risk | None
     read_only: bool
     idempotent: bool
-    summary: str | None
+    summary: str | Callable[..., Any] | None
+    preview: Callable[..., Any] | None
     auto_if: Condition | None
     human_only_if: Condition | None
     queue: str | None
@@ -97,7 +98,13 @@ class Tool:
             if (hook := given.get(what)) is not None
             and (what == "check" or not isinstance(hook, str))
         }
-        shadow = options.get("shadow")
+        summary, preview, shadow = given.get("summary"), given.get("preview"), given.get("shadow")
+        if preview is not None and shadow is not None:
+            raise UsageError(f"{name}: `shadow` makes the preview. Return `Staged(facts=…)` there.")
+        self.summarize = (
+            None if isinstance(summary, str | None) else Hook("summary", summary, known)
+        )
+        self.previewer = None if preview is None else Previewer(preview, known)
         self.stager = None if shadow is None else Stager(shadow, known)
         self.spec = self._describe(runner, options)
 
@@ -111,7 +118,8 @@ class Tool:
             raise UsageError(f"{self.name}: `read_only` and `idempotent` take True or False.")
         secret = (*one_or_more(secret), *self.validator.secret)
         self._require_arguments("secret", secret)
-        self._require_arguments("summary", sentence.fields(options.get("summary") or ""))
+        template = summary if isinstance(summary := options.get("summary"), str) else None
+        self._require_arguments("summary", sentence.fields(template or ""))
         auto_if, human_only_if = options.get("auto_if"), options.get("human_only_if")
         if isinstance(auto_if, str):
             from sayso.policy.conditions import check_relaxing
@@ -131,7 +139,7 @@ class Tool:
             risk=risk,
             read_only=options.get("read_only", False),
             idempotent=options.get("idempotent", False),
-            summary=options.get("summary"),
+            summary=template,
             auto_if=auto_if if isinstance(auto_if, str) else None,
             human_only_if=human_only_if if isinstance(human_only_if, str) else None,
             queue=None if queue is None else checked_name("queue name", queue),
@@ -233,13 +241,16 @@ class Tool:
                 raise BadArguments(f"the tool would alter {names}")
         return reading
 
+    def copied(self, reading: Reading) -> dict[str, Any]:
+        """Values for a user's function about the call, so that it cannot alter the tool's."""
+        return self.read_again(reading.sent, reading.arguments, reading.as_sent).values
+
     def run_checks(
         self, reading: Reading, context: BaseContext, masked: Callable[[str], str]
     ) -> Flow[Findings]:
         """Ask the tool's `check` and its Python conditions. One that fails counts as strict."""
         try:
-            # The checks get values of their own, so that they cannot alter the tool's.
-            values = self.read_again(reading.sent, reading.arguments, reading.as_sent).values
+            values = self.copied(reading)
         except Exception as error:
             return Findings(Code.INVALID_ARGUMENTS, masked(words_of(error)))
         found: dict[str, Any] = {}

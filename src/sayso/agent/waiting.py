@@ -73,7 +73,7 @@ def follow(
                 changed = found.action.revision != action.revision
                 action = found.action
                 if isinstance(found, Outcome):
-                    if action.preview and action.status in FINAL:
+                    if action.staged and action.status in FINAL:
                         yield from execution.discard(run, action, tool)
                     gate.notices.announce(action)
                     return found
@@ -138,7 +138,7 @@ def _run_earlier(gate: BaseGate, id: str) -> Flow[bool]:
 def _collect(run: BaseRun, action: Action, tool: Tool | None) -> Flow[Outcome]:
     if action.undelivered:
         action = handover.current.get().ask(run.gate.service, Collect(action.id))
-        if tool and (action.preview or action.staging) and action.status in FINAL:
+        if tool and (action.staged or action.staging) and action.status in FINAL:
             yield from execution.discard(run, action, tool)
     return outcome_of(action, tool)
 

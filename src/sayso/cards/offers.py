@@ -20,7 +20,7 @@ def offers_of(card: Card, pauses: list[Pause], reader: str | None, spot_check: b
     stoppable = Move.CANCEL in moves or status is Status.UNKNOWN
     possible = {
         Offer.APPROVE: may_vote,
-        Offer.EDIT: approvable and action.arguments and not action.preview,
+        Offer.EDIT: approvable and action.arguments and not action.staged,
         Offer.PROMOTE_ALL: may_vote and staged_too,
         Offer.COMPLETE: completable and not is_question,
         Offer.ANSWER: completable and is_question,

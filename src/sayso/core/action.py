@@ -62,17 +62,27 @@ class Reservation(Struct, frozen=True):
     """The budget's limit at that time."""
 
 
-class Preview(Struct, frozen=True, omit_defaults=True):
-    """What a call did to its staging target."""
+class Preview(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What a call will do, as the application sees it."""
 
-    result: Any = None
-    diff: str | None = None
+    facts: Any = None
+    """What the application knows of the things that the call acts on."""
     before: Any = None
     after: Any = None
+    """JSON to compare, such as a record or a list of rows."""
+    diff: str | None = None
+    """A unified diff."""
+    error: str | None = None
+    """Why there is no preview."""
     target: str | None = None
-    """The fingerprint that the live target must still have at promotion."""
+    """A fingerprint of the live target. It is compared before the call runs, if there is one."""
+    result: Any = None
+    """What a staged call gave the agent."""
     handle: Any = None
-    """Whatever the stager needs to clean up."""
+    """Whatever a stager needs to clean up."""
+
+
+SHOWN_PARTS = ("facts", "before", "after", "diff")
 
 
 class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -157,7 +167,11 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     off_plan: bool = False
     """It is not that plan's next step."""
     preview: Preview | None = None
-    """What it did to a staging target, in shadow mode."""
+    """What it will do, from the tool's `preview` or from staging it."""
+    preview_of: str | None = None
+    """The `digest` of the arguments that were previewed, once an edit has changed them."""
+    staged: bool = False
+    """It has run against a staging target, in shadow mode."""
 
     # Who decides, and by when.
     queue: str
@@ -264,6 +278,10 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def edited(self) -> bool:
         return self.proposed is not None
+
+    @property
+    def edited_since_preview(self) -> bool:
+        return self.preview_of not in (None, self.digest)
 
     @property
     def as_proposed(self) -> Arguments:

@@ -25,6 +25,7 @@ class ReasonCode(StrEnum):
     EARLIER_CALL = "earlier_call"
     STRUCK_FROM_PLAN = "struck_from_plan"
     APPROVAL_LOST = "approval_lost"
+    PREVIEW_CHANGED = "preview_changed"
 
 
 class Reason(Struct, frozen=True):

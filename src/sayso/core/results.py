@@ -5,8 +5,9 @@ from copy import copy
 from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
-from msgspec import json
+from msgspec import json, structs
 
+from sayso.core.action import Preview
 from sayso.core.secrets import Scrubber
 from sayso.core.text import clip
 
@@ -36,6 +37,11 @@ def storable(value: Any, scrubber: Scrubber, limit: int = STORED_LIMIT) -> Any:
     except Exception:
         text = _described(value)
     return clip(scrubber.text(text), limit)
+
+
+def storable_preview(preview: Preview, scrubber: Scrubber) -> Preview:
+    parts = structs.asdict(preview)
+    return Preview(**{name: storable(part, scrubber) for name, part in parts.items()})
 
 
 def was_cut(stored: Any) -> bool:

@@ -14,6 +14,7 @@ from sayso.core.text import label
 _FIELD = re.compile(r"([$€£]?)\{(\w+)((?:\.\w+)*)(?::(,?(?:\.\d{1,2}[f%])?))?\}")
 _BEFORE_NUMBER = re.compile(r"(?<= )(?=\d)")
 _VALUE_LIMIT = 120
+_GIVEN_LIMIT = 500
 _FIELDS_SHOWN = 3
 _ZEROS_LIMIT = 1000
 
@@ -44,6 +45,11 @@ def sentence(
     if parts and len(arguments) > len(parts):
         parts.append("…")
     return f"{label(tool)}: {', '.join(parts)}" if parts else label(tool)
+
+
+def given_sentence(text: str) -> str:
+    """A sentence that the application wrote itself."""
+    return text if len(text) <= _GIVEN_LIMIT else text[: _GIVEN_LIMIT - 1] + "…"
 
 
 def _is_plain(value: Any) -> bool:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from sayso.core.action import Action, Arguments, Kind, Marks, RunInfo
+from sayso.core.action import Action, Arguments, Kind, Marks, Preview, RunInfo
 from sayso.core.conversation import Excerpt
 from sayso.core.ids import new_token
 from sayso.core.reasons import Findings, ReasonCode
@@ -60,6 +60,10 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True):
     They cannot end before this call does, so it must not wait for them. One of them may be another
     agent's, or in another store. Of calls nested deeper than the limit, the innermost are named.
     """
+    summary: str | None = None
+    """The sentence that reviewers read, for a tool that has no template for it."""
+    preview: Preview | None = None
+    """What the call will do. Send today's again with the claim."""
     reasoning: str | None = None
     conversation: Excerpt | None = None
     """What was said up to this call, for the reviewer."""

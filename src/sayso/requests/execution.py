@@ -45,6 +45,10 @@ class Claim(Request[Claimed], frozen=True):
     findings: Findings = Findings()
     probe: bool = False
     """Only ask whether an earlier action holds it."""
+    preview: Preview | None = None
+    """Today's preview. An approved call that had one does not run without it, or if it differs."""
+    summary: str | None = None
+    """The sentence for the arguments as a reviewer has edited them."""
 
 
 class Renew(Request[None], frozen=True):

@@ -98,6 +98,8 @@ def _to_format_2(db: Migration) -> None:
             action["findings"] = {"human_only": rule}
         for share in action.get("reservations", ()):
             share["total"] = share["amount"]
+        if "preview" in action:
+            action["staged"] = True
         if "invited" in action:
             action["assignees"] = action["invited"]
 
@@ -109,7 +111,7 @@ def _to_format_2(db: Migration) -> None:
             db.run(sql, key, str(policy["number"]))
     db.run("INSERT INTO sayso_state VALUES ('controls', '{{}}') ON CONFLICT DO NOTHING")
     db.rewrite("sayso_state", "key = 'controls'", change_controls)
-    words = ("_if` ", "reservations", "invited")
+    words = ("_if` ", "reservations", "invited", "preview")
     db.rewrite("sayso_actions", " OR ".join(f"doc LIKE '%{w}%'" for w in words), change_action)
 
 

@@ -5,7 +5,7 @@ import difflib
 from pydantic import BaseModel, Field
 
 from sayso import Risk
-from sayso.agent.stager import Staged
+from sayso.agent.previews import Staged
 from tests.shop import Shop
 from tests.shop.tools import RULES, stock, stock_detailed_refund
 

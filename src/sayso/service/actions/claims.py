@@ -14,12 +14,20 @@ from sayso.core.transitions import Move
 from sayso.policy.evaluate import Facts, Verdict, entitled, evaluate
 from sayso.requests.execution import Claim, Claimed, GetArguments
 from sayso.service.accounts import permissions
-from sayso.service.actions import call_facts, call_order, deduplication, edits, lifecycle, queues
+from sayso.service.actions import (
+    call_facts,
+    call_order,
+    deduplication,
+    edits,
+    lifecycle,
+    previews,
+    queues,
+)
 from sayso.service.controls import budgets
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 
-_REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.TARGET_CHANGED, None)
+_REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, None)
 
 
 def get_arguments(ctx: CommandContext, request: GetArguments) -> Arguments:
@@ -47,13 +55,22 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         return Claimed(action if is_retry else _block(ctx, action, *changed))
     if holder and not is_retry:
         return Claimed(action, holder.id)
-    if trouble and action.preview and not is_retry:
+    if trouble and action.staged and not is_retry:
         cause = call_order.explain(trouble).text
         return Claimed(_block(ctx, action, Code.EARLIER_CALL_FAILED, cause))
-    facts = _facts(ctx, action, spec, request.findings, None if is_retry else trouble)
+    doubts = [call_order.explain(trouble)] if trouble and not is_retry else []
+    fresh = previews.refreshed(ctx, action, request)
+    if action.preview and not request.findings.refusal:
+        stale = previews.staleness(action, fresh["preview"])
+        if stale and action.staged:
+            return Claimed(action if is_retry else _block(ctx, action, Code.TARGET_CHANGED, stale))
+        doubts += [Reason(ReasonCode.PREVIEW_CHANGED, stale)] if stale else []
+    if action.staged:
+        fresh = {}  # The agent went on with the first staging, whose handle is still needed.
+    facts = _facts(ctx, action, spec, request.findings, doubts)
     verdict = evaluate(facts)
     if not _permits(verdict, action) or (is_retry and not spec.idempotent):
-        return Claimed(action if is_retry else _stop(ctx, action, spec, facts, verdict))
+        return Claimed(action if is_retry else _stop(ctx, action, spec, facts, verdict, fresh))
     running = lifecycle.move(
         ctx,
         action,
@@ -64,6 +81,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         started_at=ctx.now,
         deadline=ctx.now + request.lease,
         reservations=budgets.hold(ctx, facts, action.reservations),
+        **fresh,
     )
     return Claimed(running)
 
@@ -78,17 +96,15 @@ def _changed(ctx: CommandContext, action: Action, spec: ToolSpec) -> tuple[Code,
 
 
 def _facts(
-    ctx: CommandContext, action: Action, spec: ToolSpec, findings: Findings, trouble: Action | None
+    ctx: CommandContext, action: Action, spec: ToolSpec, findings: Findings, doubts: list[Reason]
 ) -> Facts:
     """Today's facts, under the rules of the process that would run the call."""
-    rules, approvers, doubts = ctx.rules_to_run(action), None, []
+    rules, approvers = ctx.rules_to_run(action), None
     findings = rules.for_tool(spec).heeded(findings)
     for doubt in findings.doubts:
         # An approval covers only the doubts that were on the card.
         if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes):
             doubts.append(Reason(ReasonCode.CHECK_FAILED, text))
-    if trouble:
-        doubts.append(call_order.explain(trouble))
     if action.basis is Basis.PERSON and not doubts:
         names = rules.for_tool(spec).queues
         approvers = permissions.approvers(ctx, rules, action.votes, names, action.run, action)
@@ -107,13 +123,17 @@ def _permits(verdict: Verdict, action: Action) -> bool:
 
 
 def _stop(
-    ctx: CommandContext, action: Action, spec: ToolSpec, facts: Facts, verdict: Verdict
+    ctx: CommandContext,
+    action: Action,
+    spec: ToolSpec,
+    facts: Facts,
+    verdict: Verdict,
+    fresh: dict[str, Any],
 ) -> Action:
-    """End a call that may not run, or put it before a person again."""
+    """End a call that may not run, or put it before a person again with its `fresh` fields."""
     findings, rules = facts.findings, facts.rules
     # Only the agent's process has the tool's own checks, so an edit meets them here first.
-    refuses_edit = action.edited and findings.refusal is not Code.TARGET_CHANGED
-    if refuses_edit and (cause := findings.cause or findings.human_only):
+    if action.edited and (cause := findings.cause or findings.human_only):
         verdict, fields = edits.undo(ctx, rules, action, spec, cause)
         return _refer(ctx, action, facts, verdict, fields["notes"][-1], fields)
     if verdict.refusal:
@@ -141,7 +161,7 @@ def _stop(
     found = (*facts.doubts, verdict.reason, *verdict.warnings)
     warnings = (edits.clean(ctx, action, w.text) for w in found if w.code is not ReasonCode.TIER)
     notes = tuple(note for note in dict.fromkeys((*action.notes, *warnings)) if note != rule)
-    fields = {"rule": rule, "rule_code": reason.code, "notes": notes, "votes": votes}
+    fields = {"rule": rule, "rule_code": reason.code, "notes": notes, "votes": votes, **fresh}
     fields["reservations"] = budgets.hold(ctx, facts, action.reservations)
     return _refer(ctx, action, facts, verdict, rule, fields)
 

@@ -74,6 +74,7 @@ def _bound_to(action: Action, shown: Arguments, marks: Marks | None) -> dict[str
         "as_sent": marks,
         "digest": call_digest(action.salt, action.tool, shown, action.secret_digest, marks),
         "revision": action.revision + 1,
+        "preview_of": action.preview_of or (action.digest if action.preview else None),
     }
 
 
@@ -93,7 +94,7 @@ def _edit_call(
         if known and name not in {**known, **old} and not spec.schema.get("additionalProperties"):
             hint = suggestion(name, known)
             raise BadArguments(f"{action.tool} has no argument '{one_line(name, 80)}'.{hint}")
-    if action.preview:
+    if action.staged:
         raise BadArguments("the preview is of these arguments, so approve them or reject")
     before, full = old | hidden, arguments.parse(new | hidden)
     to_send = as_sent.sent(full, marks | hidden_marks)

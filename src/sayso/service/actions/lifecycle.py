@@ -76,7 +76,7 @@ def record(
             ctx.changes.erases = True
         if action.reservations and not action.may_have_run:
             budgets.release(ctx, action.reservations)
-        if action.staging or action.preview:
+        if action.staging or action.staged:
             ctx.put(records.CLEANUP.key(key_of(action.agent), action.id), action.id)
     if action.awaited and checkpoints.is_ready(action):
         checkpoints.settle(ctx, action)

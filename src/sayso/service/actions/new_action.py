@@ -13,9 +13,10 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import action_id, checked_name, new_number, new_token, run_key
 from sayso.core.principal import Principal
 from sayso.core.reasons import Findings
+from sayso.core.results import storable_preview
 from sayso.core.risk import Tier
 from sayso.core.secrets import NO_SECRETS, Scrubber
-from sayso.core.sentence import sentence
+from sayso.core.sentence import given_sentence, sentence
 from sayso.core.status import Code, Status
 from sayso.core.text import TEXT_LIMIT, clip, label
 from sayso.core.tools import ToolSpec
@@ -179,6 +180,7 @@ class Draft:
             summary=self._summary(status),
             created_at=ctx.now,
             reasoning=self.text(call.reasoning) if call.reasoning else None,
+            preview=call.preview and storable_preview(call.preview, self.scrubber),
             turn=call.turn or None,
             inside=call.inside,
             tier=verdict.tier,
@@ -214,6 +216,8 @@ class Draft:
             return plan_steps.summary(self.shown)
         if call.kind is Kind.QUESTION:
             return clip(str(self.shown.get("question")), 500)
+        if call.summary and not self.policy.summary:
+            return given_sentence(self.scrubber.text(call.summary))
         return sentence(
             call.tool.name, self.policy.summary, call.tool.with_decimals(self.shown), self.as_sent
         )

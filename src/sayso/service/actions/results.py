@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
-from sayso.core.action import Action, Kind, Preview
+from sayso.core.action import Action, Kind
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.ids import key_of, run_key
-from sayso.core.results import storable
+from sayso.core.results import storable, storable_preview
 from sayso.core.secrets import Scrubber
 from sayso.core.status import Code, Status
 from sayso.core.tools import Runner
@@ -45,7 +44,7 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
     if action is None or action.agent != ctx.caller.name:
         return lifecycle.load(ctx, request.id)
     if action.executor != request.executor:
-        if action.attempts > 1 or action.preview:
+        if action.attempts > 1 or action.staged:
             return action
         raise Conflict(f"{action.id} is not claimed under this executor token.")
     if action.resolved_by:
@@ -110,13 +109,12 @@ def _staged(
         return lifecycle.move(
             ctx, action, Move.FAIL, Code.STAGING_FAILED, error=error, delivered=True
         )
-    parts: dict[str, Any] = to_builtins(request.preview)
-    preview = convert({name: storable(part, scrubber) for name, part in parts.items()}, Preview)
+    preview = storable_preview(request.preview, scrubber)
     rules = ctx.rules_for(action)
     timeout = rules.for_tool(ctx.spec(action.spec_key)).timeout
     asking = queues.asking(ctx, rules, action.queues, timeout)
     return lifecycle.move(
-        ctx, action, Move.STAGE, Code.STAGED, staging=False, preview=preview, **asking
+        ctx, action, Move.STAGE, Code.STAGED, staging=False, staged=True, preview=preview, **asking
     )
 
 

@@ -66,7 +66,7 @@ def _is_purgeable(ctx: CommandContext, action: Action, cutoff: float) -> bool:
         return False
     # A suspended run and a stager's clean-up still need what it holds.
     checkpoint = checkpoints.find(ctx, action.run_key) if action.awaited else None
-    leftovers = action.preview and ctx.doc(records.CLEANUP.key(key_of(action.agent), action.id))
+    leftovers = action.staged and ctx.doc(records.CLEANUP.key(key_of(action.agent), action.id))
     return not leftovers and not (checkpoint and action.id in checkpoint.waits)
 
 

@@ -1,0 +1,46 @@
+"""Ask a tool's `summary` and `preview` functions about a call. One that fails stops nothing."""
+
+import logging
+from functools import partial
+
+from sayso.agent.base import BaseRun
+from sayso.agent.flows import Flow, invoke
+from sayso.agent.tool import Tool, described
+from sayso.agent.validators import Reading
+from sayso.core.action import Preview
+
+log = logging.getLogger("sayso")
+
+
+def summary(run: BaseRun, tool: Tool, reading: Reading, id: str | None) -> Flow[str | None]:
+    """None leaves the sentence to the service."""
+    if tool.summarize is None:
+        return None
+    try:
+        said = yield from invoke(
+            partial(tool.summarize, tool.copied(reading), run.tool_context(id))
+        )
+        if not isinstance(said, str):
+            raise TypeError(f"it gave a {type(said).__name__}, not text")
+    except Exception as error:
+        log.warning("The `summary` of %s failed: %s", tool.name, _cause(run, error))
+        return None
+    return run.transcript.scrubber.text(said)
+
+
+def preview(run: BaseRun, tool: Tool, reading: Reading, id: str | None) -> Flow[Preview | None]:
+    if tool.previewer is None:
+        return None
+    try:
+        values, hide = tool.copied(reading), run.transcript.scrubber
+        return (yield from tool.previewer.look(values, run.tool_context(id), hide))
+    except Exception as error:
+        return failed_preview(run, error)
+
+
+def failed_preview(run: BaseRun, error: Exception) -> Preview:
+    return Preview(error=_cause(run, error))
+
+
+def _cause(run: BaseRun, error: Exception) -> str:
+    return run.transcript.line(described(error))

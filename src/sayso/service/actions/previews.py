@@ -1,0 +1,61 @@
+"""At the claim: whether the preview that a person approved is still true."""
+
+from typing import Any
+
+from sayso.core import arguments
+from sayso.core.action import SHOWN_PARTS, Action, Basis, Preview
+from sayso.core.results import storable_preview
+from sayso.core.sentence import given_sentence
+from sayso.core.text import one_line
+from sayso.requests.execution import Claim
+from sayso.service.actions import edits
+from sayso.service.engine.context import CommandContext
+
+_MISSING = Preview(error="The process that would run the call gave none.")
+
+
+def refreshed(ctx: CommandContext, action: Action, claim: Claim) -> dict[str, Any]:
+    """The fields that the claim brings up to date."""
+    fields: dict[str, Any] = {}
+    if claim.summary and not ctx.rules_for(action).for_tool(ctx.spec(action.spec_key)).summary:
+        fields["summary"] = given_sentence(edits.clean(ctx, action, claim.summary))
+    if action.preview:
+        fresh = storable_preview(claim.preview or _MISSING, edits.scrubber(ctx, action))
+        fields |= {"preview": fresh, "preview_of": None}
+    return fields
+
+
+def staleness(action: Action, fresh: Preview) -> str | None:
+    """Why the approval does not cover the call as it would run now."""
+    shown = action.preview
+    if action.basis is not Basis.PERSON or shown is None or shown.error:
+        return None  # Nobody relied on a preview.
+    if fresh.error:
+        return f"Its preview cannot be checked: {fresh.error}"
+    changed = _changed_parts(shown, fresh, action.edited_since_preview)
+    if not changed:
+        return None
+    if action.staged:
+        return "Its target has changed since the preview."
+    if "facts" in changed and type(shown.facts) is type(fresh.facts) is dict:
+        changed = [*arguments.changes(shown.facts, fresh.facts), *changed[1:]]
+    since = "edited it" if action.edited_since_preview else "approved it"
+    parts = one_line(", ".join(changed), 200)
+    return f"Its preview has changed since {action.decided_by} {since}: {parts}."
+
+
+def _changed_parts(shown: Preview, fresh: Preview, is_edited: bool) -> list[str]:
+    parts: tuple[str, ...] = SHOWN_PARTS
+    if shown.target:
+        parts = ("target",)
+    elif all(getattr(shown, part) is None for part in parts):
+        # A staged result is shown when there is nothing else. Otherwise it may hold a new id.
+        parts += ("result",)
+    elif is_edited and shown.before is not None:
+        # The reviewer has seen what the call starts from, and chose the new outcome themselves.
+        parts = ("facts", "before")
+    return [
+        part
+        for part in parts
+        if arguments.canonical(getattr(shown, part)) != arguments.canonical(getattr(fresh, part))
+    ]
