@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from sayso.core.action import Action
 from sayso.core.errors import SaysoError
+from sayso.core.sentence import headline
 from sayso.core.status import FINAL, NEEDS_PERSON, Status
-from sayso.core.text import one_line
 from sayso.requests.actions import GetAction
 from sayso.requests.protocol import Service
 
@@ -52,7 +52,7 @@ class ConsoleNotices:
 
     def _write(self, action: Action) -> None:
         self._command = self._command or command("review", "--url", self._service().url)
-        summary = one_line(action.summary) + _NEEDS.get(action.status, "")
+        summary = headline(action) + _NEEDS.get(action.status, "")
         line = f"[APPROVAL NEEDED] {summary}. Review it: {self._command} {action.id}"
         if log.hasHandlers():
             log.warning("%s", line)
@@ -75,7 +75,7 @@ class ConsoleNotices:
         except SaysoError:
             return
         if still_open := [action for action in actions if action.status not in FINAL]:
-            lines = [f"  {a.id} {a.status}: {one_line(a.summary)}" for a in still_open]
+            lines = [f"  {a.id} {a.status}: {headline(a)}" for a in still_open]
             log.warning(
                 "%d call(s) are still open. Once approved, this runs them: %s\n%s",
                 len(still_open),

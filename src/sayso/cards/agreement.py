@@ -36,6 +36,9 @@ def agreement(card: Card) -> list[Said]:
     first, last = users[0], users[-1]
     picked = {first: ("The user asked", 200)}
     proposal = next((at for at in range(last, first, -1) if spoken[at].role == "assistant"), None)
+    if proposal is None and first:
+        # The agent spoke first, or the history was trimmed.
+        proposal = first - 1
     answers = [at for at in users if at > (first if proposal is None else proposal)]
     if proposal is not None:
         picked[proposal] = "The agent said", 380
@@ -45,13 +48,18 @@ def agreement(card: Card) -> list[Said]:
     def named(at: int) -> set[str]:
         return wanted & terms(spoken[at].text[:_TEXT_READ])
 
-    # The last exchange may be about a detail, and the first may be a greeting.
+    # The last exchange may be about a detail, and the first may be a greeting. A message that
+    # only gives the id of an account or an order says nothing of what is wanted.
+    ids = terms(" ".join(one.identifier for one in card.look_ups if not one.path[1:]))
     for role, label, room in (("user", "Later", 200), ("assistant", "Earlier, the agent", 260)):
-        shown = {
-            term for at in picked if role in ("assistant", spoken[at].role) for term in named(at)
-        }
+        counted = (at for at in picked if role in ("assistant", spoken[at].role))
+        shown = {term for at in counted for term in named(at)}
         middle = range(proposal or first, max(first, last - _MESSAGES_READ), -1)
-        gains = {at: len(named(at) - shown) for at in middle if spoken[at].role == role}
+        gains = {
+            at: len(named(at) - shown - ids) + bool(named(at) & ids - shown)
+            for at in middle
+            if spoken[at].role == role
+        }
         best = max(gains, key=gains.__getitem__, default=first)
         if gains.get(best, 0) >= _CLEARLY_MORE + (role == "assistant") * len(shown):
             picked[best] = label, room

@@ -11,6 +11,7 @@ from sayso.core.controls import Pause
 from sayso.core.durations import spoken
 from sayso.core.plans import steps_of
 from sayso.core.secrets import MASK
+from sayso.core.sentence import headline
 from sayso.core.status import NEEDS_PERSON, OPEN
 from sayso.core.text import one_line
 from sayso.core.tools import Runner, ToolSpec
@@ -82,11 +83,11 @@ def _repeats(card: Card) -> Iterator[CardWarning]:
     for other in card.rejections:
         which = "the same call" if other in card.twins else "a call of this tool"
         reason = f" “{one_line(other.reason, 400)}”" if other.reason else ""
-        text = f"{other.decided_by} rejected {which} earlier: {one_line(other.summary)}{reason}"
+        text = f"{other.decided_by} rejected {which} earlier: {headline(other)}{reason}"
         yield CardWarning(WarningCode.EARLIER_REJECTION, text, action=other.id)
     for twin in card.twins:
         if twin not in card.rejections:
-            edited = f", which was edited to: {one_line(twin.summary)}" if twin.edited else "."
+            edited = f", which was edited to: {headline(twin)}" if twin.edited else "."
             word = standing(twin, card.now).word.lower()
             text = f"This run has an identical call ({word}){edited}"
             yield CardWarning(WarningCode.IDENTICAL_CALL, text, action=twin.id)

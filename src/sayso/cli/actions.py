@@ -13,6 +13,7 @@ from sayso.core.action import Action
 from sayso.core.durations import spoken
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.query import Order
+from sayso.core.sentence import headline
 from sayso.core.status import UNDECIDED, Status
 from sayso.core.text import not_one_of, one_line
 from sayso.requests.actions import ListActions
@@ -89,7 +90,7 @@ def print_actions(actions: list[Action], now: float) -> None:
     table(
         ("id", "status", "when", "queue", "action"),
         (
-            ((a.id, "dim"), a.status, when(a), one_line(a.queue, 20), one_line(a.summary, 120))
+            ((a.id, "dim"), a.status, when(a), one_line(a.queue, 20), headline(a, 120))
             for a in actions
         ),
     )

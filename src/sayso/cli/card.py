@@ -14,6 +14,7 @@ from sayso.cli.screen import Style, field, heading, paragraph, say, width, wrapp
 from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage
 from sayso.core.durations import spoken
+from sayso.core.sentence import headline
 from sayso.core.status import NEEDS_PERSON, UNDECIDED, Status
 from sayso.core.text import one_line
 from sayso.requests.protocol import Service
@@ -52,13 +53,13 @@ def print_card(service: Service, card: Card, *, whole: bool = False) -> None:
     standing = status_words.standing(action, card.now)
     say()
     say((standing.word.upper(), TONES[standing.tone]), (f"  {action.id}", "dim"))
-    paragraph(one_line(action.summary, 2000), "bold")
+    paragraph(headline(action, 2000), "bold")
     if action.status is not Status.PENDING:
         say(standing.sentence)
     sections = contents(card)
     last = {title: sections.pop(title) for title in ("Why", "Outcome") if title in sections}
     sections["Looked up by the agent"] = looked_up(card)
-    sections["What was agreed"] = [Item(said.label, said.gist) for said in agreement(card)]
+    sections["What was said"] = [Item(said.label, said.gist) for said in agreement(card)]
     for title, items in (sections | last).items():
         if items:
             heading(title)
@@ -68,7 +69,7 @@ def print_card(service: Service, card: Card, *, whole: bool = False) -> None:
         heading("Guidance")
         text = card.guidance.strip() if whole else one_line(card.guidance, _GUIDANCE_SHOWN)
         field("", text, margin=2)
-    if whole or not sections["What was agreed"]:
+    if whole or not sections["What was said"]:
         print_conversation(card.conversation, whole=whole)
     if whole:
         heading("History")
@@ -151,4 +152,4 @@ def report(action: Action) -> None:
         word = f"{len(action.votes)} of {action.approvals_needed} approvals"
     elif action.status is Status.APPROVED and action.edited:
         word = "Approved with edits"
-    say((f"{word}: ", TONES[tone]), one_line(action.summary), (f"  {action.id}", "dim"))
+    say((f"{word}: ", TONES[tone]), headline(action), (f"  {action.id}", "dim"))

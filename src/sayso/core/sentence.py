@@ -2,17 +2,21 @@
 
 import re
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from msgspec import json
 
-from sayso.core.action import Arguments, Marks
+from sayso.core.action import Action, Arguments, Kind, Marks
 from sayso.core.as_sent import DEFAULT, inner
-from sayso.core.text import label
+from sayso.core.text import label, one_line, visible
 
 # Only names and plain number formats: `str.format` would let a template reach attributes.
 _FIELD = re.compile(r"([$€£]?)\{(\w+)((?:\.\w+)*)(?::(,?(?:\.\d{1,2}[f%])?))?\}")
 _BEFORE_NUMBER = re.compile(r"(?<= )(?=\d)")
+# What starts another command in a shell or in SQL.
+JOINT = re.compile(r"([;|&⏎`\n]++|[$<>]\()")
+_LEAST_PART = 18
 _VALUE_LIMIT = 120
 _GIVEN_LIMIT = 500
 _FIELDS_SHOWN = 3
@@ -39,7 +43,7 @@ def sentence(
     parts = []
     for name, value in arguments.items():
         if value not in (None, "", []) and _is_plain(value):
-            parts.append(f"{name.replace('_', ' ')[:40]} {spoken_value(value, 60)}")
+            parts.append(f"{name.replace('_', ' ')[:40]} {_abridged_value(value, 60)}")
             if len(parts) == _FIELDS_SHOWN:
                 break
     if parts and len(arguments) > len(parts):
@@ -73,7 +77,56 @@ def _fill(match: re.Match[str], arguments: Arguments) -> str:
             return f"{currency}{value:{number_format}}"
         if currency and isinstance(value, float) and value % 1 and round(value, 2) == value:
             return f"{currency}{value:.2f}"
-    return currency + spoken_value(value)
+    return currency + _abridged_value(value, _VALUE_LIMIT)
+
+
+def _abridged_value(value: Any, limit: int) -> str:
+    if type(value) is list and all(type(item) is str for item in value):
+        text = ", ".join(value)
+        value = text if len(text) <= limit else "; ".join(value)
+    if type(value) is not str:
+        return spoken_value(value, limit)
+    if len(value) <= limit and "\n" not in value:
+        return value
+    return abridged(value, _VALUE_LIMIT if JOINT.search(value) else limit)
+
+
+def headline(action: Action, limit: int = 200) -> str:
+    """An action's summary as one line of at most `limit` characters."""
+    if action.kind is Kind.QUESTION:
+        return one_line(action.summary, limit)
+    return one_line(abridged(visible(action.summary), limit, lead=True), limit)
+
+
+def abridged(text: str, limit: int, *, lead: bool = False) -> str:
+    """Shorten each of a text's commands, since cutting its end could leave only harmless ones.
+
+    If they cannot all be shown, none is. With `lead`, the words before a colon then stay.
+    """
+    pieces = JOINT.split(text.strip(), limit)
+    parts = [" ".join(part.split()) for part in pieces[::2]]
+    joints = [re.sub("\n+", "⏎", joint) for joint in pieces[1::2]]
+    line = " ".join(text.strip().replace("\n", " ⏎ ").split()) if len(joints) < limit else text
+    if len(line) <= limit:
+        return line
+    room = limit - sum(len(joint) + 2 for joint in joints)
+    sizes = sorted(map(len, parts))
+    while sizes[1:] and sizes[0] * len(sizes) <= room:
+        room -= sizes.pop(0)
+    if (share := room // len(sizes)) < _LEAST_PART and joints:
+        start, colon, _ = text[: limit // 2].partition(": ")
+        count = len(parts) if len(joints) < limit else "many"
+        is_lead = lead and colon and not JOINT.search(start)
+        return f"{start + colon if is_lead else ''}[{count} parts, too long to show]"
+    short = (_without_middle(part, share) for part in parts)
+    return " ".join(filter(None, chain.from_iterable(zip(short, [*joints, ""], strict=True))))
+
+
+def _without_middle(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    tail = limit // 3
+    return f"{text[: limit - tail - 1]}…{text[len(text) - tail :]}"
 
 
 def _digits(number: Decimal, number_format: str = "") -> str:

@@ -11,6 +11,7 @@ from sayso.cards.status_words import standing
 from sayso.core.action import Action, Kind
 from sayso.core.durations import spoken
 from sayso.core.notices import NoticeType
+from sayso.core.sentence import headline
 from sayso.core.status import UNDECIDED, Status
 from sayso.core.text import one_line, visible
 from sayso.policy.model import Person
@@ -26,6 +27,7 @@ _LEADS = {
     NoticeType.BLOCKED: "Blocked after approval",
     NoticeType.REJECTION_LIMIT: "Rejection limit reached",
 }
+_SUBJECT_LIMIT = 200
 _TEXT_ROOM = 20_000
 _SAID_ROOM = 400
 _CUT_AT = 400
@@ -88,9 +90,12 @@ class Message(Struct, frozen=True, kw_only=True):
             return self.action.summary
         return self.alert or f"{self.count} actions in the queue {self.queue}"
 
+    def short_headline(self, limit: int) -> str:
+        return headline(self.action, limit) if self.action else one_line(self.headline, limit)
+
     @property
     def subject(self) -> str:
-        return one_line(f"{self.lead}: {self.headline}")
+        return f"{self.lead}: {self.short_headline(_SUBJECT_LIMIT - len(self.lead) - 2)}".strip()
 
     @property
     def state(self) -> str:
@@ -147,7 +152,7 @@ class Message(Struct, frozen=True, kw_only=True):
             lines += ["", "This was shortened. Open the action to read all of it."]
         if self.count > 1:
             for action in self.actions:
-                lines += [f"- {one_line(action.summary)}", f"  {self.link_to(action) or action.id}"]
+                lines += [f"- {headline(action)}", f"  {self.link_to(action) or action.id}"]
             if more := self.unlisted:
                 lines.append(f"and {more} more")
         return "\n".join(lines).strip() + "\n"

@@ -26,7 +26,15 @@ from google.genai import types
 from sayso.adapters.adk.events import conversation, suspended_by_sayso
 from sayso.adapters.adk.execution import Execution
 from sayso.adapters.adk.probe import PATCHES
-from sayso.adapters.bridge import Answer, Bridge, FrameworkCall, FrameworkTool, Options, origin_of
+from sayso.adapters.bridge import (
+    Answer,
+    Bridge,
+    FrameworkCall,
+    FrameworkTool,
+    Options,
+    Origin,
+    origin_of,
+)
 from sayso.adapters.bridge.calls import inherited, running_tool
 from sayso.agent.flows import adrive
 from sayso.agent.gate import Gate
@@ -180,7 +188,7 @@ def _gate_sub_agents(
     return own(manager, invocation_context=invocation_context)
 
 
-def _origin(tool: Any) -> str | None:
+def _origin(tool: Any) -> Origin | None:
     # That module needs packages which an agent without MCP servers lacks.
     mcp = sys.modules.get("google.adk.tools.mcp_tool")
     if not (mcp and isinstance(tool, mcp.McpTool)):

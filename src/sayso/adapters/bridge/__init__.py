@@ -2,7 +2,7 @@
 
 from sayso.adapters.bridge.answers import Answer
 from sayso.adapters.bridge.calls import FrameworkCall, tool_call
-from sayso.adapters.bridge.framework_tools import FrameworkTool, origin_of
+from sayso.adapters.bridge.framework_tools import FrameworkTool, Origin, origin_of
 from sayso.adapters.bridge.gating import Bridge, Options
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "FrameworkCall",
     "FrameworkTool",
     "Options",
+    "Origin",
     "origin_of",
     "tool_call",
 ]

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 from msgspec.structs import replace
 
+from sayso.adapters import server_names
 from sayso.adapters.reasoning_fields import ReasoningFields
 from sayso.agent.tool import Tool, ToolOptions, one_or_more, storable_name, usable_name
 from sayso.core import arguments
@@ -25,6 +26,13 @@ log = logging.getLogger("sayso")
 Classification = str | Risk | ToolOptions
 """A tier, "read_only", a `Risk`, or the options of `gate.tool`."""
 _FROM_THE_FRAMEWORK = {"name", "schema", "description", "shadow"}
+
+
+class Origin(NamedTuple):
+    """The MCP server that a tool comes from."""
+
+    key: str
+    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +76,7 @@ class FrameworkTools:
         *,
         function: object = None,
         delegates: bool = False,
-        origin: str | None = None,
+        origin: Origin | None = None,
     ) -> FrameworkTool:
         """`delegates` says that the tool only runs a sub-agent. `origin` names its MCP server."""
         return self._entry(
@@ -82,7 +90,7 @@ class FrameworkTools:
         encoded: bytes,
         decorated: Tool | None,
         delegates: bool,
-        origin: str | None,
+        origin: Origin | None,
     ) -> FrameworkTool:
         schema = json.decode(encoded)
         if decorated and name in self._rules:
@@ -91,7 +99,7 @@ class FrameworkTools:
         described = ToolOptions(name=usable_name(name), description=description, schema=schema)
         tool = decorated or Tool(None, Runner.CALLER, **(options | described))
         if origin:
-            tool.spec = replace(tool.spec, origin=origin)
+            tool.spec = replace(tool.spec, origin=origin.key, server=origin.name)
         resumable = delegates or any(fnmatchcase(name, glob) for glob in self._resumable)
         return FrameworkTool(tool, ReasoningFields(schema, **self._asks_for), resumable, delegates)
 
@@ -160,18 +168,21 @@ def _options(name: str, given: Classification) -> ToolOptions:
     return options
 
 
-def origin_of(connection: object, otherwise: object) -> str:
+def origin_of(connection: object, otherwise: object, name: object = None) -> Origin:
     """A key made from how a server is reached, so that every process finds the same one.
 
     Two MCP servers may each have a `delete`, and a grant for one must not cover the other.
     `otherwise` stands for a server that has neither a URL nor a command, as one in process.
+    `name` is what the application calls the server, if it has named it.
     """
+    known = name if isinstance(name, str) else None
     if url := field(connection, "url"):
-        return key_of(str(url))[:12]
+        return Origin(key_of(str(url))[:12], known or server_names.of_url(str(url)))
     if command := field(connection, "command"):
         # One command is two servers when a variable points it at staging or at production.
         given = field(connection, "env") or {}
         settings = sorted(item for item in given.items() if os.environ.get(item[0]) != item[1])
-        words = map(str, field(connection, "args") or ())
-        return key_of(str(command), *words, str(field(connection, "cwd")), repr(settings))[:12]
-    return key_of(str(otherwise))[:12]
+        words = [str(command), *map(str, field(connection, "args") or ())]
+        key = key_of(*words, str(field(connection, "cwd")), repr(settings))[:12]
+        return Origin(key, known or server_names.of_command(server_names.without_values(words)))
+    return Origin(key_of(str(otherwise))[:12], known or "in the agent's process")

@@ -55,7 +55,10 @@ class HostEvent(Struct, frozen=True):
             for name, value in self.arguments.items()
         }
         schema = {"type": "object", "properties": properties}
-        return ToolSpec(name=self.tool_name, schema=schema, runner=Runner.HOST)
+        # The host calls an MCP server's tool mcp__SERVER__TOOL.
+        prefix, *rest = self.tool_name.split("__", 2)
+        server = rest[0] if prefix == "mcp" and rest[1:] else None
+        return ToolSpec(name=self.tool_name, schema=schema, runner=Runner.HOST, server=server)
 
 
 def decision(verdict: Literal["allow", "deny"], reason: str, **more: Any) -> Reply:

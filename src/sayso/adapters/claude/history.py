@@ -15,17 +15,22 @@ from sayso.core.text import clip
 _TAIL = 1024 * 1024
 _MESSAGES = 30
 _TEXT = 2000
+# A card finds the records of identifiers in results, so these keep more.
+_RESULT = 64 * 1024
+_LEFT_OUT = ChatMessage("system", f"{conversation.CUT}earlier messages left out]")
 
 
 def recent(event: HostEvent) -> list[ChatMessage]:
     messages: list[ChatMessage] = []
-    for line in reversed(_last_lines(event)):
+    lines = _last_lines(event)
+    for line in reversed(lines):
+        if len(messages) >= _MESSAGES:
+            return [_LEFT_OUT, *messages]
         with contextlib.suppress(ValueError, RecursionError):
             if message := conversation.field(json.decode(line), "message"):
                 messages[:0] = map(_short, conversation.read(message))
-        if len(messages) >= _MESSAGES:
-            break
-    return messages
+    is_all = sum(len(line) + 1 for line in lines) < _TAIL
+    return messages if is_all else [_LEFT_OUT, *messages]
 
 
 def reasoning(event: HostEvent, messages: list[ChatMessage]) -> str | None:
@@ -56,4 +61,5 @@ def _short(message: ChatMessage) -> ChatMessage:
     calls = tuple(
         ToolCall(call.id, call.name, clip(call.arguments, _TEXT)) for call in message.calls
     )
-    return ChatMessage(message.role, clip(message.text, _TEXT), calls, message.answers)
+    limit = _RESULT if message.role == "tool" else _TEXT
+    return ChatMessage(message.role, clip(message.text, limit), calls, message.answers)

@@ -20,6 +20,7 @@ from sayso.adapters.bridge import (
     FrameworkCall,
     FrameworkTool,
     Options,
+    Origin,
     origin_of,
     tool_call,
 )
@@ -186,7 +187,7 @@ def _reader(tool: BaseTool) -> Reader | None:
     return model.model_validate
 
 
-def _origin(tool: BaseTool) -> str | None:
+def _origin(tool: BaseTool) -> Origin | None:
     """An MCP tool keeps its connection only in its function's closure."""
     function, about = field(tool, "coroutine"), field(tool.metadata, "mcp")
     package = str(field(function, "__module__")).split(".")
@@ -196,7 +197,8 @@ def _origin(tool: BaseTool) -> str | None:
     if client is None:
         raise unsupported("langchain", f"the MCP server of {tool.name} was not found")
     transport = field(client, "transport")  # A group of clients has none.
-    return origin_of(transport, transport or field(about, "server"))
+    server = field(about, "server")
+    return origin_of(transport, transport or server, field(server, "name"))
 
 
 def _message(message: lc.BaseMessage) -> ChatMessage:

@@ -4,14 +4,11 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePath
 
+from sayso.adapters import server_names
 from sayso.core.errors import UsageError
 from sayso.core.ids import key_of
-from sayso.core.text import one_line
 
-_OPTION = re.compile(r"-|\w+=|\w+://")
-_LAUNCHER = re.compile(r"(python|pypy)[\d.]*|npx|node|bunx?|uvx?|pipx|docker|run|env")
 # These describe a terminal or a client's session, and differ between two starts of one server.
 _OF_THE_SESSION = re.compile(
     r"_|SHLVL|(OLD)?PWD|COLUMNS|LINES|DISPLAY|WINDOWID|STY|AI_AGENT|INVOCATION_ID|JOURNAL_STREAM"
@@ -53,12 +50,7 @@ class Address:
 
     @property
     def label(self) -> str:
-        """A short name for people. The rest of a command or a URL may hold a password."""
-        if self.url:
-            return one_line(re.split("[/?#]", self.url)[2].rpartition("@")[2], 60)
-        names = [PurePath(word).name for word in self.words if not _OPTION.match(word)]
-        name = next((name for name in names if not _LAUNCHER.fullmatch(name)), self.words[0])
-        return one_line(name, 60)
+        return server_names.of_url(self.url) if self.url else server_names.of_command(self.words)
 
     @property
     def agent(self) -> str:

@@ -13,6 +13,7 @@ from mcp import Client, types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ToolsListChanged
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from msgspec.structs import replace
 
 from sayso.adapters.mcp import answers
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
@@ -99,6 +100,7 @@ class ServerTools:
             tool = Tool(call, **options)
             options["check"] = unchanged
             approved = Tool(call, **options)
+            tool.spec = approved.spec = replace(tool.spec, server=self._upstream.address.label)
         except UsageError as error:
             log.warning("The tool '%s' is left out. %s", one_line(listed.name, 80), error)
             return None

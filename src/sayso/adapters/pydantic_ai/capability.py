@@ -25,6 +25,7 @@ from sayso.adapters.bridge import (
     FrameworkCall,
     FrameworkTool,
     Options,
+    Origin,
     origin_of,
     tool_call,
 )
@@ -241,7 +242,7 @@ def _tool(ctx: RunContext[Any], name: str) -> Any:
     return (ctx.tool_manager.tools or {}).get(name) if ctx.tool_manager else None
 
 
-def _origin(tool: ToolsetTool[Any]) -> str | None:
+def _origin(tool: ToolsetTool[Any]) -> Origin | None:
     toolset: Any = tool.toolset
     while isinstance(toolset, WrapperToolset):
         toolset = toolset.wrapped

@@ -12,7 +12,8 @@ from sayso.cards.card import Card, Offer
 from sayso.cards.contents import Item, origin, shortened
 from sayso.core.action import Kind
 from sayso.core.ids import digest
-from sayso.core.text import one_line, visible
+from sayso.core.sentence import headline
+from sayso.core.text import visible
 from sayso.notify.message import Message
 
 Block = dict[str, Any]
@@ -46,10 +47,10 @@ def offers(card: Card) -> list[Offer]:
 def content(message: Message, *, buttons: bool) -> dict[str, Any]:
     asked = not message.type.asks or message.waiting
     people = [person.slack for person in message.to.values() if person.slack and asked]
-    headline = visible(message.headline)
-    if len(headline) > _HEADLINE_LIMIT:
-        headline = one_line(headline, _HEADLINE_LIMIT)
-    top = [words(f"{message.lead}: {headline}", bold=True)]
+    title = visible(message.headline)
+    if len(title) > _HEADLINE_LIMIT:
+        title = message.short_headline(_HEADLINE_LIMIT)
+    top = [words(f"{message.lead}: {title}", bold=True)]
     if message.state:
         top.append(words(f"\n{message.state}"))
     for place, user in enumerate(people):
@@ -81,8 +82,8 @@ def content(message: Message, *, buttons: bool) -> dict[str, Any]:
 
 def described(card: Card) -> Block:
     """The card as the top of a form shows it."""
-    headline = words(one_line(card.action.summary, _HEADLINE_LIMIT) or card.action.id, bold=True)
-    return rich(section(headline), *_items(shortened(card, _ROOM).items + origin(card)))
+    title = words(headline(card.action, _HEADLINE_LIMIT) or card.action.id, bold=True)
+    return rich(section(title), *_items(shortened(card, _ROOM).items + origin(card)))
 
 
 def _items(items: list[Item]) -> list[Block]:
@@ -99,7 +100,7 @@ def _items(items: list[Item]) -> list[Block]:
 def _digest(message: Message) -> list[Block]:
     parts = []
     for action in message.actions:
-        line = [words(f"• {one_line(action.summary, 120)} ")]
+        line = [words(f"• {headline(action, 120)} ")]
         link = message.link_to(action)
         line.append({"type": "link", "url": link, "text": "Open"} if link else words(action.id))
         parts.append(section(*line))

@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 from msgspec import json
 
 from sayso.cards import differences, shown_values, status_words
+from sayso.core import sentence
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.durations import spoken
 from sayso.core.ids import digest
@@ -31,10 +32,12 @@ def install(templates: Environment) -> None:
         version=version,
         stamp=stamp,
         headline=headline,
+        brief=sentence.headline,
         shown=shown_values.shown,
         decoded=shown_values.decoded,
     )
     templates.tests["long"] = is_long
+    templates.tests["compound"] = is_compound
     templates.globals.update(
         static=static,
         markup=markup,
@@ -78,13 +81,18 @@ def left(deadline: float, now: float) -> Markup:
 
 def headline(action: Action, limit: int | None = None) -> Markup:
     """The action's summary. Where sayso wrote it, the details after the colon are set lighter."""
-    text = one_line(action.summary, limit) if limit else visible(action.summary)
+    text = sentence.headline(action, limit) if limit else visible(action.summary)
     lead, colon, rest = text.partition(": ")
     if colon and (action.kind is Kind.PLAN or lead == label(action.tool)):
         return Markup('{}<span class="unseen">:</span> <span class="rest">{}</span>').format(
             lead, rest
         )
     return escape(text)
+
+
+def is_compound(action: Action) -> bool:
+    """Whether the headline may hold several commands, so that a list must not clip it."""
+    return action.kind is not Kind.QUESTION and bool(sentence.JOINT.search(action.summary))
 
 
 def is_long(arguments: Arguments) -> bool:
