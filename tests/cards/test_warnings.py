@@ -107,7 +107,7 @@ def test_every_surface_gives_the_warning(surfaces, arrange):
         "slack": block_kit.words(services.slack.messages[-1]),
     }
     assert [surface for surface, words in shown.items() if warning.text not in words] == []
-    assert "refund me" not in shown["mail"] + shown["slack"] + json.dumps(services.hook.events)
+    assert "refund 88213" not in shown["mail"] + shown["slack"] + json.dumps(services.hook.events)
 
 
 def test_a_secret_argument_alone_gives_no_warning(surfaces):

@@ -19,6 +19,7 @@ def test_without_a_terminal_the_demo_plays_both_parts_and_leaves_nothing(tmp_pat
     ran = subprocess.run(command("demo"), capture_output=True, text=True, env=environment)
     assert (ran.returncode, ran.stderr) == (0, "")
     assert "A scripted support agent" in ran.stdout
+    assert "88213: Espresso machine: total 340 · paid with Visa 4242" in ran.stdout
     assert "Refund $900 on order 71540" in ran.stdout
     assert ledger(ran.stdout) == (
         "Refunded $340 on order 88213 (the agent, once approved) "

@@ -61,7 +61,8 @@ def agreement(card: Card) -> list[Said]:
             if spoken[at].role == role
         }
         best = max(gains, key=gains.__getitem__, default=first)
-        if gains.get(best, 0) >= _CLEARLY_MORE + (role == "assistant") * len(shown):
+        needed = _CLEARLY_MORE if role == "user" else 1 + 2 * len(named(proposal or first))
+        if gains.get(best, 0) >= needed:
             picked[best] = label, room
     return [
         _said(label, spoken[at].role, spoken[at].text, wanted, room)

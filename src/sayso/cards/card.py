@@ -92,7 +92,7 @@ class LookUp(Struct, frozen=True):
     action: str | None = None
     """The call that returned it, if the conversation does not hold the result."""
     field: str = ""
-    """The name of the part of the result that has the identifier."""
+    """The name under which the result has the identifier."""
 
 
 class Card(Struct, frozen=True):

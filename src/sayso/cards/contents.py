@@ -18,7 +18,7 @@ _SIGNS = {"added": "+ ", "removed": "- "}
 _CAVEATS = {
     Source.USER: "The user gave it. The agent did not look it up.",
     Source.APPLICATION: "The application gave it.",
-    Source.NOWHERE: "Neither the user nor any tool gave it.",
+    Source.NOWHERE: "No user or tool gave it in this conversation.",
 }
 _MOST_ITEMS = 40
 _LABEL_LIMIT = 80
@@ -100,7 +100,7 @@ def explanation(one: LookUp) -> str:
 def caveat(one: LookUp) -> str:
     """What to say where the agent has not seen the identifier's own record."""
     if one.source is Source.MENTION:
-        return f"Only mentioned, under “{one_line(label_of(one.field), 60)}”:"
+        return f"Only mentioned, as “{one_line(label_of(one.field), 60)}”{' of' * bool(one.title)}"
     if one.source is Source.TEXT:
         return "A tool said:" if one.title != one.identifier else "A tool gave it, with no record."
     return _CAVEATS.get(one.source, "")

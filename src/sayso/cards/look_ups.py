@@ -18,7 +18,7 @@ from sayso.core.ids import ACTION_ID
 from sayso.core.plans import steps_of
 from sayso.core.results import as_text
 from sayso.core.status import Status
-from sayso.core.text import one_line
+from sayso.core.text import label, one_line
 
 _MOST_IDENTIFIERS = 300
 _PLACES_KEPT = 50
@@ -81,9 +81,13 @@ def look_ups_of(card: Card) -> list[LookUp]:
             fit, place, update = best
             record = _record(place, trimmed) | update
             title, facts = describer.describe(record, one)
-            source = Source.MENTION if fit is Fit.MENTION else Source.RECORD
-            at = place.result
-            where = at.tool, at.message, at.action, place.holder.name or place.key
+            source, at = Source.RECORD, place.result
+            if fit is Fit.MENTION:
+                # The other record's fields would be taken for this identifier's own.
+                whose = one_line(label(place.holder.name or at.tool), 60)
+                is_own = telling_fields.title_field(place.holder.fields)
+                source, title, facts = Source.MENTION, title if is_own else whose, []
+            where = at.tool, at.message, at.action, place.key
             found.append(LookUp(one.path, one.text, source, record, title, facts, *where))
         elif other := _elsewhere(one, card, results, said):
             found.append(other)

@@ -26,7 +26,7 @@ def warnings_of(card: Card, pauses: list[Pause], plan: str | None) -> Iterator[C
     yield from _masked(card)
     if unknown := [one.identifier for one in card.look_ups if one.source is Source.NOWHERE]:
         named = one_line(", ".join(dict.fromkeys(unknown)))
-        text = f"Neither the user nor any tool gave the agent {named}."
+        text = f"No user or tool gave the agent {named} in this conversation."
         yield CardWarning(WarningCode.UNKNOWN_IDENTIFIER, text)
     if action.off_plan:
         text = "It is not the next step of the approved plan."

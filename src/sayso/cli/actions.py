@@ -115,7 +115,12 @@ def show(reviewer: Reviewer, id: options.ActionId, as_json: options.Json = False
 
     card = reviewer.card(id)
     if as_json:
-        more = {"warnings": card.warnings, "conversation": card.conversation, "events": card.events}
+        more: dict[str, object] = {
+            "warnings": card.warnings,
+            "conversation": card.conversation,
+            "events": card.events,
+        }
+        more["records"] = card.records
         return options.print_json(msgspec.to_builtins(card.action) | more)
     print_card(reviewer.service, card, whole=True)
     return print_commands(reviewer, card)

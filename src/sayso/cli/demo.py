@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from sayso import Gate, Outcome, Reviewer, Status
+from sayso.cards.contents import looked_up
 from sayso.cards.status_words import standing
 from sayso.cli import dialogue
 from sayso.cli.card import TONES
@@ -73,7 +74,7 @@ def demo(
             review = inbox = Inbox(gate, service, stack, port, browser=browser)
         # The story runs faster for the inbox, whose user waits for a card and does not read along.
         beat = 0 if not interactive() else _BEAT / 3 if inbox else _BEAT
-        Story(gate, ledger, Narrator(beat), review).play()
+        Story(gate, ledger, Narrator(beat, reviewer), review).play()
         _conclude(ledger, service)
         if inbox:
             say()
@@ -84,8 +85,8 @@ def demo(
 
 
 class Narrator:
-    def __init__(self, beat: float) -> None:
-        self._beat = beat
+    def __init__(self, beat: float, reviewer: Reviewer) -> None:
+        self._beat, self._reviewer = beat, reviewer
         self._waited: set[str] = set()
 
     def hear(self, speaker: Speaker, text: str) -> None:
@@ -109,6 +110,8 @@ class Narrator:
             self._waited.add(action.id)
             verb = "asks" if action.status is Status.PENDING else "hands off"
             _tell(verb, action.summary, "yellow")
+            for item in looked_up(self._reviewer.card(action.id)):
+                _tell("", f"{item.label}: {item.text}")
             _tell("", action.rule, "dim")
 
     def explain(self, text: str) -> None:

@@ -5,11 +5,13 @@ from contextlib import closing
 from typing import Any
 
 _OPENING = """
-CREATE TABLE orders (id TEXT PRIMARY KEY, item TEXT, total REAL, delivered_days_ago INTEGER);
+CREATE TABLE orders (
+    id TEXT PRIMARY KEY, name TEXT, total REAL, paid_with TEXT, delivered_days_ago INTEGER
+);
 CREATE TABLE entries (id INTEGER PRIMARY KEY, what TEXT, by TEXT);
 INSERT INTO orders VALUES
-    ('88213', 'Espresso machine', 340, 2),
-    ('71540', 'Coffee roaster', 900, 214);
+    ('88213', 'Espresso machine', 340, 'Visa 4242', 2),
+    ('71540', 'Coffee roaster', 900, 'Visa 4242', 214);
 """
 
 

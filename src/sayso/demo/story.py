@@ -37,6 +37,8 @@ class Story:
         self._say("Customer", "My espresso machine arrived cracked. Can you refund order 88213?")
         self._call("search_kb", {"query": "damaged"})
         self._call("look_up_order", {"order_id": "88213"})
+        self._say("Agent", "I can refund the full $340 to your Visa 4242. Shall I?")
+        self._say("Customer", "Yes, please.")
         asked = {"order_id": "88213", "amount": 340}
         why = (
             "It arrived cracked 2 days ago, and damaged items are refunded in full within 30 days."

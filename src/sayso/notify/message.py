@@ -130,7 +130,10 @@ class Message(Struct, frozen=True, kw_only=True):
             for turn in card.conversation
             if turn.text.strip()
         ]
-        rules = [Item("Guidance", one_line(card.guidance, _CUT_AT))] if card.guidance else []
+        guidance = visible(card.guidance or "").strip()
+        if len(guidance) > _CUT_AT:
+            guidance = "Open the action to read it."
+        rules = [Item("Guidance", guidance)] if guidance else []
         return Shortened([*items, *found, *origin(card), *said, *rules], whole)
 
     @property

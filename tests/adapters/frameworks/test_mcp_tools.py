@@ -109,6 +109,8 @@ def test_an_mcp_tool_needs_approval_and_takes_an_edit(waiting, servers):
     waiting.play(agent, partial(waiting.reviewer.approve, arguments={"path": "y"}))
     assert servers[0].deleted == ["y"]
     assert "deleted y" in told()
+    server = waiting.reviewer.card(waiting.actions()[0].id).tool.server
+    assert server in ("files", servers[0].url.split("/")[2])
 
 
 def test_an_error_result_is_a_failure(waiting, servers):
@@ -168,3 +170,10 @@ def test_a_command_is_known_by_its_words_and_its_own_variables(connection, monke
     assert len({first, origin("b"), origin("a", DATABASE="production")}) == 3
     monkeypatch.setenv("HOSTNAME", "another-machine")
     assert origin("a") == first
+
+
+def test_a_server_s_name_holds_no_credential():
+    command = {"command": "npx", "args": ["--token", "hunter2", "-y", "@acme/files", "/srv"]}
+    assert origin_of(command, None).name == "files"
+    url = {"url": "https://ana:hunter2@mcp.example/hunter2?key=hunter2"}
+    assert origin_of(url, None).name == "mcp.example"

@@ -38,6 +38,7 @@ async def test_a_call_waits_runs_on_approval_and_a_retry_gets_its_result(any_sho
         assert await asked(client, "refund", {"amount": 340, "reasoning": "Again."}) == id
         assert [(a.id, a.reasoning) for a in shop.reviewer.pending()] == [(id, "It was broken.")]
         assert shop.effects == []
+        assert shop.reviewer.card(id).tool.server.endswith("_server.py")
 
         shop.reviewer.approve(id)
         await shop.reaches(id, "succeeded")

@@ -124,7 +124,7 @@ def _explained(html: str, one: LookUp, link: Link) -> str:
     if one.record is None:
         return f"{html} {said}"
     title = "" if one.title == one.identifier else escape(one.title)
-    title = title and (title if one.source is Source.TEXT else f"<b>{title}</b>")
+    title = title and (f"<b>{title}</b>" if one.source is Source.RECORD else title)
     told = f'<span class="told">{said}{title} {_facts(one.facts)}</span>'
     summary = f"<summary>{html} {told}</summary>"
     return f'<details class="look-up">{summary}{_record(one, link)}</details>'
