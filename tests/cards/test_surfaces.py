@@ -59,3 +59,10 @@ def test_records_edits_and_guidance_stay_text(surfaces):
     for shown in (page, terminal):
         assert not set("\u202e\x1b") & set(shown)
         assert "The end." in shown
+
+
+def test_a_huge_result_is_a_link_away(surfaces):
+    talk = fetched("dump", {}, [{"id": f"row_{n}"} for n in range(9000)])
+    id = propose(surfaces.shop.gate, {"row_id": "row_7"}, talk)
+    assert "row_8999" not in surfaces.inbox.read(f"/actions/{id}")
+    assert "row_8999" in surfaces.inbox.read(f"/actions/{id}", whole=1)

@@ -71,6 +71,8 @@ def look_ups_of(card: Card) -> list[LookUp]:
         return []
     index = _Index({one.text for one in wanted}, results)
     said = {role: _said(card, role) for role in ("user", "system", "assistant")}
+    run = card.action.run
+    said["system"] += f" {run.id} {run.on_behalf_of} {as_text(run.metadata)}".lower()
     spoken = telling_fields.terms((said["user"] + said["assistant"])[-200_000:])
     describer = telling_fields.Describer(card.action.arguments, spoken)
     trimmed = _Trimmer(_RECORDS_ROOM // len(wanted))
@@ -123,7 +125,7 @@ def _results(card: Card) -> Iterator[_Result]:
 
 
 def _said(card: Card, role: str) -> str:
-    return "\n".join(message.text for message in card.conversation if message.role == role)
+    return "\n".join(one.text for one in card.conversation if one.role == role).lower()
 
 
 class _Index:
@@ -348,21 +350,21 @@ def _elsewhere(
     is_number = one.text.isdigit()
     if one.doubt == "much" or (one.doubt == "some" and one.text.isalpha()):
         return None
-    core = re.escape(one.text.lstrip("#") or one.text)
+    core = re.escape(bare := one.text.lstrip("#") or one.text)
     # The value comes first, because only then does the search skip quickly to it.
     alone = rf"{core}(?<![\w-]{core})(?![\w-]|\.\d)" + (rf"(?<![.$€£]{core})" * is_number)
     exact, is_short = re.compile(alone), _is_short(one)
     for result in reversed(results):
         is_data = result.text.startswith(("{", '["', "[{"))
-        match = None if is_short and is_data else exact.search(result.text)
+        may_have = bare in result.text and not (is_short and is_data)
+        match = exact.search(result.text) if may_have else None
         if match and not ACTION_ID.search(line := _line(result.text, match)):
             record = {"text": line}
             where = result.tool, result.message, result.action
             return LookUp(one.path, one.text, Source.TEXT, record, one_line(line, 400), [], *where)
-    run = card.action.run
-    given = f"{said['system']} {run.id} {run.on_behalf_of} {as_text(run.metadata)}"
-    loose = re.compile(rf"(?<![^\W_]){core}(?![^\W_])", re.IGNORECASE)
-    for source, text in ((Source.USER, said["user"]), (Source.APPLICATION, given)):
+    # People type ids in any case.
+    loose = re.compile(rf"{core.lower()}(?<![^\W_]{core.lower()})(?![^\W_])")
+    for source, text in ((Source.USER, said["user"]), (Source.APPLICATION, said["system"])):
         if loose.search(text):
             return LookUp(one.path, one.text, source) if one.doubt == "none" else None
     has_start = not any(m.role == "system" and m.text.startswith(CUT) for m in card.conversation)

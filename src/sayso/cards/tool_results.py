@@ -80,7 +80,6 @@ def _bracketed(text: str) -> Iterator[Any]:
             double, single, sign, word, called = token.groups()
             if called or sign in ("[", "{", "("):
                 if len(stack) == _DEEPEST:
-                    at = token.end()
                     break
                 stack.append(_Bracket(word or ""))
             elif sign in ("]", "}", ")"):

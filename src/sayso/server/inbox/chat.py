@@ -9,6 +9,7 @@ from sayso.core.text import one_line
 
 _MESSAGES_SHOWN = 80
 _SPOKEN_UNFOLDED = 4
+_LARGEST_RESULT = 50_000
 
 
 @dataclass
@@ -19,6 +20,11 @@ class ChatEntry:
     call: ToolCall | None = None
     result_at: int | None = None
     """The place of its result in the conversation, by which a look-up links to it."""
+
+    @property
+    def is_large(self) -> bool:
+        """Whether laying its result out would hold up the card."""
+        return len(self.text or "") > _LARGEST_RESULT
 
     @property
     def sentence(self) -> str:
