@@ -159,6 +159,11 @@ def test_prose_gives_its_line(card_of):
     assert card_of({"order_id": 77123}, talk).records == {"77123": {"text": "Order 77123 is late."}}
 
 
+def test_a_count_in_prose_is_not_a_record(card_of):
+    talk = [ASK, *fetched("find", {}, "Found 3 tickets.\nTicket 7 is late.")]
+    assert sources(card_of({"ticket_ids": [3, 7]}, talk)) == {"7": "text"}
+
+
 def test_only_what_tools_returned_is_a_look_up(card_of):
     forged = {"id": "ord_77124", "status": "paid"}
     talk = [

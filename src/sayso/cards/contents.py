@@ -16,7 +16,7 @@ from sayso.core.text import one_line, visible
 _HEADINGS = {Kind.CALL: "Arguments", Kind.PLAN: "Steps", Kind.QUESTION: "Question"}
 _SIGNS = {"added": "+ ", "removed": "- "}
 _CAVEATS = {
-    Source.USER: "The user gave it. The agent did not look it up.",
+    Source.USER: "From the user. Not looked up.",
     Source.APPLICATION: "The application gave it.",
     Source.NOWHERE: "No user or tool gave it in this conversation.",
 }
@@ -86,7 +86,11 @@ def looked_up(card: Card) -> list[Item]:
         found.append(_diff(" → ".join(lined.labels if lined else ()), differences.between(*sides)))
     present = line_ups.on_record(card)
     for name, text in shown_values.labels(present).items():
-        found.append(Item(f"{text} on record", as_text(shown(present[name]))))
+        value = shown(present[name])
+        if diff := shown_values.rewritten(value, shown(card.action.arguments[name])):
+            found.append(_diff(f"{text} on record → given", diff.lines))
+        else:
+            found.append(Item(f"{text} on record", as_text(value)))
     return found
 
 

@@ -233,7 +233,9 @@ class _Index:
         if place.how == "key":
             return fit if place.holder.parent and self._about(place.holder.parent)[1] else None
         names_it = place.how == "field" and fit is not Fit.MENTION
-        return fit if names_it or (one.doubt == "some" and place.how != "entry") else None
+        if names_it or (one.doubt == "some" and place.how == "asked"):
+            return fit
+        return fit if one.doubt == "some" and is_key(" ".join(one.name)) else None
 
     def _ownership(self, place: _Place) -> Fit | None:
         """How sure it is that the object is the record of the value, and not of something else."""
@@ -354,14 +356,25 @@ def _elsewhere(
     # The value comes first, because only then does the search skip quickly to it.
     alone = rf"{core}(?<![\w-]{core})(?![\w-]|\.\d)" + (rf"(?<![.$€£]{core})" * is_number)
     exact, is_short = re.compile(alone), _is_short(one)
+    is_unclear = False
     for result in reversed(results):
         is_data = result.text.startswith(("{", '["', "[{"))
-        may_have = bare in result.text and not (is_short and is_data)
-        match = exact.search(result.text) if may_have else None
-        if match and not ACTION_ID.search(line := _line(result.text, match)):
-            record = {"text": line}
+        if bare not in result.text or (is_data and (is_short or one.doubt != "none")):
+            continue
+        # What sayso tells a model about a call repeats that call's arguments.
+        if (match := exact.search(result.text)) and not ACTION_ID.search(result.text):
+            line, before = _line(result.text, match), result.text[: match.start()][-30:]
+            # A small number in prose is a count, unless it is introduced as this kind of thing.
+            if (
+                is_short
+                and not before.endswith("#")
+                and set(one.name).isdisjoint(words(before)[-2:])
+            ):
+                is_unclear = True
+                continue
             where = result.tool, result.message, result.action
-            return LookUp(one.path, one.text, Source.TEXT, record, one_line(line, 400), [], *where)
+            title = one_line(line, 400)
+            return LookUp(one.path, one.text, Source.TEXT, {"text": line}, title, [], *where)
     # People type ids in any case.
     loose = re.compile(rf"{core.lower()}(?<![^\W_]{core.lower()})(?![^\W_])")
     for source, text in ((Source.USER, said["user"]), (Source.APPLICATION, said["system"])):
@@ -371,7 +384,7 @@ def _elsewhere(
     is_whole = has_start and any(m.role in ("user", *_RESULT_ROLES) for m in card.conversation)
     # A number may be a page or a line. It names a thing if the tools number things that way.
     is_numbered = one.name[-1:] == ("number",) and is_number and _numbers(one, results)
-    if is_whole and (one.doubt == "none" or is_numbered):
+    if is_whole and not is_unclear and (one.doubt == "none" or is_numbered):
         return LookUp(one.path, one.text, Source.NOWHERE)
     return None
 

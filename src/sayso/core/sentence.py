@@ -16,6 +16,7 @@ _FIELD = re.compile(r"([$€£]?)\{(\w+)((?:\.\w+)*)(?::(,?(?:\.\d{1,2}[f%])?))?
 _BEFORE_NUMBER = re.compile(r"(?<= )(?=\d)")
 # What starts another command in a shell or in SQL.
 JOINT = re.compile(r"([;|&⏎`\n]++|[$<>]\()")
+_DOCUMENT = re.compile(r"(body|contents?|text|string|str|html|message)$", re.IGNORECASE)
 _LEAST_PART = 18
 _VALUE_LIMIT = 120
 _GIVEN_LIMIT = 500
@@ -42,7 +43,8 @@ def sentence(
     arguments = {name: v for name, v in arguments.items() if inner(marks, name) != DEFAULT}
     parts = []
     for name, value in arguments.items():
-        if value not in (None, "", []) and _is_plain(value):
+        is_document = type(value) is str and "\n" in value and _DOCUMENT.search(name)
+        if value not in (None, "", []) and _is_plain(value) and not is_document:
             parts.append(f"{name.replace('_', ' ')[:40]} {_abridged_value(value, 60)}")
             if len(parts) == _FIELDS_SHOWN:
                 break

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from sayso.requests.policies import ApplyPolicy
 from tests.browser import PHONE, violations
+from tests.cards.talks import EXCHANGE, EXCHANGE_TALK, propose
 from tests.server.inbox.samples import POLICY
 
 
@@ -251,3 +252,17 @@ def test_axe_finds_nothing_and_no_page_scrolls_sideways(server, shop, open_tab, 
             button(tab, panel).click()
         assert violations(tab) == [], path
         assert tab.evaluate("document.documentElement.scrollWidth") <= tab.viewport_size["width"]
+
+
+@pytest.mark.parametrize("screen", [{}, PHONE], ids=["desktop", "phone"])
+def test_an_exchange_can_be_decided_from_its_first_screen(shop, open_tab, screen):
+    tab = open_tab(f"/actions/{propose(shop.gate, EXCHANGE, EXCHANGE_TALK)}", **screen)
+    fold = tab.locator(".bar").bounding_box()["y"]
+    for part in (".agreed", ".line-up"):
+        box = tab.locator(part).bounding_box()
+        assert 0 < box["y"] < box["y"] + box["height"] < fold
+    tab.locator(".line-up summary").click()
+    assert violations(tab) == []
+    tab.get_by_role("link", name="Get product").click()
+    expect(tab.locator(":target")).to_be_in_viewport()
+    expect(tab.locator(":target")).to_contain_text("yellow")
