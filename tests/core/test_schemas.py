@@ -76,6 +76,9 @@ def test_an_old_draft_ignores_what_stands_beside_a_reference():
             "too long",
         ),
         ({"not": {"pattern": "("}}, "a", "cannot be read"),
+        ({"if": {"pattern": "("}, "then": INTEGER}, "a", "cannot be read"),
+        ({"if": {"not": {"pattern": "("}}, "else": False}, "a", "cannot be read"),
+        ({"contains": {"pattern": "("}, "maxContains": 1}, ["a", "b"], "cannot be read"),
         ({"oneOf": [{"$ref": "#/a"}, {"$ref": "#/b"}]}, 1, "`#/a` cannot be followed"),
         ({"type": "money"}, 1, "`type` has a value that JSON Schema does not allow"),
         ({"properties": {"a": "string"}}, {"a": 1}, "where a schema belongs"),
@@ -88,6 +91,11 @@ def test_what_is_undecided_is_said_and_the_rest_is_still_checked(field, value, w
     assert why in answer(field, value)
     assert answer(field, value, required=["y"]) == "'y' is a required property"
     assert schemas.check({"properties": {"x": field}}, {}) == ()
+
+
+def test_a_refusal_behind_a_reference_stands_beside_what_is_undecided():
+    field = {"pattern": "(", "$ref": "#/$defs/n"}
+    assert "not of type 'integer'" in answer(field, "a", **{"$defs": {"n": INTEGER}})
 
 
 def test_a_reference_is_never_fetched(tmp_path):

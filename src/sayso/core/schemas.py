@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import pairwise
 from math import inf
 from time import thread_time
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,7 @@ _SPECIAL = re.compile(r"[$()*+.?[\\\]^{|}]")
 # These can fail because something that is undecided was taken to hold.
 _UNCERTAIN = (
     Kind.AnyOf,
+    Kind.Contains,
     Kind.Not,
     Kind.OneOfMultipleValid,
     Kind.OneOfNotValid,
@@ -221,7 +223,7 @@ def check(schema: Schema, arguments: Arguments) -> tuple[str, ...]:
                 f"checking them takes more than the limit of {CHECK_SECONDS:g} seconds"
             )
         if state.unchecked:
-            errors = [error for error in errors if not isinstance(error.kind, _UNCERTAIN)]
+            errors = [error for error in errors if _is_certain(error)]
         if errors:
             told = [_explained(*validator.cause(error)) for error in errors[:_ERRORS_TOLD]]
             raise Misfit("; ".join(told))
@@ -229,6 +231,13 @@ def check(schema: Schema, arguments: Arguments) -> tuple[str, ...]:
         _current.reset(token)
     causes = list(state.unchecked)[:_ERRORS_TOLD]
     return tuple(f"The arguments were not fully checked: {cause}." for cause in causes)
+
+
+def _is_certain(error: ValidationError) -> bool:
+    """An undecided `if` may have chosen the wrong branch. Each `$ref` has a `then` of our own."""
+    steps = pairwise([*error.evaluation_path, None])
+    in_branch = any(step in ("then", "else") and after != "$ref" for step, after in steps)
+    return not (in_branch or isinstance(error.kind, _UNCERTAIN))
 
 
 def _validator(schema: Schema, arguments: Arguments) -> _Validator:
