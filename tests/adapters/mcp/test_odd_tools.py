@@ -9,7 +9,7 @@ from sayso.adapters.mcp.address import Address
 from sayso.adapters.mcp.first_policy import draft
 from sayso.policy.loader import parse
 from tests.adapters.mcp.conftest import facts, fetched, words
-from tests.odd_schemas import ARGUMENTS, ODD_NAMES, READABLE, UNREADABLE
+from tests.odd_schemas import ARGUMENTS, ODD_NAMES, READABLE, UNREADABLE, one
 
 pytestmark = pytest.mark.anyio
 PLAIN = {"type": "object"}
@@ -87,6 +87,43 @@ async def test_a_result_with_half_an_emoji_or_no_content_is_not_lost(shop):
     async with shop.client(wait=60) as client:
         assert words(await client.call_tool("refund")) == "Cut \ufffd"
         assert (await client.call_tool("invoice")).structured_content == {"paid": 1}
+
+
+@pytest.mark.parametrize(
+    ("reply", "told", "is_error"),
+    [
+        ({"content": None}, "", False),
+        ({"content": [{"type": "text", "text": "Paid"}], "isError": None}, "Paid", False),
+        ({"content": [{"type": "video", "id": 1}]}, '{"type":"video","id":1}', False),
+        ({"content": "Paid"}, "Paid", False),
+        ({"toolResult": "Paid"}, '{"toolResult":"Paid"}', False),
+        ({"content": [], "structuredContent": [1]}, '{"structuredContent":[1]}', False),
+        ({"content": [], "isError": "declined"}, '{"isError":"declined"}', True),
+    ],
+)
+async def test_a_result_that_breaks_the_protocol_keeps_its_words_and_its_ending(
+    shop, reply, told, is_error
+):
+    shop.offer_all([], {"refund": reply})
+    shop.deployment.apply('[tools."*"]\ntier = "auto"')
+    async with shop.client(wait=60) as client:
+        result = await client.call_tool("refund")
+    assert [block.text for block in result.content[:1]] == ([told] if told else [])
+    assert result.is_error == is_error
+    assert facts(result)["status"] == ("failed" if is_error else "succeeded")
+
+
+async def test_a_very_deep_schema_or_result_stops_nothing(shop):
+    deep = {"title": 'A "[{" \\'}
+    for _ in range(150):
+        deep = one(deep)
+    reply = {"content": [], "structuredContent": {"deep": deep, "paid": 1}}
+    shop.offer_all([{"name": "deep", "inputSchema": deep}], {"deep": reply})
+    shop.deployment.apply('[tools."*"]\ntier = "auto"')
+    async with shop.client(wait=60) as client:
+        result = (await client.call_tool("deep", {"a": {}})).structured_content
+    assert result["paid"] == 1
+    assert "left out: nested deeper than 180 levels" in str(result["deep"])
 
 
 async def test_a_lenient_server_decides_on_a_read_until_a_rule_reads_its_arguments(shop):

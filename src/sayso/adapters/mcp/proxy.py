@@ -23,7 +23,7 @@ from pydantic import TypeAdapter
 
 from sayso.adapters.mcp.address import Address
 from sayso.adapters.mcp.calls import CallHandler
-from sayso.adapters.mcp.mending import mended
+from sayso.adapters.mcp.mending import mended, mended_result
 from sayso.adapters.mcp.server_tools import ServerTools
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
 from sayso.agent.gate import Gate
@@ -67,7 +67,7 @@ class ProxyServer(Server[Any]):
             instructions=client.instructions,
             get_tool_input_schema=self._input_schema,
             on_list_tools=self._list_tools,
-            on_call_tool=calls.answer,
+            on_call_tool=self._call_tool,
             on_subscriptions_listen=self._listen,
         )
         self._upstream, self._tools, self._calls = upstream, tools, calls
@@ -115,6 +115,13 @@ class ProxyServer(Server[Any]):
         written = (e.offered.model_dump(by_alias=True) for e in self._tools.entries.values())
         tools = [types.Tool.model_validate(mended(t, context.protocol_version)) for t in written]
         return types.ListToolsResult(tools=[*tools, self._calls.result_tool])
+
+    async def _call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        result = await self._calls.answer(context, params)
+        written = result.model_dump(by_alias=True, exclude_none=True)
+        return types.CallToolResult.model_validate(mended_result(written, context.protocol_version))
 
     async def _pass(
         self, kind: Any, result: TypeAdapter[Any], context: Context, params: types.RequestParams

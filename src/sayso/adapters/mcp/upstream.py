@@ -173,7 +173,7 @@ class UpstreamConnection:
 
 class Upstream:
     def __init__(self, address: Address) -> None:
-        mending.read_halved_characters()
+        mending.parse_leniently()
         self.address = address
         self.changes = InMemorySubscriptionBus()
         self._connection: UpstreamConnection | None = None
