@@ -38,6 +38,11 @@ def picture(size: int) -> types.CallToolResult:
 
 
 @server.tool()
+def sizes() -> types.CallToolResult:
+    return types.CallToolResult(content=[], structured_content=[1, 2])
+
+
+@server.tool()
 def header(ctx: Context) -> str:
     return ctx.request_context.request.headers["x-key"]
 

@@ -77,6 +77,10 @@ async def test_old_and_new_clients_get_all_that_a_new_server_offers(shop, transp
             completed = await client.complete(reference, {"name": "day", "value": "m"})
             assert completed.completion.values == ["monday"]
 
+        # Only the new revision has structured content that is not an object.
+        assert (await new.call_tool("sizes")).structured_content == [1, 2]
+        assert words(await old.call_tool("sizes")) == '{"structuredContent":[1,2]}'
+
         large = 9 * 2**20  # more than the store keeps
         picture = await old.call_tool("picture", {"size": large})
         assert (len(picture.content[0].data), picture.meta["notes/size"]) == (large, large)
