@@ -218,8 +218,10 @@ class Tool:
 
         If none of its Python relies on them, the policy says whether the schema counts.
         """
-        hooks = self._hooks.values()
-        relied_on = self.spec.secret or any(hook.reads_arguments for hook in hooks)
+        hooks = (*self._hooks.values(), self.summarize)
+        relied_on = (
+            self.spec.secret or self.previewer or any(h and h.reads_arguments for h in hooks)
+        )
         try:
             reading = self.validator.read(sent)
         except Misfit as error:
