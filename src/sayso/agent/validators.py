@@ -70,7 +70,7 @@ class SchemaValidator(Validator):
             schemas.require_well_formed(self.schema)
 
     def read(self, sent: Arguments) -> Reading:
-        unchecked = self._check(self.schema, sent)
+        unchecked = self._check(self.schema, sent, checked_again=self.omissions == "all")
         shown, marks = defaults.filled(self.schema, sent)
         if self.omissions == "all":
             return Reading(shown, marks, _copy(shown), _copy(sent), Findings(unchecked=unchecked))

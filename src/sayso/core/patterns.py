@@ -34,12 +34,17 @@ _OUTSIDE_CLASSES = {
     r"\Z": r"\Z",
     r"\z": r"\Z",
 }
+_ANY_LETTER = {rf"[{_SETS['w']}]": r"\w", rf"[^{_SETS['w']}]": r"\W", "(?a:": "(?:"}
 
 
-def compiled(pattern: str) -> "regex.Pattern[str] | None":
-    """None if it cannot be read."""
+def compiled(pattern: str, any_letter: bool = False) -> "regex.Pattern[str] | None":
+    """None if it cannot be read. With `any_letter`, a word is what it is in Python and Rust."""
     try:
-        return regex.compile("".join(_translated(pattern)), regex.V1, cache_pattern=False)
+        text = "".join(_translated(pattern))
+        # A class of the pattern's own is spelt in code points, so it is never taken for `\w`.
+        for ascii_only, wider in _ANY_LETTER.items() if any_letter else ():
+            text = text.replace(ascii_only, wider)
+        return regex.compile(text, regex.V1, cache_pattern=False)
     except (regex.error, ValueError, TypeError, KeyError, OverflowError, RecursionError):
         return None
 

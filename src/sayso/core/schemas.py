@@ -57,7 +57,7 @@ class _Check:
     def __init__(self) -> None:
         self.unchecked: dict[str, None] = {}
         self.references_left = inf
-        self.is_late = False
+        self.is_late = self.met_other_letters = self.any_letter = False
         self._ends = thread_time() + CHECK_SECONDS
         self._undecided: set[str] = set()
 
@@ -69,7 +69,8 @@ class _Check:
         """None if that is undecided. The pattern is then not tried again for this call."""
         if pattern in self._undecided or not self.in_time():
             return None
-        compiled = _compiled(pattern)
+        self.met_other_letters |= not text.isascii()
+        compiled = _compiled(pattern, self.any_letter)
         if compiled:
             # Giving way to other threads can cost milliseconds, so only a slow match does it.
             for seconds, gives_way in ((_QUICK_MATCH, False), (PATTERN_SECONDS, True)):
@@ -84,10 +85,10 @@ class _Check:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(pattern: str) -> "Pattern[str] | None":
+def _compiled(pattern: str, any_letter: bool) -> "Pattern[str] | None":
     from sayso.core import patterns  # Most schemas have none, and its engine is slow to load.
 
-    return patterns.compiled(pattern)
+    return patterns.compiled(pattern, any_letter)
 
 
 _current: ContextVar[_Check] = ContextVar("sayso_schema_check")
@@ -211,13 +212,20 @@ def require_well_formed(schema: Schema) -> None:
         raise UsageError(f"The schema is not valid JSON Schema: {fault}.")
 
 
-def check(schema: Schema, arguments: Arguments) -> tuple[str, ...]:
-    """Raises `Misfit` if the schema refuses them. Returns a sentence for what was not checked."""
+def check(schema: Schema, arguments: Arguments, *, checked_again: bool = False) -> tuple[str, ...]:
+    """Raises `Misfit` if the schema refuses them. Returns a sentence for what was not checked.
+
+    If they are `checked_again` by the tool, which may be Python or Rust, `\\w` may be any letter.
+    """
     state = _Check()
     token = _current.set(state)
     try:
         validator = _validator(schema, arguments)
         errors = validator.errors(arguments)
+        if errors and checked_again and state.met_other_letters:
+            state.any_letter = True
+            validator = _validator(schema, arguments)
+            errors = validator.errors(arguments)
         if state.is_late:
             raise BadArguments(
                 f"checking them takes more than the limit of {CHECK_SECONDS:g} seconds"

@@ -61,6 +61,8 @@ def test_a_read_is_left_to_its_tool_unless_the_policy_looks_at_its_arguments(on_
         ({"check": lambda a: None}, "INVALID_ARGUMENTS"),
         ({"human_only_if": lambda args: False}, "INVALID_ARGUMENTS"),
         ({"secret": "a"}, "INVALID_ARGUMENTS"),
+        ({"summary": lambda a: f"Find {a + 1}"}, "INVALID_ARGUMENTS"),
+        ({"preview": lambda a: {"next": a + 1}}, "INVALID_ARGUMENTS"),
     ],
 )
 def test_python_that_reads_the_arguments_gets_only_valid_ones(deployment, options, code):
@@ -74,6 +76,22 @@ def test_a_signal_and_a_decorated_function_get_only_valid_arguments(on_sqlite):
     assert gate.run().call("own", MISFIT).status == "invalid"
     gate.signal(lambda call: 1, name="size", tools=["find"])
     assert foreign(gate, read_only=True).call("find", MISFIT).status == "invalid"
+
+
+@pytest.mark.parametrize("pattern", [r"^\w+$", r"^[\w-.]+\b$", r"^[^\W\d]+$"])
+def test_a_word_has_any_letter_for_a_tool_that_may_be_python(on_sqlite, pattern):
+    gate, schema = on_sqlite.gate(), one({"pattern": pattern})
+    run = foreign(gate, schema)
+    assert run.call("find", {"a": "José!"}).status == "invalid"
+    waiting = run.call("find", {"a": "José"}, wait=0)
+    on_sqlite.reviewer().approve(waiting.id, {"a": "Zoë"})
+    assert gate.resume(waiting.id).result == {"a": "Zoë"}
+    assert (
+        foreign(gate, one({"pattern": "^[0-9A-Za-z_]+$"})).call("find", {"a": "é"}).status
+        == "invalid"
+    )
+    gate.tool(lambda **given: given, name="own", schema=schema)
+    assert gate.run().call("own", {"a": "José"}).status == "invalid"
 
 
 def test_a_doubted_call_waits_for_one_approval_even_under_a_grant(deployment):

@@ -131,7 +131,7 @@ def _refusal(spec: ToolSpec, given: Arguments) -> BadArguments | None:
     from sayso.core import schemas
 
     try:
-        schemas.check(spec.schema, given)
+        schemas.check(spec.schema, given, checked_again=True)
     except BadArguments as error:
         return error
     return None

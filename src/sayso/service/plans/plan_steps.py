@@ -90,7 +90,7 @@ def _describe(
     try:
         left_out = dict.fromkeys(unknown, True)
         partial = {"required": needed, "properties": properties(spec.schema) | left_out}
-        schemas.check(spec.schema | partial, known)
+        schemas.check(spec.schema | partial, known, checked_again=True)
         filled, marks = defaults.filled(spec.schema, step.arguments, step.as_sent)
     except BadArguments as error:
         raise BadArguments(f"{where}: {error}") from None
