@@ -68,4 +68,5 @@ def test_a_headline_shows_the_later_command(template, joint):
 def test_a_headline_shows_no_command_if_it_cannot_show_each():
     script = "\n".join(f"echo step number {n}" for n in range(30))
     assert sentence("shell", "Run {c}", {"c": script}) == "Run [30 parts, too long to show]"
+    assert sentence("shell", "{c}", {"c": "a" * 20_000}) == "[20,000 characters, too long to show]"
     assert sentence("shell", "Run {c}", {"c": "echo hi\nrm x"}) == "Run echo hi ⏎ rm x"

@@ -113,6 +113,21 @@ def test_the_record_is_the_latest_and_agrees_with_the_values_beside_it(card_of):
     assert [one.record["seats"] for one in card_of({"legs": legs}, talk).look_ups] == [4, 70]
 
 
+def test_a_new_booking_has_today_s_price_and_a_change_the_one_that_was_paid(card_of):
+    booking = {
+        "booking_id": "B1",
+        "user_id": "u_81",
+        "trains": [{"train_id": "ICE571", "fare": 30}],
+    }
+    talk = [
+        ASK,
+        *fetched("get_booking", {}, booking),
+        *fetched("find_trains", {}, [{"train_id": "ICE571", "fare": 45}]),
+    ]
+    assert card_of({"user_id": "u_81", "train_id": "ICE571"}, talk).records["ICE571"]["fare"] == 45
+    assert card_of({"booking_id": "B1", "train_id": "ICE571"}, talk).records["ICE571"]["fare"] == 30
+
+
 def test_a_short_answer_updates_the_full_record(card_of):
     update = {"id": CHARGE["id"], "status": "refunded"}
     talk = [ASK, *fetched("get", {}, CHARGE), *fetched("refund", {}, update)]

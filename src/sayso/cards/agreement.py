@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from sayso.cards.card import Card
+from sayso.cards.identifiers import words
 from sayso.cards.telling_fields import terms
 from sayso.core.results import as_text
 from sayso.core.text import one_line, visible
@@ -51,15 +52,16 @@ def agreement(card: Card) -> list[Said]:
     # The last exchange may be about a detail, and the first may be a greeting. A message that
     # only gives the id of an account or an order says nothing of what is wanted.
     ids = terms(" ".join(one.identifier for one in card.look_ups if not one.path[1:]))
+    verb = set(words(card.action.tool)[:1])
+
+    def gain(new: set[str]) -> int:
+        return len(new - ids) + bool(new & ids) + len(new & verb)
+
     for role, label, room in (("user", "Later", 200), ("assistant", "Earlier, the agent", 260)):
         counted = (at for at in picked if role in ("assistant", spoken[at].role))
         shown = {term for at in counted for term in named(at)}
         middle = range(proposal or first, max(first, last - _MESSAGES_READ), -1)
-        gains = {
-            at: len(named(at) - shown - ids) + bool(named(at) & ids - shown)
-            for at in middle
-            if spoken[at].role == role
-        }
+        gains = {at: gain(named(at) - shown) for at in middle if spoken[at].role == role}
         best = max(gains, key=gains.__getitem__, default=first)
         needed = _CLEARLY_MORE if role == "user" else 1 + 2 * len(named(proposal or first))
         if gains.get(best, 0) >= needed:

@@ -127,6 +127,8 @@ def _text(content: Any) -> str:
 
 def _result(content: Any) -> str:
     """A tool may return a record that has a `type` or a `text`, and is no content block."""
+    if type(content) is list and len(content) == 1:
+        content = content[0]
     if isinstance(content, list | tuple):
         return "\n".join(filter(None, map(_result, content)))
     if type(content) is dict and len(content) > 1:

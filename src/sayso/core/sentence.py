@@ -18,6 +18,8 @@ _BEFORE_NUMBER = re.compile(r"(?<= )(?=\d)")
 JOINT = re.compile(r"([;|&⏎`\n]++|[$<>]\()")
 _DOCUMENT = re.compile(r"(body|contents?|text|string|str|html|message)$", re.IGNORECASE)
 _LEAST_PART = 18
+# Every proposal makes its sentence, so a huge value is not searched.
+_LONGEST_READ = 16_000
 _VALUE_LIMIT = 120
 _GIVEN_LIMIT = 500
 _FIELDS_SHOWN = 3
@@ -90,6 +92,8 @@ def _abridged_value(value: Any, limit: int) -> str:
         return spoken_value(value, limit)
     if len(value) <= limit and "\n" not in value:
         return value
+    if len(value) > _LONGEST_READ:
+        return f"[{len(value):,} characters, too long to show]"
     return abridged(value, _VALUE_LIMIT if JOINT.search(value) else limit)
 
 
