@@ -41,7 +41,7 @@ def read(run: BaseRun, prepared: Prepared) -> Flow[Outcome]:
     hide, value, exception = prepared.transcript.scrubber, None, None
     try:
         call = partial(_call, prepared.tool, prepared.reading, None)
-        value, contents = yield from _inside_tool(run, None, call)
+        value, contents, _ = yield from _inside_tool(run, None, call)
         request = LogRead(prepared.call, storable(contents, hide))
     except Exception as error:
         exception = error
@@ -134,15 +134,15 @@ def execute(
                 value, request = preview.result, finish("staged", preview=preview)
             else:
                 call = partial(_call, tool, reading, own.start_tool)
-                value, contents = yield from _inside_tool(run, action.id, call)
-                result, types = stored(contents, run.transcript.scrubber)
+                returned = yield from _inside_tool(run, action.id, call)
+                value, (result, types) = returned.value, stored(returned, run.transcript.scrubber)
                 value = value.value if isinstance(value, TypedResult) else value
                 request = finish("succeeded", result, result_types=types)
         except BaseException as error:
             if not own.tool_is_running:
                 raise
             given = error.result if isinstance(error, FailedResult) else None
-            result, _ = stored(given, run.transcript.scrubber)
+            result, _ = stored(Returned(given, given), run.transcript.scrubber)
             exception, request = error, finish(_ending(error), result, _cause(run, error))
         finished = _record(own, request)
     finally:

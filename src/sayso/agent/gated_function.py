@@ -2,9 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, get_origin
 
 from sayso.agent import handover, waiting
 from sayso.agent.base import BaseGate, BaseRun, entered_runs
@@ -29,7 +30,11 @@ def gated(gate: BaseGate, tool: Tool) -> Callable[..., Any]:
     shown = [p for p in whole.parameters.values() if p.name not in tool.signature.context]
     signature = whole.replace(parameters=shown)
 
-    def flow(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
+    returns = tool.signature.hints.get("return")
+    wraps_async = inspect.iscoroutinefunction(inspect.unwrap(tool.signature.original))
+    is_awaited = wraps_async or (get_origin(returns) or returns) in (Awaitable, Coroutine)
+
+    def flow(args: tuple[Any, ...], kwargs: dict[str, Any], runner: Tool = tool) -> Flow[Any]:
         if approved := approved_calls.get({}).pop(tool, None):
             return _run_approved(tool, approved)
         given: dict[str, Any] = {}
@@ -38,10 +43,24 @@ def gated(gate: BaseGate, tool: Tool) -> Callable[..., Any]:
             if kind is inspect.Parameter.VAR_POSITIONAL:
                 raise UsageError(f"{tool.name}'s arguments need names, which `*{name}` has not.")
             given |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-        return _call(_current_run(gate), tool, given)
+        return _call(_current_run(gate), runner, given)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return drive(flow(args, kwargs))
+        if not is_awaited or tool in approved_calls.get({}):
+            return drive(flow(args, kwargs))
+        if (asyncio := sys.modules.get("asyncio")) and asyncio._get_running_loop():
+            return acall(*args, **kwargs)
+        # A decorator may pass an async function's coroutine on, or may run it to its end.
+        gave_awaitable = not wraps_async
+
+        def noting(*given: Any) -> Any:
+            nonlocal gave_awaitable
+            assert tool.call
+            gave_awaitable = inspect.isawaitable(value := tool.call(*given))
+            return value
+
+        value = drive(flow(args, kwargs, tool.bound_to(noting)))
+        return _ready(value) if gave_awaitable else value
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await adrive(flow(args, kwargs))
@@ -56,6 +75,10 @@ def gated(gate: BaseGate, tool: Tool) -> Callable[..., Any]:
             n: h for n, h in hints.items() if n not in tool.signature.context
         }
     return wrapper  # type: ignore[no-any-return]
+
+
+async def _ready(value: Any) -> Any:
+    return value
 
 
 def _current_run(gate: BaseGate) -> BaseRun:

@@ -1,18 +1,25 @@
 """Run a tool's function to its real end, and keep its result in a form that can be rebuilt."""
 
 import inspect
+import itertools as it
+import marshal
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
-from itertools import chain, islice, starmap
 from types import GeneratorType
 from typing import Any, NamedTuple
 
 from sayso.agent.flows import Flow
+from sayso.agent.signature import Signature
+from sayso.core.action import Action
 from sayso.core.results import TypedResult, storable
-from sayso.core.secrets import MASK, Scrubber
+from sayso.core.secrets import Scrubber
 
-_LAZY = frozenset({GeneratorType, map, filter, zip, enumerate, chain, islice, starmap})
+_LAZY = frozenset(
+    {GeneratorType, type(iter([])), map, filter, zip, enumerate, it.accumulate, it.chain}
+    | {it.compress, it.dropwhile, it.filterfalse, it.islice, it.pairwise, it.starmap}
+    | {it.takewhile, it.zip_longest}
+)
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
@@ -21,6 +28,8 @@ class Returned(NamedTuple):
     """What the caller gets. An iterator can still be read, and a future is done."""
     contents: Any
     """The same value, or the items of an iterator, or the result of a future."""
+    holder: str | None = None
+    """The key in `_HOLDERS` of what makes the value from its contents."""
 
 
 def run_to_end(function: Callable[[], Any], *, is_async: bool) -> Flow[Returned]:
@@ -41,10 +50,10 @@ def _read(value: Any) -> Flow[Returned]:
         return value
     if type(value) in _LAZY:
         items = list(value)
-        return Returned(iter(items), items)
+        return Returned(iter(items), items, "iterator")
     if isinstance(value, Future):
         inner = yield from run_to_end(value.result, is_async=False)
-        return Returned(value, inner.contents) if inner.value is value.result() else inner
+        return Returned(_done(inner.value) if inner.holder else value, inner.contents, "future")
     if _is_stream(value):
         return (yield _drained(value))  # type: ignore[no-any-return]
     return Returned(value, value)
@@ -66,33 +75,78 @@ async def _awaited(function: Callable[[], Any]) -> Any:
 
 
 def _is_stream(value: Any) -> bool:
-    return isinstance(value, AsyncIterable) and not isinstance(value, Iterable)
+    """Whether it offers nothing but its items. A file or a connection is the caller's to read."""
+    if isinstance(value, Iterable) or not isinstance(value, AsyncIterable):
+        return False
+    offered = {name for name in dir(type(value)) if not name.startswith("_")}
+    return inspect.isasyncgen(value) or offered <= {"aclose"}
 
 
 async def _drained(stream: AsyncIterable[Any]) -> Returned:
     items = [item async for item in stream]
-
-    async def again() -> AsyncIterator[Any]:
-        for item in items:
-            yield item
-
-    return Returned(again(), items)
+    return Returned(_streamed(items), items, "stream")
 
 
-def stored(contents: Any, scrubber: Scrubber) -> TypedResult:
+async def _streamed(items: Iterable[Any]) -> AsyncIterator[Any]:
+    for item in items:
+        yield item
+
+
+def _done(value: Any) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(value)
+    return future
+
+
+_HOLDERS: dict[str, Callable[[Any], Any]] = {"iterator": iter, "stream": _streamed, "future": _done}
+
+
+def stored(returned: Returned, scrubber: Scrubber) -> TypedResult:
     """The result as JSON, with the types that another process needs in order to rebuild it."""
+    plain, types = _typed(returned.contents, scrubber)
+    # A list that was too large to store has become text, which has no items to give.
+    if returned.holder == "future" or (returned.holder and isinstance(plain, list)):
+        types = {returned.holder: types}
+    return TypedResult(plain, types)
+
+
+def _typed(contents: Any, scrubber: Scrubber) -> TypedResult:
     if isinstance(contents, TypedResult):
         return TypedResult(storable(contents.value, scrubber), contents.types)
     plain = storable(contents, scrubber)
-    # The tool has run, so nothing here may fail its call, not even an array that refuses `!=`.
+    # The tool has run, so nothing here may fail its call.
     with suppress(Exception):
-        if type(contents) not in _PLAIN and plain != contents:
+        if type(contents) is not str and not _is_same(plain, contents):
             from sayso.agent.typed_results import TOO_LARGE, typed
 
-            value, types = typed(contents)
+            value, types = typed(contents, hide=scrubber)
             exact = storable(value, scrubber)
-            # What JSON cannot hold was described in words. Base64 would hide a secret from masking.
-            is_better = isinstance(plain, str) and MASK not in plain
-            if types not in (None, TOO_LARGE) and (exact == plain or is_better):
+            # What JSON cannot hold was described in words, so any exact form is better.
+            if types not in (None, TOO_LARGE) and (exact == plain or isinstance(plain, str)):
                 return TypedResult(exact, types)
     return TypedResult(plain, None)
+
+
+def _is_same(plain: Any, contents: Any) -> bool:
+    try:
+        marshal.dumps(contents)  # the quick way to learn that it holds only built-in types
+    except ValueError:
+        return False
+    return bool(plain == contents)
+
+
+def restored(action: Action, signature: Signature | None) -> Any:
+    """A stored result in the types that it was returned in, or else that the function names."""
+    result, types, holder = action.result, action.result_types, None
+    if isinstance(types, dict):
+        holder, types = next(iter(types.items()), (None, None))
+    if types is not None:
+        from sayso.agent.typed_results import rebuilt
+
+        result = rebuilt(result, types)
+    if holder in _HOLDERS:
+        return _HOLDERS[holder](result)
+    # Nothing was rebuilt if this process has the class under another name.
+    if signature and (types is None or _is_same(action.result, result)):
+        return signature.rebuild(result)
+    return result

@@ -15,7 +15,7 @@ from sayso.agent.signature import BaseContext, Signature
 from sayso.agent.spellings import means_the_same, with_shown_values, with_written_decimals
 from sayso.agent.validators import Reading, SchemaValidator, SignatureValidator, Validator
 from sayso.core import arguments, as_sent, sentence
-from sayso.core.action import Action, Arguments, Marks
+from sayso.core.action import Arguments, Marks
 from sayso.core.arguments import BadArguments, Misfit
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import ToolError, UsageError
@@ -170,17 +170,6 @@ class Tool:
         assert self.signature
         return self.signature.call(reading.passed, context)
 
-    def result_of(self, action: Action) -> Any:
-        """A stored result in the types that it was returned in, or else that the function names."""
-        result = action.result
-        if action.result_types is not None:
-            from sayso.agent.typed_results import rebuilt
-
-            result = rebuilt(result, action.result_types)
-        if self.signature and (action.result_types is None or _is_plain(result, action.result)):
-            return self.signature.rebuild(result)
-        return result
-
     def bound_to(self, call: Caller | None, validator: Validator | None = None) -> "Tool":
         """The same tool, run or read in another way, such as a framework's."""
         tool = copy(self)
@@ -281,11 +270,6 @@ _IF_TRUE: dict[str, dict[str, Any]] = {
     "human_only_if": {"human_only": "Only a person may do this: the tool's `human_only_if` holds."},
 }
 _FIELD_FOR_FAULT = {"check": "doubts", "auto_if": "notes", "human_only_if": "human_only"}
-
-
-def _is_plain(rebuilt: Any, stored: Any) -> bool:
-    """Whether nothing was rebuilt, as when this process has the class under another name."""
-    return repr(rebuilt) == repr(stored)
 
 
 def _is_async(function: object) -> bool:

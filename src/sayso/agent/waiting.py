@@ -7,6 +7,7 @@ from sayso.agent import execution, handover
 from sayso.agent.base import BaseGate, BaseRun, OnHold
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.prepared_calls import Prepared
+from sayso.agent.results import restored
 from sayso.agent.tool import Tool
 from sayso.agent.tracing import traced
 from sayso.core.action import Action
@@ -145,7 +146,7 @@ def _collect(run: BaseRun, action: Action, tool: Tool | None) -> Flow[Outcome]:
 
 def outcome_of(action: Action, tool: Tool | None) -> Outcome:
     if action.code in RAN and tool and tool.signature:
-        return Outcome(action, tool.result_of(action))
+        return Outcome(action, restored(action, tool.signature))
     if action.status is Status.STAGED and action.preview:
         return Outcome(action, action.preview.result)
     return Outcome(action, action.result)

@@ -88,3 +88,12 @@ def test_a_result_that_holds_itself_is_still_stored():
 
 def test_an_image_too_large_to_store_is_not_replayed_as_text():
     assert "too large to store" in replayed([b"x" * STORED_LIMIT])
+
+
+def stamp(text: str):
+    return f"{text} was stamped"
+
+
+def test_no_function_is_called_on_the_stores_word():
+    assert rebuilt(["it"], [f"{__name__}:stamp"]) == ["it"]
+    assert rebuilt(["it"], [f"{__name__}:stamp", "whole", None]) == ["it"]

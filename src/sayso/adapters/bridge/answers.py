@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.adapters.bridge.calls import FrameworkCall
+from sayso.agent.results import restored
 from sayso.agent.waiting import RAN
 from sayso.core.action import Action
 from sayso.core.errors import OutcomeUnknown, ToolError, ToolPaused
@@ -79,7 +80,7 @@ def answer_to(call: FrameworkCall, outcome: Outcome, waits_for: str | None = Non
     replayed = action.code in RAN and not (call.returned or action.purged)
     given = call.returned if action.code in RAN or action.status is Status.FAILED else []
     if replayed:
-        given = [call.entry.tool.result_of(action)]
+        given = [restored(action, call.entry.tool.signature)]
     notice = {
         "sayso_action": action.id,
         "waits_for": waits_for,
