@@ -10,7 +10,9 @@ from agents import Runner, function_tool
 from agents.mcp import MCPServerStreamableHttp
 from google.adk.plugins import ReflectAndRetryToolPlugin
 from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import RetryPolicy
 from mcp import MCPError
 from mcp.server.mcpserver import MCPServer
@@ -18,6 +20,7 @@ from pydantic_ai import FunctionToolset, ModelRetry, Tool, WrapperToolset
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 
 from sayso import Code
+from sayso.adapters.langchain import GatedToolNode
 from sayso.adapters.openai_agents import Approvals
 from tests.adapters.frameworks.script import FINAL, Script
 from tests.helpers import PATIENCE, in_background
@@ -58,12 +61,14 @@ class RetryingToolset(WrapperToolset):
 
 MIDDLEWARE = [ToolRetryMiddleware(initial_delay=0, jitter=False, retry_on=(ConnectionError,))]
 POLICY = {"retry_policy": RetryPolicy(initial_interval=0, jitter=False)}
+NO_PAUSE = {"wait_exponential_jitter": False}
 retries = pytest.mark.parametrize(
     ("framework", "place", "retry"),
     [
         ("langchain", "before", MIDDLEWARE),
         ("langchain", "after", MIDDLEWARE),
         ("langgraph", "node_options", POLICY),
+        ("langgraph", "with_retry", NO_PAUSE),
         ("pydantic", "others", [Retrying()]),
         ("pydantic", "others", [RetryingInside()]),
         ("pydantic", "toolset", RetryingToolset),
@@ -104,6 +109,31 @@ def test_a_tool_that_has_effects_by_its_own_or_the_operators_word_runs_once(
     assert "may have happened" in run(waiting, rule, place, retry)
     assert [action.code for action in waiting.actions()] == [Code.TOOL_MAY_HAVE_RUN]
     assert len(waiting.shop.effects) == 1
+
+
+@pytest.mark.parametrize("framework", ["langgraph"])
+@pytest.mark.parametrize("how", ["with_retry", "retry_policy"])
+def test_a_retried_node_with_no_thread_repeats_no_effect(waiting, how):
+    def pay() -> str:
+        """Pay."""
+        paid.append(1)
+        return "paid"
+
+    paid, rules = [], {"pay": "auto", "fetch": "read_only"}
+    node = GatedToolNode([pay, flaky(waiting)], waiting.gate, tools=rules)
+    node, options = (node.with_retry(**NO_PAUSE), {}) if how == "with_retry" else (node, POLICY)
+    graph = StateGraph(MessagesState).add_node("tools", node, **options).add_edge(START, "tools")
+    turn = AIMessage("", tool_calls=[{"id": name, "name": name, "args": {}} for name in rules])
+    for times in (1, 2):
+        results = graph.compile().invoke({"messages": [turn]})["messages"][1:]
+        assert ([message.text for message in results], len(paid)) == (["paid", "fetched"], times)
+
+
+@pytest.mark.parametrize("framework", ["langgraph"])
+def test_a_decorated_read_is_retried_as_a_runnable(waiting):
+    fetch = tool(waiting.gate.tool(flaky(waiting), read_only=True))
+    assert fetch.with_retry(**NO_PAUSE).invoke({}) == "fetched"
+    assert len(waiting.shop.effects) == 3
 
 
 def test_the_model_can_retry_a_read_that_nothing_else_handles(waiting):

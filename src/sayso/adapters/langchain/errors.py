@@ -28,6 +28,8 @@ class _Attempts:
 
 
 _attempts: ContextVar[_Attempts] = ContextVar("sayso_attempts")
+RETRIED_RUN = "sayso_retried_run"
+"""In a node's config under `with_retry`: the run of all its tries, if they have no other."""
 
 
 def offer_error(reply: Reply) -> None:
@@ -62,7 +64,7 @@ def _outermost(config: RunnableConfig) -> Iterator[_Attempts]:
         failure = attempts.failure
         if failure is None or error is not failure.answer.unhandled:
             raise
-        if failure.answer.read_only and _node_has_retry_policy(config):
+        if failure.answer.read_only and _node_is_retried(config):
             raise
         attempts.result = failure.result()
     else:
@@ -72,7 +74,9 @@ def _outermost(config: RunnableConfig) -> Iterator[_Attempts]:
         _attempts.reset(token)
 
 
-def _node_has_retry_policy(config: RunnableConfig) -> bool:
-    """LangGraph shows a node its task only among the arguments of this function."""
+def _node_is_retried(config: RunnableConfig) -> bool:
+    if RETRIED_RUN in config["configurable"]:
+        return True
+    # LangGraph shows a node its task only among the arguments of this function.
     call = config["configurable"].get(CONFIG_KEY_CALL)  # A node may be run with no graph.
     return bool(call and (call.args[0]().retry_policy or call.keywords["retry_policy"]))

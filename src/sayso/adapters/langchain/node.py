@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Unpack
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables.base import RunnableBinding
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 
 from sayso.adapters.bridge import Options
+from sayso.adapters.langchain.errors import RETRIED_RUN
 from sayso.adapters.langchain.middleware import Approvals
 from sayso.adapters.langchain.results import suspend
 from sayso.agent.gate import Gate
 from sayso.agent.run import Run
-from sayso.core.ids import new_token
+from sayso.core.ids import key_of, new_token
 
 
 class _NodeRun(NamedTuple):
@@ -80,19 +82,31 @@ class GatedToolNode(ToolNode):
     def _run(self, messages: Sequence[Any], config: RunnableConfig) -> Run:
         return self._approvals._run(config.get("configurable", {}).get("thread_id"), list(messages))
 
+    def with_retry(self, **options: Any) -> Runnable[Any, Any]:
+        """Read-only tools are tried again. Calls with effects give their stored outcome."""
+        retried = super().with_retry(**options)
+        return RunnableBinding(bound=retried, config_factories=[_as_retried])
+
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with _one_interrupt():
+        with _one_interrupt(config):
             return super().invoke(input, config, **kwargs)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with _one_interrupt():
+        with _one_interrupt(config):
             return await super().ainvoke(input, config, **kwargs)
 
 
+def _as_retried(config: RunnableConfig) -> RunnableConfig:
+    return {"configurable": {RETRIED_RUN: new_token()}}
+
+
 @contextlib.contextmanager
-def _one_interrupt() -> Iterator[None]:
+def _one_interrupt(config: RunnableConfig | None) -> Iterator[None]:
     """Interrupt once, after all the calls, since an interrupt abandons the node's other calls."""
-    step = _NodeRun(f"run-{new_token()}", [])
+    whole = ensure_config(config)
+    # Each try of a retried node has to find the calls of the tries before it.
+    task = whole["metadata"].get("langgraph_checkpoint_ns"), whole["configurable"].get(RETRIED_RUN)
+    step = _NodeRun(f"run-{key_of(repr(task)) if any(task) else new_token()}", [])
     token = _step.set(step)
     try:
         yield

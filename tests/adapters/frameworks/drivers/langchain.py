@@ -117,6 +117,7 @@ class LangChain(Driver):
 
 class LangGraph(LangChain):
     node_options = {}
+    with_retry = None
 
     def graph(self, checkpointer=None):
         gate = self.gate
@@ -137,7 +138,8 @@ class LangGraph(LangChain):
             }
 
         graph = StateGraph(MessagesState).add_node("model", think)
-        graph.add_node("tools", tools, **self.node_options)
+        node = tools.with_retry(**self.with_retry) if self.with_retry else tools
+        graph.add_node("tools", node, **self.node_options)
         graph.add_edge(START, "model").add_edge("tools", "model")
         graph.add_conditional_edges("model", tools_condition)
         return graph.compile(checkpointer)
