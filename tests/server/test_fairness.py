@@ -41,9 +41,11 @@ def test_a_value_cannot_make_a_pattern_backtrack(shop, pattern):
 @contextmanager
 def crowd(server, monkeypatch, module, slow, request, threads):
     """More of one request than any pool has threads, each stuck in a function."""
-    stuck, free = [], threading.Event()
+    stuck, free, real = [], threading.Event(), getattr(module, slow)
 
     def stick(*arguments):
+        if arguments == (b"",):  # The bystander's request has no body, and that is decoded too.
+            return real(*arguments)
         stuck.append(None)
         free.wait(90)
         raise UsageError("Too late.")
