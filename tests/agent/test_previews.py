@@ -45,6 +45,7 @@ def test_an_approval_of_a_stale_preview_goes_back_with_today_s(shop, orders):
     orders["a"] = 40
     again = shop.approved(waiting).action
     assert (again.status, again.rule_code, shop.effects) == ("pending", "preview_changed", [])
+    assert [one.code for one in shop.reviewer.card(waiting.id).warnings] == ["SENT_BACK"]
     assert (again.preview.after, again.revision) == ({"left": 10}, 2)
     assert (shop.approved(waiting).status, shop.effects) == ("succeeded", [("a", 30)])
 
@@ -82,7 +83,9 @@ def test_the_reviewer_is_told_which_fact_changed(sync_shop):
     tool(sync_shop, preview=lambda: facts)
     waiting = pay(sync_shop)
     facts["Refunded"] = 30
-    assert sync_shop.approved(waiting).action.rule.endswith("since lead approved it: Refunded.")
+    assert sync_shop.approved(waiting).action.rule.endswith(
+        "approved it. Refunded was 0, and is 30."
+    )
 
 
 def test_a_preview_that_raises_is_shown_and_the_call_still_waits(shop, orders):

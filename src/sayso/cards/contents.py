@@ -46,7 +46,7 @@ def contents(card: Card) -> dict[str, list[Item]]:
     sections = {
         "Warnings": _warnings(card),
         _HEADINGS[action.kind]: _request(action),
-        "Staged effect": _preview(action.preview or Preview()),
+        "Staged effect" if action.staged else "Preview": _preview(action.preview or Preview()),
         "Why": _given({"Reasoning": action.reasoning, "Rule": action.rule or None}),
         "Outcome": _given(
             {"Reason": action.reason, "Result": action.result, "Error": action.error}
@@ -176,6 +176,7 @@ def _request(action: Action) -> Iterator[Item]:
 
 
 def _preview(preview: Preview) -> Iterator[Item]:
+    yield from field_items(shown_values.preview_fields(preview))
     if preview.diff is not None:
         yield Item("Changes", visible(preview.diff).removesuffix("\n") or "(none)", layout="diff")
     if compared := shown_values.comparison(preview.before, preview.after):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sayso.cards import differences, forms
 from sayso.cards.card import LookUp
 from sayso.cards.differences import Line, Mark
-from sayso.core.action import Action, Arguments, Marks
+from sayso.core.action import SHOWN_PARTS, Action, Arguments, Marks, Preview
 from sayso.core.arguments import canonical, changes
 from sayso.core.as_sent import DEFAULT, inner, only_defaults
 from sayso.core.plans import Step, steps_of
@@ -254,8 +254,18 @@ def plan_step(
     )
 
 
+def preview_fields(preview: Preview) -> list[Field]:
+    facts = preview.facts
+    return [] if facts is None else fields(facts if type(facts) is dict else {"facts": facts})
+
+
+def has_preview(action: Action) -> bool:
+    parts = (getattr(action.preview, name, None) for name in SHOWN_PARTS)
+    return bool(action.staged and action.preview) or any(part is not None for part in parts)
+
+
 def comparison(before: Any, after: Any) -> Comparison | None:
-    """Rows before and after a staged call, each changed row above its new form.
+    """Rows before and after a call, each changed row above its new form.
 
     None if they are not rows: then show each with `shown`.
     """

@@ -10,6 +10,7 @@ from sayso.core.action import Action, Arguments, Kind
 from sayso.core.controls import Pause
 from sayso.core.durations import spoken
 from sayso.core.plans import steps_of
+from sayso.core.reasons import ReasonCode
 from sayso.core.secrets import MASK
 from sayso.core.sentence import headline
 from sayso.core.status import NEEDS_PERSON, OPEN
@@ -28,6 +29,13 @@ def warnings_of(card: Card, pauses: list[Pause], plan: str | None) -> Iterator[C
         named = one_line(", ".join(dict.fromkeys(unknown)))
         text = f"No user or tool gave the agent {named} in this conversation."
         yield CardWarning(WarningCode.UNKNOWN_IDENTIFIER, text)
+    if waits and action.rule_code in (ReasonCode.PREVIEW_CHANGED, ReasonCode.APPROVAL_LOST):
+        yield CardWarning(WarningCode.SENT_BACK, action.rule)
+    elif action.preview and action.preview.error:
+        yield CardWarning(WarningCode.NO_PREVIEW, f"Its preview failed. {action.preview.error}")
+    elif action.edited_since_preview:
+        text = "The preview is of the call before it was edited. It is made anew before it runs."
+        yield CardWarning(WarningCode.PREVIEW_BEFORE_EDIT, text)
     if action.off_plan:
         text = "It is not the next step of the approved plan."
         yield CardWarning(WarningCode.OFF_PLAN, text, action=plan)
@@ -65,6 +73,7 @@ def _masked(card: Card) -> Iterator[CardWarning]:
     texts = {
         "the conversation": [message.text for message in card.conversation],
         "the agent's reasoning": [action.reasoning or ""],
+        "the preview": [json.encode(action.preview).decode()],
     }
     if places := [place for place, parts in texts.items() if any(MASK in part for part in parts)]:
         text = f"{MASK} hides words in {' and '.join(places)}. They may change the meaning."

@@ -50,6 +50,22 @@ def test_every_store_gives_the_same_result(framework, deployment):
     assert stage.shop.effects == [("refund", "A", 340), ("email", "sent")]
 
 
+def test_a_preview_in_the_rules_is_shown_and_checked_again(waiting):
+    stage, stock, seen = waiting, {"left": 500}, []
+
+    def approve_and_spend(id):
+        action = stage.reviewer.card(id).action
+        seen.append((action.summary, action.preview.facts))
+        stock["left"] = 400
+        stage.reviewer.approve(id)
+
+    rules = {"preview": lambda amount: stock["left"] - amount, "summary": lambda: "Pay it"}
+    agent = stage.agent(Script([refund("a")]), tools={"refund": rules})
+    assert stage.play(agent, approve_and_spend, approve_and_spend).text == FINAL
+    assert seen == [("Pay it", 160), ("Pay it", 60)]
+    assert stage.shop.effects == [("refund", "A", 340)]
+
+
 def test_an_unlisted_tool_needs_approval(stage):
     script = Script([("a", "run_command", {"command": "u1"})])
     stage.play(stage.agent(script), stage.reviewer.reject)

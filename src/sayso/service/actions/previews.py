@@ -5,8 +5,8 @@ from typing import Any
 from sayso.core import arguments
 from sayso.core.action import SHOWN_PARTS, Action, Basis, Preview
 from sayso.core.results import storable_preview
-from sayso.core.sentence import given_sentence
-from sayso.core.text import one_line
+from sayso.core.sentence import given_sentence, spoken_value
+from sayso.core.text import label, one_line
 from sayso.requests.execution import Claim
 from sayso.service.actions import edits
 from sayso.service.engine.context import CommandContext
@@ -37,11 +37,21 @@ def staleness(action: Action, fresh: Preview) -> str | None:
         return None
     if action.staged:
         return "Its target has changed since the preview."
-    if "facts" in changed and type(shown.facts) is type(fresh.facts) is dict:
-        changed = [*arguments.changes(shown.facts, fresh.facts), *changed[1:]]
     since = "edited it" if action.edited_since_preview else "approved it"
-    parts = one_line(", ".join(changed), 200)
-    return f"Its preview has changed since {action.decided_by} {since}: {parts}."
+    details = "; ".join(filter(None, (_in_detail(shown, fresh, part) for part in changed)))
+    said = f"Its preview has changed since {action.decided_by} {since}."
+    return f"{said} {one_line(details, 400)}." if details else said
+
+
+def _in_detail(shown: Preview, fresh: Preview, part: str) -> str:
+    """The card has only the new preview, so this says what the old one said."""
+    old, new = getattr(shown, part), getattr(fresh, part)
+    if part not in ("facts", "before") or not (type(old) is type(new) is dict):
+        return ""
+    return "; ".join(
+        f"{label(name)} was {spoken_value(was, 60)}, and is {spoken_value(now, 60)}"
+        for name, (was, now) in arguments.changes(old, new).items()
+    )
 
 
 def _changed_parts(shown: Preview, fresh: Preview, is_edited: bool) -> list[str]:
