@@ -15,7 +15,12 @@ from tests.postgres import Postgres, find_programs
 from tests.shop import Shop
 from tests.store.shapes import family_of
 
-pytest_plugins = ["tests.browser", "tests.notify.services", "tests.server.processes"]
+pytest_plugins = [
+    "tests.browser",
+    "tests.judges",
+    "tests.notify.services",
+    "tests.server.processes",
+]
 
 os.environ.update(
     LANGSMITH_TRACING="false",

@@ -154,6 +154,8 @@ class Run(BaseRun):
 
     def _assess(self, request: ToolRequest, context: Sequence[Any] | None) -> Flow[Assessment]:
         prepared = yield from prepare(self, request, context, None, assessing=True)
+        if not prepared.call.tool.read_only:
+            yield None  # The judge may take long.
         return self.gate.service.ask(Assess(prepared.call))
 
     def _question(
@@ -202,7 +204,7 @@ class Run(BaseRun):
         if holder:
             gate.leases.hold(gate.leases.runs, self.id, holder)
         try:
-            proposed = []
+            proposed: list[waiting.Proposed] = []
             suspension = masked_by = None
             # The same calls again are the same turn, so its key can come from their ids.
             ids = " ".join(str(r.call_id or new_token()) for r in requests) if whole_turn else None
@@ -215,9 +217,15 @@ class Run(BaseRun):
                     masked_by = prepared.transcript.scrubber
                     state = prepared.transcript.storable_state(checkpoint)
                     suspension = Suspension(state, whole_turn, holder)
-                outcome = yield from waiting.propose(self, prepared, waits, suspension)
+                outcome = yield from waiting.propose(self, prepared, waits, suspension, proposed)
+                if suspension and outcome.action.awaits_opinion and self.id not in gate.leases.runs:
+                    # This caller waits after all, for the judge.
+                    gate.leases.hold(gate.leases.runs, self.id, holder := new_token())
+                    suspension = Suspension(suspension.state, whole_turn, holder)
+                    outcome = yield from waiting.propose(self, prepared, waits, suspension)
                 proposed.append((outcome, prepared.tool))
                 del prepared
+            yield from waiting.run_judged(self, proposed)
             outcomes = []
             while proposed:
                 outcome, tool = proposed.pop(0)

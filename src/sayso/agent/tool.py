@@ -42,6 +42,7 @@ class ToolOptions(TypedDict, total=False):
     risk: Risk | None
     read_only: bool
     idempotent: bool
+    judge: bool
     summary: str | Callable[..., Any] | None
     preview: Callable[..., Any] | None
     auto_if: Condition | None
@@ -114,8 +115,9 @@ class Tool:
             raise UsageError(f"{self.name}: {not_one_of('tier', tier, Tier)}")
         if risk is not None and not isinstance(risk, Risk):
             raise UsageError(f"{self.name}: `risk` takes a Risk, such as Risk({risk!r}).")
-        if any(type(options.get(flag, False)) is not bool for flag in ("read_only", "idempotent")):
-            raise UsageError(f"{self.name}: `read_only` and `idempotent` take True or False.")
+        for flag in ("read_only", "idempotent", "judge"):
+            if type(options.get(flag, False)) is not bool:
+                raise UsageError(f"{self.name}: `{flag}` takes True or False.")
         secret = (*one_or_more(secret), *self.validator.secret)
         self._require_arguments("secret", secret)
         template = summary if isinstance(summary := options.get("summary"), str) else None
@@ -126,9 +128,9 @@ class Tool:
 
             check_relaxing(auto_if)
         if isinstance(human_only_if, str):
-            from sayso.policy.conditions import compiled
+            from sayso.policy.conditions import check_tightening
 
-            compiled(human_only_if)
+            check_tightening(human_only_if)
         queue, timeout = options.get("queue"), options.get("timeout")
         doc = inspect.getdoc(self.signature.original) if self.signature else None
         return ToolSpec(
@@ -147,6 +149,7 @@ class Tool:
             on_timeout=options.get("on_timeout"),
             secret=tuple(dict.fromkeys(secret)),
             shadow=self.stager is not None,
+            judge=options.get("judge", True),
             runner=runner,
             omissions=self.validator.omissions,
         )

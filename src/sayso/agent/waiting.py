@@ -1,6 +1,7 @@
 """Propose an action, and follow it until it settles or the caller's time is up."""
 
 import time
+from contextlib import closing
 from functools import partial
 
 from sayso.agent import execution, handover
@@ -8,6 +9,7 @@ from sayso.agent.base import BaseGate, BaseRun, OnHold
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.prepared_calls import Prepared
 from sayso.agent.results import restored
+from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
 from sayso.agent.tracing import traced
 from sayso.core.action import Action
@@ -20,6 +22,7 @@ from sayso.requests.calls import Propose, Suspension
 from sayso.requests.execution import Collect
 
 RAN = (Code.SUCCEEDED, Code.SUCCEEDED_WITH_EDITS)
+Proposed = tuple[Outcome, Tool | None]
 
 
 def until(wait: float | None) -> float | None:
@@ -33,14 +36,21 @@ def until(wait: float | None) -> float | None:
 
 @traced("sayso.propose")
 def propose(
-    run: BaseRun, prepared: Prepared, wait: bool | None, checkpoint: Suspension | None
+    run: BaseRun,
+    prepared: Prepared,
+    wait: bool | None,
+    checkpoint: Suspension | None,
+    earlier: list[Proposed] | None = None,
 ) -> Flow[Outcome]:
-    """Store the call, and run it at once if it needs nobody."""
+    """Store the call, and run it at once if it needs nobody. `earlier` are its turn's calls."""
     gate, tool = run.gate, prepared.tool
     executor = new_token() if tool and tool.call else None
     action = handover.current.get().ask(
         gate.service, Propose(prepared.call, executor, gate.leases.length, checkpoint, wait)
     )
+    if earlier and action is None:
+        # A read sees the effects of the calls before it, as it would with no judge.
+        yield from run_judged(run, earlier)
     outcome = (yield from execution.read(run, prepared)) if action is None else None
     if prepared.sent:
         prepared.transcript.sent = prepared.sent
@@ -54,6 +64,30 @@ def propose(
             yield from execution.discard(run, action, tool)
     gate.notices.announce(action)
     return outcome or outcome_of(action, tool)
+
+
+def judged(gate: BaseGate, action: Action) -> Flow[Action]:
+    """The action once the judge has had its time. A `wait` limits only the wait for people."""
+    if action.awaits_opinion:
+        with closing(gate.watch()) as watch:
+            while action.awaits_opinion:
+                action = yield from watch.next_state(action.id, FOREVER, action.due_at)
+        gate.notices.announce(action)
+    return action
+
+
+def run_judged(run: BaseRun, turn: list[Proposed]) -> Flow[None]:
+    """Run the calls that would have run by now but for the judge, and update their outcomes."""
+    delayed = False
+    for index, (outcome, tool) in enumerate(turn):
+        delayed |= outcome.action.awaits_opinion
+        if delayed and outcome.status is Status.APPROVED and outcome.exception is None:
+            action = yield from judged(run.gate, outcome.action)
+            outcome = yield from follow(run, action, tool, 0)
+            if outcome.status is Status.RUNNING:
+                # A worker was quicker.
+                outcome = yield from follow(run, outcome.action, tool, FOREVER)
+            turn[index] = outcome, tool
 
 
 @traced("sayso.wait")

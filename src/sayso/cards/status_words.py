@@ -25,6 +25,11 @@ _STANDINGS: dict[Code | Status, tuple[str, Tone, str]] = {
     Status.HANDED_OFF: ("Hand-off", "waiting", "Only a person may do this. sayso never runs it."),
     Code.QUESTION_PENDING: ("Question", "waiting", "The agent waits for an answer."),
     Status.APPROVED: ("Approved", "good", "{allowed} It is about to run."),
+    Code.OPINION_PENDING: (
+        "With the judge",
+        "waiting",
+        "It waits for the judge. Then it runs by itself, or goes to a person.",
+    ),
     Code.PLAN_APPROVED: ("Approved", "good", "{allowed} Each step may now run once, in order."),
     Status.RUNNING: ("Running", "good", "{allowed} It is running."),
     Status.UNKNOWN: (
@@ -59,6 +64,8 @@ _EVENTS = {
     "escalated": "escalated it",
     "reassigned": "reassigned it",
     "extended": "extended its deadline",
+    "judged": "asked the judge about it",
+    "cleared": "let it run",
     "referred": "sent it to a person",
     "blocked": "blocked it",
     "claimed": "started it",
@@ -88,8 +95,7 @@ _EVENTS = {
 
 def unclaimed(action: Action, now: float) -> bool:
     """Whether it was approved a while ago and no process has started it."""
-    since = action.decided_at or action.created_at
-    return action.code is Code.APPROVED and now - since >= _PICKUP_SECONDS
+    return action.code is Code.APPROVED and now - action.allowed_at >= _PICKUP_SECONDS
 
 
 def standing(action: Action, now: float) -> Standing:

@@ -64,7 +64,7 @@ class RemoteService:
     def ask(self, request: Request[Reply]) -> Reply:
         operation = wire.operation(type(request))
         path, body = _encoded(operation, request)
-        timeout = _AGENT_TIMEOUT if request.roles & AGENTS else _REPORT_TIMEOUT
+        timeout = _AGENT_TIMEOUT if request.roles & AGENTS and not request.slow else _REPORT_TIMEOUT
         give_up, pause = None, 0.0
         while True:
             try:

@@ -162,6 +162,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What the judge thinks of the present arguments."""
     proposed_opinion: Opinion | None = None
     """What it thought of `proposed`."""
+    opinion_due: float | None = None
+    """Set while the judge is being asked: when its answer is late."""
     plan: str | None = None
     """The approved plan that its run was following."""
     off_plan: bool = False
@@ -326,6 +328,16 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
         if self.idempotent and self.status is Status.UNKNOWN:
             return self.attempts < _IDEMPOTENT_ATTEMPTS
         return self.code is Code.APPROVED
+
+    @property
+    def awaits_opinion(self) -> bool:
+        """Whether it runs by itself, unless the judge objects, fails or is late."""
+        return self.code is Code.OPINION_PENDING
+
+    @property
+    def allowed_at(self) -> float:
+        """Of an approved call: since when it may run."""
+        return self.decided_at or (self.opinion and self.opinion.at) or self.created_at
 
     @property
     def due_at(self) -> float | None:

@@ -33,6 +33,10 @@ _TEMPLATES = {
         "Your question is with a person (action {id}). Do not ask again or assume an answer."
         "{holding}"
     ),
+    Code.OPINION_PENDING: (
+        "{tool} is being checked and has not started yet (action {id}). Do not call it again; you "
+        "will get the result."
+    ),
     Code.APPROVED: (
         "{tool} is approved and has not started yet (action {id}). Do not call it again; you will "
         "get the result."

@@ -21,6 +21,8 @@ class ReasonCode(StrEnum):
     OVER_BUDGET = "over_budget"
     CHECK_FAILED = "check_failed"
     SIGNAL = "signal"
+    JUDGE_OBJECTS = "judge_objects"
+    JUDGE_FAILED = "judge_failed"
     REPEATED_CALL = "repeated_call"
     EARLIER_CALL = "earlier_call"
     STRUCK_FROM_PLAN = "struck_from_plan"

@@ -35,6 +35,8 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     on_timeout: str | None = None
     secret: tuple[str, ...] = ()
     shadow: bool = False
+    judge: bool = True
+    """False spares its calls the judge. From an agent with a token, it counts for nothing."""
     runner: Runner = Runner.WORKER
     origin: str | None = None
     """Tells one MCP server's tool from another's of the same name."""

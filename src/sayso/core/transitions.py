@@ -26,6 +26,7 @@ class Move(StrEnum):
     ESCALATE = "escalated"
     REASSIGN = "reassigned"
     EXTEND = "extended"
+    CLEAR = "cleared"
     REFER = "referred"
     BLOCK = "blocked"
     CLAIM = "claimed"
@@ -48,6 +49,8 @@ TRANSITIONS: dict[Move, dict[S, S]] = {
     Move.ESCALATE: {status: status for status in UNDECIDED},
     Move.REASSIGN: {status: status for status in (*UNDECIDED, S.UNKNOWN)},
     Move.EXTEND: {status: status for status in (*UNDECIDED, S.APPROVED)},
+    # A call that needs nobody has waited for the judge, and may now be claimed.
+    Move.CLEAR: {S.APPROVED: S.APPROVED},
     Move.REFER: {S.APPROVED: S.PENDING},
     Move.BLOCK: {S.APPROVED: S.BLOCKED},
     # Only an idempotent tool is claimed again from `unknown`.

@@ -9,14 +9,24 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name
 from sayso.core.text import one_line, suggestion
 from sayso.policy import references
-from sayso.policy.conditions import check_relaxing, compiled
+from sayso.policy.conditions import check_relaxing, check_tightening
 from sayso.policy.lines import Path
-from sayso.policy.model import MAIL_ADDRESS, Budget, Length, Policy, Queue, ToolRule, is_file_name
+from sayso.policy.model import (
+    MAIL_ADDRESS,
+    Budget,
+    Judge,
+    Length,
+    Policy,
+    Queue,
+    ToolRule,
+    is_file_name,
+)
 from sayso.policy.rulebook import DECISION_TIMEOUT
 from sayso.policy.shapes import Mistake
 
 _ARGUMENT = r"[^.\s]+(\.[^.\s]+)*"
 _EVERYONE = "*"
+_LONGEST_JUDGE_TIMEOUT = 600
 _CONTACTS = {
     "email": (MAIL_ADDRESS, "one plain address, such as billing@example.com"),
     "slack": (r"[UW][A-Z0-9]+", 'a member id such as "U0123ABCD", from the profile in Slack'),
@@ -38,6 +48,8 @@ def mistakes(policy: Policy) -> Iterator[Mistake]:
     for name, budget in policy.budgets.items():
         yield from _budget(budget, ("budgets", name))
     yield from _people(policy)
+    if policy.judge:
+        yield from _judge(policy.judge)
     for place, name in guidance_files(policy):
         if name not in policy.documents:
             yield place, f"`guidance` names the file {name}, whose text [documents] lacks."
@@ -65,7 +77,7 @@ def _tool(policy: Policy, rule: ToolRule, path: Path) -> Iterator[Mistake]:
     yield from _lengths(rule, path, "timeout")
     for place, condition in conditions_of(rule, path):
         try:
-            (check_relaxing if place[-1] == "auto_if" else compiled)(condition)
+            (check_relaxing if place[-1] == "auto_if" else check_tightening)(condition)
         except UsageError as error:
             hint = " It has a no-break space: type a plain one." if "\u00a0" in condition else ""
             yield place, f"{error}{hint}"
@@ -127,6 +139,30 @@ def _budget(budget: Budget, path: Path) -> Iterator[Mistake]:
         per = one_line(budget.per, 60)
         hint = suggestion(per, ("run", "agent", f"args.{per.rpartition('.')[2]}"))
         yield (*path, "per"), f'`per` must be "run", "agent" or "args.NAME", not "{per}".{hint}'
+
+
+def _judge(judge: Judge) -> Iterator[Mistake]:
+    path = ("judge",)
+    yield from _lengths(judge, path, "timeout")
+    if (_read(judge.timeout) or 0) > _LONGEST_JUDGE_TIMEOUT:
+        yield (*path, "timeout"), "`timeout` can be up to 10m."
+    base = re.fullmatch(r"https?://[\w.:\[\]-]+(/[!-~]*)?", judge.url)
+    if not base or re.search(r"[?#]|/chat/completions/?$", judge.url):
+        yield (
+            (*path, "url"),
+            "`url` must be the base of an API, such as https://api.openai.com/v1, with no "
+            "/chat/completions, query or password.",
+        )
+    if not judge.model.strip() or not judge.model.isprintable():
+        yield (*path, "model"), "`model` must name a model."
+    if judge.key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", judge.key_env):
+        # It may be the key itself, so it is not quoted.
+        yield (
+            (*path, "key_env"),
+            "`key_env` must name an environment variable in capitals, such as OPENAI_API_KEY.",
+        )
+    for name in sorted({"model", "messages", "stream"} & judge.options.keys()):
+        yield (*path, "options", name), f"`options` cannot set `{name}`."
 
 
 def _people(policy: Policy) -> Iterator[Mistake]:

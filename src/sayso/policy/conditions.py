@@ -75,6 +75,15 @@ def arguments_named(condition: str) -> set[str]:
     return {field[1] for field in compiled(condition).fields if field[0] == "args" and field[1:]}
 
 
+def check_tightening(condition: str) -> None:
+    """Raise unless a condition is fit to be a `human_only_if`, or to choose a queue."""
+    if ("signals", "judge") in compiled(condition).fields:
+        raise PolicyError(
+            f"`{one_line(condition, 80)}` reads `signals.judge`, which only an `auto_if` can: a "
+            "call that goes to a person does not wait for the judge."
+        )
+
+
 def check_relaxing(condition: str) -> None:
     """Raise unless a condition is fit to let calls through, as an `auto_if` or in a grant."""
     _, terms, fields, *_ = compiled(condition)

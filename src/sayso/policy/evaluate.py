@@ -16,6 +16,7 @@ from sayso.core.action import Arguments, Basis, Kind, Reservation, RunInfo
 from sayso.core.controls import Pause
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import ConditionError, PolicyError
+from sayso.core.opinion import Opinion
 from sayso.core.reasons import Findings, Reason, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.sentence import spoken_value
@@ -55,6 +56,12 @@ class Facts(Struct, kw_only=True):
     signal_doubts: tuple[str, ...] = ()
     low_risk: bool = False
     """The call is outside the share that `review_riskiest` asks about."""
+    opinion: Opinion | None = None
+    hoped_for: dict[str, Any] | None = None
+    """Set while the judge has yet to be asked: the signals that its best opinion would give.
+
+    The verdict is then the best that the call can get, and a `basis` means that it has to wait.
+    """
     doubts: tuple[Reason, ...] = ()
     """From other calls of the run: an identical one, or one that this call follows."""
     objections: Collection[Kind] = ()
@@ -113,6 +120,8 @@ def evaluate(facts: Facts) -> Verdict:
         if facts.approvers is None and (allowed := _allowance(facts, verdict)):
             verdict.tier, verdict.basis = Tier.AUTO, allowed.basis
             verdict.reason, verdict.by = allowed.reason, allowed.by
+        if policy.judge and facts.hoped_for is None and facts.approvers is None:
+            _hear_judge(facts.opinion, verdict)
         for tier, reason in _restrictions(facts, verdict):
             verdict.tighten(tier, reason)
     else:
@@ -123,6 +132,21 @@ def evaluate(facts: Facts) -> Verdict:
     return verdict
 
 
+def against(opinion: Opinion | None) -> Reason | None:
+    """Why an opinion lets no call run by itself. It has none of the model's own words."""
+    if opinion is None:
+        return Reason(ReasonCode.JUDGE_FAILED, "The judge has not read it.")
+    if opinion.wrong is None:
+        return Reason(ReasonCode.JUDGE_FAILED, f"The judge gave no opinion. {opinion.error}")
+    return Reason(ReasonCode.JUDGE_OBJECTS, "The judge objects to it.") if opinion.objects else None
+
+
+def _hear_judge(opinion: Opinion | None, verdict: Verdict) -> None:
+    # The card shows the opinion itself, so it adds no warning to a call that needs a person anyway.
+    if verdict.tier is Tier.AUTO and (reason := against(opinion)):
+        verdict.tighten(Tier.APPROVE, reason)
+
+
 def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
     from sayso.policy import conditions  # A process with no condition never loads it.
 
@@ -130,6 +154,7 @@ def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
     if relaxing and "signals" in condition:
         # An older release may have stored a rule that would be refused today.
         conditions.check_relaxing(condition)
+        signals = facts.hoped_for or signals
         # The model writes its own confidence, so that can never spare a person.
         signals = {name: value for name, value in signals.items() if name != "confidence"}
     variables = {

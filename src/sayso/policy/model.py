@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from sayso.core.durations import seconds
 from sayso.core.risk import Tier
 
 Length = str | float
@@ -43,6 +44,7 @@ class ToolRule(Section, frozen=True):
     min_agreement: Share | None = None
     review_riskiest: Share | None = None
     spot_check: Share | None = None
+    judge: bool | None = None
 
 
 class Escalation(Section, frozen=True):
@@ -103,6 +105,26 @@ class Settings(Section, frozen=True):
     guidance: str | None = None
 
 
+class Judge(Section, frozen=True):
+    """A second model that reads each call with side effects."""
+
+    url: str
+    """The base of an OpenAI-compatible API."""
+    model: str
+    key_env: str | None = None
+    timeout: Length = 30
+    concurrency: Annotated[int, Meta(ge=1, le=256)] = 8
+    """Requests at once, from each process."""
+    max_prompt: Annotated[int, Meta(ge=4000, le=4_000_000)] = 100_000
+    """In characters."""
+    options: dict[str, Any] = {}
+    """More parameters for each request, such as `reasoning_effort`."""
+
+    @property
+    def seconds(self) -> float:
+        return seconds(self.timeout)
+
+
 class Policy(Section, frozen=True):
     settings: Settings = Settings()
     tools: dict[str, ToolRule] = {}
@@ -111,6 +133,7 @@ class Policy(Section, frozen=True):
     channels: dict[str, dict[str, Any]] = {}
     """Each has a `kind`, whose module checks the other keys."""
     budgets: dict[str, Budget] = {}
+    judge: Judge | None = None
     documents: dict[str, str] = {}
     """The text of each file that a `guidance` names. The loader adds it to what it reads."""
 

@@ -12,7 +12,7 @@ from sayso.core.risk import Tier
 from sayso.core.sentence import fields
 from sayso.core.status import Code
 from sayso.core.tools import ToolSpec
-from sayso.policy.model import DEFAULT_QUEUE, Budget, Policy, Route, Settings, ToolRule
+from sayso.policy.model import DEFAULT_QUEUE, Budget, Judge, Policy, Route, Settings, ToolRule
 
 DECISION_TIMEOUT = 30 * 60
 DAY = 24 * 3600
@@ -43,6 +43,8 @@ class ToolPolicy(Struct, frozen=True):
     min_agreement: float
     review_riskiest: float | None
     spot_check: float | None
+    judge: Judge | None
+    """None if its calls get no opinion."""
     budgets: dict[str, Budget]
     uses_signals: bool
     needs_history: bool
@@ -78,6 +80,8 @@ class Rulebook:
         self.budgets = {k: v for policy in self.layers for k, v in policy.budgets.items()}
         self.shared_budgets = frozenset(operator.budgets if operator else ())
         """The operator's, which add up across agents."""
+        # The table counts whole, so that one policy's key is never sent to another's URL.
+        self.judge = (operator and operator.judge) or (own and own.judge) or None
         self.rejection_limit = settings.rejection_limit or 2
         self.stale_after = seconds(settings.stale_after or 3600)
         self.timeout = seconds(settings.timeout or DECISION_TIMEOUT)
@@ -103,6 +107,7 @@ class Rulebook:
         tier, reason, read_only_by = None, "", None
         merged = ToolRule(
             read_only=spec.read_only,
+            judge=spec.judge,
             summary=spec.summary,
             auto_if=spec.auto_if,
             queue=spec.queue,
@@ -158,6 +163,7 @@ class Rulebook:
             min_agreement=1.0 if merged.min_agreement is None else merged.min_agreement,
             review_riskiest=merged.review_riskiest,
             spot_check=merged.spot_check,
+            judge=self.judge if merged.judge and not merged.read_only else None,
             budgets=budgets,
             uses_signals=uses_signals,
             ignores_arguments=bool(merged.read_only) and tier is Tier.AUTO and not reads_arguments,

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from sayso.core.action import Action, Arguments, Kind, Marks, Preview, RunInfo
 from sayso.core.conversation import Excerpt
 from sayso.core.ids import new_token
+from sayso.core.opinion import Opinion
 from sayso.core.reasons import Findings, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.tools import ToolSpec
@@ -114,11 +115,14 @@ class Assessment(Struct, frozen=True):
     reasons: list[str]
     code: ReasonCode
     """What kind of rule gave the tier."""
+    opinion: Opinion | None = None
+    """The judge's, if the policy has one for this tool."""
 
 
 class Assess(Request[Assessment], frozen=True):
-    """Judge a call without storing anything."""
+    """Evaluate a call without storing anything."""
 
     route = "POST /assessments"
+    slow = True
     roles = AGENTS
     call: Call

@@ -26,6 +26,8 @@ class Request(Struct, Generic[Reply], frozen=True, omit_defaults=True):
     route: ClassVar[str]
     """Its method and path in the JSON API. `{id}` stands for the field of that name."""
     roles: ClassVar[frozenset[Role]]
+    slow: ClassVar[bool] = False
+    """Its answer may wait for a model."""
 
 
 class Service(Protocol):

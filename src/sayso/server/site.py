@@ -23,12 +23,13 @@ if TYPE_CHECKING:
     from sayso.service.accounts.oidc import Provider
 
 T = TypeVar("T")
-Pool = Literal["api", "large", "pages", "public"]
-_POOLS: dict[Pool, int] = {"api": 32, "large": 2, "pages": 32, "public": 8}
+Pool = Literal["api", "large", "pages", "public", "slow"]
+_POOLS: dict[Pool, int] = {"api": 32, "large": 2, "pages": 32, "public": 8, "slow": 32}
 """Each kind of request has its own threads, so that a flood of one kind starves no other.
 
 Large bodies get few, because one can take thirty times its size once it is decoded. Public pages
-have their own, because they wait for password hashing or for the sign-on provider.
+have their own, because they wait for password hashing or for the sign-on provider. Slow requests
+wait for the judge.
 """
 _PUBLIC_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w~-][\w.~-]*)*", re.ASCII)
 

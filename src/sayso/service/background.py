@@ -1,4 +1,4 @@
-"""The background: timers, seals and deliveries. Any number of processes may run it."""
+"""The background: timers, seals, deliveries and opinions. Any number of processes may run it."""
 
 import atexit
 import logging
@@ -46,12 +46,19 @@ def _upkeep(engine: Engine, stopping: threading.Event) -> None:
         thread.join()
 
 
+def _judge_leftovers(engine: Engine) -> None:
+    """Take up the jobs of a process that has died, or that lacks the judge's key."""
+    if engine.store.records(records.JUDGE_JOB.prefix(), limit=1):
+        engine.wake_judge(())
+
+
 def _periodic() -> dict[str, tuple[float, Callable[[Engine], object]]]:
     """The periodic tasks, each with the seconds between its rounds."""
     from sayso.service.audit import purges, seals
     from sayso.service.learning import learner
 
     return {
+        "opinions": (0.5, _judge_leftovers),
         "seals": (10, seals.seal),
         "retention": (3600, purges.apply_retention),
         "learning": (5, learner.catch_up),

@@ -57,6 +57,14 @@ class LocalService(Engine):
         action = decoded(number, doc) if doc else None
         return action if action and action.agent == self.caller.name else None
 
+    def wake_judge(self, ids: tuple[str, ...]) -> None:
+        from sayso.service.judge import runner
+
+        runner.wake(self, ids)
+        if self.caller.direct and self.caller.role is Role.AGENT:
+            # A reviewer's edit needs an opinion too, and their process may lack the key.
+            self.start_background()
+
     def start_background(self) -> None:
         from sayso.service.background import start_once
 

@@ -95,7 +95,8 @@ class FrameworkTools:
         schema = json.decode(encoded)
         if decorated and name in self._rules:
             raise UsageError(f"{name} has its rules in `@gate.tool`, so leave it out of `tools`.")
-        options = self._options_of(name) or ({"tier": Tier.AUTO} if delegates else {})
+        delegating = ToolOptions(tier=Tier.AUTO, judge=False)
+        options = self._options_of(name) or (delegating if delegates else {})
         described = ToolOptions(name=usable_name(name), description=description, schema=schema)
         tool = decorated or Tool(None, Runner.CALLER, **(options | described))
         if origin:

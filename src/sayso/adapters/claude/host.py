@@ -39,7 +39,7 @@ HOST_MARGIN = 30
 _LEASE = 1800.0
 _AGAIN = "Do not say that it is done, and do not try another way to do it."
 _WAITING = (
-    "{tool} is waiting for a person's approval (action {id}) and has not run. Make exactly the "
+    "{tool} is waiting for {whom} (action {id}) and has not run. Make exactly the "
     "same call again to go on waiting: it runs once, when it has been approved. " + _AGAIN
 )
 _HANDED_OFF = (
@@ -144,7 +144,8 @@ def _denied(outcome: Outcome) -> Reply:
         reason = f"This call has run already (action {outcome.id}). Its result: {reason}"
     elif not outcome.settled:
         words = {Status.RUNNING: _RUNNING, Status.HANDED_OFF: _HANDED_OFF}.get(outcome.status)
-        reason = (words or _WAITING).format(tool=outcome.action.tool, id=outcome.id)
+        whom = "a check" if outcome.action.awaits_opinion else "a person's approval"
+        reason = (words or _WAITING).format(tool=outcome.action.tool, id=outcome.id, whom=whom)
     reply = decision("deny", clip(reason, 8000))
     return (
         {**reply, "continue": False, "stopReason": outcome.user_message} if outcome.stop else reply

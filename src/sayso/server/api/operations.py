@@ -63,7 +63,8 @@ class Endpoint:
 
     async def answer(self, request: Request) -> Response:
         site, body = site_of(request), await body_of(request, self._operation.kind.roles)
-        pool: Pool = "large" if len(body) > _LARGE_BODY else "api"
+        usual: Pool = "slow" if self._operation.kind.slow else "api"
+        pool: Pool = "large" if len(body) > _LARGE_BODY else usual
         return await site.off_loop(self._ask, request, body, pool=pool)
 
     def _ask(self, request: Request, body: bytes) -> Response:

@@ -23,6 +23,7 @@ from sayso.service.actions import (
     previews,
     queues,
 )
+from sayso.service.actions.new_action import trusted
 from sayso.service.controls import budgets
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -50,7 +51,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
     if request.probe:
         return Claimed(action, holder.id if holder else None)
-    spec = request.tool or ctx.spec(action.spec_key)
+    spec = trusted(ctx.caller, request.tool) if request.tool else ctx.spec(action.spec_key)
     if changed := _changed(ctx, action, spec):
         return Claimed(action if is_retry else _block(ctx, action, *changed))
     if holder and not is_retry:
@@ -187,6 +188,7 @@ def _refer(
     fields |= {"agent_policy_version": version, **changes}
     if names[0] != action.queue:
         fields |= {"invited": (), "assignees": ()}
+    fields |= edits.opinion_for(ctx, action, fields)
     code, details = Code.APPROVAL_PENDING, {"cause": cause}
     return lifecycle.move(ctx, action, Move.REFER, code, details=details, **fields)
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from sayso.core import arguments, as_sent, defaults, secrets
 from sayso.core.action import Action, Arguments, Kind, Marks, call_digest
 from sayso.core.arguments import BadArguments, canonical
@@ -54,7 +56,19 @@ def edit(ctx: CommandContext, action: Action, given: Arguments) -> dict[str, Any
     fields["proposed"], fields["proposed_as_sent"] = (
         (None, None) if new == canonical([*first]) else first
     )
-    return fields | _opinions(action, fields["proposed"]) | _bound_to(action, shown, marks)
+    fields |= _opinions(action, fields["proposed"]) | _bound_to(action, shown, marks)
+    return fields | opinion_for(ctx, action, fields)
+
+
+def opinion_for(ctx: CommandContext, action: Action, changes: dict[str, Any]) -> dict[str, Any]:
+    """Order an opinion if the action lacks one after these changes. Returns further fields."""
+    rules = ctx.rules_for(action)
+    if rules.judge is None or action.kind is not Kind.CALL:
+        return {"opinion_due": None}
+    from sayso.service.judge import jobs
+
+    judge = rules.for_tool(ctx.spec(action.spec_key)).judge
+    return jobs.order(ctx, replace(action, **changes), judge)
 
 
 def _opinions(action: Action, proposed: Arguments | None) -> dict[str, Any]:

@@ -92,6 +92,12 @@ def _lapse(ctx: CommandContext, action: Action) -> Action:
         return move(ctx, action, Move.LOSE, Code.OUTCOME_UNKNOWN, actor=SYSTEM.name, deadline=None)
     if action.status is not Status.APPROVED:
         return move(ctx, action, Move.EXPIRE, Code.APPROVAL_TIMEOUT, actor=SYSTEM.name)
+    if action.awaits_opinion:
+        from sayso.service.judge import jobs
+
+        late, code = jobs.lapsed(ctx, action), Code.APPROVAL_PENDING
+        details = {"cause": late["rule"]}
+        return move(ctx, action, Move.REFER, code, actor=SYSTEM.name, details=details, **late)
     if action.kind is Kind.CALL and (earlier := call_order.obstacles(ctx, action, find).holder):
         # It has had no chance to run, so it cannot go stale until the call before it is over.
         deadline = (earlier.deadline or ctx.now) + ctx.rules_for(action).stale_after

@@ -11,6 +11,7 @@ from sayso.core.action import Action, Arguments, Kind, call_digest
 from sayso.core.arguments import BadArguments, Misfit, OverLimit
 from sayso.core.errors import UsageError
 from sayso.core.ids import action_id, checked_name, new_number, new_token, run_key
+from sayso.core.opinion import Opinion
 from sayso.core.principal import Principal
 from sayso.core.reasons import Findings
 from sayso.core.results import storable_preview
@@ -42,6 +43,8 @@ def checked(caller: Principal, call: Call) -> Call:
     """Check and validate a call, unless the agent's own process has done so."""
     if caller.direct and call.validated:
         return call
+    if not call.tool.judge:
+        call = replace(call, tool=trusted(caller, call.tool))
     checked_name("run id", call.run.id)
     for spec in (call.tool, *call.step_tools):
         checked_name("tool name", spec.name)
@@ -64,6 +67,11 @@ def checked(caller: Principal, call: Call) -> Call:
         return replace(call, arguments=shown, as_sent=marks, given=given, findings=findings)
     except BadArguments as error:
         return _invalid(call, error)
+
+
+def trusted(caller: Principal, spec: ToolSpec) -> ToolSpec:
+    """Only a policy can spare an agent with a token the judge."""
+    return spec if spec.judge or caller.direct else replace(spec, judge=True)
 
 
 def _check_question(given: Arguments) -> None:
@@ -132,6 +140,8 @@ class Draft:
         if call.kind is Kind.CALL and (explain or not call.findings.refusal):
             self.estimate = risk_score.of_call(ctx, call, self.shown, self.policy, explain=explain)
             call_facts.add_risk(facts, self.estimate)
+            if self.policy.judge and not explain:
+                self._hope(facts, self.policy.judge.model)
             if call.unchecked and not self.policy.read_only:
                 facts.signal_doubts += (_UNCHECKED,)
             self.plan = None if twins is None else progress.current(ctx, self.run_key)
@@ -142,6 +152,14 @@ class Draft:
             words = f"It is step {step.number} of a plan that {self.plan.decided_by} approved."
             call_facts.add_plan_step(ctx, facts, self.plan, words)
         return facts
+
+    def _hope(self, facts: Facts, model: str) -> None:
+        """Only a call that the judge's best opinion would let through has to wait for it."""
+        facts.hoped_for = {}
+        if self.policy.needs_history or facts.grants:
+            best = Opinion(model=model, wrong=0.0, fails=0.0)
+            hoped = risk_score.of_call(self._ctx, self.call, self.shown, self.policy, best)
+            facts.hoped_for, facts.low_risk = hoped.signals, hoped.low_risk
 
     @property
     def position(self) -> NewCall:

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from sayso.core import secrets
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.errors import UsageError
@@ -12,7 +14,7 @@ from sayso.core.results import storable
 from sayso.core.risk import Tier
 from sayso.core.status import Code, Status
 from sayso.core.transitions import Move
-from sayso.policy.evaluate import Verdict, evaluate
+from sayso.policy.evaluate import Verdict, against, evaluate
 from sayso.policy.rulebook import ToolPolicy
 from sayso.requests.calls import GUESSED_TURN, Assess, Assessment, LogRead, Propose, Suspension
 from sayso.service.actions import (
@@ -52,6 +54,9 @@ def propose(engine: Engine, request: Propose) -> Action | None:
         if request.executor and _reads_freely(draft):
             return None
         action = store_call(ctx, request, draft)
+        if action.opinion_due:
+            # If this is a replay, the process that was asking the judge may be gone.
+            ctx.to_judge = (action.id,)
         if request.checkpoint:
             _suspend(ctx, request, request.checkpoint, action)
         return action
@@ -161,7 +166,12 @@ def _open(
         if draft.plan_step:
             progress.take(ctx, draft.plan, draft.plan_step, draft.id)
     fields["attended"] = draft.holds_turn(verdict) if request.wait is None else request.wait
-    return _first_event(ctx, _placed(ctx, request, draft, verdict, fields, held=holder is not None))
+    action = _placed(ctx, request, draft, verdict, fields, held=holder is not None)
+    if draft.policy.judge and action.kind is Kind.CALL:
+        from sayso.service.judge import jobs
+
+        action = replace(action, **jobs.order(ctx, action, draft.policy.judge))
+    return _first_event(ctx, action)
 
 
 def _placed(
@@ -177,6 +187,9 @@ def _placed(
     claim = {"executor": request.executor, "deadline": ctx.now + request.lease}
     if verdict.tier is Tier.AUTO:
         fields["after"] = draft.position.after
+        if judge := draft.policy.judge:
+            fields |= {"deadline": ctx.now + judge.seconds, "other_queues": verdict.queues[1:]}
+            return draft.action(Status.APPROVED, Code.OPINION_PENDING, verdict, fields)
         if held or not request.executor:
             fields["deadline"] = ctx.now + draft.rules.stale_after
             return draft.action(Status.APPROVED, Code.APPROVED, verdict, fields)
@@ -278,14 +291,26 @@ def assess(engine: Engine, request: Assess) -> Assessment:
     filed = AttemptLog(
         ctx, draft.run_key, draft.call.tool.name, draft.call.arguments, draft.call.given
     )
-    verdict = evaluate(draft.facts(filed.earlier(), explain=True))
+    facts = draft.facts(filed.earlier(), explain=True)
+    verdict, opinion = evaluate(facts), None
+    if draft.policy.judge and draft.call.kind is Kind.CALL and not verdict.refusal:
+        from sayso.service.judge import cases, client
+
+        opinion = client.ask(draft.policy.judge, cases.of_draft(ctx, draft, verdict.queue))
+        draft.estimate = risk_score.with_opinion(ctx, draft, opinion)
+        facts.signals, facts.low_risk = draft.estimate.signals, draft.estimate.low_risk
+        facts.opinion = opinion = replace(opinion, why=draft.text(opinion.why))
+        verdict = evaluate(facts)
     score, first = draft.estimate.score or 0.0, [verdict.reason]
     if verdict.refusal:
         first.insert(0, Reason(ReasonCode.REFUSED, f"It would not run: {verdict.cause}"))
         score = 1.0 if verdict.refusal in (Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS) else score
     texts = [*(reason.text for reason in (*first, *verdict.warnings)), *draft.estimate.reasons]
+    if opinion and (doubt := against(opinion)):
+        texts.insert(len(first), doubt.text)
     tier = Tier.APPROVE if verdict.refusal and verdict.tier is Tier.AUTO else verdict.tier
-    return Assessment(tier, score, [*map(draft.text, dict.fromkeys(texts))], first[0].code)
+    reasons = [*map(draft.text, dict.fromkeys(texts))]
+    return Assessment(tier, score, reasons, first[0].code, opinion)
 
 
 HANDLERS: Handlers = {Propose: propose, LogRead: log_read, Assess: assess}

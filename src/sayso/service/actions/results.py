@@ -129,7 +129,7 @@ def list_chores(engine: Engine, request: ListChores) -> Chores:
     times = [next_at]
 
     def for_a_worker(action: Action) -> bool:
-        starts_at = (action.decided_at or action.created_at) + _HEAD_START
+        starts_at = action.allowed_at + _HEAD_START
         if action.attended and ctx.now < starts_at and engine.clock is None:
             times.append(starts_at)
             return False

@@ -28,7 +28,7 @@ _thread = _ThisThread()
 
 
 class Engine(ABC):
-    """What a handler is given. `LocalService` adds the two methods that need the features."""
+    """What a handler is given. `LocalService` adds the methods that need the features."""
 
     def __init__(self, store: Store, caller: Principal, *, clock: Clock | None = None) -> None:
         self.store = store
@@ -44,6 +44,9 @@ class Engine(ABC):
 
     @abstractmethod
     def start_background(self) -> None: ...
+
+    @abstractmethod
+    def wake_judge(self, ids: tuple[str, ...]) -> None: ...
 
     def acting_as(self, caller: Principal) -> Self:
         return type(self)(self.store, caller, clock=self.clock)
@@ -82,6 +85,8 @@ class Engine(ABC):
             losses, guess = losses + 1, False
         if ctx.posted and self.caller.direct:
             self.start_background()
+        if ctx.to_judge:
+            self.wake_judge(ctx.to_judge)
         return reply
 
     def scratch(self) -> CommandContext:

@@ -38,7 +38,7 @@ class PolicyFileLost(SaysoError):
 
 
 class CommandContext(Transaction):
-    __slots__ = ("_controls", "caller", "now", "policy_file", "posted")
+    __slots__ = ("_controls", "caller", "now", "policy_file", "posted", "to_judge")
 
     def __init__(
         self,
@@ -55,6 +55,8 @@ class CommandContext(Transaction):
         """The file that the calling agent's process was given."""
         self.posted = False
         """A notice went into the outbox, so this process should deliver."""
+        self.to_judge: tuple[str, ...] = ()
+        """The ids of actions that need an opinion, so this process should ask the judge."""
         self._controls: Controls | None = None
 
     @property

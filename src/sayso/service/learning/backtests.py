@@ -172,6 +172,8 @@ class _Simulation:
             facts, risk_score.of_action(ctx, action, spec, policy, arguments, learned)
         )
         facts.findings, facts.pause, facts.grants = action.findings, None, ()
+        # A call that the judge never read is taken as one that it would not have stopped.
+        facts.opinion, facts.hoped_for = action.first_opinion, None if action.first_opinion else {}
         objected = self._objected_at.get((action.run_key, action.tool), inf) <= action.created_at
         facts.objections = [Kind.CALL] if objected else []
         # A twin that would have run unseen could not have been rejected, edited or left to expire.

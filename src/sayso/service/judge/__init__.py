@@ -1,0 +1,1 @@
+"""The judge: a second model that reads each call with side effects."""

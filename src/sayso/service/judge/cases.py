@@ -1,0 +1,57 @@
+"""Gather from the store what the judge reads about a call."""
+
+from sayso.core.action import Action
+from sayso.core.conversation import scrubbed
+from sayso.core.status import Status
+from sayso.service.actions import transcripts
+from sayso.service.actions.new_action import Draft
+from sayso.service.engine.context import CommandContext
+from sayso.service.judge.prompt import Case, Rejection
+from sayso.store import lists
+
+_REJECTIONS_SEARCHED = 50
+_REJECTIONS_TOLD = 8
+
+
+def of_action(ctx: CommandContext, action: Action) -> Case:
+    """As things stood at the proposal, so that the judge never reads how the call was decided."""
+    spec = ctx.spec(action.spec_key)
+    return Case(
+        ctx.rules_for(action).for_tool(spec).guidance,
+        spec,
+        action.arguments,
+        action.reasoning,
+        transcripts.conversation(ctx, action),
+        _rejections(ctx, action.agent, action.tool, action.queue, action.id, action.created_at),
+    )
+
+
+def of_draft(ctx: CommandContext, draft: Draft, queue: str) -> Case:
+    call, excerpt = draft.call, draft.call.conversation
+    said = (
+        [*transcripts.read(ctx, draft.run_key, excerpt.base), *excerpt.messages] if excerpt else []
+    )
+    return Case(
+        draft.policy.guidance,
+        call.tool,
+        draft.shown,
+        call.reasoning and draft.text(call.reasoning),
+        [scrubbed(message, draft.scrubber) for message in said],
+        _rejections(ctx, ctx.caller.name, call.tool.name, queue, draft.id, ctx.now),
+    )
+
+
+def _rejections(
+    ctx: CommandContext, agent: str, tool: str, queue: str, id: str, until: float
+) -> list[Rejection]:
+    """Only the same queue's, since the judge may quote them to people who see no other."""
+
+    def is_earlier(other: Action) -> bool:
+        return other.id < id and (other.decided_at or 0) <= until
+
+    where = lists.Filter((Status.REJECTED,), (queue,), agent=agent, tool=tool, keep=is_earlier)
+    found: dict[str, Rejection] = {}
+    for other in lists.every(ctx.store, where, _REJECTIONS_SEARCHED):
+        if other.reason:
+            found.setdefault(other.reason, Rejection(other.summary, other.reason))
+    return [*found.values()][:_REJECTIONS_TOLD]
