@@ -223,6 +223,17 @@ def test_the_caller_gets_what_the_function_gave(on_sqlite, tmp_path, result, asy
     assert seen(awaited(trial.gated(2))) == ungated
 
 
+@pytest.mark.parametrize("way", [Trial.auto, Trial.by_a_worker])
+def test_a_large_result_has_its_types_from_a_worker_or_else_from_the_annotation(on_sqlite, way):
+    rows = [Box(width) for width in range(2000)]
+
+    def annotated() -> list[Box]:
+        return rows
+
+    trial = Trial(on_sqlite, annotated if way is Trial.auto else lambda: rows)
+    assert trial.gate().get(way(trial, {}).id).result == rows
+
+
 def gate_with_every_result(gate, folder):
     for number, result in enumerate(RESULTS):
         gate.tool(giving(result, Ledger(folder / "effects")), name=f"act{number}")

@@ -135,14 +135,15 @@ def execute(
             else:
                 call = partial(_call, tool, reading, own.start_tool)
                 returned = yield from _inside_tool(run, action.id, call)
-                value, (result, types) = returned.value, stored(returned, run.transcript.scrubber)
+                result, types = stored(returned, run.transcript.scrubber, for_caller=deliver)
+                value = returned.value
                 value = value.value if isinstance(value, TypedResult) else value
                 request = finish("succeeded", result, result_types=types)
         except BaseException as error:
             if not own.tool_is_running:
                 raise
             given = error.result if isinstance(error, FailedResult) else None
-            result, _ = stored(Returned(given, given), run.transcript.scrubber)
+            result, _ = stored(Returned(given, given), run.transcript.scrubber, for_caller=deliver)
             exception, request = error, finish(_ending(error), result, _cause(run, error))
         finished = _record(own, request)
     finally:

@@ -5,9 +5,10 @@ import itertools as it
 import marshal
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from concurrent.futures import Future
-from contextlib import suppress
 from types import GeneratorType
 from typing import Any, NamedTuple
+
+from msgspec import json
 
 from sayso.agent.flows import Flow
 from sayso.agent.signature import Signature
@@ -20,6 +21,7 @@ _LAZY = frozenset(
     | {it.compress, it.dropwhile, it.filterfalse, it.islice, it.pairwise, it.starmap}
     | {it.takewhile, it.zip_longest}
 )
+_SMALL = 16 * 1024
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
@@ -101,38 +103,40 @@ def _done(value: Any) -> Future[Any]:
 _HOLDERS: dict[str, Callable[[Any], Any]] = {"iterator": iter, "stream": _streamed, "future": _done}
 
 
-def stored(returned: Returned, scrubber: Scrubber) -> TypedResult:
+def stored(returned: Returned, scrubber: Scrubber, *, for_caller: bool) -> TypedResult:
     """The result as JSON, with the types that another process needs in order to rebuild it."""
-    plain, types = _typed(returned.contents, scrubber)
+    contents = returned.contents
+    if isinstance(contents, TypedResult):
+        return TypedResult(storable(contents.value, scrubber), contents.types)
+    plain, types = storable(contents, scrubber), None
+    # A caller that gets the value itself does not wait for the types of thousands of rows.
+    is_spared = for_caller and isinstance(plain, list | dict) and len(json.encode(plain)) > _SMALL
+    if not (type(contents) is str or is_spared or _is_same(plain, contents)):
+        plain, types = _typed(contents, plain, scrubber)
     # A list that was too large to store has become text, which has no items to give.
     if returned.holder == "future" or (returned.holder and isinstance(plain, list)):
         types = {returned.holder: types}
     return TypedResult(plain, types)
 
 
-def _typed(contents: Any, scrubber: Scrubber) -> TypedResult:
-    if isinstance(contents, TypedResult):
-        return TypedResult(storable(contents.value, scrubber), contents.types)
-    plain = storable(contents, scrubber)
-    # The tool has run, so nothing here may fail its call.
-    with suppress(Exception):
-        if type(contents) is not str and not _is_same(plain, contents):
-            from sayso.agent.typed_results import TOO_LARGE, typed
+def _typed(contents: Any, plain: Any, scrubber: Scrubber) -> TypedResult:
+    from sayso.agent.typed_results import TOO_LARGE, typed
 
-            value, types = typed(contents, hide=scrubber)
-            exact = storable(value, scrubber)
-            # What JSON cannot hold was described in words, so any exact form is better.
-            if types not in (None, TOO_LARGE) and (exact == plain or isinstance(plain, str)):
-                return TypedResult(exact, types)
+    value, types = typed(contents, hide=scrubber)
+    if types not in (None, TOO_LARGE):
+        exact = storable(value, scrubber)
+        # What JSON cannot hold was described in words, so any exact form is better.
+        if exact == plain or isinstance(plain, str):
+            return TypedResult(exact, types)
     return TypedResult(plain, None)
 
 
 def _is_same(plain: Any, contents: Any) -> bool:
     try:
         marshal.dumps(contents)  # the quick way to learn that it holds only built-in types
-    except ValueError:
+        return bool(plain == contents)
+    except Exception:  # An array passes as bytes, and has no one answer to `==`.
         return False
-    return bool(plain == contents)
 
 
 def restored(action: Action, signature: Signature | None) -> Any:
