@@ -11,6 +11,8 @@ from fastmcp.client.transports import StdioTransport
 from mcp import StdioServerParameters, types
 from mcp.server import Server
 from mcp.server.mcpserver import MCPServer
+from pydantic_ai import CombinedToolset
+from pydantic_ai.mcp import MCPToolset
 
 from sayso import Code
 from sayso.adapters.bridge import origin_of
@@ -150,6 +152,23 @@ def test_a_grant_does_not_reach_another_servers_tool_of_the_same_name(waiting, s
     waiting.reviewer.service.ask(GiveGrant("support", "delete", seconds=60, like=like))
     deleting(waiting, production, "d", wait=0)[0].say()
     assert production.deleted == ["d"]
+
+
+@pytest.mark.parametrize("framework", ["pydantic"])
+@pytest.mark.parametrize("holder", [lambda server: server, lambda it: CombinedToolset([it])])
+def test_a_prefixed_tool_is_bound_to_its_server(waiting, servers, holder):
+    def delete(files, path):
+        agent = waiting.agent(
+            Script([(path, "my_delete", {"path": path})]), [], folder=path, wait=0
+        )
+        agent.extras = {"toolsets": [holder(MCPToolset(files.url, init_timeout=60)).prefixed("my")]}
+        files.deleted.clear()
+        agent.say()
+        return files.deleted
+
+    delete(servers[0], "a")
+    waiting.reviewer.grant("support", "my_delete", duration="1h")
+    assert (delete(servers[0], "b"), delete(servers[1], "c")) == (["b"], [])
 
 
 def test_a_call_approved_for_one_server_does_not_run_on_another(waiting, servers):
