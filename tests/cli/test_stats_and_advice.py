@@ -46,3 +46,16 @@ def test_advise_prints_a_snippet_that_backtest_takes(shop, sayso, tmp_path):
 def test_bad_input_gets_one_line(shop, sayso):
     assert "from 0.5 to below 1" in sayso("advise", "--min-rate", "98").complaint
     assert "missing.toml" in sayso("backtest", "missing.toml").complaint
+
+
+def test_stats_and_backtest_report_on_the_judge(shop, sayso, judge, tmp_path):
+    assert sayso("stats", "--judge").output == "No opinions yet.\n"
+    shop.decide("approved")
+    failed, overruled = shop.disagree_with(judge, "\x1b[31mIt is too much.")
+    printed = sayso("stats").output
+    for part in (failed.id, failed.opinion.error[:40], overruled.id, "It is too much.", "1800"):
+        assert part in printed
+    assert "\x1b" not in printed
+    assert sayso("stats", "--judge", "--json").json[0]["overruled"] == 1
+    (policy := tmp_path / "new.toml").write_text(judge.policy())
+    assert "2 calls had no opinion" in sayso("backtest", str(policy)).output

@@ -19,19 +19,25 @@ def server(local, clock):
 
 
 @pytest.mark.parametrize("options", [{}, {**PHONE, "color_scheme": "dark"}])
-def test_the_page_draws_the_rates_and_is_accessible(local, open_tab, options):
+def test_the_page_draws_the_rates_and_is_accessible(local, judge, open_tab, options):
     local.decide("approved", 25, confidence=0.9)
     local.clock.advance("3d")
     newer = LearningShop(local.deployment, version="<b>v2</b>")
     newer.reviewer = local.deployment.reviewer("billing")
     newer.decide("edited", 6, confidence=0.6)
     newer.decide("rejected", 4)
+    local.deployment.apply(judge.policy())
+    judge.answer = {"wrong": 0.85, "fails": 0, "why": "<i>Too</i> much."}
+    overruled = local.judged(local.tag().id)
+    local.reviewer.approve(overruled.id)
     tab = open_tab("/stats", **options)
     words = tab.inner_text("main")
     assert "Version <b>v2</b> is worse" in words
     assert "May be rubber-stamping" in words
-    heights = [bar.bounding_box()["height"] for bar in tab.locator(".chart rect").all()[:3]]
-    assert [round(25 * height / heights[0]) for height in heights] == [25, 6, 4]
+    assert "The judge, 85% wrong: <i>Too</i> much." in words
+    assert tab.locator(f'a[href="/desk/actions/{overruled.id}"]').is_visible()
+    heights = [bar.bounding_box()["height"] for bar in tab.locator(".chart rect").all()[:4]]
+    assert [round(25 * height / heights[0]) for height in heights] == [25, 1, 6, 4]
     assert tab.locator(".chart circle").count() == 2
     assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert violations(tab) == []

@@ -4,6 +4,7 @@ import pytest
 
 from sayso.requests.insights import GetAdvice, GetStats
 from sayso.requests.signals import GetSignals
+from tests.helpers import eventually
 from tests.shop import Shop
 from tests.shop.tools import stock, stock_detailed_refund
 
@@ -41,6 +42,18 @@ class LearningShop(Shop):
                 edit = {"amount": action.arguments["amount"] / 2} if ending == "edited" else None
                 self.reviewer.approve(action.id, edit)
         return action
+
+    def judged(self, id):
+        eventually(lambda: self.reviewer.get(id).opinion_due is None)
+        return self.reviewer.get(id)
+
+    def disagree_with(self, judge, why):
+        """A call on which the judge fails, and one that is approved over its objection."""
+        self.deployment.apply(judge.policy())
+        judge.answer = "Looks fine to me."
+        failed = self.judged(self.refund().id)
+        judge.answer = {"wrong": 0.85, "fails": 0, "why": why}
+        return failed, self.reviewer.approve(self.judged(self.refund().id).id)
 
     def ask(self, request):
         return self.deployment.admin.ask(request)

@@ -1,6 +1,7 @@
-"""Opinions are stored on the actions here as the judge would store them."""
+"""What is learned from opinions. Those of `give` are put on the action without a judge."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +10,8 @@ from sayso.core.opinion import Opinion
 from sayso.requests.audit import Purge
 from sayso.requests.insights import Backtest
 from sayso.service.learning.risk_score import with_opinion
+from tests.helpers import eventually
+from tests.judges import WRONG
 
 FAILED = Opinion(model="small", error="It answered 429.")
 
@@ -122,12 +125,14 @@ def test_stats_show_where_the_judge_and_people_disagree(shop):
     assert (judge.overruled, judge.missed, judge.disagreements) == (1, 1, [])
 
 
-def test_advice_says_what_trusting_the_judge_would_save_and_miss(local):
+def test_advice_says_what_trusting_the_judge_would_save_and_miss(local, judge):
     decide(local, "rejected", says(0.01, "old"), 5)
     decide(local, "rejected", says(0.9), 20)
     decide(local, "rejected", says(0.4), 6)
     decide(local, "approved", says(0.4), 4)
     decide(local, "approved", says(0.07), 40)
+    assert "Trusting" not in str(local.advice())
+    local.deployment.apply(judge.policy().replace("second", "small"))
     assert local.advice()[0].evidence[-2:] == [
         f"Trusting small below {limit}% would have saved {saved} of 70 reviews, "
         f"and missed {missed} of 26 edits and rejections."
@@ -136,8 +141,80 @@ def test_advice_says_what_trusting_the_judge_would_save_and_miss(local):
     (advice,) = local.advice(min_rate=0.8, min_days=0)
     assert advice.headline == "Let a call that the judge puts below 10% run by itself."
 
+    local.deployment.apply("# No judge.")
     decide(local, "approved", FAILED)
     local.decide("approved", 2)
     found = local.ask(Backtest(advice.snippet))
     assert (found.reviews_saved, found.missed, found.without_opinion) == (45, 5, 3)
+    assert "will need a [judge]" in str(found.problems)
     assert local.ask(Backtest('[tools.refund]\nauto_if = "true"')).without_opinion == 0
+
+
+def test_stats_count_every_opinion_with_its_tokens_and_failures(shop, judge):
+    shop.deployment.apply(judge.policy())
+    edited = shop.judged(shop.refund().id)
+    judge.answer = WRONG
+    shop.reviewer.approve(edited.id, {"amount": 5})
+    assert shop.judged(edited.id).opinion.objects
+    judge.answer = "Looks fine to me."
+    failed = shop.judged(shop.refund().id)
+    (rate,) = shop.stats().judges
+    assert (rate.asked, rate.failed, rate.prompt_tokens, rate.completion_tokens) == (3, 1, 2700, 90)
+    assert (rate.missed, rate.upheld, rate.overruled) == (1, 0, 0)
+    assert [(one.id, one.cause) for one in rate.failures] == [(failed.id, failed.opinion.error)]
+
+
+@pytest.mark.parametrize("learns_in_between", [False, True])
+def test_an_opinion_that_follows_the_decision_counts_once(local, judge, learns_in_between):
+    local.deployment.apply(judge.policy())
+    judge.answer = WRONG
+    judge.free.clear()
+    id = local.refund().id
+    local.reviewer.reject(id, reason="No.")
+    if learns_in_between:
+        assert local.stats().judges == []
+    judge.free.set()
+    local.judged(id)
+    (rate,) = local.stats().judges
+    assert (rate.asked, rate.upheld) == (1, 1)
+    assert rate.weight > 0.9
+
+
+def test_a_late_opinion_is_one_failure_and_still_costs_tokens(local, judge):
+    local.deployment.apply(judge.policy('timeout = "5m"'))
+    judge.free.clear()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(local.tag)
+        eventually(lambda: judge.requests)
+        local.clock.advance("6m")
+        assert local.stats().judges[0].failed == 1
+        judge.free.set()
+    eventually(lambda: local.reviewer.get(waiting.result().id).opinion.wrong)
+    (rate,) = local.stats().judges
+    assert (rate.asked, rate.failed, rate.prompt_tokens) == (1, 1, 900)
+    assert rate.failures[0].cause == "It did not answer within 300s."
+
+
+def test_calls_that_only_the_judge_sent_to_people_do_not_blacken_their_tool(local, judge):
+    def assess():
+        return local.new_run().assess("tag", {"labels": ["a"]})
+
+    before = assess().score
+    local.deployment.apply(judge.policy())
+    judge.answer = WRONG
+    for _ in range(8):
+        local.reviewer.reject(local.tag().id, reason=WRONG["why"])
+    local.deployment.apply("# No judge.")
+    assert assess().score == before
+    assert "People edited or rejected 8 of 8 recent calls of this tool." in assess().reasons
+
+
+def test_a_backtest_goes_by_opinions_only_if_its_policy_has_a_judge(local, judge):
+    local.decide("approved", 80)
+    for number in range(120):
+        decide(local, *(("approved", says(0.02)) if number % 5 else ("rejected", says(0.4))))
+    riskiest = "[tools.refund]\nreview_riskiest = 0.3\n"
+    alone, helped = (local.ask(Backtest(riskiest + more)) for more in ("", judge.policy()))
+    assert alone.missed > 5
+    assert (alone.without_opinion, helped.without_opinion, helped.missed) == (0, 80, 0)
+    assert 30 < helped.reviews_saved <= 72

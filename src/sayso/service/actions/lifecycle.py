@@ -96,7 +96,7 @@ def _lapse(ctx: CommandContext, action: Action) -> Action:
         from sayso.service.judge import jobs
 
         late, code = jobs.lapsed(ctx, action), Code.APPROVAL_PENDING
-        details = {"cause": late["rule"]}
+        details = {"cause": late["rule"], "opinion": late["opinion"]}
         return move(ctx, action, Move.REFER, code, actor=SYSTEM.name, details=details, **late)
     if action.kind is Kind.CALL and (earlier := call_order.obstacles(ctx, action, find).holder):
         # It has had no chance to run, so it cannot go stale until the call before it is over.

@@ -100,7 +100,7 @@ def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> 
         stale = f"Its last decision was {today - days[-1].number} days ago."
         return [Advice("wait", agent, tool, "Not enough decisions yet.", [stale])]
     bins = _binned(days)
-    judge = _judge(days)
+    judge = _judge(subject.policy, days)
     parts = (whole, *_slices(subject, days, bins, judge, bar))
     on_judge = [*_on_trusting(judge)]
     fitting = [part for part in parts if _meets(part, bar, days_needed)]
@@ -196,14 +196,14 @@ def _cluster(subject: Subject, bins: Bins, total: Counts, bar: float) -> Cluster
     return max((kind for kind in kinds if strength(kind) > SPLIT_NEEDS), key=strength, default=None)
 
 
-def _judge(days: list[Day]) -> Judge | None:
-    """The model whose opinions were decided last. Those of an earlier one say nothing of it."""
-    decided = [(day, model) for day in days for model, tally in day.judges.items() if tally.bands]
-    if not decided:
+def _judge(policy: ToolPolicy, days: list[Day]) -> Judge | None:
+    """The decided opinions of the policy's model. Those of an earlier one say nothing of it."""
+    if policy.judge is None:
         return None
-    model = decided[-1][1]
-    own = [day for day, name in decided if name == model]
-    return Judge(model, judge_rates.total(day.judges[model] for day in own).bands, own)
+    model = policy.judge.model
+    own = [day for day in days if model in day.judges and day.judges[model].bands]
+    bands = judge_rates.total(day.judges[model] for day in own).bands
+    return Judge(model, bands, own) if own else None
 
 
 def _on_trusting(judge: Judge | None) -> Iterator[str]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 from math import inf
 
+from msgspec.structs import replace
+
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
 from sayso.core.reasons import Reason, ReasonCode
@@ -82,9 +84,8 @@ def _calls(engine: Engine, agent: str | None) -> Iterator[Action]:
         yield from (a for a in batch if a.kind is Kind.CALL and (a.basis or a.asked_at is not None))
 
 
-def _needs_opinion(policy: ToolPolicy) -> bool:
-    conditions = filter(None, (policy.auto_if, *policy.human_only_if))
-    return any(("signals", JUDGE) in compiled(condition).fields for condition in conditions)
+def _reads_judge(policy: ToolPolicy) -> bool:
+    return bool(policy.auto_if and ("signals", JUDGE) in compiled(policy.auto_if).fields)
 
 
 class _Simulation:
@@ -106,8 +107,14 @@ class _Simulation:
             return
         self._ctx.now = action.created_at
         spec, rules = self._ctx.spec(action.spec_key), self._rulebook(action.agent)
+        policy = rules.for_tool(spec)
+        is_judged = policy.judge is not None or _reads_judge(policy)
+        if not is_judged and action.first_opinion:
+            action = replace(action, opinion=None, proposed_opinion=None)
+        elif is_judged and policy.judge is None:
+            self.problems[f"{spec.name} goes by `signals.judge`, which will need a [judge]."] += 1
         verdict, ending = self._verdict(action, spec, rules), self._ending(action)
-        policy, tier, rule = rules.for_tool(spec), verdict.tier, verdict.reason.text
+        tier, rule = verdict.tier, verdict.reason.text
 
         was_asked, is_asked = action.asked_at is not None, tier is not Tier.AUTO
         counts = self.tools.setdefault((action.agent, spec.name), Replay(action.agent, spec.name))
@@ -118,7 +125,7 @@ class _Simulation:
         counts.added += is_asked and not was_asked
         counts.human_only += tier is Tier.HUMAN_ONLY and action.tier is not Tier.HUMAN_ONLY
         opinion = action.first_opinion
-        counts.without_opinion += _needs_opinion(policy) and (not opinion or opinion.wrong is None)
+        counts.without_opinion += is_judged and (not opinion or opinion.wrong is None)
         if was_asked and not is_asked:
             self._spared.add(action.id)
         if ending in _WRONG and is_asked:
@@ -172,8 +179,9 @@ class _Simulation:
             facts, risk_score.of_action(ctx, action, spec, policy, arguments, learned)
         )
         facts.findings, facts.pause, facts.grants = action.findings, None, ()
-        # A call that the judge never read is taken as one that it would not have stopped.
+        # A call that the judge never read is taken as one that it would neither stop nor spare.
         facts.opinion, facts.hoped_for = action.first_opinion, None if action.first_opinion else {}
+        facts.low_risk &= bool(action.first_opinion or not policy.judge)
         objected = self._objected_at.get((action.run_key, action.tool), inf) <= action.created_at
         facts.objections = [Kind.CALL] if objected else []
         # A twin that would have run unseen could not have been rejected, edited or left to expire.

@@ -9,7 +9,7 @@ from sayso.core.action import Arguments
 from sayso.core.opinion import Opinion
 from sayso.service.learning import argument_values, precedents
 from sayso.service.learning.argument_values import Bins, Choices, halved
-from sayso.service.learning.risk_model import Cues, Model, ToolModel, best_split
+from sayso.service.learning.risk_model import SET_APART, Cues, Model, ToolModel, best_split
 
 _MEMORY = 2000
 _PATTERNS_KEPT = 500
@@ -40,9 +40,16 @@ class Experience(Struct, omit_defaults=True):
         del self.calls[:-_CALLS_RANKED], self.judged[:-_CALLS_RANKED]
 
     def decided(
-        self, tool: ToolModel, signals: dict[str, Any], proposed: Arguments, *, objected: bool
+        self,
+        tool: ToolModel,
+        signals: dict[str, Any],
+        proposed: Arguments,
+        *,
+        objected: bool,
+        apart: bool = False,
     ) -> None:
-        argument_values.add_counts(tool.cells, tool.cues(signals, proposed).key, (objected, 1))
+        cell = SET_APART if apart else tool.cues(signals, proposed).key
+        argument_values.add_counts(tool.cells, cell, (objected, 1))
         for name, bin in argument_values.bins(proposed, {}).items():
             argument_values.add_to_bin(self.bins, name, bin, (objected, 1))
         if tool.counts[1] > _MEMORY:

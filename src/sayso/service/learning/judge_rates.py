@@ -29,11 +29,12 @@ class JudgeTally(Struct, omit_defaults=True):
     failures: list[str] = []
     """The ids of the latest actions of each kind."""
 
-    def count_answer(self, id: str, opinion: Opinion) -> None:
-        self.asked += 1
+    def count_answer(self, id: str, opinion: Opinion, *, late: bool) -> None:
+        """A `late` one has been counted as a failure already, and adds only its tokens."""
+        self.asked += not late
         self.prompt_tokens += opinion.prompt_tokens
         self.completion_tokens += opinion.completion_tokens
-        if opinion.wrong is None:
+        if opinion.wrong is None and not late:
             self.failed += 1
             self.failures = _latest([*self.failures, id])
 

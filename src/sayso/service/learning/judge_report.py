@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sayso.core.action import Action
+from sayso.core.ids import action_number
 from sayso.core.sentence import sentence
 from sayso.core.status import Status
 from sayso.requests.insights import Disagreement, JudgeFailure, JudgeRate
@@ -11,6 +12,7 @@ from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import judge_rates, risk_score
 from sayso.service.learning.judge_rates import JudgeTally
+from sayso.service.learning.logged_opinions import opinions
 from sayso.service.learning.rates import Day
 from sayso.store import lists
 
@@ -66,7 +68,8 @@ def _objection(action: Action) -> str:
 
 def _failures(ctx: CommandContext, ids: list[str]) -> Iterator[JudgeFailure]:
     for action in _readable(ctx, ids):
-        if causes := [o.error for o in (action.opinion, action.proposed_opinion) if o and o.error]:
+        logged = opinions(ctx.store.chain(action_number(action.id)))
+        if causes := [opinion.error for _, opinion in logged if opinion.error]:
             yield JudgeFailure(action.id, action.summary, causes[0])
 
 

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from sayso.core import arguments
 from sayso.core.action import Action, Arguments, Basis, Kind
-from sayso.core.events import Event
+from sayso.core.events import Event, LoggedEvent
 from sayso.core.ids import action_number, key_of
 from sayso.core.principal import SYSTEM
+from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.status import Code, Status
 from sayso.core.text import one_line
@@ -30,6 +31,7 @@ from sayso.service.learning.argument_values import Choices
 from sayso.service.learning.drift import Alarm
 from sayso.service.learning.judge_trust import band
 from sayso.service.learning.learned_records import Cursor, ToolHistory
+from sayso.service.learning.logged_opinions import WITH_OPINION, opinions
 from sayso.service.learning.rates import Conclusion, Day, Tally
 from sayso.service.learning.risk_model import Judged, Model, ToolModel, prior
 from sayso.store import lists
@@ -40,9 +42,9 @@ _OPEN_SPOT_CHECKS = 25
 _REVIEWERS_REMEMBERED = 256
 _NEWS_LASTS = 7 * DAY
 _RAN = (Move.SUCCEED, Move.FAIL, Move.CONFIRM)
-_LEARNED_FROM = frozenset(
-    {Move.APPROVE, Move.REJECT, Move.COMPLETE, Move.EXPIRE, *_RAN, SPOT_PASSED, SPOT_FAILED}
-)
+_DECIDED = (Move.APPROVE, Move.REJECT, Move.COMPLETE)
+_OBJECTIONS = ("edited", "rejected")
+_LEARNED_FROM = frozenset({*_DECIDED, Move.EXPIRE, *_RAN, SPOT_PASSED, SPOT_FAILED, *WITH_OPINION})
 _decode = json.Decoder(Event).decode
 log = logging.getLogger("sayso")
 
@@ -95,6 +97,8 @@ class Learner:
         self._cursor = cursor
         self._models: dict[str, Model] = {}
         self._changed_tools: set[tuple[str, str]] = set()
+        self._changed_agents: set[str] = set()
+        self._chains: dict[str, list[LoggedEvent]] = {}
         self._histories: dict[tuple[str, str], ToolHistory] = {}
         self._days: dict[tuple[int, str, str, str | None, str], tuple[str, Day]] = {}
         self._choices_by_spec: dict[str, Choices] = {}
@@ -109,10 +113,12 @@ class Learner:
                 self._count(replace(event, at=action.asked_at or event.at), action, "expired")
         elif event.type in (SPOT_PASSED, SPOT_FAILED):
             self._spot_checked(event, action, ok=event.type == SPOT_PASSED)
-        elif event.type != Move.APPROVE:
-            self._decided(event, action, "rejected" if event.type == Move.REJECT else "completed")
-        elif ending := self._approval(event, action):
+        elif event.type in WITH_OPINION:
+            self._judged(event, action)
+        elif ending := self._ending(event, action):
             self._decided(event, action, ending)
+            if action.first_opinion and not self._opinion_follows(event, action):
+                self._compare_opinion(event, action, objected=ending in _OBJECTIONS)
 
     def replay(self, action: Action, decision: Conclusion | None) -> None:
         """Learn from an action itself, because a backtest goes by actions and not by the log."""
@@ -121,6 +127,7 @@ class Learner:
             self._count(event, action, "automatic")
         else:
             self._decided(event, action, decision)
+            self._compare_opinion(event, action, objected=decision in _OBJECTIONS)
             if action.status is Status.SUCCEEDED:
                 self._ran(event, action)
 
@@ -132,7 +139,8 @@ class Learner:
         """Returns the agents whose models have changed."""
         for agent, tool in self._changed_tools:
             self._histories[agent, tool].experience.resplit(self._models[agent].tools[tool])
-        agents, self._changed_tools = {agent for agent, _ in self._changed_tools}, set()
+        agents = self._changed_agents | {agent for agent, _ in self._changed_tools}
+        self._changed_agents, self._changed_tools = set(), set()
         for agent in agents:
             self._models[agent].fit()
         return agents
@@ -149,11 +157,13 @@ class Learner:
         self._cursor.last_decisions = dict(last[-_REVIEWERS_REMEMBERED:])
         ctx.put(records.LEARNED_CURSOR.key(), self._cursor)
 
-    def _approval(self, event: Event, action: Action) -> Conclusion | None:
+    def _ending(self, event: Event, action: Action) -> Conclusion | None:
         """Go by the log, since an edit may have been undone, or the call approved twice."""
+        if event.type != Move.APPROVE:
+            return "rejected" if event.type == Move.REJECT else "completed"
         if action.revision == 1:
             return "approved"
-        chain = [logged.event for logged in self._ctx.store.chain(action_number(action.id))]
+        chain = [logged.event for logged in self._chain(action)]
         if event.call_digest != chain[0].call_digest:
             return "edited"
         again = any(e.type == Move.APPROVE and e.number < event.number for e in chain)
@@ -168,7 +178,7 @@ class Learner:
         day = self._count(event, action, ending, wait, quick=quick)
         day.reviewers.setdefault(event.actor, Tally()).count(ending, wait, quick=quick)
 
-        objected, proposed = ending in ("edited", "rejected"), self._proposed(action)
+        objected, proposed = ending in _OBJECTIONS, self._proposed(action)
         if ending == "edited":
             day.count_edits(arguments.changes(action.as_proposed, action.arguments))
         if (confidence := action.signals.get("confidence")) is not None:
@@ -176,7 +186,6 @@ class Learner:
         choices, history = self._choices(action), self._history(action)
         if action.tier is not Tier.HUMAN_ONLY:
             day.count_evidence(argument_values.bins(proposed, choices), objected=objected)
-        self._compare_opinion(day, action, objected=objected)
         self._update_model(action, objected=objected)
         validated = ending == "approved" or (ending == "edited" and action.edited)
         if validated and not action.purged:
@@ -212,9 +221,8 @@ class Learner:
         return action.basis is not Basis.PLAN and learned_records.draw(action.salt) < share
 
     def _spot_checked(self, event: Event, action: Action, *, ok: bool) -> None:
-        day = self._day(event, action)
-        day.tally.count("spot_passed" if ok else "spot_failed")
-        self._compare_opinion(day, action, objected=not ok)
+        self._day(event, action).tally.count("spot_passed" if ok else "spot_failed")
+        self._compare_opinion(event, action, objected=not ok)
         self._update_model(action, objected=not ok)
         self._warn(action, self._history(action).watch.spot_checked(event.at, ok=ok))
 
@@ -237,27 +245,57 @@ class Learner:
             )
         return day
 
-    def _compare_opinion(self, day: Day, action: Action, *, objected: bool) -> None:
+    def _judged(self, event: Event, action: Action) -> None:
+        logged = [pair for pair in opinions(self._chain(action)) if pair[0].number <= event.number]
+        if not logged or logged[-1][0].number != event.number:
+            return
+        *earlier, (_, opinion) = logged
+        late = any((e.type, e.call_digest) == (Move.REFER, event.call_digest) for e, _ in earlier)
+        self._day(event, action).judge(opinion.model).count_answer(action.id, opinion, late=late)
+        if opinion == action.first_opinion:
+            # A person who was quicker than the judge decided without seeing its opinion.
+            for before in (one.event for one in self._chain(action)):
+                if (
+                    before.number < event.number
+                    and before.type in _DECIDED
+                    and (ending := self._ending(before, action))
+                ):
+                    objected = ending in _OBJECTIONS
+                    self._compare_opinion(before, action, objected=objected, shown=False)
+
+    def _opinion_follows(self, decision: Event, action: Action) -> bool:
+        """If so, the two are compared at the opinion's event, however far behind the learner is."""
+        logged = opinions(self._chain(action))
+        return any(e.number > decision.number and o == action.first_opinion for e, o in logged)
+
+    def _compare_opinion(
+        self, decision: Event, action: Action, *, objected: bool, shown: bool = True
+    ) -> None:
         """An edit objects to what was proposed, so the opinion on the edit says nothing here."""
         opinion = action.first_opinion
         if opinion is None or opinion.wrong is None:
             return
-        tally, tool, proposed = day.judge(opinion.model), self._tool(action), self._proposed(action)
+        tool, proposed = self._tool(action), self._proposed(action)
+        tally = self._day(decision, action).judge(opinion.model)
         tally.count_decision(action.id, opinion, objected=objected)
         if action.asked_at is not None and action.tier is not Tier.HUMAN_ONLY:
             tally.count_evidence(opinion.wrong, objected=objected)
         own = tool.cues(action.signals, proposed), tool.inside_split(proposed)
-        seen = Judged(*own, band(opinion.wrong), warned=opinion.objects)
+        seen = Judged(*own, band(opinion.wrong), warned=shown and opinion.objects)
         self._models[action.agent].count_opinion(
             action.tool, opinion.model, seen, objected=objected
         )
-        self._changed_tools.add((action.agent, action.tool))
+        self._changed_agents.add(action.agent)
 
     def _update_model(self, action: Action, *, objected: bool) -> None:
         tool = self._tool(action)
         tool.prior = prior(self._ctx.spec(action.spec_key))
         self._history(action).experience.decided(
-            tool, action.signals, self._proposed(action), objected=objected
+            tool,
+            action.signals,
+            self._proposed(action),
+            objected=objected,
+            apart=action.rule_code is ReasonCode.JUDGE_OBJECTS,
         )
         self._changed_tools.add((action.agent, action.tool))
 
@@ -278,8 +316,14 @@ class Learner:
         if (key := (action.tool, *numbers)) not in self._routings:
             layers = (found.policy if found else None for found in map(self._ctx.policy, numbers))
             policy = Rulebook(*layers).for_tool(ToolSpec(name=action.tool))
-            self._routings[key] = key_of(f"{policy.tier} {policy.review_riskiest} {policy.auto_if}")
+            rules = f"{policy.tier} {policy.review_riskiest} {policy.auto_if}"
+            self._routings[key] = key_of(rules + (f" {policy.judge.model}" if policy.judge else ""))
         return self._routings[key]
+
+    def _chain(self, action: Action) -> list[LoggedEvent]:
+        if action.id not in self._chains:
+            self._chains[action.id] = self._ctx.store.chain(action_number(action.id))
+        return self._chains[action.id]
 
     def _proposed(self, action: Action) -> Arguments:
         return argument_values.with_numbers(self._ctx.spec(action.spec_key), action.as_proposed)

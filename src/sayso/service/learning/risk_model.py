@@ -58,6 +58,8 @@ class Cues(NamedTuple):
 
 
 NO_CUES = Cues()
+SET_APART = "apart"
+"""The cell of calls that people saw only because the judge objected. They are no fair sample."""
 
 
 class Judged(NamedTuple):
@@ -163,7 +165,10 @@ class Model(Struct, omit_defaults=True):
     def fit(self) -> None:
         """Find the most probable terms by Newton's method, one term at a time."""
         tools = [tool for tool in self.tools.values() if tool.cells]
-        cells = [[(Cues.read(key), *c) for key, c in tool.cells.items()] for tool in tools]
+        cells = [
+            [(Cues.read(key), *c) for key, c in tool.cells.items() if key != SET_APART]
+            for tool in tools
+        ]
         used = [i for i in range(len(NO_CUES)) if any(c[0][i] for own in cells for c in own)]
         weights, offsets, mean = list(_PRIOR_WEIGHTS), [0.0] * len(tools), 0.0
 
