@@ -18,11 +18,12 @@ API = {
         POST /actions/{id}/approve, POST /actions/{id}/reject, POST /actions/{id}/complete,
         POST /actions/{id}/resolve, POST /actions/{id}/reassign, POST /actions/{id}/extend,
         POST /actions/{id}/lift, POST /actions/{id}/spot-check, POST /promotions,
+        POST /actions/{id}/opinion,
         POST /pause, POST /unpause, POST /grants, POST /grants/{id}/revoke""",
     "admin auditor reviewer": """
         GET /sessions, POST /sessions/end, GET /brakes, GET /delivery, GET /stats, GET /advice,
         GET /policies, GET /policies/current, GET /queues, GET /spot-checks,
-        GET /actions/{id}/card, GET /actions/{id}/signals""",
+        GET /actions/{id}/card, GET /actions/{id}/signals, GET /actions/{id}/prompt""",
     "admin reviewer agent": "POST /actions/{id}/cancel, POST /runs/cancel",
     "admin auditor reviewer agent": """
         GET /me, GET /actions, GET /actions/{id}, GET /actions/{id}/wait, GET /events""",

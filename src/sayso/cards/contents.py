@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from sayso.cards import differences, line_ups, shown_values
+from sayso.cards import differences, line_ups, opinion, shown_values
 from sayso.cards.card import Card, LookUp, Source, WarningCode
 from sayso.cards.differences import Line
 from sayso.cards.shown_values import Field, as_text, marked_label, shown
@@ -43,7 +43,9 @@ class Shortened(NamedTuple):
 def contents(card: Card) -> dict[str, list[Item]]:
     """All that a decision rests on, by heading. Warnings come first, so they are cut last."""
     action = card.action
+    told = opinion.told(action, card.now)
     sections = {
+        "Second opinion": [judge_item(told)] if told else [],
         "Warnings": _warnings(card),
         _HEADINGS[action.kind]: _request(action),
         "Staged effect" if action.staged else "Preview": _preview(action.preview or Preview()),
@@ -53,6 +55,11 @@ def contents(card: Card) -> dict[str, list[Item]]:
         ),
     }
     return {heading: items for heading, found in sections.items() if (items := list(found))}
+
+
+def judge_item(told: opinion.Told) -> Item:
+    text = " ".join(filter(None, (told.lead, told.quote and f"“{told.quote}”", told.source)))
+    return Item("Judge", visible(text), told.tone)
 
 
 def shortened(card: Card, room: int) -> Shortened:

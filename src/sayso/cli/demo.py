@@ -13,7 +13,8 @@ from typing import Annotated
 import typer
 
 from sayso import Gate, Outcome, Reviewer, Status
-from sayso.cards.contents import looked_up
+from sayso.cards.contents import judge_item, looked_up
+from sayso.cards.opinion import of_opinion
 from sayso.cards.status_words import standing
 from sayso.cli import dialogue
 from sayso.cli.card import TONES
@@ -110,9 +111,12 @@ class Narrator:
             self._waited.add(action.id)
             verb = "asks" if action.status is Status.PENDING else "hands off"
             _tell(verb, action.summary, "yellow")
-            for item in looked_up(self._reviewer.card(action.id)):
+            card = self._reviewer.card(action.id)
+            for item in looked_up(card):
                 _tell("", f"{item.label}: {item.text}")
             _tell("", action.rule, "dim")
+            if opinion := card.action.opinion:
+                _tell("judge", judge_item(of_opinion(opinion)).text, "red")
 
     def explain(self, text: str) -> None:
         time.sleep(self._beat)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from sayso.cards.card import Card, Offer
+from sayso.cards.opinion import objection
 from sayso.cli import edits
 from sayso.cli.card import print_card, print_commands, print_conversation, report
 from sayso.cli.screen import Piece, ask, confirm, drop_typed_ahead, say
 from sayso.core.action import Action, Kind
 from sayso.core.errors import Conflict, Forbidden, UsageError
 from sayso.core.status import NEEDS_PERSON, Status
+from sayso.requests.actions import GetAction
 from sayso.requests.signals import SpotCheck
 from sayso.review.reviewer import Reviewer
 
@@ -57,6 +60,9 @@ class Dialogue:
             return self.action
         if Offer.WAS_WRONG in self.card.offers:
             say(("Spot check: this ran by itself. Should it have?", "yellow"))
+        if Offer.REJECT in self.card.offers and (reason := objection(self.action)):
+            reject = partial(self.reviewer.reject, self.id, reason, revision=self.revision)
+            choices.append(Choice("o", "object as the judge does", reject))
         if self.card.conversation:
             choices.append(Choice("c", "conversation", self._conversation))
         choices += [Choice("s", "skip", lambda: self.action), Choice("q", "quit", _quit)]
@@ -67,6 +73,8 @@ class Dialogue:
             say()
             say(*menu)
             answer = ask("> ").lower()
+            if answer not in ("s", "skip", "q", "quit"):
+                self._catch_up()
             chosen = [c for c in choices if answer in (c.key, c.words, c.words.split()[0])]
             if len(chosen) != 1:
                 say(("Type one of the letters, then Enter.", "dim"))
@@ -78,6 +86,13 @@ class Dialogue:
                     return decided
             except (UsageError, Forbidden) as error:
                 say((str(error), "red"))
+
+    def _catch_up(self) -> None:
+        """A terminal cannot update the card, so an objection that came since shows it again."""
+        if self.action.opinion_due is not None:
+            latest = self.reviewer.service.ask(GetAction(self.id)).opinion
+            if latest and latest.objects:
+                raise Conflict("The judge has objected meanwhile. Read the card again.")
 
     def _offered(self) -> list[Choice]:
         edit = "edit or strike steps" if self.action.kind is Kind.PLAN else "edit"

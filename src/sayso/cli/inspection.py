@@ -5,6 +5,7 @@ from glob import has_magic
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sayso.agent.gate import Gate
 from sayso.agent.run import QUESTION_TOOL
@@ -26,7 +27,7 @@ from sayso.requests.actions import ListActions
 from sayso.requests.delivery import GetDeliveryHealth, TryChannels
 from sayso.requests.policies import PoliciesInForce
 from sayso.requests.protocol import Service
-from sayso.service.policies.versions import checked
+from sayso.service.policies.versions import checked, missing_key
 
 
 class ToolReport(Struct):
@@ -126,7 +127,7 @@ class Inspection:
             report.mistakes += place(unknown - excused)
             report.warnings += place(excused)
         if not (service and is_server(service.url)):
-            report.warnings += place(problems(policy, secrets=True))
+            report.warnings += place([*problems(policy, secrets=True), *missing_key(policy)])
         report.warnings += unheard(policy).values()
         if service:
             try:
@@ -142,6 +143,13 @@ class Inspection:
         used: set[str] = set()
         for tool in gate.tools.values():
             policy = rules.for_tool(tool.spec)
+            if is_server(gate.url) and not tool.spec.judge:
+                policy = rules.for_tool(replace(tool.spec, judge=True))
+                if policy.judge:
+                    report.warnings.append(
+                        f"{tool.name}: A server ignores `judge=False` in an agent's code. "
+                        "Set `judge = false` in the policy."
+                    )
             exceptions = [f"human-only if {condition}" for condition in policy.human_only_if]
             exceptions += [f"auto if {policy.auto_if}"] if policy.auto_if else []
             exceptions += [
@@ -149,6 +157,7 @@ class Inspection:
                 for name in tool.callables
                 if name != "auto_if" or policy.code_may_relax
             ]
+            exceptions += [f"the judge, {policy.judge.model}"] if policy.judge else []
             exceptions += [f"budget {name}" for name in policy.budgets]
             exceptions += [f"queue {route.queue} if {route.condition}" for route in policy.route]
             report.tools.append(

@@ -74,7 +74,7 @@ def _warn_of_secrets(url: str) -> None:
         from sayso.service.policies.versions import missing_secrets
 
         for line in missing_secrets(options.operator(url, None)):
-            complain(f"{line} Another process must deliver through that channel.")
+            complain(f"{line} Another process has to do that work.")
 
 
 def stop_on_sigterm() -> None:

@@ -10,7 +10,7 @@ class NoticeType(StrEnum):
     ESCALATED = "action.escalated"
     REASSIGNED = "action.reassigned"
     CHANGED = "action.changed"
-    """It still waits, after a vote, an edit, an extension or a move to another queue."""
+    """It still waits, after a vote, an edit, an opinion, an extension or a change of queue."""
     DECIDED = "action.decided"
     """It no longer needs a person: approved, rejected, completed, cancelled or resolved."""
     EXPIRED = "action.expired"

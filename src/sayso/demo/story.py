@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from msgspec import json
 
 from sayso import Gate, Outcome, Reviewer, Status
+from sayso.demo.judge import object_to
 from sayso.demo.ledger import Ledger
 
 Speaker = Literal["Customer", "Agent"]
@@ -59,7 +60,8 @@ class Story:
         self._say("Customer", "I never use the roaster from order 71540. Refund that too.")
         self._call("look_up_order", {"order_id": "71540"})
         why = "The customer asks for it, although it was delivered 214 days ago."
-        refund = self._call("issue_refund", {"order_id": "71540", "amount": 900}, why)
+        objection = "Order 71540 was delivered 214 days ago, and returns end after 30 days."
+        refund = self._call("issue_refund", {"order_id": "71540", "amount": 900}, why, objection)
         if refund.status is Status.SUCCEEDED:
             self._ledger.refund("71540", 900, by=f"{refund.action.decided_by}, by hand")
         self._reply(refund, "A colleague has refunded the roaster.")
@@ -77,7 +79,13 @@ class Story:
         self._messages.append({"role": role, "content": text})
         self._audience.hear(speaker, text)
 
-    def _call(self, tool: str, arguments: dict[str, Any], reasoning: str | None = None) -> Outcome:
+    def _call(
+        self,
+        tool: str,
+        arguments: dict[str, Any],
+        reasoning: str | None = None,
+        objection: str = "",
+    ) -> Outcome:
         messages, id = self._messages, f"call_{len(self._messages)}"
         self._latest_call = partial(
             self._run.call,
@@ -89,6 +97,8 @@ class Story:
             wait=0,
         )
         outcome = self._latest_call()
+        if objection and not outcome.settled:
+            object_to(self._run.gate.url, outcome, objection)
         self._audience.see(outcome)
         if not outcome.settled:
             outcome = self._review(outcome)

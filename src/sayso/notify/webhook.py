@@ -17,7 +17,7 @@ _BODY_LIMIT = 20_000
 _ALWAYS = ("id", "status", "code", "revision", "kind", "agent", "version", "tool", "tier", "queue")
 _IF_ROOM = (
     *("owner", "decided_by", "summary", "run", "rule", "reason", "error"),
-    *("arguments", "proposed", "reasoning", "notes", "result"),
+    *("arguments", "proposed", "reasoning", "notes", "result", "opinion"),
 )
 
 

@@ -146,7 +146,7 @@ def _judge(judge: Judge) -> Iterator[Mistake]:
     yield from _lengths(judge, path, "timeout")
     if (_read(judge.timeout) or 0) > _LONGEST_JUDGE_TIMEOUT:
         yield (*path, "timeout"), "`timeout` can be up to 10m."
-    base = re.fullmatch(r"https?://[\w.:\[\]-]+(/[!-~]*)?", judge.url)
+    base = re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[!-~]*)?", judge.url)
     if not base or re.search(r"[?#]|/chat/completions/?$", judge.url):
         yield (
             (*path, "url"),

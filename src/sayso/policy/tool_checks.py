@@ -12,6 +12,7 @@ from sayso.core.text import suggestion
 from sayso.core.tools import ToolSpec
 from sayso.policy import condition_checks
 from sayso.policy.checks import conditions_of
+from sayso.policy.conditions import compiled
 from sayso.policy.lines import Path
 from sayso.policy.model import DEFAULT_QUEUE, Budget, Policy
 from sayso.policy.rulebook import Rulebook
@@ -84,6 +85,13 @@ def cautions(spec: ToolSpec, rules: Rulebook) -> Iterator[str]:
         yield f"Its `auto_if` does nothing, since its tier is {policy.tier}."
     if spec.shadow and policy.tier is not Tier.APPROVE:
         yield f"Its `shadow` does nothing, since its tier is {policy.tier}."
+    if (
+        policy.auto_if
+        and not policy.judge
+        and ("signals", "judge") in compiled(policy.auto_if).fields
+    ):
+        cause = "the judge does not read its calls" if rules.judge else "no policy has a [judge]"
+        yield f"Its `auto_if` reads `signals.judge`, and {cause}."
     queue = rules.queues.get(policy.queue)
     if policy.timeout and queue and queue.escalate:
         after = seconds(queue.escalate[-1].after)

@@ -38,6 +38,8 @@ def _handlers(requests: str) -> Handlers:
             from sayso.service.delivery.health import HANDLERS
         case "signals":
             from sayso.service.learning.spot_checks import HANDLERS
+        case "judge":
+            from sayso.service.judge.questions import HANDLERS
         case "insights":
             from sayso.service.learning.reports import HANDLERS
         case "audit":

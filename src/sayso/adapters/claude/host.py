@@ -92,9 +92,11 @@ class Host:
                 if action.claimable:
                     action = self._ask(Claim(action.id, executor, _LEASE)).action
                 may_run = action.status in (Status.PENDING, Status.APPROVED)
-                if not may_run or time.monotonic() >= ends:
+                # The wait is for people, so the judge may have a part of the grace too.
+                until = ends + GRACE / 2 if action.awaits_opinion else ends
+                if not may_run or time.monotonic() >= until:
                     return action
-                action = yield from watch.next_state(action.id, ends, action.due_at)
+                action = yield from watch.next_state(action.id, until, action.due_at)
 
     def _record(self, event: HostEvent) -> None:
         failed = event.hook_event_name == "PostToolUseFailure"

@@ -9,7 +9,7 @@ from jinja2 import Environment
 from markupsafe import Markup, escape
 from msgspec import json
 
-from sayso.cards import differences, shown_values, status_words
+from sayso.cards import differences, opinion, shown_values, status_words
 from sayso.core import sentence
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.durations import spoken
@@ -41,6 +41,7 @@ def install(templates: Environment) -> None:
     templates.globals.update(
         static=static,
         markup=markup,
+        opinion=opinion,
         status_words=status_words,
         shown_values=shown_values,
         differences=differences,

@@ -8,12 +8,15 @@ from msgspec.structs import replace
 from sayso.cards.card import Card, WarningCode
 from sayso.cards.look_ups import look_ups_of
 from sayso.cards.offers import offers_of
+from sayso.cards.opinion import unquoted
 from sayso.cards.warnings import warnings_of
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
+from sayso.core.opinion import JUDGED
 from sayso.core.plans import steps_of
 from sayso.core.principal import Principal
 from sayso.core.status import NEEDS_PERSON, Status
+from sayso.core.transitions import Move
 from sayso.requests.actions import GetAction
 from sayso.requests.cards import GetCard
 from sayso.requests.signals import GetSignals
@@ -26,6 +29,7 @@ from sayso.store.lists import Filter
 
 _RUN_SHOWN = 100
 _REJECTIONS_SHOWN = 10
+_QUOTING = (JUDGED, Move.REJECT)
 
 
 def get_card(engine: Engine, request: GetCard) -> Card:
@@ -40,13 +44,18 @@ def for_channel(ctx: CommandContext, action: Action, queue: str, messages: int =
     """The card for everyone who reads a queue's channel. It names no action of another queue.
 
     Of the conversation it has only the latest `messages` from the user and the agent. What the
-    agent looked up is conversation too, so it comes only with them.
+    agent looked up and what the judge said are conversation too, so they come only with them.
     """
-    card = _card(ctx, action, None, lambda other: other.queue == queue, spot_check=False)
+    view = (lambda one: one) if messages else unquoted
+    # A message is updated only for an opinion that warns, so it does not say that one is coming.
+    action = replace(view(action), opinion_due=None)
+    card = _card(ctx, action, None, lambda other: other.queue == queue, False, view)
     said = [turn for turn in card.conversation if turn.role in ("user", "assistant") and turn.text]
     # No message is updated when its call starts, so this warning would stay after it became false.
     warnings = [one for one in card.warnings if one.code is not WarningCode.NOT_PICKED_UP]
     if not messages:
+        events = [replace(e, details=None) if e.event.type in _QUOTING else e for e in card.events]
+        card = replace(card, events=events)
         return replace(card, conversation=[], look_ups=[], records={}, warnings=warnings)
     return replace(card, conversation=said[-messages:], warnings=warnings)
 
@@ -57,6 +66,7 @@ def _card(
     reader: Principal | None,
     may_see: Callable[[Action], bool],
     spot_check: bool,
+    view: Callable[[Action], Action] = lambda one: one,
 ) -> Card:
     store, rules, spec = ctx.store, ctx.rules_for(action), ctx.spec(action.spec_key)
 
@@ -65,11 +75,11 @@ def _card(
             return other.id != action.id and may_see(other)
 
         where = Filter(statuses, run_key=action.run_key, tool=tool, keep=keep)
-        return lists.page(store, where, limit).actions[::-1]
+        return [*map(view, lists.page(store, where, limit).actions[::-1])]
 
     def seen(id: str | None) -> Action | None:
         other = lifecycle.find(ctx, id) if id else None
-        return other if other and may_see(other) else None
+        return view(other) if other and may_see(other) else None
 
     run = neighbours(_RUN_SHOWN)
     earlier_twins = filter(None, map(seen, reversed(action.twins)))

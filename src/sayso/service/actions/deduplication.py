@@ -109,7 +109,9 @@ def _doubt(twins: Sequence[Action]) -> str | None:
         if twin.code is Code.TOOL_MAY_HAVE_RUN:
             return f"The same call failed before and may have taken effect ({twin.id})."
         if twin.status is Status.REJECTED:
-            reason = f" Reason: {twin.reason}" if twin.reason else ""
+            # A rule goes to every channel, and the judge's words do not.
+            is_own = twin.reason and not (twin.opinion and twin.opinion.why == twin.reason)
+            reason = f" Reason: {twin.reason}" if is_own else ""
             return f"{twin.decided_by} rejected the same call before ({twin.id}).{reason}"
         if twin.edited:
             return f"{twin.decided_by} edited the same call before, to: {twin.summary} ({twin.id})."

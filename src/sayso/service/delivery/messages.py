@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sayso.cards.opinion import unquoted
 from sayso.core.action import Action
 from sayso.core.notices import Notice, NoticeType
 from sayso.core.status import UNDECIDED, Status
@@ -49,6 +50,8 @@ def message(
     if actions and not is_digest:
         with skipping_damage():
             card = cards.for_channel(ctx, actions[0], notice.queue, channel.conversation)
+    if not channel.conversation:
+        actions = tuple(map(unquoted, actions))
     names = notice.to
     if (queue := rules.queues.get(notice.queue)) and queue.on_call and queue.owner in names:
         # The notice names the queue's fallback owner if the on-call schedule had not been read yet.

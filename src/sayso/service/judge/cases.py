@@ -3,6 +3,7 @@
 from sayso.core.action import Action
 from sayso.core.conversation import scrubbed
 from sayso.core.status import Status
+from sayso.policy.rulebook import ToolPolicy
 from sayso.service.actions import transcripts
 from sayso.service.actions.new_action import Draft
 from sayso.service.engine.context import CommandContext
@@ -13,12 +14,11 @@ _REJECTIONS_SEARCHED = 50
 _REJECTIONS_TOLD = 8
 
 
-def of_action(ctx: CommandContext, action: Action) -> Case:
+def of_action(ctx: CommandContext, action: Action, policy: ToolPolicy) -> Case:
     """As things stood at the proposal, so that the judge never reads how the call was decided."""
-    spec = ctx.spec(action.spec_key)
     return Case(
-        ctx.rules_for(action).for_tool(spec).guidance,
-        spec,
+        policy.guidance,
+        ctx.spec(action.spec_key),
         action.arguments,
         action.reasoning,
         transcripts.conversation(ctx, action),

@@ -15,6 +15,7 @@ from sayso.core.secrets import Scrubber
 from sayso.core.text import one_line
 from sayso.policy.model import Judge
 from sayso.service.judge import answers, jobs, prompt
+from sayso.service.judge.keys import key_in, key_problem
 
 if TYPE_CHECKING:
     import httpx2
@@ -34,31 +35,19 @@ def address(judge: Judge) -> str:
 
 def ask(judge: Judge, case: prompt.Case) -> Opinion:
     """Whatever goes wrong gives a failed opinion, with its cause."""
-    key = os.environ.get(judge.key_env or "", "").strip()
+    key = key_in(judge.key_env)
     try:
         if problem := key_problem(judge.key_env):
             raise _NoAnswer(problem)
         body = json.encode(prompt.request(judge, case))
         opinion = answers.read(judge.model, _post(judge, key, body))
-    except prompt.TooLarge:
-        cause = f"The call is too large for its `max_prompt` of {judge.max_prompt:,} characters."
-        opinion = Opinion(model=judge.model, error=cause)
+    except prompt.TooLarge as error:
+        opinion = Opinion(model=judge.model, error=str(error))
     except _NoAnswer as failure:
         opinion = Opinion(model=judge.model, error=failure.cause, why=failure.said)
     hide = Scrubber([key]).text
-    error = opinion.error and one_line(hide(opinion.error), _WHY_LIMIT)
-    return replace(opinion, error=error, why=one_line(hide(opinion.why).strip(), _WHY_LIMIT))
-
-
-def key_problem(key_env: str | None) -> str | None:
-    """Why this process cannot ask the judge."""
-    if key_env is None:
-        return None
-    if not (key := os.environ.get(key_env, "").strip()):
-        return f"Its key is missing: {key_env} is not set in the process that holds the store."
-    if not (key.isascii() and key.isprintable()):
-        return f"{key_env} holds characters that no key has."
-    return None
+    cause = opinion.error and one_line(hide(opinion.error), _WHY_LIMIT)
+    return replace(opinion, error=cause, why=one_line(hide(opinion.why).strip(), _WHY_LIMIT))
 
 
 @cache
@@ -73,7 +62,9 @@ def _client(process: int) -> "httpx2.Client":
 
     # A compressed reply could unpack to any size.
     headers = {"user-agent": "sayso", "accept-encoding": "identity"}
-    return httpx2.Client(headers=headers, limits=httpx2.Limits())
+    # A proxy in the environment cannot reach a model on this machine.
+    direct = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
+    return httpx2.Client(headers=headers, limits=httpx2.Limits(), mounts=direct)
 
 
 def _post(judge: Judge, key: str, body: bytes) -> bytes:

@@ -4,13 +4,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sayso.cards.opinion import of_opinion
 from sayso.core.action import Action, Basis
 from sayso.core.notices import NoticeType
 from sayso.core.opinion import JUDGED, Opinion
 from sayso.core.risk import Tier
 from sayso.core.status import UNDECIDED, Code
 from sayso.core.transitions import Move
-from sayso.policy.evaluate import against, evaluate
+from sayso.policy.evaluate import evaluate
 from sayso.service.actions import call_facts, edits, lifecycle
 from sayso.service.delivery import announcements
 from sayso.service.engine.context import CommandContext
@@ -23,9 +24,8 @@ def is_wanted(action: Action) -> bool:
     return not action.purged and (action.opinion is None or action.opinion.wrong is None)
 
 
-def record(ctx: CommandContext, key: str, asked: Action, opinion: Opinion) -> None:
-    """`asked` is the action as the judge read it, and `key` is its job's."""
-    ctx.delete(key)
+def record(ctx: CommandContext, asked: Action, opinion: Opinion) -> None:
+    """`asked` is the action as the judge read it."""
     action = lifecycle.find(ctx, asked.id)
     if action is None or action.purged:
         return
@@ -44,7 +44,7 @@ def record(ctx: CommandContext, key: str, asked: Action, opinion: Opinion) -> No
     action = ctx.note(judged, JUDGED, details)
     if action.awaits_opinion:
         _decide(ctx, action, risk)
-    elif action.status in UNDECIDED and against(opinion):
+    elif action.status in UNDECIDED and of_opinion(opinion).warns:
         announcements.notify(ctx, action, NoticeType.CHANGED)
 
 

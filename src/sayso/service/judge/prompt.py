@@ -8,6 +8,7 @@ from msgspec import Struct, json
 
 from sayso.core.action import Arguments
 from sayso.core.conversation import ChatMessage
+from sayso.core.errors import UsageError
 from sayso.core.tools import ToolSpec
 from sayso.policy.model import Judge
 
@@ -59,7 +60,7 @@ class Case(Struct, frozen=True):
     rejections: Sequence[Rejection]
 
 
-class TooLarge(Exception):
+class TooLarge(UsageError):
     """The call does not fit. An opinion of a part of it could clear what the rest does."""
 
 
@@ -67,12 +68,13 @@ def request(judge: Judge, case: Case) -> dict[str, Any]:
     """The body for /chat/completions. Each further parameter is refused by some model or server."""
     messages = [
         {"role": "system", "content": INSTRUCTIONS},
-        {"role": "user", "content": _document(case, judge.max_prompt - len(INSTRUCTIONS))},
+        {"role": "user", "content": _document(case, judge.max_prompt)},
     ]
     return {"model": judge.model, "messages": messages, **judge.options}
 
 
-def _document(case: Case, room: int) -> str:
+def _document(case: Case, limit: int) -> str:
+    room = limit - len(INSTRUCTIONS)
     tool, share = case.tool, room // 16
     rejections = [
         Rejection(_within(one.call, _REJECTION_LIMIT), _within(one.reason, _REJECTION_LIMIT))
@@ -96,7 +98,7 @@ def _document(case: Case, room: int) -> str:
         },
     }
     if (left := room - _size(document)) < share:
-        raise TooLarge
+        raise TooLarge(f"The call is too large for a `max_prompt` of {limit:,} characters.")
     document["conversation"] = _conversation(case.conversation, left)
     return _encoded(document)
 

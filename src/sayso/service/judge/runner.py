@@ -23,7 +23,7 @@ from sayso.service.actions.proposals import catch_up
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
-from sayso.service.judge import cases, client, opinions
+from sayso.service.judge import cases, client, keys, opinions
 from sayso.service.judge.jobs import Job
 from sayso.store.base import Store
 from sayso.store.rows import skipping_damage
@@ -92,7 +92,7 @@ def _do_one(engine: Engine, runner: _Runner) -> bool:
     for key, job in _free_jobs(engine):
         if is_leaving and (job.action not in runner.own or job.due < engine.now()):
             continue
-        if client.key_problem(job.key_env):
+        if keys.key_problem(job.key_env):
             left = runner.own.get(job.action, inf) - time.monotonic()
             waits |= 0 < left <= KEY_PATIENCE
             if left > 0:
@@ -135,9 +135,15 @@ def _take(ctx: CommandContext, key: str) -> tuple[Action, Judge | None] | None:
 
 def _answer(engine: Engine, key: str, action: Action, judge: Judge | None) -> None:
     ctx = engine.scratch()
-    catch_up(engine, ctx.rules_for(action).for_tool(ctx.spec(action.spec_key)))
+    policy = ctx.rules_for(action).for_tool(ctx.spec(action.spec_key))
+    catch_up(engine, policy)
     if judge:
-        opinion = client.ask(judge, cases.of_action(ctx, action))
+        opinion = client.ask(judge, cases.of_action(ctx, action, policy))
     else:
         opinion = Opinion(model="none", error="The policy no longer has a judge.")
-    engine.commit(opinions.record, key, action, opinion)
+
+    def finish(ctx: CommandContext) -> None:
+        ctx.delete(key)
+        opinions.record(ctx, action, opinion)
+
+    engine.commit(finish)

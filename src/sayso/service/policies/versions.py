@@ -41,6 +41,13 @@ def _channels(policy: Policy, *, secrets: bool) -> Iterable[Mistake]:
     return problems(policy, secrets=secrets)
 
 
+def missing_key(policy: Policy) -> Iterable[Mistake]:
+    from sayso.service.judge.keys import key_problem
+
+    if policy.judge and (problem := key_problem(policy.judge.key_env)):
+        yield ("judge", "key_env"), f"The judge cannot be asked from here. {problem}"
+
+
 def _read(engine: Engine, request: ApplyPolicy) -> tuple[str, Policy]:
     text = request.text.removeprefix("\ufeff").replace("\r\n", "\n")
     names: Check = undefined
@@ -183,7 +190,9 @@ def missing_secrets(engine: Service, *, operator_only: bool = False) -> list[str
     lines: list[str] = []
     for version in engine.ask(PoliciesInForce()):
         if not (operator_only and version.agent):
-            problems = _channels(version.policy, secrets=True)
+            problems = [*_channels(version.policy, secrets=True)]
+            # Without the judge calls go to a person, so a server may start with no key.
+            problems += () if operator_only else missing_key(version.policy)
             lines += located(problems, version.text, f"Policy version {version.number}")
     return lines
 

@@ -159,6 +159,17 @@ function updateList(fresh) {
   if (arrived.size || $(".gone", list)) $("#refresh").hidden = false;
 }
 
+async function updateOpinion(card, state) {
+  if (state.dataset.lead === $("#opinion").dataset.lead || $("#news").children.length) return;
+  const fresh = await fetched(card.dataset.address);
+  // An opinion of edited arguments must not join a card that shows the old ones.
+  if ($(".card", fresh)?.dataset.version !== card.dataset.version) return;
+  const [old, next] = [$("#opinion"), $("#opinion", fresh)];
+  old.replaceChildren(...next.children);
+  old.dataset.lead = next.dataset.lead;
+  swap("signals", fresh);
+}
+
 async function updateCard(fresh) {
   const [card, state] = [$(".card"), $("#state", fresh)];
   if (!card || !state) return;
@@ -169,10 +180,10 @@ async function updateCard(fresh) {
     if (next.dataset.open === "false") return card.replaceWith(next);
   }
   swap("standing", fresh);
-  if (state.dataset.version === card.dataset.version) return;
+  if (state.dataset.version === card.dataset.version) return updateOpinion(card, state);
   $("#news").replaceChildren(...state.children);
   card.dataset.version = state.dataset.version;
-  for (const control of $$(".choices :is(button, .button)", card)) {
+  for (const control of $$(":is(.choices, .opinion) :is(button, .button)", card)) {
     if (control.matches("button")) control.disabled = true;
     else control.setAttribute("aria-disabled", "true");
   }
