@@ -46,7 +46,7 @@ def _fill(ctx: CommandContext, numbers: range, finished: int) -> None:
         tool = TOOLS[number % (3 if number < finished else 2)]
         arguments = {"order_id": f"{number:07d}", "amount": chance.randint(5, 500)}
         call = Call(
-            run=RunInfo(f"seed-{number // 3}"),
+            run=RunInfo(f"seed-{number // 3}", on_behalf_of=f"customer_{number // 3 % 50_021}"),
             call_id=f"call_{number}",
             tool=tool,
             arguments=arguments,

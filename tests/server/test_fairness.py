@@ -7,24 +7,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from sayso.core.errors import UsageError
-from sayso.requests.actions import ListActions
 from sayso.server.api import bodies
 from sayso.service.accounts import passwords
-from sayso.store import lists
 from tests.helpers import eventually
-from tests.shop import Shop
-
-
-@pytest.mark.parametrize("narrowed", [{}, {"tool": "refund"}, {"statuses": ("pending",)}])
-def test_a_search_reads_a_stretch_of_history_at_a_time(deployment, monkeypatch, narrowed):
-    monkeypatch.setattr(lists, "STRETCHES", (1, 2))
-    shop = Shop(deployment)
-    runs = [f"{'needle' if n in (0, 1, 2, 4) else 'hay'}-{n}" for n in range(8)]
-    ids = [shop.refund(run=shop.gate.run(run)).id for run in runs]
-    request = ListActions(search="needle", **narrowed)
-    first = shop.reviewer.service.ask(request)
-    assert (first.actions, bool(first.next)) == ([], True)
-    assert [one.id for one in shop.reviewer.matching(request)] == [ids[n] for n in (4, 2, 1, 0)]
 
 
 @pytest.mark.parametrize("pattern", [r"^(\w+\s?)*$", r"^(?!x)[a-z ]+$"])

@@ -7,6 +7,7 @@ import json
 import sqlite3
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from sayso import OutcomeUnknown
@@ -79,6 +80,15 @@ def _add_tokens(url):
         return server.token("reviewer", "lead")
 
 
+def _sqlite_dump(path):
+    """Python cannot dump a virtual table. The text index fills itself, so it starts empty."""
+    with closing(sqlite3.connect(path)) as db, closing(sqlite3.connect(":memory:")) as copy:
+        db.backup(copy)
+        [(index,)] = copy.execute("SELECT sql FROM sqlite_master WHERE name = 'sayso_terms'")
+        copy.executescript("DROP TABLE sayso_terms; UPDATE sayso_indexed SET position = 0")
+        return [*copy.iterdump(), f"{index};"]
+
+
 def main():
     FIXTURES.mkdir(exist_ok=True)
     postgres = Postgres(find_programs())
@@ -88,7 +98,7 @@ def main():
             fill(open_shop(url, Path(folder)))
             token = _add_tokens(url)
             if kind == "sqlite":
-                lines = list(sqlite3.connect(url).iterdump())
+                lines = _sqlite_dump(url)
             else:
                 dump = [postgres.programs / "pg_dump", "--inserts", "--no-owner", url]
                 lines = subprocess.check_output(dump, text=True).splitlines()

@@ -27,6 +27,7 @@ def assert_whole(shop):
     assert (verified.problems, verified.actions) == ([], 10)
     by_call = {action.call_id: action for action in shop.reviewer.actions()}
     assert shop.reviewer.card(by_call["paid"].id).conversation[0].text == "My kettle leaks."
+    assert list(shop.reviewer.actions(search="kettle leaks")) == [by_call["paid"]]
     assert shop.refund(340, "paid", call_id="paid").result == "refunded 200"
     assert shop.refund(3, run=shop.gate.run("refused")).code == "REJECTION_LIMIT"
     assert shop.refund(100, "waiting").status == "handed_off"

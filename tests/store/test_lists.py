@@ -54,6 +54,6 @@ def test_a_page_is_one_snapshot(sync_shop, monkeypatch, order):
         return found
 
     monkeypatch.setattr(facets, "present", and_then_decided)
-    page = sync_shop.reviewer.service.ask(ListActions(agent="support", order=order))
+    page = sync_shop.reviewer.service.ask(ListActions(("pending", "succeeded"), order=order))
     assert [(action.id, action.status) for action in page.actions] == [(waiting.id, "pending")]
     assert sync_shop.reviewer.get(waiting.id).status == "succeeded"

@@ -34,7 +34,21 @@ def list_actions(
     agent: options.Agent = None,
     tool: options.Tool = None,
     run: options.RunId = None,
-    search: Annotated[str, typer.Option(metavar="WORDS", help="Words that it contains.")] = "",
+    search: Annotated[str, typer.Option(metavar="WORDS", help="Words in it or its request.")] = "",
+    since: options.Since = None,
+    until: options.Until = None,
+    decided_by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only what this person decided.")
+    ] = None,
+    edited: Annotated[
+        bool | None, typer.Option("--edited/--unedited", help="Whether a reviewer changed it.")
+    ] = None,
+    no_look_ups: Annotated[
+        bool, typer.Option("--no-look-ups", help="Leave out read-only calls.")
+    ] = False,
+    version: Annotated[
+        str | None, typer.Option("--agent-version", metavar="NAME", help="One version.")
+    ] = None,
     mine: Annotated[bool, typer.Option("--mine", help="Only what you may decide.")] = False,
     riskiest: Annotated[bool, typer.Option("--riskiest", help="Highest score first.")] = False,
     spot_checks: Annotated[
@@ -52,11 +66,18 @@ def list_actions(
         raise UsageError(not_one_of("status", word, Status))
     if len(search) > _SEARCH_LIMIT:
         raise UsageError(f"--search takes up to {_SEARCH_LIMIT} characters.")
-    order: Order = "risk" if riskiest else "newest" if everything or words else "urgent"
+    is_past = everything or words or since or until or decided_by or edited
+    order: Order = "risk" if riskiest else "newest" if is_past else "urgent"
     if run is not None:
         agent = agent or agent_of(reviewer, run)
     request = ListActions(
-        tuple(map(Status, words)), queue, agent, tool, run, search, mine=mine, order=order
+        *(tuple(map(Status, words)), queue, agent, tool, run, search, mine, order),
+        since=since,
+        until=until,
+        decided_by=decided_by,
+        edited=edited,
+        look_ups=not no_look_ups,
+        version=version,
     )
     most = limit if as_json else (limit or _TABLE_ROWS) + 1
     found = _spot_checks(reviewer, request) if spot_checks else reviewer.matching(request, most)
@@ -66,6 +87,8 @@ def list_actions(
     actions = list(islice(found, rows + 1))
     if actions:
         print_actions(actions[:rows], reviewer.service.now())
+    elif search and order != "newest":
+        say("Nothing that needs a person matches. Add --all to search the history.")
     else:
         say("No action matches." if order == "newest" else "Nothing needs a person.")
     if actions[rows:]:
@@ -98,8 +121,8 @@ def print_actions(actions: list[Action], now: float) -> None:
 
 def agent_of(reviewer: Reviewer, run_id: str, statuses: Collection[Status] = ()) -> str:
     """Find the agent that has this run. Run ids are unique only within an agent."""
-    found = reviewer.actions(*statuses, search=run_id[:_SEARCH_LIMIT], limit=500)
-    agents = sorted({a.agent for a in found if run_id in (a.run.id, *a.run.parents)})
+    request = ListActions(tuple(statuses), run_id=run_id, sub_runs=True)
+    agents = sorted({action.agent for action in reviewer.matching(request, 500)})
     if not agents:
         state = " with anything open" if statuses else ""
         raise NotFound(f"There is no run '{one_line(run_id, 60)}'{state}.")

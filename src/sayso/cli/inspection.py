@@ -109,9 +109,8 @@ class Inspection:
             """A gate does not list a framework's tools or another agent's, so look for calls."""
             if pattern in (QUESTION_TOOL, PLAN_TOOL):
                 return True
-            return bool(
-                service and service.ask(ListActions(agent=agent, tool=pattern, limit=1)).actions
-            )
+            request = ListActions(agent=agent, tool=pattern, limit=1)
+            return bool(service and pattern in (a.tool for a in service.ask(request).actions))
 
         def place(found: Iterable[Mistake]) -> list[str]:
             return located(found, source.text, source.name)

@@ -47,6 +47,13 @@ Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="One 
 Tool = Annotated[str | None, typer.Option("--tool", metavar="NAME", help="One tool.")]
 Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="One queue.")]
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="One run.")]
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="From this date or time, such as 2027-01-31T14:30. UTC."),
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Through this date, or up to this time.")
+]
 Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Days = Annotated[

@@ -13,4 +13,4 @@ Order = Literal["newest", "urgent", "risk"]
 class Page(Struct, frozen=True):
     actions: list[Action]
     next: str | None = None
-    """The cursor of the following page. Even an empty page can have one."""
+    """The cursor of the following page."""

@@ -5,12 +5,20 @@ from typing import Annotated
 from msgspec import Meta
 
 from sayso.core.action import Action
+from sayso.core.ids import NAME_LIMIT
 from sayso.core.principal import Principal
 from sayso.core.query import Order, Page
 from sayso.core.status import Status
 from sayso.requests.protocol import ANYONE, PEOPLE, Request
 
 COUNT_LIMIT = 100
+Moment = Annotated[
+    str,
+    Meta(
+        max_length=64,
+        description="An ISO date, which stands for its whole day, or an ISO time. UTC by default.",
+    ),
+]
 
 
 class WhoAmI(Request[Principal], frozen=True):
@@ -39,11 +47,24 @@ class ListActions(Request[Page], frozen=True):
     tool: str | None = None
     run_id: str | None = None
     search: Annotated[str, Meta(max_length=200)] = ""
+    """Whole words, which must all be in the action or in what the user said before it."""
     mine: bool = False
     """Only what the caller may decide."""
     order: Order = "newest"
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
     cursor: str | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    """These two go by when an action was proposed."""
+    decided_by: Annotated[str, Meta(max_length=NAME_LIMIT)] | None = None
+    """Someone who decided it, approved it with others or resolved it."""
+    edited: bool | None = None
+    look_ups: bool = True
+    """False leaves out the calls of read-only tools."""
+    version: Annotated[str, Meta(max_length=NAME_LIMIT)] | None = None
+    """The agent's version. An empty one finds the actions that have none."""
+    sub_runs: bool = False
+    """With `run_id`: the runs below it too, of any agent unless one is named."""
 
 
 class CountWaiting(Request[dict[str, int]], frozen=True):

@@ -1,6 +1,7 @@
 """A person who decides, from Python."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -63,13 +64,29 @@ class Reviewer:
         tool: str | None = None,
         run_id: str | None = None,
         search: str = "",
+        since: date | str | None = None,
+        until: date | str | None = None,
+        decided_by: str | None = None,
+        edited: bool | None = None,
+        look_ups: bool = True,
         limit: int | None = None,
     ) -> Iterator[Action]:
         """Actions in any status, newest first."""
         for status in set(statuses) - set(Status):
             raise UsageError(not_one_of("status", status, Status))
         wanted = tuple(map(Status, statuses))
-        request = ListActions(wanted, agent=agent, tool=tool, run_id=run_id, search=search)
+        request = ListActions(
+            wanted,
+            agent=agent,
+            tool=tool,
+            run_id=run_id,
+            search=search,
+            since=None if since is None else str(since),
+            until=None if until is None else str(until),
+            decided_by=decided_by,
+            edited=edited,
+            look_ups=look_ups,
+        )
         return self.matching(request, limit)
 
     def matching(self, request: ListActions, limit: int | None = None) -> Iterator[Action]:

@@ -56,12 +56,14 @@ def _periodic() -> dict[str, tuple[float, Callable[[Engine], object]]]:
     """The periodic tasks, each with the seconds between its rounds."""
     from sayso.service.audit import purges, seals
     from sayso.service.learning import learner
+    from sayso.service.search import indexer
 
     return {
         "opinions": (0.5, _judge_leftovers),
         "seals": (10, seals.seal),
         "retention": (3600, purges.apply_retention),
         "learning": (5, learner.catch_up),
+        "search": (5, indexer.catch_up),
     }
 
 

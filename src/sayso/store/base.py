@@ -33,6 +33,9 @@ class Store(ABC):
     gapless = False
     """Whether the log's positions count up by one."""
 
+    has_fts5 = False
+    """Whether the text index is SQLite's, and not PostgreSQL's."""
+
     def __init__(self) -> None:
         self.commits = 0
         self.reset()
@@ -41,6 +44,7 @@ class Store(ABC):
         """Start with no threads or locks, as a forked child must."""
         self.cache: dict[Key, str] = {}
         self.contended = threading.Lock()
+        self.indexing = threading.Lock()
         self.watchers = Watchers()
         self._group = GroupCommit(self._write)
         self._watching = False
@@ -57,6 +61,10 @@ class Store(ABC):
     @abstractmethod
     def snapshot(self, read: Callable[[], T]) -> T:
         """Call `read`, whose scans all see the store as it was at one moment."""
+
+    @abstractmethod
+    def aside(self, write: Callable[[Callable[..., Any]], T]) -> T:
+        """Give `write` the `execute` of one transaction, for data that can be made again."""
 
     @abstractmethod
     def now(self) -> float: ...

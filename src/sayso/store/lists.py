@@ -16,16 +16,15 @@ from sayso.core.action import Action
 from sayso.core.errors import UsageError
 from sayso.core.ids import action_id, action_number
 from sayso.core.query import Order, Page
-from sayso.core.status import Status
-from sayso.store import facets
+from sayso.core.status import NEEDS_PERSON, Status
+from sayso.store import facets, text_index
 from sayso.store.base import Store
 from sayso.store.facets import Facet
 from sayso.store.rows import decoded, skipping_damage
+from sayso.store.text_index import EVERY_NUMBER, Bounds, Terms, tag
 
 _SORT_COLUMNS = {"urgent": "urgency", "risk": "safety"}
 _BRANCHES_PER_STATEMENT = 100
-STRETCHES = (500, 19_500)
-"""No index can find words, so a search sifts this many actions, and then this many more."""
 _SortKey = tuple[float, int]
 Branch = tuple[str, Any]
 """A test with one parameter, which an index can follow in order."""
@@ -38,9 +37,19 @@ class Filter(Struct, frozen=True):
     agent: str | None = None
     tool: str | None = None
     run_key: str | None = None
-    search: str = ""
+    naming: str | None = None
+    """A whole string in the action's JSON. It spares `keep` the others, and needs no index."""
+    terms: Terms | None = None
+    """Narrows by the text index, which may let through more: `keep` has the last word."""
+    numbers: Bounds = EVERY_NUMBER
     order: Order = "newest"
     keep: Callable[[Action], bool] | None = None
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it leaves out some facets."""
+        named = self.statuses or self.except_queues or self.agent or self.tool
+        return bool(named) or self.queues is not None
 
     def allows(self, what: Action | Facet) -> bool:
         return (
@@ -53,29 +62,22 @@ class Filter(Struct, frozen=True):
 
 
 def page(store: Store, where: Filter, limit: int, cursor: str | None = None) -> Page:
-    """A page of a search may be short or empty and still have a next."""
     return store.snapshot(partial(_page, store, where, limit, cursor))
 
 
 def _page(store: Store, where: Filter, limit: int, cursor: str | None) -> Page:
     found: list[Action] = []
-    after, source = _position(cursor), _Branches(store, where)
-    for stretch in STRETCHES:
-        floor = source.floor(after, stretch)
-        for position, action in source.walk(after, limit + 1, floor):
-            if len(found) == limit:
-                return Page(found, cursor)
-            found.append(action)
-            cursor = _cursor(position)
-        if not floor:
-            return Page(found)
-        after = (0.0, floor)
-    return Page(found, _cursor((0.0, floor)))
+    for position, action in _walk(store, where, _position(cursor), limit + 1):
+        if len(found) == limit:
+            return Page(found, cursor)
+        found.append(action)
+        cursor = _cursor(position)
+    return Page(found)
 
 
 def every(store: Store, where: Filter, most: int = 2**31) -> list[Action]:
     def read() -> list[Action]:
-        found = _Branches(store, where).walk(None, min(most, 500))
+        found = _walk(store, where, None, min(most, 500))
         return [action for _, action in islice(found, most)]
 
     return store.snapshot(read)
@@ -113,7 +115,7 @@ def oldest(store: Store, after: int, limit: int, agent: str | None = None) -> li
 
 def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
     """Up to 2,000 actions as they are stored. One that is gone or damaged is left out."""
-    sql = f"SELECT id, doc FROM sayso_actions WHERE id IN ({','.join('?' * len(ids)) or 'NULL'})"
+    sql = f"SELECT id, doc FROM sayso_actions WHERE id IN ({_marks(ids)})"
     found = {}
     for row in store.scan(sql, [action_number(id) for id in ids]):
         with skipping_damage():
@@ -133,11 +135,75 @@ def _position(cursor: str | None) -> _SortKey | None:
     raise UsageError("That cursor did not come from this list. Start again from the first page.")
 
 
+def _walk(
+    store: Store, where: Filter, after: _SortKey | None, batch: int
+) -> Iterator[tuple[_SortKey, Action]]:
+    # A run is short, and has an index of its own.
+    source = _Matches if where.terms and not where.run_key else _Branches
+    read = source(store, where).rows
+    while True:
+        rows = read(after, batch)
+        for value, number, doc in rows:
+            action, after = decoded(number, doc), (value, number)
+            if where.allows(action) and (not where.keep or where.keep(action)):
+                yield after, action
+        if len(rows) < batch:
+            return
+        batch = min(batch * 4, 1000)
+
+
+def facet_tags(action: Action) -> list[str]:
+    """With these in its entry, the text index can apply the rest of a filter too."""
+    return [tag(name, str(getattr(action, name))) for name in Facet._fields]
+
+
+class _Matches:
+    """What the text index finds."""
+
+    def __init__(self, store: Store, where: Filter) -> None:
+        assert where.terms
+        self._store, self._numbers = store, where.numbers
+        self._column = _SORT_COLUMNS.get(where.order)
+        choices = {
+            "status": where.statuses or (NEEDS_PERSON if self._column else None),
+            "queue": where.queues,
+            "agent": where.agent and [where.agent],
+            "tool": where.tool and [where.tool],
+        }
+        groups = [
+            [tag(name, str(value)) for value in values] or [tag("nothing")]
+            for name, values in choices.items()
+            if values is not None
+        ]
+        barred = [tag("queue", name) for name in where.except_queues]
+        self._terms = Terms([*where.terms.needed, *groups], barred)
+
+    def rows(self, after: _SortKey | None, limit: int) -> list[Any]:
+        store, column, (low, high) = self._store, self._column, self._numbers
+        if column:
+            sql, query = text_index.matching(store, self._terms)
+            return store.scan(
+                f"SELECT value, id, (SELECT doc FROM sayso_actions WHERE id = chosen.id) FROM"
+                f" (SELECT {column} AS value, id FROM sayso_actions {store.using('')}"
+                f" WHERE id IN ({sql}) AND id BETWEEN ? AND ? AND ({column}, id) > (?, ?)"
+                " ORDER BY value, id LIMIT ?) AS chosen ORDER BY value, id",
+                (query, low, high, *(after or (-1.0, 0)), limit),
+            )
+        high = min(high, after[1] - 1) if after else high
+        ids = text_index.newest(store, self._terms, (low, high), limit)
+        sql = f"SELECT id, doc FROM sayso_actions WHERE id IN ({_marks(ids)}) ORDER BY id DESC"
+        return [(0.0, *row) for row in store.scan(sql, ids)]
+
+
+def _marks(values: Collection[Any]) -> str:
+    return ",".join("?" * len(values)) or "NULL"
+
+
 class _Branches:
     """Ordered branches of one index, which together hold all that a filter allows."""
 
     def __init__(self, store: Store, where: Filter) -> None:
-        self._store, self._where = store, where
+        self._store = store
         self._column = _SORT_COLUMNS.get(where.order)
         self._tests: list[str] = [f"{self._column} IS NOT NULL"] if self._column else []
         self._values: list[Any] = []
@@ -146,58 +212,28 @@ class _Branches:
         if where.run_key:
             index, self._branches = "sayso_by_run", [("run = ?", where.run_key)]
             if where.statuses:
-                self._tests.append(f"status IN ({','.join('?' * len(where.statuses))})")
+                self._tests.append(f"status IN ({_marks(where.statuses)})")
                 self._values += map(str, where.statuses)
-        elif self._column or where != Filter(search=where.search, keep=where.keep):
+        elif self._column or where.is_narrow:
             index = f"sayso_by_{self._column or 'facet'}"
             present = facets.present(store, where.statuses, waiting=bool(self._column))
             self._branches = [
                 ("facet = ?", facet.stored) for facet in present if where.allows(facet)
             ]
         self._table = f"sayso_actions {store.using(index)}"
-        # The database narrows by the ASCII parts, whose case it can fold; `_mentions` decides.
-        for part in re.findall(r"[a-z0-9]+", where.search.lower())[:8]:
-            self._tests.append("lower(doc) LIKE ?")
-            self._values.append(f"%{part}%")
+        if where.naming is not None:
+            self._tests.append("replace(doc, ?, '') <> doc")
+            self._values.append(json.encode(where.naming).decode())
+        if where.numbers != EVERY_NUMBER:
+            self._tests.append("id BETWEEN ? AND ?")
+            self._values += where.numbers
 
-    def floor(self, after: _SortKey | None, stretch: int) -> int:
-        """The oldest action that a search sifts now, or 0 if it need not stop before the end."""
-        if not self._where.search or self._column:
-            return 0
-        start, share = after[1] if after else 2**63 - 1, stretch // max(len(self._branches), 1)
-        sql = (
-            f"SELECT id FROM {self._table} WHERE {{}} AND id < ? ORDER BY id DESC LIMIT 1 OFFSET ?"
-        )
-        ends = (
-            self._store.scan(sql.format(test), (value, start, max(share - 1, 0)))
-            for test, value in self._branches
-        )
-        return max((id for end in ends for (id,) in end), default=0)
-
-    def walk(
-        self, after: _SortKey | None, batch: int, floor: int = 0
-    ) -> Iterator[tuple[_SortKey, Action]]:
-        where, words = self._where, self._where.search.casefold().split()
-        while True:
-            rows = self._rows(after, batch, floor)
-            for value, number, doc in rows:
-                action, after = decoded(number, doc), (value, number)
-                wanted = where.allows(action) and (not words or _mentions(action, words))
-                if wanted and (not where.keep or where.keep(action)):
-                    yield after, action
-            if len(rows) < batch:
-                return
-            batch = min(batch * 4, 1000)
-
-    def _rows(self, after: _SortKey | None, limit: int, floor: int) -> list[Any]:
+    def rows(self, after: _SortKey | None, limit: int) -> list[Any]:
         column, tests, values = self._column, [*self._tests], [*self._values]
         order = f"{column}, id" if column else "id DESC"
         if after:
             tests.append(f"({column}, id) > (?, ?)" if column else "id < ?")
             values += after if column else after[1:]
-        if floor:
-            tests.append("id >= ?")
-            values.append(floor)
         found = []
         for start in range(0, len(self._branches), _BRANCHES_PER_STATEMENT):
             some = self._branches[start : start + _BRANCHES_PER_STATEMENT]
@@ -213,10 +249,3 @@ class _Branches:
             )
         rows = [(float(value), number, doc) for value, number, doc in found]
         return sorted(rows, reverse=not column)[:limit]
-
-
-def _mentions(action: Action, words: list[str]) -> bool:
-    shown = (action.id, action.summary, action.tool, action.agent, action.run, action.arguments)
-    text = json.encode((shown, action.reasoning, action.reason, action.decided_by)).decode()
-    text = text.casefold()
-    return all(json.encode(word).decode()[1:-1] in text for word in words)

@@ -67,6 +67,17 @@ _FORMAT_1 = (
 )
 
 
+# These fill from the audit log, in a migrated store as in a new one: see `text_index`.
+_TEXT_INDEX = (
+    "{terms}",
+    """CREATE TABLE sayso_hours (
+            kind TEXT, hour {integer}, low {integer} NOT NULL, high {integer} NOT NULL,
+            PRIMARY KEY (kind, hour)){clustered}""",
+    "CREATE TABLE sayso_indexed (position {integer} PRIMARY KEY)",
+    "INSERT INTO sayso_indexed VALUES (0)",
+)
+
+
 def _to_format_1(db: Migration) -> None:
     for statement in _FORMAT_1:
         db.run(statement)
@@ -76,6 +87,8 @@ def _to_format_2(db: Migration) -> None:
     # A process of format 1 checks the format only when it starts. Every command of its own names
     # this table, so under another name a running one can no longer write.
     db.run("ALTER TABLE sayso_records RENAME TO sayso_state")
+    for statement in _TEXT_INDEX:
+        db.run(statement)
     policies = [policy for _, policy in db.documents("sayso_state", "key LIKE 'policy/%'")]
 
     def change_controls(controls: Document) -> None:

@@ -32,6 +32,8 @@ _DIALECT = {
     "key": 'TEXT COLLATE "C"',
     "and_id": ", id",
     "clustered": "",
+    "terms": "CREATE TABLE sayso_terms (id BIGINT PRIMARY KEY, terms tsvector NOT NULL);"
+    "CREATE INDEX sayso_by_terms ON sayso_terms USING gin (terms)",
     "mark": "$",
 }
 _CONNECTION_DEFAULTS = {
@@ -143,6 +145,16 @@ class PostgresStore(Store):
                 db.execute("COMMIT")
 
         return self._with_reader(pin)
+
+    def aside(self, write: Callable[[Callable[..., Any]], T]) -> T:
+        def transact(db: Connection) -> T:
+            def execute(sql: str, parameters: Sequence[Any] = ()) -> Any:
+                return db.execute(_numbered(sql), parameters, prepare=False)
+
+            with db.transaction():
+                return write(execute)
+
+        return self._with_reader(transact)
 
     def holds(self, guards: dict[Key, str | None]) -> bool:
         return self._with_reader(partial(self._commit, [Changes(guards)]))[0]

@@ -22,6 +22,8 @@ _DIALECT = {
     "key": "TEXT",
     "and_id": "",  # every index ends in the row's id already
     "clustered": " WITHOUT ROWID",
+    "terms": "CREATE VIRTUAL TABLE sayso_terms USING fts5"
+    "(terms, tokenize = ascii, detail = none, columnsize = 0)",
     "mark": "?",  # followed by a parameter's number
 }
 _TEMPORARY_FAULTS = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
@@ -63,6 +65,7 @@ class _Link:
 
 class SqliteStore(Store):
     gapless = True
+    has_fts5 = True
 
     def __init__(self, path: str, *, create: bool) -> None:
         self.url = path
@@ -125,6 +128,19 @@ class SqliteStore(Store):
                 return read()
             finally:
                 self._scanner.connection().rollback()
+
+    def aside(self, write: Callable[[Callable[..., Any]], T]) -> T:
+        link = self._writer
+        with link.lock:
+            try:
+                db = link.connection()
+                db.execute("PRAGMA synchronous = NORMAL")
+                link.synced = False
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    return write(db.execute)
+            except sqlite3.Error as error:
+                raise self._explained(error) from None
 
     def _read(self, link: _Link, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         with link.lock:

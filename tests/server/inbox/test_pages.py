@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 
 import pytest
 
@@ -236,14 +235,3 @@ def test_a_bad_address_is_refused_with_its_cause(person, path, cause):
     reply = person("admin", "admin").get(path)
     assert 400 <= reply.status_code < 500
     assert cause in words(reply)
-
-
-def test_a_search_that_stopped_short_offers_to_look_further(shop, lead, monkeypatch):
-    monkeypatch.setattr("sayso.store.lists.STRETCHES", (1, 2))
-    oldest, *_ = shop.refund().id, *map(shop.credit, range(4))
-    pages = [lead.get("/history", q="refund").text]
-    while further := re.search(r'cursor=([\w.]+)">Look further back', pages[-1]):
-        pages.append(lead.get("/history", q="refund", cursor=further[1]).text)
-    assert oldest not in pages[0]
-    assert "Nothing matches" not in pages[0]
-    assert any(oldest in page for page in pages[1:])

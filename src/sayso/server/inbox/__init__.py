@@ -32,7 +32,6 @@ class _Kept(StaticFiles):
 
 filters.install(templates)
 templates.globals["frame_of"] = frame.frame_of
-templates.globals["page_size"] = views.PAGE_SIZE
 templates.filters["counted"] = frame.counted
 templates.tests["batchable"] = batches.batchable
 

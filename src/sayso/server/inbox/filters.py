@@ -1,5 +1,6 @@
 """What templates need in order to write times, names and files."""
 
+import re
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -36,6 +37,7 @@ def install(templates: Environment) -> None:
         shown=shown_values.shown,
         decoded=shown_values.decoded,
     )
+    templates.tests["day"] = is_day
     templates.tests["long"] = is_long
     templates.tests["compound"] = is_compound
     templates.globals.update(
@@ -94,6 +96,11 @@ def headline(action: Action, limit: int | None = None) -> Markup:
 def is_compound(action: Action) -> bool:
     """Whether the headline may hold several commands, so that a list must not clip it."""
     return action.kind is not Kind.QUESTION and bool(sentence.JOINT.search(action.summary))
+
+
+def is_day(text: str | None) -> bool:
+    """Whether a date field can hold it. A browser would silently drop anything else."""
+    return not text or bool(re.fullmatch(r"\d{4}-\d\d-\d\d", text))
 
 
 def is_long(arguments: Arguments) -> bool:

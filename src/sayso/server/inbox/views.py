@@ -18,7 +18,9 @@ TITLES = {
     "history": "History",
 }
 _STATUSES = {"inbox": NEEDS_PERSON, "in-progress": {Status.APPROVED, Status.RUNNING}}
-_FILTERS = ("q", "queue", "agent", "tool", "status")
+_NARROWING = ("queue", "agent", "tool", "status", "since", "until", "by", "edited", "version")
+_FILTERS = ("q", *_NARROWING, "look_ups")
+_EDITED = {None: None, "yes": True, "no": False}
 _SEARCH_LIMIT = 200
 PAGE_SIZE = 50
 
@@ -31,12 +33,19 @@ class View:
     agent: str | None = None
     tool: str | None = None
     status: str | None = None
+    since: str | None = None
+    until: str | None = None
+    by: str | None = None
+    edited: str | None = None
+    version: str | None = None
+    look_ups: str | None = None
     sort: str | None = None
     cursor: str | None = None
 
     @classmethod
     def of(cls, visit: Visit, name: str | None = None) -> "View":
-        given = {key: visit.query.get(key) or None for key in (*_FILTERS, "sort", "cursor")}
+        keys = (*_FILTERS, "sort", "cursor")
+        given = {key: visit.query.get(key, "").strip() or None for key in keys}
         view = cls(name or visit.query.get("in") or "inbox", **given)
         if view.name not in TITLES:
             raise UsageError(not_one_of("list", view.name, TITLES))
@@ -44,6 +53,10 @@ class View:
             raise UsageError(not_one_of("status in this list", view.status, view.statuses))
         if view.sort not in (None, "risk"):
             raise UsageError(not_one_of("way to sort", view.sort, ["risk"]))
+        if view.edited not in _EDITED:
+            raise UsageError(not_one_of("value of `edited`", view.edited, ["yes", "no"]))
+        if view.look_ups not in (None, "hide"):
+            raise UsageError(not_one_of("value of `look_ups`", view.look_ups, ["hide"]))
         if len(view.q or "") > _SEARCH_LIMIT:
             raise UsageError(f"A search can have up to {_SEARCH_LIMIT} characters.")
         return view
@@ -63,6 +76,11 @@ class View:
     @property
     def filtered(self) -> bool:
         return any(getattr(self, name) for name in _FILTERS)
+
+    @property
+    def narrowing(self) -> dict[str, str]:
+        """The filters in force, apart from the search and the switch for look-ups."""
+        return {name: value for name in _NARROWING if (value := getattr(self, name))}
 
     def params(self, **changes: Any) -> dict[str, Any]:
         """The query for a link to this list."""
@@ -86,5 +104,11 @@ class View:
             order="newest" if self.name != "inbox" else "risk" if self.sort else "urgent",
             limit=limit,
             cursor=self.cursor,
+            since=self.since,
+            until=self.until,
+            decided_by=self.by,
+            edited=_EDITED[self.edited],
+            look_ups=not self.look_ups,
+            version=self.version,
         )
         return visit.service.ask(request)

@@ -1,9 +1,9 @@
 """Read, list and count actions."""
 
-from collections.abc import Callable
-from functools import partial
+from msgspec.structs import replace
 
 from sayso.core.action import Action
+from sayso.core.dates import ALWAYS, span
 from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name, run_key
 from sayso.core.principal import Principal, Role
@@ -12,10 +12,18 @@ from sayso.requests.actions import COUNT_LIMIT, CountWaiting, GetAction, ListAct
 from sayso.service.accounts import permissions
 from sayso.service.actions import lifecycle
 from sayso.service.actions.sweeper import sweep
+from sayso.service.actions.transcripts import Reader
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
-from sayso.store import lists
+from sayso.service.search import indexer
+from sayso.service.search.entries import Search
+from sayso.service.search.words import squeezed
+from sayso.store import facets, lists, text_index
+from sayso.store.base import Store
 from sayso.store.lists import Filter
+from sayso.store.text_index import EVERY_NUMBER
+
+_NAMES = ("queue", "agent", "tool")
 
 
 def who_am_i(engine: Engine, request: WhoAmI) -> Principal:
@@ -27,38 +35,62 @@ def get_action(ctx: CommandContext, request: GetAction) -> Action:
 
 
 def list_actions(engine: Engine, request: ListActions) -> Page:
-    caller, agent = engine.caller, request.agent
-    for name in ("queue", "agent", "tool"):
+    caller, store = engine.caller, engine.store
+    if caller.role is not Role.AGENT:
+        request = _with_known_names(store, request)
+    agent, when = request.agent, span(request.since, request.until)
+    for name in _NAMES:
         if (value := getattr(request, name)) is not None:
             checked_name(f"{name} name", value)
     if caller.role is Role.AGENT:
         if agent not in (None, caller.name):
             return Page([])
         agent = caller.name
-    if request.run_id is not None and agent is None:
-        raise UsageError("Two agents can use one run id, so name the agent too.")
+    run = None
+    if request.run_id is not None and not request.sub_runs:
+        if agent is None:
+            raise UsageError("Two agents can use one run id, so name the agent too.")
+        run = run_key(agent, request.run_id)
     sweep(engine)
-    ctx = engine.scratch()
+    ctx, search = engine.scratch(), Search(request, Reader(store))
+    if search.terms or when != ALWAYS:
+        indexer.catch_up(engine)
     only: set[str] | None = None
     never: set[str] = set()
-    keep: Callable[[Action], bool] | None = None
-    if caller.role is Role.REVIEWER and (request.mine or not caller.direct):
+    is_limited = caller.role is Role.REVIEWER and (request.mine or not caller.direct)
+    if is_limited:
         only, never = permissions.queue_bounds(ctx)
-        keep = partial(permissions.may_decide, ctx, caller)
     if request.queue is not None:
         only = {request.queue} if only is None else only & {request.queue}
+
+    def keep(action: Action) -> bool:
+        is_seen = not is_limited or permissions.may_decide(ctx, caller, action)
+        return is_seen and when.holds(action.created_at) and search.finds(action)
+
     where = Filter(
         statuses=request.statuses,
         queues=only,
         except_queues=never,
         agent=agent,
         tool=request.tool,
-        run_key=run_key(agent, request.run_id) if agent and request.run_id is not None else None,
-        search=request.search,
+        run_key=run,
+        terms=search.terms,
+        numbers=EVERY_NUMBER if when == ALWAYS else text_index.bounds(store, indexer.ACTIONS, when),
         order=request.order,
         keep=keep,
     )
-    return lists.page(engine.store, where, max(request.limit, 1), request.cursor)
+    return lists.page(store, where, max(request.limit, 1), request.cursor)
+
+
+def _with_known_names(store: Store, request: ListActions) -> ListActions:
+    """A name that nothing has stands for the one that differs only in case, spaces and signs."""
+    given = {field: name for field in _NAMES if (name := getattr(request, field))}
+    present = facets.present(store) if given else []
+    for field, name in given.items():
+        known = {getattr(facet, field) for facet in present}
+        alike = [other for other in known if squeezed(other) == squeezed(name)]
+        given[field] = alike[0] if len(alike) == 1 else name
+    return replace(request, **given)
 
 
 def count_waiting(engine: Engine, request: CountWaiting) -> dict[str, int]:

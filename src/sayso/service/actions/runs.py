@@ -108,7 +108,7 @@ def cancel_run(engine: Engine, request: CancelRun) -> list[Action]:
         return request.run_id in action.run.lineage
 
     agent = checked_name("agent name", agent)
-    where = lists.Filter(_CANCELLABLE, agent=agent, search=request.run_id, keep=belongs)
+    where = lists.Filter(_CANCELLABLE, agent=agent, naming=request.run_id, keep=belongs)
     ids = [action.id for action in lists.every(engine.store, where)][::-1]
     return engine.commit(_cancel, agent, ids, request)
 

@@ -1,16 +1,20 @@
 """A run's conversation, stored once: each message under its digest, and excerpts that list them."""
 
+from functools import lru_cache
+from itertools import chain
+
 from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.action import Action
 from sayso.core.conversation import ChatMessage, Excerpt, scrubbed, within_limit
-from sayso.core.ids import digest
+from sayso.core.ids import digest, new_token
 from sayso.core.secret_arguments import with_masked_calls
 from sayso.core.secrets import Scrubber
 from sayso.requests.calls import Call
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
+from sayso.store.base import Store
 
 Listing = tuple[str | None, list[str]]
 
@@ -67,6 +71,7 @@ def mask_stored(ctx: CommandContext, run_key: str, scrubber: Scrubber) -> None:
         if (clean := scrubbed(message, scrubber)) != message:
             changes.rewrites[key] = json.encode(clean).decode()
             changes.erases = True
+            ctx.put(records.MASKED_RUN.key(run_key), new_token())
 
 
 def conversation(ctx: CommandContext, action: Action) -> list[ChatMessage]:
@@ -75,15 +80,22 @@ def conversation(ctx: CommandContext, action: Action) -> list[ChatMessage]:
 
 
 def read(ctx: CommandContext, run_key: str, name: str | None) -> list[ChatMessage]:
-    if name is None:
-        return []
-    prefix, parts = f"{run_key}/", []
-    texts = ctx.store.texts(prefix)
-    while listing := texts.pop(records.EXCERPT.key(run_key, name), None):
-        base, names = json.decode(listing, type=Listing)
-        parts.append(names)
-        name = base or ""
-    bodies = (
-        texts.get(records.MESSAGE.key(run_key, name)) for names in reversed(parts) for name in names
-    )
-    return [json.decode(body, type=ChatMessage) for body in bodies if body]
+    return Reader(ctx.store).read(run_key, name)
+
+
+class Reader:
+    """Reads a run's texts once, for any number of its actions in a row."""
+
+    def __init__(self, store: Store) -> None:
+        self._texts = lru_cache(maxsize=1)(store.texts)
+
+    def read(self, run_key: str, name: str | None) -> list[ChatMessage]:
+        if name is None:
+            return []
+        texts, parts = self._texts(f"{run_key}/"), dict[str, list[str]]()
+        while name not in parts and (listing := texts.get(records.EXCERPT.key(run_key, name))):
+            base, parts[name] = json.decode(listing, type=Listing)
+            name = base or ""
+        names = chain.from_iterable(reversed(parts.values()))
+        bodies = (texts.get(records.MESSAGE.key(run_key, name)) for name in names)
+        return [json.decode(body, type=ChatMessage) for body in bodies if body]

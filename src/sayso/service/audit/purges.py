@@ -21,7 +21,8 @@ from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 from sayso.service.engine.records import Erasure
 from sayso.service.learning.learner import catch_up
-from sayso.store import lists
+from sayso.service.search import indexer
+from sayso.store import lists, text_index
 
 _BATCH = 200
 
@@ -49,6 +50,10 @@ def purge(
         if all(action.created_at > cutoff for action in batch):
             break
     if not dry_run:
+        # Each entry is made again from what is left. `_finish` then empties the journal.
+        indexer.catch_up(engine)
+        if purged:
+            text_index.compact(engine.store)
         engine.commit(_finish, purged, cutoff)
     return purged
 

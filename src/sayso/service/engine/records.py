@@ -55,6 +55,7 @@ TURN = Family("run/{}/t{}", Erasure.NEVER)
 LOGGED_READ = Family("run/{}/r{}", Erasure.NEVER)  # by request id
 CHECKPOINT = Family("checkpoint/{}", Erasure.NEVER)  # deleted when the run has been woken
 CHECKPOINT_STATE = Family("checkpoint/{}/state", Erasure.NEVER)
+MASKED_RUN = Family("masked/{}", Erasure.NEVER)  # deleted when the run has been indexed again
 READY_RUN = Family("ready/{}/{}", Erasure.NEVER)  # by agent and run
 
 # Actions.

@@ -1,0 +1,76 @@
+"""An action's entry in the index, and what a list asks of an entry."""
+
+from collections.abc import Iterator
+
+from sayso.core.action import Action
+from sayso.core.ids import ACTION_ID
+from sayso.requests.actions import ListActions
+from sayso.service.actions.transcripts import Reader
+from sayso.service.search import words
+from sayso.store.lists import facet_tags
+from sayso.store.text_index import Terms, tag, terms_of
+
+_MOST_WORDS = 50_000
+"""PostgreSQL takes 1 MB of terms in a row."""
+_ANY_WORD = tag("any word")
+"""Stands for the words of an action that has too many. It is a candidate in every search."""
+
+
+def terms(action: Action, conversations: Reader) -> list[str]:
+    found = words.of_action(action) | _heard(action, conversations)
+    said = terms_of(found) if len(found) <= _MOST_WORDS else [_ANY_WORD]
+    return [*facet_tags(action), *_facts(action), *said]
+
+
+def _heard(action: Action, conversations: Reader) -> set[str]:
+    if not words.has_conversation(action):
+        return set()
+    return words.of_conversation(conversations.read(action.run_key, action.conversation))
+
+
+def _facts(action: Action) -> Iterator[str]:
+    yield tag("id", action.id)
+    yield tag("edited", str(action.edited))
+    yield tag("look-up", str(action.read_only))
+    yield tag("version", action.version or "")
+    for run_id in action.run.lineage:
+        yield tag("run", run_id)
+    for name in (action.decided_by, action.resolved_by, *(vote.name for vote in action.votes)):
+        if name:
+            yield tag("decider", words.squeezed(name))
+
+
+class Search:
+    """The part of a list's request that only the index can answer quickly."""
+
+    def __init__(self, request: ListActions, conversations: Reader) -> None:
+        self._conversations = conversations
+        text = request.search.casefold()
+        ids = ACTION_ID.findall(text)
+        self._words = words.of_search(ACTION_ID.sub(" ", text))
+        self._facts = {tag("id", id) for id in ids}
+        if text.strip() and not (ids or self._words):
+            # Signs alone are no word, and nothing has them.
+            self._facts.add(tag("nothing"))
+        if request.decided_by:
+            self._facts.add(tag("decider", words.squeezed(request.decided_by)))
+        if request.edited is not None:
+            self._facts.add(tag("edited", str(request.edited)))
+        if not request.look_ups:
+            self._facts.add(tag("look-up", "False"))
+        if request.version is not None:
+            self._facts.add(tag("version", request.version))
+        if request.sub_runs and request.run_id is not None:
+            self._facts.add(tag("run", request.run_id))
+
+    @property
+    def terms(self) -> Terms | None:
+        needed = [(term, _ANY_WORD) for term in terms_of(self._words)]
+        return Terms([*needed, *zip(self._facts)]) if needed or self._facts else None
+
+    def finds(self, action: Action) -> bool:
+        """The index only proposes. This goes by the action and its conversation as they are now."""
+        if self._facts and not self._facts.issubset(_facts(action)):
+            return False
+        missing = self._words and self._words - words.of_action(action)
+        return not missing or missing <= _heard(action, self._conversations)
