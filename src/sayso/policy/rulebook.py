@@ -107,7 +107,6 @@ class Rulebook:
         tier, reason, read_only_by = None, "", None
         merged = ToolRule(
             read_only=spec.read_only,
-            judge=spec.judge,
             summary=spec.summary,
             auto_if=spec.auto_if,
             queue=spec.queue,
@@ -145,6 +144,10 @@ class Rulebook:
             or any(budget.sum for budget in budgets.values())
             or any((uses_signals, spec.secret, fields(merged.summary or "")))
         )
+        is_judged = spec.judge and not merged.read_only
+        if merged.judge is not None:
+            # An agent may call any tool read-only, so only a policy's word counts against this.
+            is_judged = merged.judge and not (merged.read_only and read_only_by)
         return ToolPolicy(
             tier=tier,
             reason=reason,
@@ -163,7 +166,7 @@ class Rulebook:
             min_agreement=1.0 if merged.min_agreement is None else merged.min_agreement,
             review_riskiest=merged.review_riskiest,
             spot_check=merged.spot_check,
-            judge=self.judge if merged.judge and not merged.read_only else None,
+            judge=self.judge if is_judged else None,
             budgets=budgets,
             uses_signals=uses_signals,
             ignores_arguments=bool(merged.read_only) and tier is Tier.AUTO and not reads_arguments,

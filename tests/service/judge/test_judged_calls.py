@@ -15,6 +15,7 @@ from sayso.requests.calls import Call, Evidence, Propose
 from sayso.requests.execution import Claim
 from sayso.service.engine import records
 from sayso.service.judge import runner
+from tests.deployment import Deployment
 from tests.helpers import eventually, everything_stored, in_background
 from tests.judges import FINE, WRONG
 from tests.shop import Shop
@@ -226,6 +227,15 @@ def test_an_agent_with_a_token_cannot_skip_forge_or_choose_the_judge(served, jud
         served.gate(policy=own)
 
 
+def test_a_policy_can_have_a_tool_judged_that_its_code_calls_read_only(one, judge):
+    rules = '[tools."*"]\njudge = true\n[tools.search]\nread_only = true'
+    one.deployment.apply(judge.policy(rules))
+    judge.answer = WRONG
+    one.gate.tool(lambda: None, name="wipe", read_only=True)
+    assert one.call("wipe", {}).status is Status.PENDING
+    assert one.call("search", {"query": "x"}).status is Status.SUCCEEDED
+
+
 def test_the_operators_judge_replaces_an_agents_whole(on_sqlite, judge, tmp_path, monkeypatch):
     monkeypatch.setenv("OWN_KEY", "own-key")
     (own := tmp_path / "own.toml").write_text(judge.policy('key_env = "OWN_KEY"'))
@@ -310,8 +320,6 @@ def test_a_script_that_ends_at_once_still_gets_its_opinion(one, judge):
 
 
 def test_another_process_takes_over_from_one_that_died(store_url, clock, judge, tmp_path):
-    from tests.deployment import Deployment
-
     shop = Shop(Deployment(store_url, clock, tmp_path))
     shop.deployment.apply(judge.policy())
     judge.free.clear()

@@ -81,7 +81,7 @@ def catch_up(engine: Engine, policy: ToolPolicy, backlog: int | None = None) -> 
 
 def _reads_freely(draft: Draft) -> bool:
     """Whether the call may run before it is stored, which saves a read-only call one commit."""
-    if not draft.policy.read_only or draft.policy.budgets:
+    if not draft.policy.read_only or draft.policy.budgets or draft.policy.judge:
         return False
     facts = draft.facts(None)
     return not facts.objections and evaluate(facts).basis is not None
