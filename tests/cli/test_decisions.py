@@ -117,6 +117,7 @@ def test_cancel_takes_an_action_or_a_run(shop, sayso):
 def test_reassign_and_extend(shop, sayso):
     id = shop.refund().id
     deadline = shop.action(id).deadline
+    shop.deployment.token("reviewer", "finance")
     assert sayso("reassign", id, "finance").out == f"finance now owns {id}.\n"
     assert "not a length of time" in sayso("extend", id, "soon").complaint
     assert sayso("extend", id, "2h", "--json").json["deadline"] == deadline + 7200

@@ -31,8 +31,13 @@ def test_one_process_gives_a_way_in_a_policy_a_worker_and_a_prompt_stop(
     served = processes.serve("--policy", "policy.toml", "--app", "app:gate")
     assert served.url.startswith("http://127.0.0.1:")
     browser = httpx2.Client(base_url=served.url, trust_env=False, timeout=60)
-    browser.post(served.said(r"(http\S+/welcome/\S+)\n"))
+    browser.post(
+        served.said(r"(http\S+/welcome/\S+)\n"), data={"password": "correct horse battery"}
+    )
     assert browser.get("/people").status_code == 200
+
+    main(["user", "link", "admin", "--url", str(tmp_path / "sayso.db")])
+    assert capsys.readouterr().out.startswith(f"{served.url}/welcome/")
 
     def token(*holder):
         main(["token", "create", *holder, "--url", str(tmp_path / "sayso.db")])
@@ -78,7 +83,9 @@ def test_copies_share_one_postgres(processes, postgres, tmp_path):
     assert effects == ["deployed"]
 
     with httpx2.Client(trust_env=False, timeout=60) as browser:
-        browser.post(copies[0].said(r"(http\S+/welcome/\S+)\n"))
+        browser.post(
+            copies[0].said(r"(http\S+/welcome/\S+)\n"), data={"password": "correct horse battery"}
+        )
         assert browser.get(f"{second}/people").status_code == 200
     shared.close()
 

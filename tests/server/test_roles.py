@@ -13,16 +13,18 @@ API = {
         POST /accounts, POST /accounts/change, POST /accounts/remove, POST /accounts/link,
         POST /tokens, POST /tokens/{id}/revoke, POST /purge, POST /delivery/trials,
         POST /policies, POST /policies/rollback, POST /policies/reviewers""",
-    "admin auditor": "GET /accounts, GET /tokens, GET /audit, POST /audit/verify, POST /backtests",
+    "admin auditor": """
+        GET /accounts, GET /people, GET /tokens, GET /audit, POST /audit/verify, POST /backtests""",
     "admin reviewer": """
         POST /actions/{id}/approve, POST /actions/{id}/reject, POST /actions/{id}/complete,
         POST /actions/{id}/resolve, POST /actions/{id}/reassign, POST /actions/{id}/extend,
         POST /actions/{id}/lift, POST /actions/{id}/spot-check, POST /promotions,
-        POST /actions/{id}/opinion,
+        POST /actions/{id}/opinion, POST /absences,
         POST /pause, POST /unpause, POST /grants, POST /grants/{id}/revoke""",
     "admin auditor reviewer": """
         GET /sessions, POST /sessions/end, GET /brakes, GET /delivery, GET /stats, GET /advice,
-        GET /policies, GET /policies/current, GET /queues, GET /spot-checks,
+        GET /policies, GET /policies/current, GET /queues, GET /spot-checks, GET /names,
+        GET /absences,
         GET /actions/{id}/card, GET /actions/{id}/signals, GET /actions/{id}/prompt""",
     "admin reviewer agent": "POST /actions/{id}/cancel, POST /runs/cancel",
     "admin auditor reviewer agent": """

@@ -89,6 +89,8 @@ _EVENTS = {
     "password_set": "set a password",
     "token_created": "made a token",
     "token_revoked": "revoked a token",
+    "absence_set": "named a stand-in",
+    "absence_ended": "ended an absence",
     "account_removed": "removed an account",
 }
 

@@ -1,6 +1,7 @@
 """What `sayso check` finds out about some gates, their policies and their deployment."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from glob import has_magic
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from sayso.agent.gate import Gate
 from sayso.agent.run import QUESTION_TOOL
 from sayso.connect import is_server
+from sayso.core.accounts import Account
 from sayso.core.errors import Forbidden, PolicyError
 from sayso.core.notices import Trial
 from sayso.core.plans import PLAN_TOOL
@@ -17,12 +19,13 @@ from sayso.core.risk import Tier
 from sayso.notify.channel_checks import problems, unheard, unowned
 from sayso.notify.trial import try_channels
 from sayso.policy import tool_checks
+from sayso.policy.directory import Directory
 from sayso.policy.loader import located, read_text
 from sayso.policy.model import DEFAULT_QUEUE, Policy
 from sayso.policy.references import undefined
 from sayso.policy.rulebook import Rulebook
 from sayso.policy.shapes import Mistake
-from sayso.requests.accounts import CheckReviewers
+from sayso.requests.accounts import CheckReviewers, ListAccounts
 from sayso.requests.actions import ListActions
 from sayso.requests.delivery import GetDeliveryHealth, TryChannels
 from sayso.requests.policies import PoliciesInForce
@@ -77,6 +80,17 @@ class Inspection:
     def _read(self, agent: str | None, name: str, text: str) -> None:
         self._sources[agent] = Source(name, text, checked(text, name, secrets=False, names=None))
 
+    @cached_property
+    def _accounts(self) -> list[Account] | None:
+        """None if this token may not list them."""
+        try:
+            return self._service.ask(ListAccounts()) if self._service else []
+        except Forbidden:
+            return None
+
+    def _directory(self, policy: Policy) -> Directory:
+        return Directory(Rulebook(policy), self._accounts or ())
+
     def run(self, *, send: bool) -> Report:
         report = self.report
         for agent, source in self._sources.items():
@@ -84,12 +98,12 @@ class Inspection:
             self._examine_policy(agent, source)
         for gate in self._gates:
             self._examine_gate(gate)
+        if send:
+            self._send()
         if self._service and all(source.stored for source in self._sources.values()):
             report.warnings += self._service.ask(GetDeliveryHealth()).warnings
         elif self._service and not self._service.ask(GetDeliveryHealth()).delivering:
             self._warn_that_nothing_delivers()
-        if send:
-            self._send()
         report.warnings = list(dict.fromkeys(report.warnings))
         report.mistakes = list(dict.fromkeys(report.mistakes))
         return report
@@ -116,7 +130,12 @@ class Inspection:
             return located(found, source.text, source.name)
 
         operator = self._sources[None].policy if None in self._sources else Policy()
-        report.mistakes += place(undefined(policy, operator if agent else None))
+        directory = self._directory(policy)
+
+        def has_account(name: str) -> bool:
+            return self._accounts is None or directory.account(name) is not None
+
+        report.mistakes += place(undefined(policy, operator if agent else None, has_account))
         if gates:
             report.mistakes += place(tool_checks.misfits(policy, specs))
             unknown = set(tool_checks.unknown_tools(policy, specs, seen))
@@ -127,7 +146,8 @@ class Inspection:
             report.warnings += place(excused)
         if not (service and is_server(service.url)):
             report.warnings += place([*problems(policy, secrets=True), *missing_key(policy)])
-        report.warnings += unheard(policy).values()
+        if self._accounts is not None:
+            report.warnings += unheard(directory).values()
         if service:
             try:
                 report.warnings += service.ask(CheckReviewers(source.text, source.name))
@@ -176,11 +196,13 @@ class Inspection:
 
     def _send(self) -> None:
         service, report = self._service, self.report
-        on_server = service is not None and is_server(service.url)
+        # The service keeps how its own tests went, so that the inbox says the same as this.
+        whole = not self._gates and all(source.stored for source in self._sources.values())
+        by_service = service is not None and (whole or is_server(service.url))
         for source in self._sources.values():
-            if not (on_server and source.stored):
-                report.trials += try_channels(source.policy)
-        if service and on_server and any(source.stored for source in self._sources.values()):
+            if not (by_service and source.stored):
+                report.trials += try_channels(source.policy, self._directory(source.policy))
+        if service and by_service and any(source.stored for source in self._sources.values()):
             report.trials += service.ask(TryChannels())
         report.mistakes += [f"{t.what}: {t.detail}" for t in report.trials if not t.ok]
         if not report.trials:

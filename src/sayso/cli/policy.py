@@ -12,7 +12,7 @@ from sayso.connect import is_server, resolve
 from sayso.core.errors import NotFound, PolicyError
 from sayso.policy.loader import parse, read_text
 from sayso.policy.model import PolicyVersion
-from sayso.policy.references import undefined
+from sayso.policy.references import undefined_in_file
 from sayso.requests.accounts import CheckReviewers
 from sayso.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
 from sayso.requests.protocol import Service
@@ -63,7 +63,7 @@ def _check_here(text: str, file: str, secrets: bool, agent: str | None) -> None:
     """Check the file before the database is opened, so that a bad file creates none."""
     from sayso.service.policies.versions import checked
 
-    checked(text, file, secrets=False, names=None if agent else undefined)
+    checked(text, file, secrets=False, names=None if agent else undefined_in_file)
     try:
         checked(text, file, secrets=secrets, names=None)
     except PolicyError as error:

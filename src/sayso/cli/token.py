@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.cli import options
+from sayso.cli import complain, options
 from sayso.cli.screen import say, table
 from sayso.core.accounts import id_in
 from sayso.core.durations import seconds
@@ -37,6 +37,8 @@ def create(
         raise UsageError("Say whose token it is: one of --agent, --reviewer, --auditor, --admin.")
     request = CreateToken(*given[0], label, seconds(expires) if expires else None)
     issued = options.operator(url, token, create=True).ask(request)
+    if issued.warning:
+        complain(issued.warning)
     if as_json:
         options.print_json(issued)
     else:

@@ -57,9 +57,8 @@ def link(service: Service, name: Name, public_url: PublicUrl = None) -> None:
 
 def _print_link(service: Service, name: str, public_url: str | None) -> None:
     issued = service.ask(accounts.CreateLink(name))
-    server = public_url or (
-        service.url if is_server(service.url) else f"http://127.0.0.1:{DEFAULT_PORT}"
-    )
+    remote = service.url if is_server(service.url) else None
+    server = public_url or remote or issued.server or f"http://127.0.0.1:{DEFAULT_PORT}"
     print(f"For {one_line(name)}. It works once, within a week:", file=sys.stderr)
     say(server.rstrip("/") + issued.path)
 

@@ -19,7 +19,10 @@ class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
     queues: tuple[str, ...] | None = None
     """The queues that a reviewer is limited to. Null leaves it to the policy."""
     email: str | None = None
-    """Single sign-on finds the account by it, the first time."""
+    """Where mail goes. Single sign-on finds the account by it, the first time."""
+    slack: str | None = None
+    """Their member id in Slack."""
+    groups: tuple[str, ...] = ()
     has_password: bool = False
     subject: str | None = None
     """A digest of the issuer and subject that single sign-on has tied it to."""
@@ -27,6 +30,14 @@ class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
     generation: int = 0
     """Sessions and links of an earlier generation have ended."""
     request_id: str | None = None
+
+
+class Absence(Struct, frozen=True):
+    """Until it ends, the stand-in is told what the person is told, and may decide it."""
+
+    name: str
+    stand_in: str
+    until: float
 
 
 class Use(StrEnum):
@@ -49,12 +60,17 @@ class Credential(Struct, frozen=True, omit_defaults=True, kw_only=True):
     revoked_at: float | None = None
     label: str | None = None
     """What a token is for, or a session's browser."""
+    needs_password: bool = False
+    """This link signs in only someone who chooses a password."""
 
 
 class Issued(Struct, frozen=True):
     credential: Credential
     secret: str
     """Shown this once: only its hash is stored."""
+    server: str | None = None
+    """For a link: where people reach the inbox, if that is known."""
+    warning: str | None = None
 
     @property
     def path(self) -> str:

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 TEXT_LIMIT = 64 * 1024
 """For reasoning, reasons and errors."""
+_ALIKE = 0.85
 _NOT_PLAIN = re.compile(r"[^\n\t -~]")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Zl", "Zp"})
 # Letters and marks that draw nothing: fillers, and selectors that can smuggle bytes.
@@ -59,7 +60,36 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     close = get_close_matches(str(word)[:200], list(choices), n=1)
-    return f" Did you mean '{close[0]}'?" if close else ""
+    return did_you_mean(close[0] if close else None)
+
+
+def did_you_mean(name: str | None) -> str:
+    return f" Did you mean '{name}'?" if name else ""
+
+
+def respelt(word: str, names: Iterable[str]) -> str | None:
+    """Another name that differs from the word only by case, spaces or punctuation."""
+    return next((n for n in sorted(names) if n != word and _letters(n) == _letters(word)), None)
+
+
+def misspelt(word: str, names: Iterable[str]) -> str | None:
+    """The name that the word is a slip or two away from. Another number makes another name."""
+    from difflib import SequenceMatcher
+
+    def likeness(name: str) -> float:
+        one, other = _letters(word), _letters(name)
+        if name == word or re.findall(r"\d+", one) != re.findall(r"\d+", other):
+            return 0
+        swapped = sum(a != b for a, b in zip(one, other, strict=False))
+        is_slip = len(one) == len(other) > 2 and swapped <= 1 + (sorted(one) == sorted(other))
+        return max(SequenceMatcher(None, one, other).ratio(), _ALIKE * is_slip)
+
+    likest = max(sorted(names), key=likeness, default=None)
+    return likest if likest is not None and likeness(likest) >= _ALIKE else None
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_.-]+", "", name.casefold())
 
 
 def not_one_of(what: str, word: object, choices: Iterable[str]) -> str:

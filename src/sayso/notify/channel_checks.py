@@ -8,12 +8,11 @@ from msgspec import convert
 from sayso.core.notices import NoticeType
 from sayso.core.text import not_one_of, one_line
 from sayso.notify import kinds
-from sayso.notify.addresses import addressee
 from sayso.notify.channel import Channel, DeliveryError, misnamed, unset
 from sayso.notify.web import bad_url
+from sayso.policy.directory import Directory
 from sayso.policy.lines import Path
 from sayso.policy.model import Person, Policy
-from sayso.policy.rulebook import Rulebook
 from sayso.policy.shapes import Mistake, mistakes
 
 
@@ -70,11 +69,11 @@ def unowned(queue: str) -> str:
     )
 
 
-def unheard(rules: Policy | Rulebook) -> dict[str, str]:
+def unheard(directory: Directory) -> dict[str, str]:
     """The queues whose new requests reach nobody, each with a sentence that says why."""
-    found = {}
+    rules, found = directory.rules, {}
     for name, queue in rules.queues.items():
-        people = [addressee(rules.people, one) for one in (queue.owner, *queue.reviewers)]
+        people = [*directory.addressees(directory.reviewers(name)).values()] or [Person()]
         if not any(_alerts(key, rules.channels.get(key, {}), people) for key in queue.notify):
             why = (
                 "none of its channels reaches its people" if queue.notify else "it has no `notify`"

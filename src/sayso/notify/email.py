@@ -43,8 +43,12 @@ class Email(Channel):
         own = (person.email for person in message.to.values() if person.email)
         recipients = list(dict.fromkeys((*own, *self.to)))
         if not recipients:
-            names = ", ".join(message.to) or "the channel"
-            raise DeliveryError(f"No address for {names}. Add `email` to [people], or `to`.")
+            names = ", ".join(message.to) or "anyone who may decide it"
+            # Waiting for an address would hold up the action's later messages to other people.
+            raise DeliveryError(
+                f"There is no address for {names}. Add one to their account or to [people].",
+                permanent=True,
+            )
         refused = self._submit(message, recipients)
         if refused:
             address, (code, words) = min(refused.items(), key=lambda item: item[1][0])

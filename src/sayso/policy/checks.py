@@ -12,7 +12,10 @@ from sayso.policy import references
 from sayso.policy.conditions import check_relaxing, check_tightening
 from sayso.policy.lines import Path
 from sayso.policy.model import (
+    EVERYONE,
+    GROUP,
     MAIL_ADDRESS,
+    SLACK_ID,
     Budget,
     Judge,
     Length,
@@ -25,11 +28,10 @@ from sayso.policy.rulebook import DECISION_TIMEOUT
 from sayso.policy.shapes import Mistake
 
 _ARGUMENT = r"[^.\s]+(\.[^.\s]+)*"
-_EVERYONE = "*"
 _LONGEST_JUDGE_TIMEOUT = 600
 _CONTACTS = {
     "email": (MAIL_ADDRESS, "one plain address, such as billing@example.com"),
-    "slack": (r"[UW][A-Z0-9]+", 'a member id such as "U0123ABCD", from the profile in Slack'),
+    "slack": (SLACK_ID, 'a member id such as "U0123ABCD", from the profile in Slack'),
 }
 
 
@@ -87,14 +89,17 @@ def _queue(policy: Policy, queue: Queue, path: Path) -> Iterator[Mistake]:
     yield from _lengths(queue, path, "timeout", "hold_after")
     people = references.people_of(queue, path)
     for place, name in people:
-        if name == _EVERYONE and place[2] == "reviewers":
+        if name == EVERYONE and place[2] == "reviewers":
             continue
-        if name.strip() in ("", _EVERYONE):
+        if name.strip() in ("", EVERYONE, GROUP) or (
+            name.startswith(GROUP) and place[2] == "owner"
+        ):
             yield place, f"`{place[2]}` must name a person."
         else:
             yield from _name(name, place, "reviewer's name")
-    approvers = len({name for _, name in people}) + bool(queue.on_call)
-    if queue.approvals > approvers and _EVERYONE not in queue.reviewers:
+    approvers = len({name.casefold() for _, name in people}) + bool(queue.on_call)
+    is_open = any(name == EVERYONE or name.startswith(GROUP) for _, name in people)
+    if queue.approvals > approvers and not is_open:
         yield (
             (*path, "approvals"),
             f"The queue needs {queue.approvals} approvals, and only {approvers} can approve. "

@@ -12,6 +12,10 @@ Length = str | float
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1)]
 DEFAULT_QUEUE = "default"
+EVERYONE = "*"
+GROUP = "group:"
+"""In a queue, a name that starts with this stands for the members of a group."""
+SLACK_ID = r"[UW][A-Z0-9]+"
 MAIL_ADDRESS = r"[^\s@<>,;:\"()]+@[^\s@<>,;:\"()]+"
 
 
@@ -74,6 +78,15 @@ class Queue(Section, frozen=True):
     holding_message: str | None = None
     hold_after: Length | None = None
 
+    @property
+    def channels(self) -> set[str]:
+        return {*self.notify, *(name for step in self.escalate for name in step.notify)}
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The people and groups that it names."""
+        return (self.owner, *self.reviewers, *(to for step in self.escalate for to in step.to))
+
 
 class Person(Section, frozen=True):
     """How channels reach and recognise a reviewer."""
@@ -81,6 +94,7 @@ class Person(Section, frozen=True):
     email: str | None = None
     slack: str | None = None
     pagerduty: str | None = None
+    groups: tuple[str, ...] = ()
 
 
 class Budget(Section, frozen=True):

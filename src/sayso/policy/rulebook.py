@@ -12,7 +12,17 @@ from sayso.core.risk import Tier
 from sayso.core.sentence import fields
 from sayso.core.status import Code
 from sayso.core.tools import ToolSpec
-from sayso.policy.model import DEFAULT_QUEUE, Budget, Judge, Policy, Route, Settings, ToolRule
+from sayso.policy.model import (
+    DEFAULT_QUEUE,
+    GROUP,
+    Budget,
+    Judge,
+    Person,
+    Policy,
+    Route,
+    Settings,
+    ToolRule,
+)
 
 DECISION_TIMEOUT = 30 * 60
 DAY = 24 * 3600
@@ -75,7 +85,15 @@ class Rulebook:
         self.settings = settings
         staffed = [policy for policy in (*(staff or [own]), operator) if policy is not None]
         self.queues = {k: v for policy in staffed for k, v in policy.queues.items()}
-        self.people = {k: v for policy in staffed for k, v in policy.people.items()}
+        self.people = {
+            name: person if policy is operator else _outside_groups_of(operator, person)
+            for policy in staffed
+            for name, person in policy.people.items()
+        }
+        self.listed = {
+            name.casefold(): self.people[name] for policy in staffed for name in policy.people
+        }
+        """The same, by each name in lower case."""
         self.channels = {k: v for policy in staffed for k, v in policy.channels.items()}
         self.budgets = {k: v for policy in self.layers for k, v in policy.budgets.items()}
         self.shared_budgets = frozenset(operator.budgets if operator else ())
@@ -185,6 +203,14 @@ class Rulebook:
             if guidance
         ]
         return "\n\n".join(dict.fromkeys(reversed(texts))) or None
+
+
+def _outside_groups_of(operator: Policy | None, person: Person) -> Person:
+    """An agent's own policy must not add a reviewer to one of the operator's queues."""
+    queues = operator.queues.values() if operator else ()
+    taken = {name.casefold() for queue in queues for name in queue.named}
+    groups = tuple(group for group in person.groups if GROUP + group.casefold() not in taken)
+    return structs.replace(person, groups=groups)
 
 
 def _matching(tool: str, layers: list[Policy]) -> list[tuple[str, ToolRule]]:

@@ -1,11 +1,13 @@
 """The people who sign in."""
 
-from msgspec import UNSET, UnsetType, field
+from typing import Literal
 
-from sayso.core.accounts import Account, Credential, Issued
+from msgspec import UNSET, Struct, UnsetType, field
+
+from sayso.core.accounts import Absence, Account, Credential, Issued
 from sayso.core.ids import new_token
 from sayso.core.principal import Role
-from sayso.requests.protocol import ADMINS, AUDITORS, PEOPLE, Request
+from sayso.requests.protocol import ADMINS, AUDITORS, DECIDERS, PEOPLE, Request
 
 
 class ListAccounts(Request[list[Account]], frozen=True):
@@ -13,6 +15,53 @@ class ListAccounts(Request[list[Account]], frozen=True):
 
     route = "GET /accounts"
     roles = AUDITORS
+
+
+class Member(Struct, frozen=True, kw_only=True):
+    """A person, from their account and from what the policies say of them."""
+
+    name: str
+    account: Account | None
+    email: str | None
+    slack: str | None
+    groups: tuple[str, ...]
+    queues: list[str]
+    """The queues whose new calls they are asked about."""
+    absence: Absence | None
+    warnings: list[str]
+
+
+class ListPeople(Request[list[Member]], frozen=True):
+    """Everyone who has an account, or whom a policy names."""
+
+    route = "GET /people"
+    roles = AUDITORS
+
+
+class ListNames(Request[list[str]], frozen=True):
+    """The names that exist. A reviewer gets the tools and agents of their own queues."""
+
+    route = "GET /names"
+    roles = PEOPLE
+    of: Literal["deciders", "groups", "queues", "tools", "agents"]
+
+
+class SetAway(Request[Absence | None], frozen=True):
+    """Name a stand-in until a time, or with none, end the absence."""
+
+    route = "POST /absences"
+    roles = DECIDERS
+    stand_in: str | None = None
+    until: float | None = None
+    name: str | None = None
+    """Who is away. By default the caller; only an admin may name someone else."""
+
+
+class GetAbsences(Request[list[Absence]], frozen=True):
+    """Who is away now, and who stands in for them."""
+
+    route = "GET /absences"
+    roles = PEOPLE
 
 
 class AddAccount(Request[Account], frozen=True):
@@ -25,6 +74,8 @@ class AddAccount(Request[Account], frozen=True):
     queues: tuple[str, ...] | None = None
     email: str | None = None
     request_id: str = field(default_factory=new_token)
+    slack: str | None = None
+    groups: tuple[str, ...] = ()
 
 
 class ChangeAccount(Request[Account], frozen=True):
@@ -36,6 +87,8 @@ class ChangeAccount(Request[Account], frozen=True):
     role: Role | UnsetType = UNSET
     queues: tuple[str, ...] | UnsetType | None = UNSET
     email: str | UnsetType | None = UNSET
+    slack: str | UnsetType | None = UNSET
+    groups: tuple[str, ...] | UnsetType = UNSET
 
 
 class RemoveAccount(Request[bool], frozen=True):
@@ -72,7 +125,7 @@ class EndSessions(Request[None], frozen=True):
 
 
 class CheckReviewers(Request[list[str]], frozen=True):
-    """Warn of names in a policy that have no account. What looks like a typo is refused."""
+    """Warn of names in a policy that have no account. A new one like a typo is refused."""
 
     route = "POST /policies/reviewers"
     roles = ADMINS

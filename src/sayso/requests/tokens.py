@@ -11,7 +11,7 @@ from sayso.requests.protocol import ADMINS, AUDITORS, Request
 
 
 class CreateToken(Request[Issued], frozen=True):
-    """A token for an agent or a person. A person with no account gets one."""
+    """A token for an agent or a person. A reviewer or auditor with no account gets one."""
 
     route = "POST /tokens"
     roles = ADMINS

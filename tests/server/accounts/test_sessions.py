@@ -73,11 +73,14 @@ def test_a_refused_password_does_not_use_the_link_up(server, link, weak):
     assert server.client().get(link).status_code == 200
 
 
-def test_the_first_link_is_offered_until_an_admin_has_signed_in(served, server):
+def test_the_first_link_is_offered_until_an_admin_has_a_password(served, server):
     served.admin.ask(AddAccount("admin", Role.AUDITOR))
     earlier, later = (first_link(served.admin) for _ in range(2))
     browser = server.client()
-    browser.post(earlier)
+    assert "Choose a password" in browser.post(earlier).text
+    server.client().post(server.link("admin", "skipper"))
+    assert first_link(served.admin)
+    browser.post(earlier, data={"password": PASSWORD})
     assert browser.get("/people").status_code == 200
     assert server.client().get(later).status_code == 401
     assert first_link(served.admin) is None
@@ -126,6 +129,21 @@ def test_guesses_are_throttled_across_addresses_and_across_names(server, lead):
     from_many = [sign_in(server, "wrong", address=f"192.0.2.{n}")[1].status_code for n in range(26)]
     at_many = [sign_in(server, "wrong", f"n{n}", "192.0.2.99")[1].status_code for n in range(51)]
     assert (from_many[-2:], at_many[-2:]) == ([401, 429], [401, 429])
+
+
+def test_a_new_password_ends_the_lockout(served, server, lead):
+    for n in range(26):
+        sign_in(server, "wrong", address=f"192.0.2.{max(n - 4, 1)}")
+    assert sign_in(server)[1].status_code == 429
+    new = "a wholly new phrase"
+    server.client().post(served.admin.ask(CreateLink("lead")).path, data={"password": new})
+    assert sign_in(server, new)[1].status_code == 303
+
+
+def test_someone_who_was_removed_is_told_so_and_a_stranger_is_not(served, server, lead):
+    served.admin.ask(RemoveAccount("lead"))
+    assert "has removed your account, lead" in lead.get("/", follow_redirects=True).text
+    assert "has removed" not in sign_in(server)[1].text
 
 
 def test_right_passwords_are_never_throttled(server, lead):

@@ -165,9 +165,10 @@ def test_a_pause_shows_on_every_page_until_it_ends(shop, lead):
 
 def test_an_action_is_reassigned_extended_and_cancelled(shop, lead, person):
     id = shop.refund().id
+    warehouse = person("warehouse")
     assert "1h 30m left" in words(lead.decide(id, "extend", by="1h"))
     assert "owner warehouse" in words(lead.decide(id, "reassign", to="warehouse"))
-    person("warehouse").decide(id, "cancel", why="A duplicate.")
+    warehouse.decide(id, "cancel", why="A duplicate.")
     assert status(shop, id) == "cancelled"
 
 

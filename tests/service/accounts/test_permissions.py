@@ -125,8 +125,9 @@ def test_a_route_that_fails_after_the_approval_asks_again_and_drops_the_assignee
     queues = queue('["ana", "both"]') + '[queues.eu]\nowner = "both"\n[tools.refund]\n'
     shop.deployment.apply(queues + 'queue = "eu"')
     waiting = shop.refund()
+    guest = person("guest")
     person("both").reassign(waiting.id, "guest")
-    person("guest").approve(waiting.id)
+    guest.approve(waiting.id)
     shop.deployment.apply(queues + "route = [{ if = \"args.region == 'eu'\", queue = 'eu' }]")
     action = shop.resume(waiting).action
     assert (action.status, action.queues, action.assignees) == ("pending", ("default", "eu"), ())
@@ -138,7 +139,7 @@ def test_an_owner_or_an_escalation_that_the_policy_dropped_no_longer_counts(sync
     shop, person = sync_shop, sync_shop.deployment.reviewer
     shop.deployment.apply(queue(more='escalate = [{ after = "1m", to = ["cy"] }]'))
     calls = {name: shop.refund(order_id=name) for name in ("boss", "cy", "dee")}
-    person("ana").reassign(calls["dee"].id, "dee")
+    person("ana").reassign(calls["dee"].id, person("dee").name)
     shop.clock.advance("2m")
     for name, waiting in calls.items():
         person(name).approve(waiting.id)
@@ -152,7 +153,8 @@ def test_a_barred_requester_cannot_pick_their_approver(sync_shop):
     waiting = sync_shop.refund(run=sync_shop.gate.run("own", on_behalf_of="ana"))
     with pytest.raises(Forbidden, match="on behalf of ana"):
         sync_shop.deployment.reviewer("ana").reassign(waiting.id, "friend")
-    assert sync_shop.deployment.reviewer("bo").reassign(waiting.id, "cy").owner == "cy"
+    cy = sync_shop.deployment.reviewer("cy")
+    assert sync_shop.deployment.reviewer("bo").reassign(waiting.id, cy.name).owner == "cy"
 
 
 def test_nobody_gains_access_when_a_route_fails(sync_shop):

@@ -60,7 +60,7 @@ def test_escalation_brings_people_in_once_each_and_ends_in_expiry(shop):
 
 def test_reassigning_and_extending_keep_an_action_decidable(shop):
     outcome, other = shop.refund(1), shop.refund(2)
-    shop.reviewer.reassign(outcome.id, "specialist")
+    shop.reviewer.reassign(outcome.id, shop.deployment.reviewer("specialist").name)
     assert ids_for(shop, "specialist") == [outcome.id]
     shop.reviewer.extend(outcome.id, "1h")
     shop.clock.advance("80m")
@@ -71,7 +71,7 @@ def test_reassigning_and_extending_keep_an_action_decidable(shop):
 def test_whoever_the_run_acts_for_cannot_approve_it(shop):
     run = shop.gate.run("parent", on_behalf_of="Lead")
     outcome = shop.refund(run=shop.gate.run("child", parent=run))
-    with pytest.raises(SaysoError, match="on behalf of lead"):
+    with pytest.raises(SaysoError, match="on behalf of Lead"):
         shop.reviewer.approve(outcome.id)
     assert shop.deployment.reviewer("billing").approve(outcome.id).status == "approved"
 

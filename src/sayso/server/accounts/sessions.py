@@ -10,6 +10,7 @@ from sayso.core.errors import Forbidden, NotFound, Unauthenticated, UsageError
 from sayso.requests.accounts import EndSessions
 from sayso.server.web import SESSION_COOKIE, Visit, page, templates
 from sayso.service.accounts import sign_in
+from sayso.service.accounts.credentials import AccountRemoved
 from sayso.service.accounts.passwords import SHORTEST
 from sayso.service.accounts.sign_in import Browser
 
@@ -53,12 +54,22 @@ def enter(visit: Visit, session: Issued, path: str = "/", **query: str) -> Respo
 
 
 def _form(visit: Visit, next: str, error: Forbidden | None = None) -> Response:
-    return visit.form_page("sign_in.html", error, next=next, name=visit.form.get("name", ""))
+    name = visit.form.get("name", "")
+    return visit.form_page("sign_in.html", error, next=next, name=name, removal=_removal(visit))
 
 
 @page("/sign-in", roles=None)
 def sign_in_form(visit: Visit) -> Response:
     return _form(visit, visit.query.get("next", "/"))
+
+
+def _removal(visit: Visit) -> str | None:
+    """The browser's old session proves whose account was removed, so no stranger is told."""
+    try:
+        visit.site.identify(Use.SESSION, visit.session)
+    except Unauthenticated as error:
+        return str(error) if isinstance(error, AccountRemoved) else None
+    return None
 
 
 @page("/sign-in", "POST", roles=None)
@@ -107,9 +118,15 @@ def _invited(visit: Visit) -> Account:
 @page("/welcome/{secret}", roles=None)
 def welcome(visit: Visit, error: UsageError | None = None) -> Response:
     """Mail scanners open links and run their scripts, so only a pressed button uses one up."""
-    account = _invited(visit)
-    asks_password = may_have_password(visit, account)
-    return visit.form_page("welcome.html", error, account=account, asks_password=asks_password)
+    link = visit.site.identify(Use.LINK, visit.path["secret"])
+    assert link.account
+    return visit.form_page(
+        "welcome.html",
+        error,
+        account=link.account,
+        asks_password=may_have_password(visit, link.account),
+        needs_password=link.credential.needs_password,
+    )
 
 
 @page("/welcome/{secret}", "POST", roles=None)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from difflib import get_close_matches
+from collections.abc import Collection
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -11,26 +11,32 @@ from sayso.core.accounts import Account, Credential, Issued, Use
 from sayso.core.errors import Conflict, Forbidden, NotFound, PolicyError, UsageError
 from sayso.core.ids import checked_name, key_of
 from sayso.core.principal import Principal, Role
-from sayso.core.text import one_line
-from sayso.policy.rulebook import DAY
+from sayso.core.text import did_you_mean, misspelt, one_line
+from sayso.policy.directory import Directory, is_group
+from sayso.policy.model import EVERYONE, GROUP, MAIL_ADDRESS, SLACK_ID, PolicyVersion
+from sayso.policy.rulebook import DAY, Rulebook
 from sayso.requests.accounts import (
     AddAccount,
     ChangeAccount,
     CheckReviewers,
     CreateLink,
     EndSessions,
+    GetAbsences,
     ListAccounts,
+    ListNames,
+    ListPeople,
     ListSessions,
     RemoveAccount,
+    SetAway,
 )
 from sayso.requests.controls import ListBrakes, RevokeGrant
-from sayso.service.accounts import credentials, people
+from sayso.service.accounts import credentials, directories, known_names, people, roster
+from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
 
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
 _INVITATION_LASTS = 7 * DAY
-_QUEUE_LIMIT = 200
+_LIST_LIMIT = 200
 
 
 def list_accounts(engine: Engine, request: ListAccounts) -> list[Account]:
@@ -43,6 +49,8 @@ def add_account(ctx: CommandContext, request: AddAccount) -> Account:
         request_id=key_of(request.request_id),
         queues=request.queues,
         email=request.email,
+        slack=request.slack,
+        groups=request.groups,
     )
     if earlier := people.find(ctx, request.name):
         if earlier.request_id == account.request_id:
@@ -56,24 +64,53 @@ def find_or_add(ctx: CommandContext, name: str, role: Role) -> Account:
 
 
 def _save(ctx: CommandContext, account: Account, event: str) -> Account:
-    name, queues, email = account.name, account.queues, account.email
     if account.role is Role.AGENT:
         raise UsageError("An agent has a token and no account: `sayso token create --agent NAME`.")
-    if queues is not None:
-        if account.role is not Role.REVIEWER:
-            raise UsageError(f"Only a reviewer is limited to queues, not an {account.role}.")
-        if len(queues) > _QUEUE_LIMIT:
-            raise UsageError(f"An account names at most {_QUEUE_LIMIT} queues.")
-        for queue in queues:
-            checked_name("queue name", queue)
-    if email is not None:
-        if not _EMAIL.fullmatch(checked_name("e-mail address", email)):
-            raise UsageError(f"'{one_line(email, 80)}' is not an e-mail address.")
-        for other in people.with_email(ctx.store, email):
-            if other.id != account.id:
-                raise Conflict(f"{other.name} has the address {email} already.")
-    ctx.audit(event, name=name, role=account.role, queues=queues, email=email)
+    if account.queues is not None and account.role is not Role.REVIEWER:
+        raise UsageError(f"Only a reviewer is limited to queues, not an {account.role}.")
+    # What the account has already is not checked again, so that it never blocks another change.
+    before = people.find(ctx, account.name) or people.new(account.name, account.role, ctx.now)
+    directory = directories.whole(ctx)
+    if account.queues and account.queues != before.queues:
+        _check_names("queue", account.queues, {*known_names.queues(ctx), *(before.queues or ())})
+    _check_names("group", account.groups, directory.groups)
+    if account.email and account.email != before.email:
+        _check_email(ctx, account, account.email)
+    if account.slack and account.slack != before.slack:
+        _check_slack(directory, account, account.slack)
+    shown = ("name", "role", "queues", "email", "slack", "groups")
+    ctx.audit(event, **{key: getattr(account, key) for key in shown})
     return people.save(ctx, account)
+
+
+def _check_names(what: str, names: tuple[str, ...], known: Collection[str]) -> None:
+    """A name may be given before a policy has it, unless it looks like a slip."""
+    if len(names) > _LIST_LIMIT:
+        raise UsageError(f"An account names at most {_LIST_LIMIT} {what}s.")
+    for name in names:
+        if checked_name(f"{what} name", name) not in known and (meant := misspelt(name, known)):
+            raise UsageError(
+                f"There is no {what} '{name}'.{did_you_mean(meant)} "
+                "If it is new, name it in the policy first."
+            )
+        if is_group(name):
+            raise UsageError(f"Leave '{GROUP}' out of '{name}'. Only a policy's queues use it.")
+
+
+def _check_email(ctx: CommandContext, account: Account, email: str) -> None:
+    if not re.fullmatch(MAIL_ADDRESS, checked_name("e-mail address", email)):
+        raise UsageError(f"'{one_line(email, 80)}' is not an e-mail address.")
+    for other in people.with_email(ctx.store, email):
+        if other.id != account.id:
+            raise Conflict(f"{other.name} has the address {email} already.")
+
+
+def _check_slack(directory: Directory, account: Account, id: str) -> None:
+    if not re.fullmatch(SLACK_ID, checked_name("Slack id", id)):
+        raise UsageError(f"'{one_line(id, 80)}' is not a Slack member id, such as U0123ABCD.")
+    for name, person in directory.people.items():
+        if person.slack == id and name.casefold() != account.name.casefold():
+            raise Conflict(f"{name} has the Slack id {id} already.")
 
 
 def change_account(engine: Engine, request: ChangeAccount) -> Account:
@@ -88,6 +125,10 @@ def change_account(engine: Engine, request: ChangeAccount) -> Account:
             people.note_new_rights(ctx, account)
         if request.email is not UNSET and request.email != account.email:
             account = replace(account, email=request.email, subject=None)
+        if request.slack is not UNSET:
+            account = replace(account, slack=request.slack)
+        if request.groups is not UNSET:
+            account = replace(account, groups=request.groups)
         return before if account == before else _save(ctx, account, "account_changed")
 
     changed = engine.commit(change)
@@ -128,7 +169,8 @@ def create_link(ctx: CommandContext, request: CreateLink) -> Issued:
     account = people.load(ctx, request.name)
     credentials.revoke_links(ctx, account)
     ctx.audit("link_created", name=account.name)
-    return credentials.issue(ctx, Use.LINK, account, lasts=_INVITATION_LASTS)
+    issued = credentials.issue(ctx, Use.LINK, account, lasts=_INVITATION_LASTS)
+    return replace(issued, server=ctx.inbox_url(ctx.rules(None)))
 
 
 def _own_or_named(ctx: CommandContext, name: str | None) -> Account:
@@ -158,27 +200,41 @@ def check_reviewers(engine: Engine, request: CheckReviewers) -> list[str]:
     from sayso.policy.loader import parse
 
     policy = parse(request.text.removeprefix("\ufeff"), request.source)
-    accounts = {account.name for account in people.everyone(engine.store)}
-    named = {
-        name: title
-        for title, queue in policy.queues.items()
-        for name in (queue.owner, *queue.reviewers, *(to for e in queue.escalate for to in e.to))
-    }
-    unnamed = {name.casefold(): name for name in accounts - named.keys()}
+    ctx, accounts = engine.scratch(), people.everyone(engine.store)
+    directory = directories.under(ctx, Rulebook(policy))
+    named = {name: title for title, queue in policy.queues.items() for name in queue.named}
+    unnamed = {one.name for one in accounts} - {*map(directory.spelling, named)}
+    # No change to the accounts may keep a server from starting with a file that it has had before.
+    versions = engine.store.get_all(records.POLICY.prefix(), PolicyVersion).values()
+    earlier = {name for v in versions for queue in v.policy.queues.values() for name in queue.named}
     warnings = []
     for name, queue in named.items():
-        if not accounts or name == "*" or name in accounts or name in policy.people:
-            continue
-        problem = f"{request.source}: the queue '{queue}' names '{name}', who has no account."
+        problem = f"{request.source}: the queue '{queue}' names '{name}'"
         command = f"`sayso user add {shlex.quote(name)}`"
-        for close in get_close_matches(name.casefold(), unnamed, n=1, cutoff=0.85):
-            raise PolicyError(f"{problem} Did you mean '{unnamed[close]}'? If not, run {command}.")
-        warnings.append(f"{problem} {command} invites them.")
+        if is_group(name):
+            if not any(directory.members([name])):
+                warnings.append(f"{problem}, which has no members.")
+        elif directory.is_removed(name):
+            warnings.append(f"{problem}, whose account was removed.")
+        elif not directory.decides(name):
+            warnings.append(f"{problem}, who is an auditor and cannot decide.")
+        elif accounts and name != EVERYONE and not directory.account(name):
+            if name.casefold() in directory.rules.listed:
+                continue
+            meant = misspelt(name, unnamed)
+            problem += f", who has no account.{did_you_mean(meant)}"
+            if meant and name not in earlier:
+                raise PolicyError(f"{problem} If not, run {command}.")
+            warnings.append(f"{problem} {command} invites them.")
     return warnings
 
 
 HANDLERS: Handlers = {
     ListAccounts: list_accounts,
+    ListPeople: command(roster.list_people),
+    ListNames: command(known_names.list_names),
+    GetAbsences: command(roster.get_absences),
+    SetAway: command(roster.set_away),
     AddAccount: command(add_account),
     ChangeAccount: change_account,
     RemoveAccount: remove_account,

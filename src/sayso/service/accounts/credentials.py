@@ -15,11 +15,16 @@ from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
 
+_REMOVED = "belongs to an account that was removed"
 _REMEDIES = {
     Use.TOKEN: "An admin makes one with `sayso token create`.",
     Use.SESSION: "Sign in again.",
     Use.LINK: "Ask an admin for a new one.",
 }
+
+
+class AccountRemoved(Unauthenticated):
+    """Signing in again will not help, so the sign-in page says so."""
 
 
 class _Stored(Struct, frozen=True):
@@ -42,6 +47,7 @@ def issue(
     lasts: float | None = None,
     label: str | None = None,
     id: str | None = None,
+    needs_password: bool = False,
 ) -> Issued:
     """`holder` is a person's account, or an agent."""
     account = holder if isinstance(holder, Account) else None
@@ -56,6 +62,7 @@ def issue(
         generation=account.generation if account else 0,
         expires_at=None if lasts is None else ctx.now + lasts,
         label=label,
+        needs_password=needs_password,
     )
     secret = f"sayso_{credential.id}_{secrets.token_hex(20)}"
     ctx.put(
@@ -71,6 +78,8 @@ def identify(ctx: CommandContext, use: Use, secret: str) -> Identity:
         raise Unauthenticated(f"This server does not know that {use}. {_REMEDIES[use]}")
     credential = stored.credential
     if fault := _fault(ctx, credential):
+        if fault == _REMOVED and use is Use.SESSION and not people.find(ctx, credential.name):
+            raise AccountRemoved(f"An admin has removed your account, {credential.name}.")
         raise Unauthenticated(f"That {use} {fault}. {_REMEDIES[use]}")
     if credential.account is None:
         return Identity(Principal(credential.name, credential.role), credential, None)
@@ -88,7 +97,7 @@ def _fault(ctx: CommandContext, credential: Credential) -> str | None:
         return None
     account = people.find(ctx, credential.name)
     if account is None or account.id != credential.account:
-        return "belongs to an account that was removed"
+        return _REMOVED
     if credential.use is not Use.TOKEN:
         return None if account.generation == credential.generation else "was revoked"
     return None if people.covers(account, credential.role) else "has a role that its holder lost"

@@ -2,11 +2,12 @@
 
 from functools import lru_cache
 
-from sayso.core.accounts import Account
+from sayso.core.accounts import Absence, Account
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.ids import checked_name, new_token
 from sayso.core.principal import SYSTEM, Principal, Role
-from sayso.core.text import one_line
+from sayso.core.text import one_line, suggestion
+from sayso.policy.model import EVERYONE, GROUP
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
@@ -28,7 +29,9 @@ def find(ctx: CommandContext, name: str) -> Account | None:
 def load(ctx: CommandContext, name: str) -> Account:
     account = find(ctx, name)
     if account is None:
-        raise NotFound(f"Nobody is called '{one_line(name, 60)}'. `sayso user list` shows who is.")
+        hint = suggestion(name, (one.name for one in everyone(ctx.store)))
+        hint = hint or " `sayso user list` shows who is."
+        raise NotFound(f"Nobody is called '{one_line(name, 60)}'.{hint}")
     return account
 
 
@@ -46,7 +49,7 @@ def with_email(store: Store, email: str) -> list[Account]:
 def new(name: str, role: Role, now: float) -> Account:
     if checked_name("person's name", name) != name.strip():
         raise UsageError(f"A person's name cannot start or end with a space: {name!r:.60}.")
-    if name.casefold() in (SYSTEM.name, "*"):
+    if name.casefold() in (SYSTEM.name, EVERYONE) or name.casefold().startswith(GROUP):
         raise UsageError(f"The name '{name}' is reserved. Choose another.")
     return Account(id=new_token(), name=name, role=role, created_at=now)
 
@@ -60,6 +63,23 @@ def delete(ctx: CommandContext, account: Account) -> None:
     ctx.delete(_key(account.name))
     ctx.delete(password_key(account))
     note_new_rights(ctx, account)
+    gone, away = account.name.casefold(), absences(ctx)
+    save_absences(ctx, {k: v for k, v in away.items() if gone not in (k, v.stand_in.casefold())})
+
+
+def had_account(ctx: CommandContext, name: str) -> bool:
+    """Whether they have one now, or had one that was removed."""
+    return ctx.doc(_key(name)) is not None or ctx.doc(_change_key(name)) is not None
+
+
+def absences(ctx: CommandContext) -> dict[str, Absence]:
+    """Those in force, by each person's name in lower case."""
+    stored = ctx.get(records.ABSENCES.key(), dict[str, Absence], rare=True) or {}
+    return {name: absence for name, absence in stored.items() if absence.until > ctx.now}
+
+
+def save_absences(ctx: CommandContext, away: dict[str, Absence]) -> None:
+    ctx.put_or_delete(records.ABSENCES.key(), away)
 
 
 def note_new_rights(ctx: CommandContext, account: Account) -> None:

@@ -1,13 +1,15 @@
 """Who may see and decide which actions."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from sayso.core.action import Action, RunInfo
-from sayso.core.errors import Forbidden, UsageError
+from sayso.core.errors import Forbidden
 from sayso.core.principal import Principal, Role
-from sayso.core.text import suggestion
+from sayso.policy.directory import is_group, person_of
 from sayso.policy.evaluate import Approvers, entitled
+from sayso.policy.model import EVERYONE, GROUP
 from sayso.policy.rulebook import Rulebook
 from sayso.service.accounts import people
 from sayso.service.actions import queues
@@ -24,22 +26,55 @@ def may_see(ctx: CommandContext, action: Action) -> bool:
 
 def may_decide(ctx: CommandContext, person: Principal, action: Action) -> bool:
     rules = ctx.rules_for(action)
-    return reviews(ctx, rules, person, action.queue) or _is_invited(rules, person, action)
+    return reviews(ctx, rules, person, action.queue) or _is_invited(ctx, rules, person, action)
 
 
-def _is_invited(rules: Rulebook, person: Principal, action: Action) -> bool:
-    """Whether a person was given this one action, by a rule that still names them."""
-    if person.role is not Role.REVIEWER or person.name not in (action.owner, *action.invited):
-        return False
-    queue = rules.queues.get(action.queue)
-    return (
-        person.name in action.assignees
-        or queue is None
-        or person.name == action.owner == queue.owner
-        # Whoever was on call keeps what they were paged for after their shift has ended.
-        or (bool(queue.on_call) and person.name not in action.invited)
-        or any(person.name in step.to for step in queue.escalate)
+def _seats(ctx: CommandContext, person: Principal) -> Iterator[Principal]:
+    """The person, and then each absent one whose place they take, also by way of another."""
+    yield person
+    if person.role is not Role.REVIEWER:
+        return
+    away, present = people.absences(ctx), [person.name.casefold()]
+    while present:
+        stand_in = present.pop()
+        for key in [key for key, one in away.items() if one.stand_in.casefold() == stand_in]:
+            # Whoever stands in for an admin gets the queues that name that admin, and no more.
+            seat = people.current(ctx, Principal(away.pop(key).name, Role.REVIEWER))
+            if seat and seat.role is Role.REVIEWER:
+                present.append(key)
+                yield seat
+
+
+def _groups(ctx: CommandContext, rules: Rulebook, person: Principal) -> list[str]:
+    """The person's groups, as a queue would name them."""
+    groups = person_of(rules, person.name, people.find(ctx, person.name)).groups
+    return [GROUP + group.casefold() for group in groups]
+
+
+def _among(ctx: CommandContext, rules: Rulebook, person: Principal, *names: str | None) -> bool:
+    """Whether the names include the person, or a group of theirs."""
+    given = {name.casefold() for name in names if name}
+    return person.name.casefold() in given or (
+        any(map(is_group, given)) and not given.isdisjoint(_groups(ctx, rules, person))
     )
+
+
+def _is_invited(ctx: CommandContext, rules: Rulebook, person: Principal, action: Action) -> bool:
+    """Whether a person was given this one action, by a rule that still names them."""
+    queue = rules.queues.get(action.queue)
+
+    def holds(seat: Principal) -> bool:
+        among = partial(_among, ctx, rules, seat)
+        return among(action.owner, *action.invited) and (
+            among(*action.assignees)
+            or queue is None
+            or (among(action.owner) and among(queue.owner))
+            # Whoever was on call keeps what they were paged for after their shift has ended.
+            or (bool(queue.on_call) and not among(*action.invited))
+            or any(among(*step.to) for step in queue.escalate)
+        )
+
+    return person.role is Role.REVIEWER and any(map(holds, _seats(ctx, person)))
 
 
 def approvers(
@@ -73,7 +108,7 @@ def _counts(
 ) -> bool:
     return not is_own_request(ctx, rules, person, queue, run) and (
         reviews(ctx, rules, person, queue)
-        or bool(decided and queue == decided.queue and _is_invited(rules, person, decided))
+        or bool(decided and queue == decided.queue and _is_invited(ctx, rules, person, decided))
     )
 
 
@@ -85,6 +120,12 @@ def valid_votes(ctx: CommandContext, action: Action) -> tuple[Principal, ...]:
 
 def reviews(ctx: CommandContext, rules: Rulebook, person: Principal, name: str) -> bool:
     """Whether a person decides for a whole queue. One that no policy defines is open to all."""
+    if _reviews_in_person(ctx, rules, person, name):
+        return True
+    return any(_reviews_in_person(ctx, rules, seat, name) for seat in [*_seats(ctx, person)][1:])
+
+
+def _reviews_in_person(ctx: CommandContext, rules: Rulebook, person: Principal, name: str) -> bool:
     if person.role is not Role.REVIEWER:
         return person.role is Role.ADMIN
     if person.queues is not None:
@@ -92,23 +133,34 @@ def reviews(ctx: CommandContext, rules: Rulebook, person: Principal, name: str) 
     queue = rules.queues.get(name)
     return (
         queue is None
-        or "*" in queue.reviewers
-        or person.name in (queue.owner, *queue.reviewers)
-        or person.name == queues.owner(ctx, queue)
+        or EVERYONE in queue.reviewers
+        or _among(ctx, rules, person, queue.owner, *queue.reviewers)
+        or _among(ctx, rules, person, queues.owner(ctx, queue))
     )
 
 
 def is_own_request(
     ctx: CommandContext, rules: Rulebook, person: Principal, name: str, run: RunInfo
 ) -> bool:
-    """Whether a queue bars this person because the run acts on their behalf."""
-    queue = rules.queues.get(name)
-    if queue is None or queue.self_approval or run.on_behalf_of is None:
+    """Whether a queue bars this person because the run acts on their behalf.
+
+    It also bars someone who has a say only as the requester's stand-in, and so by their choice.
+    """
+    queue, requester = rules.queues.get(name), (run.on_behalf_of or "").casefold()
+    if queue is None or queue.self_approval or not requester:
         return False
-    listed, account = rules.people.get(person.name), people.find(ctx, person.name)
-    names = [person.name, account.email if account else None]
-    names += [listed.email, listed.slack] if listed else []
-    return run.on_behalf_of.casefold() in (known.casefold() for known in names if known)
+
+    def is_requester(seat: Principal) -> bool:
+        account = people.find(ctx, seat.name)
+        known = person_of(rules, seat.name, account)
+        names = (seat.name, known.email, known.slack, account.email if account else None)
+        return requester in (one.casefold() for one in names if one)
+
+    seats = [*_seats(ctx, person)]
+    others = [seat for seat in seats if not is_requester(seat)]
+    return person not in others or (
+        others != seats and not any(_reviews_in_person(ctx, rules, one, name) for one in others)
+    )
 
 
 def require_decider(ctx: CommandContext, action: Action, *, approving: bool = False) -> None:
@@ -124,8 +176,8 @@ def require_decider(ctx: CommandContext, action: Action, *, approving: bool = Fa
     for name in action.queues if approving and action.run.on_behalf_of else ():
         if is_own_request(ctx, ctx.rules_for(action), person, name, action.run):
             raise Forbidden(
-                f"This run acts on behalf of {person.name}, so the queue '{name}' needs "
-                "someone else to approve or reassign it."
+                f"This run acts on behalf of {action.run.on_behalf_of}, so the queue '{name}' "
+                "needs someone else to approve or reassign it."
             )
 
 
@@ -140,19 +192,10 @@ def require_approver(ctx: CommandContext, action: Action) -> None:
             )
 
 
-def require_known(ctx: CommandContext, rules: Rulebook, name: str) -> None:
-    """If the policy lists its people, any other name is a typing mistake that reaches nobody."""
-    known = rules.people
-    if known and name not in known and "@" not in name and not people.find(ctx, name):
-        raise UsageError(
-            f"Neither the policy nor an account has '{name}'.{suggestion(name, known)}"
-        )
-
-
 def invite(ctx: CommandContext, action: Action, names: tuple[str, ...]) -> tuple[str, ...]:
     """Add people to those invited to an action, and make their lists look into its queue."""
     for name in names:
-        key = records.INVITED_QUEUES.named(name)
+        key = records.INVITED_QUEUES.named(name.casefold())
         known = ctx.get(key, list[str]) or []
         if action.queue not in known:
             ctx.put(key, [*known, action.queue])
@@ -179,11 +222,18 @@ def queue_bounds(ctx: CommandContext) -> tuple[set[str] | None, set[str]]:
     if caller.role is not Role.REVIEWER:
         return None, set()
     rulebooks = ctx.rulebooks().values()
-    mine = set(ctx.get(records.INVITED_QUEUES.named(caller.name), list[str]) or ())
-    if caller.queues is not None:
+    seats, mine = [*_seats(ctx, caller)], set[str]()
+    for seat in seats:
+        # Format 1 kept the case of a name.
+        names = {seat.name, seat.name.casefold()}
+        for name in names.union(*(_groups(ctx, rules, seat) for rules in rulebooks)):
+            mine.update(ctx.get(records.INVITED_QUEUES.named(name), list[str]) or ())
+        mine.update(seat.queues or ())
         for rules in rulebooks:
-            mine |= {n for n, q in rules.queues.items() if caller.name == queues.owner(ctx, q)}
-        return mine | set(caller.queues), set()
+            owners = {name: queues.owner(ctx, queue) for name, queue in rules.queues.items()}
+            mine.update(name for name in owners if _among(ctx, rules, seat, owners[name]))
+    if all(seat.queues is not None for seat in seats):
+        return mine, set()
     return None, {
         name
         for name in ctx.rules(None).queues.keys() - mine

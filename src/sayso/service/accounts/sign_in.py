@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sayso.core.accounts import Account, Issued, Use
-from sayso.core.errors import Unauthenticated
+from sayso.core.errors import Unauthenticated, UsageError
 from sayso.core.principal import Role
 from sayso.policy.rulebook import DAY
 from sayso.service.accounts import credentials, passwords, people, throttle
@@ -30,35 +30,40 @@ class Browser(Struct, frozen=True):
     label: str
 
 
-def link_for(engine: Engine, name: str, role: Role) -> str:
+def link_for(engine: Engine, name: str, role: Role, *, needs_password: bool = False) -> str:
     """The path of a one-time link, for whoever started this process. A new name gets an account."""
 
     def issue(ctx: CommandContext) -> Issued:
         account = find_or_add(ctx, name, role)
         ctx.audit("link_created", name=account.name)
-        return credentials.issue(ctx, Use.LINK, account, lasts=_PRINTED_LINK_LASTS)
+        return credentials.issue(
+            ctx, Use.LINK, account, lasts=_PRINTED_LINK_LASTS, needs_password=needs_password
+        )
 
     return engine.commit(issue).path
 
 
 def first_link(engine: Engine) -> str | None:
-    """A link with which the first admin signs in. Once an admin has done so, there is none."""
+    """A link with which the first admin signs in. There is none once an admin has another way."""
     everyone = people.everyone(engine.store)
     admins = [account for account in everyone if account.role is Role.ADMIN]
-    if any(account.signed_in_at for account in admins):
+    if any(account.has_password or account.subject for account in admins):
         return None
     taken = {account.name.casefold() for account in everyone if account not in admins}
     names = ("admin", *(f"admin-{number}" for number in range(2, len(taken) + 2)))
-    return link_for(engine, next(name for name in names if name not in taken), Role.ADMIN)
+    name = next(name for name in names if name not in taken)
+    return link_for(engine, name, Role.ADMIN, needs_password=True)
 
 
 def with_link(engine: Engine, secret: str, password: str, browser: Browser) -> Issued:
     """Use the link up. A password, if one is given, replaces the old one."""
 
     def holder(ctx: CommandContext) -> Account:
-        account = credentials.identify(ctx, Use.LINK, secret).account
-        assert account
-        return account
+        link = credentials.identify(ctx, Use.LINK, secret)
+        if link.credential.needs_password and not password:
+            raise UsageError("Choose a password. Without one, no admin could sign in again.")
+        assert link.account
+        return link.account
 
     name = holder(engine.scratch()).name
     hashed = passwords.hashed(password, name) if password else None
@@ -126,15 +131,20 @@ def tidy(engine: Engine) -> None:
 
 def _prove(engine: Engine, name: str, password: str, browser: Browser, refusal: str) -> Account:
     def guess(ctx: CommandContext) -> tuple[Account | None, str | None]:
-        throttle.charge(ctx, name, browser.address)
         account = people.find(ctx, name)
+        throttle.charge(ctx, _target(name, account), browser.address)
         return account, ctx.get(people.password_key(account), str) if account else None
 
     account, stored = engine.commit(guess)
     if not passwords.matches(password, stored) or account is None:
         raise Unauthenticated(refusal)
-    engine.commit(throttle.refund, name, browser.address)
+    engine.commit(throttle.refund, _target(name, account), browser.address)
     return account
+
+
+def _target(name: str, account: Account | None) -> str:
+    """What a guess is counted against. A new password starts a generation, and so a new count."""
+    return f"account {account.id} {account.generation}" if account else f"name {name}"
 
 
 def _unchanged(ctx: CommandContext, earlier: Account) -> Account:

@@ -1,12 +1,16 @@
 """Create, list and revoke tokens."""
 
+import shlex
+
+from msgspec.structs import replace
+
 from sayso.core.accounts import Account, Credential, Issued, Use
 from sayso.core.errors import Conflict, NotFound
 from sayso.core.ids import checked_name, key_of
 from sayso.core.principal import Principal, Role
-from sayso.core.text import one_line
+from sayso.core.text import did_you_mean, misspelt, one_line
 from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
-from sayso.service.accounts import credentials, people
+from sayso.service.accounts import credentials, directories, people
 from sayso.service.accounts.administration import find_or_add
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -15,9 +19,11 @@ from sayso.service.engine.context import CommandContext
 def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
     name, role = request.name, request.role
     holder: Account | Principal
+    warning = None
     if role is Role.AGENT:
         holder = Principal(checked_name("agent name", name), role)
     else:
+        warning = None if people.find(ctx, name) else _newcomer(ctx, name, role)
         holder = find_or_add(ctx, name, role)
         if not people.covers(holder, role):
             raise Conflict(
@@ -30,7 +36,21 @@ def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
         ctx, Use.TOKEN, holder, role=role, lasts=request.seconds, label=label, id=id
     )
     ctx.audit("token_created", token=id, name=holder.name, role=role)
-    return issued
+    return replace(issued, warning=warning)
+
+
+def _newcomer(ctx: CommandContext, name: str, role: Role) -> str:
+    """What to say of a person whom a token gives an account. A slip must not make an admin."""
+    directory, name = directories.whole(ctx), checked_name("person's name", name)
+    meant = (
+        None if directory.spelling(name) in directory.people else misspelt(name, directory.people)
+    )
+    if directory.is_removed(name) or (role is Role.ADMIN and (meant or not ctx.caller.direct)):
+        raise NotFound(
+            f"{name} has no account.{did_you_mean(meant)} "
+            f"`sayso user add {shlex.quote(name)} --role {role}` adds one."
+        )
+    return f"{name} had no account, and now has one with the {role} role.{did_you_mean(meant)}"
 
 
 def list_tokens(ctx: CommandContext, request: ListTokens) -> list[Credential]:

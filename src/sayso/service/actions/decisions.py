@@ -9,7 +9,7 @@ from sayso.core.action import Action, Basis, Kind
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.ids import checked_name
 from sayso.core.notices import NoticeType
-from sayso.core.principal import Role
+from sayso.core.principal import Principal, Role
 from sayso.core.results import storable
 from sayso.core.status import Code, Status
 from sayso.core.text import not_one_of
@@ -26,7 +26,7 @@ from sayso.requests.decisions import (
     Reject,
     Resolve,
 )
-from sayso.service.accounts import permissions
+from sayso.service.accounts import directories, permissions
 from sayso.service.actions import edits, lifecycle
 from sayso.service.delivery import announcements
 from sayso.service.engine.commands import Handlers, command
@@ -77,7 +77,7 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
         details["as_sent"] = changes["as_sent"]
     # An edit makes it another call, which earlier voters have not seen.
     votes = permissions.valid_votes(ctx, action) if action.votes and not changes else ()
-    if votes and any(vote.name == ctx.caller.name for vote in votes):
+    if votes and any(vote.name.casefold() == ctx.caller.name.casefold() for vote in votes):
         raise Conflict(
             f"{ctx.caller.name} has approved {action.id} already. It needs someone else."
         )
@@ -166,8 +166,12 @@ def cancel(ctx: CommandContext, action: Action, request: Cancel) -> Action:
 
 
 def reassign(ctx: CommandContext, action: Action, request: Reassign) -> Action:
-    to = checked_name("new owner's name", request.to)
-    permissions.require_known(ctx, ctx.rules_for(action), to)
+    rules, given = ctx.rules_for(action), checked_name("new owner's name", request.to)
+    to = directories.decider(directories.under(ctx, rules), given)
+    if permissions.is_own_request(
+        ctx, rules, Principal(to, Role.REVIEWER), action.queue, action.run
+    ):
+        raise UsageError(f"{to} may not approve a run on behalf of {action.run.on_behalf_of}.")
     changes = permissions.assign(ctx, action, to)
     return lifecycle.move(ctx, action, Move.REASSIGN, details={"to": to}, **changes)
 

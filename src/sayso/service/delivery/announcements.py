@@ -67,9 +67,7 @@ def notify(ctx: CommandContext, action: Action, type: NoticeType) -> None:
     if not (channels or boxes):
         return
     to: tuple[str, ...] = (action.owner or queues.owner(ctx, queue),)
-    if type is NoticeType.WAITING:
-        to += tuple(name for name in queue.reviewers if name != "*")
-    elif type is NoticeType.ESCALATED:
+    if type is NoticeType.ESCALATED:
         to = steps[-1].to or to
     boxes = [*(outbox.of(ctx, action.agent, channel) for channel in channels), *boxes]
     _post(ctx, boxes, type, action, to)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from sayso.core.durations import spoken
 from sayso.core.notices import Trial
 from sayso.core.text import one_line
@@ -10,7 +12,8 @@ from sayso.notify.trial import try_channels
 from sayso.policy.rulebook import DAY
 from sayso.requests.delivery import ChannelHealth, DeliveryHealth, GetDeliveryHealth, TryChannels
 from sayso.requests.policies import PoliciesInForce
-from sayso.service.delivery import on_call, outbox
+from sayso.service.accounts import directories
+from sayso.service.delivery import on_call, outbox, send_times
 from sayso.service.delivery.outbox import DeliveryProcess, Outbox, OutboxState
 from sayso.service.engine.commands import Engine, Handlers
 from sayso.service.engine.context import CommandContext
@@ -24,7 +27,9 @@ def get_delivery_health(engine: Engine, request: GetDeliveryHealth) -> DeliveryH
     live = [one for one in outbox.processes(engine.store).values() if one.until > ctx.now]
     channels = {box: _health(ctx, box) for box in outbox.in_force(ctx)}
     rulebooks = ctx.rulebooks().values()
-    silent = {name: why for rules in rulebooks for name, why in unheard(rules).items()}
+    silent: dict[str, str] = {}
+    for rules in rulebooks:
+        silent |= unheard(directories.under(ctx, rules)) if rules.queues else {}
     for name in lists.waiting_counts(engine.store, 1):
         if not any(name in rules.queues for rules in rulebooks):
             silent[name] = unowned(name)
@@ -68,8 +73,9 @@ def _troubles(
     channel = f"the channel '{box.channel}'" + (f" of {box.agent}" if box.agent else "")
     if live and all(box.key in process.lacks for process in live):
         yield f"No running process can use {channel}. {live[0].lacks[box.key]}"
-    elif health.failures and health.backlog:
-        yield f"Sending to {channel} fails, with {health.backlog} waiting. {health.error}"
+    elif health.failures:
+        waiting = f"fails, with {health.backlog} waiting" if health.backlog else "last failed"
+        yield f"Sending to {channel} {waiting}. {health.error}"
     elif live and health.oldest_at is not None and now - health.oldest_at > _LATE:
         yield f"Sending to {channel} is {spoken(now - health.oldest_at)} behind."
     if health.dropped:
@@ -80,8 +86,24 @@ def _troubles(
 
 
 def try_each(engine: Engine, request: TryChannels) -> list[Trial]:
-    versions = engine.ask(PoliciesInForce())
-    return [trial for version in versions for trial in try_channels(version.policy)]
+    ctx, trials = engine.scratch(), []
+    for version in engine.ask(PoliciesInForce()):
+        found = try_channels(version.policy, directories.under(ctx, ctx.rules(version.agent)))
+        # The channels come first, in the policy's order.
+        for name, trial in zip(version.policy.channels, found, strict=False):
+            engine.commit(_note_trial, Outbox(name, version.agent), trial)
+        trials += found
+    return trials
+
+
+def _note_trial(ctx: CommandContext, box: Outbox, trial: Trial) -> None:
+    """A test counts as a try. A good one has what waits sent at once, and a bad one delays none."""
+    state = ctx.get(box.state_key, OutboxState) or OutboxState()
+    if trial.ok:
+        state = send_times.succeeded(state, ctx.now)
+    else:
+        state = replace(state, failures=state.failures + 1, error=trial.detail, error_at=ctx.now)
+    ctx.put(box.state_key, state)
 
 
 HANDLERS: Handlers = {GetDeliveryHealth: get_delivery_health, TryChannels: try_each}

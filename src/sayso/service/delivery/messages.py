@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from sayso.cards.opinion import unquoted
 from sayso.core.action import Action
 from sayso.core.notices import Notice, NoticeType
+from sayso.core.principal import Principal, Role
 from sayso.core.status import UNDECIDED, Status
 from sayso.notify import Channel, Message
-from sayso.notify.addresses import addressee
+from sayso.policy.model import Person
+from sayso.service.accounts import directories, people, permissions
 from sayso.service.actions import cards, lifecycle, queues
-from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.store.rows import skipping_damage
 
@@ -52,23 +53,46 @@ def message(
             card = cards.for_channel(ctx, actions[0], notice.queue, channel.conversation)
     if not channel.conversation:
         actions = tuple(map(unquoted, actions))
-    names = notice.to
-    if (queue := rules.queues.get(notice.queue)) and queue.on_call and queue.owner in names:
-        # The notice names the queue's fallback owner if the on-call schedule had not been read yet.
-        names = (queues.owner(ctx, queue), *names)
-    inbox_url = rules.settings.inbox_url or ctx.get(records.SERVED_AT.key(), str)
     return Message(
         id=notice.id,
         type=notice.type,
         queue=notice.queue,
         at=notice.at,
         now=ctx.now,
-        to={name: addressee(rules.people, name) for name in names},
+        to=_addressees(ctx, notice, actions),
         actions=actions,
         count=max(len(notice.actions), 1),
         waiting=len(waiting),
         alert=notice.text,
         card=card,
-        inbox_url=inbox_url and inbox_url.rstrip("/"),
+        inbox_url=ctx.inbox_url(rules),
         receipt=receipt,
     )
+
+
+def _addressees(
+    ctx: CommandContext, notice: Notice, actions: tuple[Action, ...]
+) -> dict[str, Person]:
+    """Worked out at each try, so that nobody is sent a call that they may no longer decide."""
+    rules = ctx.rules_for(actions[0]) if actions else ctx.rules(notice.agent)
+    directory, names, owner = directories.under(ctx, rules), notice.to, None
+    if queue := rules.queues.get(notice.queue):
+        owner = directory.spelling(queues.owner(ctx, queue))
+        if queue.owner in names:
+            # The notice names the fallback owner if the on-call schedule had not been read yet.
+            names = (owner, *names)
+        if notice.type is NoticeType.WAITING:
+            # The fallback owner rests while someone else is on call, unless named as a reviewer.
+            resting = {directory.spelling(queue.owner)} - {*directory.members(queue.reviewers)}
+            names += tuple(one for one in directory.reviewers(notice.queue) if one not in resting)
+
+    def is_entitled(name: str) -> bool:
+        person = people.current(ctx, Principal(name, Role.REVIEWER))
+        if person is None:
+            return False
+        here = [action for action in actions if action.queue == notice.queue]
+        if not here:
+            return name == owner or permissions.reviews(ctx, rules, person, notice.queue)
+        return all(permissions.may_decide(ctx, person, action) for action in here)
+
+    return {name: one for name, one in directory.addressees(names).items() if is_entitled(name)}

@@ -7,7 +7,8 @@ from msgspec import Struct
 from sayso.core.secrets import Scrubber
 from sayso.notify.channel import DeliveryError, secret
 from sayso.notify.pagerduty import current_shift
-from sayso.policy.model import OnCall, Person
+from sayso.policy.model import OnCall
+from sayso.service.accounts import directories
 from sayso.service.actions.queues import OnCallNow
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
@@ -27,21 +28,17 @@ def _key(on_call: OnCall) -> str:
     return records.ON_CALL_LOOK_UP.named(on_call.schedule)
 
 
-def _schedules(ctx: CommandContext) -> dict[OnCall, dict[str, Person]]:
-    found: dict[OnCall, dict[str, Person]] = {}
-    for rules in ctx.rulebooks().values():
-        for queue in rules.queues.values():
-            if queue.on_call:
-                found.setdefault(queue.on_call, {}).update(rules.people)
-    return found
+def _schedules(ctx: CommandContext) -> list[OnCall]:
+    queues = (queue for rules in ctx.rulebooks().values() for queue in rules.queues.values())
+    return list(dict.fromkeys(queue.on_call for queue in queues if queue.on_call))
 
 
 def refresh_all(engine: Engine) -> None:
-    for on_call, people in _schedules(engine.scratch()).items():
-        refresh(engine, on_call, people)
+    for on_call in _schedules(engine.scratch()):
+        refresh(engine, on_call)
 
 
-def refresh(engine: Engine, on_call: OnCall, people: dict[str, Person], grace: float = 0) -> None:
+def refresh(engine: Engine, on_call: OnCall, grace: float = 0) -> None:
     """Ask PagerDuty, unless some process has done so lately or this one has no token."""
     now, token = engine.now(), secret(on_call.token_env)
     last = engine.scratch().get(_key(on_call), _LookUp)
@@ -51,7 +48,9 @@ def refresh(engine: Engine, on_call: OnCall, people: dict[str, Person], grace: f
     try:
         shift = current_shift(on_call)
         until = min(shift.end.timestamp(), now + _TRUSTED_FOR) if shift.end else now + _TRUSTED_FOR
-        found = OnCallNow(shift.person(people), until)
+        directory = directories.whole(engine.scratch())
+        deciders = {name: one for name, one in directory.people.items() if directory.decides(name)}
+        found = OnCallNow(shift.person(deciders), until)
         look_up = _LookUp(min(now + PERIOD, max(until, now + 5)))
     except DeliveryError as error:
         cause = Scrubber([token]).text(str(error))

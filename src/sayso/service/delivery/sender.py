@@ -121,7 +121,7 @@ class Sender:
         rules = ctx.rules(notice.agent)
         if (queue := rules.queues.get(notice.queue)) and queue.on_call:
             # In a process that has just started, the background may not have read the schedule yet.
-            on_call.refresh(self._engine, queue.on_call, rules.people, grace=on_call.PERIOD)
+            on_call.refresh(self._engine, queue.on_call, grace=on_call.PERIOD)
             ctx = self._engine.scratch()
         message = messages.message(ctx, channel, notice, waiting)
         receipt, error = self._try(channel.send, message)

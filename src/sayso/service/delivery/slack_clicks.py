@@ -18,7 +18,7 @@ from sayso.notify.slack.channel import SKEW, Slack
 from sayso.notify.slack.interactions import Click
 from sayso.requests.actions import GetAction
 from sayso.requests.decisions import Approve, Complete, Decision, Reject, Resolve
-from sayso.service.accounts import people, permissions
+from sayso.service.accounts import directories, people, permissions
 from sayso.service.actions import cards
 from sayso.service.delivery import outbox
 from sayso.service.engine import records
@@ -90,12 +90,14 @@ def _is_new(ctx: CommandContext, click: Click) -> bool:
 
 
 def _person(ctx: CommandContext, action: Action, user: str) -> Principal:
-    listed = ctx.rules(action.agent).people
-    names = [name for name, person in listed.items() if person.slack == user]
+    directory = directories.under(ctx, ctx.rules(action.agent))
+    # Someone who was removed is in [people] alone, and is told so below.
+    listed = {*directory.people, *map(directory.spelling, directory.rules.people)}
+    names = [name for name in listed if directory.person(name).slack == user]
     if len(names) != 1:
         raise Forbidden(
-            "sayso does not know who you are. The policy's [people] needs exactly one entry "
-            f'with slack = "{user}".'
+            "sayso does not know who you are. Exactly one account, or entry in the policy's "
+            f'[people], needs slack = "{user}".'
         )
     if account := people.find(ctx, names[0]):
         return people.principal(account)

@@ -146,6 +146,11 @@ class CommandContext(Transaction):
             rules = _rulebooks[key] = Rulebook(*layers)
         return rules
 
+    def inbox_url(self, rules: Rulebook) -> str | None:
+        """Where links lead: as the policy says, or else to the server that started last."""
+        address = rules.settings.inbox_url or self.get(records.SERVED_AT.key(), str)
+        return address and address.rstrip("/")
+
     def run_state(self, key: str) -> RunState:
         return self.get(records.RUN.key(key), RunState, rare=True) or _QUIET_RUN
 

@@ -71,6 +71,7 @@ CHANGED_ACCOUNT = Family("changed-account/{}", Erasure.NEVER)  # removed, or giv
 PASSWORD = Family("password/{}", Erasure.NEVER)
 CREDENTIAL = Family("credential/{}/{}", Erasure.NEVER)  # by use and id
 GUESSES = Family("guesses/{}", Erasure.NEVER)
+ABSENCES = Family("absences", Erasure.NEVER)
 INVITED_QUEUES = Family("invited/{}", Erasure.NEVER)  # by person: where they were given an action
 
 # Delivery. A notice names actions, and its words are made when it is sent.

@@ -9,7 +9,7 @@ from sayso.core.errors import Forbidden, NotFound
 from sayso.core.ids import checked_name, digest
 from sayso.policy.loader import Check, located, parse
 from sayso.policy.model import Policy, PolicyVersion
-from sayso.policy.references import undefined
+from sayso.policy.references import undefined, undefined_in_file
 from sayso.policy.shapes import Mistake
 from sayso.requests.policies import (
     AdoptPolicy,
@@ -19,12 +19,15 @@ from sayso.requests.policies import (
     RollBack,
 )
 from sayso.requests.protocol import Service
+from sayso.service.accounts import people
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
 
 
-def checked(text: str, source: str, *, secrets: bool, names: Check | None = undefined) -> Policy:
+def checked(
+    text: str, source: str, *, secrets: bool, names: Check | None = undefined_in_file
+) -> Policy:
     """Parse a policy, and check its channels' options and, if asked, their `secrets`.
 
     `names` checks what it refers to. By default it is checked as the operator's policy.
@@ -50,11 +53,12 @@ def missing_key(policy: Policy) -> Iterable[Mistake]:
 
 def _read(engine: Engine, request: ApplyPolicy) -> tuple[str, Policy]:
     text = request.text.removeprefix("\ufeff").replace("\r\n", "\n")
-    names: Check = undefined
+    # Someone who was removed stays known, so that a file which worked before still does.
+    names = partial(undefined, has_account=partial(people.had_account, engine.scratch()))
     if request.agent is not None:
         checked_name("agent name", request.agent)
         operator = _applied(engine.scratch(), None)
-        names = partial(undefined, operator=operator.policy if operator else Policy())
+        names = partial(names, operator=operator.policy if operator else Policy())
     return text, checked(text, request.source, secrets=request.check_secrets, names=names)
 
 

@@ -1,0 +1,79 @@
+"""Who is sent a call, as accounts change."""
+
+import pytest
+
+from sayso.core.principal import Role
+from sayso.requests.accounts import AddAccount, ChangeAccount, RemoveAccount, SetAway
+from sayso.requests.delivery import TryChannels
+from sayso.service.local import LocalService
+from tests.deployment import Deployment
+from tests.service.delivery.conftest import DeliveryShop
+
+
+@pytest.fixture
+def shop(store_url, clock, tmp_path, services, monkeypatch):
+    monkeypatch.setattr(LocalService, "start_background", lambda service: None)
+    deployment = Deployment(store_url, clock, tmp_path)
+    deployment.apply(services.policy("mail").replace('["billing"]', '["billing", "group:eu"]'))
+    yield DeliveryShop(deployment)
+    deployment.close()
+
+
+def mailed(shop, services, after=None):
+    services.mail.mails.clear()
+    shop.deliver(after)
+    return [sorted(to.partition("@")[0] for to in mail.recipients) for mail in services.mail.mails]
+
+
+def invite(shop, name, **details):
+    shop.deployment.admin.ask(AddAccount(name, email=f"{name}@example.com", **details))
+
+
+def test_whoever_reviews_a_queue_is_mailed_at_the_address_of_their_account(shop, services):
+    invite(shop, "ana", queues=("payments",))
+    invite(shop, "bo", groups=("eu",))
+    invite(shop, "cy")
+    invite(shop, "dee")
+    shop.deployment.admin.ask(SetAway("dee", shop.clock() + 60, "support-lead"))
+    id = shop.refund().id
+    assert mailed(shop, services) == [["ana", "billing", "bo", "dee", "lead"]]
+    shop.deployment.reviewer("billing").reassign(id, "cy")
+    assert mailed(shop, services) == [["cy"]]
+
+
+def test_someone_with_no_address_holds_up_no_later_mail(shop, services):
+    shop.deployment.admin.ask(AddAccount("cy"))
+    id = shop.refund().id
+    shop.deliver()
+    shop.deployment.reviewer("billing").reassign(id, "cy")
+    assert mailed(shop, services, "16m") == [["finance"]]
+    assert "There is no address for cy" in " ".join(shop.health().warnings)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        RemoveAccount("billing"),
+        ChangeAccount("billing", queues=("shipping",)),
+        ChangeAccount("billing", Role.AUDITOR),
+    ],
+    ids=["removed", "narrowed", "auditor"],
+)
+def test_someone_who_lost_the_queue_gets_not_even_what_was_waiting_to_go(shop, services, change):
+    shop.deployment.admin.ask(AddAccount("billing"))
+    shop.refund()
+    shop.deployment.admin.ask(change)
+    assert mailed(shop, services) == [["lead"]]
+
+
+def test_a_test_message_changes_what_is_said_of_its_channel(shop, services):
+    def after_a_test():
+        (trial,) = shop.deployment.admin.ask(TryChannels())
+        health = shop.health()
+        complaints = [line for line in health.warnings if "'mail'" in line]
+        return trial.ok, bool(health.channels[0].failures), bool(complaints)
+
+    services.mail.refuse["lead@example.com"] = "450 Later"
+    assert after_a_test() == (False, True, True)
+    services.mail.refuse.clear()
+    assert after_a_test() == (True, False, False)
