@@ -20,6 +20,7 @@ from sayso.core.principal import Principal, Role
 from sayso.requests.protocol import PEOPLE
 from sayso.requests.wire import status_of
 from sayso.server.site import read_body, site_of
+from sayso.service.accounts import sent_forms
 from sayso.service.accounts.credentials import Identity
 from sayso.service.local import LocalService
 
@@ -78,6 +79,17 @@ class Visit:
         query = scope["query_string"].decode("latin-1")
         return quote(path or "/") + (f"?{query}" if query else "")
 
+    def back(self, said: str | None = None) -> str:
+        """The page that a form was on, without the prefix. `said` names a notice for it."""
+        referrer = self.request.headers.get("referer", "")
+        path, _, query = ("/" + "".join(referrer.split("/", 3)[3:])).partition("?")
+        path = path.removeprefix(self.site.prefix)
+        # A refused form is shown at the address that it was sent to, below that of its page.
+        while path and not any(one.shows(path) for one in pages):
+            path = path.rpartition("/")[0]
+        query = urlencode([*parse_qsl(query), *([("said", said)] if said else [])])
+        return (path or "/") + (f"?{query}" if query else "")
+
     def url(self, path: str, /, **query: Any) -> str:
         """A link within the server. Parameters that are None or empty are left out."""
         given = {name: value for name, value in query.items() if value not in (None, "")}
@@ -93,7 +105,10 @@ class Visit:
 
     def render(self, template: str, /, status: int = 200, **context: Any) -> Response:
         me = self.identity.principal if self.identity else None
-        shared = {"visit": self, "url": self.url, "csrf": self.csrf, "me": me, "nonce": new_token()}
+        # The part after the dot tells a form that is sent twice from one that was filled in twice.
+        nonce = new_token()
+        csrf = f"{self.csrf}.{nonce}"
+        shared = {"visit": self, "url": self.url, "csrf": csrf, "me": me, "nonce": nonce}
         html = templates.get_template(template).render(shared | context)
         return HTMLResponse(html.encode(errors="backslashreplace"), status)
 
@@ -119,6 +134,9 @@ class PageRoute(Route):
         self.handler = handler
         self.roles = roles
 
+    def shows(self, path: str) -> bool:
+        return "GET" in (self.methods or ()) and bool(self.path_regex.match(path))
+
     async def _answer(self, request: Request) -> Response:
         visit = Visit(request)
         in_thread = partial(visit.site.off_loop, pool="pages" if self.roles else "public")
@@ -131,7 +149,7 @@ class PageRoute(Route):
             return await in_thread(self._handle, visit)
         except SaysoError as error:
             if isinstance(error, Unauthenticated) and self.roles and not visit.identity:
-                back = visit.here if request.method != "POST" else None
+                back = visit.here if request.method != "POST" else visit.back("signed-out")
                 return visit.redirect("/sign-in", next=None if back == "/" else back)
             return await in_thread(visit.refuse, status_of(error), str(error))
 
@@ -150,12 +168,28 @@ class PageRoute(Route):
             raise UsageError(f"The form cannot be read: {error}.") from None
         visit.form = ImmutableMultiDict(fields)
         sent = visit.form.get("csrf") or visit.request.headers.get("x-csrf-token", "")
-        if self.roles and not compare_digest(sent.encode(), visit.csrf.encode()):
-            raise Forbidden("This form is from an earlier sign-in. Reload it and try again.")
+        if self.roles and not compare_digest(sent.partition(".")[0].encode(), visit.csrf.encode()):
+            raise Forbidden("This form is from an earlier sign-in, so nothing was done.")
 
     def _handle(self, visit: Visit) -> Response:
         self._admit(visit)
+        # A form with a `nonce` gives the service a request id, which makes a repeat harmless.
+        if self.roles and "." in visit.form.get("csrf", "") and "nonce" not in visit.form:
+            return self._handle_once(visit)
         return self.handler(visit)
+
+    def _handle_once(self, visit: Visit) -> Response:
+        """A form that was refused did nothing, so it may be sent again."""
+        form = digest(repr((visit.here, visit.form.multi_items())).encode())[:32]
+        if not visit.service.commit(sent_forms.note, visit.me.name, form):
+            return visit.redirect(visit.back("repeated"))
+        response = None
+        try:
+            response = self.handler(visit)
+            return response
+        finally:
+            if response is None or response.status_code >= 400:
+                visit.service.commit(sent_forms.forget, visit.me.name, form)
 
 
 pages: list[PageRoute] = []

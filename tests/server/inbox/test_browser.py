@@ -76,40 +76,6 @@ def test_a_reviewer_signs_in_and_decides_for_a_waiting_agent(server, shop, open_
     assert (done.status, done.result) == ("succeeded", "Closed by hand.")
 
 
-def test_one_key_moves_and_two_decide(shop, open_tab):
-    first, second, third = (shop.credit(number) for number in (1, 2, 3))
-    tab = open_tab("/")
-    for key, customer in (("j", 2), ("j", 3), ("k", 2)):
-        with tab.expect_navigation():
-            tab.keyboard.press(key)
-        expect(heading(tab, f"customer {customer}")).to_be_visible()
-    tab.keyboard.press("a")
-    tab.keyboard.press("a")
-    assert shop.gate.get(second).status == "pending"
-    with tab.expect_navigation():
-        tab.keyboard.press("Enter")
-    expect(heading(tab, "customer 3")).to_be_visible()
-    tab.keyboard.press("r")
-    tab.keyboard.type("jar is okay")
-    with tab.expect_navigation():
-        tab.keyboard.press("Enter")
-    statuses = [shop.gate.get(id).status for id in (first, second, third)]
-    assert statuses == ["pending", "approved", "rejected"]
-    assert shop.gate.get(third).action.reason == "jar is okay"
-
-
-def test_the_second_half_of_a_double_click_decides_nothing(shop, open_tab):
-    first, second = shop.credit(1), shop.credit(2)
-    tab = open_tab("/")
-    tab.add_init_script("performance.now = () => 0")
-    with tab.expect_navigation():
-        button(tab, "Approve").click()
-    button(tab, "Approve").click()
-    with tab.expect_navigation():
-        tab.get_by_role("link", name="History").click()
-    assert [shop.gate.get(id).status for id in (first, second)] == ["approved", "pending"]
-
-
 def test_live_updates_move_no_row_and_wipe_no_reason(shop, open_tab):
     mine, below = shop.credit(1), shop.credit(2)
     tab = open_tab(f"/actions/{mine}")
@@ -128,7 +94,7 @@ def test_live_updates_move_no_row_and_wipe_no_reason(shop, open_tab):
     expect(heading(tab, "customer 1")).to_be_visible()
     expect(button(tab, "Approve")).to_be_disabled()
 
-    tab.keyboard.press("Enter")
+    tab.keyboard.press("Control+Enter")
     expect(tab.get_by_role("alert")).to_contain_text("billing already decided it")
     expect(tab.get_by_role("alert")).to_contain_text("Half a thou")
 

@@ -11,12 +11,17 @@ def status(shop, id):
     return shop.gate.get(id).status
 
 
-def test_a_decision_leads_to_the_next_card_and_may_be_sent_twice(shop, lead):
+def test_a_decision_leads_to_the_most_urgent_card_and_may_be_sent_twice(shop, lead):
+    lead.decide(shop.wire(), "approve")
     first, second = shop.credit(1), shop.credit(2)
-    assert f'name="following" value="{second}"' in lead.get(f"/actions/{first}").text
-    for _ in range(2):
-        reply = lead.decide(first, "approve", following=second)
-        assert reply.url.path == f"/desk/actions/{second}"
+    urgent = shop.call("book_courier", {"order_id": "9"}).id
+    for opened, following in (
+        ("", urgent),
+        (f"{urgent}.1", second),
+        (f"{urgent}.1 {second}.1", urgent),
+    ):
+        reply = lead.decide(first, "approve", opened=opened)
+        assert reply.url.path == f"/desk/actions/{following}"
         assert "Approved: Give customer 1" in words(reply)
 
 
@@ -155,7 +160,10 @@ def test_a_reviewer_who_was_beaten_to_it_grants_nothing(shop, lead):
 
 
 def test_a_pause_shows_on_every_page_until_it_ends(shop, lead):
-    lead.post("/pause", reason="Incident")
+    empty = lead.post("/pause", tool="", agent=" ", reason="Incident")
+    assert (empty.status_code, 'value="Incident"' in empty.text) == (400, True)
+    assert "is paused by" not in lead.read("/")
+    lead.post("/pause", everything="", reason="Incident")
     assert "Everything is paused by support-lead: Incident" in lead.read("/history")
     assert status(shop, shop.credit(1)) == "blocked"
     lead.post("/unpause")

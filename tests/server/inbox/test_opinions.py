@@ -27,7 +27,7 @@ def test_an_objection_joins_the_open_card_as_text_and_one_key_rejects_with_it(
     assert violations(tab) == []
     tab.keyboard.press("o")
     with tab.expect_navigation():
-        tab.keyboard.press("Enter")
+        tab.keyboard.press("Control+Enter")
     assert (shop.action(id).status, shop.action(id).reason) == ("rejected", WHY)
 
 

@@ -35,4 +35,4 @@ templates.globals["frame_of"] = frame.frame_of
 templates.filters["counted"] = frame.counted
 templates.tests["batchable"] = batches.batchable
 
-static = Mount("/static", _Kept(directory=filters.STATIC))
+static = Mount("/static/{version}", _Kept(directory=filters.STATIC))

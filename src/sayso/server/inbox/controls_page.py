@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from sayso.core.errors import UsageError
 from sayso.requests.controls import ListBrakes, RevokeGrant, SetPause, Unpause
 from sayso.requests.protocol import DECIDERS
 from sayso.server.inbox.decision_forms import typed
@@ -9,9 +10,9 @@ from sayso.server.web import Visit, page
 
 
 @page("/brakes")
-def brakes(visit: Visit) -> Response:
-    return visit.render(
-        "brakes.html", brakes=visit.service.ask(ListBrakes()), now=visit.service.now()
+def brakes(visit: Visit, error: UsageError | None = None) -> Response:
+    return visit.form_page(
+        "brakes.html", error, brakes=visit.service.ask(ListBrakes()), now=visit.service.now()
     )
 
 
@@ -19,6 +20,10 @@ def brakes(visit: Visit) -> Response:
 def pause(visit: Visit) -> Response:
     # A card names its own tool in the query, where no character is spelled out.
     tool, agent = (visit.query.get(name) or typed(visit, name) for name in ("tool", "agent"))
+    if "everything" in visit.form:
+        tool = agent = None
+    elif not (tool or agent):
+        return brakes(visit, UsageError("Name a tool or an agent, or press Pause everything."))
     visit.service.ask(SetPause(tool, agent, typed(visit, "reason")))
     return visit.redirect("/brakes")
 

@@ -1,6 +1,7 @@
 """A card's forms. Each is bound to the revision that the card showed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypedDict
 
 from starlette.responses import Response
@@ -8,7 +9,6 @@ from starlette.responses import Response
 from sayso.core.action import Action
 from sayso.core.durations import seconds
 from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
-from sayso.core.status import NEEDS_PERSON
 from sayso.policy.conditions import check_relaxing
 from sayso.requests import decisions
 from sayso.requests.actions import GetAction
@@ -16,7 +16,8 @@ from sayso.requests.controls import GiveGrant
 from sayso.requests.protocol import DECIDERS
 from sayso.requests.signals import SpotCheck
 from sayso.requests.wire import status_of
-from sayso.server.inbox.list_page import found, show
+from sayso.server.inbox.filters import opened
+from sayso.server.inbox.list_page import show
 from sayso.server.inbox.views import View
 from sayso.server.web import Visit, page
 
@@ -56,13 +57,19 @@ def in_words(error: SaysoError, id: str) -> str:
 
 
 def onward(visit: Visit, view: View, id: str) -> Response:
-    """Go to the card that was next on the screen if it still waits, or else to the list."""
+    """Go to the most urgent card that waits for this person. Those passed over come last."""
     if view.name != "inbox":
         return visit.redirect(view.home, **view.params(), done=id)
-    following = found(visit, visit.form.get("following"))
-    if following and following.status in NEEDS_PERSON:
-        return visit.redirect(f"/actions/{following.id}", **view.carried, done=id)
-    return visit.redirect("/", **view.params(), done=id)
+    view, passed = replace(view, cursor=None), set(visit.form.get("opened", "").split())
+    waiting = [
+        action
+        for action in view.page(visit).actions
+        if action.id != id and all(vote.name != visit.me.name for vote in action.votes)
+    ]
+    following = min(waiting, key=lambda action: opened(action) in passed, default=None)
+    return visit.redirect(
+        f"/actions/{following.id}" if following else "/", **view.params(), done=id
+    )
 
 
 def _form(verb: str, *, stays: bool = False) -> Callable[[Decide], Decide]:

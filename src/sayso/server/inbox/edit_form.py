@@ -112,10 +112,7 @@ def _render(visit: Visit, card: Card, status: int = 200, **context: Any) -> Resp
         "form": _form_of(card),
         "chat": chat.of(card.conversation, whole=False),
     }
-    following = visit.form.get("following") or visit.query.get("following")
-    return visit.render(
-        "edit.html", status, view=View.of(visit), card=card, following=following, **given | context
-    )
+    return visit.render("edit.html", status, view=View.of(visit), card=card, **given | context)
 
 
 @page("/actions/{id}/edit", roles=DECIDERS)
@@ -140,7 +137,7 @@ def send_edit(visit: Visit) -> Response:
     edit = None
     try:
         edit = _form_of(card).read(visit.form)
-        if not edit.changes or visit.form.get("reviewed") != edit.digest:
+        if "look" in visit.form or not edit.changes or visit.form.get("reviewed") != edit.digest:
             return _render(visit, card, edit=edit)
         visit.service.ask(Approve(id, edit.arguments, typed(visit, "reason"), **binding))
     except REFUSALS as error:

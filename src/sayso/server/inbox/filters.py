@@ -32,6 +32,7 @@ def install(templates: Environment) -> None:
         percent="{:.0%}".format,
         version=version,
         stamp=stamp,
+        opened=opened,
         headline=headline,
         brief=sentence.headline,
         shown=shown_values.shown,
@@ -57,8 +58,12 @@ def _visible(value: Any) -> Any:
 
 @cache
 def static(name: str) -> str:
-    """A path that changes with the file, so that browsers may keep it for good."""
-    return f"/static/{name}?v={digest((STATIC / name).read_bytes())[:10]}"
+    """A path that changes with the files, so that browsers may keep them for good.
+
+    They share one folder, because scripts import one another by their bare names.
+    """
+    contents = b"".join(file.read_bytes() for file in sorted(STATIC.iterdir()))
+    return f"/static/{digest(contents)[:10]}/{name}"
 
 
 def moment(at: float, style: str = "minutes") -> Markup:
@@ -112,6 +117,11 @@ def is_long(arguments: Arguments) -> bool:
 def version(action: Action) -> str:
     """The page's script disables an open card's buttons when this changes."""
     return f"{action.status}.{action.revision}"
+
+
+def opened(action: Action) -> str:
+    """How the page's script notes that a card was opened. A changed one counts as new."""
+    return f"{action.id}.{action.revision}"
 
 
 def stamp(action: Action, now: float) -> str:

@@ -10,7 +10,6 @@ from sayso.cards.agreement import agreement
 from sayso.cards.card import LookUp
 from sayso.core.action import Action
 from sayso.core.errors import NotFound
-from sayso.core.query import Page
 from sayso.core.status import NEEDS_PERSON
 from sayso.requests.actions import GetAction
 from sayso.requests.cards import GetCard
@@ -36,13 +35,13 @@ def show(
         now=visit.service.now(),
         done=found(visit, visit.query.get("done")),
         problem=problem,
-        **(_card(visit, shown, listed) if shown else {"card": None}),
+        **(_card(visit, shown) if shown else {"card": None}),
     )
 
 
-def _card(visit: Visit, id: str, listed: Page) -> dict[str, Any]:
+def _card(visit: Visit, id: str) -> dict[str, Any]:
     card = visit.service.ask(GetCard(id))
-    ids, link = [action.id for action in listed.actions], card.action.run.link or ""
+    link = card.action.run.link or ""
     shown = chat.of(card.conversation, whole="whole" in visit.query)
     return {
         "card": card,
@@ -51,7 +50,6 @@ def _card(visit: Visit, id: str, listed: Page) -> dict[str, Any]:
         "signals": visit.service.ask(GetSignals(id)),
         "chat": shown,
         "waits": card.action.status in NEEDS_PERSON,
-        "following": next(iter(ids[ids.index(id) + 1 :]), None) if id in ids else None,
         "link": link if _is_web_address(link) else None,
     }
 

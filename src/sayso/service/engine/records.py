@@ -72,6 +72,7 @@ PASSWORD = Family("password/{}", Erasure.NEVER)
 CREDENTIAL = Family("credential/{}/{}", Erasure.NEVER)  # by use and id
 GUESSES = Family("guesses/{}", Erasure.NEVER)
 ABSENCES = Family("absences", Erasure.NEVER)
+SENT_FORMS = Family("forms/{}", Erasure.NEVER)  # by person: digests of their latest forms
 INVITED_QUEUES = Family("invited/{}", Erasure.NEVER)  # by person: where they were given an action
 
 # Delivery. A notice names actions, and its words are made when it is sent.
