@@ -65,6 +65,10 @@ class ConditionError(Exception):
     """The condition gave no answer, so the caller takes the stricter branch."""
 
 
+class Unclear(ValueError):
+    """A command, path, query or address cannot be understood. The message quotes none of it."""
+
+
 class ToolError(Exception):
     """Raised by a tool or its check to say that nothing happened. The model reads the message."""
 

@@ -108,6 +108,21 @@ class Budget(Section, frozen=True):
     overflow: Literal["human_only", "approve"] = "human_only"
 
 
+class Program(Section, frozen=True):
+    """How a program is used when it only reads. docs/commands.md explains each key."""
+
+    flags: str = ""
+    operands: str = ""
+    operands_with: dict[str, str] = {}
+    style: Literal["mixed", "ordered", "words", "none"] = "mixed"
+    reads: bool = True
+    follows: str = ""
+    lists: str = ""
+    plain: str = ""
+    filters: str | None = None
+    feeds: Literal["input", "found"] | None = None
+
+
 class Settings(Section, frozen=True):
     timeout: Length | None = None
     stale_after: Length | None = None
@@ -148,6 +163,7 @@ class Policy(Section, frozen=True):
     """Each has a `kind`, whose module checks the other keys."""
     budgets: dict[str, Budget] = {}
     judge: Judge | None = None
+    programs: dict[str, Program] = {}
     documents: dict[str, str] = {}
     """The text of each file that a `guidance` names. The loader adds it to what it reads."""
 
