@@ -62,7 +62,7 @@ def stats(
         table(["stated", "decided", "as proposed"], bands)
     if found.judges:
         heading("The judge", "bold")
-        _judges(found.judges)
+        _judges(found.judges, listed=2)
     if found.reviewers:
         heading("Reviewers", "bold")
         _reviewers(found)
@@ -93,7 +93,7 @@ def _wait(seconds: float | None) -> str:
     return "-" if seconds is None else spoken(seconds)
 
 
-def _judges(judges: list[JudgeRate]) -> None:
+def _judges(judges: list[JudgeRate], listed: int | None = None) -> None:
     table(
         ["model", "agent", "asked", "failed", "tokens in", "tokens out", "weight in score"],
         (
@@ -112,21 +112,23 @@ def _judges(judges: list[JudgeRate]) -> None:
     for judge in judges:
         heading(f"{judge.model} on {judge.agent}", "bold")
         table(
-            ["the judge", "people took it", "edited or rejected"],
+            ["the judge", "people accepted", "edited or rejected"],
             [
                 ["objected", judge.overruled, judge.upheld],
                 ["did not object", judge.cleared, judge.missed],
             ],
         )
-        for one in judge.disagreements:
+        for one in judge.disagreements[:listed]:
             say()
             say((one.id, "cyan"), " ", one.summary)
-            paragraph(f"The judge, {percent(one.wrong)} wrong: {one.why}", indent=2)
+            paragraph(f"The judge put the risk at {percent(one.wrong)}: {one.why}", indent=2)
             paragraph(f"People {one.ending}{f': {one.reason}' if one.reason else '.'}", indent=2)
-        for failure in judge.failures:
+        for failure in judge.failures[:listed]:
             say()
             say((failure.id, "cyan"), " ", failure.summary)
             paragraph(f"No opinion: {failure.cause}", indent=2)
+        if listed and max(len(judge.disagreements), len(judge.failures)) > listed:
+            say(("--judge lists more.", "dim"))
 
 
 def _reviewers(found: Stats) -> None:

@@ -34,7 +34,7 @@ def test_the_page_draws_the_rates_and_is_accessible(local, judge, open_tab, opti
     words = tab.inner_text("main")
     assert "Version <b>v2</b> is worse" in words
     assert "May be rubber-stamping" in words
-    assert "The judge, 85% wrong: <i>Too</i> much." in words
+    assert "The judge put the risk at 85%: <i>Too</i> much." in words
     assert tab.locator(f'a[href="/desk/actions/{overruled.id}"]').is_visible()
     heights = [bar.bounding_box()["height"] for bar in tab.locator(".chart rect").all()[:4]]
     assert [round(25 * height / heights[0]) for height in heights] == [25, 1, 6, 4]

@@ -11,7 +11,7 @@ from sayso.requests.audit import Purge
 from sayso.requests.insights import Backtest
 from sayso.service.learning.risk_score import with_opinion
 from tests.helpers import eventually
-from tests.judges import WRONG
+from tests.judges import FINE, WRONG
 
 FAILED = Opinion(model="small", error="It answered 429.")
 
@@ -116,7 +116,7 @@ def test_stats_show_where_the_judge_and_people_disagree(shop):
     assert (judge.cleared, judge.upheld, judge.overruled, judge.missed) == (3, 2, 1, 1)
     assert [(one.id, one.ending, one.reason) for one in judge.disagreements] == [
         (missed.id, "rejected it", "Outside the window."),
-        (overruled.id, "took it", None),
+        (overruled.id, "accepted it", None),
     ]
     shop.gate.resume(overruled.id)
     shop.clock.advance("2d")
@@ -218,3 +218,20 @@ def test_a_backtest_goes_by_opinions_only_if_its_policy_has_a_judge(local, judge
     assert alone.missed > 5
     assert (alone.without_opinion, helped.without_opinion, helped.missed) == (0, 80, 0)
     assert 30 < helped.reviews_saved <= 72
+
+
+@pytest.mark.parametrize("advised", [True, False], ids=["advice", "review_riskiest"])
+def test_a_trusted_judge_spares_only_the_calls_that_it_has_cleared(local, judge, advised):
+    for number in range(60):
+        bad = number % 3 == 0
+        decide(local, "rejected" if bad else "approved", says(0.45 if bad else 0.03, "second"))
+    local.deployment.apply(judge.policy())
+    rule = local.advice(min_rate=0.8, min_days=0)[0].snippet
+    local.deployment.apply(
+        judge.policy(rule if advised else "[tools.refund]\nreview_riskiest = 0.3")
+    )
+    statuses = []
+    for answer in (FINE, FINE | {"wrong": 0.48}, "No idea."):
+        judge.answer = answer
+        statuses.append(local.refund().status)
+    assert statuses == ["succeeded", "pending", "pending"]

@@ -54,16 +54,18 @@ def _disagreements(ctx: CommandContext, ids: list[str]) -> Iterator[Disagreement
             summary = (
                 sentence(action.tool, template, *proposed) if action.edited else action.summary
             )
-            ending = "took it" if opinion.objects else _objection(action)
+            ending = _ending(action, judge_objected=opinion.objects)
             yield Disagreement(
                 action.id, summary, opinion.wrong, opinion.why, ending, action.reason
             )
 
 
-def _objection(action: Action) -> str:
-    if action.asked_at is None:
-        return "found it wrong"
-    return "rejected it" if action.status is Status.REJECTED else "edited it"
+def _ending(action: Action, *, judge_objected: bool) -> str:
+    if action.status is Status.REJECTED:
+        return "rejected it"
+    if judge_objected and not action.edited:
+        return "accepted it"
+    return "found it wrong" if action.asked_at is None else "edited it"
 
 
 def _failures(ctx: CommandContext, ids: list[str]) -> Iterator[JudgeFailure]:
