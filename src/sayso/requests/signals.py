@@ -34,7 +34,7 @@ class Foresee(Request[Outlook], frozen=True):
 
 class SignalCard(Struct, frozen=True):
     score: float | None
-    """As of the proposal or the opinion: the estimated chance that a person edits or rejects the call."""
+    """As of the proposal or the opinion: the chance that a person edits or rejects the call."""
     facts: list[Fact]
     """Those that warn come first."""
     spot_check: bool

@@ -235,3 +235,10 @@ def test_a_trusted_judge_spares_only_the_calls_that_it_has_cleared(local, judge,
         judge.answer = answer
         statuses.append(local.refund().status)
     assert statuses == ["succeeded", "pending", "pending"]
+
+
+def test_a_proposal_follows_the_latest_decisions_with_no_server_or_worker(local, judge):
+    for bad in [True, False] * 15:
+        decide(local, "rejected" if bad else "approved", says(0.02 if bad else 0.85, "second"))
+    local.deployment.apply(judge.policy())
+    assert local.judged(local.refund().id).score == pytest.approx(0.5, abs=0.1)

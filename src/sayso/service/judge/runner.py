@@ -25,6 +25,7 @@ from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 from sayso.service.judge import cases, client, keys, opinions
 from sayso.service.judge.jobs import Job
+from sayso.service.learning.risk_score import BACKLOG_IN_PASSING
 from sayso.store.base import Store
 from sayso.store.rows import skipping_damage
 
@@ -136,7 +137,8 @@ def _take(ctx: CommandContext, key: str) -> tuple[Action, Judge | None] | None:
 def _answer(engine: Engine, key: str, action: Action, judge: Judge | None) -> None:
     ctx = engine.scratch()
     policy = ctx.rules_for(action).for_tool(ctx.spec(action.spec_key))
-    catch_up(engine, policy)
+    # The opinion's weight in the score depends on the latest decisions.
+    catch_up(engine, policy, BACKLOG_IN_PASSING)
     if judge:
         opinion = client.ask(judge, cases.of_action(ctx, action, policy))
     else:
