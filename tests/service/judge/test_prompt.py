@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from sayso.core.action import Preview
 from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.tools import ToolSpec
 from sayso.policy.model import Judge
@@ -56,3 +57,10 @@ def test_a_long_conversation_keeps_its_start_and_end_and_says_what_was_cut():
 def test_the_call_itself_is_never_cut():
     with pytest.raises(TooLarge, match="`max_prompt` of 6,000"):
         request(SMALL, replace(CASE, arguments={"command": "echo " * 1000 + "; rm -r data"}))
+
+
+def test_the_judge_reads_the_preview_within_the_limit():
+    small = request(SMALL, replace(CASE, preview=Preview(before={"left": 9}, handle="ours")))
+    assert case_of(small)["call"]["preview"] == {"before": {"left": 9}}
+    large = request(SMALL, replace(CASE, preview=Preview(diff="+x\n" * 9000)))
+    assert "[cut: " in case_of(large)["call"]["preview"]

@@ -2,6 +2,7 @@
 
 from sayso.core.action import Action
 from sayso.core.conversation import scrubbed
+from sayso.core.results import storable_preview
 from sayso.core.status import Status
 from sayso.policy.rulebook import ToolPolicy
 from sayso.service.actions import transcripts
@@ -23,6 +24,7 @@ def of_action(ctx: CommandContext, action: Action, policy: ToolPolicy) -> Case:
         action.reasoning,
         transcripts.conversation(ctx, action),
         _rejections(ctx, action.agent, action.tool, action.queue, action.id, action.created_at),
+        None if action.edited_since_preview else action.preview,
     )
 
 
@@ -38,6 +40,7 @@ def of_draft(ctx: CommandContext, draft: Draft, queue: str) -> Case:
         call.reasoning and draft.text(call.reasoning),
         [scrubbed(message, draft.scrubber) for message in said],
         _rejections(ctx, ctx.caller.name, call.tool.name, queue, draft.id, ctx.now),
+        call.preview and storable_preview(call.preview, draft.scrubber),
     )
 
 
