@@ -96,3 +96,20 @@ def test_wrapping_drops_nothing_and_fits(text):
     lines = list(wrapped(text, 40))
     assert "".join(lines) == text
     assert max(map(cell_len, lines)) <= 40
+
+
+def test_the_history_is_filtered_and_a_run_is_told(shop, sayso):
+    asked = [{"role": "user", "content": "My kettle leaks."}]
+    shop.call("search", {"query": "kettle"}, context=asked)
+    id = shop.approved(shop.refund(context=asked, reasoning="It broke."), amount=200).id
+    for words in ("--edited", "--decided-by Lead", "--since 2001-01-01 --no-look-ups"):
+        listed = sayso("list", "--search", "KETTLE", *words.split(), "--json").json
+        assert [one["id"] for one in listed] == [id]
+    assert "Add --all" in sayso("list", "--search", "kettle").output
+    told = sayso("timeline", "ticket").output
+    for part in ("My kettle leaks.", "It broke.", "refunded 200", "340", "1 look-up"):
+        assert part in told
+    assert "about kettle" not in told
+    assert "about kettle" in sayso("timeline", "ticket", "--look-ups").output
+    assert [len(step["said"]) for step in sayso("timeline", "ticket", "--json").json] == [1, 0]
+    assert "no run 'tick'" in sayso("timeline", "tick").complaint

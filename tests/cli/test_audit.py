@@ -36,3 +36,16 @@ def test_verify_fails_on_an_altered_log(shop, sayso):
     ran = sayso("audit", "verify")
     assert ran.status == 1
     assert id in ran.out
+
+
+def test_an_export_takes_dates_and_can_leave_the_arguments_out(shop, sayso):
+    shop.refund(order_id="private")
+    text = sayso("audit", "export", "--format", "csv", "--since", "2001-01-01T10:00").output
+    assert text.startswith("\ufeff")
+    [row] = csv.DictReader(text[1:].splitlines())
+    assert (row["agent"], row["run"], row["tool"]) == ("support", "ticket", "refund")
+    assert json.loads(row["arguments"])["order_id"] == "private"
+    text = sayso("audit", "export", "--until", row["time"][:10], "--no-arguments").output
+    assert (json.loads(text)["time"], "private" in text) == (row["time"], False)
+    assert sayso("audit", "export", "--until", row["time"]).output == ""
+    assert "a date or a time" in sayso("audit", "export", "--since", "today").complaint

@@ -24,7 +24,7 @@ API = {
     "admin auditor reviewer": """
         GET /sessions, POST /sessions/end, GET /brakes, GET /delivery, GET /stats, GET /advice,
         GET /policies, GET /policies/current, GET /queues, GET /spot-checks, GET /names,
-        GET /absences,
+        GET /absences, GET /runs/timeline,
         GET /actions/{id}/card, GET /actions/{id}/signals, GET /actions/{id}/prompt""",
     "admin reviewer agent": "POST /actions/{id}/cancel, POST /runs/cancel",
     "admin auditor reviewer agent": """

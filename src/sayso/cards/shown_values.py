@@ -325,6 +325,17 @@ def as_text(value: Shown) -> str:
     return "\n".join(as_lines(value))
 
 
+def as_line(value: Shown) -> str:
+    """For a row of a list, where bullets would read as minus signs."""
+
+    def part(inside: Shown) -> str:
+        return f"({as_line(inside)})" if inside.fields else as_line(inside)
+
+    rows = [Shown("fields", fields=list(map(Field, value.columns, row))) for row in value.rows]
+    named = " · ".join(f"{field.label}: {part(field.value)}" for field in value.fields)
+    return named or ", ".join(map(part, (*value.items, *rows))) or " ".join(as_lines(value))
+
+
 def as_lines(value: Shown) -> list[str]:
     if value.kind == "empty":
         return [f"({value.text})"]

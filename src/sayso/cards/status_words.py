@@ -1,5 +1,6 @@
 """Where an action stands, and what an audit event says, in a reviewer's words."""
 
+import re
 from typing import Literal, NamedTuple
 
 from sayso.core.action import Action, Basis, Kind
@@ -11,6 +12,8 @@ from sayso.core.text import label
 Tone = Literal["waiting", "good", "warning", "bad", "quiet"]
 # A waiting agent or a worker claims an approval within moments, so a longer delay is worth a word.
 _PICKUP_SECONDS = 10
+_RETURNED = (Code.SUCCEEDED, Code.SUCCEEDED_WITH_EDITS)
+_ERROR = re.compile(r'\s*+(\w{0,40}error\s*+:|\{\s*+"error"\s*+:\s*+(true|"[^"]|\{\s*+"))', re.I)
 
 
 class Standing(NamedTuple):
@@ -100,12 +103,22 @@ def unclaimed(action: Action, now: float) -> bool:
     return action.code is Code.APPROVED and now - action.allowed_at >= _PICKUP_SECONDS
 
 
+def reads_as_error(result: object) -> bool:
+    """A guess at how tools report a failure without raising. It may change only what is shown."""
+    if isinstance(result, dict):
+        return any(result.get(name) for name in ("error", "isError", "is_error"))
+    return isinstance(result, str) and bool(_ERROR.match(result))
+
+
 def standing(action: Action, now: float) -> Standing:
     word, tone, sentence = _STANDINGS.get(action.code) or _STANDINGS[action.status]
     if unclaimed(action, now):
         word, tone, sentence = "Not picked up", "warning", "{allowed} Nothing has started it yet."
     elif action.status is Status.PENDING and action.kind is Kind.PLAN:
         word = "Plan"
+    elif action.code in _RETURNED and reads_as_error(action.result):
+        word, tone = "Returned an error", "warning"
+        sentence = "{allowed} It ran, and its result reads as an error."
     names = {"by": action.decided_by, "resolver": action.resolved_by, "allowed": _allowed(action)}
     return Standing(word, tone, sentence.format(**names))
 

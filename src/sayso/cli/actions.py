@@ -122,7 +122,8 @@ def print_actions(actions: list[Action], now: float) -> None:
 def agent_of(reviewer: Reviewer, run_id: str, statuses: Collection[Status] = ()) -> str:
     """Find the agent that has this run. Run ids are unique only within an agent."""
     request = ListActions(tuple(statuses), run_id=run_id, sub_runs=True)
-    agents = sorted({action.agent for action in reviewer.matching(request, 500)})
+    found = list(reviewer.matching(request, 500))
+    agents = sorted({a.agent for a in found if a.run.id == run_id} or {a.agent for a in found})
     if not agents:
         state = " with anything open" if statuses else ""
         raise NotFound(f"There is no run '{one_line(run_id, 60)}'{state}.")

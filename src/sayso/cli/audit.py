@@ -13,7 +13,7 @@ from sayso.cli.options import Json
 from sayso.cli.screen import confirm, interactive, say
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import UsageError
-from sayso.requests.audit import Purge, VerifyLog
+from sayso.requests.audit import ListEvents, Purge, VerifyLog
 from sayso.requests.policies import PoliciesInForce
 from sayso.requests.protocol import Service
 from sayso.review.export import Format, exported
@@ -61,16 +61,22 @@ def export(
     after: Annotated[
         int, typer.Option(min=0, max=2**62, metavar="POSITION", help="Only later events.")
     ] = 0,
+    since: options.Since = None,
+    until: options.Until = None,
+    no_arguments: Annotated[
+        bool, typer.Option("--no-arguments", help="Leave out arguments, and what may quote them.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
 ) -> None:
     """Write the audit log, oldest event first."""
     wants_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
-    pieces = exported(service, format or ("csv" if wants_csv else "jsonl"), after=after)
+    wanted = ListEvents(after, since=since, until=until, arguments=not no_arguments)
+    pieces = exported(service, format or ("csv" if wants_csv else "jsonl"), wanted)
     # Read the first piece before creating the file, so that a refusal leaves no empty file.
     pieces = chain([next(pieces)], pieces)
     if output is None and sys.stdout.isatty():
         for piece in pieces:
-            say(piece, end="")
+            say(piece.removeprefix("\ufeff"), end="")
         return
     with ExitStack() as stack:
         try:

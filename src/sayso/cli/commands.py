@@ -24,6 +24,7 @@ SECTIONS: dict[str, dict[str, Command]] = {
         "review": Command("review:review", "Decide what is waiting, one action at a time."),
         "list": Command("actions:list_actions", "List what needs a person, or other actions."),
         "show": Command("actions:show", "Show one action in full."),
+        "timeline": Command("timeline:timeline", "Show a run from its request to its results."),
         "approve": Command("decisions:approve", "Approve an action, as it is or edited."),
         "reject": Command("decisions:reject", "Reject an action."),
         "complete": Command("decisions:complete", "Record a hand-off's result, or answer."),

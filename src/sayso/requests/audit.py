@@ -4,13 +4,27 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from sayso.core.action import Arguments
 from sayso.core.events import LoggedEvent, Seal
+from sayso.requests.actions import Moment
 from sayso.requests.protocol import ADMINS, AUDITORS, Request
 
 LogPosition = Annotated[int, Meta(ge=0, le=2**62)]
 
 
-class ListEvents(Request[list[LoggedEvent]], frozen=True):
+class Entry(LoggedEvent, frozen=True):
+    """An event with its call. A change to the deployment has none."""
+
+    time: str
+    """In ISO 8601 and UTC."""
+    agent: str | None = None
+    run: str | None = None
+    tool: str | None = None
+    arguments: Arguments | None = None
+    """As they stood after this event. Null once purged, or if they were not asked for."""
+
+
+class ListEvents(Request[list[Entry]], frozen=True):
     """A stretch of the log. Page on with the last position as `after`, or as `before`."""
 
     route = "GET /audit"
@@ -19,6 +33,10 @@ class ListEvents(Request[list[LoggedEvent]], frozen=True):
     before: LogPosition | None = None
     newest_first: bool = False
     limit: Annotated[int, Meta(ge=1, le=5000)] = 500
+    since: Moment | None = None
+    until: Moment | None = None
+    arguments: bool = True
+    """False leaves them out, with every detail that could quote them."""
 
 
 class Verification(Struct, frozen=True):

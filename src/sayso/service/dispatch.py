@@ -26,6 +26,8 @@ def _handlers(requests: str) -> Handlers:
             from sayso.service.actions.queries import HANDLERS
         case "cards":
             from sayso.service.actions.cards import HANDLERS
+        case "timelines":
+            from sayso.service.actions.timelines import HANDLERS
         case "runs":
             from sayso.service.actions.runs import HANDLERS
         case "policies":

@@ -195,12 +195,6 @@ def test_a_secret_is_on_no_page_and_in_no_export_and_the_tool_gets_it(shop, lead
     assert shop.effects == [("wire", "the packaging supplier", 12000, "pin-73914")]
 
 
-def test_the_log_shows_what_was_asked_for_before_an_edit(shop, person):
-    shop.deployment.reviewer("billing").approve(shop.refund().id, {"amount": 200})
-    proposal = person("auditor", "auditor").read("/audit").partition("support proposed it")[2]
-    assert "Asked for Order id: 88213 · Amount: 340" in proposal
-
-
 def test_the_log_is_exported_whole_with_no_formula(shop, person):
     id, auditor = shop.credit(1), person("auditor", "auditor")
     shop.deployment.reviewer("=cmd|calc").reject(id, "=1+1")
@@ -209,9 +203,6 @@ def test_the_log_is_exported_whole_with_no_formula(shop, person):
     assert [row["hash"] for row in rows] == [line["hash"] for line in lines]
     assert (rows[-1]["actor"], lines[-1]["event"]["actor"]) == ("'=cmd|calc", "=cmd|calc")
     assert json.loads(rows[-1]["details"])["reason"] == "=1+1"
-    assert "=cmd|calc rejected it Give customer 1 $15 of store credit Reason =1+1" in auditor.read(
-        "/audit"
-    )
     assert "The log is whole." in words(auditor.post("/audit"))
 
 

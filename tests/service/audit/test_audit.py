@@ -1,3 +1,6 @@
+import re
+from datetime import datetime, timedelta, timezone
+
 import pytest
 
 from sayso.requests.audit import ListEvents, Purge, VerifyLog
@@ -115,3 +118,34 @@ def test_a_conversation_is_stored_once_however_many_calls_carry_it(sync_shop):
     texts = [message["content"] for message in context]
     assert [m.text for m in shop.reviewer.card(outcome.id).conversation] == texts
     assert [m.text for m in shop.reviewer.card(earlier.id).conversation] == texts[:11]
+
+
+def test_each_entry_names_its_call_with_the_arguments_of_that_moment(history, sync_shop):
+    def refund(**options):
+        return [entry for entry in history.ask(ListEvents(**options)) if entry.tool == "refund"][:4]
+
+    assert {(entry.agent, entry.run) for entry in refund()} == {("support", "ticket")}
+    assert [entry.arguments["amount"] for entry in refund()] == [340, 200, 200, 200]
+    assert not re.search(r"'88213'|broken|Too late", repr(history.ask(ListEvents(arguments=False))))
+    sync_shop.clock.advance("2d")
+    history.ask(Purge(3600))
+    assert [(entry.agent, entry.arguments) for entry in refund()] == [("support", None)] * 4
+
+
+def test_the_log_is_paged_within_dates_and_times(sync_shop):
+    shop, admin = sync_shop, sync_shop.deployment.admin
+    for amount in range(1, 9):
+        shop.call("search", {"query": str(amount)})
+        shop.clock.advance("7h" if amount % 2 else "1s")
+    everything = admin.ask(ListEvents())
+    for day in {entry.time[:10] for entry in everything}:
+        assert admin.ask(ListEvents(since=day, until=day)) == [
+            entry for entry in everything if entry.time.startswith(day)
+        ]
+    between = everything[-6:-1]
+    until = datetime.fromisoformat(everything[-1].time).astimezone(timezone(timedelta(hours=-5)))
+    wanted = {"since": between[0].time, "until": until.isoformat(), "limit": 3}
+    assert admin.ask(ListEvents(**wanted)) == between[:3]
+    assert admin.ask(ListEvents(between[2].position, **wanted)) == between[3:]
+    assert admin.ask(ListEvents(newest_first=True, **wanted)) == between[:1:-1]
+    assert admin.ask(ListEvents(until="2001-01-01")) == []

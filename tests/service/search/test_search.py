@@ -1,3 +1,4 @@
+import json
 import random
 from pathlib import Path
 
@@ -53,11 +54,15 @@ def test_a_customers_id_finds_the_writes_that_do_not_name_them(sync_shop):
         {"role": "tool", "tool_call_id": "a", "content": "mia_li_3668"},
         {"role": "tool", "tool_call_id": "b", "content": f"Her orders: #W77 {'and more ' * 40}"},
     ]
+    order = {"id": "#W5", "user": "mia_li_3668", "related": ["#W77"] * 40}
+    record = [{"role": "tool", "tool_call_id": "a", "content": json.dumps(order)}]
     hers = [
         shop.refund(1, "#W1", run="a", context=told).id,
         shop.refund(2, "#W2", run="b", context=looked_up).id,
         shop.refund(3, "#W3", run=shop.gate.run("c", on_behalf_of="mia_li_3668")).id,
+        shop.refund(5, "#W5", run="e", context=record).id,
     ]
+    shop.refund(6, "#W6", run="e", context=record)
     shop.call("search", {"query": "kettles"}, run="a", context=told)
     shop.refund(4, "#W4", run="d", context=[{"role": "user", "content": "I am mia_li_1 of 3668"}])
     assert found(shop, " Mia_Li_3668") == hers[::-1]

@@ -2,60 +2,83 @@
 
 from functools import partial
 from itertools import chain
+from typing import Any
 
+from msgspec.structs import replace
 from starlette.responses import Response, StreamingResponse
 
-from sayso.cards.shown_values import Field, as_lines, fields, shown
-from sayso.core.action import Action
-from sayso.core.events import LoggedEvent
+from sayso.cards.shown_values import Field, as_line, fields, shown
+from sayso.core.errors import UsageError
 from sayso.core.text import one_line
 from sayso.core.transitions import Move
-from sayso.requests.audit import ListEvents, Verification, VerifyLog
+from sayso.requests.audit import Entry, ListEvents, Verification, VerifyLog
 from sayso.requests.protocol import AUDITORS
 from sayso.review.export import Format, exported
 from sayso.server.inbox.decision_forms import whole_number
-from sayso.server.inbox.list_page import found
 from sayso.server.web import Visit, page
 
 _SHOWN = 100
+_CHOICES = ("since", "since_time", "until", "until_time", "arguments")
+_TOLD = ("code", "arguments", "as_sent", "result_digest")
 _MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv", "jsonl": "application/jsonl"}
+
+
+def _chosen(visit: Visit) -> dict[str, str]:
+    return {name: visit.query.get(name, "").strip() for name in _CHOICES}
+
+
+def _wanted(chosen: dict[str, str]) -> ListEvents:
+    def moment(name: str) -> str | None:
+        day, time = chosen[name], chosen[f"{name}_time"]
+        if time and not day:
+            raise UsageError(f"Give a date with the time {one_line(time, 20)}.")
+        return f"{day}T{time}" if time else day or None
+
+    hidden = chosen["arguments"]
+    return ListEvents(since=moment("since"), until=moment("until"), arguments=not hidden)
 
 
 @page("/audit", roles=AUDITORS)
 def log(visit: Visit, verification: Verification | None = None) -> Response:
     before = whole_number("before", visit.query["before"]) if "before" in visit.query else None
-    events = visit.service.ask(ListEvents(before=before, newest_first=True, limit=_SHOWN + 1))
-    older = events[_SHOWN - 1].position if len(events) > _SHOWN else None
-    actions = {id: found(visit, id) for id in {logged.event.action for logged in events}}
+    chosen, entries, problem = _chosen(visit), [], None
+    try:
+        request = replace(_wanted(chosen), before=before, newest_first=True, limit=_SHOWN + 1)
+        entries = visit.service.ask(request)
+    except UsageError as error:
+        problem = str(error)
     return visit.render(
         "audit.html",
-        events=events[:_SHOWN],
-        older=older,
-        actions=actions,
+        400 if problem else 200,
+        problem=problem,
+        chosen=chosen,
+        entries=entries[:_SHOWN],
+        older=entries[_SHOWN - 1].position if entries[_SHOWN:] else None,
         verification=verification,
+        anchor=visit.form.get("anchor", "").strip(),
         details_of=_details_of,
+        briefly=_briefly,
     )
 
 
-def _details_of(logged: LoggedEvent, action: Action | None) -> list[Field]:
-    """An event's details, each cut to one line. Cards and exports have them whole."""
-    details = logged.details or {}
-    if logged.event.type == Move.PROPOSE:
-        # The action's sentence says what was proposed, unless it has been edited since.
-        details = {"asked_for": action and action.proposed}
-    given = {name: value for name, value in details.items() if name != "code" and value is not None}
-    return fields(
-        {name: one_line(" · ".join(as_lines(shown(v))), 300) for name, v in given.items()}
-    )
+def _details_of(entry: Entry) -> dict[str, Any]:
+    """What the row does not say already. A proposal's details are on its card."""
+    details = {} if entry.event.type == Move.PROPOSE else entry.details or {}
+    return {name: v for name, v in details.items() if name not in _TOLD and v is not None}
+
+
+def _briefly(values: dict[str, Any]) -> list[Field]:
+    """Each value cut to one line. Cards and exports have them whole."""
+    return fields({n: one_line(as_line(shown(v)), 300) for n, v in values.items()})
 
 
 @page("/audit", "POST", roles=AUDITORS)
 def verify(visit: Visit) -> Response:
-    return log(visit, visit.service.ask(VerifyLog()))
+    return log(visit, visit.service.ask(VerifyLog(visit.form.get("anchor", "").strip() or None)))
 
 
 def download(format: Format, visit: Visit) -> Response:
-    pieces = exported(visit.service, format)
+    pieces = exported(visit.service, format, _wanted(_chosen(visit)))
     # Read the first piece now, while an error can still be answered with an error page.
     return StreamingResponse(
         chain([next(pieces)], pieces),

@@ -2,18 +2,17 @@
 
 from starlette.responses import Response
 
-from sayso.core.errors import NotFound, UsageError
+from sayso.cards import run_steps
+from sayso.core.errors import UsageError
 from sayso.core.ids import new_token
 from sayso.core.status import UNDECIDED, Status
-from sayso.requests.actions import ListActions
 from sayso.requests.cards import GetCard
 from sayso.requests.decisions import Promote
 from sayso.requests.protocol import DECIDERS
 from sayso.requests.runs import CancelRun
+from sayso.requests.timelines import GetTimeline, Step
 from sayso.server.inbox.decision_forms import typed
 from sayso.server.web import Visit, page
-
-_SHOWN = 200
 
 
 def _run(visit: Visit) -> dict[str, str]:
@@ -26,22 +25,35 @@ def _run(visit: Visit) -> dict[str, str]:
 @page("/run")
 def timeline(visit: Visit) -> Response:
     run, cursor = _run(visit), visit.query.get("cursor")
-    request = ListActions(agent=run["agent"], run_id=run["id"], limit=_SHOWN, cursor=cursor)
-    listed = visit.service.ask(request)
-    if not listed.actions:
-        raise NotFound("That run has no calls that you may see.")
-    actions = listed.actions[::-1]
+    found = visit.service.ask(GetTimeline(run["agent"], run["id"], cursor=cursor))
+    actions = [step.action for step in found.steps]
+    own = [action for action in actions if action.run.id == run["id"]]
     return visit.render(
         "run.html",
         run=run,
         actions=actions,
-        earlier=listed.next,
-        staged={
-            a.id: visit.service.ask(GetCard(a.id)) for a in actions if a.status is Status.STAGED
-        },
-        cancellable=sum(action.status in (*UNDECIDED, Status.APPROVED) for action in actions),
+        info=own[-1].run if own else None,
+        stretches=_stretches(found.steps),
+        earlier=found.earlier,
+        staged={a.id: visit.service.ask(GetCard(a.id)) for a in own if a.status is Status.STAGED},
+        cancellable=any(
+            a.agent == run["agent"] and a.status in (*UNDECIDED, Status.APPROVED) for a in actions
+        ),
+        run_steps=run_steps,
         now=visit.service.now(),
     )
+
+
+def _stretches(steps: list[Step]) -> list[list[Step]]:
+    """Each step alone, except that routine look-ups with no word between them go together."""
+    found: list[list[Step]] = []
+    for before, step in zip([None, *steps], steps, strict=False):
+        follows = before and before.action.run_key == step.action.run_key and not step.said
+        if before and follows and all(run_steps.is_routine(s.action) for s in (before, step)):
+            found[-1].append(step)
+        else:
+            found.append([step])
+    return found
 
 
 @page("/run/promote", "POST", roles=DECIDERS)

@@ -88,6 +88,7 @@ class Reader:
 
     def __init__(self, store: Store) -> None:
         self._texts = lru_cache(maxsize=1)(store.texts)
+        self._message = lru_cache(maxsize=4096)(json.Decoder(ChatMessage).decode)
 
     def read(self, run_key: str, name: str | None) -> list[ChatMessage]:
         if name is None:
@@ -98,4 +99,4 @@ class Reader:
             name = base or ""
         names = chain.from_iterable(reversed(parts.values()))
         bodies = (texts.get(records.MESSAGE.key(run_key, name)) for name in names)
-        return [json.decode(body, type=ChatMessage) for body in bodies if body]
+        return [self._message(body) for body in bodies if body]

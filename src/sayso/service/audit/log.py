@@ -2,23 +2,41 @@
 
 from msgspec.structs import replace
 
+from sayso.core.dates import ALWAYS, span
 from sayso.core.events import LoggedEvent
-from sayso.requests.audit import ListEvents, Purge, Verification, VerifyLog
+from sayso.requests.audit import Entry, ListEvents, Purge, Verification, VerifyLog
 from sayso.service.actions.sweeper import sweep
 from sayso.service.audit import purges, seals, verification
+from sayso.service.audit.entries import entries
 from sayso.service.engine.commands import Engine, Handlers
+from sayso.service.search import indexer
+from sayso.store import text_index
+
+_SIFTED_AT_ONCE = 2000
 
 
-def list_events(engine: Engine, request: ListEvents) -> list[LoggedEvent]:
+def list_events(engine: Engine, request: ListEvents) -> list[Entry]:
+    store, when = engine.store, span(request.since, request.until)
     sweep(engine)
-    end = engine.store.log_end()
+    if when == ALWAYS:
+        after, end = request.after, store.log_end()
+    else:
+        end = indexer.catch_up(engine)
+        low, high = text_index.bounds(store, indexer.EVENTS, when)
+        after, end = max(request.after, low - 1), min(end, high)
     if request.before is not None:
         end = min(end, request.before - 1)
-    return engine.store.events(request.after, end, request.limit, newest=request.newest_first)
+    found: list[LoggedEvent] = []
+    batch, newest = request.limit, request.newest_first
+    while len(found) < request.limit and (some := store.events(after, end, batch, newest=newest)):
+        found += (logged for logged in some if when.holds(logged.event.at))
+        after, end = (after, some[-1].position - 1) if newest else (some[-1].position, end)
+        batch = max(batch, _SIFTED_AT_ONCE)
+    return list(entries(store, found[: request.limit], with_arguments=request.arguments))
 
 
 def verify_log(engine: Engine, request: VerifyLog) -> Verification:
-    found = verification.verify(engine.store, request.anchor)
+    found = verification.verify(engine.store, request.anchor and request.anchor.strip().lower())
     # A seal on a damaged log would vouch for the damage.
     return found if found.problems else replace(found, seal=seals.seal(engine))
 

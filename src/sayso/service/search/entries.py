@@ -25,7 +25,8 @@ def terms(action: Action, conversations: Reader) -> list[str]:
 def _heard(action: Action, conversations: Reader) -> set[str]:
     if not words.has_conversation(action):
         return set()
-    return words.of_conversation(conversations.read(action.run_key, action.conversation))
+    messages = conversations.read(action.run_key, action.conversation)
+    return words.of_conversation(messages, action.arguments)
 
 
 def _facts(action: Action) -> Iterator[str]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
-from sayso.core.action import Action
+from sayso.core.action import Action, Arguments
 from sayso.core.conversation import ChatMessage
 
 # In Thai and its neighbours, Japanese and Chinese no space ends a word, so each sign is one.
@@ -65,19 +65,32 @@ def has_conversation(action: Action) -> bool:
     return bool(action.conversation) and not action.read_only
 
 
-def of_conversation(messages: Iterable[ChatMessage]) -> set[str]:
-    """What the user said, and tools' short answers, such as the id that a name led to.
-
-    A long answer lists many things that the call has nothing to do with.
-    """
+def of_conversation(messages: Iterable[ChatMessage], arguments: Arguments) -> set[str]:
+    """What the user said, and what tools answered that bears on the call."""
+    named = {str(value) for value in arguments.values() if type(value) in (str, int)}
     text = " ".join(
-        message.text
+        message.text if message.role == "user" else _bearing(message.text, named)
         for message in messages
-        if message.role == "user" or (message.role == "tool" and len(message.text) <= _SHORT_ANSWER)
+        if message.role in ("user", "tool")
     )
     if len(text) > 2 * _CONVERSATION_READ:
         text = f"{text[:_CONVERSATION_READ]} {text[-_CONVERSATION_READ:]}"
     return of_text(text)
+
+
+def _bearing(answer: str, named: set[str]) -> str:
+    """A short answer, such as a customer's id, or the plain fields of a record that is named.
+
+    Any other answer lists many things that the call has nothing to do with.
+    """
+    if len(answer) <= _SHORT_ANSWER:
+        return answer
+    if len(answer) <= _RESULT_READ and any(name in answer for name in named):
+        with suppress(DecodeError, RecursionError):
+            record = json.decode(answer, type=dict[str, Any])
+            plain = [str(value) for value in record.values() if type(value) in (str, int)]
+            return "" if named.isdisjoint(plain) else " ".join(plain)
+    return ""
 
 
 def _data(result: Any) -> Any:

@@ -1,0 +1,76 @@
+"""What a manager or an auditor asks afterwards: by search, of a run, and of the log."""
+
+import csv
+import io
+import re
+
+from sayso.core.dates import iso
+from tests.server.inbox.conftest import words
+
+
+def test_history_is_filtered_from_the_page(shop, person, clock):
+    admin, billing = person("root", "admin"), shop.deployment.reviewer("billing")
+    edited, today = billing.approve(shop.refund().id, {"amount": 200}).id, iso(clock())[:10]
+    clock.advance("1d")
+    shop.gate.tool(lambda order: "found", name="look", read_only=True)
+    read, admin = shop.call("look", {"order": "88213"}).id, person("root", "admin")
+    assert admin.listed("/history", q=" #88213 ") == [read, edited]
+    for filter in ({"look_ups": "hide"}, {"by": "Billing "}, {"edited": "yes"}, {"until": today}):
+        assert admin.listed("/history", q="88213", **filter) == [edited]
+    assert admin.listed("/history", tool="Look ") == [read]
+    assert f'type="text" name="since" value="{today}T00:00"' in (
+        admin.get("/history", since=f"{today}T00:00").text
+    )
+    assert "Search the history" in admin.read("/", q="88213")
+    assert "is a date or a time" in words(admin.get("/history", since="2027-02-30"))
+
+
+def test_a_timeline_tells_the_whole_run(shop, person):
+    shop.gate.tool(lambda order: f"{order} was delivered", name="look", read_only=True)
+    shop.gate.tool(lambda: "Error: not a pending order", name="recall", tier="auto")
+    asked = [{"role": "user", "content": "My kettle leaks."}]
+    for order in "AB":
+        shop.call("look", {"order": order}, context=asked)
+    refund = shop.call("refund", {"order_id": "A", "amount": 340}, reasoning="It broke.")
+    shop.deployment.reviewer("billing").approve(refund.id, {"amount": 200})
+    result = shop.resume(refund).result
+    recalled = shop.call("recall", {}, run=shop.gate.run("courier", parent=shop.run))
+    assert (recalled.status, recalled.result) == ("succeeded", "Error: not a pending order")
+
+    page = person("root", "admin").get("/run", agent="support", id="ticket")
+    parts = [
+        *("User My kettle leaks.", "2 look-ups: Look", "B was delivered", "Why: It broke."),
+        *("Amount was 340 now 200", f"Result: {result}", "Sub-run courier of support"),
+        *("Returned an error", "Result: Error: not a pending order"),
+    ]
+    assert re.search(".*".join(map(re.escape, parts)), words(page)), words(page)
+    assert page.text.count('class="tag good"') == 1
+
+
+def test_the_log_is_read_and_exported_by_day_with_or_without_arguments(shop, person, clock):
+    shop.credit(1)
+    clock.advance("1d")
+    id, day = shop.refund().id, iso(clock())[:10]
+    shop.deployment.reviewer("billing").approve(id, {"amount": 200}, reason="Not all of 88213")
+    auditor = person("auditor", "auditor")
+    page = auditor.read("/audit", since=day, until=day)
+    row = f"{iso(clock())[:19]}Z support proposed it refund support · ticket Order id 88213"
+    assert f"{row} Amount 340" in page
+    assert re.search(r"edited and approved it .* Amount 200 .*Reason Not all of 88213", page)
+    assert "proposed it give_credit" not in page
+    assert "proposed it refund" not in auditor.read("/audit", until=day, until_time="00:00")
+    for path in ("/audit", "/audit.csv", "/audit.jsonl"):
+        text = auditor.get(path, since=day, arguments="hide").text
+        assert ("refund" in text, bool(re.search(r"\b88213\b", text))) == (True, False)
+    rows = csv.DictReader(io.StringIO(auditor.get("/audit.csv", since=day).text))
+    assert {row["time"][:10] for row in rows} == {day}
+    refused = auditor.get("/audit", since_time="10:00")
+    assert (refused.status_code, "Give a date" in words(refused)) == (400, True)
+
+
+def test_verify_shows_the_seal_and_takes_an_anchor(shop, person):
+    shop.refund()
+    auditor = person("auditor", "auditor")
+    [seal] = re.findall(r"Seal: ([0-9a-f]{64})", words(auditor.post("/audit")))
+    assert "The anchor is still in it." in words(auditor.post("/audit", anchor=f" {seal.upper()} "))
+    assert "No seal has the anchor's hash" in words(auditor.post("/audit", anchor="0" * 64))
