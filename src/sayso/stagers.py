@@ -58,10 +58,7 @@ class FileStager:
     def read(self, path: str | os.PathLike[str], context: ToolContext) -> str | None:
         """The file as this run would see it if all that it has staged were live."""
         file = self.resolve(path)
-        copies = sorted(self._folder(context).glob(f"*/{self._name(file)}.*"))
-        if copies and copies[-1].suffix == ".deleted":
-            return None
-        return _text(copies[-1] if copies else file)
+        return _staged_text(file, self._latest_copy(file, context))
 
     def write(self, path: str | os.PathLike[str], content: str | None) -> None:
         """For the live tool: replace or delete the file in one step."""
@@ -82,7 +79,8 @@ class FileStager:
 
     def __call__(self, _context: ToolContext, **arguments: Any) -> Staged:
         file = self.resolve(arguments[self._path])
-        before = self.read(arguments[self._path], _context)
+        base = self._latest_copy(file, _context)
+        before = _staged_text(file, base)
         if isinstance(self._content, str):
             after = arguments[self._content]
         else:
@@ -95,7 +93,10 @@ class FileStager:
         name = file.relative_to(self.root).as_posix()
         verb = "deleted" if after is None else "created" if before is None else "changed"
         return Staged(
-            f"{name} would be {verb}.", _diff(name, before, after), target=_state(file, before)
+            f"{name} would be {verb}.",
+            _diff(name, before, after),
+            target=_state(file, before),
+            builds_on=base.parent.name if base else None,
         )
 
     def fingerprint(self, **arguments: Any) -> list[str | None]:
@@ -108,11 +109,19 @@ class FileStager:
         if folder.exists() and not any(folder.iterdir()):
             folder.rmdir()
 
+    def _latest_copy(self, file: Path, context: ToolContext) -> Path | None:
+        """Its folder is named after the action that staged it."""
+        return max(self._folder(context).glob(f"*/{self._name(file)}.*"), default=None)
+
     def _folder(self, context: ToolContext) -> Path:
         return self.staging / run_key(context.run.gate.name, context.run.id)
 
     def _name(self, file: Path) -> str:
         return key_of(str(file))
+
+
+def _staged_text(file: Path, copy: Path | None) -> str | None:
+    return None if copy and copy.suffix == ".deleted" else _text(copy or file)
 
 
 def _text(file: Path) -> str | None:

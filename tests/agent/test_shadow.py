@@ -130,3 +130,34 @@ def test_an_async_stager_can_show_rows(shop):
 def test_a_path_object_that_leaves_the_root_is_refused_in_words(tmp_path):
     with pytest.raises(ToolError, match="outside the folder"):
         FileStager(tmp_path).resolve(Path("../secrets"))
+
+
+def test_a_second_edit_says_that_it_depends_on_the_first_and_waits_for_it(shop, site):
+    first, second = write(shop, "a.txt", "two\n"), write(shop, "a.txt", "three\n")
+    assert shop.reviewer.card(write(shop, "b.txt", "other").id).warnings == []
+    assert shop.approved(second).status == "approved"
+    shop.clock.advance("5m")
+    [warning] = shop.reviewer.card(second.id).warnings
+    assert (warning.code, warning.action) == ("BUILDS_ON", first.id)
+    shop.reviewer.approve(first.id)
+    shop.gate.worker().drain()
+    assert (site / "a.txt").read_text() == "three\n"
+
+
+def test_a_second_edit_is_blocked_in_the_name_of_a_first_that_was_rejected(shop, site):
+    first, second = write(shop, "a.txt", "two\n"), write(shop, "a.txt", "three\n")
+    shop.rejected(first)
+    assert "did not go live (rejected)" in shop.reviewer.card(second.id).warnings[0].text
+    blocked = shop.approved(second)
+    assert blocked.code == "EARLIER_CALL_FAILED"
+    assert "depends on an earlier staged change, which ended as rejected" in blocked.message
+    assert (site / "a.txt").read_text() == "one\n"
+
+
+def test_a_call_builds_only_on_an_earlier_staged_call_of_its_run(sync_shop):
+    shop = sync_shop
+    shop.gate.tool(name="put", shadow=lambda base: Staged(builds_on=base))(lambda base: None)
+    own, foreign = (shop.call("put", {"base": None}, run=run).id for run in ("ticket", "other"))
+    bases = [own, foreign, shop.refund().id, "act_" + "7" * 16, "act_0"]
+    kept = [shop.call("put", {"base": base}).action.builds_on for base in bases]
+    assert kept == [own, None, None, None, None]

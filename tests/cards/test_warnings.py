@@ -28,6 +28,15 @@ def off_plan(shop):
     return shop.refund(run=shop.run).id, "OFF_PLAN", "not the next step of the approved plan", plan
 
 
+def struck_step(shop):
+    steps = [{"name": "refund", "arguments": {"order_id": n, "amount": 340}} for n in ("1", "2")]
+    plan = shop.run.propose_plan(steps, wait=0).id
+    shop.deployment.reviewer("billing").approve_plan(plan, strike=[2], reason="Paid before.")
+    shop.refund(order_id="1", run=shop.run)
+    text = "from a plan, as step 2 (decided by billing): Refund $340 on order 2 “Paid before.”"
+    return shop.refund(order_id="2", run=shop.run).id, "OBJECTED_STEP", text, plan
+
+
 def earlier_rejection(shop):
     shop.deployment.reviewer("billing").reject(
         earlier := shop.refund(400, run=shop.run).id, "Too much."
@@ -81,6 +90,7 @@ def two_pauses(shop):
     "arrange",
     [
         off_plan,
+        struck_step,
         earlier_rejection,
         identical_call,
         masked_conversation,

@@ -32,6 +32,8 @@ class Staged:
     """JSON that is passed to `discard`."""
     facts: Any = None
     """Anything else that the reviewer should know."""
+    builds_on: str | None = None
+    """The id of the run's earlier staged call whose result this was staged on."""
 
 
 class Previewer:
@@ -61,6 +63,7 @@ class Previewer:
             after=parts.after,
             target=target if parts.target is None else _digest(parts.target),
             handle=parts.handle,
+            builds_on=None if parts.builds_on is None else str(parts.builds_on),
         )
         return storable_preview(preview, hide)
 

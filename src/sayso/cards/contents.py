@@ -7,7 +7,7 @@ from sayso.cards import differences, line_ups, opinion, shown_values
 from sayso.cards.card import Card, LookUp, Source, WarningCode
 from sayso.cards.differences import Line
 from sayso.cards.shown_values import Field, as_text, marked_label, shown
-from sayso.cards.status_words import Tone
+from sayso.cards.status_words import Tone, of_step
 from sayso.core.action import Action, Kind, Preview
 from sayso.core.status import UNDECIDED
 from sayso.core.text import label as label_of
@@ -170,8 +170,10 @@ def _request(action: Action) -> Iterator[Item]:
                 yield Item(f"Step {step.number}", f"(struck) {step.sentence}", "quiet")
                 continue
             yield Item(f"Step {step.number}", step.sentence, layout="title")
+            if step.call and action.has_begun:
+                yield Item("Outcome", *of_step(step.call))
             yield from field_items(step.fields)
-            if step.note:
+            if step.note and not (step.call and step.call.action):
                 yield Item("Note", step.note, "warning")
     elif action.kind is Kind.QUESTION:
         if (question := action.arguments.get("question")) != one_line(action.summary):

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from sayso.cards import differences, forms
 from sayso.cards.card import LookUp
 from sayso.cards.differences import Line, Mark
-from sayso.core.action import SHOWN_PARTS, Action, Arguments, Marks, Preview
+from sayso.core.action import SHOWN_PARTS, Action, Arguments, Marks, Preview, StepCall
 from sayso.core.arguments import canonical, changes
 from sayso.core.as_sent import DEFAULT, inner, only_defaults
-from sayso.core.plans import Step, steps_of
+from sayso.core.plans import Step, proposed_steps, steps_of
 from sayso.core.sentence import spoken_value
 from sayso.core.text import label, visible
 
@@ -70,6 +70,8 @@ class PlanStep(Struct, frozen=True):
     """The fixed arguments, then the open ones with their bounds."""
     note: str | None
     struck: bool
+    call: StepCall | None
+    """How far it has come, once the plan is approved."""
 
 
 _ABSENT = Shown("empty", "not given")
@@ -225,33 +227,39 @@ def description(schema: Any) -> str:
 
 
 def plan_steps(plan: Action, look_ups: Iterable[LookUp] = ()) -> list[PlanStep]:
-    steps, found = steps_of(plan), tree(look_ups).get("steps", {})
-    asked = (plan.proposed or plan.arguments).get("steps", [])
+    found, calls = tree(look_ups).get("steps", {}), {call.number: call for call in plan.step_calls}
+    pairs = enumerate(zip(steps_of(plan), proposed_steps(plan), strict=True), 1)
     return [
-        plan_step(n + 1, step, first.get("arguments", {}), first.get("as_sent"), found.get(n))
-        for n, (step, first) in enumerate(zip(steps, asked, strict=True))
+        PlanStep(
+            number,
+            visible(step.summary),
+            _step_fields(step, asked, found.get(number - 1)),
+            step.note and visible(step.note),
+            step.struck,
+            calls.get(number),
+        )
+        for number, (step, asked) in pairs
     ]
 
 
-def plan_step(
-    number: int,
-    step: Step,
-    before: Arguments | None = None,
-    marks_before: Marks | None = None,
-    found: Any = None,
-) -> PlanStep:
+def _step_fields(step: Step, asked: Step, found: Any) -> list[Field]:
+    """An argument may have been edited from a value to a bound, from one to another, or back."""
     found = found and found["arguments"]
+    marks = step.as_sent, asked.as_sent
+    fixed = fields(step.arguments, None, asked.arguments, *marks, found)
+    names = {**step.open, **asked.open}
+
+    def side(of: Step, name: str) -> Shown:
+        if name in of.open:
+            return Shown("text", visible(f"Not known yet: {of.open[name]}"))
+        return _cells(of.arguments, [name], 0, of.as_sent)[0]
+
     bounds = [
-        Field(text, Shown("text", visible(f"Not known yet: {step.open[name]}")))
-        for name, text in labels(step.open).items()
+        Field(text, now, None if was == now else was)
+        for name, text in labels(names).items()
+        for now, was in [(side(step, name), side(asked, name))]
     ]
-    return PlanStep(
-        number,
-        visible(step.summary),
-        fields(step.arguments, None, before, step.as_sent, marks_before, found) + bounds,
-        step.note and visible(step.note),
-        step.struck,
-    )
+    return [field for field in fixed if field.name not in names] + bounds
 
 
 def preview_fields(preview: Preview) -> list[Field]:

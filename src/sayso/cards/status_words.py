@@ -3,10 +3,11 @@
 import re
 from typing import Literal, NamedTuple
 
-from sayso.core.action import Action, Basis, Kind
+from sayso.core.action import Action, Basis, Kind, StepCall
 from sayso.core.events import LoggedEvent
+from sayso.core.plans import progress_of
 from sayso.core.sentence import spoken_value
-from sayso.core.status import Code, Status
+from sayso.core.status import FINAL, NEEDS_PERSON, UNDECIDED, Code, Status
 from sayso.core.text import label
 
 Tone = Literal["waiting", "good", "warning", "bad", "quiet"]
@@ -33,7 +34,6 @@ _STANDINGS: dict[Code | Status, tuple[str, Tone, str]] = {
         "waiting",
         "It waits for the judge. Then it runs by itself, or goes to a person.",
     ),
-    Code.PLAN_APPROVED: ("Approved", "good", "{allowed} Each step may now run once, in order."),
     Status.RUNNING: ("Running", "good", "{allowed} It is running."),
     Status.UNKNOWN: (
         "Outcome unknown",
@@ -41,7 +41,6 @@ _STANDINGS: dict[Code | Status, tuple[str, Tone, str]] = {
         "It started, and nobody knows how it ended. Check whether it took effect.",
     ),
     Status.SUCCEEDED: ("Done", "good", "{allowed} It ran."),
-    Code.PLAN_COMPLETED: ("Done", "good", "{allowed} The agent reached its last step."),
     Code.COMPLETED_BY_PERSON: ("Done by hand", "good", "{by} did it by hand."),
     Code.ANSWERED: ("Answered", "good", "{by} answered it."),
     Code.CONFIRMED_BY_PERSON: ("Done", "good", "{resolver} confirmed that it took effect."),
@@ -53,7 +52,27 @@ _STANDINGS: dict[Code | Status, tuple[str, Tone, str]] = {
     Status.EXPIRED: ("Expired", "quiet", "Nobody decided in time, so it did not run."),
     Code.APPROVAL_STALE: ("Expired", "warning", "{allowed} Nothing ran it in time."),
     Status.BLOCKED: ("Blocked", "bad", "It was stopped before it ran."),
+    **{
+        code: ("Blocked", "bad", f"{{allowed}} It did not run, because {cause}.")
+        for code, cause in {
+            Code.TARGET_CHANGED: "its target may no longer be as the preview showed it",
+            Code.EARLIER_CALL_FAILED: "an earlier staged change did not go live",
+            Code.TOOL_CHANGED: "the tool has changed since",
+            Code.POLICY_CHANGED: "the rules have been tightened since",
+            Code.ARGUMENTS_CHANGED: "its arguments were altered in the store",
+        }.items()
+    },
     Status.INVALID: ("Invalid", "quiet", "It was refused before anyone was asked."),
+}
+# A plan's status is that of its approval. What was done is told by its steps.
+_APPROVED_PLANS: dict[Code, tuple[str, Tone, str]] = {
+    Code.PLAN_APPROVED: ("Approved", "good", "{allowed} Each step may run once, in order."),
+    Code.PLAN_COMPLETED: ("Ended", "quiet", "{allowed} The agent reached its last step."),
+    Code.APPROVAL_STALE: ("Expired", "warning", "{allowed} The approval has lapsed."),
+}
+_ALLOWED = {
+    Basis.PLAN: "{people} approved it as a step of a plan.",
+    Basis.GRANT: "{people} allowed it in advance.",
 }
 _EVENTS = {
     "proposed": "proposed it",
@@ -100,6 +119,11 @@ _EVENTS = {
 
 def unclaimed(action: Action, now: float) -> bool:
     """Whether it was approved a while ago and no process has started it."""
+    return overdue(action, now) and not action.builds_on
+
+
+def overdue(action: Action, now: float) -> bool:
+    """The same, also of a call that may be waiting for the staged change that it builds on."""
     return action.code is Code.APPROVED and now - action.allowed_at >= _PICKUP_SECONDS
 
 
@@ -110,24 +134,65 @@ def reads_as_error(result: object) -> bool:
     return isinstance(result, str) and bool(_ERROR.match(result))
 
 
+def returned_error(action: Action) -> bool:
+    return action.code in _RETURNED and reads_as_error(action.result)
+
+
 def standing(action: Action, now: float) -> Standing:
     word, tone, sentence = _STANDINGS.get(action.code) or _STANDINGS[action.status]
-    if unclaimed(action, now):
+    if action.kind is Kind.PLAN:
+        word, tone, sentence = _APPROVED_PLANS.get(action.code, (word, tone, sentence))
+        word, tone = _of_steps(action) or ("Plan" if action.status in UNDECIDED else word, tone)
+        if action.step_calls and (action.has_begun or action.status in FINAL):
+            sentence += f" {progress_of(action)}"
+    elif unclaimed(action, now):
         word, tone, sentence = "Not picked up", "warning", "{allowed} Nothing has started it yet."
-    elif action.status is Status.PENDING and action.kind is Kind.PLAN:
-        word = "Plan"
-    elif action.code in _RETURNED and reads_as_error(action.result):
+    elif returned_error(action):
         word, tone = "Returned an error", "warning"
         sentence = "{allowed} It ran, and its result reads as an error."
+    elif action.staged and action.code is Code.APPROVED:
+        word, tone = "Approved to go live", "quiet"
+        sentence = "{allowed} It goes live in its turn, if its target is as the preview showed it."
+    elif action.staging and action.status is Status.RUNNING:
+        word, tone, sentence = "Staging", "quiet", "It is running against a staging target."
+    if action.status in UNDECIDED and action.votes:
+        sentence += f" It has {len(action.votes)} of {action.approvals_needed} approvals."
     names = {"by": action.decided_by, "resolver": action.resolved_by, "allowed": _allowed(action)}
     return Standing(word, tone, sentence.format(**names))
 
 
+def _of_steps(plan: Action) -> tuple[str, Tone] | None:
+    """The word for a plan that has begun."""
+    statuses = {call.status for call in plan.step_calls}
+    called = {status for status in statuses if status}
+    if not called:
+        return None
+    erred = any(call.returned_error for call in plan.step_calls)
+    if statuses == {Status.SUCCEEDED} and plan.code is Code.PLAN_COMPLETED:
+        return ("Returned an error", "warning") if erred else ("Done", "good")
+    if called & NEEDS_PERSON:
+        return "Held up", "warning"
+    went_wrong = erred or bool(called & FINAL - {Status.SUCCEEDED})
+    if plan.status is Status.APPROVED or called - FINAL:
+        return "Under way", "warning" if went_wrong else "good"
+    if Status.SUCCEEDED in called:
+        return "Partly done", "bad" if went_wrong else "warning"
+    return "Failed" if Status.FAILED in called else "Not done", "bad"
+
+
+def of_step(call: StepCall) -> tuple[str, Tone]:
+    if call.code is None or call.status is None:
+        return "Not called", "quiet"
+    if call.returned_error:
+        return "Returned an error", "warning"
+    return (_STANDINGS.get(call.code) or _STANDINGS[call.status])[:2]
+
+
 def _allowed(action: Action) -> str:
-    if action.basis is not Basis.PERSON:
-        return "It needed no decision."
-    people = " and ".join(vote.name for vote in action.votes) or action.decided_by
-    return f"{people} approved it{' with edits' if action.edited else ''}."
+    if action.basis is Basis.PERSON:
+        return f"{action.approvers} approved it{' with edits' if action.edited else ''}."
+    sentence = _ALLOWED.get(action.basis) if action.basis else None
+    return sentence.format(people=action.approvers) if sentence else "It needed no decision."
 
 
 def happening(logged: LoggedEvent) -> str:

@@ -1,25 +1,44 @@
 """What a card warns of."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import json
 
 from sayso.cards.card import Card, CardWarning, Source, WarningCode
-from sayso.cards.status_words import standing, unclaimed
+from sayso.cards.status_words import overdue, standing
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.controls import Pause
 from sayso.core.durations import spoken
-from sayso.core.plans import steps_of
+from sayso.core.plans import Objection, Step, objections_to, steps_of
 from sayso.core.reasons import ReasonCode
 from sayso.core.secrets import MASK
 from sayso.core.sentence import headline
-from sayso.core.status import NEEDS_PERSON, OPEN
+from sayso.core.status import FINAL, NEEDS_PERSON, OPEN, Status
 from sayso.core.text import one_line
 from sayso.core.tools import Runner, ToolSpec
 
+_OBJECTIONS_SHOWN = 10
 
-def warnings_of(card: Card, pauses: list[Pause], plan: str | None) -> Iterator[CardWarning]:
-    """`plan` is the id of the run's approved plan, if the reader may see it."""
+
+class Related(NamedTuple):
+    """Another action that bears on a card. A reader who may not see it is told nothing from it."""
+
+    action: Action
+    is_seen: bool
+
+    @property
+    def id(self) -> str | None:
+        return self.action.id if self.is_seen else None
+
+
+def warnings_of(
+    card: Card, pauses: list[Pause], plan: str | None, base: Related | None, plans: list[Related]
+) -> Iterator[CardWarning]:
+    """`plan` is the id of the run's approved plan, if the reader may see it.
+
+    `base` is the staged call that this one builds on, and `plans` are the run's, newest first.
+    """
     action, waits = card.action, card.action.status in NEEDS_PERSON
     if not (action.purged or action.intact):
         text = "Its arguments were altered in the store, so it cannot be approved."
@@ -39,7 +58,10 @@ def warnings_of(card: Card, pauses: list[Pause], plan: str | None) -> Iterator[C
     if action.off_plan:
         text = "It is not the next step of the approved plan."
         yield CardWarning(WarningCode.OFF_PLAN, text, action=plan)
+    if base and base.action.status is not Status.SUCCEEDED and action.status in OPEN:
+        yield _dependence(base, card.now)
     if waits:
+        yield from _objections(card, plans)[:_OBJECTIONS_SHOWN]
         yield from _repeats(card)
     if card.limit_reached:
         text = "The rejection limit is reached, so the agent may not use this tool in this run."
@@ -51,7 +73,7 @@ def warnings_of(card: Card, pauses: list[Pause], plan: str | None) -> Iterator[C
     if waits and card.may_decide and not card.may_approve:
         text = "This run acts on your behalf, so someone else has to approve it."
         yield CardWarning(WarningCode.OWN_REQUEST, text)
-    if unclaimed(action, card.now) and not pauses:
+    if overdue(action, card.now) and not pauses and (base is None or base.action.settled):
         yield CardWarning(WarningCode.NOT_PICKED_UP, _what_would_run_it(action, card.now))
     for note in action.notes:
         yield CardWarning(WarningCode.NOTE, note)
@@ -86,6 +108,63 @@ def _masked_names(arguments: Arguments, tool: ToolSpec) -> list[str]:
         for name, value in arguments.items()
         if name not in tool.secret and MASK.encode() in json.encode(value)
     ]
+
+
+def _dependence(base: Related, now: float) -> CardWarning:
+    named = f": {headline(base.action)}" if base.is_seen else "."
+    if base.action.status in FINAL:
+        word = standing(base.action, now).word.lower()
+        text = f"It depends on an earlier staged change that did not go live ({word}){named}"
+        return CardWarning(WarningCode.BUILDS_ON, text, "bad", base.id)
+    text = f"It depends on an earlier staged change, and goes live only after that one{named}"
+    return CardWarning(WarningCode.BUILDS_ON, text, action=base.id)
+
+
+def _objections(card: Card, plans: list[Related]) -> list[CardWarning]:
+    """The steps that reviewers took out of the run's plans, where this call or plan has them."""
+    action, exact, similar = card.action, [], []
+    found = [(plan, one) for plan in plans for one in objections_to(plan.action)]
+    if action.kind is Kind.PLAN:
+        return [
+            _objection(f"Step {number}", plan, one)
+            for number, step in enumerate(steps_of(action), 1)
+            for plan, one in found
+            if not step.struck and _terms(step) == _terms(one.asked)
+        ]
+    call = card.tool, action.arguments, action.as_sent or {}
+    for plan, one in found:
+        if not _is_refused(plan.action, one) and one.left.matches(*call):
+            continue
+        if one.asked.matches(*call):
+            exact.append(_objection("This call", plan, one))
+        elif one.asked.name == action.tool and (action.off_plan or not action.plan):
+            similar.append(_objection("A call of this tool", plan, one))
+    return exact or similar
+
+
+def _terms(step: Step) -> object:
+    return step.name, step.arguments, step.open
+
+
+def _is_refused(plan: Action, one: Objection) -> bool:
+    return one.left.struck or plan.status is Status.REJECTED
+
+
+def _objection(subject: str, related: Related, one: Objection) -> CardWarning:
+    plan, step = related.action, one.left if not _is_refused(related.action, one) else one.asked
+    if plan.status is Status.REJECTED:
+        text, by = f"{subject} was step {one.number} of a rejected plan", plan.decided_by
+    else:
+        done = "struck from" if one.left.struck else "changed in"
+        text, by = f"{subject} was {done} a plan, as step {one.number}", plan.approvers
+    if not related.is_seen:
+        return CardWarning(WarningCode.OBJECTED_STEP, f"{text}.")
+    # Once a plan is cancelled, its reason is that of the cancellation.
+    has_note = plan.reason and plan.status is not Status.CANCELLED
+    note = f" “{one_line(plan.reason or '', 400)}”" if has_note else ""
+    to = ", to" if step is one.left else ""
+    text = f"{text} (decided by {by}){to}: {one_line(step.summary)}{note}"
+    return CardWarning(WarningCode.OBJECTED_STEP, text, action=plan.id)
 
 
 def _repeats(card: Card) -> Iterator[CardWarning]:

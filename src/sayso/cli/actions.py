@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from sayso.cards.status_words import standing
 from sayso.cli import options
 from sayso.cli.screen import say, table
 from sayso.core.action import Action
@@ -110,10 +111,14 @@ def print_actions(actions: list[Action], now: float) -> None:
             return f"{spoken(action.deadline - now).split()[0]} left"
         return f"{spoken(now - action.created_at).split()[0]} ago"
 
+    def status(action: Action) -> str:
+        # A plan has `succeeded` once its last step is called, however its steps end.
+        return standing(action, now).word.lower() if action.has_begun else action.status
+
     table(
         ("id", "status", "when", "queue", "action"),
         (
-            ((a.id, "dim"), a.status, when(a), one_line(a.queue, 20), headline(a, 120))
+            ((a.id, "dim"), status(a), when(a), one_line(a.queue, 20), headline(a, 120))
             for a in actions
         ),
     )

@@ -80,6 +80,19 @@ class Preview(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What a staged call gave the agent."""
     handle: Any = None
     """Whatever a stager needs to clean up."""
+    builds_on: str | None = None
+    """The id of the run's earlier staged call whose result this one was staged on."""
+
+
+class StepCall(Struct, frozen=True, omit_defaults=True):
+    """An approved step of a plan, and the call that took it, if one has."""
+
+    number: int
+    action: str | None = None
+    status: Status | None = None
+    code: Code | None = None
+    returned_error: bool = False
+    """It succeeded with a result that reads as an error."""
 
 
 SHOWN_PARTS = ("facts", "before", "after", "diff")
@@ -168,6 +181,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The approved plan that its run was following."""
     off_plan: bool = False
     """It is not that plan's next step."""
+    step_calls: tuple[StepCall, ...] = ()
+    """Of an approved plan: how far each step has come, but for look-ups. Format 1 has none."""
     preview: Preview | None = None
     """What it will do, from the tool's `preview` or from staging it."""
     preview_of: str | None = None
@@ -215,7 +230,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     decided_at: float | None = None
     """When a person decided it."""
     reason: str | None = None
-    """That person's words, which the model reads."""
+    """The words of those who decided, which the model reads."""
 
     # The execution.
     runner: Runner = Runner.WORKER
@@ -284,6 +299,20 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def edited_since_preview(self) -> bool:
         return self.preview_of not in (None, self.digest)
+
+    @property
+    def builds_on(self) -> str | None:
+        return self.preview.builds_on if self.staged and self.preview else None
+
+    @property
+    def has_begun(self) -> bool:
+        """Of a plan: whether a step has been called."""
+        return any(call.action for call in self.step_calls)
+
+    @property
+    def approvers(self) -> str:
+        """Who approved it, for a sentence."""
+        return " and ".join(vote.name for vote in self.votes) or self.decided_by or ""
 
     @property
     def as_proposed(self) -> Arguments:

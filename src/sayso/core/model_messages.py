@@ -5,6 +5,7 @@ from msgspec import json
 from sayso.core.action import Action, Kind
 from sayso.core.arguments import changes
 from sayso.core.as_sent import only_defaults, sent
+from sayso.core.plans import progress_of
 from sayso.core.results import as_text
 from sayso.core.status import Code
 
@@ -43,7 +44,7 @@ _TEMPLATES = {
     ),
     Code.PLAN_APPROVED: (
         "A reviewer approved the plan. Nothing has run yet: now make these calls, in this order, "
-        "with exactly these arguments, and no step that is not listed: {steps}"
+        "with exactly these arguments, and no step that is not listed: {steps}{note}"
     ),
     Code.RUNNING: "{tool} is running (action {id}). Do not call it again; you will get the result.",
     Code.OUTCOME_UNKNOWN: (
@@ -57,7 +58,7 @@ _TEMPLATES = {
         "{tool} was interrupted, and a person confirmed that it took effect. Result: {result}"
     ),
     Code.ANSWERED: "A person answered: {result}",
-    Code.PLAN_COMPLETED: "Every approved step of the plan has been called: {steps}",
+    Code.PLAN_COMPLETED: "Every approved step of the plan has been called: {steps}{note}",
     Code.TOOL_FAILED: "{tool} failed and changed nothing: {error}",
     Code.TOOL_MAY_HAVE_RUN: (
         "{tool} failed, but its effect may have happened: {error} Check before you try again; "
@@ -89,7 +90,8 @@ _TEMPLATES = {
         "Look at the target again before you propose it afresh."
     ),
     Code.EARLIER_CALL_FAILED: (
-        "{tool} did not go live, because an earlier call that was promoted with it did not succeed."
+        "{tool} did not go live, because an earlier staged call did not. {error} Look at the "
+        "target again before you propose it afresh."
     ),
     Code.TOOL_REJECTED: (
         "A person rejected this (action {id}), so {tool} did not run.{reason} Do not repeat the "
@@ -104,6 +106,21 @@ _TEMPLATES = {
     ),
     Code.CANCELLED: "The request was cancelled (action {id}), so {tool} did not run.{reason}",
 }
+# Once a step has been called, it is no longer true of its plan that nothing ran.
+_BEGUN_PLAN = {
+    Code.PLAN_APPROVED: (
+        "A reviewer approved the plan. {progress} Make the calls that are left, in this order, "
+        "with exactly these arguments, and no step that is not listed: {steps}{note}"
+    ),
+    Code.APPROVAL_STALE: (
+        "The approval of the plan lapsed before its last step (action {id}). {progress} Do not "
+        "repeat a step that was called. Tell the user what has been done and what has not."
+    ),
+    Code.CANCELLED: (
+        "The rest of the plan was cancelled (action {id}).{reason} {progress} Do not repeat a "
+        "step that was called."
+    ),
+}
 _FALLBACK = "Tell the user that it has not been done and that a person will have to follow up."
 
 
@@ -114,7 +131,10 @@ def message_for(action: Action) -> str:
     if action.code is Code.SUCCEEDED:
         return result
     holding = action.holding_message
-    message = _TEMPLATES[action.code].format(
+    begun = _BEGUN_PLAN.get(action.code) if action.has_begun else None
+    message = (begun or _TEMPLATES[action.code]).format(
+        note=f" The reviewer's note: {ended(action.reason)}" if action.reason else "",
+        progress=progress_of(action),
         id=action.id,
         tool="the plan" if action.kind is Kind.PLAN else action.tool,
         result=result,
@@ -156,8 +176,9 @@ def edits_told(action: Action) -> str:
 
 
 def _live_steps(action: Action) -> str:
-    steps = []
-    for step in action.arguments.get("steps", ()):
+    steps, is_open = [], action.code is Code.PLAN_APPROVED
+    called = max((call.number for call in action.step_calls if call.action and is_open), default=0)
+    for step in action.arguments.get("steps", [])[called:]:
         if not step.get("struck"):
             steps.append({key: step[key] for key in ("name", "arguments", "open") if key in step})
             if "as_sent" in step:

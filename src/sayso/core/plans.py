@@ -1,18 +1,29 @@
 """A plan's steps, and what it means for a call to match one."""
 
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-from msgspec import Struct, convert
+from msgspec import Struct, convert, to_builtins
 
 from sayso.core.action import Action, Arguments, Marks
+from sayso.core.arguments import canonical
 from sayso.core.as_sent import noticed
 from sayso.core.sentence import spoken_value
+from sayso.core.status import NEEDS_PERSON, Code, Status
 from sayso.core.tools import ToolSpec
 
 PLAN_TOOL = "propose_plan"
 STEP_LIMIT = 100
 _NUMBERS = (int, float, Decimal)
+_FATES: dict[Code | Status | None, str] = {
+    None: "not called",
+    **{status: status.value for status in Status},
+    **dict.fromkeys(NEEDS_PERSON, "waiting for a person"),
+    Status.APPROVED: "not started",
+    Status.UNKNOWN: "outcome unknown",
+    Status.SUCCEEDED: "done",
+    Code.TOOL_MAY_HAVE_RUN: "failed, and may have taken effect",
+}
 
 
 class Bound(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -99,3 +110,45 @@ def _same(one: Any, other: Any) -> bool:
 
 def steps_of(plan: Action) -> list[Step]:
     return convert(plan.arguments.get("steps", []), list[Step])
+
+
+def proposed_steps(plan: Action) -> list[Step]:
+    return convert(plan.as_proposed.get("steps", []), list[Step])
+
+
+class Objection(NamedTuple):
+    """A step that a reviewer struck or changed, or rejected with its plan."""
+
+    number: int
+    asked: Step
+    left: Step
+
+
+def objections_to(plan: Action) -> list[Objection]:
+    pairs = enumerate(zip(proposed_steps(plan), steps_of(plan), strict=True), 1)
+    return [
+        Objection(number, asked, left)
+        for number, (asked, left) in pairs
+        if plan.status is Status.REJECTED
+        or canonical(to_builtins(asked)) != canonical(to_builtins(left))
+    ]
+
+
+def progress_of(plan: Action) -> str:
+    """What became of the approved steps, for people and for the model."""
+    groups: dict[str, list[int]] = {}
+    for call in plan.step_calls:
+        fate = _FATES.get(call.code) or _FATES[call.status]
+        groups.setdefault("returned an error" if call.returned_error else fate, []).append(
+            call.number
+        )
+    return " ".join(
+        f"Step{'s' * (len(numbers) > 1)} {_listed(numbers)}: {fate}."
+        for fate, numbers in groups.items()
+    )
+
+
+def _listed(numbers: list[int]) -> str:
+    if len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1:
+        return f"{numbers[0]} to {numbers[-1]}"
+    return " and ".join(filter(None, (", ".join(map(str, numbers[:-1])), str(numbers[-1]))))

@@ -32,6 +32,7 @@ class _Kept(StaticFiles):
 
 filters.install(templates)
 templates.globals["frame_of"] = frame.frame_of
+templates.globals["batch_outcome"] = batches.outcome
 templates.filters["counted"] = frame.counted
 templates.tests["batchable"] = batches.batchable
 

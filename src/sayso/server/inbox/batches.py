@@ -1,12 +1,14 @@
 """Decide several reversible calls at once, after seeing each in full."""
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from starlette.responses import Response
 
 from sayso.core.action import Action, Kind
 from sayso.core.errors import NotFound, UsageError
-from sayso.core.status import Status
+from sayso.core.status import UNDECIDED, Status
 from sayso.requests.actions import GetAction
 from sayso.requests.cards import GetCard
 from sayso.requests.decisions import Approve, Reject
@@ -16,10 +18,21 @@ from sayso.server.inbox.views import View
 from sayso.server.web import Visit, page
 
 _LIMIT = 200
+_OUTCOMES = {
+    "approve": "Approved {} in a batch.",
+    "voted": "Your approval is in for {}, still waiting for another approver.",
+    "reject": "Rejected {} in a batch.",
+}
 
 
 def batchable(action: Action) -> bool:
     return action.reversible and action.kind is Kind.CALL and action.status is Status.PENDING
+
+
+def outcome(query: Mapping[str, Any]) -> str:
+    """What a batch did, from its counts. A call that needs another approver is not approved."""
+    counts = {name: str(query.get(name, "")) for name in _OUTCOMES}
+    return " ".join(_OUTCOMES[name].format(n) for name, n in counts.items() if n.isdecimal())
 
 
 def _chosen(visit: Visit, ids: list[str]) -> list[Action]:
@@ -52,12 +65,14 @@ def decide_batch(visit: Visit) -> Response:
     picks = [pick.partition(":") for pick in visit.form.getlist("pick")]
     bindings = {id: bound(visit, revision) for id, _, revision in picks}
     actions, refused = _chosen(visit, list(bindings)), []
+    counts: Counter[str] = Counter()
     for action in actions:
         decision = Approve if verb == "approve" else Reject
         try:
-            visit.service.ask(decision(action.id, reason=reason, **bindings[action.id]))
+            decided = visit.service.ask(decision(action.id, reason=reason, **bindings[action.id]))
+            counts["voted" if decided.status in UNDECIDED else verb] += 1
         except (*REFUSALS, NotFound) as error:
             refused.append((action, in_words(error, action.id)))
     if refused:
-        return _render(visit, 409, actions=actions, refused=refused, verb=verb)
-    return visit.redirect("/", **View.of(visit).params(), **{verb: len(actions)})
+        return _render(visit, 409, actions=actions, refused=refused, counts=counts)
+    return visit.redirect("/", **View.of(visit).params(), **counts)

@@ -1,5 +1,6 @@
 """What templates need in order to write times, names and files."""
 
+import operator
 import re
 from datetime import UTC, datetime
 from functools import cache
@@ -39,6 +40,7 @@ def install(templates: Environment) -> None:
         decoded=shown_values.decoded,
     )
     templates.tests["day"] = is_day
+    templates.tests["contains"] = operator.contains
     templates.tests["long"] = is_long
     templates.tests["compound"] = is_compound
     templates.globals.update(
@@ -126,7 +128,8 @@ def opened(action: Action) -> str:
 
 def stamp(action: Action, now: float) -> str:
     """The page's script treats an open card as out of date when this changes."""
-    return f"{action.event_count}.{status_words.standing(action, now).tone}"
+    steps = digest(json.encode(action.step_calls))[:8] if action.step_calls else ""
+    return f"{action.event_count}.{status_words.standing(action, now).tone}{steps}"
 
 
 def ticks(text: str) -> Markup:

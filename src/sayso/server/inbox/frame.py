@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from sayso.cards.status_words import unclaimed
+from sayso.core.action import Action
 from sayso.core.controls import Pause
 from sayso.core.errors import StoreError
 from sayso.core.status import Status
@@ -14,6 +15,10 @@ from sayso.requests.signals import ListSpotChecks
 from sayso.server.inbox.views import PAGE_SIZE
 from sayso.server.web import Visit
 
+# A call is blocked a moment after its approval, when the reviewer is already at the next card.
+_BLOCKS_READ = 25
+_BLOCK_SHOWN_SECONDS = 900
+
 
 @dataclass
 class Frame:
@@ -21,6 +26,8 @@ class Frame:
     queues: dict[str, int] = field(default_factory=dict)
     pauses: list[Pause] = field(default_factory=list)
     unclaimed: int = 0
+    blocked: list[Action] = field(default_factory=list)
+    """What the visitor approved and was then stopped, a short while ago."""
     spot_checks: int = 0
     delivery: DeliveryHealth | None = None
 
@@ -38,11 +45,18 @@ def frame_of(visit: Visit) -> Frame:
         frame.delivery = service.ask(GetDeliveryHealth())
         frame.spot_checks = len(service.ask(ListSpotChecks(limit=PAGE_SIZE)))
         approved = service.ask(ListActions((Status.APPROVED,), limit=COUNT_LIMIT)).actions
+        blocked = service.ask(ListActions((Status.BLOCKED,), limit=_BLOCKS_READ)).actions
         now = service.now()
     except StoreError:
         # The error page has a frame too, so a store that is down must not fail here.
         return frame
     frame.unclaimed = sum(unclaimed(action, now) for action in approved)
+    frame.blocked = [
+        action
+        for action in blocked
+        if now - (action.finished_at or 0) < _BLOCK_SHOWN_SECONDS
+        and any(vote.name == visit.me.name for vote in action.votes)
+    ]
     return frame
 
 

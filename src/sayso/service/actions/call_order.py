@@ -20,6 +20,7 @@ class NewCall(NamedTuple):
     inside: tuple[str, ...]
     read_only: bool
     basis: Basis | None = None
+    builds_on: str | None = None
 
 
 class Obstacles(NamedTuple):
@@ -50,6 +51,9 @@ def obstacles(ctx: CommandContext, action: Action | NewCall, find: Finder) -> Ob
     if action.after and (step := _unfinished_step(ctx, action, find)):
         can_end = not (step.settled or _waits_for(ctx, step, action.inside, find))
         return Obstacles(holder=step) if can_end else Obstacles(trouble=step)
+    base = find(ctx, action.builds_on) if action.builds_on else None
+    if base and not base.settled and base.id not in action.inside:
+        return Obstacles(holder=base)
     if not action.turn or action.read_only:
         return _CLEAR
     ids = turn_ids(ctx, action.run_key, action.turn)

@@ -9,11 +9,11 @@ from sayso.cards.card import Card, WarningCode
 from sayso.cards.look_ups import look_ups_of
 from sayso.cards.offers import offers_of
 from sayso.cards.opinion import unquoted
-from sayso.cards.warnings import warnings_of
+from sayso.cards.warnings import Related, warnings_of
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
 from sayso.core.opinion import JUDGED
-from sayso.core.plans import steps_of
+from sayso.core.plans import PLAN_TOOL, steps_of
 from sayso.core.principal import Principal
 from sayso.core.status import NEEDS_PERSON, Status
 from sayso.core.transitions import Move
@@ -29,6 +29,7 @@ from sayso.store.lists import Filter
 
 _RUN_SHOWN = 100
 _REJECTIONS_SHOWN = 10
+_PLANS_READ = 10
 _QUOTING = (JUDGED, Move.REJECT)
 
 
@@ -107,11 +108,30 @@ def _card(
     look_ups = look_ups_of(card)
     records = {one.identifier: one.record for one in look_ups[::-1] if one.record is not None}
     card = replace(card, look_ups=look_ups, records=records)
+    plan = action.plan if seen(action.plan) else None
+    earlier = lifecycle.find(ctx, action.builds_on) if action.builds_on else None
+    base = Related(earlier, may_see(earlier)) if earlier else None
+    plans = [Related(other, may_see(other)) for other in _objected_plans(ctx, action)]
+    warnings = warnings_of(card, pauses, plan, base, plans)
     return replace(
         card,
-        warnings=list(warnings_of(card, pauses, action.plan if seen(action.plan) else None)),
+        warnings=list(warnings),
         offers=offers_of(card, pauses, reader.name if reader else None, spot_check),
     )
+
+
+def _objected_plans(ctx: CommandContext, action: Action) -> list[Action]:
+    """The run's other plans that a reviewer edited or rejected. Few runs have any."""
+
+    def keep(other: Action) -> bool:
+        objected = other.edited or other.status is Status.REJECTED
+        return other.kind is Kind.PLAN and objected and other.id != action.id
+
+    objections = ctx.run_state(action.run_key).objections.values()
+    if action.status not in NEEDS_PERSON or not any(Kind.PLAN in kinds for kinds in objections):
+        return []
+    where = Filter(run_key=action.run_key, tool=PLAN_TOOL, keep=keep)
+    return lists.every(ctx.store, where, _PLANS_READ)
 
 
 HANDLERS: Handlers = {GetCard: get_card}

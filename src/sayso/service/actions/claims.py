@@ -64,7 +64,9 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     if action.preview and not request.findings.refusal:
         stale = previews.staleness(action, fresh["preview"])
         if stale and action.staged:
-            return Claimed(action if is_retry else _block(ctx, action, Code.TARGET_CHANGED, stale))
+            return Claimed(
+                action if is_retry else _block(ctx, action, *_outdated(ctx, action, stale))
+            )
         doubts += [Reason(ReasonCode.PREVIEW_CHANGED, stale)] if stale else []
     if action.staged:
         fresh = {}  # The agent went on with the first staging, whose handle is still needed.
@@ -94,6 +96,16 @@ def _changed(ctx: CommandContext, action: Action, spec: ToolSpec) -> tuple[Code,
     if (spec.name, spec.schema_key) != (action.tool, action.schema_key):
         return Code.TOOL_CHANGED, "The tool's schema has changed."
     return None
+
+
+def _outdated(ctx: CommandContext, action: Action, cause: str) -> tuple[Code, str]:
+    """Why a staged call's target is not as it was staged on. Nobody need have touched it."""
+    base = lifecycle.find(ctx, action.builds_on) if action.builds_on else None
+    if base and base.status is not Status.SUCCEEDED:
+        return Code.EARLIER_CALL_FAILED, (
+            f"It depends on an earlier staged change, which ended as {base.status}: {base.summary}"
+        )
+    return Code.TARGET_CHANGED, cause
 
 
 def _facts(

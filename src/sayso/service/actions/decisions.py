@@ -88,17 +88,20 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
     changes |= {"votes": (*votes, ctx.caller), "approvals_needed": needed}
     if reason := _reason(ctx, action, request.reason):
         details["reason"] = reason
+    # An earlier approver's note lasts as long as their vote.
+    notes = dict.fromkeys(filter(None, (action.reason if votes else None, reason)))
+    changes["reason"] = _reason(ctx, action, "\n".join(notes))
 
     if len(votes) + 1 < needed:
         action = lifecycle.move(ctx, action, Move.VOTE, details=details, **changes)
     else:
         is_plan = action.kind is Kind.PLAN
-        changes |= _decided(ctx, reason)
+        changes |= _decided(ctx, changes["reason"])
         changes["deadline"] = ctx.now + (DAY if is_plan else rules.stale_after)
         code = Code.PLAN_APPROVED if is_plan else Code.APPROVED
         action = lifecycle.move(ctx, action, Move.APPROVE, code, details=details, **changes)
         if is_plan:
-            progress.begin(ctx, action)
+            action = progress.begin(ctx, action)
     if action.edited:
         _note_objection(ctx, action)
     return action

@@ -15,6 +15,7 @@ from sayso.service.controls import budgets
 from sayso.service.delivery import announcements
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
+from sayso.service.plans import step_calls
 
 
 def find(ctx: CommandContext, id: str) -> Action | None:
@@ -78,6 +79,8 @@ def record(
             budgets.release(ctx, action.reservations)
         if action.staging or action.staged:
             ctx.put(records.CLEANUP.key(key_of(action.agent), action.id), action.id)
+    if action.plan:
+        step_calls.follow(ctx, action)
     if action.awaited and checkpoints.is_ready(action):
         checkpoints.settle(ctx, action)
     announcements.announce(ctx, before, action, how)

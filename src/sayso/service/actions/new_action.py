@@ -149,7 +149,7 @@ class Draft:
             step := progress.match(ctx, self.rules, self.plan, spec, self.shown, self.as_sent)
         ):
             self.plan_step = step
-            words = f"It is step {step.number} of a plan that {self.plan.decided_by} approved."
+            words = f"It is step {step.number} of a plan that {self.plan.approvers} approved."
             call_facts.add_plan_step(ctx, facts, self.plan, words)
         return facts
 

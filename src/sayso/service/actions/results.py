@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sayso.core.action import Action, Kind
 from sayso.core.errors import Conflict, UsageError
-from sayso.core.ids import key_of, run_key
+from sayso.core.ids import ACTION_ID, key_of, run_key
 from sayso.core.results import storable, storable_preview
 from sayso.core.secrets import Scrubber
 from sayso.core.status import Code, Status
@@ -110,12 +110,19 @@ def _staged(
             ctx, action, Move.FAIL, Code.STAGING_FAILED, error=error, delivered=True
         )
     preview = storable_preview(request.preview, scrubber)
+    preview = replace(preview, builds_on=_base(ctx, action, request.preview.builds_on))
     rules = ctx.rules_for(action)
     timeout = rules.for_tool(ctx.spec(action.spec_key)).timeout
     asking = queues.asking(ctx, rules, action.queues, timeout)
     return lifecycle.move(
         ctx, action, Move.STAGE, Code.STAGED, staging=False, staged=True, preview=preview, **asking
     )
+
+
+def _base(ctx: CommandContext, action: Action, id: str | None) -> str | None:
+    """A call can build only on an earlier staged call of its run, so none waits in a circle."""
+    base = ctx.action(id) if id and ACTION_ID.fullmatch(id) and id < action.id else None
+    return id if base and base.run_key == action.run_key and (base.staged or base.staging) else None
 
 
 def collect(ctx: CommandContext, request: Collect) -> Action:

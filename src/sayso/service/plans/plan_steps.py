@@ -7,14 +7,13 @@ from msgspec.structs import replace
 
 from sayso.core import as_sent, defaults, secrets
 from sayso.core.action import Action, Arguments, Basis, RunInfo
-from sayso.core.arguments import BadArguments, canonical
-from sayso.core.plans import STEP_LIMIT, Step, steps_of
+from sayso.core.arguments import BadArguments
+from sayso.core.plans import STEP_LIMIT, Step, objections_to, steps_of
 from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.schema_types import properties, required_in
 from sayso.core.secrets import Scrubber
 from sayso.core.sentence import Unknown, sentence
-from sayso.core.status import Status
 from sayso.core.text import one_line
 from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import evaluate
@@ -52,11 +51,13 @@ def draw_up(
         described.append(step)
         asked.append(queue)
     chosen = max(filter(None, asked), key=lambda q: rules.approvals([q]), default=DEFAULT_QUEUE)
-    for index, queue in enumerate(asked):
-        if queue not in (None, chosen):
-            note = f"It will still wait in the queue '{queue}', unless you review that one too."
-            described[index] = replace(described[index], note=note)
-    return {"steps": to_builtins(described)}, chosen
+    noted = [_noted(step, queue, chosen) for step, queue in zip(described, asked, strict=True)]
+    return {"steps": to_builtins(noted)}, chosen
+
+
+def _noted(step: Step, queue: str | None, plans_queue: str) -> Step:
+    note = f"It will still wait in the queue '{queue}', unless you review that one too."
+    return step if queue in (None, plans_queue) else replace(step, note=note)
 
 
 def summary(arguments: Arguments) -> str:
@@ -125,7 +126,8 @@ def revise(ctx: CommandContext, plan: Action, edited: Any) -> Arguments:
             if not new.struck and (new.arguments, new.open) != (step.arguments, step.open):
                 rules, spec = ctx.rules_for(plan), ctx.spec(step.spec_key)
                 new = _edited(step, new, spec)
-                step, _ = _describe(ctx, rules, plan.agent, plan.run, number, new, spec)
+                step, queue = _describe(ctx, rules, plan.agent, plan.run, number, new, spec)
+                step = _noted(step, queue, plan.queue)
             revised.append(replace(step, struck=new.struck))
         else:
             revised.append(replace(step, struck=True))
@@ -156,9 +158,4 @@ def _stands_for(wanted: list[Step], step: Step, later: list[Step]) -> bool:
 
 
 def objected_tools(plan: Action) -> set[str]:
-    asked = plan.as_proposed["steps"]
-    return {
-        before["name"]
-        for before, after in zip(asked, plan.arguments["steps"], strict=True)
-        if plan.status is Status.REJECTED or canonical(before) != canonical(after)
-    }
+    return {objection.asked.name for objection in objections_to(plan)}
