@@ -15,7 +15,7 @@ def test_a_pause_holds_until_the_same_pause_is_ended(shop, sayso):
 
 def test_pausing_a_misspelt_tool_warns(shop, sayso):
     shop.refund()
-    assert "Check the spelling" in sayso("pause", "--tool", "refnd").err
+    assert "Did you mean 'refund'" in sayso("pause", "--tool", "refnd").err
     assert sayso("pause", "--tool", "refund").err == ""
 
 

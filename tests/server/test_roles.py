@@ -19,7 +19,7 @@ API = {
         POST /actions/{id}/approve, POST /actions/{id}/reject, POST /actions/{id}/complete,
         POST /actions/{id}/resolve, POST /actions/{id}/reassign, POST /actions/{id}/extend,
         POST /actions/{id}/lift, POST /actions/{id}/spot-check, POST /promotions,
-        POST /actions/{id}/opinion, POST /absences,
+        POST /actions/{id}/opinion, POST /absences, POST /actions/{id}/move,
         POST /pause, POST /unpause, POST /grants, POST /grants/{id}/revoke""",
     "admin auditor reviewer": """
         GET /sessions, POST /sessions/end, GET /brakes, GET /delivery, GET /stats, GET /advice,
@@ -47,6 +47,7 @@ PAGES = {
         POST /actions/{id}/cancel, POST /actions/{id}/reassign, POST /actions/{id}/extend,
         POST /actions/{id}/lift, GET /actions/{id}/edit, POST /actions/{id}/edit,
         GET /batch, POST /batch, POST /run/promote, POST /run/cancel,
+        POST /actions/{id}/move, POST /account/away,
         POST /pause, POST /unpause, POST /grants/{id}/revoke""",
     "admin auditor reviewer": """
         GET /, GET /in-progress, GET /spot-checks, GET /history, GET /actions/{id}, GET /updates,

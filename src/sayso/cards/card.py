@@ -62,6 +62,7 @@ class Offer(StrEnum):
     WAS_WRONG = "was_wrong"
     GRANT = "grant"
     REASSIGN = "reassign"
+    MOVE = "move"
     EXTEND = "extend"
     CANCEL = "cancel"
     PAUSE = "pause"

@@ -31,6 +31,7 @@ def offers_of(card: Card, pauses: list[Pause], reader: str | None, spot_check: b
         Offer.WAS_WRONG: spot_check,
         Offer.GRANT: may_vote and is_call and action.approvals_needed == 1,
         Offer.REASSIGN: Move.REASSIGN in moves,
+        Offer.MOVE: Move.TRANSFER in moves and card.may_approve,
         Offer.EXTEND: Move.EXTEND in moves,
         Offer.CANCEL: Move.CANCEL in moves,
         Offer.PAUSE: stoppable and is_call and all(pause.by != reader for pause in pauses),

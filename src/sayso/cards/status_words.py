@@ -85,6 +85,7 @@ _EVENTS = {
     "expired": "let it expire",
     "escalated": "escalated it",
     "reassigned": "reassigned it",
+    "moved": "moved it",
     "extended": "extended its deadline",
     "judged": "asked the judge about it",
     "cleared": "let it run",
@@ -201,6 +202,6 @@ def happening(logged: LoggedEvent) -> str:
     words = _EVENTS.get(event.type) or label(event.type).lower()
     if event.type in ("approved", "voted") and "arguments" in details:
         return f"edited and {words}"
-    if event.type in ("escalated", "reassigned") and details.get("to"):
+    if event.type in ("escalated", "reassigned", "moved") and details.get("to"):
         return f"{words} to {spoken_value(details['to'])}"
     return words

@@ -33,6 +33,7 @@ SECTIONS: dict[str, dict[str, Command]] = {
         "spot-check": Command("decisions:spot_check", "Check a call that ran by itself."),
         "cancel": Command("decisions:cancel", "Cancel an action, or all that a run has open."),
         "reassign": Command("decisions:reassign", "Give a waiting action another owner."),
+        "move": Command("decisions:move", "Put a waiting action in another queue."),
         "extend": Command("decisions:extend", "Move a waiting action's deadline."),
         "lift": Command("decisions:lift", "Let a run use a tool again after its rejections."),
     },

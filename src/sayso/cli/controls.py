@@ -1,7 +1,7 @@
 """`sayso pause`, `sayso unpause` and `sayso grant`."""
 
 import shlex
-from glob import has_magic
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -41,11 +41,11 @@ def pause(
     if as_json:
         options.print_json(paused)
     else:
-        say(
-            (f"Paused {_scope(paused)}.", "yellow"),
-            f" To end it: {_undoing(paused, reviewer.name)}",
+        lead = (
+            f"Set a pause on {_scope(paused)}." if paused.warning else f"Paused {_scope(paused)}."
         )
-    return _warn_if_unseen(reviewer, agent, None if has_magic(tool or "") else tool)
+        say((lead, "yellow"), f" To end it: {_undoing(paused, reviewer.name)}")
+    return _warn([paused])
 
 
 @options.as_reviewer
@@ -88,15 +88,16 @@ def _print_pauses(pauses: list[Pause], as_json: bool) -> None:
     elif pauses:
         rows = ((_scope(one), one.by, moment(one.at), one.reason or "") for one in pauses)
         table(("paused", "by", "since", "reason"), rows)
+        _warn(pauses)
     else:
         say("Nothing is paused.")
 
 
-def _warn_if_unseen(reviewer: Reviewer, agent: str | None, tool: str | None) -> None:
-    """Warn of a name that no call has used, since a misspelt pause or grant does nothing."""
-    if (agent or tool) and not list(reviewer.actions(agent=agent, tool=tool, limit=1)):
-        named = " of ".join(f"'{word}'" for word in (tool, agent) if word)
-        complain(f"You can see no call of {named} so far. Check the spelling.")
+def _warn(brakes: Iterable[Pause | Grant]) -> None:
+    for one in brakes:
+        if one.warning:
+            what = one.id if isinstance(one, Grant) else f"The pause of {_scope(one)}"
+            complain(f"{what} has no effect now. {one.warning}")
 
 
 @grants.command("add")
@@ -127,7 +128,7 @@ def add_grant(
         options.print_json(grant)
     else:
         say((f"Granted {grant.id}: ", "green"), f"{_reach(grant)}, until {moment(grant.until)}.")
-    _warn_if_unseen(reviewer, agent, tool)
+    _warn([grant])
 
 
 @grants.command("list")
@@ -140,6 +141,7 @@ def list_grants(reviewer: Reviewer, as_json: Json = False) -> None:
     elif found:
         rows = ((grant.id, grant.by.name, moment(grant.until), _reach(grant)) for grant in found)
         table(("id", "by", "until", "allows"), rows)
+        _warn(found)
     else:
         say("No grant is in force.")
 

@@ -174,6 +174,18 @@ def reassign(
 
 
 @options.as_reviewer
+def move(
+    reviewer: Reviewer,
+    id: ActionId,
+    queue: Annotated[str, typer.Argument(metavar="QUEUE")],
+    as_json: Json = False,
+) -> None:
+    """Put a waiting action in another queue, whose reviewers then decide it."""
+    action = reviewer.move(id, queue)
+    _print(action, as_json, f"{id} now waits in the queue {action.queue}.")
+
+
+@options.as_reviewer
 def extend(
     reviewer: Reviewer,
     id: ActionId,

@@ -6,16 +6,18 @@ from typing import Annotated
 import typer
 from msgspec import UNSET
 
-from sayso.cli import options
+from sayso.cli import complain, options
+from sayso.cli.card import moment
 from sayso.cli.screen import say, table
 from sayso.cli.serve import DEFAULT_PORT
 from sayso.cli.token import day
 from sayso.connect import is_server
-from sayso.core.accounts import Account
+from sayso.core.durations import seconds
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.principal import Role
 from sayso.core.text import one_line
 from sayso.requests import accounts
+from sayso.requests.accounts import Member
 from sayso.requests.protocol import Service
 
 app = options.group("Invite and manage the people who sign in.")
@@ -24,7 +26,12 @@ Queues = Annotated[
     list[str] | None,
     typer.Option("--queue", metavar="NAME", help="Limit a reviewer to it. May be repeated."),
 ]
-Email = Annotated[str | None, typer.Option(metavar="ADDRESS", help="For single sign-on.")]
+Email = Annotated[str | None, typer.Option(metavar="ADDRESS", help="For mail and single sign-on.")]
+Slack = Annotated[str | None, typer.Option(metavar="ID", help="Their member id in Slack.")]
+Groups = Annotated[
+    list[str] | None,
+    typer.Option("--group", metavar="NAME", help="Put them in it. May be repeated."),
+]
 PublicUrl = Annotated[
     str | None,
     typer.Option(metavar="URL", envvar="SAYSO_PUBLIC_URL", help="The server that the link is for."),
@@ -37,14 +44,18 @@ def add(
     name: Name,
     role: Annotated[Role, _ROLE] = Role.REVIEWER,
     queues: Queues = None,
+    groups: Groups = None,
     email: Email = None,
+    slack: Slack = None,
     public_url: PublicUrl = None,
     url: options.Url = None,
     token: options.Token = None,
 ) -> None:
     """Add a person, and print their invitation link."""
     service = options.operator(url, token, create=True)
-    service.ask(accounts.AddAccount(name, role, tuple(queues) if queues else None, email))
+    limited, joined = tuple(queues) if queues else None, tuple(filter(None, groups or ()))
+    service.ask(accounts.AddAccount(name, role, limited, email, slack=slack, groups=joined))
+    _warn(_listed(service, name))
     _print_link(service, name, public_url)
 
 
@@ -66,26 +77,42 @@ def _print_link(service: Service, name: str, public_url: str | None) -> None:
 @app.command("list")
 @options.as_operator
 def list_people(service: Service, as_json: options.Json = False) -> None:
-    """List everyone."""
-    people = service.ask(accounts.ListAccounts())
+    """List everyone who has an account, or whom a policy names."""
     if as_json:
-        options.print_json(people)
-    elif people:
+        options.print_json(service.ask(accounts.ListAccounts()))
+    elif people := service.ask(accounts.ListPeople()):
         _show(people)
     else:
         say("Nobody has an account. `sayso user add NAME` invites someone.")
 
 
-def _show(people: list[Account]) -> None:
-    def queues(person: Account) -> str:
-        if person.role is not Role.REVIEWER:
-            return "all"
-        return "as the policy says" if person.queues is None else ", ".join(person.queues)
+def _listed(service: Service, name: str) -> list[Member]:
+    everyone = service.ask(accounts.ListPeople())
+    return [person for person in everyone if person.name.casefold() == name.casefold()]
 
-    table(
-        ["name", "role", "e-mail", "signed in", "queues"],
-        ((p.name, p.role, p.email or "", day(p.signed_in_at), queues(p)) for p in people),
-    )
+
+def _show(people: list[Member]) -> None:
+    def row(person: Member) -> tuple[str, ...]:
+        account, away = person.account, person.absence
+        queues = ", ".join((account and account.queues) or person.queues)
+        return (
+            person.name,
+            account.role if account else "",
+            person.email or "",
+            day(account and account.signed_in_at),
+            "all" if account and account.role is not Role.REVIEWER else queues,
+            ", ".join(person.groups),
+            f"{away.stand_in}, until {day(away.until)}" if away else "",
+        )
+
+    table(["name", "role", "e-mail", "signed in", "queues", "groups", "stand-in"], map(row, people))
+    _warn(people)
+
+
+def _warn(people: list[Member]) -> None:
+    for person in people:
+        for warning in person.warnings:
+            complain(warning)
 
 
 @app.command()
@@ -98,9 +125,11 @@ def change(
     by_policy: Annotated[
         bool, typer.Option("--by-policy", help="Let the policy say which queues they review.")
     ] = False,
+    groups: Groups = None,
     email: Email = None,
+    slack: Slack = None,
 ) -> None:
-    """Change a person's role, queues or address."""
+    """Change a person's role, queues, groups or addresses. An empty group or address clears it."""
     if queues and by_policy:
         raise UsageError("Give --queue or --by-policy, not both.")
     request = accounts.ChangeAccount(
@@ -108,8 +137,32 @@ def change(
         role or UNSET,
         tuple(queues) if queues else None if by_policy else UNSET,
         UNSET if email is None else email or None,
+        UNSET if slack is None else slack or None,
+        tuple(filter(None, groups)) if groups else UNSET,
     )
-    _show([service.ask(request)])
+    _show(_listed(service, service.ask(request).name))
+
+
+@app.command()
+@options.as_operator
+def away(
+    service: Service,
+    name: Name,
+    stand_in: Annotated[str, typer.Option(metavar="NAME", help="Who takes their place.")],
+    length: Annotated[str, typer.Option("--for", metavar="LENGTH", help="Such as 14d.")],
+) -> None:
+    """Let someone else be told of a person's calls, and decide them, for a time."""
+    absence = service.ask(accounts.SetAway(stand_in, service.now() + seconds(length), name))
+    assert absence
+    say(f"{absence.stand_in} stands in for {absence.name} until {moment(absence.until)}.")
+
+
+@app.command()
+@options.as_operator
+def back(service: Service, name: Name) -> None:
+    """End a person's absence now."""
+    service.ask(accounts.SetAway(name=name))
+    say(f"Nobody stands in for {name}.")
 
 
 @app.command("sign-out")
@@ -127,3 +180,4 @@ def remove(service: Service, name: Name) -> None:
     if not service.ask(accounts.RemoveAccount(name)):
         raise NotFound(f"Nobody is called '{one_line(name, 60)}'. `sayso user list` shows who is.")
     say(f"Removed {name}.")
+    _warn(_listed(service, name))

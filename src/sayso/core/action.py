@@ -195,6 +195,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Where it waits. The queue says who may decide it."""
     other_queues: tuple[str, ...] = ()
     """Queues whose routing condition failed. An approver has to review these too."""
+    moved_from: str | None = None
+    """The rules' queue, if a person moved it. That one is then the first of `other_queues`."""
     owner: str | None = None
     """Who answers for it: the queue's owner, whoever was on call, or an assignee."""
     invited: tuple[str, ...] = ()

@@ -16,6 +16,8 @@ class Pause(Struct, frozen=True, omit_defaults=True):
     """A name or a glob. None is every tool."""
     agent: str | None = None
     reason: str | None = None
+    warning: str | None = None
+    """Why it has nothing to stop. It is worked out for each answer, and not stored."""
 
     def covers(self, agent: str, tool: str) -> bool:
         return self.agent in (None, agent) and (
@@ -36,3 +38,5 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     condition: str | None = None
     reason: str | None = None
     origin: str | None = None
+    warning: str | None = None
+    """Why it lets nothing through. It is worked out for each answer, and not stored."""

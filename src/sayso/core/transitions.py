@@ -25,6 +25,7 @@ class Move(StrEnum):
     EXPIRE = "expired"
     ESCALATE = "escalated"
     REASSIGN = "reassigned"
+    TRANSFER = "moved"
     EXTEND = "extended"
     CLEAR = "cleared"
     REFER = "referred"
@@ -48,6 +49,7 @@ TRANSITIONS: dict[Move, dict[S, S]] = {
     Move.EXPIRE: dict.fromkeys((*UNDECIDED, S.APPROVED), S.EXPIRED),
     Move.ESCALATE: {status: status for status in UNDECIDED},
     Move.REASSIGN: {status: status for status in (*UNDECIDED, S.UNKNOWN)},
+    Move.TRANSFER: {status: status for status in UNDECIDED},
     Move.EXTEND: {status: status for status in (*UNDECIDED, S.APPROVED)},
     # A call that needs nobody has waited for the judge, and may now be claimed.
     Move.CLEAR: {S.APPROVED: S.APPROVED},

@@ -75,6 +75,8 @@ class Facts(Struct, kw_only=True):
     """Set if the call is the next step of an approved plan."""
     approvers: Approvers | None = None
     """Set once people have approved this very call."""
+    moved_to: str | None = None
+    """The queue that a person moved it to, which decides it beside the rules' own."""
 
 
 class Verdict(Struct):
@@ -126,6 +128,8 @@ def evaluate(facts: Facts) -> Verdict:
             verdict.tighten(tier, reason)
     else:
         verdict.warnings += facts.doubts
+    if facts.moved_to:
+        verdict.queues = (facts.moved_to, *verdict.queues)
     verdict.approved = facts.approvers is not None and _enough(facts, verdict, facts.approvers)
     if refused := _refusal(facts, verdict):
         verdict.refusal, verdict.cause, verdict.basis, verdict.by = *refused, None, None

@@ -9,6 +9,8 @@ from sayso.core.ids import new_token
 from sayso.core.principal import Role
 from sayso.requests.protocol import ADMINS, AUDITORS, DECIDERS, PEOPLE, Request
 
+NameKind = Literal["deciders", "groups", "queues", "tools", "agents"]
+
 
 class ListAccounts(Request[list[Account]], frozen=True):
     """Everyone, by name."""
@@ -43,7 +45,9 @@ class ListNames(Request[list[str]], frozen=True):
 
     route = "GET /names"
     roles = PEOPLE
-    of: Literal["deciders", "groups", "queues", "tools", "agents"]
+    of: NameKind
+    agent: str | None = None
+    """Narrows people and queues to those that this agent's calls can be given to."""
 
 
 class SetAway(Request[Absence | None], frozen=True):

@@ -60,7 +60,9 @@ class Brakes(Struct, frozen=True):
 
 
 class ListBrakes(Request[Brakes], frozen=True):
-    """The pauses and grants in force."""
+    """The pauses and grants in force. A reviewer gets their own grants and their queues'."""
 
     route = "GET /brakes"
     roles = PEOPLE
+    grants: bool = True
+    """False leaves the grants out, which is quicker."""

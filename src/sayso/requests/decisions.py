@@ -69,6 +69,14 @@ class Reassign(Decision, frozen=True):
     to: str
 
 
+class Transfer(Decision, frozen=True):
+    """Move a waiting action to another queue. Its votes are cleared, and its wait starts again."""
+
+    route = "POST /actions/{id}/move"
+    id: str
+    queue: str
+
+
 class Extend(Decision, frozen=True):
     """Move a deadline later, by up to 30 days."""
 

@@ -179,6 +179,10 @@ class Reviewer:
     def reassign(self, id: str, to: str) -> Action:
         return self.service.ask(decisions.Reassign(id, to))
 
+    def move(self, id: str, queue: str) -> Action:
+        """Put a waiting action in another queue."""
+        return self.service.ask(decisions.Transfer(id, queue))
+
     def extend(self, id: str, by: Duration) -> Action:
         return self.service.ask(decisions.Extend(id, seconds(by)))
 

@@ -5,7 +5,7 @@ from functools import partial
 from hmac import compare_digest
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.datastructures import ImmutableMultiDict
@@ -17,6 +17,8 @@ from sayso.core.accounts import Use
 from sayso.core.errors import Forbidden, SaysoError, Unauthenticated, UsageError
 from sayso.core.ids import digest, new_token
 from sayso.core.principal import Principal, Role
+from sayso.core.text import one_line
+from sayso.requests.accounts import ListNames, NameKind
 from sayso.requests.protocol import PEOPLE
 from sayso.requests.wire import status_of
 from sayso.server.site import read_body, site_of
@@ -25,6 +27,7 @@ from sayso.service.accounts.credentials import Identity
 from sayso.service.local import LocalService
 
 SESSION_COOKIE = "sayso_session"
+_CONFIRMATION_COOKIE = "sayso_confirmation"
 FORM_LIMIT = 4 * 2**20
 """This leaves room for the largest arguments after percent-encoding."""
 _PUBLIC_FORM_LIMIT = 16 * 1024
@@ -56,6 +59,8 @@ class Visit:
         self.form: ImmutableMultiDict[str, str] = ImmutableMultiDict()
         self.session = request.cookies.get(SESSION_COOKIE, "")
         self.identity: Identity | None = None
+        self._to_confirm = ""
+        self._has_confirmed = False
 
     @property
     def me(self) -> Principal:
@@ -101,7 +106,36 @@ class Visit:
     def redirect(self, path: str, /, **query: Any) -> Response:
         """A visitor can supply `path`, so one that leads off this server goes to the inbox."""
         within = path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable()
-        return RedirectResponse(self.url(path if within else "/", **query), 303)
+        response = RedirectResponse(self.url(path if within else "/", **query), 303)
+        if self._to_confirm:
+            self.with_cookie(response, _CONFIRMATION_COOKIE, quote(self._to_confirm, safe=""), 30)
+        return response
+
+    def confirm(self, words: str) -> None:
+        """Say on the next page what was done. A cookie carries it, so that no link can forge it."""
+        self._to_confirm = one_line(words, 300)
+
+    def confirmation(self) -> str:
+        """What the last form did. The page that shows it uses it up."""
+        words = unquote(self.request.cookies.get(_CONFIRMATION_COOKIE, ""))
+        self._has_confirmed = bool(words)
+        return words
+
+    def with_cookie(self, response: Response, name: str, value: str, lasts: float) -> Response:
+        # SameSite is lax, so that a link in a chat message opens the card without a new sign-in.
+        response.set_cookie(
+            name,
+            value,
+            max_age=int(lasts),
+            path=self.site.prefix or "/",
+            secure=self.full_url("").startswith("https:"),
+            httponly=True,
+            samesite="lax",
+        )
+        return response
+
+    def names(self, of: NameKind, agent: str | None = None) -> list[str]:
+        return self.service.ask(ListNames(of, agent))
 
     def render(self, template: str, /, status: int = 200, **context: Any) -> Response:
         me = self.identity.principal if self.identity else None
@@ -110,7 +144,10 @@ class Visit:
         csrf = f"{self.csrf}.{nonce}"
         shared = {"visit": self, "url": self.url, "csrf": csrf, "me": me, "nonce": nonce}
         html = templates.get_template(template).render(shared | context)
-        return HTMLResponse(html.encode(errors="backslashreplace"), status)
+        response = HTMLResponse(html.encode(errors="backslashreplace"), status)
+        if self._has_confirmed:
+            self.with_cookie(response, _CONFIRMATION_COOKIE, "", 0)
+        return response
 
     def form_page(self, template: str, error: SaysoError | None, /, **context: Any) -> Response:
         """A page with a form, which shows why it was refused if there is an `error`."""

@@ -33,7 +33,7 @@ def test_an_admin_invites_a_reviewer_and_manages_a_token_without_javascript(chro
         assert agent.get("/api/v1/me").status_code == 401
 
         page.get_by_label("Name, as in").fill(name)
-        page.get_by_label("Queues").last.fill("payments, refunds")
+        page.get_by_label("Other queues").fill("payments, refunds")
         press("Invite")
         invitation = page.locator(".secret").inner_text()
         press("Sign out")

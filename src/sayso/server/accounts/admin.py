@@ -6,15 +6,16 @@ from starlette.responses import Response
 
 from sayso.core.accounts import Issued
 from sayso.core.durations import seconds
-from sayso.core.errors import Conflict, SaysoError, UsageError
+from sayso.core.errors import Conflict, NotFound, SaysoError, UsageError
 from sayso.core.principal import Role
 from sayso.core.text import not_one_of
 from sayso.requests import accounts, tokens
 from sayso.requests.protocol import ADMINS
-from sayso.server.web import Visit, page
+from sayso.server.accounts import absences
+from sayso.server.web import Visit, page, templates
 from sayso.service.accounts import people
 
-_REFUSED = (UsageError, Conflict)
+_REFUSED = (UsageError, Conflict, NotFound)
 """After one of these a form comes back as it was typed, with the cause."""
 
 
@@ -25,13 +26,24 @@ def _role(visit: Visit) -> Role:
     return Role(role)
 
 
+def _typed_details(visit: Visit) -> dict[str, Any]:
+    def several(field: str) -> tuple[str, ...]:
+        others = map(str.strip, visit.form.get(f"other_{field}", "").split(","))
+        return tuple(filter(None, dict.fromkeys((*visit.form.getlist(field), *others))))
+
+    lines = {field: visit.form.get(field, "").strip() or None for field in ("email", "slack")}
+    lists = {field: several(field) for field in ("queues", "groups")}
+    return {"role": visit.form.get("role"), **lines, **lists}
+
+
+templates.globals["typed_details"] = _typed_details
+
+
 def _details(visit: Visit) -> dict[str, Any]:
-    role = _role(visit)
-    queues = tuple(filter(None, map(str.strip, visit.form.get("queues", "").split(","))))
-    return {
+    typed, role = _typed_details(visit), _role(visit)
+    return typed | {
         "role": role,
-        "queues": queues if queues and role is Role.REVIEWER else None,
-        "email": visit.form.get("email", "").strip() or None,
+        "queues": (typed["queues"] or None) if role is Role.REVIEWER else None,
     }
 
 
@@ -43,7 +55,7 @@ def _name(visit: Visit) -> str:
 def list_people(
     visit: Visit, issued: Issued | None = None, error: SaysoError | None = None
 ) -> Response:
-    listed = visit.service.ask(accounts.ListAccounts())
+    listed = visit.service.ask(accounts.ListPeople())
     return visit.form_page("people.html", error, people=listed, issued=issued)
 
 
@@ -61,8 +73,16 @@ def show_person(
     visit: Visit, issued: Issued | None = None, error: SaysoError | None = None
 ) -> Response:
     account = people.load(visit.service.scratch(), visit.query.get("name", ""))
-    sessions = visit.service.ask(accounts.ListSessions(account.name))
-    return visit.form_page("person.html", error, account=account, sessions=sessions, issued=issued)
+    ask = visit.service.ask
+    return visit.form_page(
+        "person.html",
+        error,
+        account=account,
+        person=next(one for one in ask(accounts.ListPeople()) if one.name == account.name),
+        absences=ask(accounts.GetAbsences()),
+        sessions=ask(accounts.ListSessions(account.name)),
+        issued=issued,
+    )
 
 
 @page("/people/person", "POST", roles=ADMINS)
@@ -74,11 +94,16 @@ def manage_person(visit: Visit) -> Response:
                 return show_person(visit, ask(accounts.CreateLink(name)))
             case "sign-out":
                 ask(accounts.EndSessions(name))
+                visit.confirm(f"{name} is signed out everywhere.")
                 return visit.redirect("/people/person", name=name)
+            case "away" | "back":
+                absences.send(visit, name)
             case "remove":
-                ask(accounts.RemoveAccount(name))
+                was_there = ask(accounts.RemoveAccount(name))
+                visit.confirm(f"{name} is removed." if was_there else f"{name} has no account.")
             case _:
-                ask(accounts.ChangeAccount(name, **_details(visit)))
+                saved = ask(accounts.ChangeAccount(name, **_details(visit)))
+                visit.confirm(f"The account of {saved.name} is saved.")
     except _REFUSED as error:
         return show_person(visit, error=error)
     return visit.redirect("/people")
@@ -89,7 +114,9 @@ def list_tokens(
     visit: Visit, issued: Issued | None = None, error: SaysoError | None = None
 ) -> Response:
     listed = visit.service.ask(tokens.ListTokens())
-    return visit.form_page("tokens.html", error, tokens=listed, issued=issued)
+    names = (account.name for account in visit.service.ask(accounts.ListAccounts()))
+    holders = sorted({*visit.names("agents"), *names, *(token.name for token in listed)})
+    return visit.form_page("tokens.html", error, tokens=listed, issued=issued, holders=holders)
 
 
 @page("/tokens", "POST", roles=ADMINS)
@@ -99,6 +126,9 @@ def create_token(visit: Visit) -> Response:
         request = tokens.CreateToken(
             _name(visit), _role(visit), label, seconds(lasts) if lasts else None
         )
+        if request.role is not Role.AGENT:
+            # The People page is at hand, so here a token gives nobody an account.
+            people.load(visit.service.scratch(), request.name)
         return list_tokens(visit, visit.service.ask(request))
     except _REFUSED as error:
         return list_tokens(visit, error=error)
@@ -106,5 +136,6 @@ def create_token(visit: Visit) -> Response:
 
 @page("/tokens/{id}/revoke", "POST", roles=ADMINS)
 def revoke_token(visit: Visit) -> Response:
-    visit.service.ask(tokens.RevokeToken(visit.path["id"]))
+    token = visit.service.ask(tokens.RevokeToken(visit.path["id"]))
+    visit.confirm(f"The token {token.id} of {token.name} is revoked.")
     return visit.redirect("/tokens")

@@ -3,7 +3,9 @@
 from starlette.responses import Response
 
 from sayso.core.errors import Forbidden, SaysoError, UsageError
-from sayso.requests.accounts import EndSessions, ListSessions
+from sayso.requests.accounts import EndSessions, GetAbsences, ListSessions
+from sayso.requests.protocol import DECIDERS
+from sayso.server.accounts import absences
 from sayso.server.accounts.sessions import browser_of, enter, may_have_password
 from sayso.server.web import Visit, page
 from sayso.service.accounts import sign_in
@@ -19,6 +21,7 @@ def account(visit: Visit, error: SaysoError | None = None) -> Response:
         account=visit.identity.account,
         asks_password=may_have_password(visit, visit.identity.account),
         sessions=visit.service.ask(ListSessions())[::-1],
+        absences=visit.service.ask(GetAbsences()),
         current=visit.identity.credential.id,
     )
 
@@ -34,7 +37,17 @@ def change_password(visit: Visit) -> Response:
         session = sign_in.change_password(visit.site.service, own, old, new, browser_of(visit))
     except (Forbidden, UsageError) as error:
         return account(visit, error)
-    return enter(visit, session, "/account", changed="password")
+    visit.confirm("Your password is set, and your other sessions have ended.")
+    return enter(visit, session, "/account")
+
+
+@page("/account/away", "POST", roles=DECIDERS)
+def set_away(visit: Visit) -> Response:
+    try:
+        absences.send(visit, visit.me.name)
+    except UsageError as error:
+        return account(visit, error)
+    return visit.redirect("/account")
 
 
 @page("/account/sessions", "POST")

@@ -34,23 +34,9 @@ def may_have_password(visit: Visit, account: Account) -> bool:
     return not (visit.site.provider and account.subject)
 
 
-def _with_cookie(visit: Visit, response: Response, name: str, value: str, lasts: float) -> Response:
-    # SameSite is lax, so that a link in a chat message opens the card without a new sign-in.
-    response.set_cookie(
-        name,
-        value,
-        max_age=int(lasts),
-        path=visit.site.prefix or "/",
-        secure=visit.full_url("").startswith("https:"),
-        httponly=True,
-        samesite="lax",
-    )
-    return response
-
-
-def enter(visit: Visit, session: Issued, path: str = "/", **query: str) -> Response:
-    response = visit.redirect(path, **query)
-    return _with_cookie(visit, response, SESSION_COOKIE, session.secret, sign_in.SESSION_LASTS)
+def enter(visit: Visit, session: Issued, path: str = "/") -> Response:
+    response = visit.redirect(path)
+    return visit.with_cookie(response, SESSION_COOKIE, session.secret, sign_in.SESSION_LASTS)
 
 
 def _form(visit: Visit, next: str, error: Forbidden | None = None) -> Response:
@@ -93,7 +79,7 @@ def leave_for_provider(visit: Visit) -> Response:
     except Unauthenticated as error:
         return _form(visit, next, error)
     attempt = f"{seed}.{quote(next[:1000], safe='')}"
-    return _with_cookie(visit, RedirectResponse(target, 303), _ATTEMPT_COOKIE, attempt, 900)
+    return visit.with_cookie(RedirectResponse(target, 303), _ATTEMPT_COOKIE, attempt, 900)
 
 
 @page(_CALLBACK, roles=None)
@@ -106,7 +92,7 @@ def return_from_provider(visit: Visit) -> Response:
         session = sign_in.with_provider(visit.site.service, vouched, browser_of(visit))
     except Unauthenticated as error:
         return _form(visit, unquote(next), error)
-    return _with_cookie(visit, enter(visit, session, unquote(next)), _ATTEMPT_COOKIE, "", 0)
+    return visit.with_cookie(enter(visit, session, unquote(next)), _ATTEMPT_COOKIE, "", 0)
 
 
 def _invited(visit: Visit) -> Account:
@@ -145,4 +131,4 @@ def accept(visit: Visit) -> Response:
 def sign_out(visit: Visit) -> Response:
     assert visit.identity
     visit.service.ask(EndSessions(id=visit.identity.credential.id))
-    return _with_cookie(visit, visit.redirect("/sign-in"), SESSION_COOKIE, "", 0)
+    return visit.with_cookie(visit.redirect("/sign-in"), SESSION_COOKIE, "", 0)

@@ -24,7 +24,10 @@ def pause(visit: Visit) -> Response:
         tool = agent = None
     elif not (tool or agent):
         return brakes(visit, UsageError("Name a tool or an agent, or press Pause everything."))
-    visit.service.ask(SetPause(tool, agent, typed(visit, "reason")))
+    try:
+        visit.service.ask(SetPause(tool, agent, typed(visit, "reason")))
+    except UsageError as error:
+        return brakes(visit, error)
     return visit.redirect("/brakes")
 
 
@@ -37,4 +40,5 @@ def unpause(visit: Visit) -> Response:
 @page("/grants/{id}/revoke", "POST", roles=DECIDERS)
 def revoke(visit: Visit) -> Response:
     visit.service.ask(RevokeGrant(visit.path["id"]))
+    visit.confirm("The grant is revoked, so those calls ask again.")
     return visit.redirect("/brakes")

@@ -7,9 +7,10 @@ from typing import Any, TypedDict
 from starlette.responses import Response
 
 from sayso.core.action import Action
-from sayso.core.durations import seconds
+from sayso.core.durations import seconds, spoken
 from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
-from sayso.policy.conditions import check_relaxing
+from sayso.core.sentence import headline
+from sayso.core.status import UNDECIDED
 from sayso.requests import decisions
 from sayso.requests.actions import GetAction
 from sayso.requests.controls import GiveGrant
@@ -17,9 +18,10 @@ from sayso.requests.protocol import DECIDERS
 from sayso.requests.signals import SpotCheck
 from sayso.requests.wire import status_of
 from sayso.server.inbox.filters import opened
-from sayso.server.inbox.list_page import show
+from sayso.server.inbox.list_page import found, show
 from sayso.server.inbox.views import View
 from sayso.server.web import Visit, page
+from sayso.service.controls import grants
 
 REFUSALS = (UsageError, Conflict, Forbidden)
 Decide = Callable[[Visit, str], Action]
@@ -81,6 +83,8 @@ def _form(verb: str, *, stays: bool = False) -> Callable[[Decide], Decide]:
                 decide(visit, id)
             except REFUSALS as error:
                 return show(visit, view, id, status_of(error), in_words(error, id))
+            if stays and not found(visit, id):
+                return visit.redirect(view.home, **view.params())
             if stays or view.name in ("history", "in-progress"):
                 return visit.redirect(f"/actions/{id}", **view.carried)
             return onward(visit, view, id)
@@ -99,23 +103,17 @@ def approve(visit: Visit, id: str) -> Action:
 def approve_and_allow(visit: Visit, id: str) -> Action:
     span, condition = visit.form.get("span", ""), typed(visit, "condition")
     length = None if span == "run" else seconds(span)
-    if condition:
-        check_relaxing(condition)
+    call = visit.service.ask(GetAction(id))
+    run_id, request_id = None if length else call.run.id, bound(visit)["request_id"]
+    grant = GiveGrant(
+        call.agent, call.tool, run_id, length, condition, request_id=request_id, like=call.id
+    )
+    if call.status in UNDECIDED:
+        grants.checked(visit.service.scratch(), grant)
     # Approve first, so that no grant is given if someone else has already decided the call.
     action = approve(visit, id)
-    run_id, request_id = None if length else action.run.id, bound(visit)["request_id"]
     try:
-        visit.service.ask(
-            GiveGrant(
-                action.agent,
-                action.tool,
-                run_id,
-                length,
-                condition,
-                request_id=request_id,
-                like=action.id,
-            )
-        )
+        visit.service.ask(grant)
     except REFUSALS as error:
         raise Conflict(f"You approved this call, but later ones will still ask. {error}") from None
     return action
@@ -153,14 +151,24 @@ def cancel(visit: Visit, id: str) -> Action:
 
 @_form("reassign", stays=True)
 def reassign(visit: Visit, id: str) -> Action:
-    return visit.service.ask(decisions.Reassign(id, typed(visit, "to") or "", **bound(visit)))
+    action = visit.service.ask(decisions.Reassign(id, typed(visit, "to") or "", **bound(visit)))
+    visit.confirm(f"{action.owner} now owns it.")
+    return action
+
+
+@_form("move", stays=True)
+def move(visit: Visit, id: str) -> Action:
+    action = visit.service.ask(decisions.Transfer(id, visit.form.get("queue", ""), **bound(visit)))
+    visit.confirm(f"Moved to the queue {action.queue}: {headline(action, 90)}")
+    return action
 
 
 @_form("extend", stays=True)
 def extend(visit: Visit, id: str) -> Action:
-    return visit.service.ask(
-        decisions.Extend(id, seconds(visit.form.get("by", "")), **bound(visit))
-    )
+    length = seconds(visit.form.get("by", ""))
+    action = visit.service.ask(decisions.Extend(id, length, **bound(visit)))
+    visit.confirm(f"The deadline was extended by {spoken(length)}.")
+    return action
 
 
 @_form("lift", stays=True)

@@ -41,7 +41,7 @@ def frame_of(visit: Visit) -> Frame:
     frame = Frame(visit.me.role in AUDITORS)
     try:
         frame.queues = service.ask(CountWaiting())
-        frame.pauses = service.ask(ListBrakes()).pauses
+        frame.pauses = service.ask(ListBrakes(grants=False)).pauses
         frame.delivery = service.ask(GetDeliveryHealth())
         frame.spot_checks = len(service.ask(ListSpotChecks(limit=PAGE_SIZE)))
         approved = service.ask(ListActions((Status.APPROVED,), limit=COUNT_LIMIT)).actions

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from sayso.cards import run_steps
-from sayso.core.errors import UsageError
+from sayso.core.errors import Conflict, UsageError
 from sayso.core.ids import new_token
 from sayso.core.status import UNDECIDED, Status
 from sayso.requests.cards import GetCard
@@ -66,5 +66,8 @@ def promote(visit: Visit) -> Response:
 @page("/run/cancel", "POST", roles=DECIDERS)
 def cancel(visit: Visit) -> Response:
     run = _run(visit)
-    visit.service.ask(CancelRun(run["id"], run["agent"], typed(visit, "reason")))
+    try:
+        visit.service.ask(CancelRun(run["id"], run["agent"], typed(visit, "reason")))
+    except Conflict as partly:
+        visit.confirm(str(partly))
     return visit.redirect("/run", **run)

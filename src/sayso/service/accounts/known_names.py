@@ -35,15 +35,18 @@ def queues(ctx: CommandContext) -> set[str]:
 
 
 def list_names(ctx: CommandContext, request: ListNames) -> list[str]:
+    agent = request.agent
     match request.of:
         case "tools":
             return sorted({facet.tool for facet in seen_by_caller(ctx, calls(ctx))})
         case "agents":
             return sorted({facet.agent for facet in seen_by_caller(ctx, calls(ctx))})
         case "queues":
-            return sorted(queues(ctx))
+            return sorted(ctx.rules(agent).queues if agent else queues(ctx))
         case "groups":
             return directories.whole(ctx).groups
         case "deciders":
-            directory = directories.whole(ctx)
+            directory = (
+                directories.under(ctx, ctx.rules(agent)) if agent else directories.whole(ctx)
+            )
             return [*filter(directory.decides, directory.people)]

@@ -109,7 +109,14 @@ def _counts(
     return not is_own_request(ctx, rules, person, queue, run) and (
         reviews(ctx, rules, person, queue)
         or bool(decided and queue == decided.queue and _is_invited(ctx, rules, person, decided))
+        # `approvers` has found that they count in the queue to which it was moved.
+        or bool(decided and _was_handed_on(rules, decided, queue))
     )
+
+
+def _was_handed_on(rules: Rulebook, action: Action, name: str) -> bool:
+    """A queue that the policy has dropped since is open to all, so it speaks for no other."""
+    return name == action.moved_from != action.queue and action.queue in rules.queues
 
 
 def valid_votes(ctx: CommandContext, action: Action) -> tuple[Principal, ...]:
@@ -185,7 +192,8 @@ def require_approver(ctx: CommandContext, action: Action) -> None:
     """Refuse a vote now if the claim would not count it later."""
     person = ctx.caller
     for name in action.other_queues:
-        if not reviews(ctx, ctx.rules_for(action), person, name):
+        rules = ctx.rules_for(action)
+        if not (reviews(ctx, rules, person, name) or _was_handed_on(rules, action, name)):
             raise Forbidden(
                 f"A routing rule failed, so this call may belong to the queue '{name}', which "
                 f"{person.name} does not review. Reject it, or ask an admin."

@@ -64,6 +64,7 @@ def of_action(
     shown, held = (action.arguments, action.reservations) if edited is None else (edited, ())
     secrets = ctx.secrets(action)
     facts = gather(ctx, rules, action.agent, action.run, spec, shown, secrets, held, approvers)
+    facts.moved_to = action.queue if action.moved_from else None
     facts.opinion = action.opinion if edited is None else None
     if (
         action.signals

@@ -119,7 +119,7 @@ def _facts(
         if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes):
             doubts.append(Reason(ReasonCode.CHECK_FAILED, text))
     if action.basis is Basis.PERSON and not doubts:
-        names = rules.for_tool(spec).queues
+        names = (*rules.for_tool(spec).queues, action.queue)
         approvers = permissions.approvers(ctx, rules, action.votes, names, action.run, action)
     facts = call_facts.of_action(ctx, rules, action, spec, approvers=approvers)
     facts.findings, facts.doubts = findings, tuple(doubts)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.errors import Conflict, UsageError
-from sayso.core.ids import checked_name
+from sayso.core.ids import action_number, checked_name
 from sayso.core.notices import NoticeType
 from sayso.core.principal import Principal, Role
 from sayso.core.results import storable
@@ -25,9 +25,10 @@ from sayso.requests.decisions import (
     Reassign,
     Reject,
     Resolve,
+    Transfer,
 )
 from sayso.service.accounts import directories, permissions
-from sayso.service.actions import edits, lifecycle
+from sayso.service.actions import edits, lifecycle, transfers
 from sayso.service.delivery import announcements
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -179,6 +180,16 @@ def reassign(ctx: CommandContext, action: Action, request: Reassign) -> Action:
     return lifecycle.move(ctx, action, Move.REASSIGN, details={"to": to}, **changes)
 
 
+def transfer(ctx: CommandContext, request: Transfer) -> Action:
+    """A retry is answered first, because whoever moved an action may no longer see it."""
+    action = ctx.action(request.id)
+    if action and action.last_request == request.request_id:
+        last = ctx.store.chain(action_number(action.id))[-1].event
+        if (last.type, last.actor) == (Move.TRANSFER, ctx.caller.name):
+            return action
+    return decision(transfers.transfer, approving=True)(ctx, request)
+
+
 def extend(ctx: CommandContext, action: Action, request: Extend) -> Action:
     if not 0 < request.seconds <= _LONGEST_EXTENSION:
         raise UsageError("A deadline can be extended by up to 30 days at a time.")
@@ -216,6 +227,7 @@ HANDLERS: Handlers = {
     Resolve: command(decision(resolve)),
     Cancel: command(decision(cancel)),
     Reassign: command(decision(reassign, approving=True)),
+    Transfer: command(transfer),
     Extend: command(decision(extend)),
     Lift: command(decision(lift, approving=True)),
     Promote: command(promote),

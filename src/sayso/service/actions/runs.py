@@ -7,7 +7,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.action import Action, RunInfo
-from sayso.core.errors import UsageError
+from sayso.core.errors import Conflict, Forbidden, UsageError
 from sayso.core.ids import checked_name, run_key
 from sayso.core.principal import Role
 from sayso.core.status import UNDECIDED, Status
@@ -110,24 +110,39 @@ def cancel_run(engine: Engine, request: CancelRun) -> list[Action]:
     agent = checked_name("agent name", agent)
     where = lists.Filter(_CANCELLABLE, agent=agent, naming=request.run_id, keep=belongs)
     ids = [action.id for action in lists.every(engine.store, where)][::-1]
-    return engine.commit(_cancel, agent, ids, request)
-
-
-def _cancel(ctx: CommandContext, agent: str, ids: list[str], request: CancelRun) -> list[Action]:
-    keys, cancelled = {run_key(agent, request.run_id)}, []
-    is_person = ctx.caller.role is not Role.AGENT
-    for action in (lifecycle.load(ctx, id) for id in ids):
-        if action.status in _CANCELLABLE:
-            if is_person:
-                permissions.require_decider(ctx, action)
-            cancelled.append(cancel(ctx, action, Cancel(action.id, request.reason)))
-            keys.add(action.run_key)
-    for key in keys:
-        if checkpoint := checkpoints.find(ctx, key):
-            if is_person:
-                permissions.require_decider(ctx, lifecycle.load(ctx, checkpoint.waits[0]))
-            checkpoints.drop(ctx, agent, key)
+    cancelled, is_whole = engine.commit(_cancel, agent, ids, request)
+    if not is_whole:
+        count = f"{len(cancelled)} open {'action' if len(cancelled) == 1 else 'actions'}"
+        raise Conflict(
+            f"You cancelled {count}. The run goes on, because it also waits in a queue that you "
+            "do not review. That queue's reviewers or an admin can cancel the rest."
+        )
     return cancelled
+
+
+def _cancel(
+    ctx: CommandContext, agent: str, ids: list[str], request: CancelRun
+) -> tuple[list[Action], bool]:
+    """Cancel what the caller may decide, and say whether that was all."""
+
+    def is_theirs(action: Action) -> bool:
+        return ctx.caller.role is Role.AGENT or permissions.may_decide(ctx, ctx.caller, action)
+
+    def found(ids: Iterable[str]) -> list[Action]:
+        return [action for id in ids if (action := lifecycle.find(ctx, id))]
+
+    still_open = [action for action in found(ids) if action.status in _CANCELLABLE]
+    theirs = [action for action in still_open if is_theirs(action)]
+    keys = {run_key(agent, request.run_id), *(action.run_key for action in theirs)}
+    suspended = {key: one for key in keys if (one := checkpoints.find(ctx, key))}
+    awaited = found(id for checkpoint in suspended.values() for id in checkpoint.waits[:1])
+    is_whole = len(theirs) == len(still_open) and (bool(theirs) or all(map(is_theirs, awaited)))
+    if not (is_whole or theirs):
+        raise Forbidden(f"That run has nothing open that {ctx.caller.name} may decide.")
+    cancelled = [cancel(ctx, action, Cancel(action.id, request.reason)) for action in theirs]
+    for key in suspended if is_whole else ():
+        checkpoints.drop(ctx, agent, key)
+    return cancelled, is_whole
 
 
 def list_turn(ctx: CommandContext, request: ListTurn) -> list[Action]:

@@ -1,29 +1,49 @@
 """Grants: a person lets later calls of one tool run without asking."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from sayso.core.controls import REASON_LIMIT, Grant
 from sayso.core.errors import Conflict, Forbidden, NotFound, UsageError
 from sayso.core.ids import checked_name, key_of, run_key
+from sayso.core.principal import Role
 from sayso.core.risk import Tier
 from sayso.core.text import clip, one_line
+from sayso.core.tools import ToolSpec
+from sayso.policy import condition_checks
 from sayso.policy.conditions import check_relaxing
+from sayso.policy.model import DEFAULT_QUEUE
 from sayso.policy.rulebook import DAY
 from sayso.requests.controls import Brakes, GiveGrant, ListBrakes, RevokeGrant
-from sayso.service.accounts import permissions
+from sayso.service.accounts import known_names, people, permissions
 from sayso.service.actions import lifecycle
+from sayso.service.controls import pauses, scopes
 from sayso.service.engine import records
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 from sayso.store import lists
+from sayso.store.facets import Facet
 
 _LONGEST_GRANT = 90 * DAY
 
 
 def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
-    id = f"grant_{key_of(request.request_id)[:12]}"
-    if earlier := ctx.get(records.GRANT.key(id), Grant):
-        return earlier
+    if earlier := ctx.get(records.GRANT.key(_id(request)), Grant):
+        return replace(earlier, warning=_warning(ctx, known_names.calls(ctx), earlier))
+    grant = checked(ctx, request)
+    ctx.put(records.GRANT.key(grant.id), grant)
+    _update_copy(ctx, grant, keep=True)
+    ctx.audit("granted", grant=grant)
+    return replace(grant, warning=_warning(ctx, known_names.calls(ctx), grant))
+
+
+def _id(request: GiveGrant) -> str:
+    return f"grant_{key_of(request.request_id)[:12]}"
+
+
+def checked(ctx: CommandContext, request: GiveGrant) -> Grant:
+    """The grant that is asked for. What could never take effect is refused."""
     agent, tool = checked_name("agent name", request.agent), checked_name("tool name", request.tool)
     if request.run_id is None and request.seconds is None:
         raise UsageError("A grant is for one run or for a time. Name one of them.")
@@ -31,11 +51,11 @@ def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
         raise UsageError("A grant lasts 90 days at most. For longer, change the policy.")
     if request.condition is not None:
         check_relaxing(request.condition)
-    _check_grantable(ctx, agent, tool)
+    scopes.require_spelling(ctx, known_names.calls(ctx), agent, tool)
     reason = clip(request.reason, REASON_LIMIT) if request.reason else None
     until = ctx.now + (request.seconds or DAY)
     grant = Grant(
-        id,
+        _id(request),
         agent,
         tool,
         ctx.caller,
@@ -46,9 +66,7 @@ def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
         reason,
         _origin(ctx, request),
     )
-    ctx.put(records.GRANT.key(id), grant)
-    _update_copy(ctx, grant, keep=True)
-    ctx.audit("granted", grant=grant)
+    _require_effect(ctx, grant)
     return grant
 
 
@@ -68,18 +86,63 @@ def _origin(ctx: CommandContext, request: GiveGrant) -> str | None:
     return next(iter(origins), None)
 
 
-def _check_grantable(ctx: CommandContext, agent: str, tool: str) -> None:
-    """Refuse now what could never take effect. Each call is checked again when it comes."""
-    for action in lists.page(ctx.store, lists.Filter(agent=agent, tool=tool), 1).actions:
-        rules = ctx.rules(agent)
-        policy = rules.for_tool(ctx.spec(action.spec_key))
-        if policy.tier is Tier.HUMAN_ONLY:
-            raise Conflict(f"{tool} is for a person only, so no grant can cover it.")
-        mine = [name for name in policy.queues if permissions.reviews(ctx, rules, ctx.caller, name)]
+def _spec(ctx: CommandContext, grant: Grant) -> ToolSpec | None:
+    """The tool as it was last called."""
+    where = lists.Filter(agent=grant.agent, tool=grant.tool)
+    for most in (1, 100):
+        for action in lists.every(ctx.store, where, most):
+            if (spec := ctx.spec(action.spec_key)).origin == grant.origin:
+                return spec
+    return None
+
+
+def _require_effect(ctx: CommandContext, grant: Grant) -> None:
+    """Raise if the grant can let no call through. Each call is checked again when it comes."""
+    tool, rules, spec = grant.tool, ctx.rules(grant.agent), _spec(ctx, grant)
+    giver, policy = people.current(ctx, grant.by), rules.for_tool(spec or ToolSpec(name=tool))
+    if giver is None:
+        raise Forbidden(f"The account of {grant.by.name} was removed.")
+    mine = [name for name in policy.queues if permissions.reviews(ctx, rules, giver, name)]
+    # Until a tool is called, its own code may yet name another queue than the policy's default.
+    if spec or policy.queue != DEFAULT_QUEUE:
         if not mine:
-            raise Forbidden(f"{ctx.caller.name} is not a reviewer of the queue '{policy.queue}'.")
+            raise Forbidden(f"{giver.name} is not a reviewer of the queue '{policy.queue}'.")
         if all(rules.approvals([name]) > 1 for name in mine):
             raise Conflict(f"{tool} needs several approvers, so one person cannot grant it.")
+    if policy.tier is Tier.HUMAN_ONLY:
+        raise Conflict(f"{tool} is for a person only, so no grant can cover it.")
+    if spec and grant.condition:
+        for mistake in condition_checks.mistakes(grant.condition, spec):
+            raise UsageError(mistake)
+    if grant.run_id and tool in ctx.run_state(run_key(grant.agent, grant.run_id)).objections:
+        raise Conflict(
+            f"A person has rejected, edited or struck {tool} in that run, so no grant applies."
+        )
+
+
+def _warning(ctx: CommandContext, made: Collection[Facet], grant: Grant) -> str | None:
+    try:
+        _require_effect(ctx, grant)
+    except (Conflict, Forbidden, UsageError) as error:
+        return str(error)
+    if unknown := scopes.unmatched(ctx, made, grant.agent, grant.tool):
+        return unknown
+    run = None if grant.run_id is None else run_key(grant.agent, grant.run_id)
+    if run and not lists.every(ctx.store, lists.Filter(run_key=run), 1):
+        return (
+            f"{grant.agent} has made no call in a run '{one_line(grant.run_id or '', 60)}' so far."
+        )
+    return None
+
+
+def _concerns_caller(ctx: CommandContext, grant: Grant) -> bool:
+    caller, rules = ctx.caller, ctx.rules(grant.agent)
+    if caller.role is not Role.REVIEWER or caller.direct or caller.name == grant.by.name:
+        return True
+    queues = rules.for_tool(_spec(ctx, grant) or ToolSpec(name=grant.tool)).queues
+    # A route may send some of a tool's calls to a queue for which the giver cannot speak.
+    givers = [name for name in queues if permissions.reviews(ctx, rules, grant.by, name)]
+    return any(permissions.reviews(ctx, rules, caller, name) for name in givers or queues)
 
 
 def _update_copy(ctx: CommandContext, grant: Grant, *, keep: bool) -> None:
@@ -96,7 +159,7 @@ def _update_copy(ctx: CommandContext, grant: Grant, *, keep: bool) -> None:
 
 def revoke_grant(ctx: CommandContext, request: RevokeGrant) -> None:
     grant = ctx.get(records.GRANT.key(request.id), Grant) if request.id.isprintable() else None
-    if grant is None:
+    if grant is None or not _concerns_caller(ctx, grant):
         raise NotFound(f"There is no grant '{one_line(request.id, 60)}'.")
     if grant.until <= ctx.now:
         return
@@ -105,10 +168,18 @@ def revoke_grant(ctx: CommandContext, request: RevokeGrant) -> None:
     ctx.audit("grant_revoked", grant=grant.id)
 
 
-def list_brakes(ctx: CommandContext, request: ListBrakes) -> Brakes:
+def _live(ctx: CommandContext) -> list[Grant]:
     grants = ctx.store.get_all(records.GRANT.prefix(), Grant).values()
-    live = sorted((grant for grant in grants if grant.until > ctx.now), key=lambda grant: grant.at)
-    return Brakes(list(ctx.controls.pauses), live)
+    return sorted((grant for grant in grants if grant.until > ctx.now), key=lambda grant: grant.at)
+
+
+def list_brakes(ctx: CommandContext, request: ListBrakes) -> Brakes:
+    shown = (
+        [grant for grant in _live(ctx) if _concerns_caller(ctx, grant)] if request.grants else []
+    )
+    made = known_names.calls(ctx) if shown else []
+    grants = [replace(grant, warning=_warning(ctx, made, grant)) for grant in shown]
+    return Brakes(pauses.in_force(ctx), grants)
 
 
 HANDLERS: Handlers = {
