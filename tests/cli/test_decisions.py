@@ -138,3 +138,10 @@ def test_on_a_server_the_token_says_who_decides(shop, sayso):
     assert sayso("approve", id, "--token", shop.deployment.token("agent", "support")).complaint
     assert sayso("approve", id, *billing, "--as", "lead").complaint
     assert sayso("approve", id, *billing, "--json").json["decided_by"] == "billing"
+
+
+def test_a_call_is_moved_to_another_queue(shop, sayso):
+    shop.deployment.apply('[queues.legal]\nowner = "counsel"')
+    id = shop.refund().id
+    assert "Did you mean 'legal'" in sayso("move", id, "legl").complaint
+    assert sayso("move", id, "legal").out == f"{id} now waits in the queue legal.\n"

@@ -97,9 +97,9 @@ def _show(people: list[Member]) -> None:
         queues = ", ".join((account and account.queues) or person.queues)
         return (
             person.name,
-            account.role if account else "",
+            account.role if account else "no account",
             person.email or "",
-            day(account and account.signed_in_at),
+            day(account.signed_in_at if account else None),
             "all" if account and account.role is not Role.REVIEWER else queues,
             ", ".join(person.groups),
             f"{away.stand_in}, until {day(away.until)}" if away else "",

@@ -84,6 +84,17 @@ def test_an_admin_invites_through_the_server(served, sayso, monkeypatch):
     assert browser.get("/account").url.path == "/sign-in"
 
 
+def test_the_list_shows_groups_and_who_stands_in(store_url, sayso):
+    sayso(store_url, "user", "add", "ana", "--group", "eu")
+    sayso(store_url, "user", "add", "cover")
+    assert "cover stands in" in sayso(
+        store_url, "user", "away", "ana", "--stand-in", "cover", "--for", "2d"
+    )
+    assert re.search(r"ana .* eu .*cover,", sayso(store_url, "user", "list"))
+    sayso(store_url, "user", "back", "ana")
+    assert not re.search(r"eu|cover", sayso(store_url, "user", "change", "ana", "--group", ""))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -56,6 +56,7 @@ def test_a_move_drops_neither_queue_s_approvals_or_bar(shop, person, strict):
     waiting, own = shop.refund(), shop.refund(run=shop.gate.run("own", on_behalf_of="cy"))
     for one in (waiting, own):
         person("ana").move(one.id, "legal")
+    assert not person("cy").card(own.id).may_approve
     with pytest.raises(Forbidden, match="on behalf of cy"):
         person("cy").approve(own.id)
     assert person("cy").approve(waiting.id).status == "pending"

@@ -50,6 +50,16 @@ def test_someone_with_no_address_holds_up_no_later_mail(shop, services):
     assert "There is no address for cy" in " ".join(shop.health().warnings)
 
 
+def test_an_address_that_is_refused_holds_up_no_mail_to_others(shop, services):
+    invite(shop, "cy")
+    services.mail.refuse["cy@example.com"] = "550 No such user"
+    id = shop.refund().id
+    shop.deliver()
+    shop.deployment.reviewer("billing").reassign(id, "cy")
+    assert mailed(shop, services) == []
+    assert mailed(shop, services, "16m") == [["finance"]]
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -170,6 +170,14 @@ def is_own_request(
     )
 
 
+def barring_queue(ctx: CommandContext, person: Principal, action: Action) -> str | None:
+    """A queue of the action's that takes it for the person's own request."""
+    for name in action.queues if action.run.on_behalf_of else ():
+        if is_own_request(ctx, ctx.rules_for(action), person, name, action.run):
+            return name
+    return None
+
+
 def require_decider(ctx: CommandContext, action: Action, *, approving: bool = False) -> None:
     """Set `approving` for a step that brings the call closer to running or picks its approver."""
     person = ctx.caller
@@ -180,12 +188,11 @@ def require_decider(ctx: CommandContext, action: Action, *, approving: bool = Fa
     if not may_decide(ctx, person, action) or (now != person and not may_decide(ctx, now, action)):
         ask = f" Ask its owner, {action.owner}." if action.owner not in (None, person.name) else ""
         raise Forbidden(f"{person.name} is not a reviewer of the queue '{action.queue}'.{ask}")
-    for name in action.queues if approving and action.run.on_behalf_of else ():
-        if is_own_request(ctx, ctx.rules_for(action), person, name, action.run):
-            raise Forbidden(
-                f"This run acts on behalf of {action.run.on_behalf_of}, so the queue '{name}' "
-                "needs someone else to approve or reassign it."
-            )
+    if approving and (name := barring_queue(ctx, person, action)):
+        raise Forbidden(
+            f"This run acts on behalf of {action.run.on_behalf_of}, so the queue '{name}' needs "
+            "someone else to approve or reassign it."
+        )
 
 
 def require_approver(ctx: CommandContext, action: Action) -> None:

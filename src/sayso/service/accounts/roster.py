@@ -1,6 +1,5 @@
 """List everyone with what they review and what is amiss, and record who is away."""
 
-import shlex
 from collections.abc import Iterator
 
 from sayso.core.accounts import Absence
@@ -30,12 +29,12 @@ def list_people(ctx: CommandContext, request: ListPeople) -> list[Member]:
         if owned and not directory.decides(name):
             state = "is an auditor" if account else "was removed"
             yield f"{name} {state}, but the policy still has them own {', '.join(owned)}."
-        elif account is None:
-            yield f"{name} has no account. `sayso user add {shlex.quote(name)}` invites them."
-        elif account.queues:
+        elif account and account.queues:
             for queue in (queue for queue in account.queues if queue not in queues):
                 yield f"No policy defines the queue '{queue}', and no call has come to it."
-        elif account.role is Role.REVIEWER and named and not (reviewed or name in named):
+        elif (
+            account and account.role is Role.REVIEWER and named and not (reviewed or name in named)
+        ):
             hint = did_you_mean(misspelt(name, uninvited))
             yield f"No queue of the policy has {name} as a reviewer.{hint}"
 

@@ -88,7 +88,7 @@ def _card(
     pauses = [pause for pause in ctx.controls.pauses if pause.covers(action.agent, action.tool)]
     rejected = ctx.run_state(action.run_key).rejections.get(action.tool, 0)
     may_decide = reader is None or permissions.may_decide(ctx, reader, action)
-    is_barred = reader and permissions.is_own_request(ctx, rules, reader, action.queue, action.run)
+    is_barred = reader and permissions.barring_queue(ctx, reader, action)
     card = Card(
         action=action,
         tool=spec,

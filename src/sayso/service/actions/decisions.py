@@ -172,9 +172,7 @@ def cancel(ctx: CommandContext, action: Action, request: Cancel) -> Action:
 def reassign(ctx: CommandContext, action: Action, request: Reassign) -> Action:
     rules, given = ctx.rules_for(action), checked_name("new owner's name", request.to)
     to = directories.decider(directories.under(ctx, rules), given)
-    if permissions.is_own_request(
-        ctx, rules, Principal(to, Role.REVIEWER), action.queue, action.run
-    ):
+    if permissions.barring_queue(ctx, Principal(to, Role.REVIEWER), action):
         raise UsageError(f"{to} may not approve a run on behalf of {action.run.on_behalf_of}.")
     changes = permissions.assign(ctx, action, to)
     return lifecycle.move(ctx, action, Move.REASSIGN, details={"to": to}, **changes)

@@ -1,6 +1,7 @@
 """When a channel may send: digests for bursts, and backing off after failures."""
 
 from collections.abc import Iterator
+from itertools import product
 from random import uniform
 
 from msgspec.structs import replace
@@ -19,14 +20,19 @@ _LONGEST_PAUSE = 5
 _LONGEST_RETRY_AFTER = 3600
 
 
-def ready(notices: Batch, state: OutboxState, now: float) -> Batch:
-    """Each action's first notice. Those that have failed go last, so they block nothing else."""
-    seen: set[str] = set()
+def ready(notices: Batch, state: OutboxState, now: float, *, in_order: bool) -> Batch:
+    """Each action's first notice. Those that have failed go last, so they block nothing else.
+
+    Unless all must be `in_order`, one that has failed holds up only those for the same people.
+    """
+    seen: set[tuple[str, tuple[str, ...] | None]] = set()
     heads = []
     for key, notice in notices.items():
-        if seen.isdisjoint(notice.actions) and (not notice.failures or state.retry_at <= now):
+        is_first = seen.isdisjoint(product(notice.actions, (None, notice.to)))
+        if is_first and (not notice.failures or state.retry_at <= now):
             heads.append((key, notice))
-        seen.update(notice.actions)
+        holds_all = in_order or (is_first and not notice.failures)
+        seen.update(product(notice.actions, [None if holds_all else notice.to]))
     return dict(sorted(heads, key=lambda head: head[1].failures))
 
 

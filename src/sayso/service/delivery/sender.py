@@ -54,7 +54,9 @@ class Sender:
         if state.paused_until > now:
             return False
         page = outbox.notices(self._engine.store, self._box)
-        ready, channel = send_times.ready(page, state, now), self._channel
+        channel = self._channel
+        in_order = self._follows_up or not channel.for_people
+        ready = send_times.ready(page, state, now, in_order=in_order)
         revising = {k: n for k, n in ready.items() if self._revises(n)}
         unwanted = [k for k, n in ready.items() if k not in revising and not channel.wants(n.type)]
         news = {k: n for k, n in ready.items() if k not in revising and channel.wants(n.type)}
