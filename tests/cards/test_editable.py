@@ -1,6 +1,7 @@
 """The same typing gives the same value, or the same error, in the inbox, the terminal and Slack."""
 
 import re
+from datetime import date, datetime
 from decimal import Decimal
 from html import unescape
 from typing import Any, NamedTuple
@@ -8,7 +9,9 @@ from typing import Any, NamedTuple
 import pytest
 from pydantic import BaseModel
 
+from sayso import ToolError
 from sayso.cards.editable import Editable
+from sayso.cli import edits
 from sayso.core.tools import ToolSpec
 from tests.server.inbox.conftest import words
 
@@ -44,6 +47,13 @@ TABLE = [
     (Decimal, "10.00", "19.90 ", Decimal("19.90")),
     (Decimal, 10.5, EXACT, Decimal(EXACT)),
     (Decimal | None, None, EXACT, Decimal(EXACT)),
+    (Decimal, "10.00", "abc", Refused("Value: 'abc' is not a number.")),
+    (Decimal, 10.5, "NaN", Refused("Value: 'NaN' is not a number.")),
+    (list[Decimal], ["1"], '["abc"]', Refused("Value: 'abc' is not a number.")),
+    (float | str, "auto", "none", "none"),
+    (date, "2027-02-01", "2027-02-28 ", date(2027, 2, 28)),
+    (date, "2027-02-01", "2027-02-30", Refused("Value: '2027-02-30' is not a date.")),
+    (datetime | None, None, "noon", Refused("Value: 'noon' is not a date and time.")),
     (list[str], ["a"], "b\n7", ["b", "7"]),
     (list[str], ["a"], '["b", "c"]', ["b", "c"]),
     (list[str], ["a"], '["b"', Refused("Value: '[\"b\"' is not valid JSON")),
@@ -126,6 +136,35 @@ def test_a_step_of_a_plan_is_read_by_its_own_tool_s_schema(surfaces):
     surfaces.terminal("approve", id, "--set", lines, "--set", "1.code=123")
     [edited] = surfaces.shop.gate.get(id).action.arguments["steps"]
     assert edited["arguments"] == {"lines": [{"price": EXACT, "weight": 0.5}], "code": "123"}
+
+
+def test_slack_and_the_terminal_start_from_a_refused_edit(surfaces, monkeypatch):
+    def known(city):
+        if city == "Atlantis":
+            raise ToolError("Nothing goes there.")
+
+    @surfaces.shop.gate.tool(check=known)
+    def post(city: str, weight: int): ...
+
+    shop, slack = surfaces.shop, surfaces.services.slack
+    id = shop.call("post", {"city": "Leeds", "weight": 1}).id
+    lead = shop.deployment.reviewer("support-lead")
+    lead.approve(id, {"city": "Atlantis", "weight": 2})
+    shop.gate.resume(id, wait=0)
+
+    answers = iter(["York", "heavy", ""])
+    monkeypatch.setattr(edits, "ask", lambda prompt: next(answers))
+    assert edits.from_prompts(lead.card(id)).arguments == {"city": "York", "weight": 2}
+
+    shop.deliver()
+    surfaces.press("Edit and approve")
+    boxes = [block["element"] for block in slack.views[-1]["blocks"] if "element" in block]
+    assert [box.get("initial_value") for box in boxes] == ["Atlantis", "2", None]
+    reply = surfaces.to_slack_endpoint(slack.submit("ULEAD", city="York", weight="1.5"))
+    assert list(reply["errors"]) == ["argument-1"]
+    surfaces.press("Approve")
+    assert shop.gate.resume(id, wait=0).arguments == {"city": "Leeds", "weight": 1}
+    assert shop.gate.get(id).status == "succeeded"
 
 
 def test_a_number_that_was_not_retyped_in_json_stays_a_number():

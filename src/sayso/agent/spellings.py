@@ -46,11 +46,13 @@ def means_the_same(stored: Any, read_as: Any) -> bool:
     """Whether the tool's types changed no more than the spelling of decimals and times.
 
     A reviewer types a decimal as a number, and an older store may hold one with an exponent.
+    A list or a table that a reviewer left blank may come back empty: no schema has that default.
     """
     if isinstance(stored, dict) and isinstance(read_as, dict):
-        return stored.keys() == read_as.keys() and all(
-            means_the_same(item, read_as[name]) for name, item in stored.items()
-        )
+        return all(
+            means_the_same(stored[name], item) if name in stored else item in ([], {})
+            for name, item in read_as.items()
+        ) and (stored.keys() <= read_as.keys())
     if isinstance(stored, list) and isinstance(read_as, list):
         return len(stored) == len(read_as) and all(map(means_the_same, stored, read_as))
     if stored == read_as or type(read_as) is not str:
@@ -62,6 +64,18 @@ def means_the_same(stored: Any, read_as: Any) -> bool:
     except (ArithmeticError, TypeError, ValueError):
         return False
     return typed.isoformat() == read.isoformat()
+
+
+def altered(stored: Any, read_as: Any) -> list[str]:
+    """The path to the first value that does not mean the same."""
+    if type(stored) is type(read_as) is list and len(stored) == len(read_as):
+        stored, read_as = dict(enumerate(stored)), dict(enumerate(read_as))
+    if type(stored) is type(read_as) is dict:
+        for name in stored | read_as:
+            old, new = ({name: form[name]} if name in form else {} for form in (stored, read_as))
+            if not means_the_same(old, new):
+                return [str(name), *altered(old.get(name), new.get(name))]
+    return []
 
 
 def with_shown_values(sent: Any, shown: Any, read_as: Any) -> Any:

@@ -12,7 +12,7 @@ from sayso.agent.flows import Flow, invoke
 from sayso.agent.hooks import Hook
 from sayso.agent.previews import Previewer, Stager
 from sayso.agent.signature import BaseContext, Signature
-from sayso.agent.spellings import means_the_same, with_shown_values, with_written_decimals
+from sayso.agent.spellings import altered, means_the_same, with_shown_values, with_written_decimals
 from sayso.agent.validators import Reading, SchemaValidator, SignatureValidator, Validator
 from sayso.core import arguments, as_sent, sentence
 from sayso.core.action import Arguments, Marks
@@ -231,8 +231,8 @@ class Tool:
             pinned = with_shown_values(sent, shown, reading.arguments)
             reading = self.validator.read_pinned(sent, pinned, marks)
             if not means_the_same(shown, reading.arguments):
-                names = ", ".join(arguments.changes(shown, reading.arguments))
-                raise BadArguments(f"the tool would alter {names}")
+                place = ".".join(altered(shown, reading.arguments))
+                raise BadArguments(f"{place:.200}: the tool would use another value than this")
         return reading
 
     def copied(self, reading: Reading) -> dict[str, Any]:

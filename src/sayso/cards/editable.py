@@ -5,17 +5,20 @@ schema says what type a value has. Where it is silent, the present value does.
 """
 
 import re
+from collections.abc import Callable
+from datetime import date, datetime, time
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 from msgspec import DecodeError, json
 
 from sayso.cards.shown_values import labels, member
-from sayso.core.action import Arguments, Marks
+from sayso.core.action import Action, Arguments, Marks
 from sayso.core.arguments import BadArguments, canonical, changes, parse
 from sayso.core.as_sent import DEFAULT, inner
 from sayso.core.errors import EditRefused
-from sayso.core.schema_types import Schema, alternatives
+from sayso.core.schema_types import Schema, alternatives, decimal_of
 from sayso.core.secrets import MASK
 from sayso.core.text import one_line, visible
 from sayso.core.tools import ToolSpec
@@ -31,7 +34,14 @@ _TYPES = {
     dict: "object",
 }
 _WANTED = {"number": "a number. Write it like 1200.50", "boolean": "true or false"}
-_DIGITS = re.compile(r"-?[0-9.]+")
+_FORMATS: dict[str, tuple[Callable[[str], Any], str, str]] = {
+    "date": (date.fromisoformat, "a date", "2027-01-31"),
+    "date-time": (datetime.fromisoformat, "a date and time", "2027-01-31T09:30:00Z"),
+    "time": (time.fromisoformat, "a time", "09:30:00"),
+    "uuid": (UUID, "a UUID", "123e4567-e89b-12d3-a456-426614174000"),
+}
+"""A schema's `format` binds no validator but the tool's own, which would refuse these too late."""
+_PLACED = re.compile(r"(?:^|(?<=[:;] ))([^\s:;]+): (.+?)(?=; |$)")
 # Surrogates are left out, because no text can hold one.
 _SPELT = re.compile(r"⟨U\+((?!D[89A-F])[0-9A-F]{4}|(?:[1-9A-F]|10)[0-9A-F]{4})⟩")
 
@@ -57,6 +67,12 @@ class Editable:
         cls, arguments: Arguments, tool: ToolSpec, marks: Marks | None = None
     ) -> "Editable":
         return cls("", arguments, [tool.schema], tool, marks)
+
+    @classmethod
+    def call(cls, action: Action, tool: ToolSpec) -> "Editable":
+        """What an edit starts from: an earlier one that was refused, or else the call itself."""
+        start = action.refused_edit or action
+        return cls.arguments(start.arguments, tool, start.as_sent)
 
     def member(self, name: str) -> "Editable":
         value = self.value.get(name, ABSENT) if isinstance(self.value, dict) else ABSENT
@@ -98,6 +114,14 @@ class Editable:
         """A `Decimal` is described as a number or a string, and only a string keeps it exact."""
         return "string" in self.allowed and any(f.get("type") == "number" for f in self.forms)
 
+    @cached_property
+    def format(self) -> str | None:
+        """The format that typed text must have, unless the present value shows otherwise."""
+        named = [form.get("format") for form in self.forms if form.get("type") != "null"]
+        name = named[0] if len(named) == 1 and type(named[0]) is str else None
+        fits = name in _FORMATS and (type(self.value) is not str or _has_format(self.value, name))
+        return name if fits else None
+
     @property
     def is_locked(self) -> bool:
         """Whether an argument is a secret or holds one. The reviewer cannot see it to edit it."""
@@ -121,7 +145,7 @@ class Editable:
             return None
         text = _SPELT.sub(lambda match: chr(int(match[1], 16)), typed)
         if self.json_type == "string":
-            return text.strip() if self.is_decimal and _DIGITS.fullmatch(text.strip()) else text
+            return self._text(text)
         if self.json_type == "array" and not text.lstrip().startswith("["):
             # A list may also be typed with one item to a line.
             item = self.new_item()
@@ -130,12 +154,37 @@ class Editable:
             value = self._exact(_decode(text))
         except (DecodeError, RecursionError, UnicodeError) as error:
             if self.json_type is None or "string" in self.allowed:
-                return text
-            wanted = _WANTED.get(self.json_type, f"valid JSON ({error})")
-            label = labels([self.name])[self.name]
-            raise EditRefused(f"{label}: '{one_line(text, 40)}' is not {wanted}.") from None
+                return self._text(text)
+            raise self._refusal(
+                text, _WANTED.get(self.json_type, f"valid JSON ({error})")
+            ) from None
         is_text = "string" in self.allowed and _TYPES.get(type(value)) not in self.allowed
-        return text if is_text else value
+        return self._text(text) if is_text else value
+
+    def _text(self, text: str) -> str:
+        """Text as it is, unless it has to spell a number or has a format."""
+        if text == self.value:
+            return text
+        if self.is_decimal and decimal_of(text.strip()) is not None:
+            return text.strip()
+        if self.is_decimal and not self._takes_words:
+            raise self._refusal(text, _WANTED["number"])
+        if self.format and not _has_format(text.strip(), self.format):
+            raise self._refusal(text, "{1}. Write it like {2}".format(*_FORMATS[self.format]))
+        return text.strip() if self.format else text
+
+    @property
+    def _takes_words(self) -> bool:
+        """Whether what looks like a `Decimal` in the schema is really a number or a text."""
+        if type(self.value) is str and decimal_of(self.value) is None:
+            return True
+        return bool(self.allowed - {"number", "string", "null"}) or any(
+            "enum" in form or "const" in form or "format" in form for form in self.forms
+        )
+
+    def _refusal(self, text: str, wanted: str) -> EditRefused:
+        label = labels([self.name])[self.name]
+        return EditRefused(f"{label}: '{one_line(text, 40)}' is not {wanted}.")
 
     def _exact(self, new: Any) -> Any:
         """Decoded JSON in which each fraction has become a float, or a `Decimal`'s digits."""
@@ -146,6 +195,8 @@ class Editable:
         if type(new) is _Numeral:
             untouched = type(self.value) is float and new == json.encode(self.value).decode()
             return str(new) if self.is_decimal and not untouched else float(new)
+        if type(new) is str:
+            return self._text(new)
         stays_text = type(new) is int and self.is_decimal and self.json_type == "string"
         return str(new) if stays_text else new
 
@@ -161,6 +212,19 @@ def parsed_edit(edit: Arguments | str) -> Arguments:
 def changed(old: Arguments, new: Arguments) -> Arguments:
     """The arguments that differ, with their new values. The service takes an edit in this form."""
     return {name: new[name] for name in changes(old, new)}
+
+
+def faults_in(cause: str) -> list[tuple[list[str], str]]:
+    """The places that a refusal names, each with its words. Validators write `a.0.b: words`."""
+    return [(path.split("."), words) for path, words in _PLACED.findall(cause)]
+
+
+def _has_format(text: str, name: str) -> bool:
+    try:
+        _FORMATS[name][0](text)
+    except ValueError:
+        return False
+    return True
 
 
 def spelt(text: str) -> str:

@@ -148,6 +148,10 @@ def standing(action: Action, now: float) -> Standing:
             sentence += f" {progress_of(action)}"
     elif unclaimed(action, now):
         word, tone, sentence = "Not picked up", "warning", "{allowed} Nothing has started it yet."
+    elif action.status is Status.PENDING and action.refused_edit:
+        word = "Edit refused"
+    elif action.found_wrong_by:
+        word, tone, sentence = "Found wrong", "bad", sentence + " {checker} found it wrong."
     elif returned_error(action):
         word, tone = "Returned an error", "warning"
         sentence = "{allowed} It ran, and its result reads as an error."
@@ -159,7 +163,7 @@ def standing(action: Action, now: float) -> Standing:
     if action.status in UNDECIDED and action.votes:
         sentence += f" It has {len(action.votes)} of {action.approvals_needed} approvals."
     names = {"by": action.decided_by, "resolver": action.resolved_by, "allowed": _allowed(action)}
-    return Standing(word, tone, sentence.format(**names))
+    return Standing(word, tone, sentence.format(**names, checker=action.found_wrong_by))
 
 
 def _of_steps(plan: Action) -> tuple[str, Tone] | None:

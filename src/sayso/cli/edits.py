@@ -4,7 +4,8 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from sayso.cli.card import print_items
 from sayso.cli.screen import ask, say
 from sayso.core import as_sent
 from sayso.core.action import Action, Arguments, Kind
-from sayso.core.errors import UsageError
+from sayso.core.errors import EditRefused, UsageError
 from sayso.core.plans import Bound, Step, steps_of
 from sayso.core.text import one_line
 from sayso.review.reviewer import Reviewer
@@ -109,9 +110,8 @@ def from_prompts(card: Card) -> TypedEdit:
     action = card.action
     if action.kind is not Kind.PLAN:
         say(("Type a new value, or press Enter to keep one.", "dim"))
-        return TypedEdit(
-            _retyped(Editable.arguments(action.arguments, card.tool, action.as_sent), {})
-        )
+        call = Editable.call(action, card.tool)
+        return TypedEdit(changed(action.arguments, call.value | _retyped(call, {})))
     strike = _step_numbers(action, "Steps to strike, such as 2 4 (Enter for none): ")
     edit = TypedEdit(strike=strike)
     for number in _step_numbers(action, "Steps to edit (Enter for none): "):
@@ -137,11 +137,25 @@ def _retyped(call: Editable, bounds: dict[str, Bound]) -> Arguments:
         if argument.is_locked:
             continue
         if len(text) <= _FITS_A_PROMPT and "\n" not in text:
-            if answer := ask(f"  {one_line(name)} [{bounds.get(name, text)}]: "):
-                new[name] = _typed(argument, answer)
-        elif ask(f"  {one_line(name)} is long. Open it in your editor? [y/N] ").lower() == "y":
-            new[name] = argument.read(_in_editor(text))
+            while answer := ask(f"  {one_line(name)} [{bounds.get(name, text)}]: "):
+                with _asking_again():
+                    new[name] = _typed(argument, answer)
+                    break
+        else:
+            while ask(f"  {one_line(name)} is long. Open it in your editor? [y/N] ").lower() == "y":
+                with _asking_again():
+                    new[name] = argument.read(text := _in_editor(text))
+                    break
     return changed(call.value, new)
+
+
+@contextmanager
+def _asking_again() -> Iterator[None]:
+    """A slip in one argument must not cost what was typed for the others."""
+    try:
+        yield
+    except EditRefused as error:
+        say((f"  {error}", "red"))
 
 
 def _in_editor(text: str) -> str:

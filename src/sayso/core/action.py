@@ -98,6 +98,16 @@ class StepCall(Struct, frozen=True, omit_defaults=True):
 SHOWN_PARTS = ("facts", "before", "after", "diff")
 
 
+class RefusedEdit(Struct, frozen=True, omit_defaults=True):
+    """An approved edit that the agent's own code refused. It is kept so that it can be mended."""
+
+    by: str
+    cause: str
+    arguments: Arguments
+    as_sent: Marks | None = None
+    reason: str | None = None
+
+
 class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     id: str
     """Ids sort by the time of the proposal, on the store's clock."""
@@ -133,6 +143,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Marks the defaults in `arguments`, and what was sent in another form. Format 1 has none."""
     proposed_as_sent: Marks | None = None
     """The same for `proposed`."""
+    refused_edit: RefusedEdit | None = None
+    """The edit that was undone, until the call is approved again. It never runs from here."""
     reasoning: str | None = None
     """Why the model says that it makes the call."""
     conversation: str | None = None
@@ -259,6 +271,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Why it failed, or why it was refused."""
     resolved_by: str | None = None
     """Who said what became of an `unknown`."""
+    found_wrong_by: str | None = None
+    """Who found in a spot check that it should not have run."""
     delivered: bool = False
     """The agent has been given the final outcome, so an identical call counts as a new one."""
 

@@ -40,6 +40,15 @@ class Bound(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
         if all(limit is None for limit in limits):
             raise ValueError("an open argument needs minimum, maximum, enum, prefix or max_length")
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether its limits contradict one another."""
+        if self.enum is not None:
+            return not any(map(self.allows, self.enum))
+        if self.minimum is not None and self.maximum is not None:
+            return self.minimum > self.maximum
+        return self.max_length is not None and len(self.prefix or "") > self.max_length
+
     def allows(self, value: Any) -> bool:
         number, text = type(value) in _NUMBERS, type(value) is str
         return (
@@ -106,6 +115,11 @@ def _same(one: Any, other: Any) -> bool:
     if type(one) is type(other) is list:
         return len(one) == len(other) and all(map(_same, one, other))
     return type(one) is type(other) and bool(one == other)
+
+
+def step_name(number: int, tool: str) -> str:
+    """How a refusal names the step that it is about."""
+    return f"step {number} ({tool})"
 
 
 def steps_of(plan: Action) -> list[Step]:

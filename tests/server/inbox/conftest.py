@@ -11,7 +11,9 @@ from tests.server.running import Running
 
 
 @pytest.fixture
-def url(tmp_path):
+def url(request, tmp_path):
+    if getattr(request, "param", None) == "postgres":
+        return request.getfixturevalue("postgres").new_url()
     return str(tmp_path / "sayso.db")
 
 

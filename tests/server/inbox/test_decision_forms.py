@@ -34,7 +34,7 @@ def test_a_quorum_counts_each_person_once_and_binds_to_the_revision(shop, lead, 
     for stale in (lead.decide(id, "approve", nonce="late"), lead.edit(id, {"f.1": "1"})):
         assert stale.status_code == 409
         assert "finance" in stale.text.partition('role="alert"')[2][:200]
-        assert "was 12400 now 9000" in words(stale)
+        assert "9,000" in words(stale)
     assert status(shop, id) == "pending"
     lead.decide(id, "approve", revision=2, nonce="read")
     assert status(shop, id) == "approved"
@@ -55,7 +55,7 @@ def test_a_refused_edit_names_the_cause_and_keeps_what_was_typed(shop, lead, amo
     assert 400 <= reply.status_code < 500
     assert cause in words(reply).partition("Note to the agent")[2]
     assert f'name="f.1" value="{amount}"' in reply.text
-    assert 'value="My note"' in reply.text
+    assert ">My note</textarea>" in reply.text
     assert status(shop, id) == "pending"
 
 
@@ -189,6 +189,7 @@ def test_the_rejection_limit_is_lifted(shop, lead):
     assert status(shop, shop.refund(4).id) == "pending"
 
 
+@pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 def test_a_call_that_ran_by_itself_is_checked_afterwards(server, shop, lead):
     server.service.ask(
         ApplyPolicy(POLICY + '[tools.give_credit]\ntier = "auto"\nspot_check = 1.0\n')
@@ -199,6 +200,7 @@ def test_a_call_that_ran_by_itself_is_checked_afterwards(server, shop, lead):
     lead.decide(id, "spot-check", ok="no", reason="Not owed.")
     assert lead.listed("/spot-checks") == []
     assert "found it wrong. Not owed." in lead.read(f"/actions/{id}")
+    assert '<span class="tag bad">Found wrong</span>' in lead.get("/history").text
 
 
 @pytest.mark.parametrize("form", [{"revision": ""}, {"revision": "\u0661"}, {"nonce": ""}])

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from sayso.cards.card import Card, Offer
-from sayso.cards.editable import Editable, changed
+from sayso.cards.editable import Editable, changed, faults_in
 from sayso.cards.shown_values import labels
 from sayso.core.action import Action, Arguments
 from sayso.core.errors import EditRefused, UsageError
@@ -37,7 +37,7 @@ class BadField(UsageError):
 
 def form(offer: Offer, card: Card) -> dict[str, Any]:
     if offer is Offer.EDIT:
-        names = labels(card.action.arguments)
+        names = labels(argument.name for argument in _editable(card).values())
         inputs = [
             _input(block, names[argument.name], _untrimmable(argument.text))
             for block, argument in _editable(card).items()
@@ -104,7 +104,7 @@ def _untrimmable(text: str) -> str:
 
 def _editable(card: Card) -> dict[str, Editable]:
     """The arguments that the form can hold, by the id of their block."""
-    call = Editable.arguments(card.action.arguments, card.tool)
+    call = Editable.call(card.action, card.tool)
     return {
         f"argument-{place}": argument
         for place, argument in enumerate(map(call.member, call.value))
@@ -117,14 +117,16 @@ def edits(card: Card, values: Values) -> Arguments:
     old, new = card.action.arguments, dict(card.action.arguments)
     for block, argument in _editable(card).items():
         try:
-            new[argument.name] = argument.read(values.get(block, argument.text))
+            if block in values:
+                new[argument.name] = argument.read(values[block])
         except EditRefused as error:
             raise BadField(block, str(error)) from None
     return changed(old, new)
 
 
-def blame(card: Card, values: Values) -> str:
+def blame(card: Card, values: Values, cause: str) -> str:
     """The block under which to show why the service refused a form."""
-    edited = edits(card, values)
+    edited = {path[0] for path, _ in faults_in(cause)} & {*card.action.arguments}
+    edited = edited or {*edits(card, values)}
     blocks = (block for block, argument in _editable(card).items() if argument.name in edited)
     return next(blocks, RESULT if RESULT in values else REASON)

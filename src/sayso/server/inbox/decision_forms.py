@@ -86,7 +86,7 @@ def _form(verb: str, *, stays: bool = False) -> Callable[[Decide], Decide]:
             if stays and not found(visit, id):
                 return visit.redirect(view.home, **view.params())
             if stays or view.name in ("history", "in-progress"):
-                return visit.redirect(f"/actions/{id}", **view.carried)
+                return visit.redirect(f"/actions/{id}", **view.carried, done=None if stays else id)
             return onward(visit, view, id)
 
         return decide

@@ -1,22 +1,29 @@
 """The controls of the edit form, and the value that a filled-in form stands for."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sayso.cards.editable import ABSENT, Editable
+from sayso.cards.editable import ABSENT, Editable, faults_in
 from sayso.cards.shown_values import description, labels
 from sayso.core.arguments import canonical
 from sayso.core.as_sent import SEND
 from sayso.core.errors import EditRefused
-from sayso.core.schema_types import resolved
+from sayso.core.model_messages import ended
+from sayso.core.schema_types import required_in, resolved
 from sayso.core.sentence import spoken_value
 from sayso.core.text import one_line
 
-Widget = Literal["line", "text", "number", "choice", "lines", "group", "items", "json", "locked"]
-_LONG = 70
+Widget = Literal[
+    "line", "text", "number", "date", "choice", "lines", "group", "items", "json", "locked"
+]
+Form = Mapping[str, str]
+Faults = dict[str, str]
+"""What is wrong with a form, by the key of the control."""
 # Past these, a value is edited as JSON, so that no schema can make an endless form.
 _DEEPEST, _MOST_CONTROLS = 5, 2000
+_DAY = re.compile(r"(\d{4}-\d\d-\d\d)?")
 _LIMITS = {
     "minimum": "At least",
     "exclusiveMinimum": "More than",
@@ -60,15 +67,22 @@ class Control:
         """Whether it holds a default that the tool could tell from the same value spelt out."""
         return self.part.is_default and self.part.tool.omissions != "none" and self.kind != "locked"
 
-    def read(self, form: Mapping[str, str]) -> Any:
-        value = self._read(form)
+    def read(self, form: Form, faults: Faults) -> Any:
+        """A control that cannot be read adds to `faults`, and gives the value that it had."""
+        try:
+            is_whole = self.kind in ("group", "items")
+            value = self._read_children(form, faults) if is_whole else self._read_text(form)
+        except EditRefused as error:
+            faults[self.key] = str(error)
+            return self.part.value
         return {SEND: value} if self.can_send and f"{self.key}-send" in form else value
 
-    def _read(self, form: Mapping[str, str]) -> Any:
-        if self.kind in ("group", "items"):
-            return self._read_children(form)
+    def _read_text(self, form: Form) -> Any:
         # A browser sends every line end as CRLF.
         text = form.get(self.key, self.text).replace("\r\n", "\n")
+        # Enter after a single line is a habit. It would add a break that nobody can see.
+        if "\n" not in self.text + text.rstrip("\n"):
+            text = text.rstrip("\n")
         if text == self.text or self.kind == "locked":
             return self.part.value
         if self.kind != "choice":
@@ -77,12 +91,34 @@ class Control:
             raise EditRefused(f"{self.label}: choose one of the options.")
         return self.options[int(text)]
 
-    def _read_children(self, form: Mapping[str, str]) -> Any:
-        kept = (pair for pair in self.children.items() if f"{pair[1].key}-remove" not in form)
-        parts = {name: value for name, child in kept if (value := child.read(form)) is not ABSENT}
-        if not parts and not isinstance(self.part.value, list | dict):
-            return self.part.value
+    def _kept(self, form: Form) -> dict[Any, "Control"]:
+        return {n: child for n, child in self.children.items() if f"{child.key}-remove" not in form}
+
+    def _read_children(self, form: Form, faults: Faults) -> Any:
+        values = {name: child.read(form, faults) for name, child in self._kept(form).items()}
+        parts = {name: value for name, value in values.items() if value is not ABSENT}
+        if not isinstance(self.part.value, list | dict):
+            if not parts:
+                return self.part.value
+            shapes = [shape for shape in self.part.forms if shape.get("type") != "null"]
+            for name in required_in(shapes[0]) if len(shapes) == 1 else ():
+                if name not in parts and (child := self.children.get(name)):
+                    faults.setdefault(child.key, f"{child.label}: this needs a value.")
         return parts if self.kind == "group" else list(parts.values())
+
+    def faults(self, cause: str, form: Form) -> Faults:
+        """What a refusal says of this group's controls, with their labels in place of paths."""
+        found = {}
+        for path, words in faults_in(cause):
+            control = self
+            for step in path:
+                # A refusal counts the items that were sent, and not those that were removed.
+                kept = control._kept(form)
+                named = dict(enumerate(kept.values())) if control.kind == "items" else kept
+                control = {str(name): child for name, child in named.items()}.get(step, control)
+            if control is not self:
+                found[control.key] = f"{control.label}: {ended(words)}"
+        return found
 
 
 class Builder:
@@ -117,15 +153,18 @@ class Builder:
             _offer(control, options)
         elif part.json_type == "number":
             control.kind = "number"
+        elif part.format == "date" and _DAY.fullmatch(part.text):
+            control.kind = "date"
         elif part.json_type == "string":
-            control.kind = "text" if len(part.text) > _LONG or "\n" in part.text else "line"
+            is_short = (part.format or part.is_decimal) and "\n" not in part.text
+            control.kind = "line" if is_short else "text"
         elif depth < _DEEPEST and size < self._room:
             if part.json_type == "object":
                 control.children = self._members(key, part, depth)
                 control.kind = "group" if control.children else "json"
             elif part.json_type == "array":
                 self._list(control, depth)
-        if control.kind in ("line", "text", "number", "json"):
+        if control.kind in ("line", "text", "number", "date", "json"):
             control.text = part.text
         return control
 
@@ -138,7 +177,7 @@ class Builder:
             return
         control.kind = "items"
         for n, item in enumerate([*items, new]):
-            label = "Add one" if item is new else f"Item {n + 1}"
+            label = "New item" if item is new else f"Item {n + 1}"
             control.children[n] = self._control(f"{control.key}.{n}", label, item, depth + 1)
 
 

@@ -86,7 +86,7 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
     approved = replace(action, **changes) if changes else action
     permissions.require_approver(ctx, approved)
     needed = rules.approvals(approved.queues)
-    changes |= {"votes": (*votes, ctx.caller), "approvals_needed": needed}
+    changes |= {"votes": (*votes, ctx.caller), "approvals_needed": needed, "refused_edit": None}
     if reason := _reason(ctx, action, request.reason):
         details["reason"] = reason
     # An earlier approver's note lasts as long as their vote.

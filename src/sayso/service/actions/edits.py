@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.core import arguments, as_sent, defaults, secrets
-from sayso.core.action import Action, Arguments, Kind, Marks, call_digest
+from sayso.core.action import Action, Arguments, Kind, Marks, RefusedEdit, call_digest
 from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
 from sayso.core.model_messages import ended
@@ -172,9 +172,17 @@ def _with_arguments(
 def undo(
     ctx: CommandContext, rules: Rulebook, action: Action, spec: ToolSpec, cause: str
 ) -> tuple[Verdict, dict[str, Any]]:
-    """The verdict on the agent's own arguments, and the fields that put them back."""
+    """The verdict on the agent's own arguments, and the fields that put them back.
+
+    Nobody has approved those, so the caller must put the call before a person again.
+    """
     verdict, fields = _with_arguments(ctx, rules, action, spec, *_as_proposed(action))
-    note = f"{action.decided_by}'s edit ({action.summary}) was refused and undone: {cause}"
+    # An edit clears the votes, so the first is its author's.
+    by = action.votes[0].name if action.votes else action.decided_by or ""
+    note = f"{by}'s edit ({action.summary}) was refused and undone: {cause}"
+    reason = action.reason if by == action.decided_by else None
+    cause = clean(ctx, action, cause)
+    fields["refused_edit"] = RefusedEdit(by, cause, action.arguments, action.as_sent, reason)
     fields |= {"notes": (*action.notes, clean(ctx, action, note)), "proposed": None}
     fields |= _opinions(action, None)
     return verdict, fields | {"proposed_as_sent": None} | _bound_to(action, *_as_proposed(action))

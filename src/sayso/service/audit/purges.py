@@ -105,6 +105,7 @@ def _emptied(action: Action) -> Action:
         proposed={} if action.edited else None,
         as_sent=None,
         proposed_as_sent=None,
+        refused_edit=None,
         summary=f"{label(action.tool)} (purged)",
         rule="",
         notes=(),

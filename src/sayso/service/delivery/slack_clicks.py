@@ -138,7 +138,10 @@ def _refuse(channel: Slack, card: Card, click: Click, error: SaysoError) -> dict
         return None
     if not isinstance(error, UsageError):
         return {"response_action": "update", "view": forms.refusal(str(error))}
-    block = error.block if isinstance(error, forms.BadField) else forms.blame(card, click.values)
+    if isinstance(error, forms.BadField):
+        block = error.block
+    else:
+        block = forms.blame(card, click.values, str(error))
     return {"response_action": "errors", "errors": {block: one_line(str(error), 500)}}
 
 

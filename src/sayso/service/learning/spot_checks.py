@@ -101,6 +101,7 @@ def spot_check(ctx: CommandContext, request: SpotCheck) -> Action:
     reason = clip((request.reason or "").strip(), TEXT_LIMIT) or None
     note = f"{by} looked at it afterwards, and found it {'right' if request.ok else 'wrong'}."
     noted = replace(action, notes=(*action.notes, f"{note} {reason}" if reason else note))
+    noted = replace(noted, found_wrong_by=None if request.ok else by)
     return ctx.note(noted, type, {"reason": reason})
 
 

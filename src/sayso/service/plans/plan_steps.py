@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sayso.core import as_sent, defaults, secrets
 from sayso.core.action import Action, Arguments, Basis, RunInfo
 from sayso.core.arguments import BadArguments
-from sayso.core.plans import STEP_LIMIT, Step, objections_to, steps_of
+from sayso.core.plans import STEP_LIMIT, Step, objections_to, step_name, steps_of
 from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.schema_types import properties, required_in
@@ -78,9 +78,11 @@ def _describe(
 ) -> tuple[Step, str | None]:
     from sayso.core import schemas
 
-    where = f"step {number} ({spec.name})"
+    where = step_name(number, spec.name)
     fields = properties(spec.schema)
-    for name in step.open:
+    for name, bound in step.open.items():
+        if bound.is_empty:
+            raise BadArguments(f"{where}: {one_line(name, 80)}: no value can be {bound}")
         if name in step.arguments or name in spec.secret or (fields and name not in fields):
             raise BadArguments(f"{where}: '{one_line(name, 80)}' cannot be left open")
     masked = [name for name in spec.secret if step.arguments.get(name) == secrets.MASK]

@@ -3,6 +3,7 @@
 import "./times.js";
 import "./taps.js";
 import "./keys.js";
+import "./drafts.js";
 import "./places.js";
 import "./live.js";
 import "./editor.js";

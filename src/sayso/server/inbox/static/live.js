@@ -1,5 +1,6 @@
 // Keep a page true while it is open: its list, its card, and whether the server answers.
 
+import { showDrafts } from "./drafts.js";
 import { $, $$, SignedOut, fetched, openRow, swap } from "./page.js";
 import { swapped } from "./taps.js";
 import { showTimes } from "./times.js";
@@ -42,6 +43,7 @@ async function loadCard(address) {
   const fresh = await fetched(address);
   watched.dataset.updates = $("[data-updates]", fresh).dataset.updates;
   replace($(".pane"), $(".pane", fresh));
+  showDrafts();
   stale = true;
 }
 
@@ -52,6 +54,7 @@ function outdate(part, news) {
     if (control.matches("button")) control.disabled = true;
     else if (!control.matches(".quiet")) control.setAttribute("aria-disabled", "true");
   }
+  showDrafts();
   part.dispatchEvent(new Event("outdated"));
 }
 
@@ -105,6 +108,7 @@ async function update() {
       showCount($("#places", fresh).dataset.waiting);
       if (!inUse($(".side"))) ["places", "banners"].forEach((id) => swap(id, fresh));
       if (rows) updateList(fresh);
+      if (rows && $("#returned").innerHTML !== $("#returned", fresh).innerHTML) replace($("#returned"), $("#returned", fresh));
       if (watched.dataset.stamp) updatePage(fresh);
       else await updateCard(fresh);
       showTimes();

@@ -3,8 +3,8 @@
 import { $, $$, openRow, recall, remember } from "./page.js";
 
 // What a page says once must not be said again after a reload.
-if ($(".toast, #said")) {
-  const address = new URL(location);
+const address = new URL(location);
+if (["done", "said"].some((name) => address.searchParams.has(name))) {
   for (const name of ["done", "said"]) address.searchParams.delete(name);
   history.replaceState(null, "", address);
 }
