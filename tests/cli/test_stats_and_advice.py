@@ -59,3 +59,16 @@ def test_stats_and_backtest_report_on_the_judge(shop, sayso, judge, tmp_path):
     assert sayso("stats", "--judge", "--json").json[0]["overruled"] == 1
     (policy := tmp_path / "new.toml").write_text(judge.policy())
     assert "2 calls had no opinion" in sayso("backtest", str(policy)).output
+
+
+def test_stats_ranks_the_tools_and_list_has_the_calls_behind_a_figure(shop, sayso):
+    shop.reviewer.complete(shop.call("close_account", {"user": "u"}).id)
+    rejected = shop.decide("rejected")
+    printed = sayso("stats").output
+    assert printed.index("refund") < printed.index("close_account") < printed.index("v1")
+    totals = sayso("stats", "--json", "--totals").json
+    assert [(one["completed"], one["trouble"]) for one in totals["versions"]] == [(1, 1)]
+    assert [one["id"] for one in sayso("list", "--ending", "rejected", "--json").json] == [
+        rejected.id
+    ]
+    assert "Did you mean 'rejected'" in sayso("list", "--ending", "rejcted").complaint

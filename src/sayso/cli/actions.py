@@ -13,7 +13,7 @@ from sayso.cli.screen import say, table
 from sayso.core.action import Action
 from sayso.core.durations import spoken
 from sayso.core.errors import NotFound, UsageError
-from sayso.core.query import Order
+from sayso.core.query import Order, conclusions
 from sayso.core.sentence import headline
 from sayso.core.status import UNDECIDED, Status
 from sayso.core.text import not_one_of, one_line
@@ -50,6 +50,10 @@ def list_actions(
     version: Annotated[
         str | None, typer.Option("--agent-version", metavar="NAME", help="One version.")
     ] = None,
+    ending: Annotated[
+        list[str] | None,
+        typer.Option("--ending", metavar="NAME", help="The calls behind a figure of `stats`."),
+    ] = None,
     mine: Annotated[bool, typer.Option("--mine", help="Only what you may decide.")] = False,
     riskiest: Annotated[bool, typer.Option("--riskiest", help="Highest score first.")] = False,
     spot_checks: Annotated[
@@ -67,7 +71,7 @@ def list_actions(
         raise UsageError(not_one_of("status", word, Status))
     if len(search) > _SEARCH_LIMIT:
         raise UsageError(f"--search takes up to {_SEARCH_LIMIT} characters.")
-    is_past = everything or words or since or until or decided_by or edited
+    is_past = everything or words or since or until or decided_by or edited or ending
     order: Order = "risk" if riskiest else "newest" if is_past else "urgent"
     if run is not None:
         agent = agent or agent_of(reviewer, run)
@@ -79,6 +83,7 @@ def list_actions(
         edited=edited,
         look_ups=not no_look_ups,
         version=version,
+        endings=conclusions(ending or ()),
     )
     most = limit if as_json else (limit or _TABLE_ROWS) + 1
     found = _spot_checks(reviewer, request) if spot_checks else reviewer.matching(request, most)

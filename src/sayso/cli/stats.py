@@ -9,7 +9,7 @@ from sayso.cli import options
 from sayso.cli.screen import heading, paragraph, say, table
 from sayso.core.durations import spoken
 from sayso.core.text import percent
-from sayso.requests.insights import Endings, GetStats, JudgeRate, Rate, Stats
+from sayso.requests.insights import Endings, Figures, GetStats, JudgeRate, Stats
 from sayso.requests.protocol import Service
 
 _COUNTS = ("approved", "edited", "rejected", "expired")
@@ -30,10 +30,15 @@ def stats(
     by: Annotated[By | None, typer.Option(help="Also show the counts over time.")] = None,
     reviewers: Annotated[bool, typer.Option("--reviewers", help="Only the reviewers.")] = False,
     judge: Annotated[bool, typer.Option("--judge", help="Only the judge.")] = False,
+    totals: Annotated[
+        bool, typer.Option("--totals", help="With --json: the totals by tool and by version.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show what people approved, edited and rejected, per tool and agent version."""
+    """Show what people approved, edited and rejected, by tool and by agent version."""
     found = service.ask(GetStats(days, agent, tool, by.value if by else None))
+    if as_json and totals:
+        return options.print_json({"tools": found.tools, "versions": found.versions})
     if as_json:
         return options.print_json(
             found.judges if judge else found.reviewers if reviewers else found.rates
@@ -44,15 +49,22 @@ def stats(
         return say("No decisions yet.")
     if reviewers:
         return _reviewers(found)
-    headers = ["tool", "agent", "version", *_COUNTS, "auto", "as proposed", "median wait"]
-    table(headers, map(_row, found.rates))
+    headers = [*_COUNTS, "by hand", "auto", "found wrong", "as proposed", "median wait"]
+    heading("Tools, the most trouble first", "bold")
+    table(["tool", "agent", *headers], ([t.tool, t.agent, *_row(t)] for t in found.tools))
+    heading("Versions", "bold")
+    table(
+        ["agent", "version", *headers],
+        ([v.agent, v.version or "-", *_row(v)] for v in found.versions),
+    )
+    say(("`sayso list --ending rejected --tool NAME` lists the calls behind a figure.", "dim"))
     if by:
         heading(f"By {by}", "bold")
         rows = ([part.start, *_counts(part), part.automatic] for part in found.over_time)
         table(["from", *_COUNTS, "auto"], rows)
-    if edited := [rate for rate in found.rates if rate.edited_arguments]:
+    if edited := [rate for rate in found.tools if rate.edited_arguments]:
         heading("Edited arguments", "bold")
-        table(["tool", "agent", "version", "edits"], ([*_names(r), _edits(r)] for r in edited))
+        table(["tool", "agent", "edits"], ([r.tool, r.agent, _edits(r)] for r in edited))
     if found.confidence:
         heading("Stated confidence", "bold")
         bands = (
@@ -69,23 +81,28 @@ def stats(
     return None
 
 
-def _names(rate: Rate) -> list[str]:
-    return [rate.tool, rate.agent, rate.version or "-"]
-
-
 def _counts(endings: Endings) -> list[int]:
     return [getattr(endings, name) for name in _COUNTS]
 
 
-def _row(rate: Rate) -> list[object]:
+def _row(rate: Figures) -> list[object]:
     share = "-"
     if rate.approval_rate is not None:
         low, high = rate.interval
         share = f"{percent(rate.approval_rate)} ({percent(low)[:-1]}-{percent(high)[:-1]})"
-    return [*_names(rate), *_counts(rate), rate.automatic, share, _wait(rate.median_seconds)]
+    checked = rate.spot_checks_passed + rate.spot_checks_failed
+    wrong = f"{rate.spot_checks_failed} of {checked}" if checked else "-"
+    return [
+        *_counts(rate),
+        rate.completed,
+        rate.automatic,
+        wrong,
+        share,
+        _wait(rate.median_seconds),
+    ]
 
 
-def _edits(rate: Rate) -> str:
+def _edits(rate: Figures) -> str:
     return ", ".join(f"{name} {count}" for name, count in rate.edited_arguments.items())
 
 

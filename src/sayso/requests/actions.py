@@ -7,7 +7,7 @@ from msgspec import Meta
 from sayso.core.action import Action
 from sayso.core.ids import NAME_LIMIT
 from sayso.core.principal import Principal
-from sayso.core.query import Order, Page
+from sayso.core.query import Conclusion, Order, Page
 from sayso.core.status import Status
 from sayso.requests.protocol import ANYONE, PEOPLE, Request
 
@@ -63,6 +63,8 @@ class ListActions(Request[Page], frozen=True):
     """False leaves out the calls of read-only tools."""
     version: Annotated[str, Meta(max_length=NAME_LIMIT)] | None = None
     """The agent's version. An empty one finds the actions that have none."""
+    endings: tuple[Conclusion, ...] = ()
+    """Calls that the rates count so. The dates and the decider are then those of that event."""
     sub_runs: bool = False
     """With `run_id`: the runs below it too, of any agent unless one is named."""
 

@@ -44,10 +44,10 @@ class Band(Struct, frozen=True):
     """The mean confidence."""
 
 
-class Rate(Endings, frozen=True, kw_only=True):
-    tool: str
+class Figures(Endings, frozen=True, kw_only=True):
     agent: str
-    version: str | None
+    trouble: int
+    """Calls that were edited, rejected, left to expire or found wrong by a spot check."""
     approval_rate: float | None
     """The share of decisions that took the call as it was proposed."""
     interval: tuple[float, float]
@@ -58,6 +58,23 @@ class Rate(Endings, frozen=True, kw_only=True):
     spot_checks_failed: int
     confidence: list[Band]
     over_time: list[Stretch]
+
+
+class Rate(Figures, frozen=True, kw_only=True):
+    tool: str
+    version: str | None
+
+
+class ToolRate(Figures, frozen=True, kw_only=True):
+    """All the versions together."""
+
+    tool: str
+
+
+class VersionRate(Figures, frozen=True, kw_only=True):
+    """All the tools together."""
+
+    version: str | None
 
 
 class ReviewerRate(Struct, frozen=True):
@@ -117,12 +134,17 @@ class JudgeRate(Struct, frozen=True, kw_only=True):
 
 class Stats(Struct, frozen=True):
     rates: list[Rate]
+    tools: list[ToolRate]
+    """The most trouble first."""
+    versions: list[VersionRate]
     reviewers: list[ReviewerRate]
     confidence: list[Band]
     over_time: list[Stretch]
     period: Period
     median_seconds: float | None
     judges: list[JudgeRate] = []
+    since: str | None = None
+    """The first day that counts, in UTC. With `endings`, it lists the calls behind a figure."""
 
 
 class Advice(Struct, frozen=True):

@@ -6,14 +6,16 @@ status between two of them would be missed, or found twice.
 
 import re
 from collections.abc import Callable, Collection, Iterator, Set
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import DecodeError, Struct, json
 
 from sayso.core.action import Action
 from sayso.core.errors import UsageError
+from sayso.core.events import Event
 from sayso.core.ids import action_id, action_number
 from sayso.core.query import Order, Page
 from sayso.core.status import NEEDS_PERSON, Status
@@ -25,6 +27,7 @@ from sayso.store.text_index import EVERY_NUMBER, Bounds, Terms, tag
 
 _SORT_COLUMNS = {"urgent": "urgency", "risk": "safety"}
 _BRANCHES_PER_STATEMENT = 100
+_decode_event = json.Decoder(Event).decode
 _SortKey = tuple[float, int]
 Branch = tuple[str, Any]
 """A test with one parameter, which an index can follow in order."""
@@ -120,6 +123,17 @@ def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
     for row in store.scan(sql, [action_number(id) for id in ids]):
         with skipping_damage():
             found[action_id(row[0])] = decoded(*row)
+    return found
+
+
+def chains(store: Store, ids: Collection[str]) -> dict[str | None, list[Event]]:
+    """The events of up to 2,000 actions, without their details. A damaged one is left out."""
+    sql = f"SELECT body FROM sayso_events WHERE action IN ({_marks(ids)}) ORDER BY action, number"
+    found: dict[str | None, list[Event]] = {id: [] for id in ids}
+    for (body,) in store.scan(sql, [action_number(id) for id in ids]):
+        with suppress(DecodeError, KeyError):
+            event = _decode_event(body)
+            found[event.action].append(event)
     return found
 
 

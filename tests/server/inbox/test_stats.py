@@ -58,3 +58,28 @@ def test_a_quiet_month_leaves_a_gap():
     none = dict.fromkeys(("edited", "rejected", "expired", "completed", "automatic"), 0)
     stretches = [Stretch(start=start, approved=1, **none) for start in ("2026-01-01", "2026-03-01")]
     assert charts.timeline(stretches, "month") == ["2026-01-01", "2026-02-01", "2026-03-01"]
+
+
+def test_each_count_links_to_that_many_calls_and_none_is_off_a_phones_screen(
+    local, server, open_tab
+):
+    local.decide("rejected")
+    local.clock.advance("8d")
+    local.decide("approved", 3)
+    unversioned = LearningShop(local.deployment, version=None)
+    unversioned.reviewer = local.deployment.reviewer("billing")
+    unversioned.decide("edited", 2)
+    local.reviewer.complete(local.call("close_account", {"user": "u"}).id)
+    local.tag()
+    tab = open_tab("/stats?days=7", role="admin", **PHONE)
+    tab.get_by_text("The figures", exact=True).click()
+    for selector in (".figures tbody td", ".totals dd"):
+        edges = tab.eval_on_selector_all(
+            selector, "all => all.map(e => e.getBoundingClientRect().right)"
+        )
+        assert 0 < max(edges) <= tab.viewport_size["width"]
+    links = tab.eval_on_selector_all("main a", "all => all.map(a => [a.href, a.textContent])")
+    counts = {address: int(text) for address, text in links if text.isdigit()}
+    assert len(counts) > 15
+    with server.browser("admin", "root") as client:
+        assert {a: client.get(a).text.count('<li class="row"') for a in counts} == counts

@@ -1,10 +1,11 @@
 """The geometry of the stats page. Lengths are percentages, so that text keeps its size."""
 
+from collections.abc import Sequence
 from datetime import date, timedelta
 from math import ceil
 from typing import NamedTuple
 
-from sayso.requests.insights import Period, Rate, Stretch
+from sayso.requests.insights import Figures, Period, Stretch
 from sayso.service.learning.rates import start_of
 
 STACKED = ("approved", "edited", "rejected", "expired")
@@ -49,7 +50,7 @@ def counts(stretches: list[Stretch], starts: list[str]) -> Chart:
     )
 
 
-def trends(rates: list[Rate], starts: list[str]) -> list[Chart]:
+def trends(rates: Sequence[Figures], starts: list[str]) -> list[Chart]:
     """A chart for each rate, all on one scale, so that rows can be compared."""
     top = max(objections(rate.over_time, starts).top for rate in rates)
     return [objections(rate.over_time, starts, top) for rate in rates]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.core.errors import UsageError
-from sayso.core.query import Page
+from sayso.core.query import Page, conclusions
 from sayso.core.status import NEEDS_PERSON, Status
 from sayso.core.text import not_one_of
 from sayso.requests.actions import ListActions
@@ -18,8 +18,11 @@ TITLES = {
     "history": "History",
 }
 _STATUSES = {"inbox": NEEDS_PERSON, "in-progress": {Status.APPROVED, Status.RUNNING}}
-_NARROWING = ("queue", "agent", "tool", "status", "since", "until", "by", "edited", "version")
-_FILTERS = ("q", *_NARROWING, "look_ups")
+_NARROWING = ("queue", "agent", "tool", "status", "since", "until", "by", "edited")
+_LINKED = ("version", "ending")
+"""Only the links of the Stats page set these."""
+_FILTERS = ("q", *_NARROWING, *_LINKED, "look_ups")
+NO_VERSION = "(none)"
 _EDITED = {None: None, "yes": True, "no": False}
 _SEARCH_LIMIT = 200
 PAGE_SIZE = 50
@@ -38,6 +41,7 @@ class View:
     by: str | None = None
     edited: str | None = None
     version: str | None = None
+    ending: str | None = None
     look_ups: str | None = None
     sort: str | None = None
     cursor: str | None = None
@@ -80,7 +84,7 @@ class View:
     @property
     def narrowing(self) -> dict[str, str]:
         """The filters in force, apart from the search and the switch for look-ups."""
-        return {name: value for name in _NARROWING if (value := getattr(self, name))}
+        return {name: value for name in (*_NARROWING, *_LINKED) if (value := getattr(self, name))}
 
     def params(self, **changes: Any) -> dict[str, Any]:
         """The query for a link to this list."""
@@ -109,6 +113,7 @@ class View:
             decided_by=self.by,
             edited=_EDITED[self.edited],
             look_ups=not self.look_ups,
-            version=self.version,
+            version="" if self.version == NO_VERSION else self.version,
+            endings=conclusions([self.ending] if self.ending else []),
         )
         return visit.service.ask(request)

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from sayso.core.action import Action
-from sayso.core.dates import ALWAYS, span
 from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name, run_key
 from sayso.core.principal import Principal, Role
@@ -12,16 +11,14 @@ from sayso.requests.actions import COUNT_LIMIT, CountWaiting, GetAction, ListAct
 from sayso.service.accounts import permissions
 from sayso.service.actions import lifecycle
 from sayso.service.actions.sweeper import sweep
-from sayso.service.actions.transcripts import Reader
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
 from sayso.service.search import indexer
 from sayso.service.search.entries import Search
 from sayso.service.search.words import squeezed
-from sayso.store import facets, lists, text_index
+from sayso.store import facets, lists
 from sayso.store.base import Store
 from sayso.store.lists import Filter
-from sayso.store.text_index import EVERY_NUMBER
 
 _NAMES = ("queue", "agent", "tool")
 
@@ -38,7 +35,7 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
     caller, store = engine.caller, engine.store
     if caller.role is not Role.AGENT:
         request = _with_known_names(store, request)
-    agent, when = request.agent, span(request.since, request.until)
+    agent, search = request.agent, Search(request, store)
     for name in _NAMES:
         if (value := getattr(request, name)) is not None:
             checked_name(f"{name} name", value)
@@ -52,9 +49,9 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
             raise UsageError("Two agents can use one run id, so name the agent too.")
         run = run_key(agent, request.run_id)
     sweep(engine)
-    ctx, search = engine.scratch(), Search(request, Reader(store))
-    if search.terms or when != ALWAYS:
+    if search.needs_index:
         indexer.catch_up(engine)
+    ctx = engine.scratch()
     only: set[str] | None = None
     never: set[str] = set()
     is_limited = caller.role is Role.REVIEWER and (request.mine or not caller.direct)
@@ -65,7 +62,7 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
 
     def keep(action: Action) -> bool:
         is_seen = not is_limited or permissions.may_decide(ctx, caller, action)
-        return is_seen and when.holds(action.created_at) and search.finds(action)
+        return is_seen and search.finds(action)
 
     where = Filter(
         statuses=request.statuses,
@@ -75,7 +72,7 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
         tool=request.tool,
         run_key=run,
         terms=search.terms,
-        numbers=EVERY_NUMBER if when == ALWAYS else text_index.bounds(store, indexer.ACTIONS, when),
+        numbers=search.numbers(),
         order=request.order,
         keep=keep,
     )

@@ -10,6 +10,7 @@ from sayso.service.audit import purges, seals, verification
 from sayso.service.audit.entries import entries
 from sayso.service.engine.commands import Engine, Handlers
 from sayso.service.search import indexer
+from sayso.service.search.entries import EVENTS
 from sayso.store import text_index
 
 _SIFTED_AT_ONCE = 2000
@@ -22,7 +23,7 @@ def list_events(engine: Engine, request: ListEvents) -> list[Entry]:
         after, end = request.after, store.log_end()
     else:
         end = indexer.catch_up(engine)
-        low, high = text_index.bounds(store, indexer.EVENTS, when)
+        low, high = text_index.bounds(store, EVENTS, when)
         after, end = max(request.after, low - 1), min(end, high)
     if request.before is not None:
         end = min(end, request.before - 1)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
+from sayso.core.query import Conclusion
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.sentence import sentence
@@ -25,11 +26,10 @@ from sayso.service.controls import budgets
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
-from sayso.service.learning import learner, risk_score
+from sayso.service.learning import endings, risk_score
 from sayso.service.learning.agent_signals import JUDGE
 from sayso.service.learning.learned_records import Cursor
 from sayso.service.learning.learner import Learner
-from sayso.service.learning.rates import Conclusion
 from sayso.store import lists
 
 _BATCH = 1000
@@ -163,7 +163,7 @@ class _Simulation:
             return "edited" if action.edited else unedited
         # A spot check leaves a note, so only an action with notes needs its events read.
         chain = self._ctx.store.chain(action_number(action.id)) if action.notes else []
-        return "spot_failed" if any(e.event.type == learner.SPOT_FAILED for e in chain) else None
+        return "spot_failed" if any(e.event.type == endings.SPOT_FAILED for e in chain) else None
 
     def _verdict(self, action: Action, spec: ToolSpec, rules: Rulebook) -> Verdict:
         """Grants, plans, the order of calls and the tool's own Python stand as they were."""

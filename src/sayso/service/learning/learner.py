@@ -14,9 +14,10 @@ from sayso.core.action import Action, Arguments, Basis, Kind
 from sayso.core.events import Event, LoggedEvent
 from sayso.core.ids import action_number, key_of
 from sayso.core.principal import SYSTEM
+from sayso.core.query import Conclusion
 from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
-from sayso.core.status import Code, Status
+from sayso.core.status import Status
 from sayso.core.text import one_line
 from sayso.core.tools import ToolSpec
 from sayso.core.transitions import Move
@@ -25,26 +26,31 @@ from sayso.service.delivery import announcements
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
-from sayso.service.learning import argument_values, learned_records, precedents, rates, risk_score
+from sayso.service.learning import (
+    argument_values,
+    endings,
+    learned_records,
+    precedents,
+    rates,
+    risk_score,
+)
 from sayso.service.learning.advice import SPOT_CHECK
 from sayso.service.learning.argument_values import Choices
 from sayso.service.learning.drift import Alarm
+from sayso.service.learning.endings import DECIDED, RAN, SPOT_FAILED, SPOT_PASSED
 from sayso.service.learning.judge_trust import band
 from sayso.service.learning.learned_records import Cursor, ToolHistory
 from sayso.service.learning.logged_opinions import WITH_OPINION, opinions
-from sayso.service.learning.rates import Conclusion, Day, Tally
+from sayso.service.learning.rates import Day, Tally
 from sayso.service.learning.risk_model import Judged, Model, ToolModel, prior
 from sayso.store import lists
 
-SPOT_PASSED, SPOT_FAILED = "spot_passed", "spot_failed"
 _EVENTS_PER_COMMIT = 2000
 _OPEN_SPOT_CHECKS = 25
 _REVIEWERS_REMEMBERED = 256
 _NEWS_LASTS = 7 * DAY
-_RAN = (Move.SUCCEED, Move.FAIL, Move.CONFIRM)
-_DECIDED = (Move.APPROVE, Move.REJECT, Move.COMPLETE)
 _OBJECTIONS = ("edited", "rejected")
-_LEARNED_FROM = frozenset({*_DECIDED, Move.EXPIRE, *_RAN, SPOT_PASSED, SPOT_FAILED, *WITH_OPINION})
+_LEARNED_FROM = frozenset({*DECIDED, Move.EXPIRE, *RAN, SPOT_PASSED, SPOT_FAILED, *WITH_OPINION})
 _decode = json.Decoder(Event).decode
 log = logging.getLogger("sayso")
 
@@ -105,12 +111,11 @@ class Learner:
         self._routings: dict[tuple[str, int | None, int | None], str] = {}
 
     def take(self, event: Event, action: Action) -> None:
-        if event.type in _RAN:
+        if event.type in RAN:
             self._ran(event, action)
         elif event.type == Move.EXPIRE:
-            if action.code is Code.APPROVAL_TIMEOUT:
-                # With no daemon, the event is written only when someone next looks.
-                self._count(replace(event, at=action.asked_at or event.at), action, "expired")
+            if at := endings.expired_at(event, action):
+                self._count(replace(event, at=at), action, "expired")
         elif event.type in (SPOT_PASSED, SPOT_FAILED):
             self._spot_checked(event, action, ok=event.type == SPOT_PASSED)
         elif event.type in WITH_OPINION:
@@ -158,16 +163,7 @@ class Learner:
         ctx.put(records.LEARNED_CURSOR.key(), self._cursor)
 
     def _ending(self, event: Event, action: Action) -> Conclusion | None:
-        """Go by the log, since an edit may have been undone, or the call approved twice."""
-        if event.type != Move.APPROVE:
-            return "rejected" if event.type == Move.REJECT else "completed"
-        if action.revision == 1:
-            return "approved"
-        chain = [logged.event for logged in self._chain(action)]
-        if event.call_digest != chain[0].call_digest:
-            return "edited"
-        again = any(e.type == Move.APPROVE and e.number < event.number for e in chain)
-        return None if again else "approved"
+        return endings.decision(event, action, lambda: [one.event for one in self._chain(action)])
 
     def _decided(self, event: Event, action: Action, ending: Conclusion) -> None:
         asked_at = min(action.asked_at or event.at, event.at)
@@ -201,7 +197,7 @@ class Learner:
                     self._arguments(action), self._choices(action)
                 ):
                     ctx.put(learned_records.resource_key(ctx, action.agent, resource), True)
-        elif action.basis is not None and not action.read_only:
+        elif endings.ran_by_itself(action):
             self._count(event, action, "automatic")
             if succeeded and not action.purged and self._is_drawn(action):
                 drawn = self._history(action).spot_checks
@@ -257,7 +253,7 @@ class Learner:
             for before in (one.event for one in self._chain(action)):
                 if (
                     before.number < event.number
-                    and before.type in _DECIDED
+                    and before.type in DECIDED
                     and (ending := self._ending(before, action))
                 ):
                     objected = ending in _OBJECTIONS

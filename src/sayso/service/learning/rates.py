@@ -3,26 +3,27 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from datetime import date, timedelta
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
+from sayso.core.query import Conclusion
 from sayso.policy.rulebook import DAY
-from sayso.requests.insights import Band, Endings, Period, Rate, ReviewerRate, Stats, Stretch
+from sayso.requests.insights import (
+    Band,
+    Endings,
+    Period,
+    Rate,
+    ReviewerRate,
+    Stats,
+    Stretch,
+    ToolRate,
+    VersionRate,
+)
 from sayso.service.learning.argument_values import NAME_LIMIT, Bins, Counts, add_counts, add_to_bin
 from sayso.service.learning.judge_rates import JudgeTally
 from sayso.service.learning.proportions import interval
 
-Conclusion = Literal[
-    "approved",
-    "edited",
-    "rejected",
-    "completed",
-    "expired",
-    "automatic",
-    "spot_passed",
-    "spot_failed",
-]
 QUICK = 3.0
 """Nobody can read a card in fewer seconds than this."""
 _STAMPING_NEEDS = 20
@@ -128,8 +129,18 @@ def summarise(days: list[Day], period: Period | None = None) -> Stats:
     for day in days:
         for name, tally in day.reviewers.items():
             people.setdefault(name, Tally()).absorb(tally)
+    tools = [
+        ToolRate(agent=agent, tool=tool, **_figures(own, period))
+        for (agent, tool), own in _grouped(days, lambda day: (day.agent, day.tool)).items()
+    ]
+    versions = [
+        VersionRate(agent=agent, version=version, **_figures(own, period))
+        for (agent, version), own in _grouped(days, lambda day: (day.agent, day.version)).items()
+    ]
     return Stats(
         rates=[_rate(own, period) for own in groups],
+        tools=sorted(tools, key=lambda one: (-one.trouble, one.agent, one.tool)),
+        versions=sorted(versions, key=lambda one: one.agent),
         reviewers=[_reviewer(name, people[name]) for name in sorted(people)],
         confidence=_bands(days),
         over_time=_over_time(days, period),
@@ -146,16 +157,19 @@ def total(days: Iterable[Day]) -> Tally:
 
 
 def _rate(days: list[Day], period: Period) -> Rate:
+    first = days[0]
+    return Rate(tool=first.tool, agent=first.agent, version=first.version, **_figures(days, period))
+
+
+def _figures(days: list[Day], period: Period) -> dict[str, Any]:
     tally, edits = total(days), dict[str, int]()
     for day in days:
         _add(edits, day.edits)
     accepted = tally.decided - tally.objections
     low, high = interval(accepted, tally.decided)
-    return Rate(
-        tool=days[0].tool,
-        agent=days[0].agent,
-        version=days[0].version,
+    return dict(
         **_endings(tally),
+        trouble=tally.objections + tally["expired"] + tally["spot_failed"],
         approval_rate=round(accepted / tally.decided, 6) if tally.decided else None,
         interval=(round(low, 6), round(high, 6)),
         median_seconds=tally.wait(0.5),

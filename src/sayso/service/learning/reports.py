@@ -28,7 +28,11 @@ _PRESSING = ("tighten", "warning", "relax", "keep", "wait")
 def get_stats(engine: Engine, request: GetStats) -> Stats:
     first = rates.day_number(engine.now()) - request.days + 1 if request.days else 0
     days = _days(engine, _wanted(engine, request), first)
-    return replace(rates.summarise(days, request.period), judges=judge_report.rates(engine, days))
+    return replace(
+        rates.summarise(days, request.period),
+        judges=judge_report.rates(engine, days),
+        since=str(rates.date_of(first)) if first > 0 else None,
+    )
 
 
 def get_advice(engine: Engine, request: GetAdvice) -> list[Advice]:

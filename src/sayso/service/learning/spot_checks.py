@@ -25,7 +25,7 @@ from sayso.service.actions.new_action import Draft, checked
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
-from sayso.service.learning import learned_records, learner, risk_score, signal_words
+from sayso.service.learning import endings, learned_records, learner, risk_score, signal_words
 from sayso.service.learning.argument_values import with_numbers
 from sayso.store import lists
 
@@ -90,7 +90,7 @@ def list_spot_checks(engine: Engine, request: ListSpotChecks) -> list[Action]:
 def spot_check(ctx: CommandContext, request: SpotCheck) -> Action:
     action = lifecycle.load(ctx, request.id)
     permissions.require_decider(ctx, action, approving=request.ok)
-    type = learner.SPOT_PASSED if request.ok else learner.SPOT_FAILED
+    type = endings.SPOT_PASSED if request.ok else endings.SPOT_FAILED
     key, by = records.SPOT_CHECK.key(action.id), ctx.caller.name
     if action.purged or ctx.doc(key) is None:
         chain = ctx.store.chain(action_number(action.id))

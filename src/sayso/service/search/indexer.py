@@ -5,21 +5,26 @@ the background only saves them the wait.
 """
 
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import DecodeError, Struct, json
 
+from sayso.core.action import Action
 from sayso.core.ids import action_id, action_number
 from sayso.service.actions.transcripts import Reader
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
+from sayso.service.learning import endings
+from sayso.service.learning.endings import Counted
 from sayso.service.search import entries
+from sayso.service.search.entries import ACTIONS, ENDINGS, EVENTS
 from sayso.store import lists, text_index
 from sayso.store.base import Store
 from sayso.store.rows import DEPLOYMENT
 
-ACTIONS, EVENTS = "actions", "events"
 _EVENTS_PER_STEP = 1000
+_ACTIONS_PER_READ = 200
 _WORTH_A_WORD = 100_000
 log = logging.getLogger("sayso")
 
@@ -55,18 +60,26 @@ def _step(store: Store, position: int, end: int) -> None:
     for at, _, body in rows:
         with suppress(DecodeError):  # `sayso audit verify` names a damaged event.
             event_times.append((at, _decode(body).at))
-    actions = lists.by_id(store, {action_id(row[1]) for row in rows if row[1] != DEPLOYMENT})
+    ids = {action_id(row[1]) for row in rows if row[1] != DEPLOYMENT}
     masked = store.records(records.MASKED_RUN.prefix())
     for key, _ in masked:
-        whole_run = lists.Filter(run_key=key.removeprefix(records.MASKED_RUN.prefix()))
-        actions |= {action.id: action for action in lists.every(store, whole_run)}
+        run = key.removeprefix(records.MASKED_RUN.prefix())
+        ids.update(action.id for action in lists.every(store, lists.Filter(run_key=run)))
+    terms, times = {}, {EVENTS: event_times, ACTIONS: [], ENDINGS: []}
     conversations = Reader(store)
-    # In the order of their runs, so that each conversation is read once.
-    found = {action_number(a.id): a for a in sorted(actions.values(), key=lambda a: a.run_key)}
-    text_index.advance(
-        store,
-        (position, rows[-1][0] if len(rows) == _EVENTS_PER_STEP else end),
-        {n: entries.terms(a, conversations) for n, a in found.items()},
-        {EVENTS: event_times, ACTIONS: [(n, a.created_at) for n, a in found.items()]},
-        masked,
-    )
+    for action, counted in _actions(store, sorted(ids)):
+        number = action_number(action.id)
+        terms[number] = entries.terms(action, conversations, counted)
+        times[ACTIONS].append((number, action.created_at))
+        times[ENDINGS] += ((number, one.at) for one in counted)
+    reached = rows[-1][0] if len(rows) == _EVENTS_PER_STEP else end
+    text_index.advance(store, (position, reached), terms, times, masked)
+
+
+def _actions(store: Store, ids: list[str]) -> Iterator[tuple[Action, list[Counted]]]:
+    for start in range(0, len(ids), _ACTIONS_PER_READ):
+        some = ids[start : start + _ACTIONS_PER_READ]
+        actions, chains = lists.by_id(store, some), lists.chains(store, some)
+        # In the order of their runs, so that a conversation is not read again for each.
+        for action in sorted(actions.values(), key=lambda action: action.run_key):
+            yield action, list(endings.counted(action, chains[action.id]))
