@@ -53,6 +53,7 @@ TABLE = [
     (float | str, "auto", "none", "none"),
     (date, "2027-02-01", "2027-02-28 ", date(2027, 2, 28)),
     (date, "2027-02-01", "2027-02-30", Refused("Value: '2027-02-30' is not a date.")),
+    (str, "2027-02-01", "2027-02-30", Refused("Value: '2027-02-30' is not a date.")),
     (datetime | None, None, "noon", Refused("Value: 'noon' is not a date and time.")),
     (list[str], ["a"], "b\n7", ["b", "7"]),
     (list[str], ["a"], '["b", "c"]', ["b", "c"]),

@@ -41,6 +41,7 @@ _FORMATS: dict[str, tuple[Callable[[str], Any], str, str]] = {
     "uuid": (UUID, "a UUID", "123e4567-e89b-12d3-a456-426614174000"),
 }
 """A schema's `format` binds no validator but the tool's own, which would refuse these too late."""
+DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _PLACED = re.compile(r"(?:^|(?<=[:;] ))([^\s:;]+): (.+?)(?=; |$)")
 # Surrogates are left out, because no text can hold one.
 _SPELT = re.compile(r"⟨U\+((?!D[89A-F])[0-9A-F]{4}|(?:[1-9A-F]|10)[0-9A-F]{4})⟩")
@@ -118,8 +119,12 @@ class Editable:
     def format(self) -> str | None:
         """The format that typed text must have, unless the present value shows otherwise."""
         named = [form.get("format") for form in self.forms if form.get("type") != "null"]
+        present = self.value if type(self.value) is str else None
+        # Many schemas say only in their descriptions that a text is a date.
+        if named == [None] and DAY.fullmatch(present or ""):
+            named = ["date"]
         name = named[0] if len(named) == 1 and type(named[0]) is str else None
-        fits = name in _FORMATS and (type(self.value) is not str or _has_format(self.value, name))
+        fits = name in _FORMATS and (present is None or _has_format(present, name))
         return name if fits else None
 
     @property

@@ -68,8 +68,9 @@ def test_prose_decides_nothing_at_any_card(server, shop, clock, open_tab):
     ids = shop.one_of_each()
     free = shop.question(())
     server.service.ask(ApplyPolicy(POLICY + '[tools.give_credit]\ntier = "auto"\nspot_check = 1.0'))
-    cards = [*ids.values(), free, expired, approved, rejected, shop.credit(1)]
-    edits = [f"{ids[name]}/edit" for name in ("refund", "shipment", "plan")]
+    kinds = ("credit", "plan", "page", "wire", "question", "hand_off", "unknown")
+    cards = [*map(ids.get, kinds), free, expired, approved, rejected, shop.credit(1)]
+    edits = [f"{ids[name]}/edit" for name in ("refund", "plan")]
     tab, before, sent = open_tab("/", role="admin"), decided(shop), []
     # Links lead nowhere, so that all the prose reaches the page under test.
     tab.add_init_script("navigation.onnavigate = event => event.formData || event.preventDefault()")

@@ -25,6 +25,10 @@ def test_an_objection_joins_the_open_card_as_text_and_one_key_rejects_with_it(
     expect(tab.locator(".row")).to_contain_text("Judge objects")
     expect(tab.get_by_role("button", name="Approve", exact=True)).to_be_enabled()
     assert violations(tab) == []
+    for prose in ("o\n", "o ", "ok, not this\n"):
+        tab.keyboard.type(prose)
+        tab.keyboard.press("Escape")
+    assert shop.action(id).status == "pending"
     tab.keyboard.press("o")
     with tab.expect_navigation():
         tab.keyboard.press("Control+Enter")

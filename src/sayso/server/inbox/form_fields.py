@@ -1,11 +1,10 @@
 """The controls of the edit form, and the value that a filled-in form stands for."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sayso.cards.editable import ABSENT, Editable, faults_in
+from sayso.cards.editable import ABSENT, DAY, Editable, faults_in
 from sayso.cards.shown_values import description, labels
 from sayso.core.arguments import canonical
 from sayso.core.as_sent import SEND
@@ -23,7 +22,6 @@ Faults = dict[str, str]
 """What is wrong with a form, by the key of the control."""
 # Past these, a value is edited as JSON, so that no schema can make an endless form.
 _DEEPEST, _MOST_CONTROLS = 5, 2000
-_DAY = re.compile(r"(\d{4}-\d\d-\d\d)?")
 _LIMITS = {
     "minimum": "At least",
     "exclusiveMinimum": "More than",
@@ -153,7 +151,7 @@ class Builder:
             _offer(control, options)
         elif part.json_type == "number":
             control.kind = "number"
-        elif part.format == "date" and _DAY.fullmatch(part.text):
+        elif part.format == "date" and (not part.text or DAY.fullmatch(part.text)):
             control.kind = "date"
         elif part.json_type == "string":
             is_short = (part.format or part.is_decimal) and "\n" not in part.text

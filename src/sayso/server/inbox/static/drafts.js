@@ -19,7 +19,7 @@ function keep(wanted) {
 function noteField(field) {
   const { form, name, value } = field;
   const draft = drafts.find(isOf(form)) ?? { me, about: form.dataset.draft, address: addressOf(form), start: form.dataset.start, fields: {} };
-  const label = [...(field.labels[0]?.childNodes ?? [])].find((node) => node.data?.trim())?.data.trim();
+  const label = [...(field.labels[0]?.childNodes ?? [])].map((node) => (node.firstChild ?? node).textContent.trim()).find(Boolean);
   const isTick = field.type === "checkbox" || field.type === "radio";
   const words = isTick ? field.checked && label : value.trim() && `${label}: ${field.selectedOptions?.[0].text ?? value}`;
   draft.fields[name] = { value: field.type === "checkbox" ? field.checked : value, words };

@@ -15,7 +15,7 @@ keyed.addEventListener("change", () => {
 });
 
 let proseUntil = 0;
-// Whether the focus is where Tab or the pointer put it, with no text typed since.
+// Whether the focus is where Tab put it, with no text typed and no click since.
 let isAimed = true;
 
 const hint = Object.assign(document.createElement("span"), { id: "confirm", role: "alert", textContent: "Press Ctrl+Enter to confirm" });
@@ -88,6 +88,6 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("pointerdown", () => {
-  [proseUntil, isAimed] = [0, true];
+  [proseUntil, isAimed] = [0, false];
   arm(null);
 });

@@ -39,6 +39,13 @@ function replace(part, next) {
   swapped();
 }
 
+function updateReturned(next) {
+  if (next.innerHTML === $("#returned").innerHTML) return;
+  replace($("#returned"), next);
+  // It may say that the edit was approved.
+  $(".toast")?.remove();
+}
+
 async function loadCard(address) {
   const fresh = await fetched(address);
   watched.dataset.updates = $("[data-updates]", fresh).dataset.updates;
@@ -108,7 +115,7 @@ async function update() {
       showCount($("#places", fresh).dataset.waiting);
       if (!inUse($(".side"))) ["places", "banners"].forEach((id) => swap(id, fresh));
       if (rows) updateList(fresh);
-      if (rows && $("#returned").innerHTML !== $("#returned", fresh).innerHTML) replace($("#returned"), $("#returned", fresh));
+      if (rows) updateReturned($("#returned", fresh));
       if (watched.dataset.stamp) updatePage(fresh);
       else await updateCard(fresh);
       showTimes();
