@@ -10,6 +10,7 @@ from websockets.sync.server import serve
 
 from sayso import OutcomeUnknown
 from sayso.core.principal import Role
+from sayso.requests.accounts import AddAccount
 from sayso.requests.policies import ApplyPolicy
 from sayso.service import background
 from sayso.service.accounts import people
@@ -55,6 +56,14 @@ def test_a_click_approves_as_the_mapped_person_and_the_buttons_go(shop, slack):
     [message] = slack.messages
     assert "billing approved it." in words(message)
     assert (list(buttons(message)), mentioned(message)) == (["Open"], [])
+
+
+def test_someone_whose_account_has_a_member_id_is_mentioned_and_can_decide(shop, slack):
+    shop.deployment.admin.ask(AddAccount("ana", queues=("payments",), slack="UANA"))
+    action = asked(shop)
+    assert "UANA" in mentioned(slack.messages[0])
+    slack.send(slack.press("UANA", "Approve"))
+    assert action().decided_by == "ana"
 
 
 def test_a_rejection_carries_its_reason_to_the_agent(shop, slack):
