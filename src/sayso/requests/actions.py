@@ -12,13 +12,8 @@ from sayso.core.status import Status
 from sayso.requests.protocol import ANYONE, PEOPLE, Request
 
 COUNT_LIMIT = 100
-Moment = Annotated[
-    str,
-    Meta(
-        max_length=64,
-        description="An ISO date, which stands for its whole day, or an ISO time. UTC by default.",
-    ),
-]
+Moment = Annotated[str, Meta(max_length=64)]
+"""An ISO date, which stands for its whole day, or an ISO time. With no offset it is in UTC."""
 
 
 class WhoAmI(Request[Principal], frozen=True):
