@@ -125,6 +125,7 @@ def prepare(
         inside=run.enclosing_actions(),
         reasoning=clip(transcript.scrubber.text(str(reasoning)), TEXT_LIMIT) if reasoning else None,
         findings=findings,
+        sightings={},
         **fields,
     )
     confidence, samples = request.confidence, request.samples

@@ -10,6 +10,7 @@ from sayso.agent import waiting
 from sayso.agent.base import BaseRun
 from sayso.agent.flows import Flow, adrive, caller_loop, drive, invoke
 from sayso.agent.prepared_calls import ToolRequest, prepare
+from sayso.agent.sightings import asking
 from sayso.agent.signature import BaseContext
 from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
@@ -156,7 +157,7 @@ class Run(BaseRun):
         prepared = yield from prepare(self, request, context, None, assessing=True)
         if not prepared.call.tool.read_only:
             yield None  # The judge may take long.
-        return self.gate.service.ask(Assess(prepared.call))
+        return asking(self.gate.service.ask, Assess(prepared.call))
 
     def _question(
         self,

@@ -9,6 +9,7 @@ from sayso.agent.base import BaseGate, BaseRun, OnHold
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.prepared_calls import Prepared
 from sayso.agent.results import restored
+from sayso.agent.sightings import asking
 from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool
 from sayso.agent.tracing import traced
@@ -45,8 +46,9 @@ def propose(
     """Store the call, and run it at once if it needs nobody. `earlier` are its turn's calls."""
     gate, tool = run.gate, prepared.tool
     executor = new_token() if tool and tool.call else None
-    action = handover.current.get().ask(
-        gate.service, Propose(prepared.call, executor, gate.leases.length, checkpoint, wait)
+    action = asking(
+        partial(handover.current.get().ask, gate.service),
+        Propose(prepared.call, executor, gate.leases.length, checkpoint, wait),
     )
     if earlier and action is None:
         # A read sees the effects of the calls before it, as it would with no judge.

@@ -78,7 +78,9 @@ def main(arguments: list[str]) -> int:
     handler = signal.signal(signal.SIGTERM, lambda *_: give_up("The hook was stopped."))
     try:
         event = _read_event()
-        reply = drive(Host(given.url, given.token, wait).answer(event))
+        # The event's `cwd` follows each `cd`, and this variable stays where the session began.
+        host = Host(given.url, given.token, wait, os.environ.get("CLAUDE_PROJECT_DIR"))
+        reply = drive(host.answer(event))
         sys.stdout.buffer.write(json.encode(reply) + b"\n")
         sys.stdout.flush()
     except SaysoError as error:

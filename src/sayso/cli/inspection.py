@@ -136,6 +136,8 @@ class Inspection:
             return self._accounts is None or directory.account(name) is not None
 
         report.mistakes += place(undefined(policy, operator if agent else None, has_account))
+        report.mistakes += place(tool_checks.matched_texts(policy, mistakes=True))
+        report.warnings += place(tool_checks.matched_texts(policy, mistakes=False))
         if gates:
             report.mistakes += place(tool_checks.misfits(policy, specs))
             unknown = set(tool_checks.unknown_tools(policy, specs, seen))

@@ -1,5 +1,6 @@
 """`sayso policy`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +10,8 @@ from sayso.cli.card import moment
 from sayso.cli.options import As, Json, Token, Url
 from sayso.cli.screen import say, table
 from sayso.connect import is_server, resolve
-from sayso.core.errors import NotFound, PolicyError
+from sayso.core.errors import NotFound, PolicyError, UsageError
+from sayso.core.text import one_line
 from sayso.policy.loader import parse, read_text
 from sayso.policy.model import PolicyVersion
 from sayso.policy.references import undefined_in_file
@@ -18,6 +20,7 @@ from sayso.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory,
 from sayso.requests.protocol import Service
 
 app = options.group("Apply, show and roll back policy files.")
+_PRESETS = Path(__file__).parents[1] / "policy" / "presets"
 Whose = Annotated[
     str | None,
     typer.Option("--agent", metavar="NAME", help="One agent's own policy, not the operator's."),
@@ -68,6 +71,16 @@ def _check_here(text: str, file: str, secrets: bool, agent: str | None) -> None:
         checked(text, file, secrets=secrets, names=None)
     except PolicyError as error:
         raise PolicyError(f"{error} If another process delivers, pass --no-secrets.") from None
+
+
+@app.command()
+def preset(name: Annotated[str, typer.Argument(metavar="claude|filesystem|git|sql")]) -> None:
+    """Print a policy to start from, for Claude Code or a kind of MCP server."""
+    presets = {path.stem: path for path in sorted(_PRESETS.glob("*.toml"))}
+    if name not in presets:
+        listed = ", ".join(presets)
+        raise UsageError(f"There is no preset '{one_line(name, 40)}'. The presets are: {listed}.")
+    options.print_file(presets[name].read_text(encoding="utf-8"))
 
 
 @app.command()

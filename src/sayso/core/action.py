@@ -10,6 +10,7 @@ from sayso.core.opinion import Opinion
 from sayso.core.principal import Principal
 from sayso.core.reasons import NOTHING_FOUND, Findings, ReasonCode
 from sayso.core.risk import Risk, Tier
+from sayso.core.sightings import Sightings
 from sayso.core.status import FINAL, Code, Status
 from sayso.core.tools import Runner
 
@@ -167,6 +168,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What a reviewer should know: a failed condition, an earlier rejection, a refused edit."""
     findings: Findings = NOTHING_FOUND
     """What the tool's own Python said of the proposal, kept for backtests."""
+    sightings: Sightings | None = None
+    """If its paths were examined: those that are not what their text says."""
     risk: Risk | None = None
     """The risk that the tool declares."""
     read_only: bool = False

@@ -41,6 +41,16 @@ class Conflict(SaysoError):
     code = "CONFLICT"
 
 
+class Unexamined(SaysoError):
+    """A rule turns on where these paths lead. Send the call again with their `sightings`."""
+
+    code = "UNEXAMINED"
+
+    def __init__(self, message: str, paths: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.paths = paths
+
+
 class StoreError(SaysoError):
     """The store cannot be used as it is: missing, damaged or written by a newer sayso."""
 

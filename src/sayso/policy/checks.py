@@ -49,6 +49,11 @@ def mistakes(policy: Policy) -> Iterator[Mistake]:
         yield from _queue(policy, queue, ("queues", name))
     for name, budget in policy.budgets.items():
         yield from _budget(budget, ("budgets", name))
+    for name, program in policy.programs.items():
+        from sayso.policy.shell import programs
+
+        for key, fault in programs.mistakes(name, program):
+            yield ("programs", name, key), fault
     yield from _people(policy)
     if policy.judge:
         yield from _judge(policy.judge)
@@ -77,6 +82,10 @@ def conditions_of(rule: ToolRule, path: Path) -> Iterator[tuple[Path, str]]:
 
 def _tool(policy: Policy, rule: ToolRule, path: Path) -> Iterator[Mistake]:
     yield from _lengths(rule, path, "timeout")
+    for index, command in enumerate(rule.routine_commands or ()):
+        if not re.fullmatch(r"""[^\s*;&|<>'"$=]+(?: +[^\s*;&|<>'"$]+)*(?: \*)?""", command):
+            wanted = 'plain words, with at most a last *, such as "pytest *"'
+            yield (*path, "routine_commands", index), f"A routine command must be {wanted}."
     for place, condition in conditions_of(rule, path):
         try:
             (check_relaxing if place[-1] == "auto_if" else check_tightening)(condition)

@@ -10,12 +10,22 @@ from typing import Any
 from sayso.core.schema_types import ITEM, Types, decimal_of, types_at
 from sayso.core.text import one_line, suggestion
 from sayso.core.tools import ToolSpec
+from sayso.policy import functions
 from sayso.policy.condition_text import NUMBER, Constant, FieldPath, tokens
 from sayso.policy.conditions import compiled, complaint
 
 _RUN = ("id", "on_behalf_of", "metadata")
 _WORDS = {"string": "text", "number": "a number", "boolean": "true or false", "array": "a list"}
-_COMMON_FUNCTIONS = ("contains", "startsWith", "endsWith", "matches", "size", "double", "string")
+_COMMON_FUNCTIONS = (
+    "contains",
+    "startsWith",
+    "endsWith",
+    "matches",
+    "size",
+    "double",
+    "string",
+    *functions.SIGNATURES,
+)
 
 
 def mistakes(condition: str, spec: ToolSpec, others: Sequence[ToolSpec] = ()) -> Iterator[str]:
@@ -81,8 +91,9 @@ def _type_errors(condition: str, spec: ToolSpec) -> Iterator[str]:
     source = re.sub(r"\b(double|uint) \(", "int (", " ".join(words))
     # The checker also mistakes `null` and `has` beside an argument whose type it knows.
     source = re.sub(r"(?<!\. )\bnull\b", "dyn(0)", source).replace("has (", "dyn (")
+    extensions = [ext_strings.ExtStrings(), functions.extension()]
     try:
-        environment = cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+        environment = cel.NewEnv(variables=variables, extensions=extensions)
         if environment.compile(source).return_type() not in (kind.BOOL, kind.DYN):
             yield "it is not true or false. Compare it with something."
     except RuntimeError as error:

@@ -7,10 +7,10 @@ from decimal import Decimal
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from sayso.core.errors import ConditionError, PolicyError
+from sayso.core.errors import ConditionError, PolicyError, Unexamined
 from sayso.core.schema_types import decimal_of
 from sayso.core.text import one_line, suggestion
-from sayso.policy import condition_text, exact_numbers
+from sayso.policy import condition_text, exact_numbers, functions
 from sayso.policy.condition_text import COMPUTED, VARIABLES, Constant, FieldPath, Term
 
 _LENGTH_LIMIT = 2000
@@ -35,7 +35,7 @@ def _environment() -> Any:
     from cel_expr_python.ext import ext_strings
 
     types = {**dict.fromkeys(VARIABLES, cel.Type.DYN), "now": cel.Type.TIMESTAMP}
-    extensions = [ext_strings.ExtStrings(), exact_numbers.extension()]
+    extensions = [ext_strings.ExtStrings(), exact_numbers.extension(), functions.extension()]
     return cel.NewEnv(variables=types, extensions=extensions)
 
 
@@ -101,7 +101,10 @@ def check_relaxing(condition: str) -> None:
         )
 
 
-def holds(condition: str, variables: Mapping[str, Any]) -> bool:
+def holds(
+    condition: str, variables: Mapping[str, Any], scope: functions.Scope | None = None
+) -> bool:
+    token = functions.current.set(scope)
     try:
         parts = compiled(condition)
         read = _only(dict(variables), parts.wanted)
@@ -115,7 +118,13 @@ def holds(condition: str, variables: Mapping[str, Any]) -> bool:
         raise ConditionError(f"`{condition}` reads text that is not valid Unicode") from None
     except (RuntimeError, ValueError) as error:
         raise ConditionError(f"`{condition}` could not be evaluated: {complaint(error)}") from None
+    finally:
+        functions.current.reset(token)
+    if scope and scope.unseen:
+        raise Unexamined("The rules need to know where some paths lead.", scope.unseen)
     if (kind := result.type().name()) == "ERROR":
+        if scope and scope.cause:
+            raise ConditionError(f"`{condition}` could not be evaluated: {scope.cause}")
         raise ConditionError(f"`{condition}` {_failure(result.value(), parts.fields, read)}")
     if kind != "BOOL":
         raise ConditionError(f"`{condition}` is not true or false")

@@ -20,6 +20,7 @@ from sayso.core.opinion import Opinion
 from sayso.core.reasons import Findings, Reason, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.sentence import spoken_value
+from sayso.core.sightings import Sightings
 from sayso.core.status import Code
 from sayso.policy.model import Budget
 from sayso.policy.rulebook import Rulebook, ToolPolicy
@@ -50,6 +51,10 @@ class Facts(Struct, kw_only=True):
     now: float
     kind: Kind = Kind.CALL
     findings: Findings = Findings()
+    sightings: Sightings | None = None
+    """Where paths lead, if the machine that has the files can say."""
+    may_ask: bool = False
+    """A path that `sightings` lacks raises `Unexamined`, and is not judged by its text."""
     hidden_in: Collection[str] = ()
     """Ordinary arguments that contain a secret's value, and so cannot be shown whole."""
     signals: dict[str, Any] = {}
@@ -152,7 +157,7 @@ def _hear_judge(opinion: Opinion | None, verdict: Verdict) -> None:
 
 
 def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
-    from sayso.policy import conditions  # A process with no condition never loads it.
+    from sayso.policy import conditions, functions  # A process with no condition loads neither.
 
     run, signals = facts.run, facts.signals
     if relaxing and "signals" in condition:
@@ -169,7 +174,8 @@ def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
         "signals": signals,
         "now": facts.now,
     }
-    return conditions.holds(condition, variables)
+    scope = functions.Scope(facts.policy, run, facts.sightings, may_ask=facts.may_ask)
+    return conditions.holds(condition, variables, scope)
 
 
 def _route(facts: Facts, verdict: Verdict) -> None:

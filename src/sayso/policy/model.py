@@ -40,6 +40,8 @@ class ToolRule(Section, frozen=True):
     summary: str | None = None
     guidance: str | None = None
     auto_if: str | None = None
+    routine_commands: tuple[str, ...] | None = None
+    """What `is_routine` accepts besides the commands that only read."""
     human_only_if: str | None = None
     queue: str | None = None
     route: tuple[Route, ...] | None = None

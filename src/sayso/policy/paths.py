@@ -8,14 +8,16 @@ from sayso.core.errors import Unclear
 from sayso.core.sightings import PATTERN, Sighting, Sightings
 
 _LENGTH_LIMIT = 4096
+# In a tool's pattern: `..` or the root, also as put together from alternatives, which may be empty.
+_WAY_UP = re.compile(r"\.\.|\.[},|)]|(?:^|[/{,(|})])\.[{(]|[{,(|][/~,|})]|\\")
 _WILD = re.compile(r"[*?[]")
 
 
 class Files:
     """The folders of a run, and what its machine has said of paths.
 
-    With `seen` as None nobody can look, and a path is judged by its text. Otherwise a path that is
-    missing from it is added to `unseen`, and whatever was concluded from its text is void.
+    With `seen` as None nobody can look, and a path is judged by its text. With `may_ask`, a path
+    that `seen` lacks is added to `unseen`, and whatever was concluded from its text is void.
     """
 
     def __init__(
@@ -24,9 +26,11 @@ class Files:
         cwd: str | None = None,
         home: str | None = None,
         seen: Sightings | None = None,
+        *,
+        may_ask: bool = False,
     ) -> None:
         self._project, self.cwd, self.home = project or cwd, cwd or project, home
-        self.seen = seen
+        self.seen, self._may_ask = seen, may_ask
         self.unseen: dict[str, None] = {}
 
     @property
@@ -52,7 +56,7 @@ class Files:
         return self._sighting(absolute, absolute).real
 
     def matches(self, pattern: str) -> Sighting:
-        """`**` stands for any depth. Each other wildcard is widened, since shells differ."""
+        """`**` stands for any depth, and `***` follows links too. Shells differ on `[…]`."""
         steps = pattern.split("/")
         first = next((n for n, step in enumerate(steps) if _WILD.search(step)), len(steps))
         wild = ["*" if "[" in step else step for step in steps[first:]]
@@ -68,16 +72,43 @@ class Files:
         steps = [step for step in real.split("/") if step]
         return steps[len(top) :] if steps[: len(top)] == top else None
 
+    def steps(self, path: str, folder: str) -> list[str] | None:
+        """The same for a path as a tool is given it."""
+        if not path or path != path.strip() or re.match(r"\$|[A-Za-z]+:[/\\]", path):
+            raise Unclear("a path is empty, or is one that a tool may trim or expand")
+        path, folder = self.absolute(path), self.absolute(folder)
+        # Some tools drop each `..` before they follow links, and the system does so after.
+        one, other = (self.below(self.real(way), folder) for way in (path, normal(path)))
+        if one != other:
+            raise Unclear("a path has `..` after a link, which tools read in different ways")
+        return one
+
+    def start(self, folder: str, pattern: str) -> str:
+        """The path at which a tool starts to search a folder for a pattern."""
+        fixed = re.split(r"[*?[{(]", pattern, maxsplit=1)[0]
+        if _WAY_UP.search(pattern[fixed.rfind("/") + 1 :]):
+            raise Unclear("a pattern may lead out of its folder")
+        return fixed if fixed.startswith(("/", "~")) else f"{folder}/{fixed}"
+
     def _sighting(self, question: str, path: str) -> Sighting:
-        if self.seen is not None:
-            if (found := self.seen.get(question)) is None:
-                self.unseen[question] = None
-            elif found.real:
-                return found
-            else:
-                raise Unclear("a path could not be examined, or a folder has too many files")
-        return Sighting(normal(path))
+        found = self.seen.get(question) if self.seen else None
+        if found is None and self.seen is not None and self._may_ask:
+            self.unseen[question] = None
+        if found and not found.real:
+            raise Unclear("a path could not be examined, or a folder has too many files")
+        return found or Sighting(normal(path))
 
 
 def normal(absolute: str) -> str:
     return "/" + posixpath.normpath(absolute).lstrip("/")
+
+
+def surprising(seen: Sightings) -> Sightings:
+    """The sightings that the text of their paths would not give. Only these need storing."""
+
+    def plain(asked: str) -> Sighting:
+        is_pattern = asked.startswith(PATTERN)
+        fixed = _WILD.split(asked.removeprefix(PATTERN))[0].rpartition("/")[0]
+        return Sighting(normal(fixed or "/" if is_pattern else asked))
+
+    return {asked: found for asked, found in seen.items() if found != plain(asked)}

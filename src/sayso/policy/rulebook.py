@@ -19,6 +19,7 @@ from sayso.policy.model import (
     Judge,
     Person,
     Policy,
+    Program,
     Route,
     Settings,
     ToolRule,
@@ -63,6 +64,8 @@ class ToolPolicy(Struct, frozen=True):
     """Every queue that a call might be sent to."""
     ignores_arguments: bool
     """It only reads, runs by itself, and has no rule that looks at its arguments."""
+    routine_commands: tuple[str, ...] = ()
+    programs: tuple[dict[str, Program], ...] = ()
 
     def heeded(self, findings: Findings) -> Findings:
         """What the schema found becomes a refusal or doubts, unless that is left to the tool."""
@@ -166,7 +169,12 @@ class Rulebook:
         if merged.judge is not None:
             # An agent may call any tool read-only, so only a policy's word counts against this.
             is_judged = merged.judge and not (merged.read_only and read_only_by)
+        # An agent's own policy must not widen what a rule of the operator's lets through.
+        ruling = self.layers[-1:] if _matching(spec.name, self.layers[1:]) else self.layers
+        listed = [rule.routine_commands for _, rule in _matching(spec.name, ruling)]
         return ToolPolicy(
+            routine_commands=next((one for one in reversed(listed) if one is not None), ()),
+            programs=tuple(policy.programs for policy in ruling if policy.programs),
             tier=tier,
             reason=reason,
             read_only=bool(merged.read_only),

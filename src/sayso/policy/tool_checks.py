@@ -10,7 +10,7 @@ from sayso.core.risk import Tier
 from sayso.core.schema_types import types_at
 from sayso.core.text import suggestion
 from sayso.core.tools import ToolSpec
-from sayso.policy import condition_checks
+from sayso.policy import condition_checks, text_matches
 from sayso.policy.checks import conditions_of
 from sayso.policy.conditions import compiled
 from sayso.policy.lines import Path
@@ -48,6 +48,17 @@ def misfits(policy: Policy, specs: Sequence[ToolSpec]) -> Iterator[Mistake]:
                 yield from _budget(budget, spec, ("budgets", name))
 
 
+def matched_texts(policy: Policy, *, mistakes: bool) -> Iterator[Mistake]:
+    """Conditions that match a command, path, query or address as text. It needs no tools."""
+    for pattern, rule in policy.tools.items():
+        for path, condition in conditions_of(rule, ("tools", pattern)):
+            yield from ((path, told) for told in _text_matches(condition, mistakes=mistakes))
+
+
+def _text_matches(condition: str, *, mistakes: bool) -> list[str]:
+    return [told for is_mistake, told in text_matches.found_in(condition) if is_mistake is mistakes]
+
+
 def _matching(pattern: str, specs: Sequence[ToolSpec]) -> list[ToolSpec]:
     return [spec for spec in specs if spec.name == pattern or fnmatchcase(spec.name, pattern)]
 
@@ -72,6 +83,7 @@ def code_mistakes(spec: ToolSpec, rules: Rulebook) -> Iterator[str]:
     """Mistakes in the rules that the tool's own code declares."""
     for condition in filter(None, (spec.auto_if, spec.human_only_if)):
         yield from condition_checks.mistakes(condition, spec)
+        yield from _text_matches(condition, mistakes=True)
     queue = rules.for_tool(spec).queue
     if queue != DEFAULT_QUEUE and queue not in rules.queues:
         hint = suggestion(queue, rules.queues) or f" Define [queues.{queue}], or pass --policy."
@@ -81,6 +93,10 @@ def code_mistakes(spec: ToolSpec, rules: Rulebook) -> Iterator[str]:
 def cautions(spec: ToolSpec, rules: Rulebook) -> Iterator[str]:
     """What works, but is probably not meant."""
     policy = rules.for_tool(spec)
+    for condition in filter(None, (spec.auto_if, spec.human_only_if)):
+        yield from _text_matches(condition, mistakes=False)
+    if policy.routine_commands and "is_routine" not in (policy.auto_if or ""):
+        yield "Its `routine_commands` do nothing, since its `auto_if` does not use `is_routine`."
     if policy.auto_if and policy.tier is not Tier.APPROVE:
         yield f"Its `auto_if` does nothing, since its tier is {policy.tier}."
     if spec.shadow and policy.tier is not Tier.APPROVE:

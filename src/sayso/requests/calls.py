@@ -10,6 +10,7 @@ from sayso.core.ids import new_token
 from sayso.core.opinion import Opinion
 from sayso.core.reasons import Findings, ReasonCode
 from sayso.core.risk import Tier
+from sayso.core.sightings import Sightings
 from sayso.core.tools import ToolSpec
 from sayso.requests.protocol import AGENTS, Request
 
@@ -70,6 +71,11 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What was said up to this call, for the reviewer."""
     findings: Findings = Findings()
     evidence: Evidence = Evidence()
+    sightings: Sightings | None = None
+    """Where paths lead. A caller that has the files sends none at first, and is told which count.
+
+    With null, a path is judged by its text, and links are not followed.
+    """
 
 
 class Suspension(Struct, frozen=True, omit_defaults=True):

@@ -39,11 +39,13 @@ class Change(Struct, frozen=True, omit_defaults=True):
     status: str | None = None
 
 
-class Problem(Struct, frozen=True):
+class Problem(Struct, frozen=True, omit_defaults=True):
     """Why a request was refused."""
 
     code: str
     message: str
+    paths: tuple[str, ...] = ()
+    """With UNEXAMINED: the paths and patterns that the call's `sightings` lack."""
 
 
 _STATUSES: dict[type[SaysoError], int] = {
@@ -55,6 +57,7 @@ _STATUSES: dict[type[SaysoError], int] = {
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
+    errors.Unexamined: 409,
     TooLarge: 413,
     Throttled: 429,
     errors.StoreError: 503,
@@ -66,7 +69,14 @@ def status_of(error: SaysoError) -> int:
     return next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 400)
 
 
+def problem_of(error: SaysoError) -> Problem:
+    paths = error.paths if isinstance(error, errors.Unexamined) else ()
+    return Problem(error.code, str(error), paths)
+
+
 def error_from(problem: Problem) -> SaysoError:
+    if problem.paths:
+        return errors.Unexamined(problem.message, problem.paths)
     kind = next((kind for kind in _STATUSES if kind.code == problem.code), SaysoError)
     return kind(problem.message)
 

@@ -15,7 +15,7 @@ from sayso.server.web import Visit
 def refuse(request: Request, error: Exception) -> Response:
     visit, headers = Visit(request), {}
     if isinstance(error, SaysoError):
-        status, problem = wire.status_of(error), wire.Problem(error.code, str(error))
+        status, problem = wire.status_of(error), wire.problem_of(error)
         headers = {"www-authenticate": "Bearer"} if status == 401 else {}
     elif isinstance(error, HTTPException):
         status, headers = error.status_code, dict(error.headers or {})

@@ -5,10 +5,13 @@ import time
 from contextlib import closing
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from sayso.adapters.claude import history
 from sayso.adapters.claude.events import HostEvent, Reply, decision
 from sayso.agent import handover
 from sayso.agent.flows import Flow
+from sayso.agent.sightings import asking
 from sayso.agent.store_watch import StoreWatch
 from sayso.connect import connect, is_server, resolve
 from sayso.core import as_sent
@@ -50,7 +53,9 @@ _RUNNING = "The same call is already running (action {id}), so it was not starte
 
 
 class Host:
-    def __init__(self, url: str | None, token: str | None, wait: float) -> None:
+    def __init__(
+        self, url: str | None, token: str | None, wait: float, project: str | None = None
+    ) -> None:
         url = url or os.environ.get("SAYSO_URL")
         if not (url and is_server(resolve(url))):
             raise UsageError(
@@ -59,6 +64,11 @@ class Host:
             )
         self._service = connect(url, Principal("", Role.AGENT), token=token)
         self._wait = wait
+        self._folders = {
+            "home": os.path.expanduser("~"),
+            **({"project": project} if project else {}),
+        }
+        """They are this machine's, which is the one that has the host's files."""
 
     def answer(self, event: HostEvent) -> Flow[Reply]:
         if event.hook_event_name == "PreToolUse":
@@ -70,8 +80,8 @@ class Host:
         ends = time.monotonic() + self._wait
         # The prefix lets the event with the result find this claim. The token makes it single-use.
         executor = _executor_prefix(event) + new_token()
-        call = _call(event, history.recent(event))
-        action = self._ask(Propose(call, executor, _LEASE))
+        call = _call(event, history.recent(event), self._folders)
+        action = asking(self._ask, Propose(call, executor, _LEASE))
         if action is None:
             return {}  # It is read-only, and the host's own permissions still apply.
         if action.executor != executor:
@@ -110,7 +120,7 @@ class Host:
                 self._service.ask(Finish(action.id, action.executor, ending, result, error))
                 return
         try:
-            self._service.ask(LogRead(_call(event, []), result, error))
+            self._service.ask(LogRead(_call(event, [], self._folders), result, error))
         except UsageError:
             raise Conflict(f"No call of {event.tool_name} is waiting for this result.") from None
 
@@ -119,9 +129,11 @@ def _executor_prefix(event: HostEvent) -> str:
     return key_of(event.tool_use_id)[:24]
 
 
-def _call(event: HostEvent, messages: list[ChatMessage]) -> Call:
+def _call(event: HostEvent, messages: list[ChatMessage], folders: dict[str, str]) -> Call:
+    """A caller with no `folders` lacks the host's files, so it must not be asked about paths."""
     return Call(
-        run=event.run,
+        run=replace(event.run, metadata=event.run.metadata | folders),
+        sightings={} if folders else None,
         call_id=event.tool_use_id,
         tool=event.tool,
         arguments=event.arguments,

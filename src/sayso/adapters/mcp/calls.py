@@ -18,6 +18,7 @@ from sayso.agent.flows import Flow, adrive
 from sayso.agent.gate import Gate
 from sayso.agent.prepared_calls import Prepared, ToolRequest, prepare
 from sayso.agent.run import Run
+from sayso.agent.sightings import asking
 from sayso.agent.tool import Tool
 from sayso.core.action import Action
 from sayso.core.errors import SaysoError
@@ -152,7 +153,8 @@ class CallHandler:
         gate = self._gate
         run = gate.run(self._sessions.current() if run_id is None else run_id)
         prepared = yield from prepare(run, request, None, None)
-        return run, prepared, gate.service.ask(Propose(prepared.call, executor, gate.leases.length))
+        proposal = Propose(prepared.call, executor, gate.leases.length)
+        return run, prepared, asking(gate.service.ask, proposal)
 
     async def _follow(self, context: ServerRequestContext[Any], id: str, ends: float) -> Outcome:
         with self._tools.reporting(id, context.session.report_progress):

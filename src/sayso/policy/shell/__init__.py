@@ -7,7 +7,7 @@ from msgspec import Struct
 from sayso.core.errors import Unclear
 from sayso.policy.paths import Files
 from sayso.policy.shell import syntax
-from sayso.policy.shell.programs import Programs, built_in
+from sayso.policy.shell.programs import Programs
 from sayso.policy.shell.walk import Command, State, Walk
 
 __all__ = ["Command", "CommandLine", "Programs", "parse"]
@@ -35,7 +35,7 @@ def parse(
     Without `files`, only a relative path can lie inside the project.
     """
     files = files or Files("/…")
-    walk = Walk(programs or built_in(), files, allowed)
+    walk = Walk(programs or Programs(), files, allowed)
     try:
         walk.run(syntax.tree(line), State(files.absolute(files.cwd or files.project)))
     except Unclear as error:

@@ -3,8 +3,9 @@
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
+from math import prod
 from pathlib import Path
 
 from msgspec import Struct, convert, structs
@@ -42,20 +43,19 @@ class _File(Struct, frozen=True):
 class Programs:
     def __init__(self, *added: Mapping[str, Program]) -> None:
         self.variables = _built_in().variables
-        self.entries: dict[str, Program] = {}
-        for table in (_built_in().programs, *added):
-            for names, entry in table.items():
-                for words in product(*(word.split("|") for word in names.split())):
-                    name = " ".join(words)
-                    self.entries[name] = _extended(self.entries.get(name), entry)
-        self._flags: dict[str, dict[str, str | None]] = {}
+        self.entries = _entries()
+        for table in added:
+            self.entries = _with(self.entries, table)
 
     def flags(self, name: str) -> dict[str, str | None]:
         """Each harmless flag, with the role of its value if it takes one."""
-        if name not in self._flags:
-            found = filter(None, map(_FLAG.fullmatch, _listed(self.entries[name].flags)))
-            self._flags[name] = {flag[1]: "text" if flag[2] == "" else flag[2] for flag in found}
-        return self._flags[name]
+        return _flags(self.entries[name].flags)
+
+
+@lru_cache(maxsize=1024)
+def _flags(listed: str) -> dict[str, str | None]:
+    found = filter(None, map(_FLAG.fullmatch, _listed(listed)))
+    return {flag[1]: "text" if flag[2] == "" else flag[2] for flag in found}
 
 
 @cache
@@ -65,8 +65,20 @@ def _built_in() -> _File:
 
 
 @cache
-def built_in() -> Programs:
-    return Programs()
+def _entries() -> dict[str, Program]:
+    return _with({}, _built_in().programs)
+
+
+def _with(known: dict[str, Program], table: Mapping[str, Program]) -> dict[str, Program]:
+    entries = dict(known)
+    for names, entry in table.items():
+        for words in product(*(word.split("|") for word in names.split())):
+            name = " ".join(words)
+            entries[name] = _extended(entries.get(name), entry)
+            # A program whose subcommand is known has subcommands.
+            for count in range(1, len(words)):
+                entries.setdefault(" ".join(words[:count]), Program(operands="subcommand"))
+    return entries
 
 
 def _listed(flags: str) -> list[str]:
@@ -85,8 +97,10 @@ def _extended(base: Program | None, more: Program) -> Program:
     return structs.replace(base, **given)
 
 
-def mistakes(entry: Program) -> Iterator[tuple[str, str]]:
+def mistakes(names: str, entry: Program) -> Iterator[tuple[str, str]]:
     """Each key of a policy's entry that is written wrongly, with what is wrong."""
+    if not names.strip() or prod(word.count("|") + 1 for word in names.split()) > 100:
+        yield "flags", "A table in [programs] must name from 1 to 100 programs."
     for word in _listed(entry.flags):
         if not (flag := _FLAG.fullmatch(word)):
             yield "flags", f"'{word}' is not a flag. Write -x, --long, or --long=ROLE."

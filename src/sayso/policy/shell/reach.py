@@ -40,8 +40,8 @@ def outside(value: Value, cwd: str, files: Files) -> Iterator[str]:
         yield str(error)
 
 
-def beneath(value: Value, name: str = "*") -> Value:
-    return value._replace(text=f"{value.text.rstrip('/')}/**/{name}", wild=True)
+def beneath(value: Value, pattern: str = "**/*") -> Value:
+    return value._replace(text=f"{value.text.rstrip('/')}/{pattern}", wild=True)
 
 
 def doubts(used: Usage, cwd: str, files: Files) -> Iterator[str]:
@@ -63,7 +63,7 @@ def doubts(used: Usage, cwd: str, files: Files) -> Iterator[str]:
             yield from outside(value, cwd, files)
     if used.uses(used.entry.follows):
         for value in used.having("path") or [Value(".")]:
-            yield from outside(beneath(value), cwd, files) if value != PIPE else ()
+            yield from outside(beneath(value, "***/*"), cwd, files) if value != PIPE else ()
 
 
 def of_any_program(arguments: Sequence[Value], cwd: str, files: Files) -> Iterator[str]:
@@ -111,6 +111,6 @@ def names_found(used: Usage) -> list[Value]:
     wider = {"-o", "-or", "-not", "-exec", "-print", "-print0"}
     is_narrowed = roots == paths and wider.isdisjoint(used.flags[:-1])
     names = [v.text for v in used.having("name") if v.exact and re.fullmatch(_NAME, v.text)]
-    name = names[0] if names and is_narrowed else "*"
+    name = f"**/{names[0]}" if names and is_narrowed else "**/*"
     no_links = is_narrowed and Value("f") in used.having("pattern")
     return [beneath(root, name)._replace(vetted=no_links) for root in roots or [Value(".")]]

@@ -136,6 +136,7 @@ class Draft:
             ctx, self.rules, ctx.caller.name, call.run, spec, self.shown, self.secrets
         )
         facts.policy, facts.kind, facts.findings = self.policy, call.kind, call.findings
+        facts.sightings, facts.may_ask = call.sightings, True
         facts.doubts = deduplication.doubts_from(twins) if twins else ()
         if call.kind is Kind.CALL and (explain or not call.findings.refusal):
             self.estimate = risk_score.of_call(ctx, call, self.shown, self.policy, explain=explain)

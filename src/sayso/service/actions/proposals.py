@@ -161,6 +161,11 @@ def _open(
         found = facts.findings
         line, doubts = found.human_only and draft.text(found.human_only), found.doubts
         fields["findings"] = Findings(None, None, found.auto, line, tuple(map(draft.text, doubts)))
+    if facts.sightings:
+        from sayso.policy.paths import surprising
+
+        # A path may be made of a secret.
+        fields["sightings"] = {} if draft.scrubber else surprising(facts.sightings)
     if draft.plan:
         fields |= {"plan": draft.plan.id, "off_plan": draft.plan_step is None}
         if draft.plan_step:
@@ -258,6 +263,8 @@ def log_read(engine: Engine, request: LogRead) -> Action:
             raise UsageError(f"{call.tool.name} is not read-only, so it has to be proposed.")
         # The evaluator let it through when it was proposed.
         reason = Reason(ReasonCode.TIER, draft.policy.reason)
+        if draft.policy.tier is Tier.APPROVE and draft.policy.auto_if:
+            reason = Reason(ReasonCode.AUTO_IF, "It only reads, and a rule let it run by itself.")
         verdict = Verdict(Tier.AUTO, reason, (draft.policy.queue,), basis=Basis.AUTO)
         if draft.scrubber:
             transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)

@@ -178,6 +178,7 @@ class _Simulation:
         call_facts.add_risk(
             facts, risk_score.of_action(ctx, action, spec, policy, arguments, learned)
         )
+        facts.sightings = action.sightings
         facts.findings, facts.pause, facts.grants = action.findings, None, ()
         # A call that the judge never read is taken as one that it would neither stop nor spare.
         facts.opinion, facts.hoped_for = action.first_opinion, None if action.first_opinion else {}
