@@ -58,6 +58,7 @@ PUBLIC = """
     GET /healthz, GET /metrics, GET /openapi.json, GET /sign-in, POST /sign-in,
     GET /sign-in/provider, GET /sign-in/callback, GET /welcome/{secret}, POST /welcome/{secret},
     POST /slack/interactions"""
+HOOKS = "POST /api/v1/hooks/claude"  # It refuses in the host's own format, which its tests check.
 
 
 def routes_in(text):
@@ -86,7 +87,7 @@ def test_the_table_names_every_route(server):
         for method in getattr(route, "methods", set()) - {"HEAD"}
     }
     listed = {(method, wire.API + path) for method, path, _ in rows(API)}
-    assert served == listed | {row[:2] for row in rows(PAGES)} | set(routes_in(PUBLIC))
+    assert served == listed | {row[:2] for row in rows(PAGES)} | {*routes_in(f"{PUBLIC} {HOOKS}")}
 
 
 @pytest.mark.parametrize(("method", "path", "allowed"), rows(API), ids=str)

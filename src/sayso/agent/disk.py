@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from sayso.core.sightings import PATTERN, Sighting, Sightings
+from sayso.core.api import PATTERN
 
 _ENTRY_LIMIT = 200_000
 _LINK_LIMIT = 1000
@@ -18,16 +18,17 @@ class _Unexaminable(Exception):
     pass
 
 
-def examine(questions: Iterable[str]) -> Sightings:
-    disk, found = _Disk(), {}
+def examine(questions: Iterable[str]) -> dict[str, dict[str, object]]:
+    """The fields of each `Sighting`. They are plain, so that `sayso hook` loads no library."""
+    disk, found = _Disk(), dict[str, dict[str, object]]()
     for question in questions:
         try:
             pattern = question.removeprefix(PATTERN)
             found[question] = (
-                Sighting(_real(question)) if pattern == question else disk.sight(pattern)
+                {"real": _real(question)} if pattern == question else disk.sight(pattern)
             )
         except (_Unexaminable, OSError, ValueError, RecursionError):
-            found[question] = Sighting()
+            found[question] = {}
     return found
 
 
@@ -45,7 +46,7 @@ class _Disk:
     def __init__(self) -> None:
         self._entries = 0
 
-    def sight(self, pattern: str) -> Sighting:
+    def sight(self, pattern: str) -> dict[str, object]:
         steps = pattern.split("/")
         first = next((n for n, step in enumerate(steps) if re.search(r"[*?]", step)), len(steps))
         folder, links = "/".join(steps[:first]) or "/", set[str]()
@@ -56,7 +57,8 @@ class _Disk:
             links.update(passed)
             if len(links) > _LINK_LIMIT:
                 raise _Unexaminable
-        return Sighting(_real(folder), tuple(sorted({*map(_real, links)})), dashed, spaced)
+        ends = sorted({*map(_real, links)})
+        return {"real": _real(folder), "links": ends, "dashed": dashed, "spaced": spaced}
 
     def _matches(
         self, path: str, steps: list[str], passed: tuple[str, ...]

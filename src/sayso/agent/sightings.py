@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from sayso.core.errors import Unexamined
+from sayso.core.sightings import Sightings
 from sayso.requests.calls import Assess, Propose
 
 Asked = TypeVar("Asked", Propose, Assess)
@@ -22,6 +24,6 @@ def asking(ask: Callable[[Asked], T], request: Asked) -> T:
         except Unexamined as wanted:
             from sayso.agent.disk import examine
 
-            seen = (request.call.sightings or {}) | examine(wanted.paths)
+            seen = (request.call.sightings or {}) | convert(examine(wanted.paths), Sightings)
             request = replace(request, call=replace(request.call, sightings=seen))
     return ask(request)

@@ -1,24 +1,21 @@
 """`sayso hook`. A host blocks a call on exit status 2 alone, so every failure ends that way."""
 
 import argparse
-import math
+import json
 import os
 import signal
 import sys
 import threading
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from msgspec import DecodeError, json
-
-from sayso.adapters.claude.events import EVENTS, HostEvent, Reply
-from sayso.adapters.claude.host import GRACE, HOST_MARGIN, WAIT, Host, failure_message
-from sayso.agent.flows import drive
+from sayso.adapters.claude.relay import Relay, Server
+from sayso.adapters.claude.terms import GRACE, WAIT, failure_message, is_optional
 from sayso.cli import complain
 from sayso.cli.waits import waiting_time
 from sayso.core.errors import SaysoError, UsageError
 
 BLOCK = 2
-_INPUT_LIMIT = 64 * 1024 * 1024
+_INPUT_LIMIT = 32 * 1024 * 1024
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,6 +43,7 @@ def _parser() -> _Parser:
         "the hook's timeout. [default: %(default)s]",
     )
     add("--settings", action="store_true", help="Print the hooks for settings.json, and exit.")
+    add("--http", action="store_true", help="Use the host's http hook, which starts no process.")
     add("-h", "--help", action="store_true", help="Show this message and exit.")
     return parser
 
@@ -58,19 +56,24 @@ def main(arguments: list[str]) -> int:
         return 0
     wait = waiting_time(given.wait)
     if given.settings:
-        print(json.format(json.encode(_settings(given.url, given.wait, wait))).decode())
-        complain("Settings are often shared, so they hold no token. Set SAYSO_TOKEN for the host.")
-        return 0
-    event: HostEvent | None = None
+        from sayso.cli.hook_setup import print_settings
 
-    def complain_of(cause: str) -> None:
-        complain(failure_message(event and event.hook_event_name, cause))
+        print_settings(given, wait)
+        return 0
+    event: dict[str, Any] = {}
+
+    def fail(cause: str) -> int:
+        name = event.get("hook_event_name")
+        # After one of these, status 2 would refuse an approved call or end the session.
+        complain(cause if is_optional(name) else failure_message(name, cause))
+        return 1 if is_optional(name) else BLOCK
 
     def give_up(cause: str) -> None:
+        status = BLOCK
         try:
-            complain_of(cause)
+            status = fail(cause)
         finally:
-            os._exit(BLOCK)
+            os._exit(status)
 
     # The host lets a call through when a hook times out, so a stuck hook must exit before that.
     watchdog = threading.Timer(wait + GRACE, give_up, ["The hook ran out of time."])
@@ -79,38 +82,26 @@ def main(arguments: list[str]) -> int:
     try:
         event = _read_event()
         # The event's `cwd` follows each `cd`, and this variable stays where the session began.
-        host = Host(given.url, given.token, wait, os.environ.get("CLAUDE_PROJECT_DIR"))
-        reply = drive(host.answer(event))
-        sys.stdout.buffer.write(json.encode(reply) + b"\n")
-        sys.stdout.flush()
+        relay = Relay(Server(given.url, given.token), wait, os.environ.get("CLAUDE_PROJECT_DIR"))
+        print(json.dumps(relay.answer(event)), flush=True)
     except SaysoError as error:
-        complain_of(str(error))
-        return BLOCK
+        return fail(str(error))
     finally:
         watchdog.cancel()
         signal.signal(signal.SIGTERM, handler)
     return 0
 
 
-def _read_event() -> HostEvent:
+def _read_event() -> dict[str, Any]:
     if sys.stdin.isatty():
         raise UsageError("Claude Code runs this command. `sayso hook --settings` shows how.")
     data = sys.stdin.buffer.read(_INPUT_LIMIT + 1)
     if len(data) > _INPUT_LIMIT:
-        raise UsageError("The hook's input is larger than the limit of 64 MiB.")
+        raise UsageError("The hook's input is larger than the limit of 32 MiB.")
     try:
-        return json.decode(data, type=HostEvent)
-    except (DecodeError, UnicodeError, RecursionError) as error:
+        event = json.loads(data)
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"The hook's input is not a tool event: {error}") from None
-
-
-def _settings(url: str | None, wait: str, seconds: float) -> Reply:
-    from sayso.agent.console_notices import command
-
-    line = command("hook", *(("--url", url) if url else ()), "--wait", wait)
-    after = {"type": "command", "command": line, "timeout": math.ceil(seconds) + HOST_MARGIN}
-    # A hook that is missing, killed or frozen cannot exit 2 itself, so the host is told to block.
-    before = {**after, "command": f"{line} || exit {BLOCK}", "onFailure": "block"}
-    return {
-        "hooks": {name: [{"hooks": [before if name == "PreToolUse" else after]}] for name in EVENTS}
-    }
+    if not isinstance(event, dict):
+        raise UsageError("The hook's input is not a tool event: it is no JSON object.")
+    return event

@@ -13,8 +13,16 @@ from functools import cache, cached_property
 from http.client import HTTPConnection, HTTPResponse, HTTPSConnection, InvalidURL
 from urllib.parse import quote, unquote, urlsplit
 
-from sayso.core.errors import UsageError
-from sayso.requests.wire import API
+from sayso.core.api import API
+from sayso.core.errors import (
+    SaysoError,
+    StoreError,
+    StoreUnavailable,
+    TooLarge,
+    Unauthenticated,
+    UsageError,
+)
+from sayso.core.text import one_line
 
 _CONNECT_TIMEOUT = 5.0
 _IDLE_LIMIT = 50.0
@@ -37,6 +45,7 @@ class Connections:
             raise UsageError(
                 "A server's URL is http(s)://HOST[:PORT][/PREFIX], with its token given separately."
             )
+        self._url = url
         self.answered = False
         """The server has replied to this process before, so its silence may be a restart."""
         self.clock_offset = 0.0
@@ -107,6 +116,37 @@ class Connections:
                 connection.sock.settimeout(timeout)
                 return connection
             connection.close()
+
+    def no_answer(self, error: Exception) -> SaysoError:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return StoreError(
+                f"The certificate of {self._url} is not trusted: {error.verify_message}. "
+                "SSL_CERT_FILE can name your own authority."
+            )
+        cause = one_line(getattr(error, "strerror", None) or str(error) or repr(error))
+        return StoreUnavailable(f"The sayso server at {self._url} did not answer: {cause}.")
+
+    def not_from_sayso(self, response: HTTPResponse) -> SaysoError:
+        said = f"{self._url} answered {response.status} {one_line(response.reason, 40)}"
+        if response.status >= 500 or response.status in (408, 429):
+            return StoreUnavailable(f"{said}, so the sayso server behind it may be down.")
+        if response.status == 413:
+            return TooLarge(f"{said}. Let its proxy pass bodies of up to 32 MiB.")
+        if target := response.getheader("location"):
+            return StoreError(f"{said}, towards {one_line(target)}. Give the server's final URL.")
+        return StoreError(f"{said}, not as a sayso server would. Check the URL and its prefix.")
+
+
+def authorization(url: str, token: str | None) -> str:
+    token = (token or "").strip()
+    if not token:
+        raise Unauthenticated(
+            f"{url} is a server, so it needs a token: pass one, or set SAYSO_TOKEN. "
+            "An admin makes one with `sayso token create`."
+        )
+    if not (token.isascii() and token.isprintable() and len(token) < 1024):
+        raise Unauthenticated("That is not a token. `sayso token create` prints one.")
+    return f"Bearer {token}"
 
 
 def connections_to(url: str) -> Connections:

@@ -1,19 +1,18 @@
 """Send a request to the JSON API, again if its reply was lost."""
 
-import ssl
 import time
 from collections.abc import Callable
 from functools import cache
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException
 from random import uniform
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from msgspec import DecodeError, json, to_builtins
 
-from sayso.client.connection import connections_to
+from sayso.client.connection import authorization, connections_to
 from sayso.client.event_stream import stream_from
-from sayso.core.errors import NotFound, StoreError, StoreUnavailable, Unauthenticated, UsageError
+from sayso.core.errors import NotFound, StoreError, StoreUnavailable, UsageError
 from sayso.core.ids import no_such_action
 from sayso.core.principal import Principal, Role
 from sayso.core.text import one_line
@@ -43,15 +42,7 @@ class RemoteService:
         connections_to(url)
         self.url = url
         self._clock = clock
-        token = (token or "").strip()
-        if not token:
-            raise Unauthenticated(
-                f"{url} is a server, so it needs a token: pass one, or set SAYSO_TOKEN. "
-                "An admin makes one with `sayso token create`."
-            )
-        if not (token.isascii() and token.isprintable() and len(token) < 1024):
-            raise Unauthenticated("That is not a token. `sayso token create` prints one.")
-        self._authorization = f"Bearer {token}"
+        self._authorization = authorization(url, token)
         self._headers = {
             "authorization": self._authorization,
             "content-type": "application/json",
@@ -90,33 +81,15 @@ class RemoteService:
         connections = connections_to(self.url)
         try:
             response, content = connections.exchange(method, path, body, self._headers, timeout)
-        except ssl.SSLCertVerificationError as error:
-            raise StoreError(
-                f"The certificate of {self.url} is not trusted: {error.verify_message}. "
-                "SSL_CERT_FILE can name your own authority."
-            ) from None
         except (OSError, HTTPException) as error:
-            cause = one_line(getattr(error, "strerror", None) or str(error) or repr(error))
-            raise StoreUnavailable(
-                f"The sayso server at {self.url} did not answer: {cause}."
-            ) from None
+            raise connections.no_answer(error) from None
         there = response.getheader(wire.TIME_HEADER)
         if there is None:
-            raise self._not_from_sayso(response)
+            raise connections.not_from_sayso(response)
         if response.status != 200:
             raise wire.error_from(json.decode(content, type=wire.Problem))
         connections.answered, connections.clock_offset = True, float(there) - time.time()
         return content
-
-    def _not_from_sayso(self, response: HTTPResponse) -> Exception:
-        said = f"{self.url} answered {response.status} {one_line(response.reason, 40)}"
-        if response.status >= 500 or response.status in (408, 429):
-            return StoreUnavailable(f"{said}, so the sayso server behind it may be down.")
-        if response.status == 413:
-            return wire.TooLarge(f"{said}. Let its proxy pass bodies of up to 32 MiB.")
-        if target := response.getheader("location"):
-            return StoreError(f"{said}, towards {one_line(target)}. Give the server's final URL.")
-        return StoreError(f"{said}, not as a sayso server would. Check the URL and its prefix.")
 
     def recall(self, action_id: str) -> None:
         """No action is kept on this side."""

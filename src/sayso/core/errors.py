@@ -27,6 +27,10 @@ class EditRefused(UsageError):
     code = "EDIT_REFUSED"
 
 
+class TooLarge(UsageError):
+    code = "TOO_LARGE"
+
+
 class NotFound(SaysoError):
     code = "NOT_FOUND"
 

@@ -2,9 +2,6 @@
 
 from msgspec import Struct
 
-PATTERN = "glob:"
-"""Starts a question about every path that a pattern matches. Any other question is one path."""
-
 
 class Sighting(Struct, frozen=True, omit_defaults=True):
     real: str = ""

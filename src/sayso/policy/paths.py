@@ -4,8 +4,9 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 
+from sayso.core.api import PATTERN
 from sayso.core.errors import Unclear
-from sayso.core.sightings import PATTERN, Sighting, Sightings
+from sayso.core.sightings import Sighting, Sightings
 
 _LENGTH_LIMIT = 4096
 # In a tool's pattern: `..` or the root, also as put together from alternatives, which may be empty.

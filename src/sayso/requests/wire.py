@@ -7,25 +7,19 @@ from typing import Any, NamedTuple, get_args, get_origin
 
 from msgspec import Struct
 
-from sayso.core import errors
-from sayso.core.errors import SaysoError, Throttled, Unauthenticated, UsageError
+from sayso.core import api, errors
+from sayso.core.errors import SaysoError, Throttled, TooLarge, Unauthenticated, UsageError
 from sayso.requests.protocol import Request
 
-API = "/api/v1"
+API, TIME_HEADER = api.API, api.TIME_HEADER
 BODY_LIMIT = 32 * 2**20
 """Room for the largest conversation, checkpoint and arguments in one proposal."""
-TIME_HEADER = "sayso-time"
-"""On each reply: the store's time. It also tells a sayso server's replies from a proxy's."""
 CALLER_HEADER = "sayso-caller"
 """Optional: `agent NAME` or `person NAME`, percent-encoded. The token must be theirs."""
 COMPACT = "return=minimal"
 """A `Prefer` header that leaves out of a reply the fields that have their default."""
 HEARTBEAT = 15.0
 """The longest silence on an event stream."""
-
-
-class TooLarge(UsageError):
-    code = "TOO_LARGE"
 
 
 def too_large(limit: int) -> TooLarge:

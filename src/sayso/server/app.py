@@ -8,7 +8,7 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.core.errors import SaysoError
-from sayso.server import accounts, api, inbox, metrics, slack, web  # noqa: F401 - adds pages
+from sayso.server import accounts, api, hook, inbox, metrics, slack, web  # noqa: F401 - adds pages
 from sayso.server.refusals import refuse
 from sayso.server.site import Site
 
@@ -25,7 +25,14 @@ _PAGE_HEADERS = _DATA_HEADERS | {
 def create_app(site: Site) -> Starlette:
     measured = metrics.Metrics(site)
     app = Starlette(
-        routes=[*api.routes, *metrics.routes(measured), *slack.routes, *web.pages, inbox.static],
+        routes=[
+            *hook.routes(),
+            *api.routes,
+            *metrics.routes(measured),
+            *slack.routes,
+            *web.pages,
+            inbox.static,
+        ],
         middleware=[Middleware(_Surround, site, measured)],
         exception_handlers=dict.fromkeys((SaysoError, HTTPException, Exception), refuse),
     )

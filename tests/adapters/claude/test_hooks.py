@@ -13,10 +13,7 @@ import pytest
 
 from sayso import SaysoError
 from sayso.adapters.claude import hooks, sdk
-from sayso.client import remote
-from sayso.client.event_stream import stream_from
-from sayso.core.errors import EditRefused, StoreUnavailable
-from sayso.requests.actions import GetAction
+from sayso.core.errors import EditRefused
 from tests.adapters.claude.conftest import event
 from tests.helpers import eventually
 from tests.server.running import Running
@@ -29,7 +26,7 @@ def call_back(registered, given):
     return asyncio.run(callback(given, given.get("tool_use_id"), {}))
 
 
-@pytest.fixture(params=["command", "sdk"])
+@pytest.fixture(params=["command", "sdk", "http"])
 def send(request, served, run_hook):
     """Gives what the host would act on. Every event meets a new hook, as after a restart."""
 
@@ -37,6 +34,11 @@ def send(request, served, run_hook):
         if request.param == "sdk":
             reply = call_back(hooks(url=served.url, token=token, wait=wait), given)
             reply["continue"] = reply.get("continue_", True)
+        elif request.param == "http":
+            with served.server.client(headers={"authorization": f"Bearer {token}"}) as client:
+                response = client.post(f"/api/v1/hooks/claude?wait={wait}", json=given)
+            assert response.status_code == 200
+            reply = response.json()
         else:
             options = ["--url", served.url, "--token", token, "--wait", str(wait)]
             status, output, log = run_hook(given, *options)
@@ -84,42 +86,24 @@ def test_a_decision_within_the_wait_allows_the_call(send, served):
         assert send(event(), wait=60)["verdict"] == "allow"
 
 
-def test_a_wait_outlasts_a_restart_of_the_server(send, served, monkeypatch):
-    monkeypatch.setattr(remote, "PATIENCE", 0)
-    reviewer, (looked, failed) = served.reviewer(), record_looks(monkeypatch)
+def test_a_wait_outlasts_a_restart_of_the_server(send, served, request):
+    reviewer = served.reviewer()
 
     def restart_and_approve():
         (action,) = eventually(reviewer.pending)
-        eventually(lambda: looked)
         served.server.close(wait=True)
-        # The stream's end wakes nobody, so the waiter is made to look while the server is down.
-        stream_from(served.url, f"Bearer {served.agent_token}").watchers.wake([None])
-        eventually(lambda: failed)
         served.server = Running(served.store_url, served.clock, port=served.server.port)
         reviewer.approve(action.id)
 
     with ThreadPoolExecutor() as threads:
         restarted = threads.submit(restart_and_approve)
-        assert send(event(), wait=60)["verdict"] == "allow"
+        reply = send(event(), wait=60)
         restarted.result()
-
-
-def record_looks(monkeypatch):
-    """Two lists that fill with the reads of an action that were answered, and those that failed."""
-    answered, failed, ask = [], [], remote.RemoteService.ask
-
-    def recording(service, request):
-        reads = [request] if isinstance(request, GetAction) else []
-        try:
-            reply = ask(service, request)
-        except StoreUnavailable:
-            failed.extend(reads)
-            raise
-        answered.extend(reads)
-        return reply
-
-    monkeypatch.setattr(remote.RemoteService, "ask", recording)
-    return answered, failed
+    if request.node.callspec.params["send"] == "http":
+        # The host sends an event once, so the model has to ask again.
+        assert (reply["verdict"], "same call again" in reply["told"]) == ("deny", True)
+        reply = send(event(id="again"))
+    assert reply["verdict"] == "allow"
 
 
 def test_of_hooks_that_race_for_one_approval_one_is_allowed(served):
@@ -232,7 +216,7 @@ def test_bad_tokens_and_bad_events_deny(send, served):
         (b"", "--url URL", "not a tool event"),
         (b"\xff{", "--url URL", "not a tool event"),
         (b"[" * 100_000, "--url URL", "not a tool event"),
-        (event(name="Stop"), "--url URL", "not a tool event"),
+        (event(name="Stop"), "--url URL --token TOKEN", "not a tool event"),
         (event(), "--url URL", "needs a token"),
         (event(), "", "needs a sayso server"),
         (event(), "--url sayso.db", "needs a sayso server"),
@@ -242,7 +226,9 @@ def test_bad_tokens_and_bad_events_deny(send, served):
     ids=range(9),
 )
 def test_the_command_blocks_with_one_line(run_hook, served, data, arguments, cause):
-    status, output, log = run_hook(data, *arguments.replace("URL", served.url).split())
+    status, output, log = run_hook(
+        data, *arguments.replace("URL", served.url).replace("TOKEN", served.agent_token).split()
+    )
     assert (status, output, len(log.splitlines())) == (2, "", 1)
     assert cause in log
 
@@ -291,8 +277,10 @@ def test_the_command_loads_neither_sql_nor_frameworks(served):
     done = subprocess.run(command, input=json.dumps(event()), capture_output=True, text=True)
     assert "waiting for a person" in done.stdout
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "msgspec" in loaded
+    assert "http.client" in loaded
     assert not loaded & {
+        "msgspec",
+        "logging",
         "sqlite3",
         "typer",
         "pydantic",

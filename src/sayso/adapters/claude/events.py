@@ -1,35 +1,78 @@
 """What the host sends to a hook, and what it reads back."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import DecodeError, Meta, Struct, field, json
 
+from sayso.adapters.claude.terms import OWN, TAIL
 from sayso.core.action import Arguments, RunInfo
+from sayso.core.errors import UsageError
+from sayso.core.sightings import Sightings
+from sayso.core.text import one_line
 from sayso.core.tools import Runner, ToolSpec
 
-EventName = Literal["PreToolUse", "PostToolUse", "PostToolUseFailure"]
-EVENTS: tuple[EventName, ...] = get_args(EventName)
 Reply = dict[str, Any]
 Id = Annotated[str, Meta(min_length=1, max_length=200)]
+Offset = Annotated[int, Meta(ge=0)]
+_ABSENT: Arguments = {}
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}
 
 
-class HostEvent(Struct, frozen=True):
-    hook_event_name: EventName
-    session_id: Id
-    tool_name: Id
+class Tail(Struct, frozen=True):
+    """Whole lines of a transcript. They start later than was `asked` if there were too many."""
+
+    asked: Offset
+    start: Offset
+    end: Offset
+    text: Annotated[str, Meta(max_length=TAIL)]
+
+
+class Relayed(Struct, frozen=True):
+    """What `sayso hook` and the SDK's callbacks add. Claude Code's `http` hook cannot."""
+
+    id: Id
+    """The same each time that the event is sent."""
+    project: str | None = None
+    home: str | None = None
+    transcript: Tail | None = None
+    sightings: Sightings = {}
+
+
+class BatchedCall(Struct, frozen=True):
     tool_use_id: Id
-    tool_input: Arguments
+    tool_response: Any = None
+
+
+class HostEvent(Struct, frozen=True):
+    hook_event_name: Literal[
+        "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure", "PostToolBatch"
+    ]
+    session_id: Id
+    tool_name: Id = ""
+    tool_use_id: Id = ""
+    tool_input: Arguments = field(default_factory=lambda: _ABSENT)
+    tool_calls: tuple[BatchedCall, ...] = ()
     cwd: str | None = None
-    transcript_path: str | None = None
     agent_id: Id | None = None
     agent_type: str | None = None
     tool_response: Any = None
     error: str | None = None
+    relayed: Relayed | None = field(name=OWN, default=None)
+
+    def __post_init__(self) -> None:
+        if self.hook_event_name == "PostToolBatch":
+            return
+        if not self.tool_name or self.tool_input is _ABSENT:
+            raise ValueError("it lacks `tool_name` or `tool_input`")
+        if not (self.tool_use_id or self.hook_event_name == "PermissionRequest"):
+            raise ValueError("it lacks `tool_use_id`")
 
     @property
     def run(self) -> RunInfo:
-        facts = {k: v for k, v in (("cwd", self.cwd), ("agent_type", self.agent_type)) if v}
+        known = {"cwd": self.cwd, "agent_type": self.agent_type}
+        if self.relayed:
+            known |= {"project": self.relayed.project, "home": self.relayed.home}
+        facts = {name: value for name, value in known.items() if value}
         if self.agent_id is None:
             return RunInfo(self.session_id, metadata=facts)
         id = f"{self.session_id}.{self.agent_id}"
@@ -61,6 +104,8 @@ class HostEvent(Struct, frozen=True):
         return ToolSpec(name=self.tool_name, schema=schema, runner=Runner.HOST, server=server)
 
 
-def decision(verdict: Literal["allow", "deny"], reason: str, **more: Any) -> Reply:
-    fields = {"permissionDecision": verdict, "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields, **more}}
+def read(body: bytes) -> HostEvent:
+    try:
+        return json.decode(body, type=HostEvent)
+    except (DecodeError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"The hook's input is not a tool event: {one_line(str(error))}") from None

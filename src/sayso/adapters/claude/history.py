@@ -1,60 +1,105 @@
-"""The end of a session's transcript, for the reviewer. A call works without it."""
+"""A session's transcript, for the reviewer. A call works without it.
+
+The server remembers how far it has read, so that a call brings only the lines that are new. One
+that has forgotten asks for the transcript's end again.
+"""
 
 import contextlib
-import os
-from pathlib import Path
+import threading
+from collections.abc import Hashable
+from itertools import accumulate, takewhile
+from typing import Any
 
-from msgspec import json
+from msgspec import Struct, json
 
-from sayso.adapters.claude.events import HostEvent
+from sayso.adapters.claude.events import HostEvent, Tail
+from sayso.adapters.claude.terms import TAIL
 from sayso.core import conversation
-from sayso.core.conversation import ChatMessage, ToolCall
+from sayso.core.conversation import ChatMessage, Excerpt, ToolCall
 from sayso.core.text import clip
 
-# Each call sends its own copy, since a hook remembers nothing.
-_TAIL = 1024 * 1024
-_MESSAGES = 30
+_SESSIONS = 128
+_MESSAGES = 200
 _TEXT = 2000
 # A card finds the records of identifiers in results, so these keep more.
 _RESULT = 64 * 1024
 _LEFT_OUT = ChatMessage("system", f"{conversation.CUT}earlier messages left out]")
 
 
-def recent(event: HostEvent) -> list[ChatMessage]:
+class _Line(Struct):
+    message: dict[str, Any] | None = None
+
+
+class History(Struct, frozen=True):
+    end: int = 0
+    """How many bytes of the transcript have been read."""
+    base: str | None = None
+    unstored: tuple[ChatMessage, ...] = ()
+    """What came after `base`. A read-only call stores nothing, so these wait for the next."""
+    turn: tuple[ChatMessage, ...] = ()
+    """What the model has said since the last message to it."""
+
+    def extended(self, tail: Tail) -> "History":
+        if tail.end < tail.asked and self.end:
+            # The file has been written anew.
+            return History().extended(tail)
+        if tail.end <= self.end:
+            return self
+        new = _messages(tail.text.encode()[max(self.end - tail.start, 0) :])
+        if tail.start > self.end:
+            new.insert(0, _LEFT_OUT)
+        said = takewhile(lambda m: m.role == "assistant", reversed((*self.turn, *new)))
+        return History(tail.end, self.base, _newest([*self.unstored, *new]), (*said,)[::-1])
+
+    @property
+    def excerpt(self) -> Excerpt | None:
+        has_any = self.unstored or self.base
+        return Excerpt(self.unstored, self.base, masked=True) if has_any else None
+
+    def stored(self) -> "History":
+        return History(self.end, Excerpt(self.unstored, self.base).key, (), self.turn)
+
+    def reasoning(self, event: HostEvent) -> str | None:
+        """What the model said as it made the call, and its description of it."""
+        # The transcript may lag, and what led to another call would mislead.
+        is_own = any(call.id == event.tool_use_id for said in self.turn for call in said.calls)
+        texts = [said.text for said in self.turn if is_own]
+        return "\n".join(filter(None, [*texts, event.description])) or None
+
+
+class Histories:
+    """Those of the sessions that were last heard from."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._known: dict[Hashable, History] = {}
+
+    def get(self, session: Hashable) -> History:
+        return self._known.get(session) or History()
+
+    def put(self, session: Hashable, history: History) -> None:
+        with self._lock:
+            self._known.pop(session, None)
+            self._known[session] = history
+            if len(self._known) > _SESSIONS:
+                del self._known[next(iter(self._known))]
+
+
+def _messages(lines: bytes) -> list[ChatMessage]:
     messages: list[ChatMessage] = []
-    lines = _last_lines(event)
-    for line in reversed(lines):
-        if len(messages) >= _MESSAGES:
-            return [_LEFT_OUT, *messages]
+    for line in reversed(lines.splitlines()):
+        if len(messages) > _MESSAGES:
+            break
         with contextlib.suppress(ValueError, RecursionError):
-            if message := conversation.field(json.decode(line), "message"):
+            if message := json.decode(line, type=_Line).message:
                 messages[:0] = map(_short, conversation.read(message))
-    is_all = sum(len(line) + 1 for line in lines) < _TAIL
-    return messages if is_all else [_LEFT_OUT, *messages]
+    return messages
 
 
-def reasoning(event: HostEvent, messages: list[ChatMessage]) -> str | None:
-    """What the model has said since the last message to it, and its description of the call."""
-    said = [event.description]
-    # The transcript may lag, and what led to another call would mislead.
-    if any(call.id == event.tool_use_id for message in messages for call in message.calls):
-        for message in reversed(messages):
-            if message.role != "assistant":
-                break
-            said.insert(0, message.text)
-    return "\n".join(filter(None, said)) or None
-
-
-def _last_lines(event: HostEvent) -> list[bytes]:
-    try:
-        path = Path(event.transcript_path or "")
-        if event.agent_id:
-            path = path.with_suffix("") / "subagents" / f"agent-{event.agent_id}.jsonl"
-        with path.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, 0))
-            return file.read(_TAIL).splitlines()
-    except (OSError, ValueError):
-        return []
+def _newest(messages: list[ChatMessage]) -> tuple[ChatMessage, ...]:
+    sizes = accumulate(len(message.text) for message in reversed(messages[-_MESSAGES:]))
+    kept = sum(size <= TAIL for size in sizes)
+    return (*messages,) if kept == len(messages) else (_LEFT_OUT, *messages[-kept:])
 
 
 def _short(message: ChatMessage) -> ChatMessage:

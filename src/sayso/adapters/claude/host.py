@@ -1,44 +1,34 @@
 """Answer a host's hook events. The host runs the tool, so "allow" is sent only after a claim."""
 
-import os
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import TypeVar
 
-from msgspec.structs import replace
-
-from sayso.adapters.claude import history
-from sayso.adapters.claude.events import HostEvent, Reply, decision
+from sayso.adapters.claude.events import HostEvent, Reply
+from sayso.adapters.claude.history import Histories, History
+from sayso.adapters.claude.terms import GRACE, OWN, decision
 from sayso.agent import handover
 from sayso.agent.flows import Flow
-from sayso.agent.sightings import asking
 from sayso.agent.store_watch import StoreWatch
-from sayso.connect import connect, is_server, resolve
 from sayso.core import as_sent
-from sayso.core.action import Action
-from sayso.core.conversation import ChatMessage, Excerpt
-from sayso.core.errors import Conflict, UsageError
+from sayso.core.action import Action, Basis
+from sayso.core.arguments import canonical
+from sayso.core.errors import Conflict, Unexamined, UsageError
 from sayso.core.ids import key_of, new_token
 from sayso.core.model_messages import edits_told
 from sayso.core.outcome import Outcome
-from sayso.core.principal import Principal, Role
-from sayso.core.results import storable
-from sayso.core.secrets import NO_SECRETS
+from sayso.core.results import as_text
 from sayso.core.status import FINAL, Code, Status
 from sayso.core.text import clip
 from sayso.requests.actions import ListActions
 from sayso.requests.calls import Call, LogRead, Propose
-from sayso.requests.execution import Claim, Collect, Ending, Finish
+from sayso.requests.execution import Claim, Collect, Ending, Finish, GetArguments
 from sayso.requests.protocol import Request
+from sayso.service.local import LocalService
 
 T = TypeVar("T")
-WAIT = 45.0
-"""Together with `GRACE`, this is less than the 60 seconds that the SDK gives a hook by default."""
-GRACE = 10.0
-"""How long after the wait a hook denies, whatever it is stuck in."""
-HOST_MARGIN = 30
-"""How long after the wait the host is told to give up on the hook."""
-# The hook exits, so nothing renews the lease. A result that comes after it is still accepted.
+# The host runs the tool, so nothing renews the lease. A later result is still accepted.
 _LEASE = 1800.0
 _AGAIN = "Do not say that it is done, and do not try another way to do it."
 _WAITING = (
@@ -50,44 +40,56 @@ _HANDED_OFF = (
     "exactly the same call later to get their result. " + _AGAIN
 )
 _RUNNING = "The same call is already running (action {id}), so it was not started again."
+_UNREPORTED = "Claude Code refused the call, or its report was lost. It told the model: "
+_ERROR_LIMIT = 16384
+_MAY_RUN = (Status.PENDING, Status.APPROVED)
 
 
 class Host:
+    """Of one event. `admit` checks the agent's token, and gives the service that acts for it."""
+
     def __init__(
-        self, url: str | None, token: str | None, wait: float, project: str | None = None
+        self, admit: Callable[[], LocalService], histories: Histories, wait: float
     ) -> None:
-        url = url or os.environ.get("SAYSO_URL")
-        if not (url and is_server(resolve(url))):
-            raise UsageError(
-                "An agent with a shell could edit a database, so this needs a sayso server: "
-                "give its http(s):// URL, or set SAYSO_URL."
-            )
-        self._service = connect(url, Principal("", Role.AGENT), token=token)
-        self._wait = wait
-        self._folders = {
-            "home": os.path.expanduser("~"),
-            **({"project": project} if project else {}),
-        }
-        """They are this machine's, which is the one that has the host's files."""
+        self._admit, self._histories, self._wait = admit, histories, wait
+        self._service = admit()
 
     def answer(self, event: HostEvent) -> Flow[Reply]:
-        if event.hook_event_name == "PreToolUse":
-            return (yield from self._decide(event))
-        self._record(event)
+        match event.hook_event_name:
+            case "PreToolUse":
+                return (yield from self._decide(event))
+            case "PermissionRequest":
+                return self._vouch(event)
+            case "PostToolBatch":
+                self._end_unreported(event)
+            case _:
+                self._record(event)
         return {}
 
     def _decide(self, event: HostEvent) -> Flow[Reply]:
         ends = time.monotonic() + self._wait
+        session, history = (self._service.caller, event.run.id), History()
+        if event.relayed:
+            history, tail = self._histories.get(session), event.relayed.transcript
+            if tail is None or tail.asked > history.end:
+                return {OWN: {"transcript": history.end}}
+            self._histories.put(session, history := history.extended(tail))
         # The prefix lets the event with the result find this claim. The token makes it single-use.
-        executor = _executor_prefix(event) + new_token()
-        call = _call(event, history.recent(event), self._folders)
-        action = asking(self._ask, Propose(call, executor, _LEASE))
+        executor = _executor_prefix(event.tool_use_id) + new_token()
+        try:
+            action = self._ask(Propose(_call(event, history), executor, _LEASE))
+        except Unexamined as wanted:
+            return {OWN: {"paths": wanted.paths}}
         if action is None:
             return {}  # It is read-only, and the host's own permissions still apply.
+        if history.unstored:
+            self._histories.put(session, history.stored())
         if action.executor != executor:
             action = yield from self._claim(action, executor, ends)
         if action.status is Status.RUNNING and action.executor == executor:
             return _allowed(event, action)
+        if event.relayed and action.status in _MAY_RUN:
+            return _denied(Outcome(action)) | {OWN: {"waits": True}}
         if action.status in FINAL and not action.delivered:
             action = self._ask(Collect(action.id))
         return _denied(Outcome(action))
@@ -100,45 +102,88 @@ class Host:
         with closing(StoreWatch(self._service)) as watch:
             while True:
                 if action.claimable:
+                    self._admit()  # The token may have been revoked during the wait.
                     action = self._ask(Claim(action.id, executor, _LEASE)).action
-                may_run = action.status in (Status.PENDING, Status.APPROVED)
                 # The wait is for people, so the judge may have a part of the grace too.
                 until = ends + GRACE / 2 if action.awaits_opinion else ends
-                if not may_run or time.monotonic() >= until:
+                if action.status not in _MAY_RUN or time.monotonic() >= until:
                     return action
                 action = yield from watch.next_state(action.id, until, action.due_at)
 
+    def _vouch(self, event: HostEvent) -> Reply:
+        """Answer the host's own question, if a person has approved this very call in sayso.
+
+        The question names no call id. Of a call that needed nobody, it is left to the host's user.
+        """
+        for action in self._latest(event, Status.RUNNING):
+            if (action.tool, action.basis) == (event.tool_name, Basis.PERSON):
+                approved = self._service.ask(GetArguments(action.id))
+                if canonical(approved) == canonical(event.arguments):
+                    said: Reply = {"behavior": "allow"}
+                    # With its input, the host takes a tool's dialog as answered. That is true of
+                    # a plan, whose dialog asks only for approval, and false of a question.
+                    if event.tool_name == "ExitPlanMode":
+                        said["updatedInput"] = event.tool_input
+                    fields = {"hookEventName": event.hook_event_name, "decision": said}
+                    return {"hookSpecificOutput": fields}
+        return {}
+
     def _record(self, event: HostEvent) -> None:
         failed = event.hook_event_name == "PostToolUseFailure"
-        error = clip(event.error or "no cause was given", 16384) if failed else None
-        result = storable(event.tool_response, NO_SECRETS)
-        started = (Status.RUNNING, Status.UNKNOWN)
-        asked = ListActions(started, tool=event.tool_name, run_id=event.run.id, limit=1000)
-        for action in self._service.ask(asked).actions:
-            if action.executor and action.executor.startswith(_executor_prefix(event)):
-                ending: Ending = "may_have_run" if failed else "succeeded"
-                self._service.ask(Finish(action.id, action.executor, ending, result, error))
-                return
+        error = clip(event.error or "no cause was given", _ERROR_LIMIT) if failed else None
+        result = event.tool_response
+        started = self._latest(event, Status.RUNNING, Status.UNKNOWN)
+        if action := _claimed_for(event.tool_use_id, started):
+            return self._finish(action, "may_have_run" if failed else "succeeded", result, error)
+        request_id = event.relayed.id if event.relayed else new_token()
         try:
-            self._service.ask(LogRead(_call(event, [], self._folders), result, error))
+            self._service.ask(LogRead(_call(event, History()), result, error, request_id))
         except UsageError:
-            raise Conflict(f"No call of {event.tool_name} is waiting for this result.") from None
+            # The relay sends a result again if the reply was lost.
+            if not _claimed_for(event.tool_use_id, self._latest(event)):
+                cause = f"No call of {event.tool_name} is waiting for this result."
+                raise Conflict(cause) from None
+        return None
+
+    def _end_unreported(self, event: HostEvent) -> None:
+        """The turn is over, so a call that is still running will get no report.
+
+        Only its words tell the host's refusal from a result whose report was lost on the way.
+        """
+        running = self._latest(event, Status.RUNNING)
+        for call in event.tool_calls:
+            if action := _claimed_for(call.tool_use_id, running):
+                error = clip(_UNREPORTED + as_text(call.tool_response), _ERROR_LIMIT)
+                self._finish(action, "may_have_run", None, error)
+
+    def _latest(self, event: HostEvent, *statuses: Status) -> list[Action]:
+        tool = event.tool_name or None
+        asked = ListActions(statuses, tool=tool, run_id=event.run.id, limit=1000)
+        return self._service.ask(asked).actions
+
+    def _finish(self, action: Action, ending: Ending, result: object, error: str | None) -> None:
+        assert action.executor
+        self._service.ask(Finish(action.id, action.executor, ending, result, error))
 
 
-def _executor_prefix(event: HostEvent) -> str:
-    return key_of(event.tool_use_id)[:24]
+def _executor_prefix(call_id: str) -> str:
+    return key_of(call_id)[:24]
 
 
-def _call(event: HostEvent, messages: list[ChatMessage], folders: dict[str, str]) -> Call:
-    """A caller with no `folders` lacks the host's files, so it must not be asked about paths."""
+def _claimed_for(call_id: str, actions: list[Action]) -> Action | None:
+    prefix = _executor_prefix(call_id)
+    return next((one for one in actions if (one.executor or "").startswith(prefix)), None)
+
+
+def _call(event: HostEvent, history: History) -> Call:
     return Call(
-        run=replace(event.run, metadata=event.run.metadata | folders),
-        sightings={} if folders else None,
+        run=event.run,
         call_id=event.tool_use_id,
         tool=event.tool,
         arguments=event.arguments,
-        reasoning=history.reasoning(event, messages),
-        conversation=Excerpt(tuple(messages)) if messages else None,
+        reasoning=history.reasoning(event),
+        conversation=history.excerpt,
+        sightings=event.relayed.sightings if event.relayed else None,
     )
 
 
@@ -164,10 +209,3 @@ def _denied(outcome: Outcome) -> Reply:
     return (
         {**reply, "continue": False, "stopReason": outcome.user_message} if outcome.stop else reply
     )
-
-
-def failure_message(event_name: object, cause: str) -> str:
-    """What the model is told when the hook itself fails."""
-    if event_name in ("PostToolUse", "PostToolUseFailure"):
-        return f"The tool ran, but its result was not recorded. Do not run it again. {cause}"
-    return f"The call was denied, because it could not be checked. {cause}"
