@@ -7,11 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import json
+from msgspec.structs import replace
 
-from sayso.core.action import RunInfo
+from sayso.core.action import Kind, RunInfo
 from sayso.core.errors import EditRefused
 from sayso.core.risk import Tier
 from sayso.core.tools import ToolSpec
+from sayso.policy import examples
+from sayso.policy.loader import parse
 from sayso.requests.calls import Assess, Call, Evidence, Propose
 from sayso.requests.execution import Claim
 from sayso.requests.insights import Backtest
@@ -49,6 +52,8 @@ rules = st.fixed_dictionaries(
         "read_only": st.booleans(),
         "auto_if": conditions,
         "human_only_if": conditions,
+        "deny_if": conditions,
+        "hidden": st.sampled_from([False, False, False, True]),
         "queue": st.sampled_from(["eu", "large"]),
         "route": routes,
         "min_confidence": st.sampled_from([0.2, 0.95]),
@@ -102,17 +107,22 @@ class Agent:
     def propose(self, arguments):
         return self.service.ask(Propose(self.call(arguments)))
 
+    def plan(self, arguments):
+        steps = {"steps": [{"name": "pay", "arguments": arguments}]}
+        plan = replace(self.call(steps), tool=ToolSpec(name="propose_plan"), kind=Kind.PLAN)
+        return self.service.ask(Propose(replace(plan, call_id="p", step_tools=(self.spec,))))
+
     def claim(self, action):
         return self.service.ask(Claim(action.id, "token")).action
 
 
-def test_proposal_assessment_edit_claim_and_backtest_agree(tmp_path, clock):
+def test_proposal_assessment_edit_claim_plan_backtest_and_example_agree(tmp_path, clock):
     deployment = Deployment(str(tmp_path / "sayso.db"), clock, tmp_path)
     lead, seen = deployment.reviewer(), Counter()
     always_asks = QUEUES + '[tools.pay]\ntier = "approve"'
     never_asks = QUEUES + '[tools.pay]\ntier = "auto"\nmin_confidence = 0'
 
-    @settings(max_examples=150, derandomize=True, deadline=None, database=None)
+    @settings(max_examples=160, derandomize=True, deadline=None, database=None)
     @given(
         st.dictionaries(st.sampled_from(["*", "p*", "pay"]), rules, min_size=1, max_size=2),
         budgets,
@@ -132,25 +142,37 @@ def test_proposal_assessment_edit_claim_and_backtest_agree(tmp_path, clock):
         proposer = agent(policy)
         assessed = proposer.service.ask(Assess(proposer.call(arguments)))
         proposed = proposer.propose(arguments)
-        seen.update([proposed.tier, proposed.rule_code, proposed.queue, *proposed.other_queues])
-        assert (assessed.tier, assessed.code) == (proposed.tier, proposed.rule_code)
+        verdict = "deny" if proposed.code == "DENIED" else proposed.tier
+        seen.update([verdict, proposed.rule_code, proposed.queue, *proposed.other_queues])
+        assert assessed.code == proposed.rule_code
+        assert assessed.tier != "auto" if verdict == "deny" else assessed.tier == verdict
+        if verdict == "deny":
+            assert (proposed.status, proposed.asked_at) == ("blocked", None)
+        if "signals" not in policy:
+            assert (proposer.plan(arguments).status == "invalid") == (verdict == "deny")
+            if not (budget or tier or read_only or confidence):
+                pairs = ", ".join(f"{name} = {value!r}" for name, value in arguments.items())
+                example = f"\n[tools.pay.examples]\n{verdict} = [{{ {pairs} }}]\n"
+                example += f"run.on_behalf_of = {customer!r}" if customer else ""
+                assert not list(examples.failures(parse(policy + example)))
+                seen["example"] += 1
 
         claimer = agent(never_asks)
         let_through = claimer.propose(arguments)
         (replay,) = deployment.admin.ask(Backtest(policy, agent=claimer.name)).tools
-        assert replay.reviews_after == (proposed.tier != "auto")
-        assert replay.human_only == (proposed.tier == "human_only")
+        assert replay.reviews_after == (verdict not in ("auto", "deny"))
+        assert (replay.human_only, replay.denied) == (verdict == "human_only", verdict == "deny")
         claimer.apply(policy)
         claimed = claimer.claim(let_through)
-        status = {"auto": "running", "approve": "pending", "human_only": "blocked"}[proposed.tier]
-        assert claimed.status == status
+        status = {"auto": "running", "approve": "pending"}.get(verdict, "blocked")
+        assert (claimed.status, claimed.code == "DENIED") == (status, verdict == "deny")
         if status == "pending":
             assert (claimed.queues, claimed.rule) == (proposed.queues, proposed.rule)
 
         editor = agent(always_asks)
         waiting = editor.propose({"amount": 1})
         editor.apply(policy)
-        if proposed.tier == "human_only":
+        if verdict in ("human_only", "deny"):
             with pytest.raises(EditRefused):
                 lead.approve(waiting.id, arguments)
         else:
@@ -161,6 +183,7 @@ def test_proposal_assessment_edit_claim_and_backtest_agree(tmp_path, clock):
     agree()
     deployment.close()
     wanted = "auto approve human_only auto_if human_only_if condition_failed over_budget signal eu"
+    wanted += " deny example"
     assert not set(wanted.split()) - {kind for kind, times in seen.items() if times > 1}
 
 

@@ -26,9 +26,9 @@ from sayso.core.errors import StoreUnavailable, UsageError
 from sayso.core.ids import checked_name, new_token
 from sayso.core.outcome import Outcome
 from sayso.core.principal import Principal, Role
-from sayso.core.tools import Runner
+from sayso.core.tools import Runner, ToolSpec
 from sayso.requests.actions import GetAction
-from sayso.requests.calls import DEFAULT_LEASE
+from sayso.requests.calls import DEFAULT_LEASE, ListHidden
 from sayso.requests.protocol import Clock, Service
 from sayso.service.learning.agent_signals import SIGNAL_LIMIT, is_signal_name
 
@@ -94,6 +94,7 @@ class Gate(BaseGate):
         self.notices = ConsoleNotices(self, lambda: self.service)
         self._service: Service | None = None
         self._transcripts = {}
+        self._hidden: dict[str, bool | None] = {}
 
     @property
     def service(self) -> Service:
@@ -201,6 +202,18 @@ class Gate(BaseGate):
         except arguments.BadArguments as error:
             raise UsageError(f"A run's `metadata` is stored like arguments, and {error}.") from None
         return Run(self, RunInfo(id, on_behalf_of, link, plain, parents), on_hold)
+
+    def hidden(self, tools: Iterable[ToolSpec] | None = None) -> set[str]:
+        """The names of the tools that a model should not be offered. By default, of the gate's own.
+
+        While the store is away, its last answer stands. No call runs then anyway.
+        """
+        specs = [tool.spec for tool in self.tools.values()] if tools is None else list(tools)
+        if names := tuple(spec.name for spec in specs):
+            with contextlib.suppress(StoreUnavailable):
+                self._hidden |= dict.fromkeys(names) | self.service.ask(ListHidden(names))
+        said = ((spec, self._hidden.get(spec.name)) for spec in specs)
+        return {spec.name for spec, hidden in said if (spec.hidden if hidden is None else hidden)}
 
     def get(self, id: str) -> Outcome:
         """An action as it stands. This neither waits nor runs anything."""

@@ -1,11 +1,12 @@
 """A tool as its agent's process knows it: the spec, and the Python that the service never sees."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, TypedDict, Unpack
 
+from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
 from sayso.agent.flows import Flow, invoke
@@ -26,7 +27,7 @@ from sayso.core.schema_types import properties
 from sayso.core.secret_arguments import SecretNames
 from sayso.core.status import Code
 from sayso.core.text import not_one_of, one_line, suggestion
-from sayso.core.tools import Runner, ToolSpec
+from sayso.core.tools import Denial, Runner, ToolSpec, denials
 
 Condition = str | Callable[..., Any]
 Caller = Callable[[Reading, Any], Any]
@@ -47,6 +48,8 @@ class ToolOptions(TypedDict, total=False):
     preview: Callable[..., Any] | None
     auto_if: Condition | None
     human_only_if: Condition | None
+    deny_if: Condition | Sequence[Mapping[str, str]] | None
+    hidden: bool
     queue: str | None
     timeout: Duration | None
     on_timeout: str | None
@@ -95,9 +98,10 @@ class Tool:
         given: dict[str, Any] = dict(options)
         self._hooks = {
             what: Hook(what, hook, known)
-            for what in ("check", "human_only_if", "auto_if")
+            for what in ("deny_if", "check", "human_only_if", "auto_if")
             if (hook := given.get(what)) is not None
             and (what == "check" or not isinstance(hook, str))
+            and (what != "deny_if" or callable(hook))
         }
         summary, preview, shadow = given.get("summary"), given.get("preview"), given.get("shadow")
         if preview is not None and shadow is not None:
@@ -115,7 +119,7 @@ class Tool:
             raise UsageError(f"{self.name}: {not_one_of('tier', tier, Tier)}")
         if risk is not None and not isinstance(risk, Risk):
             raise UsageError(f"{self.name}: `risk` takes a Risk, such as Risk({risk!r}).")
-        for flag in ("read_only", "idempotent", "judge"):
+        for flag in ("read_only", "idempotent", "judge", "hidden"):
             if type(options.get(flag, False)) is not bool:
                 raise UsageError(f"{self.name}: `{flag}` takes True or False.")
         secret = (*one_or_more(secret), *self.validator.secret)
@@ -144,6 +148,8 @@ class Tool:
             summary=template,
             auto_if=auto_if if isinstance(auto_if, str) else None,
             human_only_if=human_only_if if isinstance(human_only_if, str) else None,
+            deny_if=self._denials(options.get("deny_if")),
+            hidden=options.get("hidden", False),
             queue=None if queue is None else checked_name("queue name", queue),
             timeout=None if timeout is None else seconds(timeout),
             on_timeout=options.get("on_timeout"),
@@ -153,6 +159,22 @@ class Tool:
             runner=runner,
             omissions=self.validator.omissions,
         )
+
+    def _denials(self, given: object) -> tuple[Denial, ...]:
+        if given is None or callable(given):
+            return ()
+        from sayso.policy.conditions import check_tightening
+
+        try:
+            found = denials(convert(given, str | tuple[Denial, ...]))
+        except ValidationError as error:
+            raise UsageError(
+                f"{self.name}: `deny_if` takes a condition, a function, or a list of "
+                f"{{'if': CONDITION, 'reason': TEXT}}. {error}."
+            ) from None
+        for denial in found:
+            check_tightening(denial.condition)
+        return found
 
     def _require_arguments(self, what: str, names: Iterable[str]) -> None:
         schema = self.validator.schema
@@ -182,7 +204,7 @@ class Tool:
 
     @property
     def callables(self) -> tuple[str, ...]:
-        """Which of `check`, `human_only_if` and `auto_if` are Python."""
+        """Which of `deny_if`, `check`, `human_only_if` and `auto_if` are Python."""
         return tuple(self._hooks)
 
     def read(self, written: Arguments) -> Reading:
@@ -258,11 +280,14 @@ class Tool:
             else:
                 if what == "check" and (answer is False or isinstance(answer, str)):
                     return Findings(Code.CHECK_FAILED, answer or "its check refused it")
+                if what == "deny_if" and (answer is True or (isinstance(answer, str) and answer)):
+                    return Findings(Code.DENIED, _DENIED if answer is True else answer)
                 if type(answer) is bool or (what == "check" and answer is None):
                     found |= _IF_TRUE[what] if answer else {}
                     continue
                 fault = f"The tool's `{what}` gave a {type(answer).__name__}, not True or False."
-            found[_FIELD_FOR_FAULT[what]] = fault if what == "human_only_if" else (fault,)
+            name = _FIELD_FOR_FAULT[what]
+            found[name] = fault if what == "human_only_if" else (*found.get(name, ()), fault)
         found["doubts"] = (*reading.findings.doubts, *found.get("doubts", ()))
         return replace(reading.findings, **found)
 
@@ -272,7 +297,13 @@ _IF_TRUE: dict[str, dict[str, Any]] = {
     "auto_if": {"auto": True},
     "human_only_if": {"human_only": "Only a person may do this: the tool's `human_only_if` holds."},
 }
-_FIELD_FOR_FAULT = {"check": "doubts", "auto_if": "notes", "human_only_if": "human_only"}
+_DENIED = "The tool's own rule refuses this call."
+_FIELD_FOR_FAULT = {
+    "deny_if": "doubts",
+    "check": "doubts",
+    "auto_if": "notes",
+    "human_only_if": "human_only",
+}
 
 
 def _is_async(function: object) -> bool:

@@ -11,7 +11,7 @@ from sayso.requests.protocol import Service
 
 _MISSES_SHOWN = 20
 _COLUMNS = attrgetter(
-    "tool", "agent", "calls", "reviews_before", "reviews_after", "human_only", "missed"
+    "tool", "agent", "calls", "reviews_before", "reviews_after", "human_only", "denied", "missed"
 )
 
 
@@ -49,7 +49,7 @@ def backtest(
     if found.tools:
         say()
         headers = ["tool", "agent", "calls", "reviews", "would be", "newly human-only"]
-        table([*headers, "let through"], map(_COLUMNS, found.tools))
+        table([*headers, "newly denied", "let through"], map(_COLUMNS, found.tools))
     if found.let_through:
         say()
         table(

@@ -18,7 +18,7 @@ from sayso.core.plans import PLAN_TOOL
 from sayso.core.risk import Tier
 from sayso.notify.channel_checks import problems, unheard, unowned
 from sayso.notify.trial import try_channels
-from sayso.policy import tool_checks
+from sayso.policy import examples, tool_checks
 from sayso.policy.directory import Directory
 from sayso.policy.loader import located, read_text
 from sayso.policy.model import DEFAULT_QUEUE, Policy
@@ -135,6 +135,7 @@ class Inspection:
         def has_account(name: str) -> bool:
             return self._accounts is None or directory.account(name) is not None
 
+        report.mistakes += place(examples.failures(policy))
         report.mistakes += place(undefined(policy, operator if agent else None, has_account))
         report.mistakes += place(tool_checks.matched_texts(policy, mistakes=True))
         report.warnings += place(tool_checks.matched_texts(policy, mistakes=False))
@@ -171,7 +172,9 @@ class Inspection:
                         f"{tool.name}: A server ignores `judge=False` in an agent's code. "
                         "Set `judge = false` in the policy."
                     )
-            exceptions = [f"human-only if {condition}" for condition in policy.human_only_if]
+            exceptions = ["hidden from the model, and refused"] if policy.hidden else []
+            exceptions += [f"denied if {denial.condition}" for denial in policy.deny_if]
+            exceptions += [f"human-only if {condition}" for condition in policy.human_only_if]
             exceptions += [f"auto if {policy.auto_if}"] if policy.auto_if else []
             exceptions += [
                 f"its Python `{name}`"

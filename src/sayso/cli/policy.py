@@ -12,14 +12,14 @@ from sayso.cli.screen import say, table
 from sayso.connect import is_server, resolve
 from sayso.core.errors import NotFound, PolicyError, UsageError
 from sayso.core.text import one_line
-from sayso.policy.loader import parse, read_text
+from sayso.policy.loader import located, parse, read_text, run_examples
 from sayso.policy.model import PolicyVersion
 from sayso.policy.references import undefined_in_file
 from sayso.requests.accounts import CheckReviewers
 from sayso.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
 from sayso.requests.protocol import Service
 
-app = options.group("Apply, show and roll back policy files.")
+app = options.group("Apply, test, show and roll back policy files.")
 _PRESETS = Path(__file__).parents[1] / "policy" / "presets"
 Whose = Annotated[
     str | None,
@@ -66,11 +66,34 @@ def _check_here(text: str, file: str, secrets: bool, agent: str | None) -> None:
     """Check the file before the database is opened, so that a bad file creates none."""
     from sayso.service.policies.versions import checked
 
-    checked(text, file, secrets=False, names=None if agent else undefined_in_file)
+    policy = checked(text, file, secrets=False, names=None if agent else undefined_in_file)
+    run_examples(policy, text, file)
     try:
         checked(text, file, secrets=secrets, names=None)
     except PolicyError as error:
         raise PolicyError(f"{error} If another process delivers, pass --no-secrets.") from None
+
+
+@app.command("test")
+def try_examples(
+    file: Annotated[str, typer.Argument(metavar="FILE")], as_json: Json = False
+) -> None:
+    """Check that each example call in a policy file gets its verdict. It needs no store."""
+    from sayso.policy import examples
+
+    text = read_text(file)
+    policy = parse(text, file)
+    count, failed = len(list(examples.cases(policy))), list(examples.failures(policy))
+    if not count:
+        raise PolicyError(f"{file} has no examples. Add a table such as [tools.NAME.examples].")
+    lines = located(failed, text, file)
+    if as_json:
+        options.print_json({"examples": count, "failed": len(failed), "failures": lines})
+    else:
+        for line in lines:
+            say((line, "red"))
+        say((f"{count - len(failed)} of {count} examples pass.", "red" if failed else "green"))
+    raise typer.Exit(bool(failed))
 
 
 @app.command()

@@ -62,7 +62,8 @@ class RemoteService:
                 content = self._try(operation.method, path, body, timeout)
                 break
             except StoreUnavailable:
-                patience = PATIENCE if connections_to(self.url).answered else _FIRST_PATIENCE
+                may_restart = request.patient and connections_to(self.url).answered
+                patience = PATIENCE if may_restart else _FIRST_PATIENCE
                 give_up = give_up or time.monotonic() + patience
                 if time.monotonic() + pause > give_up:
                     raise

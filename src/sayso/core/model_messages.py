@@ -68,6 +68,10 @@ _TEMPLATES = {
     Code.UNKNOWN_TOOL: "Nothing ran: {error} Call one of the tools that you were given.",
     Code.INVALID_ARGUMENTS: _NOT_RUN + " Fix the arguments and call it again: {error}",
     Code.CHECK_FAILED: _NOT_RUN + " It would have failed: {error} Do not repeat it unchanged.",
+    Code.DENIED: (
+        _NOT_RUN + " It is not allowed: {error} Nobody can approve it, so do not repeat it or try "
+        "to get around the rule."
+    ),
     Code.REJECTION_LIMIT: (
         _NOT_RUN + " Reviewers have rejected it too often, so it is blocked in this conversation. "
         "Stop, and tell the user that a person has to take over."

@@ -4,7 +4,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, json
+from msgspec import Meta, Struct, field, json
 
 from sayso.core.ids import digest
 from sayso.core.risk import Risk, Tier
@@ -19,6 +19,18 @@ class Runner(StrEnum):
     HOST = "host"  # a host such as a coding agent, which reports back
 
 
+class Denial(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One entry of a `deny_if`."""
+
+    condition: str = field(name="if")
+    reason: str | None = None
+    """What the model is told. By default it is told the condition."""
+
+
+def denials(given: str | tuple[Denial, ...] | None) -> tuple[Denial, ...]:
+    return (Denial(given),) if isinstance(given, str) else given or ()
+
+
 class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True):
     name: str
     description: str = ""
@@ -30,6 +42,8 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     summary: str | None = None
     auto_if: str | None = None
     human_only_if: str | None = None
+    deny_if: tuple[Denial, ...] = ()
+    hidden: bool = False
     queue: str | None = None
     timeout: Annotated[float, Meta(gt=0, le=3e9)] | None = None
     on_timeout: str | None = None

@@ -8,6 +8,7 @@ from sayso.core.durations import seconds, spoken
 from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name
 from sayso.core.text import one_line, suggestion
+from sayso.core.tools import denials
 from sayso.policy import references
 from sayso.policy.conditions import check_relaxing, check_tightening
 from sayso.policy.lines import Path
@@ -76,6 +77,8 @@ def conditions_of(rule: ToolRule, path: Path) -> Iterator[tuple[Path, str]]:
     for key in ("auto_if", "human_only_if"):
         if (condition := getattr(rule, key)) is not None:
             yield (*path, key), condition
+    for index, denial in enumerate(denials(rule.deny_if)):
+        yield (*path, "deny_if", index, "if"), denial.condition
     for index, route in enumerate(rule.route or ()):
         yield (*path, "route", index, "if"), route.condition
 

@@ -76,7 +76,7 @@ def arguments_named(condition: str) -> set[str]:
 
 
 def check_tightening(condition: str) -> None:
-    """Raise unless a condition is fit to be a `human_only_if`, or to choose a queue."""
+    """Raise unless a condition is fit to be a `human_only_if`, a `deny_if` or a `route`."""
     if ("signals", "judge") in compiled(condition).fields:
         raise PolicyError(
             f"`{one_line(condition, 80)}` reads `signals.judge`, which only an `auto_if` can: a "

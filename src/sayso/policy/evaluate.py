@@ -121,12 +121,18 @@ def evaluate(facts: Facts) -> Verdict:
     policy = facts.policy
     tier, why = _NOT_CALLS.get(facts.kind) or (policy.tier, policy.reason)
     verdict = Verdict(tier, Reason(ReasonCode.TIER, why), (policy.queue,))
+    unanswered: list[Reason] = []
+    if facts.kind is Kind.CALL and (cause := _denial(facts, unanswered)):
+        verdict.refusal, verdict.cause = Code.DENIED, cause
+        return verdict
     if facts.kind is Kind.CALL and not facts.findings.refusal:
         _route(facts, verdict)
         # A call that was put to people rests on their approval, even if the rules relax later.
         if facts.approvers is None and (allowed := _allowance(facts, verdict)):
             verdict.tier, verdict.basis = Tier.AUTO, allowed.basis
             verdict.reason, verdict.by = allowed.reason, allowed.by
+        for reason in unanswered:
+            verdict.tighten(Tier.APPROVE, reason)
         if policy.judge and facts.hoped_for is None and facts.approvers is None:
             _hear_judge(facts.opinion, verdict)
         for tier, reason in _restrictions(facts, verdict):
@@ -176,6 +182,22 @@ def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
     }
     scope = functions.Scope(facts.policy, run, facts.sightings, may_ask=facts.may_ask)
     return conditions.holds(condition, variables, scope)
+
+
+def _denial(facts: Facts, unanswered: list[Reason]) -> str | None:
+    """Why nobody may run or approve the call. Conditions that fail are added to `unanswered`."""
+    if facts.policy.hidden:
+        return "This tool is not available. Use the tools that you were given."
+    if facts.findings.refusal:
+        return facts.findings.cause if facts.findings.refusal is Code.DENIED else None
+    for denial in facts.policy.deny_if:
+        try:
+            if _holds(denial.condition, facts):
+                return denial.reason or f"A rule refuses calls for which `{denial.condition}`."
+        except ConditionError as error:
+            text = f"It may be a call that `deny_if` refuses: the rule {error}."
+            unanswered.append(Reason(ReasonCode.CONDITION_FAILED, text))
+    return None
 
 
 def _route(facts: Facts, verdict: Verdict) -> None:

@@ -76,6 +76,15 @@ def parse(text: str, source: str = "policy", *more: Check) -> Policy:
     return policy
 
 
+def run_examples(policy: Policy, text: str, source: str) -> None:
+    """Raise unless each example call of a parsed policy gets its verdict."""
+    if any(rule.examples for rule in policy.tools.values()):
+        from sayso.policy import examples
+
+        if lines := located(examples.failures(policy), text, source):
+            raise Mistakes(*lines)
+
+
 def _shaped(text: str, source: str) -> Policy:
     tables = _tables(text, source)
     try:

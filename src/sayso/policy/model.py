@@ -1,11 +1,13 @@
 """The shape of a policy file."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
 from sayso.core.durations import seconds
 from sayso.core.risk import Tier
+from sayso.core.tools import Denial
 
 Length = str | float
 """Seconds, or text such as "15m". `sayso.core.durations.seconds` reads it."""
@@ -34,6 +36,30 @@ class Route(Section, frozen=True):
     queue: str
 
 
+Example = str | dict[str, Any]
+"""A call's arguments. Text stands for the one argument that the tool's conditions read."""
+
+
+class ExampleRun(Section, frozen=True):
+    id: str = "example"
+    on_behalf_of: str | None = None
+    metadata: dict[str, Any] = {}
+
+
+class Examples(Section, frozen=True):
+    """Calls, each under the verdict that it has to get."""
+
+    auto: tuple[Example, ...] = ()
+    approve: tuple[Example, ...] = ()
+    human_only: tuple[Example, ...] = ()
+    deny: tuple[Example, ...] = ()
+    queue: str | None = None
+    """Where those that go to a person have to wait."""
+    run: ExampleRun = field(default_factory=ExampleRun)
+    signals: dict[str, Any] = {}
+    now: Annotated[datetime, Meta(tz=True)] | None = None
+
+
 class ToolRule(Section, frozen=True):
     tier: Tier | None = None
     read_only: bool | None = None
@@ -43,6 +69,8 @@ class ToolRule(Section, frozen=True):
     routine_commands: tuple[str, ...] | None = None
     """What `is_routine` accepts besides the commands that only read."""
     human_only_if: str | None = None
+    deny_if: str | tuple[Denial, ...] | None = None
+    hidden: bool | None = None
     queue: str | None = None
     route: tuple[Route, ...] | None = None
     timeout: Length | None = None
@@ -51,6 +79,7 @@ class ToolRule(Section, frozen=True):
     review_riskiest: Share | None = None
     spot_check: Share | None = None
     judge: bool | None = None
+    examples: Examples | tuple[Examples, ...] | None = None
 
 
 class Escalation(Section, frozen=True):

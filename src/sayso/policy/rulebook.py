@@ -11,7 +11,7 @@ from sayso.core.reasons import Findings
 from sayso.core.risk import Tier
 from sayso.core.sentence import fields
 from sayso.core.status import Code
-from sayso.core.tools import ToolSpec
+from sayso.core.tools import Denial, ToolSpec, denials
 from sayso.policy.model import (
     DEFAULT_QUEUE,
     GROUP,
@@ -47,6 +47,10 @@ class ToolPolicy(Struct, frozen=True):
     code_may_relax: bool
     """False once a policy sets the tier or `auto_if`, which overrides the code's callable."""
     human_only_if: tuple[str, ...]
+    deny_if: tuple[Denial, ...]
+    hidden: bool
+    conditions: tuple[str, ...]
+    """Those of all its rules."""
     queue: str
     route: tuple[Route, ...]
     timeout: float | None
@@ -124,19 +128,25 @@ class Rulebook:
             policy = self._tools[spec.key] = self._merge(spec)
         return policy
 
+    def hides(self, tool: str) -> bool | None:
+        """None if no policy says, so that the tool's own code does."""
+        said = (rule.hidden for _, rule in reversed(_matching(tool, self.layers)))
+        return next((hidden for hidden in said if hidden is not None), None)
+
     def _merge(self, spec: ToolSpec) -> ToolPolicy:
         tier, reason, read_only_by = None, "", None
         merged = ToolRule(
             read_only=spec.read_only,
             summary=spec.summary,
             auto_if=spec.auto_if,
+            hidden=spec.hidden,
             queue=spec.queue,
             timeout=spec.timeout,
             min_confidence=self.settings.min_confidence,
             min_agreement=self.settings.min_agreement,
         )
-        # Every `human_only_if` stays in force. For all else, a stronger rule replaces a weaker one.
-        human_only_if, code_may_relax = [spec.human_only_if], True
+        # Every `human_only_if` and `deny_if` stays in force. Else the stronger rule wins.
+        human_only_if, deny_if, code_may_relax = [spec.human_only_if], spec.deny_if, True
         for pattern, rule in _matching(spec.name, self.layers):
             if rule.tier is not None:
                 tier, reason = rule.tier, f"The policy sets [tools.{pattern}] to {rule.tier}."
@@ -147,12 +157,15 @@ class Rulebook:
                 merged = structs.replace(merged, route=None)
             code_may_relax &= rule.tier is None and rule.auto_if is None
             human_only_if.append(rule.human_only_if)
+            deny_if = denials(rule.deny_if) + deny_if
             merged = _overlaid(merged, rule)
         if tier is None:
             tier, reason = _declared_tier(spec, bool(merged.read_only), read_only_by)
         queue, route = merged.queue or DEFAULT_QUEUE, merged.route or ()
-        conditions = [*human_only_if, merged.auto_if, *(choice.condition for choice in route)]
-        uses_signals = any("signals" in condition for condition in conditions if condition)
+        given = [*human_only_if, merged.auto_if, *(choice.condition for choice in route)]
+        given += [denial.condition for denial in deny_if]
+        conditions = tuple(filter(None, given))
+        uses_signals = any("signals" in condition for condition in conditions)
         budgets = {
             name: budget
             for name, budget in self.budgets.items()
@@ -184,6 +197,9 @@ class Rulebook:
             auto_if=merged.auto_if,
             code_may_relax=code_may_relax,
             human_only_if=tuple(dict.fromkeys(filter(None, human_only_if))),
+            deny_if=tuple(dict.fromkeys(deny_if)),
+            hidden=bool(merged.hidden),
+            conditions=conditions,
             queue=queue,
             queues=(queue, *[choice.queue for choice in route]),
             route=route,

@@ -1,6 +1,7 @@
 """Say what is wrong with the keys and types of a table, in the words of someone who wrote it."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from msgspec import ValidationError, convert
@@ -88,6 +89,8 @@ def _plain(kind: kinds.Type) -> tuple[type, str] | None:
         return dict, "a table"
     if isinstance(kind, kinds.CollectionType):
         return list, "a list in [brackets]"
+    if isinstance(kind, kinds.DateTimeType):
+        return datetime, "a time such as 2027-03-01T09:00:00Z, without quotes"
     if isinstance(kind, kinds.BoolType):
         return bool, "true or false"
     return (str, "text in quotes") if isinstance(kind, kinds.StrType) else None

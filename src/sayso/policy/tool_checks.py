@@ -81,7 +81,8 @@ def _budget(budget: Budget, spec: ToolSpec, path: Path) -> Iterator[Mistake]:
 
 def code_mistakes(spec: ToolSpec, rules: Rulebook) -> Iterator[str]:
     """Mistakes in the rules that the tool's own code declares."""
-    for condition in filter(None, (spec.auto_if, spec.human_only_if)):
+    denying = (denial.condition for denial in spec.deny_if)
+    for condition in filter(None, (spec.auto_if, spec.human_only_if, *denying)):
         yield from condition_checks.mistakes(condition, spec)
         yield from _text_matches(condition, mistakes=True)
     queue = rules.for_tool(spec).queue
@@ -121,6 +122,6 @@ def cautions(spec: ToolSpec, rules: Rulebook) -> Iterator[str]:
 def queues_used(spec: ToolSpec, rules: Rulebook) -> set[str]:
     """The queues that the tool's own rules can send a call to."""
     policy = rules.for_tool(spec)
-    if policy.tier is Tier.AUTO and not (policy.human_only_if or policy.budgets):
+    if policy.tier is Tier.AUTO and not (policy.human_only_if or policy.deny_if or policy.budgets):
         return set()
     return set(policy.queues)

@@ -132,3 +132,12 @@ class Assess(Request[Assessment], frozen=True):
     slow = True
     roles = AGENTS
     call: Call
+
+
+class ListHidden(Request[dict[str, bool]], frozen=True):
+    """Whether a policy hides each of these tools. It leaves out those of which no policy says."""
+
+    route = "POST /tools/hidden"
+    roles = AGENTS
+    patient = False
+    tools: Annotated[tuple[str, ...], Meta(max_length=10_000)]

@@ -204,6 +204,8 @@ class Replay(Struct):
     added: int = 0
     human_only: int = 0
     """Calls that the new policy would hand to a person, and that were not before."""
+    denied: int = 0
+    """Calls that the new policy would refuse at once, and that were not before."""
     missed: int = 0
     without_opinion: int = 0
     """Calls for which the policy would go by the judge, and that have no stored opinion."""

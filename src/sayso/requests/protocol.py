@@ -28,6 +28,8 @@ class Request(Struct, Generic[Reply], frozen=True, omit_defaults=True):
     roles: ClassVar[frozenset[Role]]
     slow: ClassVar[bool] = False
     """Its answer may wait for a model."""
+    patient: ClassVar[bool] = True
+    """It is sent again for as long as a server may take to restart."""
 
 
 class Service(Protocol):

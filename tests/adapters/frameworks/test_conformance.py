@@ -459,3 +459,18 @@ def test_a_worker_wakes_the_suspended_run_after_the_decision(suspending):
     stage.gate.worker().drain()
     assert [reply.text for reply in replies] == [FINAL]
     assert stage.shop.effects == [("refund", "A", 340), ("email", "sent")]
+
+
+def test_a_hidden_tool_is_not_offered_and_is_refused_if_called(every_way):
+    stage = every_way
+    stage.deployment.apply("[tools.email]\nhidden = true")
+    rules = RULES | {
+        "close_account": {"hidden": True},
+        "refund": {"deny_if": [{"if": "args.amount > 100", "reason": "Offer a voucher."}]},
+    }
+    script = Script([email("a"), ("b", "close_account", {"user": "u1"}), refund("c")])
+    assert stage.agent(script, tools=rules).say().text == FINAL
+    assert set(script.schemas) == {"get_order", "refund", "run_command"}
+    assert all("This tool is not available." in script.told(id) for id in "ab")
+    assert "Offer a voucher." in script.told("c")
+    assert ([a.code for a in stage.actions()], stage.shop.effects) == ([Code.DENIED] * 3, [])

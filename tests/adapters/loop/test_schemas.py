@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
+from sayso.adapters.loop import AnthropicTools
 from sayso.adapters.reasoning_fields import ReasoningFields
 from tests.adapters.loop.apis import Call, Reply
 
@@ -129,3 +130,13 @@ def test_a_sampler_that_fails_sends_the_call_to_a_person(chat):
     (outcome,) = chat.step(Call("email", {"text": "Hi"}), wait=0).outcomes
     assert outcome.status == "pending"
     assert "list of the model's replies" in outcome.action.rule
+
+
+def test_a_hidden_tool_is_offered_neither_by_itself_nor_as_a_step(on_sqlite):
+    on_sqlite.apply("[tools.wipe]\nhidden = true")
+    gate = on_sqlite.gate()
+    for name in ("wipe", "keep"):
+        gate.tool(name=name)(lambda: None)
+    schemas = AnthropicTools(gate.run(), plans=True).schemas
+    assert [schema["name"] for schema in schemas] == ["keep", "propose_plan"]
+    assert "wipe" not in str(schemas)

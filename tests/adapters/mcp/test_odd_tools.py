@@ -133,3 +133,13 @@ async def test_a_lenient_server_decides_on_a_read_until_a_rule_reads_its_argumen
         shop.deployment.apply('[tools.refund]\nread_only = true\nhuman_only_if = "args.amount > 9"')
         assert facts(await client.call_tool("refund", {"amount": "50"}))["status"] == "invalid"
     assert shop.effects == [("refund", {"amount": "5"})]
+
+
+async def test_a_hidden_tool_is_not_listed_and_is_refused_if_called(shop):
+    shop.offer_all([{"name": "wipe", "inputSchema": PLAIN}])
+    async with shop.client() as client:
+        assert "wipe" in [tool.name for tool in (await client.list_tools()).tools]
+        shop.deployment.apply("[tools.wipe]\nhidden = true")
+        assert "wipe" not in [tool.name for tool in (await client.list_tools()).tools]
+        assert "This tool is not available." in words(await client.call_tool("wipe", {}))
+    assert shop.effects == []

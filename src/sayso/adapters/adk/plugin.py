@@ -1,5 +1,6 @@
 """The callbacks before each run, each model call and each tool call."""
 
+import asyncio
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -73,12 +74,18 @@ class Approvals(BasePlugin):
         known.notice_misspellings(tools)
         if message := self._bridge.stop_message(self._run(callback_context)):
             return LlmResponse(content=types.ModelContent(message))
+        entries = {name: self._entry(t) for name, t in tools.items() if not _only_passes_control(t)}
+        hidden = await asyncio.to_thread(self._bridge.hidden, entries)
         for declared in (group.function_declarations or [] for group in groups):
+            declared[:] = [one for one in declared if one.name not in hidden]
             for index, declaration in enumerate(declared):
-                if (tool := tools.get(declaration.name or "")) and not _only_passes_control(tool):
-                    schema = self._entry(tool).fields.schema()
-                    update = {"parameters": None, "parameters_json_schema": schema}
+                if entry := entries.get(declaration.name or ""):
+                    update = {"parameters": None, "parameters_json_schema": entry.fields.schema()}
                     declared[index] = declaration.model_copy(update=update)
+        if hidden:
+            # Gemini refuses a group that declares nothing.
+            empty, offered = types.Tool(function_declarations=[]), llm_request.config.tools or []
+            llm_request.config.tools = [group for group in offered if group != empty] or None
         return None
 
     async def before_tool_callback(

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 from sayso.adapters.bridge.answers import Answer, answer_to, text_for
 from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run, run_id
-from sayso.adapters.bridge.framework_tools import Classification, FrameworkTools
+from sayso.adapters.bridge.framework_tools import Classification, FrameworkTool, FrameworkTools
 from sayso.adapters.bridge.turn_order import CallProgress, TurnOrder
 from sayso.agent import handover, waiting
 from sayso.agent.flows import Flow, caller_loop
@@ -72,6 +72,11 @@ class Bridge:
     def run(self, id: object, on_behalf_of: str | None = None) -> Run:
         """The run that the application entered, or else the one for the framework's own id."""
         return entered_run(self.gate) or self.gate.run(run_id(id), on_behalf_of=on_behalf_of)
+
+    def hidden(self, entries: Mapping[str, FrameworkTool]) -> set[str]:
+        """Which of these the model is not offered. The framework keeps them, to refuse a call."""
+        hidden = self.gate.hidden(entry.tool.spec for entry in entries.values())
+        return {name for name, entry in entries.items() if entry.tool.name in hidden}
 
     def answer(
         self,

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, ContextVar
 from functools import wraps
+from types import ModuleType
 from typing import Any, TypeVar
 
 from sayso.adapters.bridge.answers import Answer
@@ -47,10 +48,10 @@ def importing(extra: str, feature: str) -> Iterator[None]:
 class Patches:
     def __init__(self, extra: str, *sub_agents: SubAgent) -> None:
         self._extra, self._sub_agents = extra, sub_agents
-        self._methods: list[tuple[type, str]] = []
+        self._methods: list[tuple[type | ModuleType, str]] = []
         self._proven: list[object] = []
 
-    def wrap(self, owner: type, name: str) -> Callable[[Function], Function]:
+    def wrap(self, owner: type | ModuleType, name: str) -> Callable[[Function], Function]:
         """Put the function in the method's place. It gets that method as its first argument."""
 
         def install(function: Function) -> Function:
@@ -116,6 +117,9 @@ class _RefusingBridge(Bridge):
     def __init__(self, gate: Gate) -> None:
         super().__init__(gate)
         self.asked: list[Tool] = []
+
+    def hidden(self, entries: object) -> set[str]:
+        return set()
 
     def answer(self, call: FrameworkCall, *_: Any, **__: Any) -> Flow[Answer]:
         self.asked.append(call.entry.tool)

@@ -74,7 +74,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         if message := self._bridge.stop_message(run):
             return lc.AIMessage(message)
         return request.override(
-            tools=[self._explained(t) if isinstance(t, BaseTool) else t for t in request.tools],
+            tools=self._offered(request.tools),
             messages=self._answered(run, request.messages),
         )
 
@@ -151,8 +151,16 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
             tool.name, tool.description, schema, function=function, origin=_origin(tool)
         )
 
-    def _explained(self, tool: BaseTool) -> BaseTool:
-        return tool.model_copy(update={"args_schema": self._entry(tool).fields.schema()})
+    def _offered(self, tools: Sequence[Any]) -> list[Any]:
+        entries = {tool.name: self._entry(tool) for tool in tools if isinstance(tool, BaseTool)}
+        hidden = self._bridge.hidden(entries)
+        return [
+            tool.model_copy(update={"args_schema": entries[tool.name].fields.schema()})
+            if isinstance(tool, BaseTool)
+            else tool
+            for tool in tools
+            if not (isinstance(tool, BaseTool) and tool.name in hidden)
+        ]
 
     def _answered(self, run: Run, messages: Sequence[Any]) -> list[Any]:
         """Model APIs refuse a history in which a call has no result before the next message."""

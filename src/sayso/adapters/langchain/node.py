@@ -68,8 +68,8 @@ class GatedToolNode(ToolNode):
 
     @property
     def model_tools(self) -> list[BaseTool]:
-        """For `model.bind_tools`: the same tools, with the `reasoning` field."""
-        return [self._approvals._explained(tool) for tool in self.tools_by_name.values()]
+        """For `model.bind_tools`: the tools that are not hidden, with the `reasoning` field."""
+        return self._approvals._offered(list(self.tools_by_name.values()))
 
     def answered(self, messages: Sequence[Any], config: RunnableConfig) -> list[Any]:
         """For the model: the messages, with a result for each call that was left suspended."""

@@ -68,8 +68,11 @@ class OfferedTools:
         return self._api.strict_mode.schemas({spec.name: self._shown(spec) for spec in wanted})
 
     def schemas(self) -> list[dict[str, Any]]:
-        schemas = []
-        for name, spec in self._specs.items():
+        schemas, hidden = [], self._gate.hidden()
+        specs = {name: spec for name, spec in self._specs.items() if name not in hidden}
+        if self._plans:
+            specs[PLAN_TOOL] = _plan_spec([name for name in specs if name in self._gate.tools])
+        for name, spec in specs.items():
             if not _API_NAME.fullmatch(name):
                 raise UsageError(
                     f"Model APIs refuse the tool name '{name}'. Give it a `name` of up to 64 "

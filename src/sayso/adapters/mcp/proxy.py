@@ -112,7 +112,7 @@ class ProxyServer(Server[Any]):
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         await self._refresh()
         # The client's revision may allow less than the server's.
-        written = (e.offered.model_dump(by_alias=True) for e in self._tools.entries.values())
+        written = (tool.model_dump(by_alias=True) for tool in await self._tools.offered())
         tools = [types.Tool.model_validate(mended(t, context.protocol_version)) for t in written]
         return types.ListToolsResult(tools=[*tools, self._calls.result_tool])
 

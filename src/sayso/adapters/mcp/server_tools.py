@@ -66,6 +66,11 @@ class ServerTools:
             self._gate.tools = {entry.tool.name: entry.approved for entry in self.entries.values()}
         await self.changes.publish(ToolsListChanged())
 
+    async def offered(self) -> list[types.Tool]:
+        entries = list(self.entries.values())
+        hidden = await asyncio.to_thread(self._gate.hidden, [entry.tool.spec for entry in entries])
+        return [entry.offered for entry in entries if entry.tool.name not in hidden]
+
     @contextlib.contextmanager
     def reporting(self, action_id: str | None, to: ProgressFnT) -> Iterator[None]:
         """Pass on the progress of an action, or with None of a look-up that is made inside."""

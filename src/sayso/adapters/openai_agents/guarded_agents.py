@@ -4,6 +4,7 @@ A guarded agent gets a subclass, since `clone` keeps only the class and the fiel
 acts only during a run, and with that run's rules.
 """
 
+import asyncio
 import contextlib
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -13,6 +14,7 @@ from typing import Any
 import agents
 from agents import Agent, FunctionTool, RunContextWrapper, RunState
 from agents.run import AgentRunner
+from agents.run_internal import turn_resolution
 
 from sayso.adapters.bridge import Bridge
 from sayso.adapters.bridge.calls import inherited_bridge, running_tool
@@ -110,7 +112,7 @@ def _give_class(agent: Agent[Any], rules: _Rules) -> _Rules:
     base: Any = type(agent).__base__ if "sayso_rules" in vars(type(agent)) else type(agent)
 
     async def get_all_tools(agent: Agent[Any], context: RunContextWrapper[Any]) -> list[Any]:
-        return _gated_tools(agent, context, await base.get_all_tools(agent, context))
+        return await _gated_tools(agent, context, await base.get_all_tools(agent, context))
 
     members = {
         "sayso_rules": rules,
@@ -138,21 +140,28 @@ def _during_runs(name: str, stand_in: Any) -> property:
     return property(get, set)
 
 
-def _gated_tools(agent: Agent[Any], context: RunContextWrapper[Any], tools: list[Any]) -> list[Any]:
+async def _gated_tools(
+    agent: Agent[Any], context: RunContextWrapper[Any], tools: list[Any]
+) -> list[Any]:
     run, rules = current_run.get(), _rules(agent)
     if run is None:
         # A state is being loaded. The run that resumes it asks for the tools again.
         is_guarded = rules and (rules.own or rules.reached_by)
         return [_unusable(t) if is_guarded and isinstance(t, FunctionTool) else t for t in tools]
-    runs_by_context[context] = run
+    runs_by_context[context], run.hidden = run, []
     if (bridge := _bridge_for(agent, run)) is None:
         return tools
     _refuse_ungated(bridge, tools)
     gated = {tool.name for tool in tools if isinstance(tool, FunctionTool)}
-    return [
-        GatedTool(tool, bridge, run, gated).wrapped() if isinstance(tool, FunctionTool) else tool
-        for tool in tools
-    ]
+    own = {id(t): GatedTool(t, bridge, run, gated) for t in tools if isinstance(t, FunctionTool)}
+    entries = {each.entry.tool.name: each.entry for each in own.values()}
+    hidden, offered = await asyncio.to_thread(bridge.hidden, entries), list[Any]()
+    for tool in tools:
+        if each := own.get(id(tool)):
+            (run.hidden if each.entry.tool.name in hidden else offered).append(each.wrapped())
+        else:
+            offered.append(tool)
+    return offered
 
 
 def _unusable(tool: FunctionTool) -> FunctionTool:
@@ -199,6 +208,13 @@ async def _run(own: Any, runner: Any, starting_agent: Any, input: Any, **options
 def _run_streamed(own: Any, runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
     with _running(starting_agent, input, options):
         return own(runner, starting_agent, input, **options)
+
+
+@PATCHES.wrap(turn_resolution, "process_model_response")
+def _process_model_response(own: Any, *, all_tools: list[Any], **others: Any) -> Any:
+    """The SDK ends a run whose model calls an unknown tool. A hidden one has to reach the gate."""
+    run = current_run.get()
+    return own(all_tools=[*all_tools, *run.hidden] if run and run.hidden else all_tools, **others)
 
 
 class _Hooks(agents.AgentHooks[Any]):

@@ -24,6 +24,8 @@ class SdkRun:
     name: str = field(default_factory=lambda: f"run-{new_token()}")
     read: list[Any] = field(default_factory=list)
     conversation: list[ChatMessage] = field(default_factory=list)
+    hidden: list[Any] = field(default_factory=list)
+    """The tools of this turn that the model is not offered."""
     stop_message: str | None = None
     """What the run has to end with, after the rejection limit."""
     noted: dict[str, tuple[Any, Any]] = field(default_factory=dict)

@@ -34,7 +34,7 @@ class GatedTool:
         self._function = getattr(tool, "__wrapped__", None)
         self._with_gates_words: set[str] = set()
         server = server_of(tool)
-        self._entry = bridge.tools.entry(
+        self.entry = bridge.tools.entry(
             tool.qualified_name,
             tool.description,
             tool.params_json_schema,
@@ -46,7 +46,7 @@ class GatedTool:
     def wrapped(self) -> FunctionTool:
         tool, suspends = self._tool, self._bridge.suspends
         wrapped = copy(tool)
-        wrapped.params_json_schema = self._entry.fields.schema()
+        wrapped.params_json_schema = self.entry.fields.schema()
         wrapped.on_invoke_tool = self._on_invoke_tool
         wrapped.custom_data_extractor = self._custom_data
         if suspends or callable(tool.needs_approval):
@@ -65,7 +65,7 @@ class GatedTool:
         run, said = self._run.gate_run(self._bridge), self._run.conversation
         handoffs = {asked.name for message in said[-1:] for asked in message.calls} - self._gated
         read = self._read if self._function else None
-        return FrameworkCall(run, self._entry, id, given, said, can_suspend, handoffs, read)
+        return FrameworkCall(run, self.entry, id, given, said, can_suspend, handoffs, read)
 
     def _read(self, given: Arguments) -> Any:
         assert self._function
@@ -73,7 +73,7 @@ class GatedTool:
         return schema.params_pydantic_model.model_validate(given)
 
     async def _needs_approval(self, context: Any, given: dict[str, Any], id: str) -> bool:
-        own = as_text(self._entry.fields.split(given).arguments)
+        own = as_text(self.entry.fields.split(given).arguments)
         if (
             await evaluate_function_tool_approval(self._tool, context, own, id)
         ).outcome != "invoke":

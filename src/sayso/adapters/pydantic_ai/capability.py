@@ -98,11 +98,14 @@ class Approvals(AbstractCapability[Any]):
         stop = self._bridge.stop_message(self._bridge.run(ctx.conversation_id))
         if stop and offered.allow_text_output:
             return parts.ModelResponse([parts.TextPart(stop)])
+        entries = {t.name: self._entry(ctx, t) for t in offered.function_tools if _is_gated(t)}
+        hidden = await asyncio.to_thread(self._bridge.hidden, entries)
         explained = [
-            replace(tool, parameters_json_schema=self._entry(ctx, tool).fields.schema())
-            if _is_gated(tool)
+            replace(tool, parameters_json_schema=entries[tool.name].fields.schema())
+            if tool.name in entries
             else tool
             for tool in offered.function_tools
+            if tool.name not in hidden
         ]
         offered = replace(offered, function_tools=explained)
         response: parts.ModelResponse = await handler(

@@ -28,7 +28,7 @@ from sayso.service.controls import budgets
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 
-_REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, None)
+_REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.DENIED, None)
 
 
 def get_arguments(ctx: CommandContext, request: GetArguments) -> Arguments:

@@ -13,6 +13,7 @@ from sayso.core.risk import Tier
 from sayso.core.schema_types import properties
 from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
+from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
 from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import Verdict, evaluate
@@ -123,6 +124,8 @@ def _edit_call(
 
     rules = ctx.rules_for(action)
     verdict, fields = _with_arguments(ctx, rules, action, spec, shown, marks)
+    if verdict.refusal is Code.DENIED:
+        raise BadArguments(f"the call would not be allowed: {verdict.cause}")
     if verdict.tier is Tier.HUMAN_ONLY:
         raise BadArguments(verdict.reason.text[0].lower() + verdict.reason.text[1:])
     if verdict.queues != action.queues:

@@ -32,7 +32,7 @@ from sayso.service.learning.risk_score import NO_ESTIMATE
 from sayso.service.plans import plan_steps, progress
 from sayso.service.plans.progress import Match
 
-_REFUSALS = (None, Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.CHECK_FAILED)
+_REFUSALS = (None, Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.DENIED)
 _UNCHECKED = (
     "The agent's signals did not check this call: its code marks the tool as read-only, "
     "and the policy does not."

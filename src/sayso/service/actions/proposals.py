@@ -16,7 +16,15 @@ from sayso.core.status import Code, Status
 from sayso.core.transitions import Move
 from sayso.policy.evaluate import Verdict, against, evaluate
 from sayso.policy.rulebook import ToolPolicy
-from sayso.requests.calls import GUESSED_TURN, Assess, Assessment, LogRead, Propose, Suspension
+from sayso.requests.calls import (
+    GUESSED_TURN,
+    Assess,
+    Assessment,
+    ListHidden,
+    LogRead,
+    Propose,
+    Suspension,
+)
 from sayso.service.actions import (
     call_order,
     checkpoints,
@@ -35,7 +43,8 @@ from sayso.service.engine.context import CommandContext
 from sayso.service.learning import risk_score
 from sayso.service.plans import progress
 
-_BLOCKS = (Code.REJECTION_LIMIT, Code.PAUSED)
+_BLOCKS = (Code.DENIED, Code.REJECTION_LIMIT, Code.PAUSED)
+_CERTAINLY_WRONG = (Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.DENIED)
 
 
 class _NotCaughtUp(Exception):
@@ -148,6 +157,8 @@ def _open(
             fields["conversation"] = transcripts.keep_apart(
                 ctx, draft.run_key, excerpt, draft.scrubber
             )
+        if facts.findings.refusal is Code.DENIED:
+            fields["findings"] = Findings(Code.DENIED, fields["error"])
         status = Status.BLOCKED if verdict.refusal in _BLOCKS else Status.INVALID
         return _first_event(ctx, draft.action(status, verdict.refusal, verdict, fields))
     if draft.scrubber:
@@ -311,7 +322,7 @@ def assess(engine: Engine, request: Assess) -> Assessment:
     score, first = draft.estimate.score or 0.0, [verdict.reason]
     if verdict.refusal:
         first.insert(0, Reason(ReasonCode.REFUSED, f"It would not run: {verdict.cause}"))
-        score = 1.0 if verdict.refusal in (Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS) else score
+        score = 1.0 if verdict.refusal in _CERTAINLY_WRONG else score
     texts = [*(reason.text for reason in (*first, *verdict.warnings)), *draft.estimate.reasons]
     if opinion and (doubt := against(opinion)):
         texts.insert(len(first), doubt.text)
@@ -320,4 +331,9 @@ def assess(engine: Engine, request: Assess) -> Assessment:
     return Assessment(tier, score, reasons, first[0].code, opinion)
 
 
-HANDLERS: Handlers = {Propose: propose, LogRead: log_read, Assess: assess}
+def list_hidden(engine: Engine, request: ListHidden) -> dict[str, bool]:
+    rules = engine.scratch().own_rules()
+    return {tool: hidden for tool in request.tools if (hidden := rules.hides(tool)) is not None}
+
+
+HANDLERS: Handlers = {Propose: propose, LogRead: log_read, Assess: assess, ListHidden: list_hidden}

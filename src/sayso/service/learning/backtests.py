@@ -13,7 +13,7 @@ from sayso.core.query import Conclusion
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.sentence import sentence
-from sayso.core.status import FINAL, Status
+from sayso.core.status import FINAL, Code, Status
 from sayso.core.tools import ToolSpec
 from sayso.policy.conditions import arguments_named, compiled
 from sayso.policy.evaluate import Allowance, Verdict, evaluate
@@ -80,8 +80,11 @@ def _calls(engine: Engine, agent: str | None) -> Iterator[Action]:
     after = 0
     while batch := lists.oldest(engine.store, after, _BATCH, agent):
         after = action_number(batch[-1].id)
-        # One that was refused at its proposal reached neither a rule nor a person.
-        yield from (a for a in batch if a.kind is Kind.CALL and (a.basis or a.asked_at is not None))
+        for action in batch:
+            # Any other that was refused at its proposal reached neither a rule nor a person.
+            was_judged = action.basis or action.asked_at is not None or action.code is Code.DENIED
+            if action.kind is Kind.CALL and was_judged:
+                yield action
 
 
 def _reads_judge(policy: ToolPolicy) -> bool:
@@ -116,14 +119,16 @@ class _Simulation:
         verdict, ending = self._verdict(action, spec, rules), self._ending(action)
         tier, rule = verdict.tier, verdict.reason.text
 
-        was_asked, is_asked = action.asked_at is not None, tier is not Tier.AUTO
+        is_denied = verdict.refusal is Code.DENIED
+        was_asked, is_asked = action.asked_at is not None, not (tier is Tier.AUTO or is_denied)
         counts = self.tools.setdefault((action.agent, spec.name), Replay(action.agent, spec.name))
         counts.calls += 1
         counts.reviews_before += was_asked
         counts.reviews_after += is_asked
         counts.saved += was_asked and not is_asked
         counts.added += is_asked and not was_asked
-        counts.human_only += tier is Tier.HUMAN_ONLY and action.tier is not Tier.HUMAN_ONLY
+        counts.human_only += is_asked and tier is Tier.HUMAN_ONLY and action.tier is not tier
+        counts.denied += is_denied and action.code is not Code.DENIED
         opinion = action.first_opinion
         counts.without_opinion += is_judged and (not opinion or opinion.wrong is None)
         if was_asked and not is_asked:
@@ -131,7 +136,7 @@ class _Simulation:
         if ending in _WRONG and is_asked:
             key, at = (action.run_key, action.tool), action.decided_at or action.created_at
             self._objected_at[key] = min(at, self._objected_at.get(key, inf))
-        elif ending in _WRONG:
+        elif ending in _WRONG and not is_denied:
             counts.missed += 1
             summary = sentence(spec.name, policy.summary, spec.with_decimals(action.as_proposed))
             by, reason = (action.decided_by, action.reason) if was_asked else (None, None)
@@ -139,7 +144,7 @@ class _Simulation:
                 Miss(action.id, spec.name, summary, _WRONG[ending], by, reason, rule)
             )
         undecided = was_asked and is_asked and ending is None
-        if policy.needs_history and not undecided:
+        if policy.needs_history and not (undecided or is_denied):
             # Nobody would have decided a call that ran unseen, so it would have taught nothing.
             self._learner.replay(action, ending if was_asked and is_asked else None)
             self._learned += 1
@@ -170,8 +175,8 @@ class _Simulation:
         ctx, arguments = self._ctx, action.as_proposed
         facts = call_facts.gather(ctx, rules, action.agent, action.run, spec, arguments, {})
         policy, then = facts.policy, Reason(action.rule_code or ReasonCode.TIER, action.rule)
-        for condition in (policy.auto_if, *policy.human_only_if) if spec.secret else ():
-            if condition and arguments_named(condition) & set(spec.secret):
+        for condition in policy.conditions if spec.secret and not policy.hidden else ():
+            if arguments_named(condition) & set(spec.secret):
                 self.problems[f"`{condition}` needs a secret, which was not kept."] += 1
                 return Verdict(max(action.tier, policy.tier, key=list(Tier).index), then, ())
         learned = (ctx, *self._learner.learned_about(action))

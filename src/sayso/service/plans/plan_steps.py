@@ -14,6 +14,7 @@ from sayso.core.risk import Tier
 from sayso.core.schema_types import properties, required_in
 from sayso.core.secrets import Scrubber
 from sayso.core.sentence import Unknown, sentence
+from sayso.core.status import Code
 from sayso.core.text import one_line
 from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import evaluate
@@ -104,7 +105,12 @@ def _describe(
     if repeats := hidden.keys() - spec.secret:
         raise BadArguments(f"{where}: the value of a secret also occurs in {', '.join(repeats)}")
     facts = call_facts.gather(ctx, rules, agent, run, spec, shown, hidden)
+    if facts.policy.deny_if:
+        decidable = (d for d in facts.policy.deny_if if _reads_none(d.condition, unknown))
+        facts.policy = replace(facts.policy, deny_if=tuple(decidable))
     verdict, policy = evaluate(facts), facts.policy
+    if verdict.refusal is Code.DENIED:
+        raise BadArguments(f"{where} is not allowed: {verdict.cause}")
     # A rule may fail only because it needs what will be known when the call is made.
     incomplete = bool(unknown or policy.uses_signals)
     may_change = verdict.reason.code in (ReasonCode.CONDITION_FAILED, ReasonCode.OVER_BUDGET)
@@ -117,6 +123,16 @@ def _describe(
     bounds = {name: Unknown(bound) for name, bound in step.open.items()}
     said = sentence(spec.name, policy.summary, {**bounds, **spec.with_decimals(shown)}, marks)
     return Step(spec.name, shown, step.open, said, note, spec.key, as_sent=marks), queue
+
+
+def _reads_none(condition: str, unknown: set[str]) -> bool:
+    """Whether a condition needs nothing that is known only when the call is made."""
+    from sayso.policy.conditions import compiled
+
+    return not any(
+        name == "signals" or (name == "args" and unknown.intersection(path[:1] or unknown))
+        for name, *path in compiled(condition).fields
+    )
 
 
 def revise(ctx: CommandContext, plan: Action, edited: Any) -> Arguments:

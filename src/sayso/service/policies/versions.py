@@ -7,7 +7,7 @@ from msgspec import json
 
 from sayso.core.errors import Forbidden, NotFound
 from sayso.core.ids import checked_name, digest
-from sayso.policy.loader import Check, located, parse
+from sayso.policy.loader import Check, located, parse, run_examples
 from sayso.policy.model import Policy, PolicyVersion
 from sayso.policy.references import undefined, undefined_in_file
 from sayso.policy.shapes import Mistake
@@ -64,6 +64,7 @@ def _read(engine: Engine, request: ApplyPolicy) -> tuple[str, Policy]:
 
 def apply_policy(engine: Engine, request: ApplyPolicy) -> PolicyVersion:
     (text, policy), agent = _read(engine, request), request.agent
+    run_examples(policy, text, request.source)
 
     def apply(ctx: CommandContext) -> PolicyVersion:
         current = _applied(ctx, agent)
@@ -92,7 +93,10 @@ def adopt_policy(engine: Engine, request: AdoptPolicy) -> None:
     def adopt(ctx: CommandContext) -> PolicyVersion:
         controls, key = ctx.controls, records.POLICY_FILE.named(agent, text)
         # A file keeps its first number, so that a restart does not undo an admin's rollback.
-        version = ctx.policy(ctx.get(key, int)) or _add(ctx, agent, text, policy)
+        if (version := ctx.policy(ctx.get(key, int))) is None:
+            # Only a new file is tried, since a hook starts a process for each call.
+            run_examples(policy, text, request.source)
+            version = _add(ctx, agent, text, policy)
         started = max(version.number, controls.assigned_policies.get(agent, 0))
         newest = max(version.number, controls.newest_files.get(agent, 0))
         if (started, newest) != (
