@@ -195,6 +195,13 @@ def test_only_what_tools_returned_is_a_look_up(card_of):
     assert warning.text == "No user or tool gave the agent ord_77124 in this conversation."
 
 
+def test_a_long_code_may_be_typed_in_groups_and_is_flagged_if_it_differs(card_of):
+    talk = [user("Pay GB29 NWBK 6016 1331 9268 19, from 4410-2298.")]
+    given, mistyped = "GB29NWBK60161331926819", "GB29NWBK60161331926891"
+    card = card_of({"to": [given, mistyped], "account_id": 44102298}, talk)
+    assert sources(card) == {given: "user", mistyped: "nowhere", "44102298": "user"}
+
+
 def test_ordinary_values_are_not_flagged(card_of):
     ordinary = {
         "amount": 1234567,

@@ -24,7 +24,7 @@ _UNMISTAKABLE = re.compile(
     r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|(?=\d*[a-f])(?=.*\d)[\da-f]{12,}"
     r"|[\w.+-]+@[\w-]+(\.[\w-]+)*\.[a-z]{2,}|#[A-Z]+\d{6,}"
     r"|[A-Za-z]+([_-][A-Za-z]+)*[_-]?(?!(19|20)\d{6}$)\d{5,}"
-    r"|[a-z]{2,8}_(?=.*\d)(?=.*[A-Z])[A-Za-z\d]{8,}"
+    r"|[a-z]{2,8}_(?=.*\d)(?=.*[A-Z])[A-Za-z\d]{8,}|(?=(\D*\d){8})[A-Z]{2}[A-Z\d]{13,}"
 )
 _CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w#-]{5,}")
 _TOKEN = re.compile(r"(?=.*[\d@/])(?=.*[^\d])\S{4,}")
@@ -82,9 +82,19 @@ def candidates(
     return walk(arguments, schema, marks, path, "", arguments, 0)
 
 
+def is_quantity(text: str) -> bool:
+    """Whether it is a date, a time or an amount."""
+    return _QUANTITY.fullmatch(text) is not None
+
+
+def is_identifier(name: str, text: str) -> bool:
+    """Whether an argument's name or its value's shape leaves no doubt."""
+    return _may_identify(text) and _doubt(text, words(name)) == "none"
+
+
 def _may_identify(text: str) -> bool:
     is_line = 0 < len(text) <= _LONGEST and "\n" not in text and not text.isspace()
-    return is_line and MASK not in text and not _QUANTITY.fullmatch(text)
+    return is_line and MASK not in text and not is_quantity(text)
 
 
 def _doubt(text: str, name: tuple[str, ...]) -> Literal["none", "some", "much"]:

@@ -22,6 +22,7 @@ from sayso.core.text import label, one_line
 _MOST_IDENTIFIERS = 300
 _RECORDS_ROOM = 1_000_000
 _LINE_REACH = 160
+_GROUPED_FROM = 8
 _RESULT_ROLES = ("tool", "function")
 
 
@@ -158,8 +159,11 @@ def _elsewhere(
             where = result.tool, result.message, result.action
             title = one_line(line, 400)
             return LookUp(one.path, one.text, Source.TEXT, {"text": line}, title, [], *where)
-    # People type ids in any case.
+    # People type ids in any case, and long ones in groups.
     loose = re.compile(rf"{core.lower()}(?<![^\W_]{core.lower()})(?![^\W_])")
+    if len(bare) >= _GROUPED_FROM and bare.isalnum():
+        first, *rest = bare.lower()
+        loose = re.compile(rf"{first}(?<![^\W_].)[ -]?{'[ -]?'.join(rest)}(?![^\W_])")
     for source, text in ((Source.USER, said["user"]), (Source.APPLICATION, said["system"])):
         if loose.search(text):
             return LookUp(one.path, one.text, source) if one.doubt == "none" else None

@@ -84,15 +84,26 @@ def test_a_card_says_how_the_call_compares_with_approved_ones(shop):
         "People have approved 2 calls of this pattern.",
         "Its numbers are within what people have approved: amount 12.3 to 40.",
         "An approved call has succeeded before with order_id A-100.",
-        "Its identifiers and amounts appear in the conversation.",
     } < usual.keys()
     odd = shop.facts(shop.refund(700, "B-200", "broken", context=said).id)
     assert [text for text, warns in odd.items() if warns] == [
         "Nobody has approved a call with these kinds of arguments and choices.",
         "Amount 700 is above the range that people have approved, 12.3 to 40.",
-        "Neither the user nor a tool mentioned order_id B-200, amount 700.",
     ]
+    assert "No user or tool wrote the figure for amount 700." in odd
     assert "No approved call has succeeded with order_id B-200 yet." in odd
+
+
+def test_only_a_true_identifier_is_called_unknown_and_a_card_says_it_once(local):
+    said = [{"role": "user", "content": "Two back, please, for the 19th of May."}]
+    run = local.new_run()
+    for why in ("2024-05-19", "no_longer_needed", "Europe/Paris"):
+        arguments = {"order_id": "B-200", "amount": 2, "why": why}
+        reasons = run.assess("refund", arguments, context=said).reasons
+        assert reasons[-1] == "Neither the user nor a tool mentioned order_id B-200."
+        id = run.call("refund", arguments, context=said, wait=0).id
+        assert [one.code for one in local.reviewer.card(id).warnings] == ["UNKNOWN_IDENTIFIER"]
+        assert not [text for text, warns in local.facts(id).items() if warns or "B-200" in text]
 
 
 def test_structural_signals_are_usable_in_conditions(shop):

@@ -253,7 +253,8 @@ def with_history(
             *signal_words.of_trust(model, opinion),
             *signal_words.of_history(tool, arguments, opinion),
             *signal_words.of_precedents(found, tool, arguments),
-            *signal_words.of_conversation(found, arguments),
+            *signal_words.of_identifiers(found),
+            *signal_words.of_amounts(found),
         )
         reasons = (*from_agent.doubts, *(fact.text for fact in told))
     if policy.uses_signals:

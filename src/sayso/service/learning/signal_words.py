@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from sayso.cards.identifiers import is_identifier, is_quantity
 from sayso.core.action import Arguments
 from sayso.core.opinion import Opinion
 from sayso.core.sentence import spoken_value
@@ -17,6 +18,7 @@ from sayso.service.learning.precedents import VALUES_CHECKED
 from sayso.service.learning.risk_model import Model, ToolModel
 
 _LISTED = 3
+_SAID_IN_WORDS = range(13)
 
 
 class Structure(Struct, frozen=True):
@@ -102,19 +104,27 @@ def of_precedents(found: Structure, tool: ToolModel, arguments: Arguments) -> It
     if not found.outside and (paths := list(dict(amounts(arguments)))):
         spans = (f"{path} {_span(tool.ranges[path])}" for path in paths)
         yield Fact(f"Its numbers are within what people have approved: {_some(spans)}.")
-    if touched := [pair for pair in found.resources if pair not in found.untouched]:
+    named = [pair for pair in found.resources if not is_quantity(pair[1])]
+    if touched := [pair for pair in named if pair not in found.untouched]:
         yield Fact(f"An approved call has succeeded before with {_named(touched)}.")
-    if found.untouched:
-        yield Fact(f"No approved call has succeeded with {_named(found.untouched)} yet.")
+    if untouched := [pair for pair in named if pair in found.untouched]:
+        yield Fact(f"No approved call has succeeded with {_named(untouched)} yet.")
 
 
-def of_conversation(found: Structure, arguments: Arguments) -> Iterator[Fact]:
+def of_identifiers(found: Structure) -> Iterator[Fact]:
+    """For a reader with no card. A card says itself where each identifier came from."""
     if len(found.resources) > VALUES_CHECKED:
         yield Fact(f"It has more identifiers than the {VALUES_CHECKED} that were checked.", True)
-    if found.unmentioned:
-        yield Fact(f"Neither the user nor a tool mentioned {_named(found.unmentioned)}.", True)
-    elif found.signals["grounded"] and (found.resources or any(amounts(arguments))):
-        yield Fact("Its identifiers and amounts appear in the conversation.")
+    texts = [(path, value) for path, value in found.unmentioned or () if type(value) is str]
+    if unknown := [pair for pair in texts if is_identifier(*pair)]:
+        yield Fact(f"Neither the user nor a tool mentioned {_named(unknown)}.", True)
+
+
+def of_amounts(found: Structure) -> Iterator[Fact]:
+    """No warning, since a total or a difference is rightly the agent's own work."""
+    numbers = [(path, value) for path, value in found.unmentioned or () if type(value) is not str]
+    if own := [pair for pair in numbers if pair[1] not in _SAID_IN_WORDS]:
+        yield Fact(f"No user or tool wrote the figure for {_named(own)}.")
 
 
 def _beyond(path: str, value: float, ranges: Ranges) -> str:

@@ -68,7 +68,7 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
             *signal_words.of_history(tool, arguments, action.opinion),
             *signal_words.of_precedents(found, tool, arguments),
         ]
-    told += signal_words.of_conversation(found, arguments)
+    told += signal_words.of_amounts(found)
     return SignalCard(action.score, sorted(told, key=lambda fact: not fact.warns), drawn)
 
 
