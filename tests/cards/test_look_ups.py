@@ -169,6 +169,71 @@ def test_a_result_may_come_in_any_form(card_of, result):
     assert (record["name"], str(record["total"])) == ("Ana's lamp", "12.5")
 
 
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"columns": ["id", "name"], "rows": [[2, "Bo"], [3, "Cy"]]},
+        {"fields": [{"name": "id"}, {"name": "name"}], "data": [[2, "Bo"], [3, "Cy"]]},
+        repr([(2, "Bo", 3), (3, "Cy", 2)]),
+        "NAME   ID %CPU NOTE\nBo      2    3 in bed\nCy      3 97.0 up and about",
+    ],
+)
+def test_a_row_is_a_record(card_of, result):
+    card = card_of({"patient_id": 3}, [ASK, *fetched("query", {}, result)])
+    assert "Cy" in card.records["3"].values()
+    assert card.warnings == []
+
+
+def test_a_small_number_of_another_kind_is_not_passed_off_as_the_record(card_of):
+    talk = [ASK, *fetched("list_users", {}, [{"id": 2, "name": "Bo"}])]
+    assert lines(card_of({"assignee_id": 2}, talk))["2"] == "Bo: found by list_users"
+    assert lines(card_of({"user_id": 2}, talk))["2"] == "Bo"
+    talk += fetched("list_invoices", {}, [{"id": 1, "total": 9}])
+    assert sources(card_of({"invoice_id": 2}, talk)) == {"2": "mention"}
+
+
+def test_things_of_two_kinds_are_not_lined_up(card_of):
+    talk = [
+        ASK,
+        *fetched("list_patients", {}, [{"id": 2, "name": "Bo"}, {"id": 3, "name": "Cy"}]),
+        *fetched("list_doctors", {}, [{"id": 1, "name": "Dr Li"}]),
+    ]
+    assert lines(card_of({"patient_id": 2, "doctor_id": 1}, talk)) == {"2": "Bo", "1": "Dr Li"}
+    assert list(lines(card_of({"target_id": 3, "source_id": 2}, talk))) == ["Source id → Target id"]
+
+
+def test_a_heading_brings_what_stands_under_it_also_for_a_short_hash(card_of):
+    first, second = "a31f2724e8" * 4, "86a2937c01" * 4
+    entries = [f"commit {first} (HEAD)\nAuthor: Ana\n\n    Fix it", f"commit {second}\nAuthor: Bo"]
+    talk = [ASK, *fetched("git_log", {}, "\n\n".join(entries))]
+    card = card_of({"commit": first, "sha": second[:7]}, talk)
+    assert [record["text"] for record in card.records.values()] == entries[::-1]
+
+
+def test_a_part_s_state_is_not_the_record_s_and_tags_are_read(card_of):
+    server = {
+        "InstanceId": "i-0598c7d356eba48d7",
+        **dict.fromkeys(["Type", "Zone", "Architecture"], "x1"),
+        "Monitoring": {"State": "disabled"},
+        "State": {"Code": 16, "Name": "running"},
+        "Tags": [{"Key": "Name", "Value": "prod-db"}],
+    }
+    talk = [ASK, *fetched("describe_instances", {}, [server])]
+    [found] = card_of({"InstanceIds": [server["InstanceId"]]}, talk).look_ups
+    told = {"monitoring state": "disabled", "state": "running", "tags": "Name=prod-db"}
+    assert told.items() <= dict(found.facts).items()
+
+
+def test_an_mcp_result_s_envelope_is_no_record(card_of):
+    def read(text, structured):
+        result = {"content": [{"type": "text", "text": text}], "structuredContent": structured}
+        talk = [ASK, *fetched("read_file", {"path": "/srv/a.toml"}, result)]
+        return card_of({"path": "/srv/a.toml"}, talk).records
+
+    assert read("port = 1", {"content": "port = 1"}) == {}
+    assert read("Found.", {"size": 8, "mode": "rw"}) == {"/srv/a.toml": {"size": 8, "mode": "rw"}}
+
+
 def test_prose_gives_its_line(card_of):
     talk = [ASK, *fetched("find", {}, "Found two.\nOrder 771230 is lost.\nOrder 77123 is late.")]
     assert card_of({"order_id": 77123}, talk).records == {"77123": {"text": "Order 77123 is late."}}

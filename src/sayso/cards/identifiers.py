@@ -12,7 +12,7 @@ from sayso.core.secrets import MASK
 
 Path = tuple[str | int, ...]
 ID_WORDS = frozenset({"id", "uuid", "guid", "uid"})
-KEY_WORDS = ID_WORDS | {"number", "key", "sku", "sha", "ref", "arn", "sid", "iid"}
+KEY_WORDS = ID_WORDS | {"number", "key", "sku", "sha", "ref", "arn", "sid", "iid", "pid"}
 _LONGEST = 200
 _DEEPEST = 8
 _WORD = re.compile(r"[A-Z]+s\b|[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+")

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 
 from sayso.cards import telling_fields
 from sayso.cards.card import Card, LookUp, Source
-from sayso.cards.identifiers import is_key, words
+from sayso.cards.identifiers import KEY_WORDS, is_key, words
 from sayso.cards.shown_values import Field, argument_fields, labels, shown
 
 _MOST_ROWS = 8
 _MOST_ARGUMENTS = 30
+_STARTS = frozenset({"old", "from", "source", "current"})
+_DIRECTIONS = _STARTS | {"new", "to", "target", "destination", "replacement"}
 
 
 class Pair(NamedTuple):
@@ -50,10 +52,12 @@ def line_up(card: Card) -> LineUp | None:
         a, b = set(words(first)), set(words(second))
         if len(a - b) > 1 or len(b - a) > 1 or len(found[first]) != len(found[second]):
             continue
-        if b < a or not {"old", "from", "source", "current"}.isdisjoint(b - a):
+        if b < a or not _STARTS.isdisjoint(b - a):
             first, second = second, first
         both = list(zip(found[first], found[second], strict=True))
-        if (a & b or a | b == {"from", "to"}) and all(_are_alike(*pair) for pair in both):
+        # That both names end in "id" does not make a patient and a doctor things of one kind.
+        is_one_kind = (a & b) - KEY_WORDS or (a ^ b) <= _DIRECTIONS
+        if is_one_kind and all(_are_alike(*pair) for pair in both):
             named = labels([first, second])
             pairs = [_pair(*pair) for pair in both]
             return LineUp((first, second), (named[first], named[second]), pairs)

@@ -23,6 +23,8 @@ _MOST_IDENTIFIERS = 300
 _RECORDS_ROOM = 1_000_000
 _LINE_REACH = 160
 _GROUPED_FROM = 8
+_SHORT_HASH = re.compile(r"(?=\d*[a-f])[\da-f]{7,39}")
+_HEADING = re.compile(r"(\W*\w+\W+)\0( \(.*\))?:?")
 _RESULT_ROLES = ("tool", "function")
 
 
@@ -51,6 +53,8 @@ def look_ups_of(card: Card) -> list[LookUp]:
                 whose = one_line(label(place.holder.name or at.tool), 60)
                 is_own = telling_fields.title_field(place.holder.fields)
                 source, title, facts = Source.MENTION, title if is_own else whose, []
+            elif at.tool and index.is_guess(one, place):
+                facts = [("found by", one_line(at.tool, 60)), *facts]
             where = at.tool, at.message, at.action, place.key
             found.append(LookUp(one.path, one.text, source, record, title, facts, *where))
         elif other := _elsewhere(one, card, results, said):
@@ -138,8 +142,10 @@ def _elsewhere(
         return None
     core = re.escape(bare := one.text.lstrip("#") or one.text)
     # The value comes first, because only then does the search skip quickly to it.
-    alone = rf"{core}(?<![\w-]{core})(?![\w-]|\.\d)" + (rf"(?<![.$€£]{core})" * is_number)
-    exact, is_short = re.compile(alone), is_small_number(one)
+    alone = rf"{core}(?<![\w-]{core})" + (rf"(?<![.$€£]{core})" * is_number)
+    if _SHORT_HASH.fullmatch(bare):
+        alone += rf"(?:[\da-f]{{{40 - len(bare)}}}|[\da-f]{{{64 - len(bare)}}})?"
+    exact, is_short = re.compile(rf"{alone}(?![\w-]|\.\d)"), is_small_number(one)
     is_unclear = False
     for result in reversed(results):
         is_data = result.text.startswith(("{", '["', "[{"))
@@ -162,7 +168,7 @@ def _elsewhere(
     # People type ids in any case, and long ones in groups.
     loose = re.compile(rf"{core.lower()}(?<![^\W_]{core.lower()})(?![^\W_])")
     if len(bare) >= _GROUPED_FROM and bare.isalnum():
-        first, *rest = bare.lower()
+        first, rest = bare[0].lower(), bare[1:].lower()
         loose = re.compile(rf"{first}(?<![^\W_].)[ -]?{'[ -]?'.join(rest)}(?![^\W_])")
     for source, text in ((Source.USER, said["user"]), (Source.APPLICATION, said["system"])):
         if loose.search(text):
@@ -186,4 +192,10 @@ def _line(text: str, match: re.Match[str]) -> str:
     before, after = text[start : match.start()], text[match.end() : end]
     lead = "…" if start and "\n" not in before else ""
     tail = "…" if end < len(text) and "\n" not in after else ""
-    return (lead + before.rpartition("\n")[2] + match[0] + after.partition("\n")[0] + tail).strip()
+    before, after = before.rpartition("\n")[2], after.partition("\n")[0]
+    if heading := _HEADING.fullmatch(f"{before}\0{after}"):
+        # A line that only names the thing, as in `git log`, heads what is said of it.
+        below = text[match.end() : end + _LINE_REACH]
+        after, following, _ = below.partition(f"\n{heading[1]}")
+        tail = "…" if not following and end + _LINE_REACH < len(text) else ""
+    return (lead + before + match[0] + after + tail).strip()

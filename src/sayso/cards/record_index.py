@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from sayso.cards import telling_fields
 from sayso.cards.identifiers import KEY_WORDS, Candidate, is_key, words
-from sayso.cards.tool_results import data_in, wrapped_text
+from sayso.cards.tool_results import data_in, unnamed_row, unwrapped, with_named_rows, wrapped_text
 from sayso.core.results import as_text
 
 _PLACES_KEPT = 50
@@ -57,6 +57,7 @@ class RecordIndex:
     def __init__(self, wanted: set[str], results: list[Result]) -> None:
         self._wanted = wanted
         self._places: dict[str, dict[tuple[str, ...], list[Place]]] = defaultdict(dict)
+        self._subjects = {word for result in results for word in words(result.tool)[-1:]}
         self._facts: dict[int, tuple[str | None, bool]] = {}
         for result in results:
             asked = {name: str(v) for name, v in result.asked.items() if type(v) in (str, int)}
@@ -84,7 +85,8 @@ class RecordIndex:
             inside = []
             for item in value:
                 if type(item) in (dict, list):
-                    inside += self._walk(item, result, name, parent, depth + 1)
+                    row = unnamed_row(item) if type(item) is list else None
+                    inside += self._walk(row or item, result, name, parent, depth + 1)
                 elif parent and type(item) in (str, int) and str(item) in wanted:
                     self._add(str(item), Place(parent, name, "listed", result))
             return inside if len(value) == 1 else []
@@ -94,6 +96,9 @@ class RecordIndex:
             return [top for tops in found for top in tops]
         if type(value) is not dict:
             return []
+        if (content := unwrapped(value)) is not value:
+            return self._walk(content, result, name, parent, depth + 1)
+        value = with_named_rows(value)
         holder, inside = _Object(value, name, parent), []
         for key, item in value.items():
             if key in wanted:
@@ -143,6 +148,10 @@ class RecordIndex:
             return top[1], last, {}
         return top[1], fuller[-1], _plain_fields(last.holder.fields) if last.how == "field" else {}
 
+    def is_guess(self, one: Candidate, place: Place) -> bool:
+        """Whether only a small number ties them, so that it may be a thing of another kind."""
+        return is_small_number(one) and stem_of(one.name).isdisjoint(self._kind(place))
+
     def _fit(self, one: Candidate, place: Place, kinds: set[str]) -> Fit | None:
         fit, key, stem = self._ownership(place), words(place.key), stem_of(one.name)
         is_kind = not stem.isdisjoint(self._kind(place))
@@ -151,6 +160,8 @@ class RecordIndex:
             is_another = not (kinds - stem).isdisjoint(self._kind(place))
             if one.doubt == "much" or is_another or not is_bare:
                 return None
+            if not stem.isdisjoint(self._subjects) and one.doubt == "none":
+                return Fit.MENTION  # A tool for things of its kind was called, and this is another.
         if one.doubt == "none":
             return fit
         if place.how == "key":

@@ -14,6 +14,7 @@ _TITLES = (
     *("title", "subject", "summary", "full_name", "display_name", "displayName", "name"),
     *("Name", "NAME", "Title", "Subject", "label", "login", "description"),
 )
+_NAMES = frozenset({"name", "Name", "display_name", "displayName"})
 _STATES = frozenset({"statu", "state", "phase", "stage"})
 _TERM = re.compile(r"[^\W_]+(?:[.:-]\d+)*")
 _FIELDS_READ = 200
@@ -60,12 +61,20 @@ def _is_collection(value: dict[str, Any]) -> bool:
 
 def names_of(paths: list[tuple[str, ...]], record: Fields) -> dict[tuple[str, ...], str]:
     """A short label for each path. A bare number needs the name above it too, to mean anything."""
-    last = [path[-1] for path in paths]
+    last = [_subject(path)[-1] for path in paths]
     names = {}
     for path in paths:
-        is_vague = last.count(path[-1]) > 1 or type(record.get(path)) in (int, float)
-        names[path] = one_line(label(" ".join(path[-2 if is_vague else -1 :])).lower(), 40)
+        steps = _subject(path)
+        # The state of a part, such as a server's monitoring, is not the state of the whole.
+        is_of_part = steps[1:] and _is_state(steps) and not _is_state(steps[:-1])
+        is_vague = is_of_part or last.count(steps[-1]) > 1 or type(record.get(path)) in (int, float)
+        names[path] = one_line(label(" ".join(steps[-2 if is_vague else -1 :])).lower(), 40)
     return names
+
+
+def _subject(path: tuple[str, ...]) -> tuple[str, ...]:
+    """In {"status": {"name": "Done"}}, the name is the status."""
+    return path[:-1] if path[1:] and path[-1] in _NAMES else path
 
 
 def brief(value: Any) -> str:
@@ -79,12 +88,18 @@ def brief(value: Any) -> str:
 
 
 def _name_of(item: Any) -> str:
+    if _is_tag(item):
+        return one_line("=".join(map(str, item.values())), _LONGEST)
     if type(item) is dict:
         if name := title_field(item) or next((n for n in item if is_key(n) or n == "email"), None):
             item = _as_title(item[name]) or item[name]
         else:
             item = " ".join(islice((v for v in item.values() if type(v) is str), 2))
     return one_line(str(item), 30) if type(item) in (str, int, float) else ""
+
+
+def _is_tag(item: Any) -> bool:
+    return type(item) is dict and [name.lower() for name in islice(item, 3)] == ["key", "value"]
 
 
 class Describer:
@@ -135,7 +150,8 @@ class Describer:
         worth = -1.2 * len(path) + 3 * (path[-1] in self._values)
         worth += 4 * (_is_state(path) and len(text) > 2)
         if type(value) is list:
-            worth += 1 if type(value[0]) is dict and title_field(value[0]) else -1.5
+            is_named = _is_tag(value[0]) or (type(value[0]) is dict and title_field(value[0]))
+            worth += 1 if is_named else -1.5
         if type(value) is not bool and len(text) > 2 and (said := terms(text)):
             worth += 1.5 * len(said & self._spoken) / len(said)
         # Most of an API's many flags and counts are off or zero.
@@ -143,7 +159,7 @@ class Describer:
 
 
 def _is_state(path: tuple[str, ...]) -> bool:
-    return not _STATES.isdisjoint(words(path[-1])[-1:])
+    return not _STATES.isdisjoint(words(_subject(path)[-1])[-1:])
 
 
 def _tells(path: tuple[str, ...], value: Any, identifier: str) -> bool:

@@ -26,6 +26,10 @@ _CONSTANTS = {
 }
 _LABELLED = re.compile(r"\s*+(- )?\**([^\W\d][\w -]{0,40})\**:\**\s++(\S.*)")
 _DIVIDERS = [re.compile(pattern) for pattern in (r"\|", r"\t", r" {2,}", r",(?! )")]
+_CELL = re.compile(r"\S+")
+_CAPITALS = re.compile(r"[A-Z%_/+ ]+")
+_HEADERS = frozenset({"columns", "cols", "column_names", "fields", "headers"})
+_MCP_RESULT = frozenset({"content", "structuredContent", "isError", "_meta", "resultType"})
 
 
 def data_in(text: str) -> list[Any]:
@@ -42,6 +46,38 @@ def wrapped_text(holder: dict[str, Any]) -> str | None:
     if len(holder) == 1:
         [inside] = holder.values()
     return inside if type(inside) is str else None
+
+
+def unwrapped(holder: dict[str, Any]) -> Any:
+    """What an MCP result holds, or else the object itself."""
+    blocks = holder.get("content")
+    if type(blocks) is list and holder.keys() <= _MCP_RESULT:
+        return holder.get("structuredContent") or blocks
+    return holder
+
+
+def with_named_rows(holder: dict[str, Any]) -> dict[str, Any]:
+    """Rows that come beside a list of their columns, as a database gives them, become records."""
+    for header in (value for name, value in holder.items() if name in _HEADERS):
+        listed = header if type(header) is list else []
+        names = [one.get("name") if type(one) is dict else one for one in listed]
+        if names and all(type(name) is str for name in names):
+            return {key: _named(value, names) for key, value in holder.items()}
+    return holder
+
+
+def _named(rows: Any, names: list[Any]) -> Any:
+    if type(rows) is list and all(type(row) is list and len(row) == len(names) for row in rows):
+        return [dict(zip(names, row, strict=True)) for row in rows]
+    return rows
+
+
+def unnamed_row(cells: list[Any]) -> dict[str, Any] | None:
+    """A row with no header, such as one of `fetchall()`. Its id is taken to come first."""
+    is_plain = not any(type(cell) in (dict, list) for cell in cells)
+    if is_plain and any(type(cell) is str for cell in cells[1:]):
+        return {"id": cells[0]} | {f"column {n}": cell for n, cell in enumerate(cells[1:], 2)}
+    return None
 
 
 class _Bracket:
@@ -125,12 +161,27 @@ def _laid_out(text: str) -> Iterator[dict[str, str]]:
 def _table(lines: list[str]) -> list[dict[str, str]]:
     if _LABELLED.fullmatch(lines[0]) or _OPENING.search(lines[0]):
         return []
+    if len(aligned := _aligned(lines)) == len(lines) - 1:
+        return aligned
     for divider in _DIVIDERS:
         rows = ([cell.strip() for cell in divider.split(line.strip(" |"))] for line in lines)
         names = next(rows)
         if len(names) > 1 and all(name[:1].isalpha() for name in names):
             return [dict(zip(names, row, strict=True)) for row in rows if len(row) == len(names)]
-    return []
+    return aligned
+
+
+def _aligned(lines: list[str]) -> list[dict[str, str]]:
+    """A table as `ps` prints it, where one space may be all that parts two columns."""
+    heads = list(_CELL.finditer(lines[0])) if _CAPITALS.fullmatch(lines[0]) else []
+    found = []
+    for line in lines[1:] if len(heads) > 2 else ():
+        pairs = list(zip(heads, _CELL.finditer(line), strict=False))
+        is_under = all(a.start() < b.end() and b.start() < a.end() for a, b in pairs)
+        if is_under and len(pairs) == len(heads):
+            last = {heads[-1][0]: line[pairs[-1][1].start() :].strip()}
+            found.append({head[0]: cell[0] for head, cell in pairs} | last)
+    return found
 
 
 def _labelled(lines: list[str]) -> list[dict[str, str]]:
