@@ -1,4 +1,8 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
+from pydantic import BaseModel, SecretStr
 
 from sayso import Staged
 from sayso.core.errors import UsageError
@@ -48,6 +52,42 @@ def test_an_approval_of_a_stale_preview_goes_back_with_today_s(shop, orders):
     assert [one.code for one in shop.reviewer.card(waiting.id).warnings] == ["SENT_BACK"]
     assert (again.preview.after, again.revision) == ({"left": 10}, 2)
     assert (shop.approved(waiting).status, shop.effects) == ("succeeded", [("a", 30)])
+
+
+def test_a_database_s_own_rows_are_shown_and_compared_by_their_values(shop):
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as db:
+        db.row_factory = sqlite3.Row
+        db.execute("create table files as select 1 as id, x'ff00' as body")
+        rows = "select * from files"
+        tool(shop, preview=lambda: {"before": db.execute(rows), "after": [*db.execute(rows)]})
+        waiting = pay(shop)
+        preview = waiting.action.preview
+        assert preview.before == preview.after == [{"id": 1, "body": "0xff00"}]
+        db.execute("update files set id = 2")
+        assert shop.approved(waiting).status == "pending"
+        assert shop.approved(waiting).status == "succeeded"
+
+
+class Team(BaseModel):
+    members: set[int]
+    key: SecretStr = SecretStr("hidden")
+
+
+@pytest.mark.parametrize("by_fingerprint", [False, True])
+def test_the_order_of_a_set_is_no_change(shop, by_fingerprint):
+    members = [8, 0]
+    assert [*{8, 0}] != [*{0, 8}]
+
+    def preview():
+        return {"ids": set(members), "team": Team(members=members)}
+
+    if by_fingerprint:
+        preview.fingerprint = lambda: [set(members)]
+    tool(shop, preview=preview)
+    waiting = pay(shop)
+    assert waiting.action.preview.facts["team"] == {"members": [0, 8], "key": "**********"}
+    members.reverse()
+    assert shop.approved(waiting).status == "succeeded"
 
 
 def test_an_edit_of_the_outcome_runs_with_its_preview_and_sentence_refreshed(shop, orders):

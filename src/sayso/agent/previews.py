@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.hooks import Hook
+from sayso.agent.shown_data import in_order, shown_data
 from sayso.agent.signature import BaseContext
 from sayso.core.action import SHOWN_PARTS, Preview
 from sayso.core.arguments import canonical
@@ -57,10 +58,10 @@ class Previewer:
         parts = found if isinstance(found, Staged) else self._parts(found)
         preview = Preview(
             result=parts.result,
-            facts=parts.facts,
+            facts=shown_data(parts.facts),
             diff=None if parts.diff is None else str(parts.diff),
-            before=parts.before,
-            after=parts.after,
+            before=shown_data(parts.before),
+            after=shown_data(parts.after),
             target=target if parts.target is None else _digest(parts.target),
             handle=parts.handle,
             builds_on=None if parts.builds_on is None else str(parts.builds_on),
@@ -107,4 +108,5 @@ class Stager(Previewer):
 def _digest(fingerprint: Any) -> str:
     from pydantic_core import to_jsonable_python
 
-    return digest(canonical(to_jsonable_python(fingerprint, bytes_mode="hex")))
+    dumped = to_jsonable_python(fingerprint, bytes_mode="hex")
+    return digest(canonical(in_order(dumped, fingerprint)))
