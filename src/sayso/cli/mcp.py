@@ -69,18 +69,38 @@ def mcp(
         list[str] | None,
         typer.Option(metavar="'NAME: VALUE'", help="For the server's URL. $VARIABLES are filled."),
     ] = None,
+    sign_in: Annotated[
+        bool, typer.Option("--sign-in", help="Sign in to the server's URL in a browser, and exit.")
+    ] = False,
+    scope: Annotated[
+        list[str] | None,
+        typer.Option("--scope", metavar="SCOPE", help="With --sign-in: ask for this one too."),
+    ] = None,
+    sign_out: Annotated[
+        bool, typer.Option("--sign-out", help="Revoke and delete that sign-in, and exit.")
+    ] = False,
     port: Annotated[
         int | None,
         typer.Option(metavar="PORT", help="Serve Streamable HTTP, to this agent's token only."),
     ] = None,
     host: Annotated[str, typer.Option(metavar="HOST", help="With --port.")] = "127.0.0.1",
+    origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="With --port: an Origin to accept, besides loopback."),
+    ] = None,
 ) -> None:
     """Put the gate in front of an MCP server: sayso mcp [OPTIONS] -- COMMAND…"""
     from sayso.adapters.mcp.address import Address
     from sayso.adapters.mcp.agent import gate_for
 
-    address = Address.read(server or (), header or ())
+    address = Address.read(server or (), header or (), name or "")
+    if scope and not sign_in:
+        raise UsageError("--scope goes with --sign-in.")
+    if sign_in + sign_out + init > 1:
+        raise UsageError("Give one of --sign-in, --sign-out and --init at a time.")
     _import_sdk()
+    if sign_in or sign_out:
+        return asyncio.run(_sign_in(address, scope or []) if sign_in else _sign_out(address))
     if init:
         return _write_policy(address, policy)
     patience, store = waiting_time(wait), resolve(_default_store() if url is None else url)
@@ -100,7 +120,7 @@ def mcp(
         from sayso.server.listener import listen
 
         listener = listen(host, port)
-    return asyncio.run(_serve(gate, address, listener, patience, run, reasoning))
+    return asyncio.run(_serve(gate, address, listener, origin or [], patience, run, reasoning))
 
 
 def _import_sdk() -> None:
@@ -114,16 +134,34 @@ def _import_sdk() -> None:
 
 
 def _default_store() -> str:
-    """The store is kept outside the working tree, where the MCP server's tools could alter it."""
+    from sayso.adapters.mcp.address import state_folder
+
     if url := os.environ.get("SAYSO_URL"):
         return url
-    state = Path(os.environ.get("XDG_STATE_HOME", ""))
-    folder = (state if state.is_absolute() else Path.home() / ".local/state") / "sayso"
+    folder = state_folder()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot create {folder}: {error.strerror}. Pass --url.") from None
     return str(folder / "mcp.db")
+
+
+async def _sign_in(address: "Address", scopes: list[str]) -> None:
+    from sayso.adapters.mcp.sign_in import SignIn
+    from sayso.adapters.mcp.upstream import Upstream
+
+    await SignIn(address).begin(" ".join(scopes).split())
+    async with Upstream(address) as upstream:
+        _, tools = await upstream.tools()
+    complain(f"Signed in to {address.label}, which offers {len(tools)} tool(s).")
+
+
+async def _sign_out(address: "Address") -> None:
+    from sayso.adapters.mcp.sign_in import SignIn
+
+    revoked = await SignIn(address).end()
+    rest = "and revoked" if revoked else "but the server did not confirm that they are revoked"
+    complain(f"Signed out of {address.label}. The tokens are deleted, {rest}.")
 
 
 def _write_policy(address: "Address", path: Path | None) -> None:
@@ -144,6 +182,7 @@ async def _serve(
     gate: Gate,
     address: "Address",
     listener: socket.socket | None,
+    origins: list[str],
     wait: float,
     run_id: str | None,
     reasoning: bool,
@@ -151,7 +190,10 @@ async def _serve(
     from sayso.adapters.mcp import transports
     from sayso.adapters.mcp.proxy import proxy
 
-    async with proxy(gate, address, wait=wait, run_id=run_id, reasoning=reasoning) as server:
+    known = transports.waiting_client() if listener is None else frozenset()
+    async with proxy(
+        gate, address, wait=wait, run_id=run_id, reasoning=reasoning, known=known
+    ) as server:
         _report_unused_rules(gate)
         review = command("review", "--url", gate.service.url)
         complain(f"Gating {len(gate.tools)} tool(s) as the agent {gate.name}. Review: {review}")
@@ -161,7 +203,7 @@ async def _serve(
             from sayso.server.listener import address as url_of
 
             complain(f"Listening on {url_of(listener)}{transports.PATH}")
-            await transports.over_http(server, gate, listener)
+            await transports.over_http(server, gate, listener, origins)
     if listener is None and not input_ended:
         os._exit(0)  # An ordinary exit would wait for the thread that reads standard input.
 

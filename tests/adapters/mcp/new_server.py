@@ -2,12 +2,14 @@
 
 import socket
 import sys
+import warnings
 
 import anyio
 import uvicorn
 from mcp import types
 from mcp.server.mcpserver import Context, MCPServer
 
+warnings.simplefilter("ignore")  # Logging is deprecated.
 server = MCPServer("notes", instructions="Keep notes short.")
 
 
@@ -64,6 +66,44 @@ async def change(ctx: Context) -> int:
     return 4
 
 
+NAME = types.ElicitRequest(
+    params=types.ElicitRequestFormParams(
+        message="Who?", requested_schema={"type": "object", "properties": {}}
+    )
+)
+
+
+@server.tool()
+async def greet(ctx: Context) -> str | types.InputRequiredResult:
+    if not ctx.input_responses:
+        await ctx.log("info", "asking")
+        return types.InputRequiredResult(input_requests={"who": NAME}, request_state="Hello")
+    return f"{ctx.request_state}, {ctx.input_responses['who'].content['name']}."
+
+
+@server.resource("note://for/{whom}")
+def personal(whom: str, ctx: Context) -> str | types.InputRequiredResult:
+    if not ctx.input_responses:
+        return types.InputRequiredResult(input_requests={"who": NAME})
+    return f"For {ctx.input_responses['who'].content['name']}."
+
+
+@server.tool()
+def nothing() -> types.CallToolResult:
+    return types.CallToolResult(content=[])
+
+
+async def with_null(context, call_next):
+    """The SDK cannot write a null result by itself."""
+    result = await call_next(context)
+    if context.method == "tools/list":
+        [tool] = (tool for tool in result["tools"] if tool["name"] == "nothing")
+        tool["outputSchema"] = {"type": "null"}
+    is_nothing = context.method == "tools/call" and context.params["name"] == "nothing"
+    return result | {"structuredContent": None} if is_nothing else result
+
+
+server.middleware.append(with_null)
 if sys.argv[1:]:
     config = uvicorn.Config(server.streamable_http_app(), log_level="error")
     uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])

@@ -1,10 +1,11 @@
-"""A shop that speaks only 2025-03-26, without the SDK so that it starts at once.
+"""A shop that speaks an old revision, without the SDK so that it starts at once.
 
 Its folder holds the ledger of its effects, and files with which a test steers it.
 """
 
 import json
 import os
+import queue
 import sys
 import threading
 import time
@@ -12,11 +13,20 @@ from pathlib import Path
 
 folder = Path(sys.argv[1])
 writing = threading.Lock()
+client, answers = {}, {}
 
 
 def send(**message):
     with writing:
         print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def ask(method, params=None):
+    """Send a request to the client, and return its whole reply."""
+    answer = queue.Queue()
+    answers[id(answer)] = answer
+    send(id=id(answer), method=method, params=params or {})
+    return {name: part for name, part in answer.get().items() if name in ("result", "error")}
 
 
 def tool(name, properties=None, **more):
@@ -45,6 +55,11 @@ def call(name, arguments, token):
             ledger.write(json.dumps([name, arguments]) + "\n")
     if name == "crash":
         os._exit(1)
+    if name == "ask":
+        for level in ("debug", "error"):
+            send(method="notifications/message", params={"level": level, "data": level})
+        told = client | {"reply": ask(**arguments) if arguments else None}
+        return {"content": [{"type": "text", "text": json.dumps(told)}]}
     if name == "announce":
         send(method="notifications/tools/list_changed")
     step = 0
@@ -65,14 +80,19 @@ def answer(id, method, params):
     if (folder / "broken").exists():
         os._exit(1)
     if method == "initialize":
+        client["capabilities"] = params["capabilities"]
         result = {
-            "protocolVersion": "2025-03-26",
-            "capabilities": {"tools": {"listChanged": True}},
+            "protocolVersion": "2025-06-18" if (folder / "can_elicit").exists() else "2025-03-26",
+            "capabilities": {"tools": {"listChanged": True}, "logging": {}},
             "serverInfo": {"name": "shop", "version": "1"},
         }
     elif method == "tools/list":
-        rest = params.get("cursor")
+        rest, pages = params.get("cursor"), folder / "pages.json"
+        if pages.exists():
+            return send(id=id, **json.loads(pages.read_text())[repr(rest)])
         result = {"tools": tools()[3:]} if rest else {"tools": tools()[:3], "nextCursor": "rest"}
+    elif method == "logging/setLevel":
+        client["level"], result = params["level"], {}
     elif method == "tools/call":
         result = call(
             params["name"], params["arguments"], params.get("_meta", {}).get("progressToken")
@@ -87,6 +107,10 @@ def answer(id, method, params):
 (folder / "pid").write_text(str(os.getpid()))
 for line in sys.stdin:
     request = json.loads(line)
-    if "id" in request:
+    if "method" not in request:
+        answers.pop(request["id"]).put(request)
+    elif request["method"] == "notifications/roots/list_changed":
+        client["roots_changed"] = True
+    elif "id" in request:
         asked = (request["id"], request["method"], request.get("params", {}))
         threading.Thread(target=answer, args=asked, daemon=True).start()

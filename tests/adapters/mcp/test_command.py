@@ -130,6 +130,8 @@ async def test_over_http_only_the_agent_s_token_gets_in(store, start, tmp_path):
         options = [
             "--port",
             "0",
+            "--origin",
+            "https://desk.example",
             "--wait",
             "0",
             "--url",
@@ -148,6 +150,10 @@ async def test_over_http_only_the_agent_s_token_gets_in(store, start, tmp_path):
                 assert (await http.post(url, json={}, headers=headers)).status_code == status
 
             http.headers["authorization"] = f"Bearer {token}"
+            rebound = {"origin": "http://evil.example", "host": "evil.example"}
+            for headers in (rebound, {"origin": "null"}, {"origin": "http://localhost.example:1"}):
+                assert (await http.post(url, json={}, headers=headers)).status_code == 403
+            http.headers["origin"] = "https://desk.example" if store == "server" else url[:-4]
             async with Client(streamable_http_client(url, http_client=http), mode="legacy") as old:
                 waiting = await old.call_tool("refund", {"amount": 340})
             async with Client(streamable_http_client(url, http_client=http)) as new:
@@ -192,6 +198,8 @@ def test_init_writes_a_policy_in_which_no_tool_speaks_for_another(shop, tmp_path
         ("--url http://127.0.0.1:9 --policy p.toml -- true", "cannot apply a policy"),
         ("--url http://127.0.0.1:9 -- true", "needs a token"),
         ("--port 0 -- true", "Pass --name"),
+        ("--sign-in -- true", "needs a server's URL"),
+        ("--scope a -- true", "goes with --sign-in"),
         ("--header A:b -- true", "given by its URL"),
         ("--header nonsense -- http://127.0.0.1:9", "Name: value"),
         ("-- http://127.0.0.1:9 more", "Nothing can follow"),

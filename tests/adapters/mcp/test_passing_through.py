@@ -8,13 +8,17 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx2
 import pytest
 from mcp import Client, types
+from mcp.client import stdio, streamable_http
 from mcp.shared.exceptions import MCPError
+from pydantic import TypeAdapter
 
 from sayso import SaysoError
+from sayso.adapters.mcp import proof
 from sayso.adapters.mcp.address import Address
 from sayso.adapters.mcp.proxy import proxy
 from sayso.adapters.mcp.upstream import Upstream
@@ -57,16 +61,22 @@ async def test_old_and_new_clients_get_all_that_a_new_server_offers(shop, transp
     command = NEW_SERVER if transport == "stdio" else [request.getfixturevalue("over_http").url]
     shop.deployment.apply('[tools."*"]\ntier = "auto"')
     heard_by_old, heard_by_new = set(), set()
+
+    async def elicit(context, params):
+        return types.ElicitResult(action="accept", content={"name": "Ada"})
+
+    able = {"elicitation_callback": elicit, "log_level": "info"}
+    known = frozenset({"elicitation", "elicitation.form", "elicitation.url"})
     async with (
-        proxy(shop.deployment.gate(), Address.read(command), wait=60) as front,
-        Client(front, mode="legacy", message_handler=collector(heard_by_old)) as old,
-        Client(front, message_handler=collector(heard_by_new)) as new,
+        proxy(shop.deployment.gate(), Address.read(command), wait=60, known=known) as front,
+        Client(front, mode="legacy", message_handler=collector(heard_by_old), **able) as old,
+        Client(front, message_handler=collector(heard_by_new), **able) as new,
     ):
         assert (old.protocol_version, new.protocol_version) == ("2025-11-25", "2026-07-28")
         for client in (old, new):
             assert (client.server_info.name, client.instructions) == ("notes", "Keep notes short.")
             assert [str(r.uri) for r in (await client.list_resources()).resources] == [TODAY]
-            assert len((await client.list_resource_templates()).resource_templates) == 1
+            assert len((await client.list_resource_templates()).resource_templates) == 2
             assert (await client.read_resource(TODAY)).contents[0].text == "Buy milk."
             with pytest.raises(MCPError, match="note://never"):
                 await client.read_resource("note://never")
@@ -76,6 +86,19 @@ async def test_old_and_new_clients_get_all_that_a_new_server_offers(shop, transp
             reference = types.PromptReference(name="summarise")
             completed = await client.complete(reference, {"name": "day", "value": "m"})
             assert completed.completion.values == ["monday"]
+            assert words(await client.call_tool("greet")) == "Hello, Ada."
+            assert (await client.read_resource("note://for/me")).contents[0].text == "For Ada."
+        await until(lambda: "notifications/message" in heard_by_old & heard_by_new)
+
+        # The client checks this against the tool's output schema, and raises if it is missing.
+        null = await new.call_tool("nothing")
+        again = await new.call_tool("sayso_result", {"id": facts(null)["id"]})
+        for result in (null, again):
+            assert ("structured_content" in result.model_fields_set, result.is_error) == (
+                True,
+                False,
+            )
+        assert not (await old.call_tool("nothing")).is_error
 
         # Only the new revision has structured content that is not an object.
         assert (await new.call_tool("sizes")).structured_content == [1, 2]
@@ -168,10 +191,14 @@ class ForgetfulServer(BaseHTTPRequestHandler):
         elif method == "tools/call":
             server.payments += 1
             reply["result"] = {"content": []}
+            if refusal := request["params"].get("arguments", {}).get("refusal"):
+                server.payments -= 1
+                status, reply = refusal, {}
             if request["params"].get("arguments", {}).get("then_fail"):
                 status, reply = 400, {"error": {"code": -32000, "message": "Bad session ID field"}}
         self.send_response(status if "id" in request else 202)
         self.send_header("content-type", "application/json")
+        self.send_header("retry-after", "30")
         self.send_header("mcp-session-id", server.session)
         self.end_headers()
         self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": request.get("id"), **reply}).encode())
@@ -214,6 +241,81 @@ async def test_a_400_in_a_live_session_does_not_say_that_nothing_ran(shop, forge
     ):
         result = await client.call_tool("pay", {"then_fail": True})
     assert (facts(result)["code"], forgetful.payments) == ("TOOL_MAY_HAVE_RUN", 1)
+
+
+async def test_only_a_refusal_at_the_door_says_that_nothing_ran(shop, forgetful):
+    shop.deployment.apply('[tools.pay]\ntier = "auto"')
+    async with (
+        proxy(shop.deployment.gate(), Address.read([forgetful.url]), wait=60) as front,
+        Client(front) as client,
+    ):
+        statuses = (401, 403, 429, 500)
+        calls = (client.call_tool("pay", {"refusal": status}) for status in statuses)
+        results = dict(zip(statuses, await asyncio.gather(*calls), strict=True))
+    codes = [facts(result)["code"] for result in results.values()]
+    assert codes == ["TOOL_FAILED"] * 3 + ["TOOL_MAY_HAVE_RUN"]
+    assert "HTTP 401" in words(results[401])
+    assert "HTTP 429, it has had too many requests. Retry-After: 30." in words(results[429])
+
+
+@pytest.mark.parametrize(
+    ("tool", "code", "ending"),
+    [
+        ("refund", -32602, "TOOL_FAILED"),
+        ("refund", -32603, "TOOL_MAY_HAVE_RUN"),
+        ("slow", -32602, "TOOL_MAY_HAVE_RUN"),
+    ],
+)
+async def test_invalid_params_say_that_nothing_ran_unless_work_had_begun(shop, tool, code, ending):
+    shop.deployment.apply('[tools."*"]\ntier = "auto"')
+    shop.offer_all([], {tool: {"error": {"code": code, "message": "No such order"}}})
+
+    async def release(*progress):
+        (shop.folder / "go").touch()
+
+    async with shop.client(wait=60) as client:
+        result = await client.call_tool(tool, progress_callback=release)
+    assert facts(result)["code"] == ending
+    assert "No such order" in words(result)
+
+
+def page(name, **more):
+    return {"result": {"tools": [{"name": name, "inputSchema": {"type": "object"}}], **more}}
+
+
+@pytest.mark.parametrize(
+    ("after_empty", "names"),
+    [
+        (page("b"), ["a", "b"]),
+        (page("a", nextCursor=""), ["a"]),
+        ({"error": {"code": -32602, "message": "Invalid cursor"}}, ["a"]),
+    ],
+)
+async def test_an_empty_cursor_is_a_cursor(shop, after_empty, names):
+    pages = {"None": page("a", nextCursor=""), "''": after_empty}
+    (shop.folder / "pages.json").write_text(json.dumps(pages))
+    async with Upstream(Address.read(shop.command)) as upstream:
+        assert [tool.name for tool in (await upstream.tools())[1]] == names
+
+
+@pytest.mark.parametrize("transport", [stdio, streamable_http])
+async def test_an_sdk_that_leaves_the_patched_parser_aside_is_refused(
+    shop, transport, monkeypatch, request
+):
+    monkeypatch.setattr(proof, "_proven", {})
+    own = TypeAdapter(types.JSONRPCMessage)
+    if transport is stdio:
+        moved = SimpleNamespace(**vars(stdio.types) | {"jsonrpc_message_adapter": own})
+        monkeypatch.setattr(stdio, "types", moved)
+    else:
+        monkeypatch.setattr(streamable_http, "jsonrpc_message_adapter", own)
+    command = shop.command if transport is stdio else [request.getfixturevalue("forgetful").url]
+    with pytest.raises(
+        SaysoError, match="does not read a reply with the parser that sayso patches"
+    ):
+        async with proxy(shop.deployment.gate(), Address.read(command), wait=0):
+            pass
+    assert not (shop.folder / "pid").exists()
 
 
 async def test_a_refusal_by_an_http_server_names_its_status(forgetful):

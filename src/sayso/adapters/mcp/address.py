@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from sayso.adapters import server_names
 from sayso.core.errors import UsageError
@@ -18,21 +20,31 @@ _OF_THE_SESSION = re.compile(
 _HEADER = re.compile(r"([\w-]+): *([ -~]*)", re.ASCII)
 
 
+def state_folder() -> Path:
+    """It is outside the working tree, where the MCP server's tools could alter what it holds."""
+    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (state if state.is_absolute() else Path.home() / ".local/state") / "sayso"
+
+
 @dataclass(frozen=True)
 class Address:
     """A command that speaks stdio, or one word that is a Streamable HTTP URL."""
 
     words: Sequence[str]
     headers: Mapping[str, str] = field(default_factory=dict)
+    account: str = ""
+    """Keeps apart the sign-ins of two agents at one URL."""
 
     @classmethod
-    def read(cls, words: Sequence[str], headers: Sequence[str] = ()) -> "Address":
+    def read(
+        cls, words: Sequence[str], headers: Sequence[str] = (), account: str = ""
+    ) -> "Address":
         if not (words and words[0]):
             raise UsageError("Name the MCP server after `--`: its command, or its URL.")
         matches = [_HEADER.fullmatch(os.path.expandvars(header)) for header in headers]
         if not all(matches):
             raise UsageError("Write --header as 'Name: value', in ASCII.")
-        address = cls(words, {match[1]: match[2] for match in matches if match})
+        address = cls(words, {match[1]: match[2] for match in matches if match}, account)
         if address.url and len(words) > 1:
             raise UsageError("Nothing can follow the MCP server's URL. Options go before `--`.")
         if headers and not address.url:
@@ -42,6 +54,12 @@ class Address:
     @property
     def url(self) -> str | None:
         return self.words[0] if self.words[0].startswith(("http://", "https://")) else None
+
+    @property
+    def can_sign_in(self) -> bool:
+        """Whether it is a URL that comes with no credentials of its own."""
+        has_header = "authorization" in map(str.lower, self.headers)
+        return bool(self.url) and not has_header and "@" not in urlsplit(self.words[0]).netloc
 
     @property
     def environment(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import Any
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
+from sayso.adapters.mcp.refusals import Refusal
 from sayso.agent.waiting import RAN
 from sayso.core.errors import FailedResult
 from sayso.core.model_messages import edits_told
@@ -15,6 +16,7 @@ from sayso.core.status import Code, Status
 
 META_KEY = "sayso/action"
 _PROTOCOL_META = "io.modelcontextprotocol/"
+_NEEDS_A_VISIT = types.URL_ELICITATION_REQUIRED
 _FAILED = (Code.TOOL_FAILED, Code.TOOL_MAY_HAVE_RUN)
 _MAY_HAVE_RUN = (
     "Despite the error, its effect may have happened. Check before you try again; "
@@ -28,11 +30,18 @@ def failure(result: types.CallToolResult) -> FailedResult:
     return FailedResult(words, stored(result))
 
 
+def is_structured(result: types.CallToolResult) -> bool:
+    """Null is a structured result too, which the SDK's model keeps apart only in this way."""
+    return "structured_content" in result.model_fields_set
+
+
 def stored(result: types.CallToolResult) -> Any:
     """A result that is only text is stored as that text, since reviewers read it."""
     whole = result.model_dump(
         mode="json", by_alias=True, exclude_none=True, exclude={"is_error", "result_type", "meta"}
     )
+    if is_structured(result):
+        whole.setdefault("structuredContent", None)
     if meta := {k: v for k, v in (result.meta or {}).items() if not k.startswith(_PROTOCOL_META)}:
         whole["_meta"] = meta
     match whole:
@@ -49,8 +58,10 @@ def answer(outcome: Outcome, called: types.Tool | None, result_tool: str) -> typ
     """`called` is the tool that the client called, or None if it called the `result_tool`."""
     action = outcome.action
     error = outcome.exception
-    if action.read_only and isinstance(error, MCPError):
-        raise error
+    own = error.error if isinstance(error, Refusal) else error
+    # A client acts on this code: it opens the link, and then repeats the call.
+    if isinstance(own, MCPError) and (action.read_only or own.code == _NEEDS_A_VISIT):
+        raise own
     refusal = error.result if isinstance(error, FailedResult) else action.result
     if outcome.code in RAN or (outcome.code in _FAILED and refusal is not None):
         result = _restored(outcome.result if outcome.code in RAN else refusal)
@@ -67,12 +78,7 @@ def answer(outcome: Outcome, called: types.Tool | None, result_tool: str) -> typ
         # Frameworks end a run after a few errors of one tool, and asking again is no error.
         how = f'To get it, call {result_tool} with {{"id": "{action.id}"}}.'
         result = text(f"{outcome.message} {how}", error=called is not None)
-    if (
-        called
-        and called.output_schema
-        and result.structured_content is None
-        and not result.is_error
-    ):
+    if called and called.output_schema and not is_structured(result) and not result.is_error:
         # Clients raise on a success that lacks the structure of the tool's output schema.
         note = "This succeeded. It is marked as an error only because it has no structured result."
         result.content.append(types.TextContent(text=note))

@@ -7,9 +7,10 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from mcp import types
-from mcp.server.context import ServerRequestContext
 
 from sayso.adapters.mcp import answers
+from sayso.adapters.mcp.back_channel import BackChannel, on_behalf_of
+from sayso.adapters.mcp.callers import Caller
 from sayso.adapters.mcp.server_tools import ServerTools
 from sayso.adapters.mcp.sessions import Sessions
 from sayso.adapters.mcp.upstream import Unreachable
@@ -60,9 +61,18 @@ class CallHandler:
     undelivered, so that a retry joins them, until a request is there to take the answer.
     """
 
-    def __init__(self, gate: Gate, tools: ServerTools, *, wait: float, run_id: str | None) -> None:
+    def __init__(
+        self,
+        gate: Gate,
+        tools: ServerTools,
+        channel: BackChannel,
+        *,
+        wait: float,
+        run_id: str | None,
+    ) -> None:
         self._gate = gate
         self._tools = tools
+        self._channel = channel
         self._wait = wait
         self._run_id = run_id
         self._sessions = Sessions(gate)
@@ -77,14 +87,14 @@ class CallHandler:
         return _RESULT_TOOL.model_copy(update={"name": name})
 
     async def answer(
-        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+        self, caller: Caller, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         began, result_tool = time.monotonic(), self.result_tool.name
         ends = began + self._wait
         try:
             if params.name == result_tool:
                 id = str((params.arguments or {}).get("id"))
-                return answers.answer(await self._follow(context, id, ends), None, result_tool)
+                return answers.answer(await self._follow(caller, id, ends), None, result_tool)
             if params.name not in self._tools.entries:
                 await self._tools.refresh()
             entry = self._tools.entries.get(params.name)
@@ -92,7 +102,7 @@ class CallHandler:
             if entry:
                 arguments, reasoning, _ = entry.fields.split(params.arguments)
                 request = ToolRequest(entry.tool, arguments, reasoning=reasoning)
-            outcome = await self._call(context, request, ends)
+            outcome = await self._call(caller, request, ends)
             result = answers.answer(outcome, entry.listed if entry else _RESULT_TOOL, result_tool)
             if self._answered_since(outcome.id, began):
                 result.content.append(types.TextContent(text=_AT_ONCE))
@@ -119,30 +129,27 @@ class CallHandler:
         while self._under_way:
             await asyncio.wait(self._under_way)
 
-    async def _call(
-        self, context: ServerRequestContext[Any], request: ToolRequest, ends: float
-    ) -> Outcome:
-        run_id = self._run_id or dict(context.meta or {}).get(RUN_KEY)
-        started = self._in_own_task(self._start(run_id, request))
+    async def _call(self, caller: Caller, request: ToolRequest, ends: float) -> Outcome:
+        run_id = self._run_id or dict(caller.context.meta or {}).get(RUN_KEY)
+        started = self._in_own_task(self._start(caller, run_id, request))
         run, prepared, action, task = await asyncio.shield(started)
         if action is None:
-            with self._tools.reporting(None, context.session.report_progress):
+            with on_behalf_of(caller):
                 return await adrive(execution.read(run, prepared))
-        if task:
-            with self._tools.reporting(action.id, context.session.report_progress):
-                await asyncio.wait([task], timeout=max(ends - time.monotonic(), 0))
-        outcome = await self._follow(context, action.id, ends)
-        if task and outcome.status is Status.SUCCEEDED:
+        outcome = await self._follow(caller, action.id, ends, task)
+        if task and outcome.status in (Status.SUCCEEDED, Status.FAILED):
             # The store keeps 8 MiB of a result, and this is all of it.
-            return Outcome(outcome.action, (await asyncio.shield(task)).result)
+            own = await asyncio.shield(task)
+            return Outcome(outcome.action, own.result, own.exception)
         return outcome
 
     async def _start(
-        self, run_id: Any, request: ToolRequest
+        self, caller: Caller, run_id: Any, request: ToolRequest
     ) -> tuple[Run, Prepared, Action | None, asyncio.Task[Outcome] | None]:
         executor, task = new_token(), None
         run, prepared, action = await adrive(self._propose(run_id, request, executor))
         if action and prepared.tool and action.executor == executor:
+            self._channel.follow(action.id, caller)
             flow = execution.execute(run, action, prepared.tool, prepared.reading, deliver=False)
             task = self._in_own_task(adrive(flow))
         return run, prepared, action, task
@@ -156,9 +163,19 @@ class CallHandler:
         proposal = Propose(prepared.call, executor, gate.leases.length)
         return run, prepared, asking(gate.service.ask, proposal)
 
-    async def _follow(self, context: ServerRequestContext[Any], id: str, ends: float) -> Outcome:
-        with self._tools.reporting(id, context.session.report_progress):
-            return await self._gate.aresume(id, max(ends - time.monotonic(), 0), tool=_WAIT_ONLY)
+    async def _follow(
+        self, caller: Caller, id: str, ends: float, task: asyncio.Task[Outcome] | None = None
+    ) -> Outcome:
+        async def wait(until: float) -> Outcome:
+            if task:
+                await asyncio.wait([task], timeout=max(until - time.monotonic(), 0))
+            return await self._gate.aresume(id, max(until - time.monotonic(), 0), tool=_WAIT_ONLY)
+
+        self._channel.follow(id, caller)
+        # The time that a client takes over a question is its own, so the wait starts anew.
+        while (outcome := await caller.unless_asked(wait(ends))) is None:
+            ends = time.monotonic() + self._wait
+        return outcome
 
     def _in_own_task(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)

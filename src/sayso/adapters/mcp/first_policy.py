@@ -21,7 +21,7 @@ _HEADING = """\
 async def draft(address: Address) -> str:
     async with Upstream(address) as upstream:
         _, tools = await upstream.tools()
-    sections = map(_section, {tool.name: tool for tool in tools}.values())
+    sections = map(_section, tools)
     return "\n".join([_HEADING.format(server=address.label), *sections])
 
 

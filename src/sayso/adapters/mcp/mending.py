@@ -10,6 +10,7 @@ from typing import Any
 from mcp import types
 from mcp.client import MCPMessage, SendNext
 from mcp.types.methods import validate_server_result
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from sayso.core.results import as_text
 from sayso.core.schema_types import properties, required_in
@@ -45,6 +46,9 @@ def mended_result(result: dict[str, Any], version: str) -> dict[str, Any]:
         return _is_valid("tools/call", version, _BARE_RESULT | fields)
 
     fields = {name: value for name, value in result.items() if value is not None}
+    # Only since 2026-07-28 is null a structured result. Before, it stands for none.
+    if "structuredContent" in result and version in MODERN_PROTOCOL_VERSIONS:
+        fields["structuredContent"] = result["structuredContent"]
     if _is_valid("tools/call", version, fields):
         return fields
     content = fields.pop("content", [])
@@ -108,7 +112,7 @@ def _input_schema(given: Any) -> dict[str, Any]:
 def parse_leniently() -> None:
     """Read replies that are very deep, or whose text JavaScript has cut inside an emoji.
 
-    The SDK has no hook before it parses one.
+    The SDK has no hook before it parses one. `proof.py` checks that this takes effect.
     """
     adapter = types.jsonrpc_message_adapter
     parse = adapter.validate_json

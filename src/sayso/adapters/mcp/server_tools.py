@@ -1,21 +1,21 @@
 """The server's tools as the gate's tools, kept in step with the server's list."""
 
 import asyncio
-import contextlib
 import logging
-from collections.abc import Iterator
-from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import httpx2
 from mcp import Client, types
+from mcp.client.oauth import OAuthError
 from mcp.server.subscriptions import InMemorySubscriptionBus, ToolsListChanged
-from mcp.shared.dispatcher import ProgressFnT
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from msgspec.structs import replace
 
 from sayso.adapters.mcp import answers
+from sayso.adapters.mcp.back_channel import Exchange
+from sayso.adapters.mcp.refusals import refusal
 from sayso.adapters.mcp.upstream import Unreachable, Upstream
 from sayso.adapters.reasoning_fields import ReasoningFields
 from sayso.agent.gate import Gate
@@ -26,7 +26,6 @@ from sayso.core.text import one_line
 
 log = logging.getLogger("sayso")
 _CHANGED = "the server changed or withdrew the tool after this call was proposed"
-_caller: ContextVar[ProgressFnT | None] = ContextVar("sayso_mcp_caller", default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +51,6 @@ class ServerTools:
         self._listed: list[types.Tool] = []
         self._listed_by: Client | None = None
         self._refreshing = asyncio.Lock()
-        self._listeners: list[tuple[str | None, ProgressFnT]] = []
 
     async def refresh(self) -> None:
         async with self._refreshing:
@@ -70,17 +68,6 @@ class ServerTools:
         entries = list(self.entries.values())
         hidden = await asyncio.to_thread(self._gate.hidden, [entry.tool.spec for entry in entries])
         return [entry.offered for entry in entries if entry.tool.name not in hidden]
-
-    @contextlib.contextmanager
-    def reporting(self, action_id: str | None, to: ProgressFnT) -> Iterator[None]:
-        """Pass on the progress of an action, or with None of a look-up that is made inside."""
-        self._listeners.append((action_id, to))
-        token = _caller.set(to)
-        try:
-            yield
-        finally:
-            _caller.reset(token)
-            self._listeners.remove((action_id, to))
 
     def _entry(self, listed: types.Tool) -> ServerTool | None:
         if (known := self.entries.get(listed.name)) and known.listed == listed:
@@ -119,28 +106,39 @@ class ServerTools:
         return entry is not None and entry.listed.input_schema == listed.input_schema
 
     async def _call(self, listed: types.Tool, arguments: dict[str, Any], id: str | None) -> Any:
+        channel = self._upstream.back_channel
+        with channel.exchange(id) as exchange:
+            client = await self._client_for(listed)
+            report, meta = partial(channel.report, exchange), self._upstream.meta(client, exchange)
+            try:
+                result = await client.call_tool(listed.name, arguments, None, report, meta=meta)
+            except (MCPError, OAuthError) as error:
+                raise self._ending(error, client, exchange) from None
+        if result.is_error:
+            raise answers.failure(result)
+        return answers.stored(result)
+
+    async def _client_for(self, listed: types.Tool) -> Client:
         try:
             if await self._upstream.client() is not self._listed_by:
                 await self.refresh()
         except Unreachable as error:
             raise ToolError(str(error)) from None
-        client, caller = self._listed_by, _caller.get()
-        if not (client and self._offers(listed)):
+        if not (self._listed_by and self._offers(listed)):
             raise ToolError(_CHANGED)
+        return self._listed_by
 
-        async def progressed(progress: float, total: float | None, message: str | None) -> None:
-            for report in [to for of, to in self._listeners if of == id and (id or to is caller)]:
-                await report(progress, total, message)
-
-        try:
-            result = await client.call_tool(listed.name, arguments, progress_callback=progressed)
-        except SessionNotFoundError:
+    def _ending(
+        self, error: MCPError | OAuthError, client: Client, exchange: Exchange
+    ) -> Exception:
+        """Only a `ToolError` says that nothing happened."""
+        if isinstance(error, SessionNotFoundError):
             self._upstream.drop(client)
-            raise ToolError("the MCP server had ended its session; call the tool again") from None
-        except ConnectionClosedError as error:
-            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-                raise ToolError("the MCP server cannot be reached") from None
-            raise OutcomeUnknown("the MCP server went away before it answered") from None
-        if result.is_error:
-            raise answers.failure(result)
-        return answers.stored(result)
+            if not exchange.has_begun:
+                return ToolError("the MCP server had ended its session; call the tool again")
+        if isinstance(error, ConnectionClosedError):
+            unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            if unsent and not exchange.has_begun:
+                return ToolError("the MCP server cannot be reached")
+            return OutcomeUnknown("the MCP server went away before it answered")
+        return refusal(error, exchange) or error

@@ -1,14 +1,26 @@
 """Serve the proxy over stdio, or over Streamable HTTP to holders of its agent's token."""
 
 import asyncio
+import contextlib
+import io
+import json
+import select
 import signal
 import socket
+import sys
+from collections.abc import Sequence
+from typing import cast
 
+import anyio
+from mcp import types
 from mcp.server.stdio import stdio_server
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from sayso.adapters.mcp import abilities
 from sayso.adapters.mcp.agent import holder_of
 from sayso.adapters.mcp.proxy import ProxyServer
 from sayso.agent.gate import Gate
@@ -19,13 +31,30 @@ from sayso.core.principal import Principal, Role
 PATH = "/mcp"
 _GRACE = 3
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_LOOPBACK = [f"http://{host}:*" for host in ("127.0.0.1", "localhost", "[::1]")]
+
+
+def waiting_client() -> abilities.Abilities:
+    """What the client on standard input can do, which spares its server a second start.
+
+    Its first message has usually arrived by now, and is left there to be read.
+    """
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        if select.select([sys.stdin], [], [], 0)[0]:
+            line = cast(io.BufferedReader, sys.stdin.buffer).peek().partition(b"\n")[0]
+            params = json.loads(line)["params"]
+            said = params.get("capabilities") or params["_meta"][types.CLIENT_CAPABILITIES_META_KEY]
+            return abilities.declared(types.ClientCapabilities.model_validate(said))
+    return frozenset()
 
 
 async def over_stdio(server: ProxyServer) -> bool:
     """Returns False if a signal ended it, which leaves a thread waiting for input."""
 
     async def serve() -> None:
-        async with stdio_server() as (input, output):
+        # Left to itself the SDK would open the descriptor anew, and miss what was peeked at.
+        lines = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8", errors="replace")
+        async with stdio_server(anyio.wrap_file(lines)) as (input, output):
             await server.run(input, output, server.create_initialization_options())
 
     serving, signalled = asyncio.create_task(serve()), _first_signal()
@@ -53,12 +82,14 @@ def _first_signal() -> asyncio.Future[None]:
     return signalled
 
 
-async def over_http(server: ProxyServer, gate: Gate, listener: socket.socket) -> None:
+async def over_http(
+    server: ProxyServer, gate: Gate, listener: socket.socket, origins: Sequence[str] = ()
+) -> None:
     import uvicorn
 
     # With no host the SDK accepts any Host header, as a reverse proxy needs. A page that rebinds
-    # its name to this address gains nothing by that, since it has no token.
-    app = _guarded(server.streamable_http_app(streamable_http_path=PATH, host=""), gate)
+    # its name to this address is refused for its Origin.
+    app = _guarded(server.streamable_http_app(streamable_http_path=PATH, host=""), gate, origins)
     config = uvicorn.Config(
         app, ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE
     )
@@ -66,11 +97,15 @@ async def over_http(server: ProxyServer, gate: Gate, listener: socket.socket) ->
     await uvicorn.Server(config).serve([listener])
 
 
-def _guarded(app: ASGIApp, gate: Gate) -> ASGIApp:
+def _guarded(app: ASGIApp, gate: Gate, origins: Sequence[str]) -> ASGIApp:
+    allowed = TransportSecuritySettings(validate_host=False, allowed_origins=[*_LOOPBACK, *origins])
+    browsers = TransportSecurityMiddleware(allowed)
+
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         refusal = None
         if scope["type"] == "http":
-            refusal = await asyncio.to_thread(_refusal, gate, Headers(scope=scope))
+            refusal = await browsers.validate_request(Request(scope))
+            refusal = refusal or await asyncio.to_thread(_refusal, gate, Headers(scope=scope))
         await (refusal or app)(scope, receive, send)
 
     return guard
