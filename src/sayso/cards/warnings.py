@@ -91,6 +91,8 @@ def _masked(card: Card) -> Iterator[CardWarning]:
         ]
     if names:
         text = f"{MASK} hides part of an argument that is no secret: {one_line(', '.join(names))}."
+        if action.runner is Runner.HOST and not card.tool.secret:
+            text = f"{MASK} hides what looks like a credential in: {one_line(', '.join(names))}."
         yield CardWarning(WarningCode.MASKED_ARGUMENT, text, "bad")
     texts = {
         "the conversation": [message.text for message in card.conversation],

@@ -17,6 +17,7 @@ from sayso.adapters.claude.terms import TAIL
 from sayso.core import conversation
 from sayso.core.conversation import ChatMessage, Excerpt, ToolCall
 from sayso.core.text import clip
+from sayso.service.actions.credential_masks import masked
 
 _SESSIONS = 128
 _MESSAGES = 200
@@ -92,7 +93,8 @@ def _messages(lines: bytes) -> list[ChatMessage]:
             break
         with contextlib.suppress(ValueError, RecursionError):
             if message := json.decode(line, type=_Line).message:
-                messages[:0] = map(_short, conversation.read(message))
+                # A credential that had been cut or escaped would no longer be recognised.
+                messages[:0] = map(_short, conversation.read(masked(message)))
     return messages
 
 

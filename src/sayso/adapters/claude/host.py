@@ -11,7 +11,6 @@ from sayso.adapters.claude.terms import GRACE, OWN, decision
 from sayso.agent import handover
 from sayso.agent.flows import Flow
 from sayso.agent.store_watch import StoreWatch
-from sayso.core import as_sent
 from sayso.core.action import Action, Basis
 from sayso.core.arguments import canonical
 from sayso.core.errors import Conflict, Unexamined, UsageError
@@ -25,6 +24,7 @@ from sayso.requests.actions import ListActions
 from sayso.requests.calls import Call, LogRead, Propose
 from sayso.requests.execution import Claim, Collect, Ending, Finish, GetArguments
 from sayso.requests.protocol import Request
+from sayso.service.actions.credential_masks import masked
 from sayso.service.local import LocalService
 
 T = TypeVar("T")
@@ -41,7 +41,6 @@ _HANDED_OFF = (
 )
 _RUNNING = "The same call is already running (action {id}), so it was not started again."
 _UNREPORTED = "Claude Code refused the call, or its report was lost. It told the model: "
-_ERROR_LIMIT = 16384
 _MAY_RUN = (Status.PENDING, Status.APPROVED)
 
 
@@ -87,12 +86,23 @@ class Host:
         if action.executor != executor:
             action = yield from self._claim(action, executor, ends)
         if action.status is Status.RUNNING and action.executor == executor:
-            return _allowed(event, action)
+            return self._allowed(event, action)
         if event.relayed and action.status in _MAY_RUN:
             return _denied(Outcome(action)) | {OWN: {"waits": True}}
         if action.status in FINAL and not action.delivered:
             action = self._ask(Collect(action.id))
         return _denied(Outcome(action))
+
+    def _allowed(self, event: HostEvent, action: Action) -> Reply:
+        reason = f"Approved by {action.decided_by}." if action.decided_by else action.rule
+        if not action.edited:
+            if (action.tool, action.basis) == ("ExitPlanMode", Basis.PERSON):
+                # The host takes a tool's own dialog as answered only if it is given the input.
+                return decision("allow", reason, updatedInput=event.tool_input)
+            return decision("allow", reason)
+        edited = event.tool_input | self._service.ask(GetArguments(action.id))
+        told = edits_told(action).strip()
+        return decision("allow", reason, updatedInput=edited, additionalContext=told)
 
     def _ask(self, request: Request[T]) -> T:
         """A claim is given up if the host has stopped waiting for the word to run."""
@@ -119,18 +129,15 @@ class Host:
             if (action.tool, action.basis) == (event.tool_name, Basis.PERSON):
                 approved = self._service.ask(GetArguments(action.id))
                 if canonical(approved) == canonical(event.arguments):
-                    said: Reply = {"behavior": "allow"}
-                    # With its input, the host takes a tool's dialog as answered. That is true of
-                    # a plan, whose dialog asks only for approval, and false of a question.
-                    if event.tool_name == "ExitPlanMode":
-                        said["updatedInput"] = event.tool_input
+                    # With `updatedInput`, a tool that asks its user would run with no answer.
+                    said = {"behavior": "allow"}
                     fields = {"hookEventName": event.hook_event_name, "decision": said}
                     return {"hookSpecificOutput": fields}
         return {}
 
     def _record(self, event: HostEvent) -> None:
         failed = event.hook_event_name == "PostToolUseFailure"
-        error = clip(event.error or "no cause was given", _ERROR_LIMIT) if failed else None
+        error = (event.error or "no cause was given") if failed else None
         result = event.tool_response
         started = self._latest(event, Status.RUNNING, Status.UNKNOWN)
         if action := _claimed_for(event.tool_use_id, started):
@@ -153,7 +160,7 @@ class Host:
         running = self._latest(event, Status.RUNNING)
         for call in event.tool_calls:
             if action := _claimed_for(call.tool_use_id, running):
-                error = clip(_UNREPORTED + as_text(call.tool_response), _ERROR_LIMIT)
+                error = _UNREPORTED + as_text(masked(call.tool_response))
                 self._finish(action, "may_have_run", None, error)
 
     def _latest(self, event: HostEvent, *statuses: Status) -> list[Action]:
@@ -185,15 +192,6 @@ def _call(event: HostEvent, history: History) -> Call:
         conversation=history.excerpt,
         sightings=event.relayed.sightings if event.relayed else None,
     )
-
-
-def _allowed(event: HostEvent, action: Action) -> Reply:
-    reason = f"Approved by {action.decided_by}." if action.decided_by else action.rule
-    if not action.edited:
-        return decision("allow", reason)
-    edited = event.tool_input | as_sent.sent(action.arguments, action.as_sent)
-    told = edits_told(action).strip()
-    return decision("allow", reason, updatedInput=edited, additionalContext=told)
 
 
 def _denied(outcome: Outcome) -> Reply:

@@ -36,7 +36,7 @@ def gather(
         tool=spec.name,
         arguments=spec.with_decimals({**shown, **secrets} if secrets else shown),
         now=ctx.now,
-        hidden_in=secrets and [name for name in secrets if name not in spec.secret],
+        hidden_in=spec.secret and [name for name in secrets if name not in spec.secret],
         approvers=approvers,
         pause=ctx.controls.pause_on(agent, spec.name),
     )

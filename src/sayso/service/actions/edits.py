@@ -15,11 +15,11 @@ from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
 from sayso.core.sentence import sentence
 from sayso.core.status import Code
 from sayso.core.text import TEXT_LIMIT, clip, one_line, suggestion
-from sayso.core.tools import ToolSpec
+from sayso.core.tools import Runner, ToolSpec
 from sayso.policy.evaluate import Verdict, evaluate
 from sayso.policy.rulebook import Rulebook
 from sayso.service.accounts import permissions
-from sayso.service.actions import call_facts, queues
+from sayso.service.actions import call_facts, credential_masks, queues
 from sayso.service.actions.deduplication import AttemptLog
 from sayso.service.controls import budgets
 from sayso.service.engine.context import CommandContext
@@ -27,6 +27,8 @@ from sayso.service.plans import plan_steps
 
 
 def scrubber(ctx: CommandContext, action: Action) -> Scrubber:
+    if action.runner is Runner.HOST and credential_masks.applies(ctx.spec(action.spec_key)):
+        return credential_masks.Masks(ctx.secrets(action))
     if not action.secret_digest:
         return NO_SECRETS
     hidden = ctx.secrets(action)
@@ -118,9 +120,9 @@ def _edit_call(
         fitted = not _refusal(spec, as_sent.sent(before, old_marks | hidden_marks))
         if refusal := refusal if fitted else _refusal(spec, full):
             raise refusal
-    shown, still_hidden = secrets.split(full, spec.secret)
+    shown, still_hidden = credential_masks.split(spec, full)
     if still_hidden != hidden:
-        raise BadArguments("it repeats a secret in another argument")
+        raise BadArguments("it repeats a secret in another argument, or adds a credential")
 
     rules = ctx.rules_for(action)
     verdict, fields = _with_arguments(ctx, rules, action, spec, shown, marks)

@@ -23,7 +23,7 @@ from sayso.core.text import TEXT_LIMIT, clip, label
 from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import Facts, Verdict
 from sayso.requests.calls import Call
-from sayso.service.actions import call_facts, deduplication, transcripts
+from sayso.service.actions import call_facts, credential_masks, deduplication, transcripts
 from sayso.service.actions.call_order import NewCall
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
@@ -104,7 +104,7 @@ class Draft:
         self.plan_step: Match | None = None
         self.plan: Action | None = None
         """The approved plan that the run follows."""
-        self.shown, self.secrets = secrets.split(call.arguments, call.tool.secret)
+        self.shown, self.secrets = credential_masks.split(call.tool, call.arguments)
         self.as_sent, self.secret_marks = secrets.split_marks(
             call.arguments, call.as_sent, call.tool.secret
         )
@@ -115,6 +115,8 @@ class Draft:
             cause = f"{secrets.MASK} stands for a value that was withheld; give the value itself"
             call = replace(call, findings=Findings(Code.INVALID_ARGUMENTS, cause))
         self.scrubber = Scrubber(hidden) if hidden else NO_SECRETS
+        if credential_masks.applies(call.tool):
+            self.scrubber = credential_masks.Masks(self.secrets)
         self.call = transcripts.masked(ctx, self.run_key, call)
 
     def _draw_up(self, call: Call) -> tuple[Call, list[Any]]:
