@@ -184,6 +184,12 @@ def test_a_row_is_a_record(card_of, result):
     assert card.warnings == []
 
 
+def test_a_process_is_named_by_its_command(card_of):
+    table = "  PID  VSZ COMMAND\n    1 4312 init\n 4312  900 postgres: checkpointer"
+    [found] = card_of({"pid": 4312}, [ASK, *fetched("ps", {}, table)]).look_ups
+    assert found.title == "postgres: checkpointer"
+
+
 def test_a_small_number_of_another_kind_is_not_passed_off_as_the_record(card_of):
     talk = [ASK, *fetched("list_users", {}, [{"id": 2, "name": "Bo"}])]
     assert lines(card_of({"assignee_id": 2}, talk))["2"] == "Bo: found by list_users"

@@ -13,6 +13,7 @@ Fields = dict[tuple[str, ...], Any]
 _TITLES = (
     *("title", "subject", "summary", "full_name", "display_name", "displayName", "name"),
     *("Name", "NAME", "Title", "Subject", "label", "login", "description"),
+    *("NAMES", "COMMAND", "CMD"),
 )
 _NAMES = frozenset({"name", "Name", "display_name", "displayName"})
 _STATES = frozenset({"statu", "state", "phase", "stage"})
