@@ -157,6 +157,10 @@ def test_slack_and_the_terminal_start_from_a_refused_edit(surfaces, monkeypatch)
     monkeypatch.setattr(edits, "ask", lambda prompt: next(answers))
     assert edits.from_prompts(lead.card(id)).arguments == {"city": "York", "weight": 2}
 
+    answers = iter(["", "3"])
+    again = edits.from_prompts(lead.card(id), edits.TypedEdit({"city": "Hull", "weight": 0}))
+    assert again.arguments == {"city": "Hull", "weight": 3}
+
     shop.deliver()
     surfaces.press("Edit and approve")
     boxes = [block["element"] for block in slack.views[-1]["blocks"] if "element" in block]
@@ -166,6 +170,16 @@ def test_slack_and_the_terminal_start_from_a_refused_edit(surfaces, monkeypatch)
     surfaces.press("Approve")
     assert shop.gate.resume(id, wait=0).arguments == {"city": "Leeds", "weight": 1}
     assert shop.gate.get(id).status == "succeeded"
+
+
+def test_slack_repeats_a_form_that_came_too_late(surfaces):
+    id = surfaces.shop.refund().id
+    surfaces.shop.deliver()
+    surfaces.press("Edit and approve")
+    surfaces.shop.deployment.reviewer("support-lead").reject(id)
+    reply = surfaces.to_slack_endpoint(surfaces.services.slack.submit("ULEAD", amount="17.25"))
+    assert reply["view"]["title"]["text"] == "Nothing was decided"
+    assert "17.25" in str(reply["view"])
 
 
 def test_a_number_that_was_not_retyped_in_json_stays_a_number():

@@ -34,7 +34,7 @@ def test_the_logged_command_reviews_the_call_with_an_edit(shop, terminal, caplog
     for amount, reply in ((5000, "The edit was refused"), (200, "Approved with edits")):
         screen.choose("e")
         screen.answer("order_id [88213]: ", "")
-        screen.answer("amount [340]: ", amount)
+        screen.answer(f"amount [{340 if amount == 5000 else 5000}]: ", amount)
         screen.answer("why [late]: ", "")
         screen.answer("note []: ", "")
         assert re.search(rf"- 340\n +\+ {amount}\n", screen.answer("[y/N] ", "y"))

@@ -52,6 +52,7 @@ class Dialogue:
     def __init__(self, reviewer: Reviewer, card: Card) -> None:
         self.reviewer, self.card, self.action = reviewer, card, card.action
         self.id, self.revision = card.action.id, card.action.revision
+        self._unused: edits.TypedEdit | None = None
 
     def hold(self) -> Action:
         choices = self._offered()
@@ -117,13 +118,15 @@ class Dialogue:
         return self.reviewer.approve(self.id, revision=self.revision)
 
     def _edit(self) -> Action | None:
-        edit = edits.from_prompts(self.card)
+        edit = edits.from_prompts(self.card, self._unused)
+        self._unused = None
         if not edit:
             say(("Nothing was changed.", "dim"))
             return None
         edit.show(self.action)
         if not confirm("Approve with these changes?"):
             return None
+        self._unused = edit
         return edit.approve(self.reviewer, self.id, self.revision)
 
     def _reject(self) -> Action:

@@ -106,11 +106,17 @@ def _step_arguments(card: Card, number: int | str) -> Editable:
     return Editable.arguments(step.arguments, card.step_tools[step.name], step.as_sent)
 
 
-def from_prompts(card: Card) -> TypedEdit:
+def from_prompts(card: Card, earlier: TypedEdit | None = None) -> TypedEdit:
+    """The prompts for a call start from an `earlier` edit that was not used."""
     action = card.action
     if action.kind is not Kind.PLAN:
         say(("Type a new value, or press Enter to keep one.", "dim"))
         call = Editable.call(action, card.tool)
+        if earlier:
+            values, marks = as_sent.edited(
+                action.arguments, action.as_sent or {}, earlier.arguments, None
+            )
+            call = Editable.arguments(values, card.tool, marks)
         return TypedEdit(changed(action.arguments, call.value | _retyped(call, {})))
     strike = _step_numbers(action, "Steps to strike, such as 2 4 (Enter for none): ")
     edit = TypedEdit(strike=strike)

@@ -57,8 +57,11 @@ def form(offer: Offer, card: Card) -> dict[str, Any]:
     }
 
 
-def refusal(cause: str) -> dict[str, Any]:
-    return _modal("Nothing was decided", rich(section(words(one_line(cause, 1000)))))
+def refusal(cause: str, values: Values | None = None) -> dict[str, Any]:
+    """It takes the place of a form, so it repeats what that held."""
+    held = [rich(section(words(text))) for text in (values or {}).values() if text]
+    lead = [words("\nYour form held:", bold=True)] if held else []
+    return _modal("Nothing was decided", rich(section(words(one_line(cause, 1000)), *lead)), *held)
 
 
 def _modal(title: str, *blocks: Block) -> dict[str, Any]:

@@ -137,7 +137,7 @@ def _refuse(channel: Slack, card: Card, click: Click, error: SaysoError) -> dict
         _show(channel, click, forms.refusal(str(error)))
         return None
     if not isinstance(error, UsageError):
-        return {"response_action": "update", "view": forms.refusal(str(error))}
+        return {"response_action": "update", "view": forms.refusal(str(error), click.values)}
     if isinstance(error, forms.BadField):
         block = error.block
     else:
