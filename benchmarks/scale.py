@@ -11,7 +11,9 @@ from sayso import Status
 from sayso.requests.actions import CountWaiting, ListActions
 from sayso.requests.audit import ListEvents
 from sayso.requests.signals import ListSpotChecks
+from sayso.requests.timelines import GetTimeline
 from sayso.service.learning.learner import catch_up
+from sayso.service.search import indexer
 from tests.server.running import Running
 
 # Short enough for the small store to fill it too.
@@ -32,6 +34,14 @@ LISTS = {
     "a run": _page(agent="support", run_id="seed-7"),
     "search, a common word": _page(search="damaged"),
     "search, one old order": _page(search="0000017"),
+    "search, a customer": _page(search="customer_17"),
+    "search, a common word among the waiting": _page(search="damaged", order="urgent"),
+    "search, a common word and a rare status": _page((Status.REJECTED,), search="damaged"),
+    "a decider": _page(decided_by="support-lead"),
+    "an ending": _page(endings=("rejected",)),
+    "a day": _page(since="2001-01-01", until="2001-01-01"),
+    "no match: a word": _page(search="zebra"),
+    "no match: edited": _page(edited=True),
     "no match: status": _page((Status.UNKNOWN,)),
     "no match: queue": _page(queue="legal"),
     "no match: agent": _page(agent="billing"),
@@ -41,6 +51,7 @@ LISTS = {
     "no match: urgent of a tool": _page(order="urgent", tool="tag_order"),
     "queue counts": CountWaiting(),
     "spot checks": ListSpotChecks(),
+    "a timeline": GetTimeline("support", "seed-7"),
     "audit log": ListEvents(newest_first=True, limit=20),
 }
 PAGES = ("/", "/?queue=payments", "/?sort=risk", "/updates", "/in-progress", "/history", "/audit")
@@ -52,6 +63,7 @@ def _filled(lab, store, actions):
     server = lab.enter_context(Running(url))
     # A server's duties do this as decisions are made, and autovacuum the next.
     catch_up(server.service)
+    indexer.catch_up(server.service)
     if store == POSTGRES:
         import psycopg
 

@@ -71,8 +71,9 @@ _FORMAT_1 = (
 _TEXT_INDEX = (
     "{terms}",
     """CREATE TABLE sayso_hours (
-            kind TEXT, hour {integer}, low {integer} NOT NULL, high {integer} NOT NULL,
-            PRIMARY KEY (kind, hour)){clustered}""",
+            kind TEXT, hour {integer}, part {integer}, low {integer} NOT NULL,
+            high {integer} NOT NULL, earliest {real} NOT NULL, latest {real} NOT NULL,
+            PRIMARY KEY (kind, hour, part)){clustered}""",
     "CREATE TABLE sayso_indexed (position {integer} PRIMARY KEY)",
     "INSERT INTO sayso_indexed VALUES (0)",
 )

@@ -5,14 +5,14 @@ only candidates. It follows the audit log in transactions of its own, which no c
 """
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from sayso.core.dates import Span
 from sayso.core.ids import key_of
-from sayso.store.base import Store
+from sayso.store.base import SqlRow, Store
 from sayso.store.migrations import stored_format
 
 Execute = Callable[..., Any]
@@ -20,9 +20,17 @@ Bounds = tuple[int, int]
 """The lowest and the highest number, both included."""
 EVERY_NUMBER = (0, 2**63 - 1)
 _HOUR = 3600
+_EVENTS_PER_PART = 1000
+"""A busy hour is kept in parts, so that a span which begins in it need not sift all of it."""
 _ROWS_PER_STATEMENT = 400
 _NEWEST = 2000
 _PAGES_PER_MERGE = 500
+_WIDEN = """
+    INSERT INTO sayso_hours AS old VALUES (?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (kind, hour, part) DO UPDATE SET
+        low = {0}(old.low, excluded.low), high = {1}(old.high, excluded.high),
+        earliest = {0}(old.earliest, excluded.earliest),
+        latest = {1}(old.latest, excluded.latest)"""
 
 
 class Terms(NamedTuple):
@@ -61,7 +69,8 @@ def advance(
     """
     id, value = ("rowid", "?") if store.has_fts5 else ("id", "CAST(? AS tsvector)")
     rows = [(number, " ".join(terms)) for number, terms in sorted(entries.items())]
-    hours = [row for kind, timed in times.items() for row in _hours(kind, timed)]
+    part = stretch[0] // _EVENTS_PER_PART
+    hours = [row for kind, timed in times.items() for row in _hours(kind, part, timed)]
 
     def write(execute: Execute) -> None:
         stored_format(execute, store.url)
@@ -76,31 +85,31 @@ def advance(
                 f"INSERT INTO sayso_terms ({id}, terms) VALUES {pairs}",
                 [item for row in some for item in row],
             )
-        least, greatest = ("min", "max") if store.has_fts5 else ("least", "greatest")
+        ends = ("min", "max") if store.has_fts5 else ("least", "greatest")
         for row in hours:
-            execute(
-                "INSERT INTO sayso_hours VALUES (?, ?, ?, ?) ON CONFLICT (kind, hour) DO UPDATE SET"
-                f" low = {least}(sayso_hours.low, excluded.low),"
-                f" high = {greatest}(sayso_hours.high, excluded.high)",
-                row,
-            )
+            execute(_WIDEN.format(*ends), row)
         for record in settled:
             execute("DELETE FROM sayso_state WHERE key = ? AND doc = ?", record)
 
     store.aside(write)
 
 
-def _hours(kind: str, timed: Iterable[tuple[int, float]]) -> list[tuple[str, int, int, int]]:
-    numbers: dict[int, list[int]] = {}
+def _hours(kind: str, part: int, timed: Iterable[tuple[int, float]]) -> Iterator[SqlRow]:
+    by_hour: dict[int, list[tuple[int, float]]] = {}
     for number, at in timed:
-        numbers.setdefault(int(at // _HOUR), []).append(number)
-    return [(kind, hour, min(some), max(some)) for hour, some in numbers.items()]
+        by_hour.setdefault(int(at // _HOUR), []).append((number, at))
+    for hour, some in by_hour.items():
+        numbers, times = zip(*some, strict=True)
+        yield kind, hour, part, min(numbers), max(numbers), min(times), max(times)
 
 
 def bounds(store: Store, kind: str, span: Span) -> Bounds:
     """The numbers between which a span's actions or events all lie, even if a clock went back."""
-    sql = "SELECT min(low), max(high) FROM sayso_hours WHERE kind = ? AND hour BETWEEN ? AND ?"
-    [(low, high)] = store.scan(sql, (kind, int(span.start // _HOUR), int(span.end // _HOUR)))
+    [(low, high)] = store.scan(
+        "SELECT min(low), max(high) FROM sayso_hours"
+        " WHERE kind = ? AND hour BETWEEN ? AND ? AND latest >= ? AND earliest < ?",
+        (kind, int(span.start // _HOUR), int(span.end // _HOUR), *span),
+    )
     return (1, 0) if low is None else (low, high)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.seeding import seed
 from sayso import SaysoError
-from sayso.core.dates import iso
+from sayso.core.dates import Span, iso
 from sayso.requests.actions import ListActions
 from sayso.requests.audit import Purge
 from sayso.service.search import entries, indexer, words
@@ -190,3 +190,15 @@ def test_a_purge_erases_the_entries(sync_shop):
     # FTS5 leaves out the start that a term shares with the one before it.
     assert [t for t in text_index.terms_of(["private", "kettle"]) if t[2:].encode() in left] == []
     assert (found(shop, "private"), found(shop, decided_by="lead")) == ([], [id])
+
+
+def test_a_span_inside_a_busy_hour_is_narrowed_to_its_own_part(sync_shop, monkeypatch):
+    monkeypatch.setattr(text_index, "_EVENTS_PER_PART", 1)
+    monkeypatch.setattr(indexer, "_EVENTS_PER_STEP", 1)
+    shop, actions = sync_shop, []
+    for amount in (1, 2, 3):
+        actions.append(shop.refund(amount).action)
+        shop.clock.advance("1s")
+    indexer.catch_up(shop.deployment.admin)
+    at, number = actions[1].created_at, int(actions[1].id[4:], 16)
+    assert text_index.bounds(shop.deployment.store, "actions", Span(at, at + 1)) == (number, number)
