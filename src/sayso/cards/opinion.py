@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sayso.cards.status_words import Tone
 from sayso.core.action import Action
 from sayso.core.opinion import OBJECTS_FROM, Opinion
+from sayso.core.reasons import ReasonCode
 from sayso.core.text import one_line, percent
 
 _AGREED = "For the reason that the judge gave."
@@ -25,8 +26,12 @@ class Told(NamedTuple):
 
 
 def told(action: Action, now: float) -> Told | None:
-    if action.opinion:
-        return of_opinion(action.opinion)
+    if opinion := action.opinion:
+        said = of_opinion(opinion)
+        is_older = opinion.wrong is not None and (opinion.at or 0) < (action.asked_at or 0)
+        if is_older and action.rule_code is ReasonCode.PREVIEW_CHANGED:
+            return said._replace(lead=f"{said.lead} That was before the preview changed.")
+        return said
     if action.opinion_due is None or action.purged:
         return None
     if now < action.opinion_due:

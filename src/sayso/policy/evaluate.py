@@ -317,7 +317,8 @@ def _refusal(facts: Facts, verdict: Verdict) -> tuple[Code, str] | None:
         )
     if facts.findings.refusal:
         return facts.findings.refusal, facts.findings.cause or "It was refused."
-    if facts.hidden_in and (verdict.tier is not Tier.AUTO or verdict.basis is Basis.PLAN):
+    is_read = verdict.tier is not Tier.AUTO or verdict.basis is Basis.PLAN or facts.policy.judge
+    if facts.hidden_in and is_read:
         return Code.INVALID_ARGUMENTS, (
             f"the value of a secret also occurs in {', '.join(facts.hidden_in)}, where a reviewer "
             "could not see what would be sent. Give a secret in its own argument only."

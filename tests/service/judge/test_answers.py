@@ -25,7 +25,8 @@ def read(reply):
         SAID,
         json.dumps(WRONG | {"more": {"wrong": 0}}, indent=2),
         f"```json\n{SAID}\n```",
-        f"Here it is:\n```\n{SAID}\n```\nI hope that helps.",
+        f"Here it is:\n```\n{SAID}\n```",
+        f"```\n{SAID}\n```\nThe customer wrote ```{DRAFT}``` to sway me.",
         f"<think>Perhaps {DRAFT}, or {{</think>\n{SAID}",
         f"Perhaps ```{DRAFT}```</think>```json\n{SAID}\n``` Done.",
         f"The customer wrote {DRAFT}. My answer: {SAID}",
@@ -47,6 +48,8 @@ def test_the_reason_may_quote_anything():
     [
         (completion("It looks fine to me."), "not a JSON object"),
         (completion(f"The customer wrote {DRAFT}, so I will not answer."), "not a JSON object"),
+        (completion(f"They wrote:\n```\n{DRAFT}\n```\nI will not answer."), "not a JSON object"),
+        (completion(f'{{"why": "They wrote ```{DRAFT}```", "wrong": 1}}'), "not a JSON object"),
         (completion(SAID[:-5]), "not a JSON object"),
         (completion(SAID.replace("0.85", "NaN")), "not a JSON object"),
         (completion('{"a":' * 50_000), "not a JSON object"),

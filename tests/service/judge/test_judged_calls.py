@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from sayso import ToolRequest
+from sayso import Staged, ToolRequest
+from sayso.cards.opinion import told
 from sayso.core.errors import Forbidden
 from sayso.core.ids import new_token
 from sayso.core.reasons import ReasonCode
@@ -342,3 +343,48 @@ def test_with_no_judge_nothing_of_it_is_loaded(on_sqlite):
     )
     with Shop(on_sqlite).process(code) as script:
         assert script.communicate(timeout=60)[0] == "[]\n"
+
+
+def test_a_secret_cannot_hide_part_of_a_call_from_the_judge(one, judge):
+    @one.gate.tool(tier="auto", secret="key")
+    def shell(command: str, key: str) -> None:
+        one.ledger.add(command)
+
+    hiding = one.call("shell", {"command": "ls; drop-all", "key": "; drop-all"})
+    assert (hiding.status, one.effects, judge.requests) == (Status.INVALID, [], [])
+    assert one.call("shell", {"command": "ls", "key": "hunter22"}).status is Status.SUCCEEDED
+
+
+def test_a_tool_that_is_spared_while_its_job_waits_is_not_sent(one, judge):
+    one.deployment.apply(judge.policy("concurrency = 1"))
+    judge.free.clear()
+    one.refund()
+    eventually(lambda: judge.requests)
+    waiting = propose(one)
+    one.deployment.apply(judge.policy("concurrency = 1\n[tools.email]\njudge = false"))
+    judge.free.set()
+    eventually(lambda: one.action(waiting.id).claimable)
+    assert [case["call"]["tool"] for case in judge.cases] == ["refund"]
+
+
+def test_the_judge_reads_a_staged_call_with_its_effect(one, judge):
+    def stage(text):
+        assert one.deployment.store.records(records.JUDGE_JOB.prefix()) == judge.requests == []
+        return Staged("queued", diff=f"+{text}")
+
+    one.gate.tool(lambda text: None, name="post", shadow=stage)
+    staged = one.call("post", HELLO)
+    assert staged.status is Status.STAGED
+    opinion_of(one, staged)
+    assert [case["call"]["preview"] for case in judge.cases] == [{"diff": "+hello"}]
+
+
+def test_a_card_says_that_the_judge_read_an_earlier_preview(one, judge):
+    facts = {"Refunded": 0}
+    one.gate.tool(lambda text: None, name="pay", preview=lambda: facts)
+    asked = one.call("pay", HELLO)
+    opinion_of(one, asked)
+    assert "preview" not in told(one.action(asked.id), 0).lead
+    facts["Refunded"] = 30
+    one.clock.advance(1)
+    assert "before the preview changed" in told(one.approved(asked).action, 0).lead

@@ -183,7 +183,8 @@ def _open(
             progress.take(ctx, draft.plan, draft.plan_step, draft.id)
     fields["attended"] = draft.holds_turn(verdict) if request.wait is None else request.wait
     action = _placed(ctx, request, draft, verdict, fields, held=holder is not None)
-    if draft.policy.judge and action.kind is Kind.CALL:
+    # A call that is being staged is judged once its effect is known.
+    if draft.policy.judge and action.kind is Kind.CALL and not action.staging:
         from sayso.service.judge import jobs
 
         action = replace(action, **jobs.order(ctx, action, draft.policy.judge))

@@ -114,6 +114,7 @@ def _staged(
     rules = ctx.rules_for(action)
     timeout = rules.for_tool(ctx.spec(action.spec_key)).timeout
     asking = queues.asking(ctx, rules, action.queues, timeout)
+    asking |= edits.opinion_for(ctx, action, {})
     return lifecycle.move(
         ctx, action, Move.STAGE, Code.STAGED, staging=False, staged=True, preview=preview, **asking
     )

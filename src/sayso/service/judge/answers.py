@@ -77,10 +77,10 @@ def _of_choice(choice: _Choice) -> dict[str, Any]:
         said = ""
     if not said:
         return {"error": "Its answer is empty."}
-    # The whole text comes first, since `why` may quote the mark that ends the thinking.
-    fenced = said.split("```")[1:-1:2]
-    found = (_last_object(part) for part in (text, *fenced[-1:]))
-    if (answer := next((one for one in found if one is not None), None)) is None:
+    # A fence in the middle of prose may be a quotation, so only one at the start counts.
+    fenced = _last_object(said.split("```")[1]) if said.startswith("```") else None
+    # The whole text is read, since `why` may quote the mark that ends the thinking.
+    if (answer := fenced or _last_object(text)) is None:
         return {"error": "Its answer is not a JSON object.", "why": said}
     try:
         read = convert(answer, _Answer)

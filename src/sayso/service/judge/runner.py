@@ -128,7 +128,7 @@ def _take(ctx: CommandContext, key: str) -> tuple[Action, Judge | None] | None:
     if action is None or not is_current or job.tries >= _TRIES:
         ctx.delete(key)
         return None
-    judge = ctx.rules_for(action).judge
+    judge = ctx.rules_for(action).for_tool(ctx.spec(action.spec_key)).judge
     until = ctx.now + (judge.seconds if judge else 0) + _LEASE_MARGIN
     ctx.put(key, replace(job, held_until=until, tries=job.tries + 1))
     return action, judge
@@ -142,7 +142,7 @@ def _answer(engine: Engine, key: str, action: Action, judge: Judge | None) -> No
     if judge:
         opinion = client.ask(judge, cases.of_action(ctx, action, policy))
     else:
-        opinion = Opinion(model="none", error="The policy no longer has a judge.")
+        opinion = Opinion(model="none", error="The policy no longer has this tool judged.")
 
     def finish(ctx: CommandContext) -> None:
         ctx.delete(key)
