@@ -6,6 +6,8 @@ from pydantic import BaseModel, SecretStr
 
 from sayso import Staged
 from sayso.core.errors import UsageError
+from sayso.core.sentence import headline
+from sayso.requests.execution import Claim
 
 
 @pytest.fixture
@@ -160,6 +162,37 @@ def test_a_fingerprint_is_compared_in_place_of_a_preview_that_always_differs(syn
     assert sync_shop.approved(first).status == "succeeded"
     state["etag"] = 2
     assert sync_shop.approved(second).status == "pending"
+
+
+@pytest.mark.parametrize(
+    ("edit", "status"), [({"order": "b"}, "pending"), ({"amount": 5}, "succeeded")]
+)
+def test_an_equal_fingerprint_does_not_cover_an_edit_to_another_target(sync_shop, edit, status):
+    def preview(order, amount):
+        return {"before": {"order": order}, "after": {"paid": amount}}
+
+    preview.fingerprint = lambda: "version 1"
+    tool(sync_shop, preview=preview)
+    assert sync_shop.approved(pay(sync_shop), **edit).status == status
+
+
+def test_a_claim_cannot_reword_a_call_that_nobody_edited(sync_shop):
+    tool(sync_shop)
+    approved = sync_shop.reviewer.approve(pay(sync_shop).id)
+    claimed = sync_shop.gate.service.ask(Claim(approved.id, "mine", summary="Something else"))
+    assert (claimed.action.status, claimed.action.summary) == ("running", approved.summary)
+
+
+@pytest.mark.parametrize("length", [600, 100_000])
+def test_a_long_sentence_is_not_cut_before_a_later_command(sync_shop, length):
+    tool(sync_shop, summary=lambda order: f"Run {order}")
+    said = headline(pay(sync_shop, f"echo {'a' * length}; drop-all").action)
+    assert said.endswith("; drop-all")
+
+
+def test_a_sentence_may_name_a_file_that_is_not_utf_8(sync_shop):
+    tool(sync_shop, summary=lambda: "Pay \udcff.pdf")
+    assert pay(sync_shop).action.summary == "Pay \\udcff.pdf"
 
 
 def test_neither_function_can_alter_the_call_or_show_its_secret(sync_shop):

@@ -8,6 +8,7 @@ from sayso.agent.flows import Flow, invoke
 from sayso.agent.tool import Tool, described
 from sayso.agent.validators import Reading
 from sayso.core.action import Preview
+from sayso.core.sentence import given_sentence
 
 log = logging.getLogger("sayso")
 
@@ -25,7 +26,7 @@ def summary(run: BaseRun, tool: Tool, reading: Reading, id: str | None) -> Flow[
     except Exception as error:
         log.warning("The `summary` of %s failed: %s", tool.name, _cause(run, error))
         return None
-    return run.transcript.scrubber.text(said)
+    return given_sentence(run.transcript.scrubber.text(said))
 
 
 def preview(run: BaseRun, tool: Tool, reading: Reading, id: str | None) -> Flow[Preview | None]:

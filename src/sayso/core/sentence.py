@@ -57,7 +57,8 @@ def sentence(
 
 def given_sentence(text: str) -> str:
     """A sentence that the application wrote itself."""
-    return text if len(text) <= _GIVEN_LIMIT else text[: _GIVEN_LIMIT - 1] + "…"
+    text = text.encode(errors="backslashreplace").decode()
+    return text if len(text) <= _GIVEN_LIMIT else abridged(text, _GIVEN_LIMIT, lead=True)
 
 
 def _is_plain(value: Any) -> bool:

@@ -17,8 +17,9 @@ _MISSING = Preview(error="The process that would run the call gave none.")
 def refreshed(ctx: CommandContext, action: Action, claim: Claim) -> dict[str, Any]:
     """The fields that the claim brings up to date."""
     fields: dict[str, Any] = {}
-    if claim.summary and not ctx.rules_for(action).for_tool(ctx.spec(action.spec_key)).summary:
-        fields["summary"] = given_sentence(edits.clean(ctx, action, claim.summary))
+    said = claim.summary if action.edited else None
+    if said and not ctx.rules_for(action).for_tool(ctx.spec(action.spec_key)).summary:
+        fields["summary"] = given_sentence(edits.scrubber(ctx, action).text(said))
     if action.preview:
         fresh = storable_preview(claim.preview or _MISSING, edits.scrubber(ctx, action))
         fields |= {"preview": fresh, "preview_of": None}
@@ -56,7 +57,7 @@ def _in_detail(shown: Preview, fresh: Preview, part: str) -> str:
 
 def _changed_parts(shown: Preview, fresh: Preview, is_edited: bool) -> list[str]:
     parts: tuple[str, ...] = SHOWN_PARTS
-    if shown.target:
+    if shown.target and not is_edited:
         parts = ("target",)
     elif all(getattr(shown, part) is None for part in parts):
         # A staged result is shown when there is nothing else. Otherwise it may hold a new id.
@@ -64,8 +65,9 @@ def _changed_parts(shown: Preview, fresh: Preview, is_edited: bool) -> list[str]
     elif is_edited and shown.before is not None:
         # The reviewer has seen what the call starts from, and chose the new outcome themselves.
         parts = ("facts", "before")
+    # After an edit, an equal fingerprint may be that of another target, so it is not enough.
     return [
         part
-        for part in parts
+        for part in dict.fromkeys((*parts, *["target"] * bool(shown.target)))
         if arguments.canonical(getattr(shown, part)) != arguments.canonical(getattr(fresh, part))
     ]
