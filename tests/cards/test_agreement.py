@@ -15,6 +15,16 @@ def quoted(on_sqlite):
     return quoted
 
 
+def test_what_the_agent_only_thought_is_not_what_the_user_agreed_to(quoted):
+    blocks = [
+        {"type": "thinking", "thinking": "I will charge $4.50 for the yellow one."},
+        {"type": "text", "text": "Shall I go on?"},
+    ]
+    assert (
+        quoted([user("Hello."), agent(blocks), user("Yes.")])["The agent said"] == "Shall I go on?"
+    )
+
+
 def test_a_yes_comes_with_the_request_and_the_proposal(quoted):
     assert quoted([*EXCHANGE_TALK, agent("I am on it."), user("No, wait!")]) == {
         "The user asked": "The jacket that I ordered is too dark. Can I swap it?",

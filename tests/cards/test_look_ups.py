@@ -343,3 +343,24 @@ def test_any_text_can_be_read():
         text = "".join(chance.choices(signs, k=chance.randrange(40)))
         json.dumps(data_in(text), ensure_ascii=False).encode()
     assert data_in("[" * 5000)
+
+
+@pytest.mark.parametrize("id", [None, "call_0"])
+def test_a_result_is_not_put_under_another_call_that_shares_its_id(card_of, id):
+    """Some servers give calls no ids, or all the same one. Results may come in any order."""
+    calls = [
+        {"id": id, "function": {"name": "get_order", "arguments": {"order_id": order}}}
+        for order in ("ord_11111", "ord_22222")
+    ]
+    results = [
+        {
+            "role": "tool",
+            "tool_call_id": id or "",
+            "content": json.dumps({"name": name, "total": 5}),
+        }
+        for name in ("Lamp", "Desk")
+    ]
+    talk = [ASK, {"role": "assistant", "tool_calls": calls}, *results]
+    assert card_of({"order_id": "ord_22222"}, talk).records == {}
+    talk = [ASK, {"role": "assistant", "tool_calls": calls[1:]}, results[1]]
+    assert card_of({"order_id": "ord_22222"}, talk).records["ord_22222"]["name"] == "Desk"

@@ -1,6 +1,7 @@
 """Find, for each identifier of a call, the record that the agent looked up earlier."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,7 @@ _GROUPED_FROM = 8
 _SHORT_HASH = re.compile(r"(?=\d*[a-f])[\da-f]{7,39}")
 _HEADING = re.compile(r"(\W*\w+\W+)\0( \(.*\))?:?")
 _RESULT_ROLES = ("tool", "function")
+_UNKNOWN = ToolCall("", "", "")
 
 
 def look_ups_of(card: Card) -> list[LookUp]:
@@ -81,11 +83,13 @@ def _results(card: Card) -> Iterator[Result]:
         earlier = ran and other.result is not None and other.id < card.action.id
         if earlier and (text := as_text(other.result)) not in told:
             yield Result(text, other.tool, other.arguments, action=other.id)
-    calls: dict[str | None, ToolCall] = {}
+    calls: dict[str, ToolCall] = {}
     for at, message in enumerate(card.conversation):
-        calls.update((call.id, call) for call in message.calls)
+        # Calls that share an id, or have none, cannot be told apart.
+        uses = Counter(call.id for call in message.calls)
+        calls.update((call.id, call if uses[call.id] == 1 else _UNKNOWN) for call in message.calls)
         if message.role in _RESULT_ROLES:
-            call = calls.pop(message.answers, None) or ToolCall("", "", "")
+            call = calls.pop(message.answers or "", _UNKNOWN)
             asked = next((one for one in data_in(call.arguments) if type(one) is dict), {})
             yield Result(message.text, call.name, asked, at)
 

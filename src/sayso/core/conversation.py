@@ -70,6 +70,9 @@ def read(item: Any) -> list[ChatMessage]:
             results.append(ChatMessage("tool", _result(field(block, "content")), answers=answers))
         else:
             texts.append(block)
+    if not calls:
+        # Thinking is the reason for a call. The user never saw it, so a yes does not answer it.
+        texts = [block for block in texts if field(block, "type") != "thinking"]
     text = _result(texts) if role == "tool" else _text(texts)
     answered = _text(field(item, "tool_call_id")) or None
     if results and not text:

@@ -49,7 +49,8 @@ def open_calls(history: Sequence[parts.ModelMessage]) -> list[parts.ToolCallPart
 def conversation(history: Sequence[parts.ModelMessage]) -> Iterator[ChatMessage]:
     for message in history:
         if isinstance(message, parts.ModelResponse):
-            said = "\n".join(filter(None, (message.thinking, message.text)))
+            thinking = message.thinking if message.tool_calls else None
+            said = "\n".join(filter(None, (thinking, message.text)))
             calls = (tool_call(c.tool_call_id, c.tool_name, c.args) for c in message.tool_calls)
             yield ChatMessage("assistant", said, tuple(calls))
             continue
