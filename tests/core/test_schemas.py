@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from sayso.core import schemas
 from sayso.core.arguments import BadArguments
+from sayso.core.schema_types import types_at
+from tests.odd_schemas import READABLE, one
 
 DRAFT_4, DRAFT_7 = (f"http://json-schema.org/draft-0{n}/schema#" for n in (4, 7))
 INTEGER, RUNAWAY, LONG = {"type": "integer"}, "^(?=(a|a)*$)", "a" * 60 + "!"
@@ -212,3 +214,8 @@ def test_the_rewritten_schema_means_what_another_validator_reads_in_the_original
     other = jsonschema.Draft202012Validator({"properties": {"x": field}, **root})
     for value in values:
         assert (answer(field, value, **root) == "yes") == other.is_valid({"x": value})
+
+
+@pytest.mark.parametrize("schema", [READABLE["nulls"], one({"type": "string", "enum": 7})])
+def test_a_rule_can_be_checked_against_a_sloppy_schema(schema):
+    assert types_at(schema, ["a"]).choices == ()

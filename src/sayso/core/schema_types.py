@@ -144,7 +144,7 @@ def types_at(schema: Schema, path: Sequence[str]) -> Types:
         if name == ITEM:
             options = [form for t in tables for form in alternatives(t.get("items"), schema)]
             continue
-        known = [table["properties"] for table in tables if "properties" in table]
+        known = list(map(properties, tables))
         found = [fields[name] for fields in known if name in fields]
         if not found:
             closed = tables and all(map(_is_closed, tables))
@@ -168,5 +168,6 @@ def _summed(options: list[Schema]) -> Types:
     values = [option for option in options if option["type"] != "null"]
     if not all("enum" in option or "const" in option for option in values):
         return Types(frozenset(names))
-    choices = [one for option in values for one in option.get("enum") or [option.get("const")]]
+    listed = [option.get("enum") or [option.get("const")] for option in values]
+    choices = (one for each in listed if isinstance(each, list) for one in each)
     return Types(frozenset(names), tuple(choices))
