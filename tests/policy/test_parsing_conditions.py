@@ -85,6 +85,8 @@ def test_a_command_is_judged_by_the_files_that_it_would_meet(judge):
     others = ["cat src/leak.txt", "cat src/*.txt", "cat src/*/secret", "cd src/out && ls"]
     others += ["cat < src/leak.txt", "grep -R x src", "diff -r src clean", "cd odd && sort *.py"]
     others += ["find src | xargs cat", "find odd -type f | xargs cat", "git -C src/out status"]
+    others += ["grep -l x odd/*.txt | xargs cat", "git ls-files | xargs -0 cat"]
+    inside += ["cd clean && git ls-files | xargs wc -l", "grep -rl x clean | xargs cat"]
     others += ["find src -print -name '*.py' | xargs cat", "cd in && cat ../leak.txt"]
     others += ["cd in/../.. && ls", 'for f in src/*; do cat "$f"; done', "cat src/LEAK.*"]
     assert passing(judge('auto_if = "is_routine(args.it)"'), inside + others) == inside
@@ -92,7 +94,7 @@ def test_a_command_is_judged_by_the_files_that_it_would_meet(judge):
 
 def test_a_rule_can_name_a_program_wherever_it_stands(judge):
     rule = "commands(args.it).exists(c, c.kind == 'git push' && '-f' in c.args)"
-    assess = judge(f'tier = "auto"\nhuman_only_if = "{rule}"')
+    assess = judge(f'tier = "auto"\nhuman_only_if = "{rule}"', no_project=True)
     lines = ["git push", "echo git push -f", "a && (sudo git -C x push -f)", "$X push -f", "a 'b"]
     assert [assess(line).tier for line in lines] == ["auto"] * 2 + ["human_only"] * 3
 
@@ -203,6 +205,11 @@ def test_only_sql_that_reads_passes(judge, dialect, caplog):
     portable = READING[:5] if dialect else READING
     assert passing(assess, portable) == portable
     assert [record for record in caplog.records if record.name == "sqlglot"] == []
+
+
+def test_sql_that_would_keep_the_parser_busy_is_refused():
+    with pytest.raises(Unclear, match="too large"):
+        sql.statements("SELECT * FROM a" + " JOIN b" * 40, "postgres")
 
 
 def test_each_statement_has_its_kind_tables_and_where():

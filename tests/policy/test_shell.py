@@ -37,6 +37,7 @@ for f in a.py src/*.py; do echo "== $f"; head -3 "$f"; done
 f=src/a.py; [ -f "$f" ] && cat $f
 if test -d src; then ls src; else echo none >&2; fi
 echo "$(wc -l < a) lines in $(pwd)" $? $HOME
+git apply --check a.patch; du -sh ./.[!.]*
 diff <(sort a) <(sort b)
 LC_ALL=C timeout 5 env NO_COLOR=1 /usr/bin/sort a
 bash -lc 'cd src && ls'
@@ -158,6 +159,16 @@ find . -execdir ls \;
 find . -exec sh -c 'cat {}' \;
 find . -exec uniq {} +
 find -L .
+find . ! -path $CUDA_HOME -type -delete
+find . ! -path $(find . -name none) -type -delete
+find 'a /etc/passwd b' | xargs cat
+find a |& xargs cat
+git -C src ls-files | xargs cat
+git apply a.patch
+git apply --check --apply a.patch
+git format-patch -1
+git clean -d
+x="/etc/*$?"; echo $x
 find / -name a
 find . -printf '/etc/passwd\n' | xargs cat
 find . | grep -r x | xargs cat

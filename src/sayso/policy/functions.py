@@ -44,7 +44,9 @@ class Scope:
 
         policy = self._policy
         allowed = policy.routine_commands if routine else ()
-        return shell.parse(line, self.files, shell.Programs(*policy.programs), allowed)
+        # A line has its commands even if nothing says where it runs.
+        files = self.files if routine or self.files.cwd else None
+        return shell.parse(line, files, shell.Programs(*policy.programs), allowed)
 
     def is_routine(self, line: str) -> bool:
         found = self.command_line(line, routine=True)
@@ -62,7 +64,7 @@ class Scope:
                 "kind": command.kind,
                 "args": list(command.arguments),
                 "redirections": [{"operator": o, "target": t} for o, t in command.redirections],
-                "reads": command.reads,
+                "reads": command.reads and bool(self.files.cwd),
             }
             for command in found.commands
         ]

@@ -62,7 +62,7 @@ class Files:
         first = next((n for n, step in enumerate(steps) if _WILD.search(step)), len(steps))
         wild = ["*" if "[" in step else step for step in steps[first:]]
         for step, widened in zip(steps[first:], wild, strict=True):
-            if step.startswith(".") and fnmatchcase("..", widened):
+            if re.match(r"\.(?!\[[!^]\.\])", step) and fnmatchcase("..", widened):
                 raise Unclear("a pattern may match `..`")
         folder = "/".join(steps[:first]) or "/"
         return self._sighting(PATTERN + posixpath.join(folder, *wild), folder)

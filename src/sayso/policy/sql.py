@@ -13,6 +13,8 @@ from sayso.core.errors import Unclear
 
 DIALECTS = ("postgres", "mysql", "sqlite")
 _LENGTH_LIMIT = 50_000
+# The parser goes back and tries again, which for thirty bare joins would take hours.
+_NODE_LIMIT = 5000
 # Quotes and comments that end at the same place in every database, whatever its settings.
 _PORTABLE = re.compile(
     r"""(?:'[^'\\]*+'|"[\w .-]*+"|`[\w .-]*+`|\[[\w ,.-]*+\]|--[ \t][^\r\n]*+(?:\r?\n|\Z)"""
@@ -70,14 +72,15 @@ def statements(text: str, dialect: str | None = None) -> list[dict[str, Any]]:
                 return found
     finally:
         _parsing.reset(token)
-    raise Unclear("the SQL has no statement, or one that could not be parsed")
+    raise Unclear("the SQL has no statement, or one that is invalid, unusual or too large")
 
 
 def _read(text: str, dialect: str) -> list[dict[str, Any]]:
     try:
         reader = sqlglot.Dialect.get_or_raise(dialect)
         tokens = reader.tokenize(text)
-        trees = [t for t in reader.parser().parse(tokens, text) if t and t.key != "semicolon"]
+        parsed = reader.parser(max_nodes=_NODE_LIMIT).parse(tokens, text)
+        trees = [tree for tree in parsed if tree and tree.key != "semicolon"]
     except Exception:  # On odd text the library raises more than its own errors.
         return []
     if any(tree.find(exp.Command) or isinstance(tree, exp.Condition | exp.Alias) for tree in trees):

@@ -37,7 +37,9 @@ def parse(
     files = files or Files("/…")
     walk = Walk(programs or Programs(), files, allowed)
     try:
-        walk.run(syntax.tree(line), State(files.absolute(files.cwd or files.project)))
+        walk.run(
+            syntax.tree(line, 0, walk.tokens), State(files.absolute(files.cwd or files.project))
+        )
     except Unclear as error:
         return CommandLine(problem=str(error))
     except RecursionError:

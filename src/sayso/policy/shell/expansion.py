@@ -8,7 +8,7 @@ from math import prod
 from sayso.policy.shell.syntax import Part, Word
 from sayso.policy.shell.usage import Value
 
-_CHOICES_LIMIT = 100
+_CHOICES_LIMIT = 500
 _LENGTH_LIMIT = 100_000
 _WILD = re.compile(r"[*?]|\A[^[]*+\[.*\]", re.DOTALL)
 # The braces that the reader leaves, `~user`, and zsh's `=program`.
@@ -32,7 +32,7 @@ def expand(word: Word, lookup: Lookup) -> Iterator[Value]:
     has_choice = any(part.kind == "choice" for part in word)
     # Braces come first, so `$a{b,c}` names other variables, and `{,a}~` another `~`.
     is_tangled = has_choice and (found or any(part.text[:1] in ("~", "{") for part in word[1:]))
-    if is_tangled or prod(map(len, options)) > _CHOICES_LIMIT:
+    if is_tangled or (has_choice and prod(map(len, options)) * len(word) > _CHOICES_LIMIT):
         yield unknown(split=True)
         return
     for parts in product(*options):
@@ -59,14 +59,16 @@ def _joined(parts: Word, found: dict[int, list[Value]], lookup: Lookup) -> list[
         value = values[0]
         if not part.quoted and value.exact and _SPLITS.search(value.text):
             value = unknown(value.text)
-        is_whole = part.quoted or value.exact or (value.vetted and not value.known)
-        pieces.append(value._replace(split=not is_whole))
+        pieces.append(value._replace(split=not (part.quoted or value.exact)))
     if sum(len(piece.text) for piece in pieces) > _LENGTH_LIMIT:
         return [unknown(split=True)]
     text, is_wild = "".join(piece.text for piece in pieces), bool(_WILD.search(bare))
     is_split, names = any(piece.split for piece in pieces), [p for p in pieces if p.wild]
     if not all(piece.known for piece in pieces):
-        return [unknown(text, split=is_split or is_wild)]
+        is_vetted = not (is_wild or names) and all(
+            not re.search(r"[*?[]", piece.text) if piece.known else piece.vetted for piece in pieces
+        )
+        return [Value(text, known=False, split=is_split or is_wild, vetted=is_vetted)]
     if names:
         # With other text around it, a name is no longer one of those that were examined.
         if text == names[0].text:

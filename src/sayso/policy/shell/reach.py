@@ -29,7 +29,7 @@ def outside(value: Value, cwd: str, files: Files) -> Iterator[str]:
                 raise Unclear("the name of the working directory has a wildcard")
             found = files.matches(path)
             places += [found.real, *(() if value.vetted else found.links)]
-            if value.split and found.spaced:
+            if value.split and (found.spaced or re.search(r"""[\s'"\\]""", value.text)):
                 yield f"a name that {shown(value.text)} matches would be cut into others"
             if value.text[0] in "*?[" and (found.dashed or files.seen is None):
                 yield f"a name that {shown(value.text)} matches may be taken for a flag"
@@ -49,7 +49,7 @@ def doubts(used: Usage, cwd: str, files: Files) -> Iterator[str]:
         if role == "folder" and value.exact:
             yield from outside(value, cwd, files)
             cwd = files.absolute(value.text, cwd)
-        elif role == "any" and not (value.wild or value.split):
+        elif role == "any" and not value.names_files:
             continue
         elif role in scripts.CHECKS or role in ("folder", "shell", "placeholder"):
             if not value.exact:
@@ -95,7 +95,8 @@ def names_printed(used: Usage, given: list[Value] | None) -> list[Value] | None:
     """The files whose names are all that a command prints, if that is so."""
     entry, flags = used.entry, set(used.flags)
     if used.uses(entry.lists):
-        return names_found(used) if flags <= {*entry.plain.split(), *entry.lists.split()} else None
+        is_plain = flags <= {*entry.plain.split(), *entry.lists.split()}
+        return (names_found(used) or None) if is_plain and not used.having("folder") else None
     is_filter = entry.filters is not None and flags <= {*entry.filters.split()}
     return given if is_filter and not used.having("path") else None
 
@@ -103,9 +104,12 @@ def names_printed(used: Usage, given: list[Value] | None) -> list[Value] | None:
 def names_found(used: Usage) -> list[Value]:
     paths = used.having("path")
     if used.entry.feeds != "found":
-        # A search has followed its own links already.
-        found = [beneath(path) for path in paths] or [Value("**/*", wild=True)]
-        return [value._replace(vetted=True) for value in found]
+        # A search has followed its own links already. To git, an operand is a pattern of its own.
+        is_search = used.entry.lists != "*"
+        if not is_search and any(re.search(r"\.\.|^[/:]", path.text) for path in paths):
+            return []
+        found = _with_all_beneath(paths) if paths and is_search else [Value("**/*", wild=True)]
+        return [value._replace(vetted=is_search) for value in found]
     roots = [value for value in paths if value.text not in ("(", ")", "!", ",")]
     # The tests of `find` narrow what it gives only if all must hold, and the action comes last.
     wider = {"-o", "-or", "-not", "-exec", "-print", "-print0"}
@@ -113,4 +117,9 @@ def names_found(used: Usage) -> list[Value]:
     names = [v.text for v in used.having("name") if v.exact and re.fullmatch(_NAME, v.text)]
     name = f"**/{names[0]}" if names and is_narrowed else "**/*"
     no_links = is_narrowed and Value("f") in used.having("pattern")
-    return [beneath(root, name)._replace(vetted=no_links) for root in roots or [Value(".")]]
+    found = _with_all_beneath(roots or [Value(".")], name)
+    return [value._replace(vetted=no_links) for value in found]
+
+
+def _with_all_beneath(roots: list[Value], pattern: str = "**/*") -> list[Value]:
+    return [beneath(root, pattern) for root in roots] + [root for root in roots if root.wild]

@@ -5,6 +5,7 @@ here-document, and takes a line that starts with a backslash for arguments of th
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, NamedTuple, NoReturn
@@ -13,6 +14,7 @@ from sayso.core.errors import Unclear
 
 LENGTH_LIMIT = 100_000
 DEPTH_LIMIT = 30
+_TOKEN_LIMIT = 20_000
 
 
 class Part(NamedTuple):
@@ -43,7 +45,7 @@ class Compound:
     kind: Literal["sequence", "chain", "pipeline", "not", "subshell", "maybe", "loop", "function"]
     parts: "list[Node]"
     operators: list[str] = field(default_factory=list)
-    """In a chain, what stands before each part."""
+    """In a chain or pipeline, what stands before each part."""
 
 
 @dataclass(eq=False)
@@ -65,7 +67,7 @@ Node = Simple | Compound | For | Headed
 
 _END = r"(?=[ \t\n;&|()<>]|\Z)"
 _BLANKS = r"(?:[ \t]+|(?<=[ \t\n])\\\n|\\\n(?=[ \t]))*+"
-_COMMENT = r"#[^\n]*"
+_COMMENT = r"(?<!\))#[^\n]*"
 _CLOSER = rf"(?:then|elif|else|fi|do|done|esac|\}}){_END}|\)|;;|\Z"
 _OPENER = rf"(?:if|while|until|for|case|function|select|coproc|\{{){_END}|\(\(?"
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
@@ -78,12 +80,13 @@ _VARIABLE = rf"\$(?:({_NAME}|[0-9?$!#@*-])|\{{({_NAME})\}})"
 _compiled = cache(re.compile)
 
 
-def tree(line: str, depth: int = 0) -> Node:
+def tree(line: str, depth: int, tokens: Iterator[int]) -> Node:
+    """`tokens` counts for the whole command line, of which this may be a script."""
     if len(line) > LENGTH_LIMIT:
         raise Unclear(f"the command is longer than the limit of {LENGTH_LIMIT:,} characters")
     if "\0" in line:
         raise Unclear("the command has a NUL character")
-    reader = _Reader(line, depth)
+    reader = _Reader(line, depth, tokens)
     node = reader.sequence()
     if reader.at < len(line) or reader.documents:
         reader.refuse("unexpected syntax")
@@ -91,8 +94,8 @@ def tree(line: str, depth: int = 0) -> Node:
 
 
 class _Reader:
-    def __init__(self, text: str, depth: int) -> None:
-        self.text, self.at, self.depth = text, 0, depth
+    def __init__(self, text: str, depth: int, tokens: Iterator[int]) -> None:
+        self.text, self.at, self.depth, self.tokens = text, 0, depth, tokens
         self.documents: list[tuple[str, bool, bool, Word]] = []
         """Here-documents whose bodies start on the next line."""
         self.substituting = False
@@ -103,6 +106,8 @@ class _Reader:
     def take(self, pattern: str) -> re.Match[str] | None:
         if found := _compiled(pattern).match(self.text, self.at):
             self.at = found.end()
+            if next(self.tokens) > _TOKEN_LIMIT:
+                raise Unclear("the command has too many parts")
         return found
 
     def token(self, pattern: str) -> str:
@@ -151,11 +156,12 @@ class _Reader:
 
     def pipeline(self) -> Node:
         negated = self.token(r"!(?=[ \t])")
-        parts = [self.command()]
-        while self.token(r"\|(?!\|)&?"):
+        parts, operators = [self.command()], ["|"]
+        while operator := self.token(r"\|(?!\|)&?"):
             self.newlines()
             parts.append(self.command())
-        node = Compound("pipeline", parts) if parts[1:] else parts[0]
+            operators.append(operator)
+        node = Compound("pipeline", parts, operators) if parts[1:] else parts[0]
         return Compound("not", [node]) if negated else node
 
     def command(self) -> Node:
@@ -259,7 +265,8 @@ class _Reader:
         text = self.text[self.at : found.start()]
         if not is_quoted and "\\\n" in text:
             self.refuse("a continued line in a here-document")
-        body += [Part("text", text, True)] if is_quoted else _Reader(text, self.depth).quoted("")
+        reader = _Reader(text, self.depth, self.tokens)
+        body += [Part("text", text, True)] if is_quoted else reader.quoted("")
         self.at = min(found.end() + 1, len(self.text))
 
     def next_word(self) -> Word:
@@ -322,7 +329,7 @@ class _Reader:
         if self.take(r"\$\("):
             return Part("output", "", quoted, (self.substitution(),))
         if found := self.take(r"`([^`\\]*)`"):
-            return Part("output", "", quoted, (tree(found[1], self.depth),))
+            return Part("output", "", quoted, (tree(found[1], self.depth, self.tokens),))
         if self.take(r"""\$(?=[ \t\n/|),.:;%\]]|\\[^\n]|\Z)""") or (
             quoted and self.take(r"""\$(?=["'])""")
         ):

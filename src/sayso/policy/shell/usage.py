@@ -23,9 +23,14 @@ class Value(NamedTuple):
     wild: bool = False
     """It stands for the names that `text` matches."""
     split: bool = False
-    """Its value is cut at spaces, so it may be several arguments."""
+    """Its value is cut at spaces, so it may be several arguments, or none."""
     vetted: bool = False
     """It hides nothing: no link is among its names, or it is a variable that may be printed."""
+
+    @property
+    def names_files(self) -> bool:
+        """Whether the shell may put the names of files in its place."""
+        return self.wild or (self.split and not self.vetted)
 
     @property
     def exact(self) -> bool:
@@ -167,7 +172,7 @@ def _separate(found: Usage, flag: str, role: str, rest: deque[Value]) -> None:
     # If some version of the program takes no value here, this word is a flag to it.
     if value.known and re.match("-.", value.text) and role not in ("N", "pattern"):
         found.doubts.append(f"{shown(value.text)} may be a flag, or the value of {shown(flag)}")
-    elif (value.wild and not is_words) or (value.split and not value.known):
+    elif (value.wild and not is_words) or value.split:
         found.doubts.append(f"the value of {shown(flag)} may be several arguments")
     found.values.append(("any" if role == "text" and is_words else role, value))
 

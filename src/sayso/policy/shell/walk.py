@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -68,10 +69,11 @@ class Walk:
         self.commands: dict[object, Command] = {}
         self._programs, self._files = programs, files
         self._allowed = [entry.split() for entry in allowed]
+        self.tokens = count()
         self._steps = self._size = self._depth = 0
 
     def run(self, node: Node, state: State, given: list[Value] | None = None) -> Ending:
-        self._spend(1, 0)
+        self._spend(1 + len(state.variables) // 20, 0)
         same = {state: None}
         match node:
             case Simple():
@@ -96,7 +98,7 @@ class Walk:
             case Compound("pipeline", parts):
                 for part in parts:
                     ending = self.run(part, state, given)
-                    given = ending.output
+                    given = None if "|&" in node.operators else ending.output
                 # zsh runs the last part in the shell itself, and bash does not.
                 return Ending(same | ending.states, same | ending.states, given)
             case Compound("chain", parts, operators):
@@ -140,6 +142,7 @@ class Walk:
 
     def _expand(self, words: Iterable[Word], state: State, doubts: list[str]) -> list[Value]:
         def lookup(part: Part) -> list[Value]:
+            self._spend(0, 100 + len(state.variables))
             outputs = [self.run(node, state).output for node in part.inner]
             if part.kind == "variable":
                 return [self._variable(part.text, state, doubts)]
@@ -150,8 +153,9 @@ class Walk:
 
         values = []
         for word in words:
+            self._spend(0, 10 * len(word))
             for value in expand(word, lookup):
-                self._spend(0, len(value.text) + len(state.cwd) + 100)
+                self._spend(0, len(value.text) + len(state.cwd) + 300)
                 values.append(value)
         return values
 
@@ -184,9 +188,7 @@ class Walk:
         doubts = [doubt for name in names for doubt in self._setting(name, unknown())]
         values = self._expand(head.words, state, doubts)
         for value in values if names else ():
-            doubts += (
-                reach.outside(value, state.cwd, self._files) if value.wild or value.split else ()
-            )
+            doubts += reach.outside(value, state.cwd, self._files) if value.names_files else ()
         redirections = self._redirect(head, state, doubts)
         if doubts or redirections:
             self._list(head, Command("", (), head.text, "", redirections, next(iter(doubts), None)))
@@ -209,6 +211,7 @@ class Walk:
             )
             value = found[0] if is_plain else unknown()
             doubts += self._setting(name, value)
+            self._spend(1, 0)
             after = after.having(name, value)
         redirections = self._redirect(node, state, doubts)
         if not values:
@@ -254,9 +257,8 @@ class Walk:
             doubts.append("`[[` has several tests")
         ending = Ending(same, same, reach.names_printed(used, given))
         if program != "cd":
-            doubts += ["it runs outside the project"] * any(
-                reach.outside(Value("."), state.cwd, files)
-            )
+            if any(reach.outside(Value("."), state.cwd, files)):
+                doubts.append("it runs outside the project")
         elif redirections is None or folder or len(arguments) != 1 or arguments[0].text == "-":
             doubts.append("the folder that it changes to is not known")
         elif arguments[0].exact:
@@ -290,7 +292,7 @@ class Walk:
             line = " ".join(script.text for script in scripts)
             self._spend(1, len(line))
             # The new shell has none of the variables that this one has not exported.
-            self.run(syntax.tree(line, self._depth), State(state.cwd))
+            self.run(syntax.tree(line, self._depth, self.tokens), State(state.cwd))
         self._depth -= 3
 
 
