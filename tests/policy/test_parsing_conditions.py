@@ -207,9 +207,10 @@ def test_only_sql_that_reads_passes(judge, dialect, caplog):
     assert [record for record in caplog.records if record.name == "sqlglot"] == []
 
 
-def test_sql_that_would_keep_the_parser_busy_is_refused():
+@pytest.mark.parametrize("rest", ["* FROM a" + " JOIN b" * 40, "struct(" * 25 + "1" + ")" * 25])
+def test_sql_that_would_keep_the_parser_busy_is_refused(rest):
     with pytest.raises(Unclear, match="too large"):
-        sql.statements("SELECT * FROM a" + " JOIN b" * 40, "postgres")
+        sql.statements(f"SELECT {rest}", "postgres")
 
 
 def test_each_statement_has_its_kind_tables_and_where():

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import sqlglot
@@ -13,8 +14,7 @@ from sayso.core.errors import Unclear
 
 DIALECTS = ("postgres", "mysql", "sqlite")
 _LENGTH_LIMIT = 50_000
-# The parser goes back and tries again, which for thirty bare joins would take hours.
-_NODE_LIMIT = 5000
+_STEP_LIMIT = 20_000
 # Quotes and comments that end at the same place in every database, whatever its settings.
 _PORTABLE = re.compile(
     r"""(?:'[^'\\]*+'|"[\w .-]*+"|`[\w .-]*+`|\[[\w ,.-]*+\]|--[ \t][^\r\n]*+(?:\r?\n|\Z)"""
@@ -75,11 +75,25 @@ def statements(text: str, dialect: str | None = None) -> list[dict[str, Any]]:
     raise Unclear("the SQL has no statement, or one that is invalid, unusual or too large")
 
 
+@cache
+def _bounded(parser: Any) -> Any:
+    """The parser goes back and tries again, which for thirty bare joins would take hours."""
+    advance = parser._advance
+
+    def counted(self: Any, times: int = 1) -> None:
+        self.steps += 1
+        if self.steps > _STEP_LIMIT:
+            raise OverflowError
+        advance(self, times)
+
+    return type("Bounded", (parser,), {"steps": 0, "_advance": counted})
+
+
 def _read(text: str, dialect: str) -> list[dict[str, Any]]:
     try:
         reader = sqlglot.Dialect.get_or_raise(dialect)
         tokens = reader.tokenize(text)
-        parsed = reader.parser(max_nodes=_NODE_LIMIT).parse(tokens, text)
+        parsed = _bounded(reader.parser_class)(dialect=reader).parse(tokens, text)
         trees = [tree for tree in parsed if tree and tree.key != "semicolon"]
     except Exception:  # On odd text the library raises more than its own errors.
         return []
