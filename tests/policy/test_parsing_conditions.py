@@ -269,6 +269,7 @@ def test_the_real_host_is_found_or_none(read, text, host):
         ("args.to.all(a, a.endsWith('@example.com'))", "email_host(args.to[])"),
         ("args.query.contains('refund')", None),
         ("args.order_id.startsWith('B2B')", None),
+        ("string(args.path).startsWith('/docs')", None),
         ("args.path.endsWith('.md')", None),
         ("args.command in ['git status']", None),
         ("url_host(args.url).endsWith('.example.com')", None),
