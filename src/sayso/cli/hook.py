@@ -42,8 +42,18 @@ def _parser() -> _Parser:
         help="How long a call is held before the model is told to ask again. Keep it 30s under "
         "the hook's timeout. [default: %(default)s]",
     )
-    add("--settings", action="store_true", help="Print the hooks for settings.json, and exit.")
-    add("--http", action="store_true", help="Use the host's http hook, which starts no process.")
+    add("--token-file", metavar="FILE", help="A file that holds the token.")
+    one = parser.add_mutually_exclusive_group().add_argument
+    one(
+        "--install",
+        action="store_true",
+        help="Add the hooks to your settings. With no URL, also run a server with the preset.",
+    )
+    one("--uninstall", action="store_true", help="Take the hooks out of your settings.")
+    one("--settings", action="store_true", help="Print the hooks for settings.json, and exit.")
+    add("--http", action="store_true", help="Set up the host's http hook, which starts no process.")
+    add("--file", help="The settings to change. [default: ~/.claude/settings.json]")
+    add("--port", type=int, help="For the server of --install. [default: 8420]")
     add("-h", "--help", action="store_true", help="Show this message and exit.")
     return parser
 
@@ -55,10 +65,12 @@ def main(arguments: list[str]) -> int:
         parser.print_help()
         return 0
     wait = waiting_time(given.wait)
-    if given.settings:
-        from sayso.cli.hook_setup import print_settings
+    if given.token_file:
+        given.token = _read_token(given.token_file)
+    if given.settings or given.install or given.uninstall:
+        from sayso.cli.hook_setup import set_up
 
-        print_settings(given, wait)
+        set_up(given, wait)
         return 0
     event: dict[str, Any] = {}
 
@@ -92,9 +104,17 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
+def _read_token(path: str) -> str:
+    try:
+        with open(path, errors="replace") as file:
+            return file.read(4096)
+    except OSError as error:
+        raise UsageError(f"The token in {path} cannot be read: {error.strerror}.") from None
+
+
 def _read_event() -> dict[str, Any]:
     if sys.stdin.isatty():
-        raise UsageError("Claude Code runs this command. `sayso hook --settings` shows how.")
+        raise UsageError("Claude Code runs this command. `sayso hook --install` sets it up.")
     data = sys.stdin.buffer.read(_INPUT_LIMIT + 1)
     if len(data) > _INPUT_LIMIT:
         raise UsageError("The hook's input is larger than the limit of 32 MiB.")

@@ -20,7 +20,7 @@ from sayso.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory,
 from sayso.requests.protocol import Service
 
 app = options.group("Apply, test, show and roll back policy files.")
-_PRESETS = Path(__file__).parents[1] / "policy" / "presets"
+PRESETS = Path(__file__).parents[1] / "policy" / "presets"
 Whose = Annotated[
     str | None,
     typer.Option("--agent", metavar="NAME", help="One agent's own policy, not the operator's."),
@@ -99,7 +99,7 @@ def try_examples(
 @app.command()
 def preset(name: Annotated[str, typer.Argument(metavar="claude|filesystem|git|sql")]) -> None:
     """Print a policy to start from, for Claude Code or a kind of MCP server."""
-    presets = {path.stem: path for path in sorted(_PRESETS.glob("*.toml"))}
+    presets = {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
     if name not in presets:
         listed = ", ".join(presets)
         raise UsageError(f"There is no preset '{one_line(name, 40)}'. The presets are: {listed}.")

@@ -5,10 +5,12 @@ import sys
 import pytest
 
 from sayso.cli import main
+from sayso.service.actions.credential_masks import scanner
 
 
 @pytest.fixture
 def served(served):
+    scanner()  # Its first load on a machine is slow, and must not use up a short wait.
     served.agent_token = served.token("agent", "claude")
     return served
 

@@ -67,7 +67,7 @@ def test_a_credential_is_masked_wherever_a_window_ends():
 
 
 def test_the_scanner_gets_bounded_windows_of_a_long_text(monkeypatch):
-    scanner, sizes = credential_masks._scanner(), []
+    scanner, sizes = credential_masks.scanner(), []
     scan = scanner.scan
     monkeypatch.setattr(scanner, "scan", lambda data: sizes.append(len(data)) or scan(data))
     masked(text := "-----BEGIN RSA PRIVATE KEY-----" * 5000)

@@ -1,9 +1,13 @@
 """The Claude Code that the SDK bundles, with a scripted model, in a scratch folder."""
 
 import json
+import re
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import claude_agent_sdk
@@ -33,6 +37,30 @@ def claude(api, served, project, settings, *options):
     environment = api.environment(project.parent, SAYSO_TOKEN=served.agent_token)
     command = [CLAUDE, "-p", "Refund order 7.", "--settings", settings, *options]
     subprocess.run(command, cwd=project, env=environment, stdin=subprocess.DEVNULL, check=True)
+
+
+@contextmanager
+def deciding(served, decide):
+    """A reviewer who answers whatever waits. It gives the actions that they were asked about."""
+    asked, over, reviewer = [], threading.Event(), served.reviewer()
+
+    def work():
+        while not over.wait(0.02):
+            for action in reviewer.pending():
+                asked.append(action)
+                decide(reviewer, action)
+
+    with ThreadPoolExecutor() as threads:
+        working = threads.submit(work)
+        try:
+            yield asked
+        finally:
+            over.set()
+    working.result()
+
+
+def approve(reviewer, action):
+    reviewer.approve(action.id)
 
 
 def test_claude_code_waits_runs_the_edit_once_and_reports_results(served, project, run_hook):
@@ -83,6 +111,79 @@ def test_claude_code_runs_nothing_when_the_hook_fails(served, project, run_hook,
     with ScriptedApi(bash("touch ran")) as api:
         claude(api, served, project, json.dumps(settings), "--allowedTools", "Bash")
     assert (project / "ran").exists() is (fault == "none of ours")
+
+
+@pytest.mark.parametrize("fault", ["no server", "bad token"])
+def test_the_http_hook_fails_closed(served, project, run_hook, fault):
+    served.apply("[tools.Bash]\ntier = 'auto'")
+    settings = json.loads(run_hook(b"", "--settings", "--http", "--url", served.url)[1])
+    if fault == "no server":
+        served.server.close(wait=True)
+    else:
+        served.agent_token = "wrong"
+        del settings["hooks"]["PreToolUse"][0]["hooks"][0]["onFailure"]
+    with ScriptedApi(bash("touch ran")) as api:
+        claude(api, served, project, json.dumps(settings), "--allowedTools", "Bash")
+    assert not (project / "ran").exists()
+    assert ("does not know that token" if fault == "bad token" else "onFailure") in api.told
+
+
+def test_the_host_does_not_ask_what_a_person_answered_and_its_refusal_ends_the_call(
+    served, project, run_hook
+):
+    served.apply("[tools.Bash]\nauto_if = \"args.command == 'touch auto'\"")
+    settings = json.loads(run_hook(b"", "--settings", "--http", "--url", served.url)[1])
+    settings["permissions"] = {"ask": ["Bash"], "deny": ["Bash(touch denied)"]}
+    protected = "Write", {"file_path": str(project / ".git/note"), "content": "a"}
+    steps = [bash(f"touch {name}") for name in ("asked", "auto", "denied", "denied")]
+    with ScriptedApi(protected, *steps) as api, deciding(served, approve):
+        claude(api, served, project, json.dumps(settings))
+    assert {path.name for path in project.iterdir()} == {".git", "asked"}
+    actions = list(served.reviewer().actions())
+    assert [a.status for a in actions] == [*["failed"] * 3, *["succeeded"] * 2]
+    assert "has been denied" in actions[0].error
+
+
+PLANNER = """
+import asyncio, claude_agent_sdk as sdk
+from sayso.adapters.claude import hooks
+
+async def at_the_terminal(name, given, context):
+    print(name)
+    return sdk.PermissionResultDeny(message="Nobody is here.")
+
+async def main():
+    options = sdk.ClaudeAgentOptions(
+        hooks=hooks(), permission_mode="plan", can_use_tool=at_the_terminal
+    )
+    async with sdk.ClaudeSDKClient(options) as client:
+        await client.query("Plan a greeting.")
+        async for _ in client.receive_response():
+            pass
+
+asyncio.run(main())
+"""
+
+
+def test_an_approved_plan_is_not_put_to_the_user_and_an_approved_question_is(served, project):
+    options = [{"label": word, "description": word} for word in ("Hello", "Hi")]
+    question = {"question": "Which?", "header": "Word", "options": options, "multiSelect": False}
+
+    def write_the_plan():
+        path = Path(re.findall(r"/[\w./-]+/plans/[\w-]+\.md", api.told)[0])
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("Add a greeting.")
+        return "ExitPlanMode", {}
+
+    steps = [("AskUserQuestion", {"questions": [question]}), write_the_plan]
+    with ScriptedApi(*steps) as api, deciding(served, approve):
+        environment = api.environment(
+            project.parent, SAYSO_URL=served.url, SAYSO_TOKEN=served.agent_token
+        )
+        command = [sys.executable, "-c", PLANNER]
+        asked = subprocess.check_output(command, cwd=project, env=environment, text=True)
+    assert asked.split() == ["AskUserQuestion"]
+    assert [a.status for a in served.reviewer().actions()] == ["succeeded", "failed"]
 
 
 def test_the_sdk_example_runs_what_is_approved_and_stops_after_two_rejections(served, project):

@@ -24,17 +24,22 @@ _RETRY_PAUSE = 0.2
 
 class Server:
     def __init__(self, url: str | None, token: str | None) -> None:
-        self.url = (url or os.environ.get("SAYSO_URL") or "").strip().rstrip("/")
-        if not self.url.startswith(("http://", "https://")):
-            raise UsageError(
-                "An agent with a shell could edit a database, so this needs a sayso server: "
-                "give its http(s):// URL, or set SAYSO_URL."
-            )
+        self.url = self.located(url)
         self.connections = Connections(self.url)
         self.headers = {
             "authorization": authorization(self.url, token or os.environ.get("SAYSO_TOKEN")),
             "content-type": "application/json",
         }
+
+    @staticmethod
+    def located(url: str | None) -> str:
+        url = (url or os.environ.get("SAYSO_URL") or "").strip().rstrip("/")
+        if not url.startswith(("http://", "https://")):
+            raise UsageError(
+                "An agent with a shell could edit a database, so this needs a sayso server: "
+                "give its http(s):// URL, or set SAYSO_URL."
+            )
+        return url
 
 
 class Relay:

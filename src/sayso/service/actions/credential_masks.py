@@ -86,11 +86,11 @@ def masked(value: Any, key: str = "", found: list[str] | None = None) -> Any:
 
 def _spans(data: bytes) -> Iterator[Span]:
     with _loading:
-        scanner = _scanner()
+        scan = scanner().scan
     # The scanner would take text with many NULs for UTF-16, and count its offsets otherwise.
     data = data.replace(b"\0", b" ")
     for at in range(0, max(len(data) - _OVERLAP, 1), _STEP):
-        for finding in scanner.scan(data[at : at + _STEP + _OVERLAP]):
+        for finding in scan(data[at : at + _STEP + _OVERLAP]):
             place = finding.location
             start, end = at + place["start_offset"], at + place["end_offset"]
             if url := _URL.match(data, start, end):
@@ -101,7 +101,7 @@ def _spans(data: bytes) -> Iterator[Span]:
 
 
 @cache
-def _scanner() -> "Scanner":
+def scanner() -> "Scanner":
     from kingfisher_sdk import Scanner
 
     return Scanner(base64=False)
