@@ -1,5 +1,6 @@
 """Example calls beside the rules, wherever a policy is tried or applied."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,11 @@ def test_no_entry_point_applies_a_policy_whose_example_fails(sayso, shop):
 def test_a_server_does_not_start_with_one(sayso):
     Path("policy.toml").write_text(WRONG)
     assert FAILURE in sayso("serve", "--policy", "policy.toml", "--port", "0").complaint
+
+
+@pytest.mark.parametrize("name", ["claude", "filesystem", "git", "sql"])
+def test_a_presets_examples_pass_with_its_suggestions_too(sayso, name):
+    text = sayso("policy", "preset", name).output
+    for version in (text, re.sub(r"(?m)^# (\w+ = )", r"\1", text)):
+        Path("policy.toml").write_text(version)
+        assert sayso("policy", "test", "policy.toml").status == 0

@@ -115,9 +115,9 @@ class Card(Struct, frozen=True):
     twins: list[Action]
     """The run's other calls with the same tool and arguments."""
     rejections: list[Action]
-    """The run's other rejected calls of this tool."""
+    """The run's other rejected calls of this tool, or of this kind if its rules parse it."""
     limit_reached: bool
-    """The run has reached the rejection limit for this tool."""
+    """The run has reached the rejection limit for this tool, or for this kind of call."""
     pause: Pause | None
     """The first of the pauses that cover the call."""
     may_decide: bool

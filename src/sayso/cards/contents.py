@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from sayso.cards import differences, line_ups, opinion, shown_values
+from sayso.cards import differences, line_ups, listed_parts, opinion, shown_values
 from sayso.cards.card import Card, LookUp, Source, WarningCode
 from sayso.cards.differences import Line
 from sayso.cards.shown_values import Field, as_text, marked_label, shown
@@ -48,6 +48,7 @@ def contents(card: Card) -> dict[str, list[Item]]:
         "Second opinion": [judge_item(told)] if told else [],
         "Warnings": _warnings(card),
         _HEADINGS[action.kind]: _request(action),
+        "Commands": _commands(action),
         "Staged effect" if action.staged else "Preview": _preview(action.preview or Preview()),
         "Why": _given({"Reasoning": action.reasoning, "Rule": action.rule or None}),
         "Outcome": _given(
@@ -182,6 +183,19 @@ def _request(action: Action) -> Iterator[Item]:
         yield from _given({f"Option {number}": option for number, option in numbered})
     else:
         yield from field_items(shown_values.argument_fields(action))
+
+
+def _commands(action: Action) -> Iterator[Item]:
+    if found := listed_parts.listed(action):
+        for part in found.parts:
+            text = one_line(visible(part.text), 400)
+            if part.asks:
+                yield Item(
+                    "Asks", f"{text}  ← {visible(part.why)}" if part.why else text, "warning"
+                )
+            else:
+                yield Item("Passes", text, "quiet")
+        yield from _given({"And": found.left_out or None})
 
 
 def _preview(preview: Preview) -> Iterator[Item]:

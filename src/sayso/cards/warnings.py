@@ -64,7 +64,8 @@ def warnings_of(
         yield from _objections(card, plans)[:_OBJECTIONS_SHOWN]
         yield from _repeats(card)
     if card.limit_reached:
-        text = "The rejection limit is reached, so the agent may not use this tool in this run."
+        barred = "make this kind of call" if action.parts else "use this tool"
+        text = f"The rejection limit is reached, so the agent may not {barred} in this run."
         yield CardWarning(WarningCode.REJECTION_LIMIT, text)
     if pauses and action.status in OPEN:
         people = " and ".join(dict.fromkeys(pause.by for pause in pauses))
@@ -171,7 +172,10 @@ def _objection(subject: str, related: Related, one: Objection) -> CardWarning:
 
 def _repeats(card: Card) -> Iterator[CardWarning]:
     for other in card.rejections:
-        which = "the same call" if other in card.twins else "a call of this tool"
+        alike = (
+            "a call of this kind" if card.action.parts and other.parts else "a call of this tool"
+        )
+        which = "the same call" if other in card.twins else alike
         reason = f" “{one_line(other.reason, 400)}”" if other.reason else ""
         text = f"{other.decided_by} rejected {which} earlier: {headline(other)}{reason}"
         yield CardWarning(WarningCode.EARLIER_REJECTION, text, action=other.id)

@@ -113,6 +113,10 @@ def add_grant(
     condition: Annotated[
         str | None, typer.Option("--if", metavar="CEL", help="Such as 'args.amount <= 50'.")
     ] = None,
+    commands: Annotated[
+        list[str] | None,
+        typer.Option("--command", metavar="WORDS", help="Only this, such as 'npm test *'."),
+    ] = None,
     reason: Reason = None,
     as_json: Json = False,
 ) -> None:
@@ -122,7 +126,13 @@ def add_grant(
             raise UsageError("A grant is for one agent. Give --agent, or --run.")
         agent = agent_of(reviewer, run)
     grant = reviewer.grant(
-        agent, tool, run_id=run, duration=duration, condition=condition, reason=reason
+        agent,
+        tool,
+        run_id=run,
+        duration=duration,
+        condition=condition,
+        commands=commands or (),
+        reason=reason,
     )
     if as_json:
         options.print_json(grant)
@@ -157,4 +167,5 @@ def revoke_grant(reviewer: Reviewer, id: Annotated[str, typer.Argument(metavar="
 def _reach(grant: Grant) -> str:
     run = f" in the run {grant.run_id}" if grant.run_id else ""
     condition = f" when {one_line(grant.condition, 2000)}" if grant.condition else ""
-    return f"{grant.tool} of {grant.agent}{run}{condition}"
+    only = f"{', '.join(grant.commands)} with " if grant.commands else ""
+    return f"{only}{grant.tool} of {grant.agent}{run}{condition}"

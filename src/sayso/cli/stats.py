@@ -12,6 +12,7 @@ from sayso.core.text import percent
 from sayso.requests.insights import Endings, Figures, GetStats, JudgeRate, Stats
 from sayso.requests.protocol import Service
 
+_KINDS_SHOWN = 15
 _COUNTS = ("approved", "edited", "rejected", "expired")
 
 
@@ -38,7 +39,9 @@ def stats(
     """Show what people approved, edited and rejected, by tool and by agent version."""
     found = service.ask(GetStats(days, agent, tool, by.value if by else None))
     if as_json and totals:
-        return options.print_json({"tools": found.tools, "versions": found.versions})
+        return options.print_json(
+            {"tools": found.tools, "versions": found.versions, "kinds": found.kinds}
+        )
     if as_json:
         return options.print_json(
             found.judges if judge else found.reviewers if reviewers else found.rates
@@ -52,6 +55,17 @@ def stats(
     headers = [*_COUNTS, "by hand", "auto", "found wrong", "as proposed", "median wait"]
     heading("Tools, the most trouble first", "bold")
     table(["tool", "agent", *headers], ([t.tool, t.agent, *_row(t)] for t in found.tools))
+    if kinds := found.kinds[: None if tool else _KINDS_SHOWN]:
+        heading("Commands, the most often asked about first", "bold")
+        table(
+            ["kind", "tool", "agent", *_COUNTS, "by hand"],
+            (
+                [k.kind, k.tool, k.agent, *(getattr(k, name) for name in _COUNTS), k.completed]
+                for k in kinds
+            ),
+        )
+        if len(kinds) < len(found.kinds):
+            say((f"--tool NAME lists the other {len(found.kinds) - len(kinds)} too.", "dim"))
     heading("Versions", "bold")
     table(
         ["agent", "version", *headers],

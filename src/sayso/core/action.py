@@ -7,6 +7,7 @@ from msgspec import Struct, json
 
 from sayso.core.ids import digest, run_key
 from sayso.core.opinion import Opinion
+from sayso.core.parts import Part
 from sayso.core.principal import Principal
 from sayso.core.reasons import NOTHING_FOUND, Findings, ReasonCode
 from sayso.core.risk import Risk, Tier
@@ -168,6 +169,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What a reviewer should know: a failed condition, an earlier rejection, a refused edit."""
     findings: Findings = NOTHING_FOUND
     """What the tool's own Python said of the proposal, kept for backtests."""
+    parts: tuple[Part, ...] = ()
+    """The commands or statements as proposed, if rules parse them and it did not run by itself."""
     sightings: Sightings | None = None
     """If its paths were examined: those that are not what their text says."""
     risk: Risk | None = None

@@ -38,5 +38,7 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     condition: str | None = None
     reason: str | None = None
     origin: str | None = None
+    commands: tuple[str, ...] = ()
+    """If it has any, it covers only these, such as "npm test *"."""
     warning: str | None = None
     """Why it lets nothing through. It is worked out for each answer, and not stored."""

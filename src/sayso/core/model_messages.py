@@ -62,7 +62,7 @@ _TEMPLATES = {
     Code.TOOL_FAILED: "{tool} failed and changed nothing: {error}",
     Code.TOOL_MAY_HAVE_RUN: (
         "{tool} failed, but its effect may have happened: {error} Check before you try again; "
-        "an identical call will go to a person."
+        "an identical call may go to a person."
     ),
     Code.STAGING_FAILED: "{tool} could not be staged, and nothing live was changed: {error}",
     Code.UNKNOWN_TOOL: "Nothing ran: {error} Call one of the tools that you were given.",
@@ -125,7 +125,16 @@ _BEGUN_PLAN = {
         "step that was called."
     ),
 }
+_KIND_BLOCKED = (
+    _NOT_RUN + " {error} They are blocked in this conversation, in any form. Other calls still "
+    "work: go on without this one, or tell the user that a person has to take over."
+)
 _FALLBACK = "Tell the user that it has not been done and that a person will have to follow up."
+
+
+def last_words(action: Action) -> str | None:
+    """What the user is told if the run has to end. The limit for one kind of call ends none."""
+    return None if action.parts else USER_MESSAGES.get(action.code)
 
 
 def message_for(action: Action) -> str:
@@ -136,7 +145,8 @@ def message_for(action: Action) -> str:
         return result
     holding = action.holding_message
     begun = _BEGUN_PLAN.get(action.code) if action.has_begun else None
-    message = (begun or _TEMPLATES[action.code]).format(
+    of_kind = _KIND_BLOCKED if action.parts and action.code is Code.REJECTION_LIMIT else None
+    message = (begun or of_kind or _TEMPLATES[action.code]).format(
         note=f" The reviewer's note: {ended(action.reason)}" if action.reason else "",
         progress=progress_of(action),
         id=action.id,

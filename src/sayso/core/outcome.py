@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sayso.core.action import Action, Arguments
 from sayso.core.errors import SaysoError
-from sayso.core.model_messages import USER_MESSAGES, message_for
+from sayso.core.model_messages import last_words, message_for
 from sayso.core.status import Code, Status
 
 
@@ -49,12 +49,12 @@ class Outcome(Struct, frozen=True):
     @property
     def stop(self) -> bool:
         """The run should end, and show `user_message`."""
-        return self.action.code in USER_MESSAGES
+        return last_words(self.action) is not None
 
     @property
     def user_message(self) -> str | None:
         """What to tell the customer: why the run stops, or the queue's holding message."""
-        return USER_MESSAGES.get(self.action.code) or self.holding_message
+        return last_words(self.action) or self.holding_message
 
     @property
     def holding_message(self) -> str | None:

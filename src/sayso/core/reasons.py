@@ -25,6 +25,7 @@ class ReasonCode(StrEnum):
     JUDGE_FAILED = "judge_failed"
     REPEATED_CALL = "repeated_call"
     EARLIER_CALL = "earlier_call"
+    OBJECTED_KIND = "objected_kind"
     STRUCK_FROM_PLAN = "struck_from_plan"
     APPROVAL_LOST = "approval_lost"
     PREVIEW_CHANGED = "preview_changed"

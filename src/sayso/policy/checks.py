@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name
+from sayso.core.parts import ALLOWED_COMMAND
 from sayso.core.text import one_line, suggestion
 from sayso.core.tools import denials
 from sayso.policy import references
@@ -86,7 +87,7 @@ def conditions_of(rule: ToolRule, path: Path) -> Iterator[tuple[Path, str]]:
 def _tool(policy: Policy, rule: ToolRule, path: Path) -> Iterator[Mistake]:
     yield from _lengths(rule, path, "timeout")
     for index, command in enumerate(rule.routine_commands or ()):
-        if not re.fullmatch(r"""[^\s*;&|<>'"$=]+(?: +[^\s*;&|<>'"$]+)*(?: \*)?""", command):
+        if not ALLOWED_COMMAND.fullmatch(command):
             wanted = 'plain words, with at most a last *, such as "pytest *"'
             yield (*path, "routine_commands", index), f"A routine command must be {wanted}."
     for place, condition in conditions_of(rule, path):

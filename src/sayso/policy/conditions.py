@@ -144,13 +144,13 @@ def _only(value: Any, wanted: dict[str, Any] | None) -> Any:
     return {name: _only(value[name], inner) for name, inner in wanted.items() if name in value}
 
 
-def _at(value: Any, path: Sequence[str]) -> list[Any]:
+def values_at(value: Any, path: Sequence[str]) -> list[Any]:
     """The values at the end of a path, which are several if it leads through a list."""
     if not path:
         return [value]
     if type(value) is list:
-        return [found for item in value for found in _at(item, path[1:])]
-    return _at(value[path[0]], path[1:]) if type(value) is dict and path[0] in value else []
+        return [found for item in value for found in values_at(item, path[1:])]
+    return values_at(value[path[0]], path[1:]) if type(value) is dict and path[0] in value else []
 
 
 def _leaves(values: Iterable[Any]) -> Iterator[Any]:
@@ -168,7 +168,7 @@ def _refuse_misread_numbers(parts: Compiled, read: dict[str, Any]) -> None:
         if isinstance(side, Constant):
             return [side.value]
         if side[0] in VARIABLES:
-            return _leaves(_at(read, side))
+            return _leaves(values_at(read, side))
         return _leaves([read, *(term.value for term in parts.terms if isinstance(term, Constant))])
 
     for field, other in parts.equalities:
@@ -179,7 +179,7 @@ def _refuse_misread_numbers(parts: Compiled, read: dict[str, Any]) -> None:
             if decimals & numerals or (decimals and is_traced):
                 raise ValueError("it compares a Decimal, which is a number, with text")
     for field in parts.inspected:
-        if any(map(exact_numbers.changes_type, _at(read, field))):
+        if any(map(exact_numbers.changes_type, values_at(read, field))):
             raise ValueError(f"`{field}` is a Decimal or very large, and can only be a number")
 
 

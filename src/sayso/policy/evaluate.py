@@ -5,18 +5,20 @@ the tool's tier, applies what may relax that, and then what may tighten it, so t
 the last word. A condition that gives no answer takes the stricter branch.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sayso.core.action import Arguments, Basis, Kind, Reservation, RunInfo
 from sayso.core.controls import Pause
 from sayso.core.durations import seconds, spoken
-from sayso.core.errors import ConditionError, PolicyError
+from sayso.core.errors import ConditionError, PolicyError, Unexamined
 from sayso.core.opinion import Opinion
+from sayso.core.parts import Part
 from sayso.core.reasons import Findings, Reason, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.sentence import spoken_value
@@ -25,6 +27,12 @@ from sayso.core.status import Code
 from sayso.policy.model import Budget
 from sayso.policy.rulebook import Rulebook, ToolPolicy
 
+if TYPE_CHECKING:
+    from sayso.policy.call_parts import Piece, Pieces
+    from sayso.policy.functions import Scope
+
+_PIECES_JUDGED = 100
+_WITHIN_RULE, _OUTSIDE_RULE = "(within its rule)", "(outside its rule)"
 Approvers = dict[str, set[str]]
 """People who have said yes, each with the queues in which they may approve this call today."""
 
@@ -38,6 +46,8 @@ class Allowance(Struct, frozen=True):
     approvers: Approvers | None = None
     """None for a rule, and in a backtest, which takes people's rights as they were."""
     condition: str | None = None
+    commands: tuple[str, ...] = ()
+    """A grant that has any covers only these."""
 
 
 class Facts(Struct, kw_only=True):
@@ -49,6 +59,8 @@ class Facts(Struct, kw_only=True):
     arguments: Arguments
     """They include their secrets, and a `Decimal` is a number here and not text."""
     now: float
+    masked: Arguments | None = None
+    """The arguments as they are shown, if any holds a secret."""
     kind: Kind = Kind.CALL
     findings: Findings = Findings()
     sightings: Sightings | None = None
@@ -69,9 +81,18 @@ class Facts(Struct, kw_only=True):
     """
     doubts: tuple[Reason, ...] = ()
     """From other calls of the run: an identical one, or one that this call follows."""
+    failure: Reason | None = None
+    """An identical call has failed, and may have taken effect. Only for a tool that is parsed."""
     objections: Collection[Kind] = ()
     """Where in this run a person has rejected, edited or struck this tool."""
     rejections: int = 0
+    kind_objections: Mapping[str, Collection[Kind]] = {}
+    kind_rejections: Mapping[str, int] = {}
+    """The same for each kind of call, where the tool's rules parse it."""
+    needs_parts: bool = False
+    """The verdict is to list them even if the call runs by itself."""
+    pieces: "Pieces | None" = None
+    """The evaluator keeps the parsed call here, from when it first needs it."""
     pause: Pause | None = None
     shares: dict[str, Reservation] = {}
     """The call's share of each budget, except of one that needs an argument which it lacks."""
@@ -98,6 +119,8 @@ class Verdict(Struct):
     refusal: Code | None = None
     """Set if the call may not run now, whoever approves. `cause` says why."""
     cause: str = ""
+    parts: tuple[Part, ...] = ()
+    """Of a parsed call that does not run by itself."""
 
     @property
     def queue(self) -> str:
@@ -122,6 +145,7 @@ def evaluate(facts: Facts) -> Verdict:
     tier, why = _NOT_CALLS.get(facts.kind) or (policy.tier, policy.reason)
     verdict = Verdict(tier, Reason(ReasonCode.TIER, why), (policy.queue,))
     unanswered: list[Reason] = []
+    facts.pieces = None
     if facts.kind is Kind.CALL and (cause := _denial(facts, unanswered)):
         verdict.refusal, verdict.cause = Code.DENIED, cause
         return verdict
@@ -144,6 +168,14 @@ def evaluate(facts: Facts) -> Verdict:
     verdict.approved = facts.approvers is not None and _enough(facts, verdict, facts.approvers)
     if refused := _refusal(facts, verdict):
         verdict.refusal, verdict.cause, verdict.basis, verdict.by = *refused, None, None
+    if policy.parses and facts.kind is Kind.CALL and facts.approvers is None:
+        if not facts.findings.refusal and (verdict.basis is None or facts.needs_parts):
+            masked = facts.masked and replace(
+                facts, arguments=facts.masked, pieces=None, may_ask=False
+            )
+            verdict.parts = tuple(_parts(masked or facts))
+        if facts.pieces and (unseen := facts.pieces.scope.unseen):
+            raise Unexamined("The rules need to know where some paths lead.", unseen)
     return verdict
 
 
@@ -162,7 +194,9 @@ def _hear_judge(opinion: Opinion | None, verdict: Verdict) -> None:
         verdict.tighten(Tier.APPROVE, reason)
 
 
-def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
+def _holds(
+    condition: str, facts: Facts, scope: "Scope | None" = None, *, relaxing: bool = False
+) -> bool:
     from sayso.policy import conditions, functions  # A process with no condition loads neither.
 
     run, signals = facts.run, facts.signals
@@ -180,7 +214,7 @@ def _holds(condition: str, facts: Facts, *, relaxing: bool = False) -> bool:
         "signals": signals,
         "now": facts.now,
     }
-    scope = functions.Scope(facts.policy, run, facts.sightings, may_ask=facts.may_ask)
+    scope = scope or functions.Scope(facts.policy, run, facts.sightings, may_ask=facts.may_ask)
     return conditions.holds(condition, variables, scope)
 
 
@@ -245,19 +279,102 @@ def _allowance(facts: Facts, verdict: Verdict) -> Allowance | None:
         return Allowance(Basis.AUTO, verdict.reason)
     if facts.objections:
         return None
-    if facts.findings.auto and policy.code_may_relax:
+    # What does not look at the commands cannot tell a rejected one in a new form from another.
+    is_trusted = not facts.kind_objections
+    if facts.findings.auto and policy.code_may_relax and is_trusted:
         return Allowance(Basis.CONDITION, Reason(ReasonCode.AUTO_IF, "The tool's `auto_if` holds."))
     if policy.auto_if and _permits(policy.auto_if, facts, verdict):
         text = f"It runs by itself when `{policy.auto_if}`."
         return Allowance(Basis.CONDITION, Reason(ReasonCode.AUTO_IF, text))
+    narrow = []
     for grant in facts.grants:
-        counts = _enough(facts, verdict, grant.approvers)
+        counts = (grant.commands or is_trusted) and _enough(facts, verdict, grant.approvers)
         if counts and (not grant.condition or _permits(grant.condition, facts, verdict)):
-            return grant
-    if facts.low_risk and policy.review_riskiest is not None:
+            if not grant.commands:
+                return grant
+            narrow.append(grant)
+    if narrow and policy.parses and (granted := _granted(facts, narrow)):
+        return granted
+    if facts.low_risk and policy.review_riskiest is not None and is_trusted:
         text = f"It is not among the riskiest {policy.review_riskiest:.0%} of this tool's calls."
         return Allowance(Basis.LOW_RISK, Reason(ReasonCode.LOW_RISK, text))
     return None
+
+
+def _pieces(facts: Facts) -> "Pieces":
+    if facts.pieces is None:
+        from sayso.policy import call_parts, functions
+
+        scope = functions.Scope(facts.policy, facts.run, facts.sightings, may_ask=facts.may_ask)
+        facts.pieces = call_parts.Pieces(facts.policy, facts.arguments, scope)
+    return facts.pieces
+
+
+def _alone(condition: str, facts: Facts, piece: "Piece | None", *, relaxing: bool = False) -> bool:
+    """Whether a condition holds for one piece of the call. A failure takes the stricter branch."""
+    from sayso.policy.call_parts import Alone
+
+    try:
+        return _holds(condition, facts, piece and Alone(_pieces(facts), piece), relaxing=relaxing)
+    except (ConditionError, PolicyError):
+        return not relaxing
+
+
+def _passes(facts: Facts, piece: "Piece | None") -> bool:
+    rule = facts.policy.auto_if
+    return rule is not None and _alone(rule, facts, piece, relaxing=True)
+
+
+def _granted(facts: Facts, grants: list[Allowance]) -> Allowance | None:
+    """The first grant that is needed, if each piece has one or would run by itself."""
+    pieces, first = _pieces(facts), None
+    for piece in pieces.all[:_PIECES_JUDGED]:
+        grant = next((one for one in grants if pieces.allows(one.commands, piece)), None)
+        if grant is None and (piece.is_opaque or not _passes(facts, piece)):
+            return None
+        first = first or grant
+    return None if pieces.all[_PIECES_JUDGED:] else first
+
+
+def _whole(facts: Facts) -> Part | None:
+    """A call with no commands is of one of two kinds, if its `auto_if` goes by where paths lead."""
+    from sayso.policy.call_parts import confines
+
+    if not (facts.policy.auto_if and confines(facts.policy.auto_if)):
+        return None
+    return Part(_WITHIN_RULE if _passes(facts, None) else _OUTSIDE_RULE, asks=True)
+
+
+def _objected(facts: Facts) -> list[str]:
+    """The kinds that a person has objected to in this run, and that the call may be of."""
+    keys = facts.kind_objections
+    if facts.policy.parses and (pieces := _pieces(facts).all):
+        return list(dict.fromkeys(key for piece in pieces for key in piece.may_be(keys)))
+    whole = _whole(facts) if facts.policy.parses else None
+    return [key for key in keys if whole is None or key == whole.key]
+
+
+def _parts(facts: Facts) -> Iterator[Part]:
+    policy, pieces = facts.policy, _pieces(facts)
+    if not pieces.all and (whole := _whole(facts)):
+        yield whole
+    tightening = (*policy.human_only_if, *(denial.condition for denial in policy.deny_if))
+    grants = [grant.commands for grant in facts.grants if grant.commands]
+    for number, piece in enumerate(pieces.all):
+        part, entry = piece.part, None
+        if piece.is_opaque or number >= _PIECES_JUDGED:
+            asks = not part.reads
+        elif any(_alone(condition, facts, piece) for condition in tightening):
+            asks, part = True, replace(part, why="a rule singles it out")
+        elif piece.may_be(facts.kind_objections):
+            asks, part = True, replace(part, why="a reviewer objected to such a call in this run")
+        elif policy.tier is not Tier.APPROVE or any(pieces.allows(one, piece) for one in grants):
+            asks = False
+        elif asks := not (_passes(facts, piece) if policy.auto_if else part.reads):
+            entry, part = pieces.entry(piece), replace(part, why=pieces.doubt(piece))
+        general = entry is not None and (piece.command is None or entry.endswith(" *"))
+        why = part.why if asks else None
+        yield replace(part, asks=asks, why=why, allowed_by=entry, general=general)
 
 
 def _restrictions(facts: Facts, verdict: Verdict) -> Iterator[tuple[Tier, Reason]]:
@@ -268,6 +385,11 @@ def _restrictions(facts: Facts, verdict: Verdict) -> Iterator[tuple[Tier, Reason
     if Kind.PLAN in facts.objections and basis is Basis.AUTO and not facts.policy.read_only:
         text = "A reviewer objected to this tool's step in a plan."
         yield Tier.APPROVE, Reason(ReasonCode.STRUCK_FROM_PLAN, text)
+    for key in _objected(facts) if facts.kind_objections and basis else ():
+        # An objection to one step of a plan leaves the plan's other steps approved.
+        if verdict.basis and (basis is not Basis.PLAN or Kind.CALL in facts.kind_objections[key]):
+            text = f"A reviewer objected to a call of the kind `{key}` earlier in this run."
+            yield Tier.APPROVE, Reason(ReasonCode.OBJECTED_KIND, text)
     if findings.human_only:
         yield Tier.HUMAN_ONLY, Reason(ReasonCode.HUMAN_ONLY_IF, findings.human_only)
     for condition in facts.policy.human_only_if:
@@ -282,12 +404,24 @@ def _restrictions(facts: Facts, verdict: Verdict) -> Iterator[tuple[Tier, Reason
         if excess := _excess(name, budget, facts.shares.get(name)):
             yield Tier(budget.overflow), Reason(ReasonCode.OVER_BUDGET, excess)
     for doubt in facts.doubts:
-        yield Tier.APPROVE, doubt
+        # A look-up counts on no earlier call.
+        if not (doubt.code is ReasonCode.EARLIER_CALL and basis and _only_reads(facts)):
+            yield Tier.APPROVE, doubt
+    if facts.failure and not (
+        verdict.basis and (_pieces(facts).are_commands or _only_reads(facts))
+    ):
+        # A command that may run by itself answers by failing, as a test does, and may run again.
+        yield Tier.APPROVE, facts.failure
     for text in findings.doubts:
         yield Tier.APPROVE, Reason(ReasonCode.CHECK_FAILED, text)
     # A person who approved this very step has been asked already.
     for text in () if basis is Basis.PLAN else facts.signal_doubts:
         yield Tier.APPROVE, Reason(ReasonCode.SIGNAL, text)
+
+
+def _only_reads(facts: Facts) -> bool:
+    pieces = _pieces(facts).all if facts.policy.parses else []
+    return bool(pieces) and all(piece.part.reads for piece in pieces)
 
 
 def _excess(name: str, budget: Budget, share: Reservation | None) -> str | None:
@@ -315,6 +449,12 @@ def _refusal(facts: Facts, verdict: Verdict) -> tuple[Code, str] | None:
             Code.REJECTION_LIMIT,
             f"The tool was rejected {facts.rejections} time(s) in this run.",
         )
+    limit, rejected = facts.rules.rejection_limit, facts.kind_rejections
+    if facts.policy.parses and any(count >= limit for count in rejected.values()):
+        parts = [piece.part for piece in _pieces(facts).all] or filter(None, [_whole(facts)])
+        for key in (part.key for part in parts if rejected.get(part.key, 0) >= limit):
+            cause = f"Calls of the kind `{key}` were rejected {rejected[key]} time(s) in this run."
+            return Code.REJECTION_LIMIT, cause
     if facts.findings.refusal:
         return facts.findings.refusal, facts.findings.cause or "It was refused."
     is_read = verdict.tier is not Tier.AUTO or verdict.basis is Basis.PLAN or facts.policy.judge

@@ -1,5 +1,6 @@
 """The rules that hold for one agent: its code, under its own policy, under the operator's."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ DAY = 24 * 3600
 HOLDING_MESSAGE = "We're looking into it and will get back to you shortly."
 HOLD_AFTER = 30
 _TOOLS_REMEMBERED = 4096
+_PARSER = re.compile(r"\b(?:is_routine|commands|sql|in_project|within|editable)\s*\(")
 
 S = TypeVar("S", bound=Struct)
 
@@ -68,6 +70,8 @@ class ToolPolicy(Struct, frozen=True):
     """Every queue that a call might be sent to."""
     ignores_arguments: bool
     """It only reads, runs by itself, and has no rule that looks at its arguments."""
+    parses: bool = False
+    """A rule parses a command, SQL or a path, so people's objections go by the kind of call."""
     routine_commands: tuple[str, ...] = ()
     programs: tuple[dict[str, Program], ...] = ()
 
@@ -185,7 +189,10 @@ class Rulebook:
         # An agent's own policy must not widen what a rule of the operator's lets through.
         ruling = self.layers[-1:] if _matching(spec.name, self.layers[1:]) else self.layers
         listed = [rule.routine_commands for _, rule in _matching(spec.name, ruling)]
+        parsing = [text for text in conditions if _PARSER.search(text)]
         return ToolPolicy(
+            # The parts of a call are shown and counted, so they must not come from a secret.
+            parses=bool(parsing) and not any(n in text for text in parsing for n in spec.secret),
             routine_commands=next((one for one in reversed(listed) if one is not None), ()),
             programs=tuple(policy.programs for policy in ruling if policy.programs),
             tier=tier,

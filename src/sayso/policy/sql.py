@@ -138,5 +138,6 @@ def _described(node: Any, calls_only_harmless: bool) -> dict[str, Any]:
         "kind": kind,
         "tables": sorted(set(tables) - {""}),
         "has_where": bool(where and where.find(exp.Column)),
+        "plain": calls_only_harmless,
         "reads": (is_query or kind in ("show", "describe")) and calls_only_harmless and not acts,
     }

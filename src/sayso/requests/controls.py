@@ -44,6 +44,8 @@ class GiveGrant(Request[Grant], frozen=True):
     request_id: str = field(default_factory=new_token)
     like: str | None = None
     """The action whose tool is meant, where MCP servers share a name."""
+    commands: Annotated[tuple[str, ...], Meta(max_length=50)] = ()
+    """Where the tool's rules parse its calls: cover only these, such as "npm test *"."""
 
 
 class RevokeGrant(Request[None], frozen=True):

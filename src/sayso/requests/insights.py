@@ -77,6 +77,24 @@ class VersionRate(Figures, frozen=True, kw_only=True):
     version: str | None
 
 
+class KindRate(Struct, frozen=True):
+    """The calls that went to a person because of one kind of command, such as `git push`."""
+
+    agent: str
+    tool: str
+    kind: str
+    approved: int
+    edited: int
+    rejected: int
+    expired: int
+    completed: int
+    median_seconds: float | None
+
+    @property
+    def asked(self) -> int:
+        return self.approved + self.edited + self.rejected + self.expired + self.completed
+
+
 class ReviewerRate(Struct, frozen=True):
     name: str
     decided: int
@@ -143,6 +161,8 @@ class Stats(Struct, frozen=True):
     period: Period
     median_seconds: float | None
     judges: list[JudgeRate] = []
+    kinds: list[KindRate] = []
+    """The most often asked about first. A chain counts for each kind that asked."""
     since: str | None = None
     """The first day that counts, in UTC. With `endings`, it lists the calls behind a figure."""
 

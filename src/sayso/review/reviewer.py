@@ -1,6 +1,6 @@
 """A person who decides, from Python."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
@@ -194,11 +194,14 @@ class Reviewer:
         run_id: str | None = None,
         duration: Duration | None = None,
         condition: str | None = None,
+        commands: str | Iterable[str] = (),
         reason: str | None = None,
     ) -> Grant:
         """Let later calls of a tool run without asking: in one run, for a time, or both."""
         length = None if duration is None else seconds(duration)
-        return self.service.ask(GiveGrant(agent, tool, run_id, length, condition, _text(reason)))
+        named = (commands,) if isinstance(commands, str) else tuple(commands)
+        request = GiveGrant(agent, tool, run_id, length, condition, _text(reason), commands=named)
+        return self.service.ask(request)
 
     def revoke(self, grant_id: str) -> None:
         self.service.ask(RevokeGrant(grant_id))

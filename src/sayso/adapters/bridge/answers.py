@@ -30,7 +30,7 @@ _CALL_AGAIN = (
 )
 _MAY_HAVE_RUN = (
     "{tool} failed, but its effect may have happened. Check before you try again; an identical "
-    "call will go to a person. Its error: "
+    "call may go to a person. Its error: "
 )
 
 

@@ -20,7 +20,7 @@ _NEEDS_A_VISIT = types.URL_ELICITATION_REQUIRED
 _FAILED = (Code.TOOL_FAILED, Code.TOOL_MAY_HAVE_RUN)
 _MAY_HAVE_RUN = (
     "Despite the error, its effect may have happened. Check before you try again; "
-    "an identical call will go to a person."
+    "an identical call may go to a person."
 )
 
 

@@ -97,6 +97,7 @@ def _read(found: Usage, rest: deque[Value], programs: Programs) -> str | None:
         role = _role(found.roles, len(operands))
         if role == "subcommand" and value.exact:
             return text
+        found.hides |= role == "subcommand"
         if role == "setting" and not (value.exact and _SETTING.match(text)):
             role = "command"
         if role == "command":

@@ -35,6 +35,12 @@ class Command(Struct, frozen=True):
     """Why it is not known to only read inside the project. It may quote the command."""
     hides: bool = False
     """It runs a command that is not in the list, as `$PROGRAM` and `eval "$x"` do."""
+    folder: str = ""
+    """What stood before the program's name, such as `./`."""
+    wrapped: bool = False
+    """Another command runs it."""
+    allowed: bool = False
+    """It is one of those that were to count as reading."""
 
     @property
     def reads(self) -> bool:
@@ -274,9 +280,11 @@ class Walk:
         hides |= program == "!" or "=" in program  # After `time`, these are the shell's syntax.
         texts = tuple(value.text for value in arguments)
         doubt = next(iter(doubts), None)
-        self._list(
-            node, Command(program, texts, node.text, used.kind, redirections or (), doubt, hides)
+        how = first.text.removesuffix(program), redirections is None, is_allowed
+        command = Command(
+            program, texts, node.text, used.kind, redirections or (), doubt, hides, *how
         )
+        self._list(node, command)
         self._wrapped(node, used, state, given)
         return ending
 

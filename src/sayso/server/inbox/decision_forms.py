@@ -9,6 +9,7 @@ from starlette.responses import Response
 from sayso.core.action import Action
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
+from sayso.core.parts import entries_of
 from sayso.core.sentence import headline
 from sayso.core.status import UNDECIDED
 from sayso.requests import decisions
@@ -99,6 +100,17 @@ def approve(visit: Visit, id: str) -> Action:
     return visit.service.ask(decisions.Approve(id, **bound(visit)))
 
 
+def _commands(visit: Visit, call: Action) -> tuple[str, ...]:
+    """An empty field must not allow a whole shell, so that takes a `*`."""
+    given = (
+        typed(visit, "commands") if "commands" in visit.form else ", ".join(entries_of(call.parts))
+    )
+    named = tuple(filter(None, map(str.strip, (given or "").split(","))))
+    if not named and any(part.text for part in call.parts):
+        raise UsageError("Name the commands to allow, such as npm test *, or write * for all.")
+    return () if named == ("*",) else named
+
+
 @_form("allow")
 def approve_and_allow(visit: Visit, id: str) -> Action:
     span, condition = visit.form.get("span", ""), typed(visit, "condition")
@@ -106,7 +118,14 @@ def approve_and_allow(visit: Visit, id: str) -> Action:
     call = visit.service.ask(GetAction(id))
     run_id, request_id = None if length else call.run.id, bound(visit)["request_id"]
     grant = GiveGrant(
-        call.agent, call.tool, run_id, length, condition, request_id=request_id, like=call.id
+        call.agent,
+        call.tool,
+        run_id,
+        length,
+        condition,
+        request_id=request_id,
+        like=call.id,
+        commands=_commands(visit, call),
     )
     if call.status in UNDECIDED:
         grants.checked(visit.service.scratch(), grant)

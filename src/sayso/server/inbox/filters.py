@@ -12,10 +12,12 @@ from markupsafe import Markup, escape
 from msgspec import json
 
 from sayso.cards import differences, opinion, shown_values, status_words
+from sayso.cards.listed_parts import listed
 from sayso.core import sentence
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.durations import spoken
 from sayso.core.ids import digest
+from sayso.core.parts import entries_of
 from sayso.core.text import label, one_line, visible
 from sayso.server.inbox import markup
 
@@ -50,6 +52,8 @@ def install(templates: Environment) -> None:
         status_words=status_words,
         shown_values=shown_values,
         differences=differences,
+        listed=listed,
+        entries_of=entries_of,
     )
 
 

@@ -37,6 +37,7 @@ def gather(
         arguments=spec.with_decimals({**shown, **secrets} if secrets else shown),
         now=ctx.now,
         hidden_in=spec.secret and [name for name in secrets if name not in spec.secret],
+        masked=shown if secrets else None,
         approvers=approvers,
         pause=ctx.controls.pause_on(agent, spec.name),
     )
@@ -47,6 +48,9 @@ def gather(
         state = ctx.run_state(run_key(agent, run.id))
         facts.objections = state.objections.get(spec.name, ())
         facts.rejections = state.rejections.get(spec.name, 0)
+        if state.kind_objections:
+            facts.kind_objections = state.kind_objections.get(spec.name, {})
+            facts.kind_rejections = state.kind_rejections.get(spec.name, {})
         if state.grants or ctx.controls.grants:
             facts.grants = tuple(_grants(ctx, facts, state))
     return facts
@@ -96,4 +100,6 @@ def _grants(ctx: CommandContext, facts: Facts, state: RunState) -> Iterator[Allo
             giver = permissions.approvers(ctx, facts.rules, [grant.by], queues, facts.run)
             words = f"{grant.by.name} allowed it in advance ({grant.id})."
             reason = Reason(ReasonCode.GRANT, words)
-            yield Allowance(Basis.GRANT, reason, grant.by.name, giver, grant.condition)
+            yield Allowance(
+                Basis.GRANT, reason, grant.by.name, giver, grant.condition, grant.commands
+            )

@@ -13,6 +13,7 @@ from sayso.cards.warnings import Related, warnings_of
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
 from sayso.core.opinion import JUDGED
+from sayso.core.parts import keys_of
 from sayso.core.plans import PLAN_TOOL, steps_of
 from sayso.core.principal import Principal
 from sayso.core.status import NEEDS_PERSON, Status
@@ -21,7 +22,7 @@ from sayso.requests.actions import GetAction
 from sayso.requests.cards import GetCard
 from sayso.requests.signals import GetSignals
 from sayso.service.accounts import permissions
-from sayso.service.actions import lifecycle, transcripts
+from sayso.service.actions import lifecycle, objections, transcripts
 from sayso.service.engine.commands import Engine, Handlers
 from sayso.service.engine.context import CommandContext
 from sayso.store import lists
@@ -86,7 +87,13 @@ def _card(
     earlier_twins = filter(None, map(seen, reversed(action.twins)))
     steps = steps_of(action) if action.kind is Kind.PLAN else []
     pauses = [pause for pause in ctx.controls.pauses if pause.covers(action.agent, action.tool)]
-    rejected = ctx.run_state(action.run_key).rejections.get(action.tool, 0)
+    rejections, keys = (
+        neighbours(
+            _RUN_SHOWN if action.parts else _REJECTIONS_SHOWN, Status.REJECTED, tool=action.tool
+        ),
+        {*keys_of(action.parts)},
+    )
+    alike = [one for one in rejections if not (keys and one.parts) or keys & {*keys_of(one.parts)}]
     may_decide = reader is None or permissions.may_decide(ctx, reader, action)
     is_barred = reader and permissions.barring_queue(ctx, reader, action)
     card = Card(
@@ -97,8 +104,8 @@ def _card(
         events=store.chain(action_number(action.id)),
         run=run,
         twins=[*earlier_twins, *(other for other in run if action.id in other.twins)],
-        rejections=neighbours(_REJECTIONS_SHOWN, Status.REJECTED, tool=action.tool),
-        limit_reached=rejected >= rules.rejection_limit,
+        rejections=alike[-_REJECTIONS_SHOWN:],
+        limit_reached=bool(objections.at_limit(ctx, action)),
         pause=pauses[0] if pauses else None,
         may_decide=may_decide,
         may_approve=may_decide and not is_barred,
@@ -127,8 +134,11 @@ def _objected_plans(ctx: CommandContext, action: Action) -> list[Action]:
         objected = other.edited or other.status is Status.REJECTED
         return other.kind is Kind.PLAN and objected and other.id != action.id
 
-    objections = ctx.run_state(action.run_key).objections.values()
-    if action.status not in NEEDS_PERSON or not any(Kind.PLAN in kinds for kinds in objections):
+    state = ctx.run_state(action.run_key)
+    places = [
+        p for own in (state.objections, *state.kind_objections.values()) for p in own.values()
+    ]
+    if action.status not in NEEDS_PERSON or not any(Kind.PLAN in kinds for kinds in places):
         return []
     where = Filter(run_key=action.run_key, tool=PLAN_TOOL, keep=keep)
     return lists.every(ctx.store, where, _PLANS_READ)

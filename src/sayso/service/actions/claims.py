@@ -198,6 +198,8 @@ def _refer(
     fields |= dict.fromkeys(("basis", "decided_by", "decided_at", "reason", "after"))
     fields |= {"tier": Tier.APPROVE, "votes": (), "revision": action.revision + 1}
     fields |= {"agent_policy_version": version, **changes}
+    if verdict.parts and not action.edited:
+        fields["parts"] = verdict.parts
     if names[0] != action.queue:
         fields |= {"invited": (), "assignees": ()}
     fields |= edits.opinion_for(ctx, action, fields)

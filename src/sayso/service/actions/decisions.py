@@ -28,11 +28,11 @@ from sayso.requests.decisions import (
     Transfer,
 )
 from sayso.service.accounts import directories, permissions
-from sayso.service.actions import edits, lifecycle, transfers
+from sayso.service.actions import edits, lifecycle, objections, transfers
 from sayso.service.delivery import announcements
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
-from sayso.service.plans import plan_steps, progress
+from sayso.service.plans import progress
 
 Decide = Callable[[CommandContext, Action, Any], Action]
 _LONGEST_EXTENSION = 30 * DAY
@@ -104,7 +104,7 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
         if is_plan:
             action = progress.begin(ctx, action)
     if action.edited:
-        _note_objection(ctx, action)
+        objections.note(ctx, action)
     return action
 
 
@@ -114,21 +114,10 @@ def reject(ctx: CommandContext, action: Action, request: Reject) -> Action:
     action = lifecycle.move(
         ctx, action, Move.REJECT, Code.TOOL_REJECTED, details=details, **decided
     )
-    _note_objection(ctx, action)
-    rejections = ctx.run_state(action.run_key).rejections
-    count = rejections.get(action.tool, 0) + 1
-    ctx.set_run_state(action.run_key, rejections={**rejections, action.tool: count})
-    if count == ctx.rules_for(action).rejection_limit:
+    objections.note(ctx, action)
+    if objections.count_rejection(ctx, action):
         announcements.notify(ctx, action, NoticeType.REJECTION_LIMIT)
     return action
-
-
-def _note_objection(ctx: CommandContext, action: Action) -> None:
-    """Note that a person objected to the tool, so that no rule lets it run unasked in this run."""
-    objections = dict(ctx.run_state(action.run_key).objections)
-    for tool in plan_steps.objected_tools(action) if action.kind is Kind.PLAN else [action.tool]:
-        objections[tool] = {*objections.get(tool, ()), action.kind}
-    ctx.set_run_state(action.run_key, objections=objections)
 
 
 def complete(ctx: CommandContext, action: Action, request: Complete) -> Action:
@@ -196,10 +185,9 @@ def extend(ctx: CommandContext, action: Action, request: Extend) -> Action:
 
 
 def lift(ctx: CommandContext, action: Action, request: Lift) -> Action:
-    rejections = ctx.run_state(action.run_key).rejections
-    if rejections.get(action.tool, 0) < ctx.rules_for(action).rejection_limit:
+    if not objections.at_limit(ctx, action):
         raise Conflict(f"{action.tool} is not at the rejection limit in the run {action.run.id}.")
-    ctx.set_run_state(action.run_key, rejections={**rejections, action.tool: 0})
+    objections.lift(ctx, action)
     return ctx.note(action, "lifted", {})
 
 

@@ -1,6 +1,7 @@
 """Calling again is resuming: find the action that a proposal repeats."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from secrets import token_hex
 from typing import Any
 
@@ -13,6 +14,7 @@ from sayso.core.ids import digest
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.status import FINAL, Code, Status
 from sayso.core.tools import ToolSpec
+from sayso.policy.evaluate import Facts
 from sayso.requests.calls import GUESSED_TURN, Call
 from sayso.service.actions import lifecycle
 from sayso.service.engine import records
@@ -98,10 +100,16 @@ def doubt_from_look_alike(twin: Action) -> Reason:
     return Reason(ReasonCode.REPEATED_CALL, text)
 
 
-def doubts_from(twins: Sequence[Action]) -> tuple[Reason, ...]:
+def add_doubts(facts: Facts, twins: Sequence[Action]) -> None:
     """Why the same call may not simply run again."""
-    doubt = _doubt(twins)
-    return (Reason(ReasonCode.REPEATED_CALL, doubt),) if doubt else ()
+    if facts.policy.parses:
+        # Whether a failure counts depends on what is run, and must not hide an older doubt.
+        recent = takewhile(lambda twin: twin.status is not Status.SUCCEEDED, twins)
+        failure = _doubt([twin for twin in recent if twin.code is Code.TOOL_MAY_HAVE_RUN])
+        facts.failure = Reason(ReasonCode.REPEATED_CALL, failure) if failure else None
+        twins = [twin for twin in twins if twin.code is not Code.TOOL_MAY_HAVE_RUN]
+    if doubt := _doubt(twins):
+        facts.doubts += (Reason(ReasonCode.REPEATED_CALL, doubt),)
 
 
 def _doubt(twins: Sequence[Action]) -> str | None:

@@ -139,7 +139,8 @@ class Draft:
         )
         facts.policy, facts.kind, facts.findings = self.policy, call.kind, call.findings
         facts.sightings, facts.may_ask = call.sightings, True
-        facts.doubts = deduplication.doubts_from(twins) if twins else ()
+        if twins:
+            deduplication.add_doubts(facts, twins)
         if call.kind is Kind.CALL and (explain or not call.findings.refusal):
             self.estimate = risk_score.of_call(ctx, call, self.shown, self.policy, explain=explain)
             call_facts.add_risk(facts, self.estimate)
@@ -208,6 +209,7 @@ class Draft:
             rule=self.text(verdict.reason.text),
             rule_code=verdict.reason.code,
             notes=tuple([self.text(warning.text) for warning in verdict.warnings]),
+            parts=verdict.parts,
             risk=spec.risk,
             read_only=self.policy.read_only,
             idempotent=spec.idempotent,

@@ -110,6 +110,7 @@ def _emptied(action: Action) -> Action:
         rule="",
         notes=(),
         findings=Findings(),
+        parts=(),
         sightings=None,
         signals={},
         opinion=None,

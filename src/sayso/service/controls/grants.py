@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from sayso.core.controls import REASON_LIMIT, Grant
 from sayso.core.errors import Conflict, Forbidden, NotFound, UsageError
 from sayso.core.ids import checked_name, key_of, run_key
+from sayso.core.parts import ALLOWED_COMMAND
 from sayso.core.principal import Role
 from sayso.core.risk import Tier
 from sayso.core.text import clip, one_line
 from sayso.core.tools import ToolSpec
-from sayso.policy import condition_checks
+from sayso.policy import call_parts, condition_checks
 from sayso.policy.conditions import check_relaxing
 from sayso.policy.model import DEFAULT_QUEUE
 from sayso.policy.rulebook import DAY
@@ -26,6 +27,7 @@ from sayso.store import lists
 from sayso.store.facets import Facet
 
 _LONGEST_GRANT = 90 * DAY
+_COMMAND_LIMIT = 200
 
 
 def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
@@ -51,6 +53,12 @@ def checked(ctx: CommandContext, request: GiveGrant) -> Grant:
         raise UsageError("A grant lasts 90 days at most. For longer, change the policy.")
     if request.condition is not None:
         check_relaxing(request.condition)
+    for entry in request.commands:
+        if len(entry) > _COMMAND_LIMIT or not ALLOWED_COMMAND.fullmatch(entry):
+            raise UsageError(
+                f"A grant cannot name '{one_line(entry, 60)}'. Give one command in plain words, "
+                'with at most a last *, such as "npm test" or "pytest *".'
+            )
     scopes.require_spelling(ctx, known_names.calls(ctx), agent, tool)
     reason = clip(request.reason, REASON_LIMIT) if request.reason else None
     until = ctx.now + (request.seconds or DAY)
@@ -65,6 +73,7 @@ def checked(ctx: CommandContext, request: GiveGrant) -> Grant:
         request.condition,
         reason,
         _origin(ctx, request),
+        request.commands,
     )
     _require_effect(ctx, grant)
     return grant
@@ -114,10 +123,20 @@ def _require_effect(ctx: CommandContext, grant: Grant) -> None:
     if spec and grant.condition:
         for mistake in condition_checks.mistakes(grant.condition, spec):
             raise UsageError(mistake)
-    if grant.run_id and tool in ctx.run_state(run_key(grant.agent, grant.run_id)).objections:
+    if spec and grant.commands and not (policy.parses and call_parts.sources(policy.conditions)):
+        raise Conflict(f"No rule of {tool} parses a command or SQL, so a grant cannot name any.")
+    if grant.run_id is None:
+        return
+    state = ctx.run_state(run_key(grant.agent, grant.run_id))
+    kinds = state.kind_objections.get(tool, {})
+    if tool in state.objections or (kinds and not grant.commands):
+        which = "only a grant that names commands" if tool not in state.objections else "no grant"
         raise Conflict(
-            f"A person has rejected, edited or struck {tool} in that run, so no grant applies."
+            f"A person has rejected, edited or struck {tool} in that run, so {which} applies."
         )
+    for entry in grant.commands:
+        if any({*entry.split()} >= {*kind.split()} for kind in kinds):
+            raise Conflict(f"A person has objected to `{entry}` in that run, so it will ask.")
 
 
 def _warning(ctx: CommandContext, made: Collection[Facet], grant: Grant) -> str | None:

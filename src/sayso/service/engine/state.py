@@ -44,6 +44,9 @@ class RunState(Struct, frozen=True, omit_defaults=True):
     rejections: dict[str, int] = {}
     objections: dict[str, set[Kind]] = {}
     """Tools that a person rejected, edited or struck here: in a call, in a plan, or both."""
+    kind_rejections: dict[str, dict[str, int]] = {}
+    kind_objections: dict[str, dict[str, set[Kind]]] = {}
+    """The same for tools whose rules parse their calls: by tool, and then by kind."""
     grants: tuple[Grant, ...] = ()
     plan: PlanProgress | None = None
     secret_names: dict[str, tuple[str, ...]] = {}

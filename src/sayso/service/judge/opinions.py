@@ -74,6 +74,7 @@ def _decide(ctx: CommandContext, action: Action, risk: risk_score.Estimate) -> N
     else:
         move, code = Move.REFER, Code.APPROVAL_PENDING
         changes = jobs.referral(ctx, action, verdict.reason, verdict.queues)
+        changes["parts"] = verdict.parts
     warnings = (edits.clean(ctx, action, warning.text) for warning in verdict.warnings)
     changes |= {"rule": rule, "notes": tuple(dict.fromkeys((*action.notes, *warnings)))}
     lifecycle.move(ctx, action, move, code, details={"cause": rule}, **changes)

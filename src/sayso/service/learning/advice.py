@@ -7,10 +7,13 @@ from math import floor
 from typing import NamedTuple
 
 from msgspec import json
+from msgspec.structs import replace
 
 from sayso.core.risk import Tier
+from sayso.core.schema_types import ITEM
 from sayso.core.sentence import spoken_value
 from sayso.core.text import percent
+from sayso.policy import call_parts
 from sayso.policy.rulebook import DAY, ToolPolicy
 from sayso.requests.insights import Advice
 from sayso.service.learning import judge_rates, rates
@@ -23,6 +26,7 @@ from sayso.service.learning.risk_model import SPLIT_NEEDS, best_split
 SPOT_CHECK = 0.05
 """The share of a relaxed tool's calls that is looked at afterwards, unless a policy says."""
 _AMPLE = 1000
+_KINDS_TOLD = 3
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
@@ -74,6 +78,8 @@ def advise(subject: Subject, now: float, bar: float, days_needed: int) -> list[A
         return [_tighten(subject, failing), *found]
     if found or policy.tier is Tier.AUTO:
         return found
+    if policy.parses and (parsed := call_parts.sources(policy.conditions)):
+        return _on_commands(subject, parsed, rates.day_number(now), bar, days_needed)
     return _on_relaxing(subject, rates.day_number(now), bar, days_needed)
 
 
@@ -133,6 +139,78 @@ def _on_relaxing(subject: Subject, today: int, bar: float, days_needed: int) -> 
             "relax", agent, tool, f"Let {best.words} run by itself.", evidence, _table(tool, lines)
         )
     ]
+
+
+def _on_commands(
+    subject: Subject,
+    parsed: tuple[call_parts.Source, ...],
+    today: int,
+    bar: float,
+    days_needed: int,
+) -> list[Advice]:
+    """However well a shell has done, that speaks only for the commands that people have seen."""
+    from statistics import NormalDist
+
+    agent, tool, policy = subject.agent, subject.tool, subject.policy
+    by_entry: dict[str, list[Day]] = {}
+    for day in subject.days:
+        for entry in day.entries:
+            by_entry.setdefault(entry, []).append(replace(day, approvable=day.entries[entry]))
+    z, parts = NormalDist().inv_cdf(1 - 0.025 / max(len(by_entry), 1)), []
+    for entry, days in by_entry.items():
+        is_fresh = days[-1].number >= today - max(days_needed, 30)
+        if is_fresh and not _is_allowed(entry, parsed, policy):
+            own = _recent(days, days_needed)
+            counts = sum(day.approvable[0] for day in own), sum(day.approvable[1] for day in own)
+            parts.append(_slice(None, f"`{entry.removesuffix(' *')}`", entry, counts, own, z))
+    parts.sort(key=lambda part: (-part.counts[1], part.words))
+    fitting = [part for part in parts if _meets(part, bar, days_needed)]
+    evidence = [f"{part.words}: {_evidence(part)}" for part in fitting or parts[:_KINDS_TOLD]]
+    if not fitting:
+        needs = f"Advice needs a lower bound of {percent(bar)} over at least {days_needed} days."
+        waiting = "No command has enough approvals yet."
+        return [Advice("wait", agent, tool, waiting, [*evidence, needs])] if parts else []
+    entries, lines = [str(part.condition) for part in fitting], []
+    if not (parsed[0].is_sql or "is_routine" in (policy.auto_if or "")):
+        evidence.append("With `is_routine`, commands that only read run by themselves too.")
+    if parsed[0].is_sql or "is_routine" not in (policy.auto_if or ""):
+        rule = fitting[0]._replace(condition=_allowing(entries, parsed))
+        lines += [f"auto_if = {_toml(text)}" for text in [_condition(subject, rule)] if text]
+    if not parsed[0].is_sql:
+        listed = ", ".join(map(_cel, (*policy.routine_commands, *entries)))
+        lines.append(f"routine_commands = [{listed}]")
+        evidence.append(f"In the operator's policy, the line holds for every agent's {tool}.")
+    lines.append(f"spot_check = {policy.spot_check or SPOT_CHECK}")
+    evidence += _caveats(_recent(subject.days, days_needed), fitting[0], fitting[0])
+    headline = f"Allow {', '.join(part.words for part in fitting)}."
+    return [Advice("relax", agent, tool, headline, evidence, _table(tool, lines))]
+
+
+def _is_allowed(entry: str, parsed: tuple[call_parts.Source, ...], policy: ToolPolicy) -> bool:
+    if parsed[0].is_sql:
+        return _statement(entry) in (policy.auto_if or "")
+    return entry in policy.routine_commands and "is_routine" in (policy.auto_if or "")
+
+
+def _statement(entry: str) -> str:
+    kind, *tables = entry.split()
+    where = " && s.has_where" if kind in ("update", "delete") else ""
+    return f"s.kind == {_cel(kind)} && s.tables == [{', '.join(map(_cel, tables))}]{where}"
+
+
+def _allowing(entries: list[str], parsed: tuple[call_parts.Source, ...]) -> str:
+    """A condition on each parsed argument that a call has."""
+    tests, statements = [], " || ".join(map(_statement, entries))
+    for field, is_sql, dialect in parsed:
+        whole, is_list, rest = str(field).partition(ITEM)
+        text = f"each{rest}" if is_list else whole
+        test = f"is_routine({text})"
+        if is_sql:
+            given = f"{text}, {_cel(dialect)}" if dialect else text
+            test = f"sql({given}).all(s, s.reads || s.plain && ({statements}))"
+        test = f"{whole}.all(each, {test})" if is_list else test
+        tests.append(f"(!has({whole}) || {test})" if parsed[1:] else test)
+    return " && ".join(tests)
 
 
 def _recent(days: list[Day], days_needed: int) -> list[Day]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sayso.core.action import Action, Basis, Kind
 from sayso.core.ids import action_number
+from sayso.core.parts import keys_of
 from sayso.core.query import Conclusion
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.risk import Tier
@@ -21,7 +22,7 @@ from sayso.policy.model import Policy
 from sayso.policy.rulebook import Rulebook, ToolPolicy
 from sayso.requests.insights import Backtested, Miss, Replay
 from sayso.service.actions import call_facts
-from sayso.service.actions.deduplication import doubts_from
+from sayso.service.actions.deduplication import add_doubts
 from sayso.service.controls import budgets
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
@@ -100,7 +101,8 @@ class _Simulation:
         self._ctx = _WithoutHindsight(engine.store, engine.caller, engine.now())
         self._policy, self._agent = policy, agent
         self._rules: dict[str, Rulebook] = {}
-        self._objected_at: dict[tuple[str, str], float] = {}
+        self._objected_at: dict[tuple[str, str], dict[str | None, float]] = {}
+        """By run and tool, and then by kind. None stands for the whole tool."""
         self._spared: set[str] = set()
         self._learner, self._learned = Learner(self._ctx, Cursor()), 0
 
@@ -134,8 +136,10 @@ class _Simulation:
         if was_asked and not is_asked:
             self._spared.add(action.id)
         if ending in _WRONG and is_asked:
-            key, at = (action.run_key, action.tool), action.decided_at or action.created_at
-            self._objected_at[key] = min(at, self._objected_at.get(key, inf))
+            times = self._objected_at.setdefault((action.run_key, action.tool), {})
+            keys: list[str | None] = [*keys_of(verdict.parts)]
+            for key in keys or [None]:
+                times[key] = min(action.decided_at or action.created_at, times.get(key, inf))
         elif ending in _WRONG and not is_denied:
             counts.missed += 1
             summary = sentence(spec.name, policy.summary, spec.with_decimals(action.as_proposed))
@@ -188,15 +192,18 @@ class _Simulation:
         # A call that the judge never read is taken as one that it would neither stop nor spare.
         facts.opinion, facts.hoped_for = action.first_opinion, None if action.first_opinion else {}
         facts.low_risk &= bool(action.first_opinion or not policy.judge)
-        objected = self._objected_at.get((action.run_key, action.tool), inf) <= action.created_at
-        facts.objections = [Kind.CALL] if objected else []
+        times = self._objected_at.get((action.run_key, action.tool), {})
+        objected = [key for key, at in times.items() if at <= action.created_at]
+        facts.objections = [Kind.CALL] if None in objected else []
+        facts.kind_objections = {key: [Kind.CALL] for key in objected if key is not None}
         # A twin that would have run unseen could not have been rejected, edited or left to expire.
         twins = takewhile(lambda id: id not in self._spared, action.twins)
-        facts.doubts = doubts_from([*filter(None, map(ctx.action, twins))])
+        add_doubts(facts, [*filter(None, map(ctx.action, twins))])
         if action.rule_code in (ReasonCode.EARLIER_CALL, ReasonCode.STRUCK_FROM_PLAN):
             facts.doubts += (then,)
         if action.basis is Basis.GRANT:
-            facts.grants = (Allowance(Basis.GRANT, then),)
+            # The grant covered this call, whatever other kinds had been objected to by then.
+            facts.grants, facts.kind_objections = (Allowance(Basis.GRANT, then),), {}
         elif action.basis is Basis.PLAN:
             facts.plan_step = Allowance(Basis.PLAN, then)
         verdict = evaluate(facts)

@@ -233,6 +233,8 @@ class Learner:
     ) -> Day:
         day = self._day(event, action)
         day.tally.count(ending, wait, quick=quick)
+        if ending != "automatic":
+            day.count_kinds(action.parts, ending, wait)
         experience = self._history(action).experience
         # Expired calls are left out, or a flood of risky ones would make the next look ordinary.
         if action.tier is not Tier.HUMAN_ONLY and ending != "expired":
@@ -313,6 +315,7 @@ class Learner:
             layers = (found.policy if found else None for found in map(self._ctx.policy, numbers))
             policy = Rulebook(*layers).for_tool(ToolSpec(name=action.tool))
             rules = f"{policy.tier} {policy.review_riskiest} {policy.auto_if}"
+            rules += "".join(f" {command}" for command in policy.routine_commands)
             self._routings[key] = key_of(rules + (f" {policy.judge.model}" if policy.judge else ""))
         return self._routings[key]
 

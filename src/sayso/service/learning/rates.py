@@ -1,17 +1,19 @@
-"""Counts of decisions, by day. They hold no argument's value, so they outlive a purge."""
+"""Counts of decisions, by day. They outlive a purge, so of a call they hold at most its kind."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from typing import Any
 
 from msgspec import Struct
 
+from sayso.core.parts import Part, decided
 from sayso.core.query import Conclusion
 from sayso.policy.rulebook import DAY
 from sayso.requests.insights import (
     Band,
     Endings,
+    KindRate,
     Period,
     Rate,
     ReviewerRate,
@@ -28,6 +30,7 @@ QUICK = 3.0
 """Nobody can read a card in fewer seconds than this."""
 _STAMPING_NEEDS = 20
 _NAMES_KEPT = 64
+_KINDS_KEPT = 256
 _BANDS = (0.5, 0.7, 0.8, 0.9, 0.95, 1.0)
 _WAITS = [round(1.25**step, 1) for step in range(70)]
 _EPOCH = date(1970, 1, 1)
@@ -88,6 +91,10 @@ class Day(Struct, omit_defaults=True):
     approvable: Counts = (0, 0)
     """Decisions on calls that were not human-only: the evidence for advice."""
     bins: Bins = {}
+    kinds: dict[str, Tally] = {}
+    """Where the tool's rules parse its calls: by each kind that asked for a person."""
+    entries: dict[str, Counts] = {}
+    """The evidence for allowing each command, such as `npm test *`."""
     judges: dict[str, JudgeTally] = {}
     """By the name of the judge's model."""
 
@@ -98,6 +105,18 @@ class Day(Struct, omit_defaults=True):
         for name in names:
             if name[:NAME_LIMIT] in self.edits or len(self.edits) < _NAMES_KEPT:
                 _add(self.edits, {name[:NAME_LIMIT]: 1})
+
+    def count_kinds(self, parts: Sequence[Part], ending: Conclusion, wait: float | None) -> None:
+        about = [part for part in decided(parts) if part.text]
+        for kind in dict.fromkeys(part.kind for part in about):
+            if kind in self.kinds or len(self.kinds) < _KINDS_KEPT:
+                self.kinds.setdefault(kind, Tally()).count(ending, wait)
+        # An entry that spells out a whole command may hold any value.
+        general = {
+            p.allowed_by for p in about if p.allowed_by and p.general and p.kind in self.kinds
+        }
+        for entry in general if ending in ("approved", "edited", "rejected") else ():
+            add_counts(self.entries, entry, (ending != "approved", 1))
 
     def count_confidence(self, confidence: float, *, objected: bool) -> None:
         band = str(next((edge for edge in _BANDS if confidence < edge), 1.0))
@@ -141,6 +160,7 @@ def summarise(days: list[Day], period: Period | None = None) -> Stats:
         rates=[_rate(own, period) for own in groups],
         tools=sorted(tools, key=lambda one: (-one.trouble, one.agent, one.tool)),
         versions=sorted(versions, key=lambda one: one.agent),
+        kinds=_kinds(days),
         reviewers=[_reviewer(name, people[name]) for name in sorted(people)],
         confidence=_bands(days),
         over_time=_over_time(days, period),
@@ -154,6 +174,26 @@ def total(days: Iterable[Day]) -> Tally:
     for day in days:
         tally.absorb(day.tally)
     return tally
+
+
+def _kinds(days: list[Day]) -> list[KindRate]:
+    tallies: dict[tuple[str, str, str], Tally] = {}
+    for day in days:
+        for kind, tally in day.kinds.items():
+            tallies.setdefault((day.agent, day.tool, kind), Tally()).absorb(tally)
+    found = [
+        KindRate(
+            *key,
+            own["approved"],
+            own["edited"],
+            own["rejected"],
+            own["expired"],
+            own["completed"],
+            own.wait(0.5),
+        )
+        for key, own in sorted(tallies.items())
+    ]
+    return sorted(found, key=lambda rate: -rate.asked)
 
 
 def _rate(days: list[Day], period: Period) -> Rate:

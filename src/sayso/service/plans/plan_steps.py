@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sayso.core import as_sent, defaults, secrets
 from sayso.core.action import Action, Arguments, Basis, RunInfo
 from sayso.core.arguments import BadArguments
-from sayso.core.plans import STEP_LIMIT, Step, objections_to, step_name, steps_of
+from sayso.core.plans import STEP_LIMIT, Step, step_name, steps_of
 from sayso.core.reasons import ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.schema_types import properties, required_in
@@ -173,7 +173,3 @@ def _stands_for(wanted: list[Step], step: Step, later: list[Step]) -> bool:
     if wanted[0].name != step.name:
         return False
     return same(step) or len(wanted) > len(later) or not any(map(same, later))
-
-
-def objected_tools(plan: Action) -> set[str]:
-    return {objection.asked.name for objection in objections_to(plan)}
