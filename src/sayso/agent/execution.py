@@ -28,7 +28,7 @@ from sayso.core.results import TypedResult, storable
 from sayso.core.status import Code, Status
 from sayso.core.text import clip
 from sayso.requests.calls import LogRead
-from sayso.requests.execution import Claim, Claimed, Discarded, Ending, Finish, GetArguments
+from sayso.requests.execution import Claim, Claimed, Discarded, Ending, Finish, GetArguments, Stage
 
 RESULT_PATIENCE = 20.0
 T = TypeVar("T")
@@ -72,6 +72,25 @@ def claim_and_run(
         assert reading
         return (yield from execute(run, claimed.action, tool, reading, deliver=deliver))
     return claimed
+
+
+def stage(run: BaseRun, action: Action, tool: Tool) -> Flow[Action]:
+    """Stage a call that is with a person already. If that fails, they decide it as it is."""
+    assert tool.stager
+    reading, findings = yield from _check_again(run, action, tool)
+    if reading is None or findings.refusal:
+        return action
+    look = partial(tool.stager.look, reading.values, hide=run.transcript.scrubber)
+    preview = None
+    try:
+        preview = yield from _inside_tool(run, action.id, look)
+    except Exception as error:
+        log.warning("Could not stage %s: %s", action.id, run.transcript.line(described(error)))
+    else:
+        action = run.gate.service.ask(Stage(action.id, preview))
+    if not action.staged:
+        yield from discard(run, replace(action, preview=preview), tool)
+    return action
 
 
 def _check_again(run: BaseRun, action: Action, tool: Tool) -> Flow[tuple[Reading | None, Findings]]:
@@ -129,8 +148,8 @@ def execute(
             if action.staging:
                 assert tool.stager
                 own.start_tool()
-                stage = partial(tool.stager.look, reading.values, hide=run.transcript.scrubber)
-                preview = yield from _inside_tool(run, action.id, stage)
+                look = partial(tool.stager.look, reading.values, hide=run.transcript.scrubber)
+                preview = yield from _inside_tool(run, action.id, look)
                 value, request = preview.result, finish("staged", preview=preview)
             else:
                 call = partial(_call, tool, reading, own.start_tool)

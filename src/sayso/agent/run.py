@@ -210,6 +210,8 @@ class Run(BaseRun):
             # The same calls again are the same turn, so its key can come from their ids.
             ids = " ".join(str(r.call_id or new_token()) for r in requests) if whole_turn else None
             while requests:
+                if proposed and self._looks_at_the_world(requests[0]):
+                    yield from waiting.run_judged(self, proposed)
                 prepared = yield from prepare(
                     self, requests.pop(0), context, turn, unnamed_turn=ids
                 )
@@ -246,6 +248,12 @@ class Run(BaseRun):
             if holder:
                 gate.leases.runs.pop(self.id, None)
                 gate.service.ask(Release(self.id, holder))
+
+    def _looks_at_the_world(self, request: ToolRequest) -> bool:
+        """If so, it has to see the effects of the calls before it, as it would with no judge."""
+        name = request.name
+        tool = name if isinstance(name, Tool) else self.gate.tools.get(str(name))
+        return bool(tool and (tool.callables or tool.previewer or tool.stager))
 
     def _follow(self, action: Action, tool: Tool | None, ends: float | None) -> Flow[Outcome]:
         if ends is None:

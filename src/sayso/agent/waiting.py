@@ -68,13 +68,15 @@ def propose(
     return outcome or outcome_of(action, tool)
 
 
-def judged(gate: BaseGate, action: Action) -> Flow[Action]:
+def judged(run: BaseRun, action: Action, tool: Tool | None) -> Flow[Action]:
     """The action once the judge has had its time. A `wait` limits only the wait for people."""
     if action.awaits_opinion:
-        with closing(gate.watch()) as watch:
+        with closing(run.gate.watch()) as watch:
             while action.awaits_opinion:
                 action = yield from watch.next_state(action.id, FOREVER, action.due_at)
-        gate.notices.announce(action)
+        if tool and tool.stager and action.stageable:
+            action = yield from execution.stage(run, action, tool)
+        run.gate.notices.announce(action)
     return action
 
 
@@ -84,7 +86,7 @@ def run_judged(run: BaseRun, turn: list[Proposed]) -> Flow[None]:
     for index, (outcome, tool) in enumerate(turn):
         delayed |= outcome.action.awaits_opinion
         if delayed and outcome.status is Status.APPROVED and outcome.exception is None:
-            action = yield from judged(run.gate, outcome.action)
+            action = yield from judged(run, outcome.action, tool)
             outcome = yield from follow(run, action, tool, 0)
             if outcome.status is Status.RUNNING:
                 # A worker was quicker.

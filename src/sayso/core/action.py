@@ -381,6 +381,12 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return self.code is Code.APPROVED
 
     @property
+    def stageable(self) -> bool:
+        """Whether it waits for people as proposed, with no vote given and no run suspended."""
+        is_touched = self.staged or self.edited or self.votes or self.awaited
+        return self.status is Status.PENDING and not is_touched
+
+    @property
     def awaits_opinion(self) -> bool:
         """Whether it runs by itself, unless the judge objects, fails or is late."""
         return self.code is Code.OPINION_PENDING

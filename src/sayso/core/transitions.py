@@ -40,7 +40,8 @@ class Move(StrEnum):
 
 
 TRANSITIONS: dict[Move, dict[S, S]] = {
-    Move.STAGE: {S.RUNNING: S.STAGED},
+    # A call that the judge sent to a person is staged while it waits.
+    Move.STAGE: {S.RUNNING: S.STAGED, S.PENDING: S.STAGED},
     Move.VOTE: {S.PENDING: S.PENDING, S.STAGED: S.STAGED},
     Move.APPROVE: {S.PENDING: S.APPROVED, S.STAGED: S.APPROVED},
     Move.REJECT: dict.fromkeys(UNDECIDED, S.REJECTED),

@@ -80,6 +80,18 @@ class Finish(Request[Action], frozen=True):
     result_types: Any = None
 
 
+class Stage(Request[Action], frozen=True):
+    """Give the staged effect of a shadow call that the judge has sent to a person.
+
+    Unless the reply is `staged`, somebody has acted on the call meanwhile: discard the staging.
+    """
+
+    route = "POST /actions/{id}/stage"
+    roles = AGENTS
+    id: str
+    preview: Preview
+
+
 class Collect(Request[Action], frozen=True):
     """Say that the model has a final outcome, so that the same call counts as new again."""
 

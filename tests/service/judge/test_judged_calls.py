@@ -6,7 +6,7 @@ import pytest
 
 from sayso import Staged, ToolRequest
 from sayso.cards.opinion import told
-from sayso.core.errors import Forbidden
+from sayso.core.errors import Conflict, Forbidden
 from sayso.core.ids import new_token
 from sayso.core.reasons import ReasonCode
 from sayso.core.status import Code, Status
@@ -388,3 +388,44 @@ def test_a_card_says_that_the_judge_read_an_earlier_preview(one, judge):
     facts["Refunded"] = 30
     one.clock.advance(1)
     assert "before the preview changed" in told(one.approved(asked).action, 0).lead
+
+
+def shadowed(shop, stage):
+    discarded = []
+    stage.fingerprint, stage.discard = lambda: 1, lambda context, handle: discarded.append(handle)
+    shop.gate.tool(name="post", shadow=stage, auto_if="true")(lambda text: shop.ledger.add(text))
+    return discarded
+
+
+def test_a_shadow_call_that_the_judge_sends_to_a_person_is_staged(shop, judge):
+    shop.deployment.apply(judge.policy())
+    discarded = shadowed(shop, lambda text: Staged("queued", diff=f"+{text}", handle=text))
+    assert shop.call("post", {"text": "fine"}).status is Status.SUCCEEDED
+    judge.answer = WRONG
+    staged = shop.call("post", HELLO)
+    assert not staged.action.holds_turn
+    assert (staged.status, staged.result, len(shop.effects)) == (Status.STAGED, "queued", 1)
+    assert (staged.action.opinion.objects, staged.action.preview.diff) == (True, "+hello")
+    with pytest.raises(Conflict, match="Read it again"):
+        shop.reviewer.approve(staged.id, revision=1)
+    assert shop.approved(staged).status is Status.SUCCEEDED
+    assert (len(shop.effects), discarded, len(judge.requests)) == (2, ["hello"], 2)
+
+
+def test_a_late_staging_never_overtakes_a_decision_or_loses_the_call(one, judge):
+    def stage(text):
+        one.reviewer.reject(one.pending()[0].id) if text == "hello" else 1 / 0
+        return Staged(handle=text)
+
+    discarded, judge.answer = shadowed(one, stage), WRONG
+    assert one.call("post", HELLO).status is Status.REJECTED
+    assert one.call("post", {"text": "bye"}, run="other").status is Status.PENDING
+    assert (discarded, one.effects) == (["hello", None], [])
+
+
+def test_a_check_and_a_preview_see_the_effect_of_a_judged_call_before_them(one, judge):
+    one.gate.tool(lambda: None, name="checked", tier="auto", check=lambda: bool(one.effects))
+    one.gate.tool(lambda: None, name="shown", preview=lambda: len(one.effects))
+    checked = one.turn([ToolRequest("email", HELLO), ToolRequest("checked", {})])[1]
+    shown = one.turn([ToolRequest("email", {"text": "bye"}), ToolRequest("shown", {})])[1]
+    assert (checked.status, shown.action.preview.facts) == (Status.SUCCEEDED, 2)

@@ -154,7 +154,7 @@ class Bridge:
     ) -> Flow[tuple[Outcome, str | None]]:
         """The outcome, and the id of the action that the run has to suspend for, if any."""
         run, gate = call.run, self.gate
-        action = yield from waiting.judged(gate, action)
+        action = yield from waiting.judged(run, action, tool)
         has_worker = gate.tool_for(action) is not None
         # No worker can run a framework's own tool, so its turn waits even in an async queue.
         holds = action.status is not Status.HANDED_OFF and (action.holds_turn or not has_worker)

@@ -4,15 +4,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sayso.core.action import Action, Kind
+from sayso.core.action import Action, Kind, Preview
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.ids import ACTION_ID, key_of, run_key
 from sayso.core.results import storable, storable_preview
-from sayso.core.secrets import Scrubber
 from sayso.core.status import Code, Status
 from sayso.core.tools import Runner
 from sayso.core.transitions import Move
-from sayso.requests.execution import Chores, Collect, Discarded, Finish, ListChores, Renew
+from sayso.requests.execution import Chores, Collect, Discarded, Finish, ListChores, Renew, Stage
 from sayso.service.actions import checkpoints, edits, lifecycle, queues
 from sayso.service.actions.sweeper import sweep
 from sayso.service.engine import records
@@ -65,7 +64,7 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
         )
     error = edits.clean(ctx, action, request.error or "no cause was given")
     if action.staging:
-        return _staged(ctx, action, request, scrubber, error)
+        return _staged(ctx, action, request, error)
     if request.ending == "staged":
         raise UsageError(f"{action.id} was claimed to run live, so it cannot end as staged.")
     if request.ending == "unstarted" and (action.status, action.attempts) == (Status.RUNNING, 1):
@@ -102,21 +101,33 @@ def _unclaim(ctx: CommandContext, action: Action) -> Action:
     return lifecycle.move(ctx, action, Move.PAUSE, Code.APPROVED, **unclaimed)
 
 
-def _staged(
-    ctx: CommandContext, action: Action, request: Finish, scrubber: Scrubber, error: str
-) -> Action:
+def _staged(ctx: CommandContext, action: Action, request: Finish, error: str) -> Action:
     if request.ending != "staged" or request.preview is None:
         return lifecycle.move(
             ctx, action, Move.FAIL, Code.STAGING_FAILED, error=error, delivered=True
         )
-    preview = storable_preview(request.preview, scrubber)
-    preview = replace(preview, builds_on=_base(ctx, action, request.preview.builds_on))
     rules = ctx.rules_for(action)
     timeout = rules.for_tool(ctx.spec(action.spec_key)).timeout
     asking = queues.asking(ctx, rules, action.queues, timeout)
-    asking |= edits.opinion_for(ctx, action, {})
+    return _with_effect(ctx, action, request.preview, asking | edits.opinion_for(ctx, action, {}))
+
+
+def stage(ctx: CommandContext, request: Stage) -> Action:
+    action = lifecycle.load(ctx, request.id)
+    if not (action.stageable and ctx.spec(action.spec_key).shadow):
+        return action
+    # The agent goes on, and whoever has the card open has yet to see the effect.
+    changes = {"holds_turn": False, "attended": False, "revision": action.revision + 1}
+    return _with_effect(ctx, action, request.preview, changes)
+
+
+def _with_effect(
+    ctx: CommandContext, action: Action, given: Preview, changes: dict[str, Any]
+) -> Action:
+    preview = storable_preview(given, edits.scrubber(ctx, action))
+    preview = replace(preview, builds_on=_base(ctx, action, given.builds_on))
     return lifecycle.move(
-        ctx, action, Move.STAGE, Code.STAGED, staging=False, staged=True, preview=preview, **asking
+        ctx, action, Move.STAGE, Code.STAGED, staging=False, staged=True, preview=preview, **changes
     )
 
 
@@ -172,6 +183,7 @@ def discarded(ctx: CommandContext, request: Discarded) -> None:
 HANDLERS: Handlers = {
     Renew: command(renew, guess=True),
     Finish: command(finish, guess=True),
+    Stage: command(stage),
     Collect: command(collect, guess=True),
     ListChores: list_chores,
     Discarded: command(discarded),
