@@ -6,6 +6,8 @@ import re
 import pytest
 
 from tests.cards.talks import EXCHANGE, EXCHANGE_TALK, fetched, propose
+from tests.helpers import eventually
+from tests.judges import WRONG
 from tests.notify import block_kit
 
 
@@ -66,3 +68,17 @@ def test_a_huge_result_is_a_link_away(surfaces):
     id = propose(surfaces.shop.gate, {"row_id": "row_7"}, talk)
     assert "row_8999" not in surfaces.inbox.read(f"/actions/{id}")
     assert "row_8999" in surfaces.inbox.read(f"/actions/{id}", whole=1)
+
+
+def test_slack_asks_again_if_the_judge_has_objected_since_the_message(surfaces, judge):
+    shop, slack = surfaces.shop, surfaces.services.slack
+    shop.deployment.apply(f"{surfaces.services.policy('slack')}\n{judge.policy()}")
+    judge.answer = WRONG
+    judge.free.clear()
+    id = shop.refund().id
+    shop.deliver()
+    judge.free.set()
+    eventually(lambda: shop.action(id).opinion)
+    surfaces.press("Approve")
+    assert shop.action(id).status == "pending"
+    assert "The judge objects" in repr(slack.views)

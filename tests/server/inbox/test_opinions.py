@@ -52,3 +52,14 @@ def test_a_card_says_why_it_has_no_opinion_and_an_auditor_gets_no_button(shop, p
     eventually(lambda: shop.action(id).opinion)
     offered = ["Reject for this reason" in one.read(f"/actions/{id}") for one in (lead, auditor)]
     assert offered == [True, False]
+
+
+def test_every_page_that_approves_a_call_shows_the_objection(shop, person, judge):
+    shop.deployment.apply(POLICY + judge.policy())
+    lead, judge.answer = person("support-lead"), WRONG
+    shop.gate.tool(name="move", shadow=lambda: "moved")(lambda: None)
+    staged, id = shop.call("move", {}, run="sale").id, shop.refund().id
+    eventually(lambda: shop.action(staged).opinion and shop.action(id).opinion)
+    assert WRONG["why"] in lead.read("/run", agent="support", id="sale")
+    assert WRONG["why"] in lead.read(f"/actions/{id}/edit")
+    assert WRONG["why"] in lead.read("/batch", pick=id)

@@ -10,6 +10,7 @@ from msgspec import json
 
 from sayso.cards.card import Card, Offer
 from sayso.cards.contents import Item, origin, shortened
+from sayso.cards.opinion import of_opinion
 from sayso.core.action import Kind
 from sayso.core.ids import digest
 from sayso.core.sentence import headline
@@ -119,8 +120,14 @@ def binding(card: Card) -> str:
     return f"{action.id} {action.revision} {action.attempts} {warnings_digest(card)}"
 
 
+def warnings_of(card: Card) -> list[object]:
+    """The judge's warning counts too, since it often comes after the message."""
+    told = card.action.opinion and of_opinion(card.action.opinion)
+    return [*card.warnings, *([told.lead] if told and told.warns else [])]
+
+
 def warnings_digest(card: Card) -> str:
-    return digest(json.encode(card.warnings))[:16]
+    return digest(json.encode(warnings_of(card)))[:16]
 
 
 def plain(text: str) -> Block:

@@ -67,7 +67,7 @@ def answer(engine: Engine, payload: Any, is_sender: IsSender) -> dict[str, Any] 
         permissions.require_decider(theirs.scratch(), action)
         _require_current(card, click)
         # A warning can arise after the message was posted. The form then shows it first.
-        informed = not card.warnings or click.warnings == blocks.warnings_digest(card)
+        informed = not blocks.warnings_of(card) or click.warnings == blocks.warnings_digest(card)
         if click.values is None and not (click.offer is Offer.APPROVE and informed):
             _show(channel, click, forms.form(click.offer, card))
         else:
