@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from sayso import Risk
 from tests.browser import violations
 from tests.helpers import eventually
 from tests.judges import WRONG
@@ -58,7 +59,8 @@ def test_every_page_that_approves_a_call_shows_the_objection(shop, person, judge
     shop.deployment.apply(POLICY + judge.policy())
     lead, judge.answer = person("support-lead"), WRONG
     shop.gate.tool(name="move", shadow=lambda: "moved")(lambda: None)
-    staged, id = shop.call("move", {}, run="sale").id, shop.refund().id
+    shop.gate.tool(name="tag", risk=Risk("high", reversible=True))(lambda text: None)
+    staged, id = shop.call("move", {}, run="sale").id, shop.call("tag", {"text": "a"}).id
     eventually(lambda: shop.action(staged).opinion and shop.action(id).opinion)
     assert WRONG["why"] in lead.read("/run", agent="support", id="sale")
     assert WRONG["why"] in lead.read(f"/actions/{id}/edit")
