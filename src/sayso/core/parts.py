@@ -20,8 +20,6 @@ class Part(Struct, frozen=True, omit_defaults=True):
     why: str | None = None
     allowed_by: str | None = None
     """The entry of a grant that would let it run, such as `npm test *`."""
-    general: bool = False
-    """That entry names only the kind: with a `*`, or with the tables of a statement."""
 
     @property
     def key(self) -> str:

@@ -22,6 +22,7 @@ _KIND_LIMIT = 60
 _TEXT_LIMIT = 300
 _UNREAD = "(not understood)"
 _SYNTAX = "(the shell itself)"
+_RUNS_ANOTHER = frozenset({"subcommand", "command", "shell", "setting", "unknown"})
 _WORD = re.compile(r"""[^\s'"`;&|(),=\[\]]+""")
 
 
@@ -110,6 +111,9 @@ class Pieces:
     def are_commands(self) -> bool:
         return bool(self.all) and not any(piece.is_opaque or piece.statement for piece in self.all)
 
+    def has_read(self, line: str) -> bool:
+        return (line, ()) in self._lines
+
     def _commands(self, line: str, allowed: tuple[str, ...] = ()) -> dict[object, "Command"]:
         from sayso.policy import shell
 
@@ -175,26 +179,26 @@ class Pieces:
         return command is None or (command.reads and command.allowed)
 
     def entry(self, piece: Piece) -> str | None:
-        """An entry that covers the piece. It has a `*` only where that cannot mean any program."""
+        """An entry that covers the piece and its like. It holds no more of a call than its kind."""
         if piece.statement:
             entry = " ".join((piece.part.kind, *piece.statement["tables"]))
-        elif command := piece.command:
-            from sayso.policy.shell import Programs
-
-            words, kind = (
-                [command.folder + command.program, *command.arguments],
-                command.kind.split(),
-            )
-            # What is known of a program is how it only reads, or that it runs something else.
-            is_known = command.kind in Programs(*self._policy.programs).entries
-            if not is_known and kind[1:] == words[1 : len(kind)]:
-                words = [*words[: len(kind)], "*"]
-            entry = " ".join(words)
+        elif piece.command and not self._may_run_anything(piece.command.kind):
+            entry = f"{piece.command.folder}{piece.command.kind} *"
         else:
             return None
-        is_plain = len(entry) <= 2 * _KIND_LIMIT and entry.isprintable()
+        is_plain = len(entry) <= _KIND_LIMIT and entry.isprintable()
         fits = is_plain and ALLOWED_COMMAND.fullmatch(entry) and self.allows((entry,), piece)
         return entry if fits else None
+
+    def _may_run_anything(self, kind: str) -> bool:
+        """A known program asks for its flags, or because it runs another, as in `uv run python`."""
+        from sayso.policy.shell import Programs
+
+        known, last = Programs(*self._policy.programs).entries, kind.rpartition(" ")[2]
+        roles = (
+            known[last].operands.replace("*", "").replace("?", "").split() if last in known else ()
+        )
+        return kind in known or last == "-" or not _RUNS_ANOTHER.isdisjoint(roles)
 
 
 class Alone(Scope):
@@ -207,7 +211,7 @@ class Alone(Scope):
     def command_line(self, line: str, *, routine: bool = False) -> "CommandLine":
         from sayso.policy.shell import CommandLine
 
-        if not any(piece.line == line and piece.command for piece in self._pieces.all):
+        if not self._pieces.has_read(line):
             return super().command_line(line, routine=routine)
         command = self._piece.command if line == self._piece.line else None
         if command and routine:

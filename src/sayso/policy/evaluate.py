@@ -8,6 +8,7 @@ the last word. A condition that gives no answer takes the stricter branch.
 from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from sayso.policy.functions import Scope
 
 _PIECES_JUDGED = 100
+_ENTRIES_TRIED = 8
+_KINDS_NAMED = 5
 _WITHIN_RULE, _OUTSIDE_RULE = "(within its rule)", "(outside its rule)"
 Approvers = dict[str, set[str]]
 """People who have said yes, each with the queues in which they may approve this call today."""
@@ -174,6 +177,7 @@ def evaluate(facts: Facts) -> Verdict:
                 facts, arguments=facts.masked, pieces=None, may_ask=False
             )
             verdict.parts = tuple(_parts(masked or facts))
+            _name_kinds(facts, verdict)
         if facts.pieces and (unseen := facts.pieces.scope.unseen):
             raise Unexamined("The rules need to know where some paths lead.", unseen)
     return verdict
@@ -360,6 +364,7 @@ def _parts(facts: Facts) -> Iterator[Part]:
         yield whole
     tightening = (*policy.human_only_if, *(denial.condition for denial in policy.deny_if))
     grants = [grant.commands for grant in facts.grants if grant.commands]
+    tried = count()
     for number, piece in enumerate(pieces.all):
         part, entry = piece.part, None
         if piece.is_opaque or number >= _PIECES_JUDGED:
@@ -371,10 +376,20 @@ def _parts(facts: Facts) -> Iterator[Part]:
         elif policy.tier is not Tier.APPROVE or any(pieces.allows(one, piece) for one in grants):
             asks = False
         elif asks := not (_passes(facts, piece) if policy.auto_if else part.reads):
-            entry, part = pieces.entry(piece), replace(part, why=pieces.doubt(piece))
-        general = entry is not None and (piece.command is None or entry.endswith(" *"))
-        why = part.why if asks else None
-        yield replace(part, asks=asks, why=why, allowed_by=entry, general=general)
+            # Trying an entry takes another reading of the whole line.
+            entry = pieces.entry(piece) if next(tried) < _ENTRIES_TRIED else None
+            part = replace(part, why=pieces.doubt(piece))
+        yield replace(part, asks=asks, why=part.why if asks else None, allowed_by=entry)
+
+
+def _name_kinds(facts: Facts, verdict: Verdict) -> None:
+    """Most of such a tool's calls run by themselves, so its tier does not say why this one asks."""
+    kinds = [*dict.fromkeys(f"`{part.kind}`" for part in verdict.parts if part.asks and part.text)]
+    by_tier = verdict.tier is Tier.APPROVE and verdict.reason.code is ReasonCode.TIER
+    if kinds and by_tier and facts.policy.auto_if and not facts.objections:
+        named = ", ".join(kinds[:_KINDS_NAMED]) + (", …" if kinds[_KINDS_NAMED:] else "")
+        text = f"No rule lets these commands run by themselves, as they are written: {named}."
+        verdict.reason = Reason(ReasonCode.TIER, text)
 
 
 def _restrictions(facts: Facts, verdict: Verdict) -> Iterator[tuple[Tier, Reason]]:
@@ -450,7 +465,7 @@ def _refusal(facts: Facts, verdict: Verdict) -> tuple[Code, str] | None:
             f"The tool was rejected {facts.rejections} time(s) in this run.",
         )
     limit, rejected = facts.rules.rejection_limit, facts.kind_rejections
-    if facts.policy.parses and any(count >= limit for count in rejected.values()):
+    if facts.policy.parses and any(times >= limit for times in rejected.values()):
         parts = [piece.part for piece in _pieces(facts).all] or filter(None, [_whole(facts)])
         for key in (part.key for part in parts if rejected.get(part.key, 0) >= limit):
             cause = f"Calls of the kind `{key}` were rejected {rejected[key]} time(s) in this run."

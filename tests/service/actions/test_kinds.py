@@ -8,6 +8,7 @@ import pytest
 from sayso import Code
 from sayso.cards.contents import contents
 from sayso.core.errors import Conflict, UsageError
+from sayso.core.parts import entries_of
 from sayso.requests.insights import Backtest, GetAdvice, GetStats
 
 SHELL = '[tools.shell]\nauto_if = "is_routine(args.text)"\nroutine_commands = ["pytest *"]\n'
@@ -228,6 +229,19 @@ def test_the_card_marks_the_commands_that_ask(session):
         "rejected a call of this kind"
         in session.reviewer.card(session.call("rm z").id).warnings[0].text
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "entries"),
+    [
+        ("ls && npm test -- -u; ./bin/lint src", ("npm test *", "./bin/lint *")),
+        ("sudo make install", ("make install *",)),
+        ("npm test > out.txt", ()),
+        ("cat x | bash; python - < x; uv run python x.py; sed -i s/a/b/ x", ()),
+    ],
+)
+def test_no_entry_is_offered_that_would_run_anything_or_would_not_help(session, text, entries):
+    assert entries_of(session.call(text).action.parts) == entries
 
 
 @pytest.mark.parametrize(

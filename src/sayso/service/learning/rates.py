@@ -111,11 +111,8 @@ class Day(Struct, omit_defaults=True):
         for kind in dict.fromkeys(part.kind for part in about):
             if kind in self.kinds or len(self.kinds) < _KINDS_KEPT:
                 self.kinds.setdefault(kind, Tally()).count(ending, wait)
-        # An entry that spells out a whole command may hold any value.
-        general = {
-            p.allowed_by for p in about if p.allowed_by and p.general and p.kind in self.kinds
-        }
-        for entry in general if ending in ("approved", "edited", "rejected") else ():
+        entries = {part.allowed_by for part in about if part.allowed_by and part.kind in self.kinds}
+        for entry in entries if ending in ("approved", "edited", "rejected") else ():
             add_counts(self.entries, entry, (ending != "approved", 1))
 
     def count_confidence(self, confidence: float, *, objected: bool) -> None:
