@@ -52,7 +52,7 @@ def install(templates: Environment) -> None:
         status_words=status_words,
         shown_values=shown_values,
         differences=differences,
-        listed=listed,
+        listed_parts=listed,
         entries_of=entries_of,
     )
 
