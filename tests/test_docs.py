@@ -10,7 +10,7 @@ import pytest
 
 from sayso import Code
 from sayso.core.transitions import TRANSITIONS
-from sayso.policy.loader import parse
+from sayso.policy.loader import parse, run_examples
 from sayso.policy.references import undefined
 
 ROOT = Path(__file__).parents[1]
@@ -53,8 +53,9 @@ def test_an_excerpt_is_in_the_example_that_it_names():
 
 
 @pages_with("toml")
-def test_a_pages_policies_load(page):
-    assert all(parse(code, page.name, undefined) is not None for _, code in blocks(page, "toml"))
+def test_a_pages_policies_load_and_pass_their_examples(page):
+    for _, code in blocks(page, "toml"):
+        run_examples(parse(code, page.name, undefined), code, page.name)
 
 
 def test_links_lead_to_files_and_headings_and_the_readme_lists_every_page():

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from mcp_server_git.server import GitTools
 
 from sayso.cli import main
 from sayso.policy.loader import parse
@@ -102,6 +103,12 @@ def test_a_preset_has_no_mistake(preset, name, uncommented, tmp_path):
     (tmp_path / "policy.toml").write_text(text := preset(name, uncommented=uncommented))
     assert parse(text).tools
     assert main(["check", "--policy", str(tmp_path / "policy.toml")]) == 0
+
+
+def test_the_git_preset_passes_only_tools_that_the_server_has(preset):
+    reading = {name for name, rule in parse(preset("git")).tools.items() if rule.read_only}
+    changing = {"git_add", "git_commit", "git_reset", "git_checkout", "git_create_branch"}
+    assert {tool.value for tool in GitTools} - reading == changing
 
 
 def test_the_sql_preset_is_not_fooled_by_a_second_argument(served, preset, passes):
