@@ -113,6 +113,20 @@ def test_an_edit_never_runs_on_a_state_that_nobody_saw(shop, orders, edit, balan
     assert shop.approved(waiting).code == "SUCCEEDED_WITH_EDITS"
 
 
+@pytest.mark.parametrize(("rate", "status"), [(2, "succeeded"), (3, "pending")])
+def test_an_edit_does_not_cover_an_outcome_that_changed_for_another_reason(sync_shop, rate, status):
+    rates = {"hunter2222": 2}
+
+    @sync_shop.gate.tool(
+        secret="key", preview=lambda amount, key: {"before": 0, "after": amount * rates[key]}
+    )
+    def convert(amount: int, key: str, note: str = "") -> None: ...
+
+    waiting = sync_shop.call("convert", {"amount": 30, "key": "hunter2222"})
+    rates["hunter2222"] = rate
+    assert sync_shop.approved(waiting, amount=5, note="Less").status == status
+
+
 def test_an_undone_edit_has_its_first_preview_again(sync_shop):
     tool(sync_shop, preview=lambda amount: f"Pays {amount}", check=lambda amount: amount > 9)
     again = sync_shop.approved(pay(sync_shop), amount=5).action

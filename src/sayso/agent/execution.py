@@ -64,6 +64,9 @@ def claim_and_run(
     if reading and not findings.refusal:
         if action.preview:
             claim = replace(claim, preview=(yield from _look_again(run, action, tool, reading)))
+        if action.edited_since_preview:
+            unedited = yield from descriptions.unedited_preview(run, tool, reading, action)
+            claim = replace(claim, unedited_preview=unedited)
         if action.edited:
             summary = yield from descriptions.summary(run, tool, reading, action.id)
             claim = replace(claim, summary=summary)

@@ -47,6 +47,8 @@ class Claim(Request[Claimed], frozen=True):
     """Only ask whether an earlier action holds it."""
     preview: Preview | None = None
     """Today's preview. An approved call that had one does not run without it, or if it differs."""
+    unedited_preview: Preview | None = None
+    """After an edit: today's preview of the `proposed` arguments. It can spare a second review."""
     summary: str | None = None
     """The sentence for the arguments as a reviewer has edited them."""
 

@@ -62,7 +62,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     doubts = [call_order.explain(trouble)] if trouble and not is_retry else []
     fresh = previews.refreshed(ctx, action, request)
     if action.preview and not request.findings.refusal:
-        stale = previews.staleness(action, fresh["preview"])
+        stale = previews.staleness(ctx, action, request, fresh["preview"])
         if stale and action.staged:
             return Claimed(
                 action if is_retry else _block(ctx, action, *_outdated(ctx, action, stale))

@@ -26,7 +26,7 @@ def refreshed(ctx: CommandContext, action: Action, claim: Claim) -> dict[str, An
     return fields
 
 
-def staleness(action: Action, fresh: Preview) -> str | None:
+def staleness(ctx: CommandContext, action: Action, claim: Claim, fresh: Preview) -> str | None:
     """Why the approval does not cover the call as it would run now."""
     shown = action.preview
     if action.basis is not Basis.PERSON or shown is None or shown.error:
@@ -34,6 +34,11 @@ def staleness(action: Action, fresh: Preview) -> str | None:
     if fresh.error:
         return f"Its preview cannot be checked: {fresh.error}"
     changed = _changed_parts(shown, fresh, action.edited_since_preview)
+    if action.edited_since_preview and claim.unedited_preview and shown.before is not None:
+        unedited = storable_preview(claim.unedited_preview, edits.scrubber(ctx, action))
+        if not _changed_parts(shown, unedited):
+            # The reviewer has seen what the call starts from, and chose the new outcome.
+            changed = [part for part in changed if part not in ("after", "diff")]
     if not changed:
         return None
     if action.staged:
@@ -55,16 +60,13 @@ def _in_detail(shown: Preview, fresh: Preview, part: str) -> str:
     )
 
 
-def _changed_parts(shown: Preview, fresh: Preview, is_edited: bool) -> list[str]:
+def _changed_parts(shown: Preview, fresh: Preview, is_edited: bool = False) -> list[str]:
     parts: tuple[str, ...] = SHOWN_PARTS
     if shown.target and not is_edited:
         parts = ("target",)
     elif all(getattr(shown, part) is None for part in parts):
         # A staged result is shown when there is nothing else. Otherwise it may hold a new id.
         parts += ("result",)
-    elif is_edited and shown.before is not None:
-        # The reviewer has seen what the call starts from, and chose the new outcome themselves.
-        parts = ("facts", "before")
     # After an edit, an equal fingerprint may be that of another target, so it is not enough.
     return [
         part
