@@ -9,6 +9,7 @@ from sayso.cards.opinion import told
 from sayso.core.errors import Conflict, Forbidden
 from sayso.core.ids import new_token
 from sayso.core.reasons import ReasonCode
+from sayso.core.results import as_text
 from sayso.core.status import Code, Status
 from sayso.core.tools import ToolSpec
 from sayso.requests.audit import Purge
@@ -429,3 +430,12 @@ def test_a_check_and_a_preview_see_the_effect_of_a_judged_call_before_them(one, 
     checked = one.turn([ToolRequest("email", HELLO), ToolRequest("checked", {})])[1]
     shown = one.turn([ToolRequest("email", {"text": "bye"}), ToolRequest("shown", {})])[1]
     assert (checked.status, shown.action.preview.facts) == (Status.SUCCEEDED, 2)
+
+
+def test_with_no_conversation_the_judge_reads_the_runs_earlier_results(one, judge):
+    one.call("search", {"query": "other"}, run="another")
+    found = one.call("search", {"query": "kettles"})
+    one.call("email", HELLO)
+    asked, answered = judge.cases[0]["conversation"]
+    assert asked["calls"][0]["arguments"] == '{"query":"kettles"}'
+    assert answered["text"] == as_text(found.result)

@@ -1,8 +1,8 @@
 """Gather from the store what the judge reads about a call."""
 
 from sayso.core.action import Action
-from sayso.core.conversation import scrubbed
-from sayso.core.results import storable_preview
+from sayso.core.conversation import ChatMessage, ToolCall, scrubbed
+from sayso.core.results import as_text, storable_preview
 from sayso.core.status import Status
 from sayso.policy.rulebook import ToolPolicy
 from sayso.service.actions import transcripts
@@ -13,6 +13,7 @@ from sayso.store import lists
 
 _REJECTIONS_SEARCHED = 50
 _REJECTIONS_TOLD = 8
+_CALLS_TOLD = 30
 
 
 def of_action(ctx: CommandContext, action: Action, policy: ToolPolicy) -> Case:
@@ -22,7 +23,7 @@ def of_action(ctx: CommandContext, action: Action, policy: ToolPolicy) -> Case:
         ctx.spec(action.spec_key),
         action.arguments,
         action.reasoning,
-        transcripts.conversation(ctx, action),
+        transcripts.conversation(ctx, action) or _earlier_calls(ctx, action.run_key, action.id),
         _rejections(ctx, action.agent, action.tool, action.queue, action.id, action.created_at),
         None if action.edited_since_preview else action.preview,
     )
@@ -30,9 +31,10 @@ def of_action(ctx: CommandContext, action: Action, policy: ToolPolicy) -> Case:
 
 def of_draft(ctx: CommandContext, draft: Draft, queue: str) -> Case:
     call, excerpt = draft.call, draft.call.conversation
-    said = (
-        [*transcripts.read(ctx, draft.run_key, excerpt.base), *excerpt.messages] if excerpt else []
-    )
+    if excerpt:
+        said = [*transcripts.read(ctx, draft.run_key, excerpt.base), *excerpt.messages]
+    else:
+        said = _earlier_calls(ctx, draft.run_key, draft.id)
     return Case(
         draft.policy.guidance,
         call.tool,
@@ -42,6 +44,17 @@ def of_draft(ctx: CommandContext, draft: Draft, queue: str) -> Case:
         _rejections(ctx, ctx.caller.name, call.tool.name, queue, draft.id, ctx.now),
         call.preview and storable_preview(call.preview, draft.scrubber),
     )
+
+
+def _earlier_calls(ctx: CommandContext, run_key: str, id: str) -> list[ChatMessage]:
+    """Stands in for the conversation where there is none, as behind the MCP proxy."""
+    where = lists.Filter((Status.SUCCEEDED,), run_key=run_key, keep=lambda other: other.id < id)
+    said = []
+    for other in reversed(lists.page(ctx.store, where, _CALLS_TOLD).actions):
+        call = ToolCall(other.id, other.tool, as_text(other.arguments))
+        said.append(ChatMessage("assistant", calls=(call,)))
+        said.append(ChatMessage("tool", as_text(other.result), answers=other.id))
+    return said
 
 
 def _rejections(
