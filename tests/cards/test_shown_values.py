@@ -58,9 +58,9 @@ def test_no_text_of_a_value_is_left_out(value):
 def test_an_untouched_form_changes_nothing_whatever_the_schema(arguments, members, typed):
     root = form(arguments, {"properties": members})
     sent = {key: text.replace("\n", "\r\n") for key, text in inputs(root).items()}
-    assert canonical(root.read(sent)) == canonical(arguments)
+    assert canonical(root.read(sent, {})) == canonical(arguments)
     with suppress(EditRefused):
-        assert root.read(dict.fromkeys(sent, typed)).keys() >= arguments.keys()
+        assert root.read(dict.fromkeys(sent, typed), {}).keys() >= arguments.keys()
 
 
 @seeded
@@ -69,7 +69,7 @@ def test_an_edit_leaves_the_rest_of_a_text_as_it_was(pieces):
     text = "".join(pieces)
     root = form({"body": text}, {})
     sent = {"f.0": inputs(root)["f.0"].replace("\n", "\r\n") + "!"}
-    assert root.read(sent) == {"body": text + "!"}
+    assert root.read(sent, {}) == {"body": text + "!"}
 
 
 def test_a_schema_that_refers_to_itself_makes_a_form_that_ends():
@@ -80,7 +80,7 @@ def test_a_schema_that_refers_to_itself_makes_a_form_that_ends():
 def test_a_large_integer_is_edited_exactly():
     root = form({"id": 1, "ids": [1]}, {})
     big = 2**63 + 1
-    assert root.read({"f.0": str(big), "f.1": f"2\r\n{big}"}) == {"id": big, "ids": [2, big]}
+    assert root.read({"f.0": str(big), "f.1": f"2\r\n{big}"}, {}) == {"id": big, "ids": [2, big]}
 
 
 def test_names_that_would_read_alike_are_shown_as_they_are():
