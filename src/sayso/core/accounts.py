@@ -60,8 +60,6 @@ class Credential(Struct, frozen=True, omit_defaults=True, kw_only=True):
     revoked_at: float | None = None
     label: str | None = None
     """What a token is for, or a session's browser."""
-    needs_password: bool = False
-    """This link signs in only someone who chooses a password."""
 
 
 class Issued(Struct, frozen=True):

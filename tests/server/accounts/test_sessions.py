@@ -75,13 +75,13 @@ def test_a_refused_password_does_not_use_the_link_up(server, link, weak):
 
 def test_the_first_link_is_offered_until_an_admin_has_a_password(served, server):
     served.admin.ask(AddAccount("admin", Role.AUDITOR))
+    browser, reminder = server.client(), "Choose a password, so that you can sign in again"
+    browser.post(first_link(served.admin))
+    assert reminder in browser.get("/").text
     earlier, later = (first_link(served.admin) for _ in range(2))
-    browser = server.client()
-    assert "Choose a password" in browser.post(earlier).text
-    server.client().post(server.link("admin", "skipper"))
-    assert first_link(served.admin)
     browser.post(earlier, data={"password": PASSWORD})
-    assert browser.get("/people").status_code == 200
+    people = browser.get("/people")
+    assert (people.status_code, reminder in people.text) == (200, False)
     assert server.client().get(later).status_code == 401
     assert first_link(served.admin) is None
 

@@ -111,7 +111,6 @@ def welcome(visit: Visit, error: UsageError | None = None) -> Response:
         error,
         account=link.account,
         asks_password=may_have_password(visit, link.account),
-        needs_password=link.credential.needs_password,
     )
 
 

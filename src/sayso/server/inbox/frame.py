@@ -6,6 +6,7 @@ from sayso.cards.status_words import unclaimed
 from sayso.core.action import Action
 from sayso.core.controls import Pause
 from sayso.core.errors import StoreError
+from sayso.core.principal import Role
 from sayso.core.status import Status
 from sayso.requests.actions import COUNT_LIMIT, CountWaiting, ListActions
 from sayso.requests.controls import ListBrakes
@@ -23,6 +24,8 @@ _BLOCK_SHOWN_SECONDS = 900
 @dataclass
 class Frame:
     audits: bool
+    lacks_password: bool
+    """The visitor is an admin who could not sign in again without a new link."""
     queues: dict[str, int] = field(default_factory=dict)
     pauses: list[Pause] = field(default_factory=list)
     unclaimed: int = 0
@@ -37,8 +40,9 @@ class Frame:
 
 
 def frame_of(visit: Visit) -> Frame:
-    service = visit.service
-    frame = Frame(visit.me.role in AUDITORS)
+    service, account = visit.service, visit.identity and visit.identity.account
+    has_way_in = not account or account.has_password or account.subject
+    frame = Frame(visit.me.role in AUDITORS, visit.me.role is Role.ADMIN and not has_way_in)
     try:
         frame.queues = service.ask(CountWaiting())
         frame.pauses = service.ask(ListBrakes(grants=False)).pauses

@@ -47,7 +47,6 @@ def issue(
     lasts: float | None = None,
     label: str | None = None,
     id: str | None = None,
-    needs_password: bool = False,
 ) -> Issued:
     """`holder` is a person's account, or an agent."""
     account = holder if isinstance(holder, Account) else None
@@ -62,7 +61,6 @@ def issue(
         generation=account.generation if account else 0,
         expires_at=None if lasts is None else ctx.now + lasts,
         label=label,
-        needs_password=needs_password,
     )
     secret = f"sayso_{credential.id}_{secrets.token_hex(20)}"
     ctx.put(

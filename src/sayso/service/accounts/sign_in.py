@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sayso.core.accounts import Account, Issued, Use
-from sayso.core.errors import Unauthenticated, UsageError
+from sayso.core.errors import Unauthenticated
 from sayso.core.principal import Role
 from sayso.policy.rulebook import DAY
 from sayso.service.accounts import credentials, passwords, people, throttle
@@ -30,15 +30,13 @@ class Browser(Struct, frozen=True):
     label: str
 
 
-def link_for(engine: Engine, name: str, role: Role, *, needs_password: bool = False) -> str:
+def link_for(engine: Engine, name: str, role: Role) -> str:
     """The path of a one-time link, for whoever started this process. A new name gets an account."""
 
     def issue(ctx: CommandContext) -> Issued:
         account = find_or_add(ctx, name, role)
         ctx.audit("link_created", name=account.name)
-        return credentials.issue(
-            ctx, Use.LINK, account, lasts=_PRINTED_LINK_LASTS, needs_password=needs_password
-        )
+        return credentials.issue(ctx, Use.LINK, account, lasts=_PRINTED_LINK_LASTS)
 
     return engine.commit(issue).path
 
@@ -52,7 +50,7 @@ def first_link(engine: Engine) -> str | None:
     taken = {account.name.casefold() for account in everyone if account not in admins}
     names = ("admin", *(f"admin-{number}" for number in range(2, len(taken) + 2)))
     name = next(name for name in names if name not in taken)
-    return link_for(engine, name, Role.ADMIN, needs_password=True)
+    return link_for(engine, name, Role.ADMIN)
 
 
 def with_link(engine: Engine, secret: str, password: str, browser: Browser) -> Issued:
@@ -60,8 +58,6 @@ def with_link(engine: Engine, secret: str, password: str, browser: Browser) -> I
 
     def holder(ctx: CommandContext) -> Account:
         link = credentials.identify(ctx, Use.LINK, secret)
-        if link.credential.needs_password and not password:
-            raise UsageError("Choose a password. Without one, no admin could sign in again.")
         assert link.account
         return link.account
 
