@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _PIECES_JUDGED = 100
 _ENTRIES_TRIED = 8
 _KINDS_NAMED = 5
-_WITHIN_RULE, _OUTSIDE_RULE = "(within its rule)", "(outside its rule)"
+_WITHIN_RULE, _OUTSIDE_RULE = "(runs by itself)", "(needs approval)"
 Approvers = dict[str, set[str]]
 """People who have said yes, each with the queues in which they may approve this call today."""
 
@@ -172,7 +172,8 @@ def evaluate(facts: Facts) -> Verdict:
     if refused := _refusal(facts, verdict):
         verdict.refusal, verdict.cause, verdict.basis, verdict.by = *refused, None, None
     if policy.parses and facts.kind is Kind.CALL and facts.approvers is None:
-        if not facts.findings.refusal and (verdict.basis is None or facts.needs_parts):
+        is_moot = facts.findings.refusal or facts.rejections >= facts.rules.rejection_limit
+        if not is_moot and (verdict.basis is None or facts.needs_parts):
             masked = facts.masked and replace(
                 facts, arguments=facts.masked, pieces=None, may_ask=False
             )

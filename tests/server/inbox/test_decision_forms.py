@@ -153,6 +153,28 @@ def test_a_grant_is_given_with_an_approval_listed_and_revoked(shop, lead):
     assert status(shop, shop.refund(11).id) == "pending"
 
 
+def test_a_shell_is_granted_by_the_commands_that_its_card_marks(shop, lead):
+    shop.deployment.apply('[tools.shell]\nauto_if = "is_routine(args.text)"')
+    gate = shop.deployment.gate("coder")
+
+    @gate.tool
+    def shell(text: str):
+        """It runs nothing."""
+
+    def call(text):
+        return gate.run("one", metadata={"cwd": "/project"}).call("shell", {"text": text}, wait=0)
+
+    id = call("ls '<b>' && npm test").id
+    assert "Passes ls '<b>' Asks npm test" in lead.read(f"/actions/{id}")
+    assert 'name="commands" value="npm test *"' in lead.get(f"/actions/{id}").text
+    assert "Name the commands" in words(lead.decide(id, "allow", span="run", commands=" "))
+    lead.decide(id, "allow", span="run", commands="npm test *, make lint")
+    later = ("npm test -- -u && make lint", "npm test && rm -rf x")
+    assert [call(text).status for text in later] == ["succeeded", "pending"]
+    assert "make lint with shell by coder" in lead.read("/brakes")
+    assert "npm test shell of coder 1 0 0" in lead.read("/stats")
+
+
 def test_a_reviewer_who_was_beaten_to_it_grants_nothing(shop, lead):
     shop.deployment.reviewer("billing").reject(id := shop.refund().id)
     assert "billing already rejected it" in words(lead.decide(id, "allow", span="1h"))

@@ -9,6 +9,7 @@ from sayso import Code
 from sayso.cards.contents import contents
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.parts import entries_of
+from sayso.requests.calls import Call, Propose
 from sayso.requests.insights import Backtest, GetAdvice, GetStats
 
 SHELL = '[tools.shell]\nauto_if = "is_routine(args.text)"\nroutine_commands = ["pytest *"]\n'
@@ -123,6 +124,29 @@ def test_a_rejected_command_never_runs_wrapped_or_chained(on_sqlite, policy):
             text = wrapper.format(text)
         assert session.call(text).status in ("pending", "handed_off"), text
     assert session.call("ls && git log").status == "succeeded"
+
+
+def test_a_call_that_is_stopped_at_its_claim_has_its_kinds(session):
+    first, second = session.call("pytest > /tmp/a"), session.call("pytest > /tmp/b")
+    allowed = [
+        session.gate.service.ask(
+            Propose(
+                Call(
+                    run=session.run.info,
+                    call_id=text,
+                    tool=session.gate.tools["shell"].spec,
+                    arguments={"text": text},
+                )
+            )
+        )
+        for text in ("pytest a", "pytest b")
+    ]
+    session.reviewer.reject(first.id)
+    referred = session.gate.resume(allowed[0].id, wait=0)
+    assert (referred.status, referred.action.parts[0].kind) == ("pending", "pytest")
+    session.reviewer.reject(second.id)
+    blocked = session.gate.resume(allowed[1].id, wait=0)
+    assert (blocked.code, blocked.stop) == (Code.REJECTION_LIMIT, False)
 
 
 def test_a_grant_covers_its_commands_and_no_more(session):

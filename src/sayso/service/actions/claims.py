@@ -149,6 +149,8 @@ def _stop(
     if action.edited and (cause := findings.cause or findings.human_only):
         verdict, fields = edits.undo(ctx, rules, action, spec, cause)
         return _refer(ctx, action, facts, verdict, fields["notes"][-1], fields)
+    if verdict.parts and not action.edited:
+        action = ctx.mark(action, parts=verdict.parts)
     if verdict.refusal:
         # Arguments that were valid when they were proposed are not the model's mistake.
         changed = Code.TOOL_CHANGED if findings.refusal else Code.POLICY_CHANGED
@@ -198,8 +200,6 @@ def _refer(
     fields |= dict.fromkeys(("basis", "decided_by", "decided_at", "reason", "after"))
     fields |= {"tier": Tier.APPROVE, "votes": (), "revision": action.revision + 1}
     fields |= {"agent_policy_version": version, **changes}
-    if verdict.parts and not action.edited:
-        fields["parts"] = verdict.parts
     if names[0] != action.queue:
         fields |= {"invited": (), "assignees": ()}
     fields |= edits.opinion_for(ctx, action, fields)

@@ -57,6 +57,8 @@ def _decide(ctx: CommandContext, action: Action, risk: risk_score.Estimate) -> N
     if action.basis is Basis.PLAN and (plan := lifecycle.find(ctx, action.plan or "")):
         call_facts.add_plan_step(ctx, facts, plan, action.rule)
     verdict = evaluate(facts)
+    if verdict.parts:
+        action = ctx.mark(action, parts=verdict.parts)
     rule = edits.clean(ctx, action, verdict.cause or verdict.reason.text)
     if verdict.refusal or verdict.tier is Tier.HUMAN_ONLY:
         code = verdict.refusal or Code.POLICY_CHANGED
@@ -74,7 +76,6 @@ def _decide(ctx: CommandContext, action: Action, risk: risk_score.Estimate) -> N
     else:
         move, code = Move.REFER, Code.APPROVAL_PENDING
         changes = jobs.referral(ctx, action, verdict.reason, verdict.queues)
-        changes["parts"] = verdict.parts
     warnings = (edits.clean(ctx, action, warning.text) for warning in verdict.warnings)
     changes |= {"rule": rule, "notes": tuple(dict.fromkeys((*action.notes, *warnings)))}
     lifecycle.move(ctx, action, move, code, details={"cause": rule}, **changes)
