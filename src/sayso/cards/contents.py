@@ -20,6 +20,7 @@ _CAVEATS = {
     Source.APPLICATION: "The application gave it.",
     Source.NOWHERE: "No user or tool gave it in this conversation.",
 }
+_COMMANDS = "Commands"
 _MOST_ITEMS = 40
 _LABEL_LIMIT = 80
 
@@ -48,7 +49,7 @@ def contents(card: Card) -> dict[str, list[Item]]:
         "Second opinion": [judge_item(told)] if told else [],
         "Warnings": _warnings(card),
         _HEADINGS[action.kind]: _request(action),
-        "Commands": _commands(action),
+        _COMMANDS: _commands(action),
         "Staged effect" if action.staged else "Preview": _preview(action.preview or Preview()),
         "Why": _given({"Reasoning": action.reasoning, "Rule": action.rule or None}),
         "Outcome": _given(
@@ -65,7 +66,14 @@ def judge_item(told: opinion.Told) -> Item:
 
 def shortened(card: Card, room: int) -> Shortened:
     """The contents in about `room` characters."""
-    items = [item for section in contents(card).values() for item in section]
+    sections = contents(card)
+    commands = sections.get(_COMMANDS, [])
+    # The list only restates an argument, so it gives way before anything is cut.
+    for some in (commands, [item for item in commands if item.tone == "warning"], []):
+        items = [item for section in (sections | {_COMMANDS: some}).values() for item in section]
+        size = sum(len(item.label) + len(item.text) for item in items)
+        if size <= room and len(items) <= _MOST_ITEMS:
+            break
     kept, whole = [], True
     for item in items[:_MOST_ITEMS]:
         if room <= 0:

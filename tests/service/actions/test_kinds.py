@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from sayso import Code
-from sayso.cards.contents import contents
+from sayso.cards.contents import contents, shortened
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.parts import entries_of
 from sayso.requests.calls import Call, Propose
@@ -247,6 +247,10 @@ def test_the_card_marks_the_commands_that_ask(session):
     ]
     long = session.listed("; ".join([*(f"ls {n}" for n in range(30)), "rm x"]))
     assert [label for label, _ in long] == [*["Passes"] * 19, "Asks", "And"]
+    card = session.reviewer.card(session.call(f"echo {'a' * 250} && rm x").id)
+    for room, labels in ((900, ["Passes", "Asks"]), (500, ["Asks"]), (360, [])):
+        items, whole = shortened(card, room)
+        assert ([item.label for item in items], whole) == (["Text", *labels, "Rule"], True)
     session.reject("rm y")
     assert session.reviewer.card(session.call("git push").id).warnings == []
     assert (
