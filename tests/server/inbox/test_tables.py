@@ -15,7 +15,7 @@ def test_a_table_folds_only_while_it_is_wider_than_its_place(shop, open_tab):
     stage = lambda lines: Staged(before=[ROW], after=[ROW | {"quantity": 4}])  # noqa: E731
     shop.gate.tool(name="restock", shadow=stage)(lambda lines: None)
     shop.reviewer.approve(shop.credit(1))
-    narrow, wide = shop.shipment(), shop.call("restock", {"lines": [ROW, ROW]}).id
+    narrow, wide = shop.shipment(), shop.call("restock", {"lines": [{"a": [ROW, ROW]}, 1]}).id
     tab = open_tab(f"/actions/{wide}", **PHONE)
     expect(tab.locator("table.folded")).to_have_count(2)
     expect(tab.locator(".added .changed")).to_have_attribute("data-label", "Quantity")
