@@ -129,3 +129,26 @@ def test_check_flags_a_prefix_rule_with_its_line(tmp_path, capsys):
 def test_an_unknown_preset_is_refused_with_the_names(capsys):
     assert main(["policy", "preset", "../shell/programs"]) == 1
     assert "claude, filesystem, git, sql" in capsys.readouterr().err
+
+
+def test_a_failing_test_and_rejected_commands_leave_the_session_working(
+    served, preset, run_hook, project
+):
+    served.apply(preset("claude", uncommented=True))
+    options = ["--url", served.url, "--token", served.agent_token, "--wait", "0"]
+
+    def send(command, id, **more):
+        one = event("Bash", {"command": command}, id=id, cwd=str(project), **more)
+        return run_hook(one, *options)[1]
+
+    for id in "ab":
+        assert '"deny"' not in send("npm test", id)
+        send("npm test", id, name="PostToolUseFailure", error="Exit code 1")
+    for id in "cd":
+        send(f"npm test && rm -rf {id}", id)
+        served.reviewer().reject(served.reviewer().pending()[0].id)
+    blocked = json.loads(send("env rm -r e", "e"))
+    assert blocked["hookSpecificOutput"]["permissionDecision"] == "deny"
+    assert "continue" not in blocked
+    assert '"deny"' not in send("git status && npm test", "f")
+    assert served.reviewer().pending() == []
