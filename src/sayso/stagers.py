@@ -12,7 +12,7 @@ from sayso.agent.hooks import Hook
 from sayso.agent.previews import Staged
 from sayso.agent.run import ToolContext
 from sayso.core.errors import ToolError, UsageError
-from sayso.core.ids import digest, key_of, run_key
+from sayso.core.ids import digest, key_of
 from sayso.core.text import one_line
 
 SIZE_LIMIT = 4 * 1024 * 1024
@@ -114,7 +114,7 @@ class FileStager:
         return max(self._folder(context).glob(f"*/{self._name(file)}.*"), default=None)
 
     def _folder(self, context: ToolContext) -> Path:
-        return self.staging / run_key(context.run.gate.name, context.run.id)
+        return self.staging / context.run.info.key(context.run.gate.name)
 
     def _name(self, file: Path) -> str:
         return key_of(str(file))

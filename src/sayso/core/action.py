@@ -46,6 +46,11 @@ class RunInfo(Struct, frozen=True, omit_defaults=True):
     metadata: dict[str, Any] = {}
     parents: tuple[str, ...] = ()
     """The ids of the runs above this one, outermost first."""
+    tenant: str | None = None
+    """The customer organisation that it belongs to. A run with none is no tenant's."""
+
+    def key(self, agent: str) -> str:
+        return run_key(agent, self.id, self.tenant)
 
     @property
     def lineage(self) -> tuple[str, ...]:
@@ -312,7 +317,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def run_key(self) -> str:
-        return run_key(self.agent, self.run.id)
+        return run_key(self.agent, self.run.id, self.run.tenant)
 
     @property
     def edited(self) -> bool:

@@ -58,9 +58,9 @@ def key_of(*names: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def run_key(agent: str, run_id: str) -> str:
-    """The key includes the agent, because two agents may use the same run id."""
-    return key_of(agent, run_id)
+def run_key(agent: str, run_id: str, tenant: str | None = None) -> str:
+    """Two agents may use the same run id, and so may two tenants."""
+    return key_of(agent, run_id) if tenant is None else key_of(agent, run_id, tenant)
 
 
 def checked_name(what: str, name: str) -> str:

@@ -11,7 +11,7 @@ from msgspec import DecodeError, Struct, json
 
 from sayso.core.action import Action
 from sayso.core.errors import StoreError, StoreUnavailable
-from sayso.core.ids import action_id, run_key
+from sayso.core.ids import action_id
 from sayso.core.status import NEEDS_PERSON, Code
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def row(number: int, action: Action) -> tuple[Any, ...]:
         urgency, safety = action.deadline or 0.0, 1.0 - (action.score or 0.0)
     tool = "" if action.code is Code.UNKNOWN_TOOL else action.tool
     facet = SEPARATOR.join((status, action.queue, agent, tool))
-    run, doc = run_key(agent, action.run.id), encode(action).decode()
+    run, doc = action.run_key, encode(action).decode()
     return number, agent, run, status, facet, action.due_at or NULL, urgency, safety, doc
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from sayso.core.action import Action, Arguments, Basis, Reservation, RunInfo
-from sayso.core.ids import run_key
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import Allowance, Approvers, Facts
@@ -45,7 +44,7 @@ def gather(
         facts.shares = budgets.measure(ctx, facts, held)
     if approvers is None:
         # These say whether to ask people, so they do not bear on a call that people have approved.
-        state = ctx.run_state(run_key(agent, run.id))
+        state = ctx.run_state(run.key(agent))
         facts.objections = state.objections.get(spec.name, ())
         facts.rejections = state.rejections.get(spec.name, 0)
         if state.kind_objections:

@@ -40,14 +40,14 @@ def is_ready(action: Action) -> bool:
 
 def settle(ctx: CommandContext, action: Action) -> None:
     for run_id in action.run.lineage:
-        checkpoint = find(ctx, run_key(action.agent, run_id))
+        checkpoint = find(ctx, run_key(action.agent, run_id, action.run.tenant))
         if checkpoint and action.id in checkpoint.unsettled:
             rest = tuple(id for id in checkpoint.unsettled if id != action.id)
             save(ctx, action.agent, replace(checkpoint, unsettled=rest))
 
 
 def save(ctx: CommandContext, agent: str, checkpoint: Checkpoint) -> None:
-    key = run_key(agent, checkpoint.run.id)
+    key = checkpoint.run.key(agent)
     ctx.put(records.CHECKPOINT.key(key), checkpoint)
     ready = not checkpoint.unsettled and (checkpoint.run.id, checkpoint.held_until)
     ctx.put_or_delete(records.READY_RUN.key(key_of(agent), key), ready)

@@ -10,7 +10,7 @@ from sayso.core import arguments, defaults, secrets
 from sayso.core.action import Action, Arguments, Kind, call_digest
 from sayso.core.arguments import BadArguments, Misfit, OverLimit
 from sayso.core.errors import UsageError
-from sayso.core.ids import action_id, checked_name, new_number, new_token, run_key
+from sayso.core.ids import action_id, checked_name, new_number, new_token
 from sayso.core.opinion import Opinion
 from sayso.core.principal import Principal
 from sayso.core.reasons import Findings
@@ -94,7 +94,7 @@ class Draft:
     def __init__(self, ctx: CommandContext, call: Call) -> None:
         self._ctx = ctx
         self.id = action_id(new_number(ctx.store.now()))
-        self.run_key = run_key(ctx.caller.name, call.run.id)
+        self.run_key = call.run.key(ctx.caller.name)
         self._version = ctx.own_version()
         self.rules = ctx.under(self._version)
         self.policy = self.rules.for_tool(call.tool)

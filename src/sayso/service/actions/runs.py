@@ -37,7 +37,7 @@ def keep_checkpoint(
 ) -> None:
     """Replace the run's state. It goes on waiting for the actions whose end it has not heard."""
     agent, how = ctx.caller.name, how or Suspension(None)
-    key = run_key(agent, run.id)
+    key = run.key(agent)
     earlier = checkpoints.find(ctx, key) or Checkpoint(run, (), ())
     waits = {
         action.id: action

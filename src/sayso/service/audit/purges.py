@@ -100,7 +100,7 @@ def _emptied(action: Action) -> Action:
     return replace(
         action,
         purged=True,
-        run=RunInfo(action.run.id, parents=action.run.parents),
+        run=RunInfo(action.run.id, parents=action.run.parents, tenant=action.run.tenant),
         arguments={},
         proposed={} if action.edited else None,
         as_sent=None,

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from sayso.core.action import Arguments, Reservation
 from sayso.core.arguments import canonical
 from sayso.core.durations import seconds
-from sayso.core.ids import run_key
 from sayso.core.schema_types import decimal_of
 from sayso.policy.evaluate import Facts
 from sayso.policy.model import Budget
@@ -95,7 +94,7 @@ def _amount(budget: Budget, arguments: Arguments) -> Fraction | None:
 
 def _scope(budget: Budget, facts: Facts) -> str | None:
     if budget.per in (None, "run", "agent"):
-        run = run_key(facts.agent, facts.run.id)
+        run = facts.run.key(facts.agent)
         return {None: "", "run": f"run {run}", "agent": f"agent {facts.agent}"}[budget.per]
     value = _argument(budget.per, facts.arguments)
     if value is None:

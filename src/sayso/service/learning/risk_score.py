@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from sayso.core.action import Action, Arguments, Basis
 from sayso.core.conversation import ChatMessage
-from sayso.core.ids import run_key
 from sayso.core.opinion import Opinion
 from sayso.core.risk import Tier
 from sayso.core.tools import ToolSpec
@@ -132,7 +131,7 @@ def of_call(
     def conversation() -> list[ChatMessage]:
         if call.conversation is None:
             return []
-        earlier = transcripts.read(ctx, run_key(agent, call.run.id), call.conversation.base)
+        earlier = transcripts.read(ctx, call.run.key(agent), call.conversation.base)
         return [*earlier, *call.conversation.messages]
 
     return with_history(
