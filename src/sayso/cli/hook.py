@@ -29,6 +29,8 @@ def _parser() -> _Parser:
     parser = _Parser(
         "sayso hook",
         description="Gate Claude Code's tool calls. Reads one hook event from standard input.",
+        # Without a width, argparse imports shutil and three compressors to ask for one.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80),
         add_help=False,
         allow_abbrev=False,
     )

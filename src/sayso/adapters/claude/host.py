@@ -26,6 +26,7 @@ from sayso.requests.execution import Claim, Collect, Ending, Finish, GetArgument
 from sayso.requests.protocol import Request
 from sayso.service.actions.credential_masks import masked
 from sayso.service.local import LocalService
+from sayso.store import lists
 
 T = TypeVar("T")
 # The host runs the tool, so nothing renews the lease. A later result is still accepted.
@@ -125,7 +126,7 @@ class Host:
 
         The question names no call id. Of a call that needed nobody, it is left to the host's user.
         """
-        for action in self._latest(event, Status.RUNNING):
+        for action in self._started(event, Status.RUNNING):
             if (action.tool, action.basis) == (event.tool_name, Basis.PERSON):
                 approved = self._service.ask(GetArguments(action.id))
                 if canonical(approved) == canonical(event.arguments):
@@ -139,7 +140,7 @@ class Host:
         failed = event.hook_event_name == "PostToolUseFailure"
         error = (event.error or "no cause was given") if failed else None
         result = event.tool_response
-        started = self._latest(event, Status.RUNNING, Status.UNKNOWN)
+        started = self._started(event, Status.RUNNING, Status.UNKNOWN)
         if action := _claimed_for(event.tool_use_id, started):
             return self._finish(action, "may_have_run" if failed else "succeeded", result, error)
         request_id = event.relayed.id if event.relayed else new_token()
@@ -147,7 +148,8 @@ class Host:
             self._service.ask(LogRead(_call(event, History()), result, error, request_id))
         except UsageError:
             # The relay sends a result again if the reply was lost.
-            if not _claimed_for(event.tool_use_id, self._latest(event)):
+            latest = self._service.ask(ListActions(run_id=event.run.id)).actions
+            if not _claimed_for(event.tool_use_id, latest):
                 cause = f"No call of {event.tool_name} is waiting for this result."
                 raise Conflict(cause) from None
         return None
@@ -157,16 +159,17 @@ class Host:
 
         Only its words tell the host's refusal from a result whose report was lost on the way.
         """
-        running = self._latest(event, Status.RUNNING)
+        running = self._started(event, Status.RUNNING)
         for call in event.tool_calls:
             if action := _claimed_for(call.tool_use_id, running):
                 error = _UNREPORTED + as_text(masked(call.tool_response))
                 self._finish(action, "may_have_run", None, error)
 
-    def _latest(self, event: HostEvent, *statuses: Status) -> list[Action]:
-        tool = event.tool_name or None
-        asked = ListActions(statuses, tool=tool, run_id=event.run.id, limit=1000)
-        return self._service.ask(asked).actions
+    def _started(self, event: HostEvent, *statuses: Status) -> list[Action]:
+        """These are found by their status, since walking the run would slow as a session grows."""
+        agent, run = self._service.caller.name, event.run.id
+        where = lists.Filter(statuses, agent=agent, tool=event.tool_name or None, naming=run)
+        return [one for one in lists.every(self._service.store, where) if one.run.id == run]
 
     def _finish(self, action: Action, ending: Ending, result: object, error: str | None) -> None:
         assert action.executor
