@@ -13,6 +13,7 @@ from pathlib import Path
 import claude_agent_sdk
 import pytest
 
+from sayso.cli.policy import PRESETS
 from tests.adapters.claude.scripted_api import ScriptedApi
 from tests.programs import ROOT
 
@@ -184,6 +185,44 @@ def test_an_approved_plan_is_not_put_to_the_user_and_an_approved_question_is(ser
         asked = subprocess.check_output(command, cwd=project, env=environment, text=True)
     assert asked.split() == ["AskUserQuestion"]
     assert [a.status for a in served.reviewer().actions()] == ["succeeded", "failed"]
+
+
+def test_under_the_preset_a_session_asks_only_where_it_says(served, project, run_hook, monkeypatch):
+    preset = (PRESETS / "claude.toml").read_text()
+    served.apply(re.sub(r"(?m)^# (\w+ = )", r"\1", preset).replace('"npm test"', '"sh test.sh"'))
+    monkeypatch.setenv("HOME", str(project.parent))
+    assert run_hook(b"", "--install", "--url", served.url, "--token", served.agent_token)[0] == 0
+    (code := project / "total").write_text("1\n")
+    (project / "test.sh").write_text("grep -x 3 total\n")
+
+    def change(old, new):
+        return "Edit", {"file_path": str(code), "old_string": old, "new_string": new}
+
+    def decide(reviewer, action):
+        if "rm" in action.arguments["command"]:
+            reviewer.reject(action.id, reason="Keep the test.")
+        else:
+            reviewer.approve(action.id)
+
+    with (
+        ScriptedApi(
+            ("Read", {"file_path": str(code)}),
+            change("1", "2"),
+            bash("sh test.sh"),
+            bash("cat total && rm test.sh"),
+            bash("cat test.sh | wc -l"),
+            change("2", "3"),
+            bash("sh test.sh"),
+            bash("touch done"),
+        ) as api,
+        deciding(served, decide) as asked,
+    ):
+        claude(api, served, project, "{}")
+    assert [a.arguments["command"] for a in asked] == ["cat total && rm test.sh", "touch done"]
+    statuses = [a.status for a in served.reviewer().actions()][::-1]
+    assert statuses == [*["succeeded"] * 2, "failed", "rejected", *["succeeded"] * 4]
+    assert {path.name for path in project.iterdir()} == {"total", "test.sh", "done"}
+    assert "Keep the test." in api.told
 
 
 def test_the_sdk_example_runs_what_is_approved_and_stops_after_two_rejections(served, project):
