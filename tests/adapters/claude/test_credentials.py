@@ -138,3 +138,14 @@ def test_the_rules_and_the_tool_get_the_credential_itself(send, served):
         reviewer.approve(action.id, arguments={"key": "[secret]x"})
     reviewer.approve(action.id, arguments={"amount": 200})
     assert send(event("pay", given, "b"))["updatedInput"] == given | {"amount": 200}
+
+
+def test_a_rejection_counts_against_the_kind_of_a_command_that_held_a_credential(send, served):
+    rule = "[tools.Bash]\nauto_if = 'is_routine(args.command)'\nroutine_commands = ['git push *']"
+    served.apply(rule)
+    token, reviewer = f"ghp_{noise(36)}", served.reviewer()
+    send(event(input={"command": f"GH_TOKEN={token} git push https://bob:{token}@git.corp.io/a"}))
+    reviewer.reject(reviewer.pending()[0].id)
+    assert send(event(input={"command": "git push origin"}))["permissionDecision"] == "deny"
+    assert send(event(input={"command": "git status"}))["permissionDecision"] == "allow"
+    assert token not in stored(served)

@@ -106,3 +106,12 @@ def test_the_route_denies_bad_input_in_the_hosts_format(served, query, body):
 @pytest.mark.parametrize("name", ["PermissionRequest", "PostToolBatch"])
 def test_a_failure_that_permits_nothing_does_not_end_the_session(served, run_hook, name):
     assert run_hook(event(name=name), "--url", served.url, "--token", "wrong")[:2] == (1, "")
+
+
+def test_half_a_character_denies_a_call_and_loses_no_result(served, run_hook):
+    served.apply("[tools.Bash]\ntier = 'auto'")
+    options = ("--url", served.url, "--token", served.agent_token)
+    assert run_hook(event(input={"command": "a\ud83d"}), *options)[0] == 2
+    run_hook(event(), *options)
+    run_hook(event(name="PostToolUse", tool_response="a\ud83d"), *options)
+    assert [action.result for action in served.reviewer().actions()] == ["a?"]

@@ -1,5 +1,7 @@
 """What the host sends to a hook, and what it reads back."""
 
+import json as lenient
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from msgspec import DecodeError, Meta, Struct, field, json
@@ -108,4 +110,10 @@ def read(body: bytes) -> HostEvent:
     try:
         return json.decode(body, type=HostEvent)
     except (DecodeError, UnicodeError, RecursionError) as error:
-        raise UsageError(f"The hook's input is not a tool event: {one_line(str(error))}") from None
+        cause = one_line(str(error))
+    # A result may end in half a character, which JavaScript allows. Only a report may be mended.
+    with suppress(DecodeError, ValueError, RecursionError):
+        mended = lenient.dumps(lenient.loads(body), ensure_ascii=False).encode(errors="replace")
+        if (event := json.decode(mended, type=HostEvent)).hook_event_name.startswith("PostTool"):
+            return event
+    raise UsageError(f"The hook's input is not a tool event: {cause}")

@@ -176,7 +176,7 @@ def _open(
         from sayso.policy.paths import surprising
 
         # A path may be made of a secret.
-        fields["sightings"] = {} if draft.scrubber else surprising(facts.sightings)
+        fields["sightings"] = {} if draft.scrubber or draft.secrets else surprising(facts.sightings)
     if draft.plan:
         fields |= {"plan": draft.plan.id, "off_plan": draft.plan_step is None}
         if draft.plan_step:
