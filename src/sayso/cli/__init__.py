@@ -1,5 +1,6 @@
 """The `sayso` command."""
 
+import gc
 import re
 import sys
 from collections.abc import Sequence
@@ -35,7 +36,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         module, _, attribute = command.target.partition(":")
+        if arguments is None:
+            gc.disable()
         target = getattr(import_module(f"sayso.cli.{module}"), attribute)
+        if arguments is None:
+            # Modules last as long as the process, so searching them for garbage only costs time.
+            gc.freeze()
+            gc.enable()
         return int(target(rest)) if command.raw else invoke(target, name, rest)
     except SaysoError as error:
         complain(str(error))
