@@ -17,6 +17,7 @@ SECTIONS = (
     "conversations",
     "interfaces",
     "adapters",
+    "hooks",
     "scaling",
     "scale",
 )

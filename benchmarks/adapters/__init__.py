@@ -20,7 +20,6 @@ MAKERS = {
     "Pydantic AI": frameworks.pydantic_ai,
     "ADK": frameworks.adk,
     "MCP proxy": hosts.mcp_proxy,
-    "hook, before and after": hosts.hook,
 }
 
 

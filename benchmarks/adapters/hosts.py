@@ -1,10 +1,6 @@
-"""The adapters that are processes of their own."""
+"""The adapter that is a process of its own."""
 
-import json
-import os
-import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 from benchmarks.lab import SAYSO
@@ -34,34 +30,5 @@ def mcp_proxy(lab, gate):
     def step(given, key):
         result = portal.call(client.call_tool, "look_up", given.arguments(key))
         effects.append(result.content[0].text)
-
-    return step
-
-
-def hook(lab, gate):
-    """Against a hook in Python that only reads its event."""
-    command, environment = [sys.executable, "-c", "import sys; sys.stdin.read()"], None
-    if gate:
-        server = lab.serve(gate.url)
-        apply = [*SAYSO, "policy", "apply", _policy_file(lab), "--url", gate.url]
-        subprocess.check_output(apply, stdin=subprocess.DEVNULL)
-        command = [*SAYSO, "hook", "--url", server.url]
-        environment = os.environ | {"SAYSO_TOKEN": server.agent_token}
-    send = partial(subprocess.check_output, command, env=environment, text=True)
-    transcript = lab.folder / "transcript.jsonl"
-
-    def step(given, key):
-        lines = ({"type": said["role"], "message": said} for said in given.conversation(key))
-        transcript.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
-        event = {
-            "session_id": key,
-            "transcript_path": str(transcript),
-            "tool_name": "look_up",
-            "tool_use_id": key,
-            "tool_input": given.arguments(key),
-        }
-        if "deny" not in send(input=json.dumps(event | {"hook_event_name": "PreToolUse"})):
-            effects.append(key)
-        send(input=json.dumps(event | {"hook_event_name": "PostToolUse", "tool_response": key}))
 
     return step

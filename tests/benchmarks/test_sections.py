@@ -6,9 +6,15 @@ from benchmarks.timing import effects, race
 
 
 def test_the_sections_that_need_no_peer_run(capsys):
-    main(["--quick", "reads", "conversations", "scale"])
+    main(["--quick", "reads", "conversations", "scale", "hooks"])
     printed = capsys.readouterr().out
-    for row in ("decorated function", "ChatTools", "list: riskiest", "an approval cycle"):
+    for row in (
+        "decorated function",
+        "ChatTools",
+        "list: riskiest",
+        "an approval cycle",
+        "PreToolUse",
+    ):
         assert row in printed
 
 
