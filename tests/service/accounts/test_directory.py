@@ -16,6 +16,7 @@ from sayso.requests.accounts import (
 from sayso.requests.policies import ApplyPolicy
 from sayso.requests.tokens import CreateToken
 from tests.service.accounts.test_permissions import queue
+from tests.shop import Shop
 
 
 def waiting_for(deployment, name):
@@ -184,3 +185,44 @@ def test_a_token_for_a_mistyped_person_makes_no_admin(deployment):
         deployment.admin.ask(CreateToken("someone", Role.ADMIN))
     assert [one.name for one in deployment.admin.ask(ListPeople())] == ["ops"]
     assert "had no account" in deployment.admin.ask(CreateToken("bo", Role.REVIEWER)).warning
+
+
+def test_the_requester_cannot_pass_on_a_place_that_they_hold_for_another(sync_shop):
+    shop, deployment = sync_shop, sync_shop.deployment
+    deployment.apply(queue(more="self_approval = false"))
+    invite(deployment, "ana", "cy", "dee")
+    own = shop.refund(run=shop.gate.run("own", on_behalf_of="cy")).id
+    away(deployment, "ana", "cy")
+    away(deployment, "cy", "dee")
+    with pytest.raises(Forbidden, match="on behalf of cy"):
+        deployment.reviewer("dee").approve(own)
+    away(deployment, "ana", "dee")
+    assert deployment.reviewer("dee").approve(own).status == "approved"
+
+
+def test_one_place_gives_one_vote(sync_shop):
+    shop, deployment, person = sync_shop, sync_shop.deployment, sync_shop.deployment.reviewer
+    deployment.apply(queue(more="approvals = 2"))
+    invite(deployment, "ana", "bo", "cy", "dee")
+    away(deployment, "ana", "cy")
+    away(deployment, "cy", "dee")
+    pairs = [("ana", "cy"), ("cy", "ana"), ("cy", "dee")]
+    for amount, (first, second) in enumerate(pairs, 1):
+        waiting = shop.refund(amount, run=f"run-{amount}")
+        person(first).approve(waiting.id)
+        with pytest.raises(Conflict, match="in the same place"):
+            person(second).approve(waiting.id)
+    away(deployment, "bo", "dee")
+    assert person("dee").approve(waiting.id).status == "approved"
+    person("bo").service.ask(SetAway())
+    action = shop.resume(waiting).action
+    assert (action.status, [vote.name for vote in action.votes]) == ("pending", ["cy"])
+
+
+def test_a_vote_stands_when_the_account_spells_the_name_otherwise(on_sqlite):
+    on_sqlite.apply(queue(more="approvals = 2"))
+    invite(on_sqlite, "Ana")
+    on_sqlite.admin.ask(ChangeAccount("Ana", queues=("default",)))
+    id = Shop(on_sqlite).refund().id
+    on_sqlite.reviewer("ana").approve(id)
+    assert on_sqlite.reviewer("bo").approve(id).status == "approved"

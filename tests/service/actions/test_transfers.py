@@ -64,6 +64,13 @@ def test_a_move_drops_neither_queue_s_approvals_or_bar(shop, person, strict):
     assert shop.resume(waiting).status == "succeeded"
 
 
+def test_a_move_clears_a_vote_with_its_note(shop, person):
+    shop.deployment.apply(policy("approvals = 2"))
+    id = person("ana").approve(shop.refund().id, reason="Fine by me").id
+    moved = person("bo").move(id, "legal")
+    assert (moved.votes, moved.reason) == ((), None)
+
+
 def test_an_edit_of_a_moved_call_cannot_reach_a_third_queue(shop, person):
     shop.deployment.apply(policy(refund='route = [{ if = "args.amount > 400", queue = "large" }]'))
     id = person("ana").move(shop.refund().id, "legal").id

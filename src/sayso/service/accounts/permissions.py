@@ -29,8 +29,13 @@ def may_decide(ctx: CommandContext, person: Principal, action: Action) -> bool:
     return reviews(ctx, rules, person, action.queue) or _is_invited(ctx, rules, person, action)
 
 
-def _seats(ctx: CommandContext, person: Principal) -> Iterator[Principal]:
-    """The person, and then each absent one whose place they take, also by way of another."""
+def _seats(
+    ctx: CommandContext, person: Principal, without: Collection[str] = ()
+) -> Iterator[Principal]:
+    """The person, and then each absent one whose place they take, also by way of another.
+
+    Those in `without`, by their names in lower case, pass on neither their place nor one they hold.
+    """
     yield person
     if person.role is not Role.REVIEWER:
         return
@@ -40,7 +45,7 @@ def _seats(ctx: CommandContext, person: Principal) -> Iterator[Principal]:
         for key in [key for key, one in away.items() if one.stand_in.casefold() == stand_in]:
             # Whoever stands in for an admin gets the queues that name that admin, and no more.
             seat = people.current(ctx, Principal(away.pop(key).name, Role.REVIEWER))
-            if seat and seat.role is Role.REVIEWER:
+            if seat and seat.role is Role.REVIEWER and key not in without:
                 present.append(key)
                 yield seat
 
@@ -59,7 +64,13 @@ def _among(ctx: CommandContext, rules: Rulebook, person: Principal, *names: str 
     )
 
 
-def _is_invited(ctx: CommandContext, rules: Rulebook, person: Principal, action: Action) -> bool:
+def _is_invited(
+    ctx: CommandContext,
+    rules: Rulebook,
+    person: Principal,
+    action: Action,
+    without: Collection[str] = (),
+) -> bool:
     """Whether a person was given this one action, by a rule that still names them."""
     queue = rules.queues.get(action.queue)
 
@@ -74,7 +85,7 @@ def _is_invited(ctx: CommandContext, rules: Rulebook, person: Principal, action:
             or any(among(*step.to) for step in queue.escalate)
         )
 
-    return person.role is Role.REVIEWER and any(map(holds, _seats(ctx, person)))
+    return person.role is Role.REVIEWER and any(map(holds, _seats(ctx, person, without)))
 
 
 def approvers(
@@ -89,29 +100,26 @@ def approvers(
 
     `decided` is the action that they said yes to. Someone who was invited to that one action counts
     as a reviewer of its queue, and of no other. Whoever no longer counts there is left out.
+    A place gives one vote, so a stand-in gains nothing from someone who has voted too.
     """
+    voted = {voter.name.casefold(): voter for voter in voters}
+
+    def counts(person: Principal, queue: str) -> bool:
+        if is_own_request(ctx, rules, person, queue, run, voted):
+            return False
+        if reviews(ctx, rules, person, queue, voted):
+            return True
+        if decided and queue == decided.queue:
+            return _is_invited(ctx, rules, person, decided, voted)
+        # They have been found to count in the queue to which it was moved.
+        return bool(decided and _was_handed_on(rules, decided, queue))
+
     found: Approvers = {}
-    for voter in voters:
+    for voter in voted.values():
         person = people.current(ctx, voter)
-        if person and (decided is None or _counts(ctx, rules, person, decided.queue, run, decided)):
-            found[person.name] = {n for n in names if _counts(ctx, rules, person, n, run, decided)}
+        if person and (decided is None or counts(person, decided.queue)):
+            found[voter.name] = {name for name in names if counts(person, name)}
     return found
-
-
-def _counts(
-    ctx: CommandContext,
-    rules: Rulebook,
-    person: Principal,
-    queue: str,
-    run: RunInfo,
-    decided: Action | None,
-) -> bool:
-    return not is_own_request(ctx, rules, person, queue, run) and (
-        reviews(ctx, rules, person, queue)
-        or bool(decided and queue == decided.queue and _is_invited(ctx, rules, person, decided))
-        # `approvers` has found that they count in the queue to which it was moved.
-        or bool(decided and _was_handed_on(rules, decided, queue))
-    )
 
 
 def _was_handed_on(rules: Rulebook, action: Action, name: str) -> bool:
@@ -125,11 +133,15 @@ def valid_votes(ctx: CommandContext, action: Action) -> tuple[Principal, ...]:
     return tuple(vote for vote in action.votes if vote.name in entitled(found, action.queues))
 
 
-def reviews(ctx: CommandContext, rules: Rulebook, person: Principal, name: str) -> bool:
+def reviews(
+    ctx: CommandContext,
+    rules: Rulebook,
+    person: Principal,
+    name: str,
+    without: Collection[str] = (),
+) -> bool:
     """Whether a person decides for a whole queue. One that no policy defines is open to all."""
-    if _reviews_in_person(ctx, rules, person, name):
-        return True
-    return any(_reviews_in_person(ctx, rules, seat, name) for seat in [*_seats(ctx, person)][1:])
+    return any(_reviews_in_person(ctx, rules, seat, name) for seat in _seats(ctx, person, without))
 
 
 def _reviews_in_person(ctx: CommandContext, rules: Rulebook, person: Principal, name: str) -> bool:
@@ -147,7 +159,12 @@ def _reviews_in_person(ctx: CommandContext, rules: Rulebook, person: Principal, 
 
 
 def is_own_request(
-    ctx: CommandContext, rules: Rulebook, person: Principal, name: str, run: RunInfo
+    ctx: CommandContext,
+    rules: Rulebook,
+    person: Principal,
+    name: str,
+    run: RunInfo,
+    without: Collection[str] = (),
 ) -> bool:
     """Whether a queue bars this person because the run acts on their behalf.
 
@@ -163,10 +180,9 @@ def is_own_request(
         names = (seat.name, known.email, known.slack, account.email if account else None)
         return requester in (one.casefold() for one in names if one)
 
-    seats = [*_seats(ctx, person)]
-    others = [seat for seat in seats if not is_requester(seat)]
-    return person not in others or (
-        others != seats and not any(_reviews_in_person(ctx, rules, one, name) for one in others)
+    barred = {seat.name.casefold() for seat in _seats(ctx, person, without) if is_requester(seat)}
+    return person.name.casefold() in barred or bool(
+        barred and not reviews(ctx, rules, person, name, {*barred, *without})
     )
 
 

@@ -85,8 +85,14 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
     rules = ctx.rules_for(action)
     approved = replace(action, **changes) if changes else action
     permissions.require_approver(ctx, approved)
+    cast = (*votes, ctx.caller)
+    if votes and permissions.valid_votes(ctx, replace(action, votes=cast)) != cast:
+        raise Conflict(
+            f"{ctx.caller.name} and an earlier approver of {action.id} act in the same place, as "
+            "one stands in for the other. It needs someone else."
+        )
     needed = rules.approvals(approved.queues)
-    changes |= {"votes": (*votes, ctx.caller), "approvals_needed": needed, "refused_edit": None}
+    changes |= {"votes": cast, "approvals_needed": needed, "refused_edit": None}
     if reason := _reason(ctx, action, request.reason):
         details["reason"] = reason
     # An earlier approver's note lasts as long as their vote.

@@ -35,6 +35,6 @@ def transfer(ctx: CommandContext, action: Action, request: Transfer) -> Action:
         hand_off=action.status is Status.HANDED_OFF,
     )
     fields |= {"moved_from": None if is_back else routed[0], "revision": action.revision + 1}
-    fields |= dict.fromkeys(("invited", "assignees", "votes"), ())
+    fields |= dict.fromkeys(("invited", "assignees", "votes"), ()) | {"reason": None}
     details = {"from": action.queue, "to": to}
     return lifecycle.move(ctx, action, Move.TRANSFER, details=details, **fields)
