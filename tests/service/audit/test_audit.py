@@ -4,6 +4,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from sayso.requests.audit import ListEvents, Purge, VerifyLog
+from sayso.requests.controls import GiveGrant
 from sayso.service.audit import purges
 from tests.helpers import everything_stored, execute_sql
 
@@ -126,7 +127,12 @@ def test_each_entry_names_its_call_with_the_arguments_of_that_moment(history, sy
 
     assert {(entry.agent, entry.run) for entry in refund()} == {("support", "ticket")}
     assert [entry.arguments["amount"] for entry in refund()] == [340, 200, 200, 200]
-    assert not re.search(r"'88213'|broken|Too late", repr(history.ask(ListEvents(arguments=False))))
+    sync_shop.reviewer.pause(tool="search", reason="Its index is broken")
+    rule = "args.order_id == '88213'"
+    history.ask(GiveGrant("support", "refund", seconds=60, condition=rule, reason="Too late"))
+    bare = history.ask(ListEvents(arguments=False))
+    assert not re.search(r"'88213'|broken|Too late", repr(bare))
+    assert bare[-1].details["grant"]["tool"] == "refund"
     sync_shop.clock.advance("2d")
     history.ask(Purge(3600))
     assert [(entry.agent, entry.arguments) for entry in refund()] == [("support", None)] * 4

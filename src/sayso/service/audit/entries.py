@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from sayso.core.action import Action, Arguments
 from sayso.core.dates import iso
@@ -11,8 +12,10 @@ from sayso.requests.audit import Entry
 from sayso.store import lists
 from sayso.store.base import Store
 
-_IMPERSONAL = frozenset({"code", "tier", "version", "policy", "to", "step", "until"})
+_IMPERSONAL = frozenset({"code", "tier", "version", "policy", "from", "to", "step", "until"})
 """The details that cannot quote an argument, as a reason, a rule or an error can."""
+_QUOTING = frozenset({"reason", "condition", "commands"})
+"""Those that can, in a change to the deployment such as a pause or a grant."""
 
 
 def entries(store: Store, events: list[LoggedEvent], *, with_arguments: bool) -> Iterator[Entry]:
@@ -34,10 +37,17 @@ def entries(store: Store, events: list[LoggedEvent], *, with_arguments: bool) ->
 
     for logged in events:
         event, details = logged.event, logged.details
-        if details and event.action and not with_arguments:
-            details = {name: value for name, value in details.items() if name in _IMPERSONAL}
+        if details and not with_arguments:
+            kept = {n: v for n, v in details.items() if n in _IMPERSONAL or not event.action}
+            details = _unquoted(kept)
         known = logged.position, event, logged.hash, details, iso(event.at)
         if action := actions.get(event.action or ""):
             yield Entry(*known, action.agent, action.run.id, action.tool, arguments(logged, action))
         else:
             yield Entry(*known)
+
+
+def _unquoted(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _unquoted(part) for name, part in value.items() if name not in _QUOTING}
