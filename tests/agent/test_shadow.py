@@ -151,7 +151,16 @@ def test_a_second_edit_is_blocked_in_the_name_of_a_first_that_was_rejected(shop,
     blocked = shop.approved(second)
     assert blocked.code == "EARLIER_CALL_FAILED"
     assert "depends on an earlier staged change, which ended as rejected" in blocked.message
+    assert first.action.summary in blocked.message
     assert (site / "a.txt").read_text() == "one\n"
+
+
+def test_a_blocked_edit_does_not_quote_a_first_that_is_in_another_queue(shop, site):
+    shop.deployment.apply('[queues.legal]\nowner = "cy"')
+    first, second = write(shop, "a.txt", "private"), write(shop, "a.txt", "public")
+    shop.reviewer.move(first.id, "legal")
+    shop.deployment.reviewer("cy").reject(first.id)
+    assert shop.approved(second).action.error.endswith(f"ended as rejected (action {first.id}).")
 
 
 def test_a_call_builds_only_on_an_earlier_staged_call_of_its_run(sync_shop):

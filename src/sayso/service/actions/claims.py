@@ -102,8 +102,10 @@ def _outdated(ctx: CommandContext, action: Action, cause: str) -> tuple[Code, st
     """Why a staged call's target is not as it was staged on. Nobody need have touched it."""
     base = lifecycle.find(ctx, action.builds_on) if action.builds_on else None
     if base and base.status is not Status.SUCCEEDED:
+        # Whoever reads this call may not see one in another queue.
+        named = f": {base.summary}" if base.queue == action.queue else f" (action {base.id})."
         return Code.EARLIER_CALL_FAILED, (
-            f"It depends on an earlier staged change, which ended as {base.status}: {base.summary}"
+            f"It depends on an earlier staged change, which ended as {base.status}{named}"
         )
     return Code.TARGET_CHANGED, cause
 
