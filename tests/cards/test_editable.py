@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from sayso import ToolError
-from sayso.cards.editable import Editable
+from sayso.cards.editable import Editable, faults_in
 from sayso.cli import edits
 from sayso.core.tools import ToolSpec
 from tests.server.inbox.conftest import words
@@ -186,3 +186,8 @@ def test_a_number_that_was_not_retyped_in_json_stays_a_number():
     schema = {"additionalProperties": {"type": ["number", "string"]}}
     prices = Editable.arguments({"a": 1.5, "b": 2.5}, ToolSpec(name="t", schema=schema))
     assert prices.read(prices.text.replace("2.5", "2.60")) == {"a": 1.5, "b": "2.60"}
+
+
+def test_a_fault_is_read_past_a_line_break():
+    found = faults_in("items.0.qty: too many:\n9; note: too long")
+    assert found == [(["items", "0", "qty"], "too many:\n9"), (["note"], "too long")]

@@ -41,6 +41,7 @@ def test_a_reload_makes_no_second_token_or_link(store_url):
         ("http://host/desk/actions/act_1/reject", "/actions/act_1?"),
         ("http://host//elsewhere.example/", "/?"),
         ("[", "/?"),
+        pytest.param("http://host/desk/audit" + "/" * 30_000, "/audit?", id="endless"),
     ],
 )
 def test_signing_in_again_leads_back_to_the_form(tmp_path, referrer, back):

@@ -42,7 +42,7 @@ _FORMATS: dict[str, tuple[Callable[[str], Any], str, str]] = {
 }
 """A schema's `format` binds no validator but the tool's own, which would refuse these too late."""
 DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_PLACED = re.compile(r"(?:^|(?<=[:;] ))([^\s:;]+): (.+?)(?=; |$)")
+_PLACED = re.compile(r"(?:^|(?<=[:;] ))([^\s:;]+): (.+?)(?=; |$)", re.DOTALL)
 # Surrogates are left out, because no text can hold one.
 _SPELT = re.compile(r"⟨U\+((?!D[89A-F])[0-9A-F]{4}|(?:[1-9A-F]|10)[0-9A-F]{4})⟩")
 

@@ -32,6 +32,8 @@ FORM_LIMIT = 4 * 2**20
 """This leaves room for the largest arguments after percent-encoding."""
 _PUBLIC_FORM_LIMIT = 16 * 1024
 _FIELD_LIMIT = 10_000
+_DEEPEST_PAGE = 8
+"""Anyone can send a referrer, and each step of its path is tried against every page."""
 _HERE = Path(__file__).parent
 
 templates = Environment(
@@ -88,10 +90,10 @@ class Visit:
         """The page that a form was on, without the prefix. `said` names a notice for it."""
         referrer = self.request.headers.get("referer", "")
         path, _, query = ("/" + "".join(referrer.split("/", 3)[3:])).partition("?")
-        path = path.removeprefix(self.site.prefix)
+        steps = path.removeprefix(self.site.prefix).split("/")[: _DEEPEST_PAGE + 1]
         # A refused form is shown at the address that it was sent to, below that of its page.
-        while path and not any(one.shows(path) for one in pages):
-            path = path.rpartition("/")[0]
+        while (path := "/".join(steps)) and not any(one.shows(path) for one in pages):
+            steps.pop()
         query = urlencode([*parse_qsl(query), *([("said", said)] if said else [])])
         return (path or "/") + (f"?{query}" if query else "")
 

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.seeding import seed
 from sayso import SaysoError
+from sayso.core.conversation import ChatMessage
 from sayso.core.dates import Span, iso
 from sayso.requests.actions import ListActions
 from sayso.requests.audit import Purge
@@ -44,6 +45,11 @@ def stored_terms(store):
 )
 def test_words_forgive_case_accents_and_spaces(search, text, matches):
     assert (words.of_search(search) <= words.of_text(text)) is matches
+
+
+def test_the_middle_of_a_long_conversation_is_not_even_read():
+    said = [ChatMessage("user", f"{word} " * 2000) for word in ("first", "latest")]
+    assert words.of_conversation([said[0], None, said[1]], {}) >= {"first", "latest"}
 
 
 def test_a_customers_id_finds_the_writes_that_do_not_name_them(sync_shop):

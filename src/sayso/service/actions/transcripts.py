@@ -89,14 +89,19 @@ class Reader:
     def __init__(self, store: Store) -> None:
         self._texts = lru_cache(maxsize=1)(store.texts)
         self._message = lru_cache(maxsize=4096)(json.Decoder(ChatMessage).decode)
+        self._latest: dict[str, list[ChatMessage]] = {}
+        """What was read last, by its excerpt's key. A run's next excerpt usually builds on it."""
 
     def read(self, run_key: str, name: str | None) -> list[ChatMessage]:
         if name is None:
             return []
         texts, parts = self._texts(f"{run_key}/"), dict[str, list[str]]()
-        while name not in parts and (listing := texts.get(records.EXCERPT.key(run_key, name))):
-            base, parts[name] = json.decode(listing, type=Listing)
-            name = base or ""
+        wanted = key = records.EXCERPT.key(run_key, name)
+        while key not in parts and key not in self._latest and (listing := texts.get(key)):
+            base, parts[key] = json.decode(listing, type=Listing)
+            key = records.EXCERPT.key(run_key, base or "")
         names = chain.from_iterable(reversed(parts.values()))
         bodies = (texts.get(records.MESSAGE.key(run_key, name)) for name in names)
-        return [self._message(body) for body in bodies if body]
+        messages = [*self._latest.get(key, ()), *(self._message(body) for body in bodies if body)]
+        self._latest = {wanted: messages}
+        return messages

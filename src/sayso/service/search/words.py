@@ -6,7 +6,8 @@ count in pairs, so `ticket-4` is not found in "4 tickets, ticket-9".
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
@@ -68,11 +69,18 @@ def has_conversation(action: Action) -> bool:
 def of_conversation(messages: Iterable[ChatMessage], arguments: Arguments) -> set[str]:
     """What the user said, and what tools answered that bears on the call."""
     named = {str(value) for value in arguments.values() if type(value) in (str, int)}
-    text = " ".join(
-        message.text if message.role == "user" else _bearing(message.text, named)
-        for message in messages
-        if message.role in ("user", "tool")
-    )
+    unread = deque(messages)
+
+    def texts(take: Callable[[], ChatMessage]) -> Iterator[str]:
+        """From one end. The middle is left unread, or each call of a long run would cost more."""
+        room = _CONVERSATION_READ
+        while unread and room > 0:
+            if (message := take()).role in ("user", "tool"):
+                text = message.text if message.role == "user" else _bearing(message.text, named)
+                room -= len(text)
+                yield text
+
+    text = " ".join(filter(None, [*texts(unread.popleft), *[*texts(unread.pop)][::-1]]))
     if len(text) > 2 * _CONVERSATION_READ:
         text = f"{text[:_CONVERSATION_READ]} {text[-_CONVERSATION_READ:]}"
     return of_text(text)
