@@ -54,6 +54,12 @@ def test_what_is_too_long_to_send_is_marked_as_left_out(talk):
     assert (first, last, "left out" in mark) == ("first", "last", True)
 
 
+def test_a_card_does_not_grow_with_its_session(talk):
+    for number in range(4):
+        said = talk(lines("x" * 800_000, str(number)))
+    assert [text for text in said if text.isdigit()] == ["2", "3"]
+
+
 def test_lines_that_parallel_calls_both_bring_are_kept_once():
     history = History()
     for text in (lines("a"), lines("a", "b"), lines("a")):

@@ -32,8 +32,9 @@ class _Line(Struct):
 
 
 class History(Struct, frozen=True):
+    start: int = 0
     end: int = 0
-    """How many bytes of the transcript have been read."""
+    """The bytes of the transcript that have been read."""
     base: str | None = None
     unstored: tuple[ChatMessage, ...] = ()
     """What came after `base`. A read-only call stores nothing, so these wait for the next."""
@@ -50,7 +51,8 @@ class History(Struct, frozen=True):
         if tail.start > self.end:
             new.insert(0, _LEFT_OUT)
         said = takewhile(lambda m: m.role == "assistant", reversed((*self.turn, *new)))
-        return History(tail.end, self.base, _newest([*self.unstored, *new]), (*said,)[::-1])
+        start, unstored = self.start if self.end else tail.start, _newest([*self.unstored, *new])
+        return History(start, tail.end, self.base, unstored, (*said,)[::-1])
 
     @property
     def excerpt(self) -> Excerpt | None:
@@ -58,7 +60,10 @@ class History(Struct, frozen=True):
         return Excerpt(self.unstored, self.base, masked=True) if has_any else None
 
     def stored(self) -> "History":
-        return History(self.end, Excerpt(self.unstored, self.base).key, (), self.turn)
+        if self.end - self.start > 2 * TAIL:
+            # A card reads its whole conversation, so a long one starts again from its end.
+            return History()
+        return History(self.start, self.end, Excerpt(self.unstored, self.base).key, (), self.turn)
 
     def reasoning(self, event: HostEvent) -> str | None:
         """What the model said as it made the call, and its description of it."""
