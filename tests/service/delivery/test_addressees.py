@@ -41,6 +41,17 @@ def test_whoever_reviews_a_queue_is_mailed_at_the_address_of_their_account(shop,
     assert mailed(shop, services) == [["cy"]]
 
 
+def test_a_moved_call_is_mailed_to_its_new_queue_and_the_old_one_hears_no_more(shop, services):
+    legal = '[queues.legal]\nowner = "cy"\nnotify = ["mail"]\n'
+    invite(shop, "cy")
+    shop.deployment.apply(services.policy("mail") + legal)
+    id = shop.refund().id
+    shop.deliver()
+    shop.deployment.reviewer("billing").move(id, "legal")
+    assert mailed(shop, services) == [["cy"]]
+    assert mailed(shop, services, "2h") == [["cy"]]
+
+
 def test_someone_with_no_address_holds_up_no_later_mail(shop, services):
     shop.deployment.admin.ask(AddAccount("cy"))
     id = shop.refund().id
