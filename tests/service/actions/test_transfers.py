@@ -2,6 +2,7 @@
 
 import pytest
 
+from sayso import ToolError
 from sayso.core.errors import Conflict, Forbidden, SaysoError, UsageError
 from sayso.requests.decisions import Transfer
 
@@ -69,6 +70,21 @@ def test_a_move_clears_a_vote_with_its_note(shop, person):
     id = person("ana").approve(shop.refund().id, reason="Fine by me").id
     moved = person("bo").move(id, "legal")
     assert (moved.votes, moved.reason) == ((), None)
+
+
+def test_a_refused_edit_goes_back_to_its_author_whose_vote_a_move_cleared(shop, person):
+    def check(amount):
+        if amount == 13:
+            raise ToolError("Unlucky")
+
+    shop.gate.tool(lambda amount: "paid", name="pay", queue="payments", check=check)
+    shop.deployment.apply(policy("approvals = 2"))
+    waiting = shop.call("pay", {"amount": 1})
+    person("ana").approve(waiting.id, {"amount": 13})
+    person("bo").move(waiting.id, "legal")
+    for name in ("cy", "dee"):
+        person(name).approve(waiting.id)
+    assert shop.resume(waiting).action.refused_edit.by == "ana"
 
 
 def test_an_edit_of_a_moved_call_cannot_reach_a_third_queue(shop, person):

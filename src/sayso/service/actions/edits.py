@@ -8,6 +8,7 @@ from sayso.core import arguments, as_sent, defaults, secrets
 from sayso.core.action import Action, Arguments, Kind, Marks, RefusedEdit, call_digest
 from sayso.core.arguments import BadArguments, canonical
 from sayso.core.errors import EditRefused
+from sayso.core.ids import action_number
 from sayso.core.model_messages import ended
 from sayso.core.risk import Tier
 from sayso.core.schema_types import properties
@@ -182,8 +183,9 @@ def undo(
     Nobody has approved those, so the caller must put the call before a person again.
     """
     verdict, fields = _with_arguments(ctx, rules, action, spec, *_as_proposed(action))
-    # An edit clears the votes, so the first is its author's.
-    by = action.votes[0].name if action.votes else action.decided_by or ""
+    # A move or a lost right may have cleared its author's vote, so the log has to say who that is.
+    events = ctx.store.chain(action_number(action.id))
+    by = [one.event.actor for one in events if "arguments" in (one.details or ())][-1]
     note = f"{by}'s edit ({action.summary}) was refused and undone: {cause}"
     reason = action.reason if by == action.decided_by else None
     cause = clean(ctx, action, cause)
