@@ -31,7 +31,7 @@ API = {
         GET /me, GET /actions, GET /actions/{id}, GET /actions/{id}/wait, GET /events""",
     "agent": """
         POST /actions, POST /reads, POST /assessments, POST /outlooks, POST /policies/own,
-        POST /tools/hidden, POST /actions/{id}/stage,
+        POST /tools/hidden, POST /tools/offered, POST /actions/{id}/stage,
         POST /leases, GET /chores, GET /actions/{id}/arguments, POST /actions/{id}/claim,
         POST /actions/{id}/finish, POST /actions/{id}/collect, POST /actions/{id}/discarded,
         POST /runs/suspend, POST /runs/wake, POST /runs/release, GET /runs/turn,

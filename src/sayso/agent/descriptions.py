@@ -50,7 +50,9 @@ def unedited_preview(
     shown = first | {name: reading.arguments[name] for name in kept & reading.arguments.keys()}
     marks = first_marks | {name: reading.as_sent[name] for name in kept & reading.as_sent.keys()}
     try:
-        earlier = tool.read_again(as_sent.sent(shown, marks), shown, marks)
+        earlier = tool.read_again(
+            as_sent.sent(shown, marks), *tool.with_new_defaults(action, shown, marks)
+        )
     except Exception as error:
         return failed_preview(run, error)
     return (yield from preview(run, tool, earlier, action.id))

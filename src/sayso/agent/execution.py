@@ -54,13 +54,26 @@ def claim_and_run(
 ) -> Flow[Outcome | Claimed]:
     """An outcome if the tool ran here, or else the action as the claim found it."""
     gate, service, executor = run.gate, run.gate.service, new_token()
-    if (tool.callables or action.preview) and (action.after or action.turn):
+    is_other = tool.spec.schema_key != action.schema_key
+    if (tool.callables or action.preview) and (action.after or action.turn or is_other):
         # An earlier call may change what the checks look at, so they wait until it has ended.
-        probed = service.ask(Claim(action.id, executor, probe=True))
-        if probed.held_by or not probed.action.claimable:
+        # Nor are they given a call that was not meant for this release.
+        spec = tool.spec if is_other else None
+        probed = service.ask(
+            Claim(action.id, executor, tool=spec, probe=True, version=gate.version)
+        )
+        if probed.held_by or probed.unfit or not probed.action.claimable:
             return probed
     reading, findings = yield from _check_again(run, action, tool)
-    claim = Claim(action.id, executor, gate.leases.length, tool.spec, action.digest, findings)
+    claim = Claim(
+        action.id,
+        executor,
+        gate.leases.length,
+        tool.spec,
+        action.digest,
+        findings,
+        version=gate.version,
+    )
     if reading and not findings.refusal:
         if action.preview:
             claim = replace(claim, preview=(yield from _look_again(run, action, tool, reading)))
@@ -107,7 +120,7 @@ def _check_again(run: BaseRun, action: Action, tool: Tool) -> Flow[tuple[Reading
     try:
         if action.as_sent is None:
             _refuse_unmarked_defaults(tool, shown)
-        reading = tool.read_again(sent, shown, marks)
+        reading = tool.read_again(sent, *tool.with_new_defaults(action, shown, marks))
     except Exception as error:
         return None, Findings(Code.INVALID_ARGUMENTS, run.transcript.line(str(error)))
     findings = reading.findings

@@ -15,8 +15,8 @@ from sayso.agent.previews import Previewer, Stager
 from sayso.agent.signature import BaseContext, Signature
 from sayso.agent.spellings import altered, means_the_same, with_shown_values, with_written_decimals
 from sayso.agent.validators import Reading, SchemaValidator, SignatureValidator, Validator
-from sayso.core import arguments, as_sent, sentence
-from sayso.core.action import Arguments, Marks
+from sayso.core import arguments, as_sent, defaults, sentence
+from sayso.core.action import Action, Arguments, Marks
 from sayso.core.arguments import BadArguments, Misfit
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import ToolError, UsageError
@@ -245,6 +245,14 @@ class Tool:
         if relied_on and (unchecked := reading.findings.unchecked):
             return reading._replace(findings=Findings(doubts=unchecked))
         return reading
+
+    def with_new_defaults(
+        self, action: Action, shown: Arguments, marks: Marks
+    ) -> tuple[Arguments, Marks]:
+        """Stored arguments, with the optional ones that the tool has gained since."""
+        if action.schema_key == self.spec.schema_key:
+            return shown, marks
+        return defaults.filled(self.validator.schema, shown, marks)
 
     def read_again(self, sent: Arguments, shown: Arguments, marks: Marks) -> Reading:
         """The values that were judged as `shown`. A default such as a new id stays as it was."""

@@ -21,7 +21,7 @@ from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.text import one_line
 from sayso.requests.actions import GetAction
-from sayso.requests.execution import Chores, ListChores
+from sayso.requests.execution import OFFER_INTERVAL, Chores, ListChores, OfferTools
 from sayso.requests.runs import Release, Wake
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ class Worker:
         self._busy: set[str] = set()
         self._job_threads: set[threading.Thread] = set()
         self._failed_at: dict[str, float] = {}
+        self._unfit: set[tuple[str, int]] = set()
+        self._offered: tuple[float, int] | None = None
         self._stopping = threading.Event()
         self._watch: StoreWatch | None = None
         self._thread = threading.Thread(target=self.run, name="sayso-worker", daemon=True)
@@ -58,9 +60,7 @@ class Worker:
     def drain(self) -> int:
         """Do all that can be done now, in this thread. Returns how many things were done."""
         done = 0
-        while count := sum(
-            self._do(key, job) for key, job in self._jobs(self._gate.service.ask(ListChores()))
-        ):
+        while count := sum(self._do(key, job) for key, job in self._jobs(self._chores())):
             done += count
         return done
 
@@ -110,12 +110,20 @@ class Worker:
             watch.add(None)
             while not self._stopping.is_set():
                 watch.rung = False
-                chores = service.ask(ListChores())
+                chores = self._chores()
                 self._dispatch(chores, pool)
                 next_in = chores.next_at and chores.next_at - service.now()
                 # A busy store rings all the time, so the pause limits how often it is asked.
                 if not self._stopping.wait(_SHORTEST_PAUSE):
                     watch.within(_SLOW_POLL, next_in).sleep()
+
+    def _chores(self) -> Chores:
+        service, tools = self._gate.service, self._gate.tools
+        offer = service.now() // OFFER_INTERVAL, len(tools)
+        if offer != self._offered:
+            service.ask(OfferTools(tuple(tool.spec for tool in list(tools.values()))))
+            self._offered = offer
+        return service.ask(ListChores())
 
     def _enlist(self) -> None:
         self._job_threads.add(threading.current_thread())
@@ -139,8 +147,10 @@ class Worker:
         self._failed_at = {
             k: at for k, at in self._failed_at.copy().items() if now - at < _SLOW_POLL
         }
+        self._unfit &= {(action.id, action.revision) for action in chores.runnable}
         for action in chores.runnable:
-            if (tool := gate.tool_for(action)) and tool.call:
+            tool = gate.tool_for(action)
+            if tool and tool.call and (action.id, action.revision) not in self._unfit:
                 yield action.id, partial(self._execute, action, tool)
         for id in chores.to_discard:
             if id not in self._failed_at:
@@ -165,6 +175,9 @@ class Worker:
         gate.notices.announce(found.action)
         if isinstance(found, Outcome):
             log.info("%s %s: %s", action.id, found.status, one_line(action.summary))
+        elif found.unfit:
+            self._unfit.add((action.id, action.revision))
+            log.info("%s is left to a process of another release.", action.id)
         return isinstance(found, Outcome) or found.action.status is not action.status
 
     def _discard(self, id: str) -> Flow[bool]:

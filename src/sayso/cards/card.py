@@ -19,6 +19,7 @@ from sayso.core.tools import ToolSpec
 
 class WarningCode(StrEnum):
     ALTERED = "ALTERED"
+    TOOL_CHANGED = "TOOL_CHANGED"
     MASKED_ARGUMENT = "MASKED_ARGUMENT"
     MASKED_TEXT = "MASKED_TEXT"
     UNKNOWN_IDENTIFIER = "UNKNOWN_IDENTIFIER"

@@ -33,16 +33,28 @@ class Related(NamedTuple):
 
 
 def warnings_of(
-    card: Card, pauses: list[Pause], plan: str | None, base: Related | None, plans: list[Related]
+    card: Card,
+    pauses: list[Pause],
+    plan: str | None,
+    base: Related | None,
+    plans: list[Related],
+    stranded: str | None = None,
 ) -> Iterator[CardWarning]:
     """`plan` is the id of the run's approved plan, if the reader may see it.
 
     `base` is the staged call that this one builds on, and `plans` are the run's, newest first.
+    `stranded` says why the agent's present release cannot run it.
     """
     action, waits = card.action, card.action.status in NEEDS_PERSON
     if not (action.purged or action.intact):
         text = "Its arguments were altered in the store, so it cannot be approved."
         yield CardWarning(WarningCode.ALTERED, text, "bad")
+    if stranded:
+        text = (
+            f"The agent's present release cannot run this call: {stranded}. "
+            "It runs only if a process of the release that proposed it is still up."
+        )
+        yield CardWarning(WarningCode.TOOL_CHANGED, text, "bad")
     yield from _masked(card)
     if unknown := [one.identifier for one in card.look_ups if one.source is Source.NOWHERE]:
         named = one_line(", ".join(dict.fromkeys(unknown)))

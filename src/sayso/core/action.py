@@ -291,7 +291,9 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     spec_key: str
     """The key under which the tool's description is stored."""
     schema_key: str
-    """A digest of the tool's schema. The call does not run if the tool's has changed since."""
+    """A digest of the tool's schema. A tool with another has to show that it means the same."""
+    passed_over: str | None = None
+    """Why a process could not run the approved call, and left it to another."""
     salt: str
     """Makes the digests unguessable. A purge erases it."""
     digest: str

@@ -11,6 +11,7 @@ from sayso.requests.calls import DEFAULT_LEASE, Lease
 from sayso.requests.protocol import AGENTS, Request
 
 Ending = Literal["succeeded", "failed", "may_have_run", "unknown", "staged", "paused", "unstarted"]
+OFFER_INTERVAL = 60.0
 
 
 class Claimed(Struct, frozen=True, omit_defaults=True):
@@ -18,6 +19,8 @@ class Claimed(Struct, frozen=True, omit_defaults=True):
     """Run the tool only if this is `running` under your executor token."""
     held_by: str | None = None
     """An earlier action that has to settle first."""
+    unfit: bool = False
+    """The claim's `tool` cannot run the call, which is left to another process."""
 
 
 class GetArguments(Request[Arguments], frozen=True):
@@ -39,18 +42,20 @@ class Claim(Request[Claimed], frozen=True):
     executor: str
     lease: Lease = DEFAULT_LEASE
     tool: ToolSpec | None = None
-    """The tool as it is now. The call does not run if its schema has changed."""
+    """The tool as it is now. It runs the call only if the arguments mean the same to it."""
     digest: str | None = None
     """The digest of the action that `findings` are about."""
     findings: Findings = Findings()
     probe: bool = False
-    """Only ask whether an earlier action holds it."""
+    """Only ask whether an earlier action holds it, and whether `tool` can run it."""
     preview: Preview | None = None
     """Today's preview. An approved call that had one does not run without it, or if it differs."""
     unedited_preview: Preview | None = None
     """After an edit: today's preview of the `proposed` arguments. It can spare a second review."""
     summary: str | None = None
     """The sentence for the arguments as a reviewer has edited them."""
+    version: str | None = None
+    """The agent's version in the claiming process."""
 
 
 class Renew(Request[None], frozen=True):
@@ -119,6 +124,14 @@ class ListChores(Request[Chores], frozen=True):
 
     route = "GET /chores"
     roles = AGENTS
+
+
+class OfferTools(Request[None], frozen=True):
+    """A worker says each minute which tools it has, so that a card can warn of a changed one."""
+
+    route = "POST /tools/offered"
+    roles = AGENTS
+    tools: tuple[ToolSpec, ...]
 
 
 class Discarded(Request[None], frozen=True):

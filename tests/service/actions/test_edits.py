@@ -46,7 +46,11 @@ def test_an_edit_that_changes_nothing_is_a_plain_approval(shop):
 
 @pytest.mark.parametrize(
     ("edit", "cause"),
-    [({"amount": 900}, "human_only_if"), ({"amount": 13}, "unlucky"), ({"to": "B"}, "alter to")],
+    [
+        ({"amount": 900}, "human_only_if"),
+        ({"amount": 13}, "unlucky"),
+        ({"to": "B"}, "another value"),
+    ],
 )
 def test_an_edit_that_python_rules_refuse_returns_to_pending(shop, edit, cause):
     @shop.gate.tool(
@@ -70,14 +74,6 @@ def test_arguments_changed_in_the_store_after_approval_do_not_run(shop):
     change = "UPDATE sayso_actions SET doc = replace(doc, '\"amount\":340', '\"amount\":499')"
     execute_sql(shop.deployment.store_url, change)
     assert (shop.resume(outcome).code, shop.effects) == ("ARGUMENTS_CHANGED", [])
-
-
-def test_a_tool_whose_schema_changed_after_approval_does_not_run(shop):
-    shop.gate.tool(name="pay")(lambda amount: shop.ledger.add(amount))
-    outcome = shop.call("pay", {"amount": 5})
-    shop.restart()
-    shop.gate.tool(name="pay")(lambda amount, currency="BTC": shop.ledger.add(amount))
-    assert (shop.approved(outcome).code, shop.effects) == ("TOOL_CHANGED", [])
 
 
 def test_a_decision_is_bound_to_the_revision_that_was_read(sync_shop):

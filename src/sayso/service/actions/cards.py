@@ -22,7 +22,7 @@ from sayso.requests.actions import GetAction
 from sayso.requests.cards import GetCard
 from sayso.requests.signals import GetSignals
 from sayso.service.accounts import permissions
-from sayso.service.actions import lifecycle, objections, transcripts
+from sayso.service.actions import lifecycle, objections, releases, transcripts
 from sayso.service.engine.commands import Engine, Handlers
 from sayso.service.engine.context import CommandContext
 from sayso.store import lists
@@ -119,7 +119,9 @@ def _card(
     earlier = lifecycle.find(ctx, action.builds_on) if action.builds_on else None
     base = Related(earlier, may_see(earlier)) if earlier else None
     plans = [Related(other, may_see(other)) for other in _objected_plans(ctx, action)]
-    warnings = warnings_of(card, pauses, plan, base, plans)
+    is_unrun = action.status in (Status.PENDING, Status.STAGED, Status.APPROVED)
+    stranded = releases.stranded(ctx, action) if is_unrun else None
+    warnings = warnings_of(card, pauses, plan, base, plans, stranded)
     return replace(
         card,
         warnings=list(warnings),

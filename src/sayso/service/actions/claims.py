@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from sayso.core import as_sent
+from msgspec.structs import replace
+
+from sayso.core import as_sent, defaults
 from sayso.core.action import Action, Arguments, Basis
 from sayso.core.errors import UsageError
 from sayso.core.principal import Principal
@@ -22,6 +24,7 @@ from sayso.service.actions import (
     lifecycle,
     previews,
     queues,
+    releases,
 )
 from sayso.service.actions.new_action import trusted
 from sayso.service.controls import budgets
@@ -29,6 +32,7 @@ from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 
 _REFUSALS = (Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.DENIED, None)
+_HANDOVER = 300.0
 
 
 def get_arguments(ctx: CommandContext, request: GetArguments) -> Arguments:
@@ -49,11 +53,16 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     # An idempotent call may be tried again after a crash. If anything is amiss, it stays `unknown`.
     is_retry = action.status is Status.UNKNOWN
     holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
+    spec = trusted(ctx.caller, request.tool) if request.tool else ctx.spec(action.spec_key)
+    if not (action.intact and deduplication.secrets_intact(ctx, action)):
+        altered = Code.ARGUMENTS_CHANGED, "The digest does not match."
+        return Claimed(action if is_retry else _block(ctx, action, *altered))
+    if cause := releases.change(ctx, action, spec) or _unreadable(action, spec, request):
+        return Claimed(
+            action if is_retry else _leave(ctx, action, spec, request, cause), unfit=True
+        )
     if request.probe:
         return Claimed(action, holder.id if holder else None)
-    spec = trusted(ctx.caller, request.tool) if request.tool else ctx.spec(action.spec_key)
-    if changed := _changed(ctx, action, spec):
-        return Claimed(action if is_retry else _block(ctx, action, *changed))
     if holder and not is_retry:
         return Claimed(action, holder.id)
     if trouble and action.staged and not is_retry:
@@ -70,7 +79,9 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         doubts += [Reason(ReasonCode.PREVIEW_CHANGED, stale)] if stale else []
     if action.staged:
         fresh = {}  # The agent went on with the first staging, whose handle is still needed.
-    facts = _facts(ctx, action, spec, request.findings, doubts)
+    filled = _with_new_defaults(action, spec)
+    judged = replace(action, arguments=filled) if filled else action
+    facts = _facts(ctx, judged, spec, request.findings, doubts)
     verdict = evaluate(facts)
     if not _permits(verdict, action) or (is_retry and not spec.idempotent):
         return Claimed(action if is_retry else _stop(ctx, action, spec, facts, verdict, fresh))
@@ -79,6 +90,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         action,
         Move.CLAIM,
         Code.RUNNING,
+        details={"arguments": filled} if filled else None,
         executor=request.executor,
         attempts=action.attempts + 1,
         started_at=ctx.now,
@@ -89,13 +101,40 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     return Claimed(running)
 
 
-def _changed(ctx: CommandContext, action: Action, spec: ToolSpec) -> tuple[Code, str] | None:
-    """Whether the call is no longer the one that was approved."""
-    if not (action.intact and deduplication.secrets_intact(ctx, action)):
-        return Code.ARGUMENTS_CHANGED, "The digest does not match."
-    if (spec.name, spec.schema_key) != (action.tool, action.schema_key):
-        return Code.TOOL_CHANGED, "The tool's schema has changed."
-    return None
+def _unreadable(action: Action, spec: ToolSpec, request: Claim) -> str | None:
+    """Why the types of another release refuse arguments that its schema does not."""
+    if request.findings.refusal is not Code.INVALID_ARGUMENTS or action.edited:
+        return None
+    is_other = spec.schema_key != action.schema_key or request.version != action.version
+    return request.findings.cause if is_other and action.as_sent is not None else None
+
+
+def _leave(
+    ctx: CommandContext, action: Action, spec: ToolSpec, request: Claim, cause: str
+) -> Action:
+    """Leave the call to a process that can run it. If none comes by its deadline, it is blocked."""
+    cause = edits.clean(ctx, action, f"The tool has changed: {cause}.")
+    is_same_server = spec.origin and spec.origin == ctx.spec(action.spec_key).origin
+    if is_same_server and request.version == action.version:
+        # It is the MCP server that has changed, for every process.
+        return _block(ctx, action, Code.TOOL_CHANGED, cause)
+    if action.passed_over:
+        return action
+    releases.keep_spec(ctx, spec)
+    deadline = action.deadline
+    if deadline and releases.hear(ctx, spec).since >= action.created_at:
+        # The release that proposed it is on its way out, so its caller need not wait for long.
+        deadline = min(deadline, ctx.now + _HANDOVER)
+    left = replace(action, passed_over=cause, deadline=deadline)
+    return ctx.note(left, "passed_over", {"cause": cause})
+
+
+def _with_new_defaults(action: Action, spec: ToolSpec) -> Arguments | None:
+    """The arguments as a release with more optional ones reads them, for rules and the log."""
+    if spec.schema_key == action.schema_key:
+        return None
+    filled, _ = defaults.filled(spec.schema, action.arguments, action.as_sent)
+    return None if filled == action.arguments else filled
 
 
 def _outdated(ctx: CommandContext, action: Action, cause: str) -> tuple[Code, str]:

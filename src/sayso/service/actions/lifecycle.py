@@ -53,6 +53,8 @@ def move(
     changes["code"] = code or action.code
     if status not in UNDECIDED:
         changes["escalates_at"] = None
+    if action.passed_over and status is not Status.APPROVED:
+        changes["passed_over"] = None
     if status in FINAL:
         changes["deadline"], changes["finished_at"] = None, ctx.now
     return record(ctx, action, replace(action, **changes), how, details or {}, actor)
@@ -105,6 +107,9 @@ def _lapse(ctx: CommandContext, action: Action) -> Action:
         # It has had no chance to run, so it cannot go stale until the call before it is over.
         deadline = (earlier.deadline or ctx.now) + ctx.rules_for(action).stale_after
         return ctx.mark(action, deadline=deadline)
+    if cause := action.passed_over:
+        code, details = Code.TOOL_CHANGED, {"cause": cause}
+        return move(ctx, action, Move.BLOCK, code, actor=SYSTEM.name, details=details, error=cause)
     return move(ctx, action, Move.EXPIRE, Code.APPROVAL_STALE, actor=SYSTEM.name)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core import arguments, defaults, secrets
@@ -23,9 +22,8 @@ from sayso.core.text import TEXT_LIMIT, clip, label
 from sayso.core.tools import ToolSpec
 from sayso.policy.evaluate import Facts, Verdict
 from sayso.requests.calls import Call
-from sayso.service.actions import call_facts, credential_masks, deduplication, transcripts
+from sayso.service.actions import call_facts, credential_masks, deduplication, releases, transcripts
 from sayso.service.actions.call_order import NewCall
-from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import risk_score
 from sayso.service.learning.risk_score import NO_ESTIMATE
@@ -250,7 +248,6 @@ def _keep_spec(ctx: CommandContext, run_key: str, spec: ToolSpec) -> None:
     """Store a tool's description, because reviewers and workers in other processes need it."""
     if spec.secret and (names := ctx.run_state(run_key).secret_names).get(spec.name) != spec.secret:
         ctx.set_run_state(run_key, secret_names=names | {spec.name: spec.secret})
-    known = records.KNOWN_SPEC.key(spec.key)
-    if ctx.doc(known) is None:
-        ctx.put(known, True)
-        ctx.changes.texts[records.TOOL_SPEC.key(spec.key)] = json.encode(spec).decode()
+    # A tool that does not exist has no schema, and is no release.
+    if releases.keep_spec(ctx, spec) and spec.schema:
+        releases.hear(ctx, spec)

@@ -11,8 +11,17 @@ from sayso.core.results import storable, storable_preview
 from sayso.core.status import Code, Status
 from sayso.core.tools import Runner
 from sayso.core.transitions import Move
-from sayso.requests.execution import Chores, Collect, Discarded, Finish, ListChores, Renew, Stage
-from sayso.service.actions import checkpoints, edits, lifecycle, queues
+from sayso.requests.execution import (
+    Chores,
+    Collect,
+    Discarded,
+    Finish,
+    ListChores,
+    OfferTools,
+    Renew,
+    Stage,
+)
+from sayso.service.actions import checkpoints, edits, lifecycle, queues, releases
 from sayso.service.actions.sweeper import sweep
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
@@ -162,6 +171,7 @@ def list_chores(engine: Engine, request: ListChores) -> Chores:
     where = lists.Filter((Status.APPROVED, Status.UNKNOWN), agent=agent, keep=for_a_worker)
     # The oldest come first, because later calls may be waiting for them.
     runnable = lists.every(engine.store, where, 50 * _CHORES_LISTED)[::-1]
+    runnable.sort(key=lambda action: action.passed_over is not None)
     leftovers = ctx.store.get_all(records.CLEANUP.prefix(key_of(agent)), str, limit=_CHORES_LISTED)
     ready = ctx.store.get_all(records.READY_RUN.prefix(key_of(agent)), tuple[str, float]).values()
     times += [held_until for _, held_until in ready if held_until > ctx.now]
@@ -186,5 +196,6 @@ HANDLERS: Handlers = {
     Stage: command(stage),
     Collect: command(collect, guess=True),
     ListChores: list_chores,
+    OfferTools: command(releases.offer_tools),
     Discarded: command(discarded),
 }

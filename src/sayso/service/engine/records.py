@@ -60,6 +60,7 @@ READY_RUN = Family("ready/{}/{}", Erasure.NEVER)  # by agent and run
 
 # Actions.
 KNOWN_SPEC = Family("known-spec/{}", Erasure.NEVER)  # says cheaply that a `TOOL_SPEC` is stored
+RELEASES = Family("releases/{}/{}", Erasure.NEVER)  # by agent and tool
 SECRETS = Family("secret/{}", Erasure.WITH_ACTION)  # deleted sooner, when the action ends
 CLEANUP = Family("cleanup/{}/{}", Erasure.NEVER)  # by agent and action: staged leftovers
 JUDGE_JOB = Family("judge/{}/{}/{}", Erasure.NEVER)  # by urgency, action and arguments

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from sayso.core import tool_changes
 from sayso.core.action import Action, Arguments, Marks, StepCall
 from sayso.core.plans import Step, steps_of
 from sayso.core.risk import Tier
@@ -61,7 +62,7 @@ def match(
     index = next(ahead, None)
     if index is None or not steps[index].matches(spec, shown, marks):
         return None
-    if ctx.spec(steps[index].spec_key).schema_key != spec.schema_key:
+    if tool_changes.change(ctx.spec(steps[index].spec_key), spec, shown, marks):
         return None
     return Match(index + 1, next(ahead, None) is None, progress.last_action)
 
