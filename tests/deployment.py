@@ -38,6 +38,9 @@ class Deployment:
     def reviewer(self, name="lead"):
         return Reviewer(name, url=self.url, token=self.token("reviewer", name), clock=self.clock)
 
+    def app(self, name="shop"):
+        return Reviewer(name, url=self.url, token=self.token("app", name), clock=self.clock)
+
     def apply(self, policy_text):
         return self.admin.ask(ApplyPolicy(policy_text))
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sayso.agent.previews import Staged
     from sayso.agent.run import ProposedCall, Run, ToolContext
     from sayso.core.action import Action
+    from sayso.core.confirmation import Confirmation
     from sayso.core.errors import OutcomeUnknown, SaysoError, ToolError
     from sayso.core.outcome import NotExecuted, Outcome
     from sayso.core.risk import Risk, Tier
@@ -26,6 +27,7 @@ _HOMES = {
     "agent.run": ("ProposedCall", "Run", "ToolContext"),
     "agent.previews": ("Staged",),
     "core.action": ("Action",),
+    "core.confirmation": ("Confirmation",),
     "core.errors": ("OutcomeUnknown", "SaysoError", "ToolError"),
     "core.outcome": ("NotExecuted", "Outcome"),
     "core.risk": ("Risk", "Tier"),
@@ -38,6 +40,7 @@ __all__ = [
     "AnthropicTools",
     "ChatTools",
     "Code",
+    "Confirmation",
     "Gate",
     "NotExecuted",
     "Outcome",

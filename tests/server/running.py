@@ -34,7 +34,7 @@ class Running:
 
         def issue(ctx):
             holder = Principal(name, role)
-            if role is not Role.AGENT:
+            if role not in (Role.AGENT, Role.APP):
                 holder = people.find(ctx, name) or people.new(name, role, ctx.now)
                 if use is not Use.TOKEN or not people.covers(holder, role):
                     holder = replace(holder, role=role)

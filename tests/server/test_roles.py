@@ -7,7 +7,7 @@ import pytest
 from sayso.requests import wire
 from tests.server.running import Running
 
-ROLES = ("admin", "auditor", "reviewer", "agent")
+ROLES = ("admin", "auditor", "reviewer", "agent", "app")
 API = {
     "admin": """
         POST /accounts, POST /accounts/change, POST /accounts/remove, POST /accounts/link,
@@ -29,6 +29,8 @@ API = {
     "admin reviewer agent": "POST /actions/{id}/cancel, POST /runs/cancel",
     "admin auditor reviewer agent": """
         GET /me, GET /actions, GET /actions/{id}, GET /actions/{id}/wait, GET /events""",
+    "app": "POST /actions/{id}/accept, POST /actions/{id}/decline, POST /actions/{id}/link",
+    "app agent": "GET /actions/{id}/confirmation",
     "agent": """
         POST /actions, POST /reads, POST /assessments, POST /outlooks, POST /policies/own,
         POST /tools/hidden, POST /tools/offered, POST /actions/{id}/stage,
@@ -58,7 +60,7 @@ PAGES = {
 PUBLIC = """
     GET /healthz, GET /metrics, GET /openapi.json, GET /sign-in, POST /sign-in,
     GET /sign-in/provider, GET /sign-in/callback, GET /welcome/{secret}, POST /welcome/{secret},
-    POST /slack/interactions"""
+    GET /confirm/{secret}, POST /confirm/{secret}, POST /slack/interactions"""
 HOOKS = "POST /api/v1/hooks/claude"  # It refuses in the host's own format, which its tests check.
 
 
@@ -101,7 +103,10 @@ def test_the_api_admits_only_its_roles(server, method, path, allowed):
 
 @pytest.mark.parametrize(("method", "path", "allowed"), rows(PAGES), ids=str)
 def test_a_page_admits_only_its_roles(server, method, path, allowed):
-    for stranger in (server.client(), server.api("agent", "a"), server.api("admin", "the-admin")):
+    for stranger in (
+        server.client(),
+        *(server.api(r, f"the-{r}") for r in ("agent", "app", "admin")),
+    ):
         assert answer(stranger, method, path).headers["location"].startswith("/sign-in")
     for role in ROLES[:3]:
         status = answer(server.browser(role, f"the-{role}"), method, path).status_code

@@ -40,7 +40,7 @@ class ConsoleNotices:
         if action.status in FINAL:
             self._announced.pop(action.id, None)
             self._left_waiting.pop(action.id, None)
-        elif action.status in NEEDS_PERSON:
+        elif action.status in NEEDS_PERSON and not action.awaits_requester:
             if action.notifies or action.escalates_at:
                 self._service().start_background()
             mark = action.revision + action.attempts

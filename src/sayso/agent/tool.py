@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, get_args
 
 from msgspec import ValidationError, convert
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ from sayso.core.schema_types import properties
 from sayso.core.secret_arguments import SecretNames
 from sayso.core.status import Code
 from sayso.core.text import not_one_of, one_line, suggestion
-from sayso.core.tools import Denial, Runner, ToolSpec, denials
+from sayso.core.tools import Approver, Denial, Runner, ToolSpec, denials
 
 Condition = str | Callable[..., Any]
 Caller = Callable[[Reading, Any], Any]
@@ -50,6 +50,7 @@ class ToolOptions(TypedDict, total=False):
     human_only_if: Condition | None
     deny_if: Condition | Sequence[Mapping[str, str]] | None
     hidden: bool
+    approver: Approver | None
     queue: str | None
     timeout: Duration | None
     on_timeout: str | None
@@ -117,6 +118,8 @@ class Tool:
         tier, risk, secret = options.get("tier"), options.get("risk"), options.get("secret", ())
         if tier is not None and tier not in list(Tier):
             raise UsageError(f"{self.name}: {not_one_of('tier', tier, Tier)}")
+        if (approver := options.get("approver")) not in (None, *get_args(Approver)):
+            raise UsageError(f"{self.name}: {not_one_of('approver', approver, get_args(Approver))}")
         if risk is not None and not isinstance(risk, Risk):
             raise UsageError(f"{self.name}: `risk` takes a Risk, such as Risk({risk!r}).")
         for flag in ("read_only", "idempotent", "judge", "hidden"):
@@ -150,6 +153,7 @@ class Tool:
             human_only_if=human_only_if if isinstance(human_only_if, str) else None,
             deny_if=self._denials(options.get("deny_if")),
             hidden=options.get("hidden", False),
+            approver=approver,
             queue=None if queue is None else checked_name("queue name", queue),
             timeout=None if timeout is None else seconds(timeout),
             on_timeout=options.get("on_timeout"),

@@ -37,4 +37,6 @@ def offers_of(card: Card, pauses: list[Pause], reader: str | None, spot_check: b
         Offer.PAUSE: stoppable and is_call and all(pause.by != reader for pause in pauses),
         Offer.LIFT: card.limit_reached and card.may_approve,
     }
+    if action.awaits_requester:
+        possible = {offer: possible[offer] for offer in (Offer.EXTEND, Offer.CANCEL, Offer.PAUSE)}
     return [offer for offer, holds in possible.items() if holds and card.may_decide]

@@ -80,6 +80,9 @@ _EVENTS = {
     "voted": "approved it, and more approvals were needed",
     "approved": "approved it",
     "rejected": "rejected it",
+    "accepted": "confirmed it",
+    "declined": "declined it",
+    "linked": "made a link to confirm it",
     "completed": "completed it",
     "cancelled": "cancelled it",
     "expired": "let it expire",
@@ -147,6 +150,12 @@ def standing(action: Action, now: float) -> Standing:
         word, tone = _of_steps(action) or ("Plan" if action.status in UNDECIDED else word, tone)
         if action.step_calls and (action.has_begun or action.status in FINAL):
             sentence += f" {progress_of(action)}"
+    elif action.awaits_requester:
+        word, tone, sentence = "With the requester", "quiet", "It waits for {requester} to confirm."
+    elif action.went_unanswered:
+        sentence = "{requester} did not confirm it in time, so it did not run."
+    elif (action.status, action.basis) == (Status.REJECTED, Basis.REQUESTER):
+        word, tone, sentence = "Declined", "quiet", "{requester} declined it."
     elif unclaimed(action, now):
         word, tone, sentence = "Not picked up", "warning", "{allowed} Nothing has started it yet."
     elif action.status is Status.PENDING and action.refused_edit:
@@ -161,9 +170,10 @@ def standing(action: Action, now: float) -> Standing:
         sentence = "{allowed} It goes live in its turn, if its target is as the preview showed it."
     elif action.staging and action.status is Status.RUNNING:
         word, tone, sentence = "Staging", "quiet", "It is running against a staging target."
-    if action.status in UNDECIDED and action.votes:
+    if action.status in UNDECIDED and action.votes and not action.approver:
         sentence += f" It has {len(action.votes)} of {action.approvals_needed} approvals."
     names = {"by": action.decided_by, "resolver": action.resolved_by, "allowed": _allowed(action)}
+    names["requester"] = _requester(action)
     return Standing(word, tone, sentence.format(**names, checker=action.found_wrong_by))
 
 
@@ -194,9 +204,17 @@ def of_step(call: StepCall) -> tuple[str, Tone]:
     return (_STANDINGS.get(call.code) or _STANDINGS[call.status])[:2]
 
 
+def _requester(action: Action) -> str:
+    return action.run.on_behalf_of or "The requester"
+
+
 def _allowed(action: Action) -> str:
+    confirmed = f"{_requester(action)} confirmed it."
+    if action.basis is Basis.REQUESTER:
+        return confirmed
     if action.basis is Basis.PERSON:
-        return f"{action.approvers} approved it{' with edits' if action.edited else ''}."
+        approved = f"{action.approvers} approved it{' with edits' if action.edited else ''}."
+        return f"{approved} {confirmed}" if action.confirmed else approved
     sentence = _ALLOWED.get(action.basis) if action.basis else None
     return sentence.format(people=action.approvers) if sentence else "It needed no decision."
 
@@ -207,6 +225,8 @@ def happening(logged: LoggedEvent) -> str:
     words = _EVENTS.get(event.type) or label(event.type).lower()
     if event.type in ("approved", "voted") and "arguments" in details:
         return f"edited and {words}"
+    if "acting_for" in details:
+        return f"{words} for {details['acting_for']}"
     if event.type in ("escalated", "reassigned", "moved") and details.get("to"):
         return f"{words} to {spoken_value(details['to'])}"
     return words

@@ -54,7 +54,7 @@ def print_card(service: Service, card: Card, *, whole: bool = False) -> None:
     say()
     say((standing.word.upper(), TONES[standing.tone]), (f"  {action.id}", "dim"))
     paragraph(headline(action, 2000), "bold")
-    if action.status is not Status.PENDING:
+    if action.status is not Status.PENDING or action.awaits_requester:
         say(standing.sentence)
     sections = contents(card)
     last = {title: sections.pop(title) for title in ("Why", "Outcome") if title in sections}
@@ -148,7 +148,7 @@ def print_conversation(messages: list[ChatMessage], *, whole: bool) -> None:
 def report(action: Action) -> None:
     """Print one line that says what a decision did."""
     word, tone, _ = status_words.standing(action, action.decided_at or action.created_at)
-    if action.status in UNDECIDED and action.votes:
+    if action.status in UNDECIDED and action.votes and not action.awaits_requester:
         word = f"{len(action.votes)} of {action.approvals_needed} approvals"
     elif action.status is Status.APPROVED and action.edited:
         word = "Approved with edits"

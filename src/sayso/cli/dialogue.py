@@ -41,7 +41,7 @@ def decide(reviewer: Reviewer, id: str) -> Action:
         except Conflict as error:
             say((str(error), "red"))
         card = reviewer.card(id)
-        if card.action.status not in NEEDS_PERSON:
+        if card.action.status not in NEEDS_PERSON or card.action.awaits_requester:
             return card.action
         drop_typed_ahead()
 

@@ -55,6 +55,12 @@ def stats(
     headers = [*_COUNTS, "by hand", "auto", "found wrong", "as proposed", "median wait"]
     heading("Tools, the most trouble first", "bold")
     table(["tool", "agent", *headers], ([t.tool, t.agent, *_row(t)] for t in found.tools))
+    if asked := [t for t in found.tools if t.confirmations]:
+        heading("Confirmations, which are not reviews", "bold")
+        table(
+            ["tool", "agent", "confirmed", "declined", "unanswered"],
+            ([t.tool, t.agent, t.confirmed, t.declined, t.unanswered] for t in asked),
+        )
     if kinds := found.kinds[: None if tool else _KINDS_SHOWN]:
         heading("Commands, the most often asked about first", "bold")
         table(

@@ -21,6 +21,9 @@ Holder = Annotated[str | None, typer.Option(metavar="NAME")]
 @app.command()
 def create(
     agent: Holder = None,
+    app: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A backend that answers for customers.")
+    ] = None,
     reviewer: Holder = None,
     auditor: Holder = None,
     admin: Holder = None,
@@ -32,9 +35,12 @@ def create(
 ) -> None:
     """Print a new token, and nothing else. Only its hash is stored."""
     holders = {Role.AGENT: agent, Role.REVIEWER: reviewer, Role.AUDITOR: auditor, Role.ADMIN: admin}
+    holders[Role.APP] = app
     given = [(name, role) for role, name in holders.items() if name is not None]
     if len(given) != 1:
-        raise UsageError("Say whose token it is: one of --agent, --reviewer, --auditor, --admin.")
+        raise UsageError(
+            "Say whose token it is: one of --agent, --app, --reviewer, --auditor, --admin."
+        )
     request = CreateToken(*given[0], label, seconds(expires) if expires else None)
     issued = options.operator(url, token, create=True).ask(request)
     if issued.warning:

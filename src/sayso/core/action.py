@@ -1,7 +1,7 @@
 """The action: the one durable record of a tool call. Times are seconds since the epoch."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, json
 
@@ -37,6 +37,7 @@ class Basis(StrEnum):
     PLAN = "plan"
     LOW_RISK = "low_risk"
     PERSON = "person"
+    REQUESTER = "requester"
 
 
 class RunInfo(Struct, frozen=True, omit_defaults=True):
@@ -214,6 +215,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """It has run against a staging target, in shadow mode."""
 
     # Who decides, and by when.
+    approver: Literal["requester"] | None = None
+    """Set if it was last put to the person that its run acts for, and not to its queue."""
     queue: str
     """Where it waits. The queue says who may decide it."""
     other_queues: tuple[str, ...] = ()
@@ -250,6 +253,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What let it through, or decided against it."""
     votes: tuple[Principal, ...] = ()
     """The people who have approved the present arguments."""
+    confirmed: str | None = None
+    """The `digest` that the requester said yes to."""
     decided_by: str | None = None
     """Who decided or cancelled it, or who gave the grant or approved the plan."""
     decided_at: float | None = None
@@ -390,8 +395,17 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def stageable(self) -> bool:
         """Whether it waits for people as proposed, with no vote given and no run suspended."""
-        is_touched = self.staged or self.edited or self.votes or self.awaited
+        is_touched = self.staged or self.edited or self.votes or self.awaited or self.approver
         return self.status is Status.PENDING and not is_touched
+
+    @property
+    def awaits_requester(self) -> bool:
+        return self.approver is not None and self.status is Status.PENDING
+
+    @property
+    def went_unanswered(self) -> bool:
+        """Whether it expired while it waited for the requester."""
+        return self.approver is not None and self.code is Code.APPROVAL_TIMEOUT
 
     @property
     def awaits_opinion(self) -> bool:

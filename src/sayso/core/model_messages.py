@@ -2,7 +2,7 @@
 
 from msgspec import json
 
-from sayso.core.action import Action, Kind
+from sayso.core.action import Action, Basis, Kind
 from sayso.core.arguments import changes
 from sayso.core.as_sent import only_defaults, sent
 from sayso.core.plans import progress_of
@@ -125,6 +125,21 @@ _BEGUN_PLAN = {
         "step that was called."
     ),
 }
+_TO_REQUESTER = {
+    Code.APPROVAL_PENDING: (
+        "{tool} is waiting for the user to confirm it (action {id}) and has not run. The "
+        "application asks them, and a yes in this conversation does not count. Do not call it "
+        "again and do not say that it is done; you will get the result."
+    ),
+    Code.APPROVAL_TIMEOUT: (
+        "The user did not confirm it in time (action {id}), so {tool} did not run. {fallback}"
+    ),
+}
+_DECLINED = (
+    "The user declined this (action {id}), so {tool} did not run.{reason} Do not repeat the call "
+    "unless they ask for it."
+)
+_UNANSWERED = "Tell them that it has not been done."
 _KIND_BLOCKED = (
     _NOT_RUN + " {error} They are blocked in this conversation, in any form. Other calls still "
     "work: go on without this one, or tell the user that a person has to take over."
@@ -146,7 +161,10 @@ def message_for(action: Action) -> str:
     holding = action.holding_message
     begun = _BEGUN_PLAN.get(action.code) if action.has_begun else None
     of_kind = _KIND_BLOCKED if action.parts and action.code is Code.REJECTION_LIMIT else None
-    message = (begun or of_kind or _TEMPLATES[action.code]).format(
+    asked = _TO_REQUESTER.get(action.code) if action.approver else None
+    if (action.code, action.basis) == (Code.TOOL_REJECTED, Basis.REQUESTER):
+        asked = _DECLINED
+    message = (begun or of_kind or asked or _TEMPLATES[action.code]).format(
         note=f" The reviewer's note: {ended(action.reason)}" if action.reason else "",
         progress=progress_of(action),
         id=action.id,
@@ -155,7 +173,7 @@ def message_for(action: Action) -> str:
         error=ended(action.error or ""),
         reason=f" Reason: {ended(action.reason)}" if action.reason else "",
         holding=f" Tell the user: {holding}" if holding else "",
-        fallback=action.on_timeout or _FALLBACK,
+        fallback=action.on_timeout or (_UNANSWERED if asked else _FALLBACK),
         staged=as_text(action.preview.result) if action.preview else "",
         steps=_live_steps(action) if action.kind is Kind.PLAN else "",
     )

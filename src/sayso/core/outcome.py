@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from sayso.core.action import Action, Arguments
+from sayso.core.confirmation import Confirmation, confirmation_of, question_of
 from sayso.core.errors import SaysoError
 from sayso.core.model_messages import last_words, message_for
 from sayso.core.status import Code, Status
@@ -53,8 +54,18 @@ class Outcome(Struct, frozen=True):
 
     @property
     def user_message(self) -> str | None:
-        """What to tell the customer: why the run stops, or the queue's holding message."""
-        return last_words(self.action) or self.holding_message
+        """What to tell the customer: why the run stops, a question, or the holding message."""
+        return last_words(self.action) or self.question or self.holding_message
+
+    @property
+    def question(self) -> str | None:
+        """What to ask the customer, while the call waits for their confirmation."""
+        return question_of(self.action) if self.action.awaits_requester else None
+
+    @property
+    def card(self) -> Confirmation | None:
+        """What to show the customer, once the call has been put to them."""
+        return confirmation_of(self.action)
 
     @property
     def holding_message(self) -> str | None:

@@ -10,6 +10,7 @@ class Role(StrEnum):
     REVIEWER = "reviewer"
     AUDITOR = "auditor"
     AGENT = "agent"
+    APP = "app"  # a backend that passes on its customers' answers
 
 
 class Principal(Struct, frozen=True, omit_defaults=True):

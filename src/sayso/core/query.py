@@ -18,6 +18,9 @@ Conclusion = Literal[
     "completed",
     "expired",
     "automatic",
+    "confirmed",
+    "declined",
+    "unanswered",
     "spot_passed",
     "spot_failed",
 ]

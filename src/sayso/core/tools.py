@@ -10,6 +10,7 @@ from sayso.core.ids import digest
 from sayso.core.risk import Risk, Tier
 from sayso.core.schema_types import has_decimals, with_decimals
 
+Approver = Literal["requester", "staff"]
 Omissions = Literal["all", "nested", "none"]
 
 
@@ -44,6 +45,7 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     human_only_if: str | None = None
     deny_if: tuple[Denial, ...] = ()
     hidden: bool = False
+    approver: Approver | None = None
     queue: str | None = None
     timeout: Annotated[float, Meta(gt=0, le=3e9)] | None = None
     on_timeout: str | None = None

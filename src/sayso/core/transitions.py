@@ -20,6 +20,8 @@ class Move(StrEnum):
     VOTE = "voted"
     APPROVE = "approved"
     REJECT = "rejected"
+    ACCEPT = "accepted"
+    DECLINE = "declined"
     COMPLETE = "completed"
     CANCEL = "cancelled"
     EXPIRE = "expired"
@@ -45,6 +47,9 @@ TRANSITIONS: dict[Move, dict[S, S]] = {
     Move.VOTE: {S.PENDING: S.PENDING, S.STAGED: S.STAGED},
     Move.APPROVE: {S.PENDING: S.APPROVED, S.STAGED: S.APPROVED},
     Move.REJECT: dict.fromkeys(UNDECIDED, S.REJECTED),
+    # The requester's answers are moves of their own, so that nothing takes them for reviews.
+    Move.ACCEPT: {S.PENDING: S.APPROVED},
+    Move.DECLINE: {S.PENDING: S.REJECTED},
     Move.COMPLETE: {S.HANDED_OFF: S.SUCCEEDED},
     Move.CANCEL: dict.fromkeys((*UNDECIDED, S.APPROVED), S.CANCELLED),
     Move.EXPIRE: dict.fromkeys((*UNDECIDED, S.APPROVED), S.EXPIRED),

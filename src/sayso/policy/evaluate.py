@@ -104,6 +104,8 @@ class Facts(Struct, kw_only=True):
     """Set if the call is the next step of an approved plan."""
     approvers: Approvers | None = None
     """Set once people have approved this very call."""
+    confirmed: bool = False
+    """The person that the run acts for has said yes to this very call."""
     moved_to: str | None = None
     """The queue that a person moved it to, which decides it beside the rules' own."""
 
@@ -119,6 +121,10 @@ class Verdict(Struct):
     by: str | None = None
     approved: bool = False
     """The facts' approvers are enough for its queues."""
+    unconfirmed: bool = False
+    """It needs the requester's yes, and lacks it. Nothing that staff do stands in for that."""
+    spares_staff: bool = False
+    """The requester's yes is all that it needs."""
     refusal: Code | None = None
     """Set if the call may not run now, whoever approves. `cause` says why."""
     cause: str = ""
@@ -129,9 +135,16 @@ class Verdict(Struct):
     def queue(self) -> str:
         return self.queues[0]
 
+    @property
+    def asks_requester(self) -> bool:
+        """Staff come first, so that the requester confirms what will run."""
+        return self.unconfirmed and (self.spares_staff or self.approved)
+
     def tighten(self, tier: Tier, reason: Reason) -> None:
         """A reason that changes nothing is kept as a warning."""
-        if self.tier is Tier.AUTO or (self.tier, tier) == (Tier.APPROVE, Tier.HUMAN_ONLY):
+        rises = (self.tier, tier) == (Tier.APPROVE, Tier.HUMAN_ONLY)
+        if self.tier is Tier.AUTO or self.spares_staff or rises:
+            self.spares_staff = False
             self.tier, self.basis, self.reason, self.by = tier, None, reason, None
         else:
             self.warnings.append(reason)
@@ -153,17 +166,22 @@ def evaluate(facts: Facts) -> Verdict:
         verdict.refusal, verdict.cause = Code.DENIED, cause
         return verdict
     if facts.kind is Kind.CALL and not facts.findings.refusal:
-        _route(facts, verdict)
+        is_routed = _route(facts, verdict)
         # A call that was put to people rests on their approval, even if the rules relax later.
         if facts.approvers is None and (allowed := _allowance(facts, verdict)):
             verdict.tier, verdict.basis = Tier.AUTO, allowed.basis
             verdict.reason, verdict.by = allowed.reason, allowed.by
+        elif policy.confirms and facts.approvers is None:
+            is_staffs = policy.keeps_staff or is_routed or facts.moved_to
+            verdict.spares_staff = not (is_staffs or Kind.PLAN in facts.objections)
         for reason in unanswered:
             verdict.tighten(Tier.APPROVE, reason)
         if policy.judge and facts.hoped_for is None and facts.approvers is None:
             _hear_judge(facts.opinion, verdict)
         for tier, reason in _restrictions(facts, verdict):
             verdict.tighten(tier, reason)
+        if policy.confirms and verdict.tier is Tier.APPROVE:
+            verdict.unconfirmed = not facts.confirmed
     else:
         verdict.warnings += facts.doubts
     if facts.moved_to:
@@ -195,7 +213,7 @@ def against(opinion: Opinion | None) -> Reason | None:
 
 def _hear_judge(opinion: Opinion | None, verdict: Verdict) -> None:
     # The card shows the opinion itself, so it adds no warning to a call that needs a person anyway.
-    if verdict.tier is Tier.AUTO and (reason := against(opinion)):
+    if (verdict.tier is Tier.AUTO or verdict.spares_staff) and (reason := against(opinion)):
         verdict.tighten(Tier.APPROVE, reason)
 
 
@@ -229,6 +247,11 @@ def _denial(facts: Facts, unanswered: list[Reason]) -> str | None:
         return "This tool is not available. Use the tools that you were given."
     if facts.findings.refusal:
         return facts.findings.cause if facts.findings.refusal is Code.DENIED else None
+    if facts.policy.confirms and not facts.run.on_behalf_of:
+        return (
+            "Its approver is the requester, and this run has no `on_behalf_of`, so there is nobody "
+            "to confirm it."
+        )
     for denial in facts.policy.deny_if:
         try:
             if _holds(denial.condition, facts):
@@ -239,17 +262,18 @@ def _denial(facts: Facts, unanswered: list[Reason]) -> str | None:
     return None
 
 
-def _route(facts: Facts, verdict: Verdict) -> None:
-    """If a route's condition fails, the call stays put but needs that queue's approval."""
+def _route(facts: Facts, verdict: Verdict) -> bool:
+    """Whether a route applies. If its condition fails, the call stays put but needs that queue."""
     for route in facts.policy.route:
         try:
             if _holds(route.condition, facts):
                 verdict.queues = (route.queue, *verdict.queues[1:])
-                return
+                return True
         except ConditionError as error:
             verdict.queues += (route.queue,)
             text = f"The routing rule {error}. An approver has to review '{route.queue}' too."
             verdict.warnings.append(Reason(ReasonCode.CONDITION_FAILED, text))
+    return len(verdict.queues) > 1
 
 
 def _enough(facts: Facts, verdict: Verdict, approvers: Approvers | None) -> bool:
@@ -276,7 +300,7 @@ def _allowance(facts: Facts, verdict: Verdict) -> Allowance | None:
     policy = facts.policy
     if policy.tier is Tier.HUMAN_ONLY:
         return None
-    step = facts.plan_step
+    step = None if policy.confirms else facts.plan_step
     # An objection to one step of a plan leaves the plan's other steps approved.
     if step and Kind.CALL not in facts.objections and _enough(facts, verdict, step.approvers):
         return step
@@ -291,6 +315,8 @@ def _allowance(facts: Facts, verdict: Verdict) -> Allowance | None:
     if policy.auto_if and _permits(policy.auto_if, facts, verdict):
         text = f"It runs by itself when `{policy.auto_if}`."
         return Allowance(Basis.CONDITION, Reason(ReasonCode.AUTO_IF, text))
+    if policy.confirms:
+        return None  # Neither staff's yes in advance nor a score speaks for the requester.
     narrow = []
     for grant in facts.grants:
         counts = (grant.commands or is_trusted) and _enough(facts, verdict, grant.approvers)

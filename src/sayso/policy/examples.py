@@ -67,12 +67,13 @@ def _fault(case: Case, rules: Rulebook) -> str | None:
     table, policy = case.table, rules.for_tool(ToolSpec(name=case.tool))
     call = {_only_argument(policy): case.call} if isinstance(case.call, str) else case.call
     metadata = arguments.parse(_FOLDERS | table.run.metadata)
+    requester = table.run.on_behalf_of or ("example" if policy.confirms else None)
     verdict = evaluate(
         Facts(
             rules=rules,
             policy=replace(policy, budgets={}, judge=None),
             agent="example",
-            run=RunInfo(table.run.id, table.run.on_behalf_of, metadata=metadata),
+            run=RunInfo(table.run.id, requester, metadata=metadata),
             tool=case.tool,
             arguments=arguments.parse(call),
             now=(table.now or _MONDAY_NOON).timestamp(),

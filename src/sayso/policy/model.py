@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, field
 
 from sayso.core.durations import seconds
 from sayso.core.risk import Tier
-from sayso.core.tools import Denial
+from sayso.core.tools import Approver, Denial
 
 Length = str | float
 """Seconds, or text such as "15m". `sayso.core.durations.seconds` reads it."""
@@ -71,6 +71,7 @@ class ToolRule(Section, frozen=True):
     human_only_if: str | None = None
     deny_if: str | tuple[Denial, ...] | None = None
     hidden: bool | None = None
+    approver: Approver | None = None
     queue: str | None = None
     route: tuple[Route, ...] | None = None
     timeout: Length | None = None

@@ -74,6 +74,10 @@ class ToolPolicy(Struct, frozen=True):
     """A rule parses a command, SQL or a path, so people's objections go by the kind of call."""
     routine_commands: tuple[str, ...] = ()
     programs: tuple[dict[str, Program], ...] = ()
+    confirms: bool = False
+    """A call that needs approval needs the yes of the person that its run acts for."""
+    keeps_staff: bool = False
+    """It needs its queue's approval as well, because a stronger rule asks for that."""
 
     def heeded(self, findings: Findings) -> Findings:
         """What the schema found becomes a refusal or doubts, unless that is left to the tool."""
@@ -94,6 +98,7 @@ class Rulebook:
         for policy in self.layers:
             settings = _overlaid(settings, policy.settings)
         self.settings = settings
+        self._operator = operator
         staffed = [policy for policy in (*(staff or [own]), operator) if policy is not None]
         self.queues = {k: v for policy in staffed for k, v in policy.queues.items()}
         self.people = {
@@ -155,6 +160,9 @@ class Rulebook:
             if rule.tier is not None:
                 tier, reason = rule.tier, f"The policy sets [tools.{pattern}] to {rule.tier}."
                 merged = structs.replace(merged, auto_if=None, review_riskiest=None)
+            if rule.approver == "requester":
+                merged = structs.replace(merged, auto_if=None, review_riskiest=None)
+                code_may_relax = False
             if rule.read_only is not None:
                 read_only_by = pattern
             if rule.queue is not None:
@@ -165,6 +173,10 @@ class Rulebook:
             merged = _overlaid(merged, rule)
         if tier is None:
             tier, reason = _declared_tier(spec, bool(merged.read_only), read_only_by)
+        confirms, keeps_staff = self._approvers(spec)
+        confirms &= tier is not Tier.HUMAN_ONLY
+        if confirms and (tier is Tier.AUTO or not keeps_staff):
+            tier, reason = Tier.APPROVE, "The person that the run acts for has to confirm it."
         queue, route = merged.queue or DEFAULT_QUEUE, merged.route or ()
         given = [*human_only_if, merged.auto_if, *(choice.condition for choice in route)]
         given += [denial.condition for denial in deny_if]
@@ -195,6 +207,8 @@ class Rulebook:
             parses=bool(parsing) and not any(n in text for text in parsing for n in spec.secret),
             routine_commands=next((one for one in reversed(listed) if one is not None), ()),
             programs=tuple(policy.programs for policy in ruling if policy.programs),
+            confirms=confirms,
+            keeps_staff=keeps_staff,
             tier=tier,
             reason=reason,
             read_only=bool(merged.read_only),
@@ -221,6 +235,22 @@ class Rulebook:
             ignores_arguments=bool(merged.read_only) and tier is Tier.AUTO and not reads_arguments,
             needs_history=uses_signals or merged.review_riskiest is not None,
         )
+
+    def _approvers(self, spec: ToolSpec) -> tuple[bool, bool]:
+        """Whether the requester confirms, and whether staff approve too.
+
+        A rule that says nothing of an approver was written with staff in mind, so a weaker
+        `approver` adds to it and cannot replace it.
+        """
+        confirms, keeps_staff = spec.approver == "requester", False
+        for policy in self.layers:
+            for _, rule in _matching(spec.name, [policy]):
+                who = (rule.queue, rule.auto_if, rule.review_riskiest)
+                if rule.approver or rule.tier is Tier.AUTO:
+                    confirms, keeps_staff = rule.approver == "requester", False
+                elif rule.tier or (policy is self._operator and who != (None, None, None)):
+                    keeps_staff = True
+        return confirms, keeps_staff
 
     def _guidance(self, tool: str) -> str | None:
         """All of it holds, so none replaces another. The strongest rule's comes first."""

@@ -23,10 +23,18 @@ class Endings(Struct, frozen=True, kw_only=True):
     """Human-only calls that a person carried out."""
     automatic: int
     """Calls with side effects that ran by a tier, a condition, a grant or a plan."""
+    confirmed: int = 0
+    declined: int = 0
+    unanswered: int = 0
+    """These three count what requesters did. They are not reviews, and are in no rate."""
 
     @property
     def decided(self) -> int:
         return self.approved + self.edited + self.rejected + self.completed
+
+    @property
+    def confirmations(self) -> int:
+        return self.confirmed + self.declined + self.unanswered
 
 
 class Stretch(Endings, frozen=True, kw_only=True):

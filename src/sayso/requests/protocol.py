@@ -13,6 +13,7 @@ Reply = TypeVar("Reply")
 Clock = Callable[[], float]
 
 AGENTS = frozenset({Role.AGENT})
+APPS = frozenset({Role.APP})
 ADMINS = frozenset({Role.ADMIN})
 DECIDERS = ADMINS | {Role.REVIEWER}
 AUDITORS = ADMINS | {Role.AUDITOR}

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, overload
 
 from msgspec.structs import replace
 
 from sayso.connect import Url, connect, resolve
 from sayso.core import arguments as reading
 from sayso.core.action import Action, Arguments, Kind
+from sayso.core.confirmation import Confirmation, ConfirmationLink
 from sayso.core.controls import Grant, Pause
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import EditRefused, UsageError
@@ -20,6 +23,13 @@ from sayso.core.status import Status
 from sayso.core.text import not_one_of
 from sayso.requests import decisions
 from sayso.requests.actions import GetAction, ListActions
+from sayso.requests.confirmations import (
+    LINK_LASTS,
+    Accept,
+    CreateConfirmationLink,
+    Decline,
+    GetConfirmation,
+)
 from sayso.requests.controls import Brakes, GiveGrant, ListBrakes, RevokeGrant, SetPause, Unpause
 from sayso.requests.protocol import Clock, Service
 from sayso.requests.runs import CancelRun
@@ -31,7 +41,8 @@ if TYPE_CHECKING:
 class Reviewer:
     """Each decision returns the action as it then stands, or raises a `SaysoError`.
 
-    `revision`, where it is taken, binds a decision to the revision that the person read.
+    `revision`, where it is taken, binds a decision to the revision that the person read. With
+    `acting_for`, `name` is an app that passes on that customer's answer, and gets their card back.
     """
 
     def __init__(
@@ -52,6 +63,11 @@ class Reviewer:
             person = Principal(self.name, Role.REVIEWER, direct=True)
             self._service = connect(self.url, person, token=self._token, clock=self._clock)
         return self._service
+
+    @cached_property
+    def _app(self) -> Service:
+        app = Principal(self.name, Role.APP, direct=True)
+        return connect(self.url, app, token=self._token, clock=self._clock)
 
     def pending(self, *, queue: str | None = None, limit: int | None = None) -> list[Action]:
         """What this person can decide, most urgent first: with hand-offs, plans and unknowns."""
@@ -106,6 +122,15 @@ class Reviewer:
 
         return self.service.ask(GetCard(id))
 
+    def confirmation(self, id: str, *, acting_for: str) -> Confirmation:
+        """The customer's card."""
+        return self._app.ask(GetConfirmation(id, _customer(acting_for)))
+
+    def link(self, id: str, *, acting_for: str, lasts: Duration = LINK_LASTS) -> ConfirmationLink:
+        """A link to a page on which the customer can answer this one card, with no account."""
+        return self._app.ask(CreateConfirmationLink(id, _customer(acting_for), seconds(lasts)))
+
+    @overload
     def approve(
         self,
         id: str,
@@ -113,8 +138,25 @@ class Reviewer:
         *,
         reason: str | None = None,
         revision: int | None = None,
-    ) -> Action:
+    ) -> Action: ...
+
+    @overload
+    def approve(self, id: str, *, acting_for: str, revision: int | None = None) -> Confirmation: ...
+
+    def approve(
+        self,
+        id: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        reason: str | None = None,
+        revision: int | None = None,
+        acting_for: str | EllipsisType = ...,
+    ) -> Action | Confirmation:
         """`arguments` is an edit, merged over the original."""
+        if acting_for is not ...:
+            if arguments is not None or reason is not None:
+                raise UsageError("A customer confirms a call as it stands, with no edit or note.")
+            return self._app.ask(Accept(id, _customer(acting_for), revision=revision))
         edit = None if arguments is None else _edit(arguments)
         return self.service.ask(decisions.Approve(id, edit, _text(reason), revision=revision))
 
@@ -145,7 +187,28 @@ class Reviewer:
         revision = plan.revision if revision is None else revision
         return self.approve(id, {"steps": list(steps.values())}, reason=reason, revision=revision)
 
-    def reject(self, id: str, reason: str | None = None, *, revision: int | None = None) -> Action:
+    @overload
+    def reject(
+        self, id: str, reason: str | None = None, *, revision: int | None = None
+    ) -> Action: ...
+
+    @overload
+    def reject(
+        self, id: str, reason: str | None = None, *, acting_for: str, revision: int | None = None
+    ) -> Confirmation: ...
+
+    def reject(
+        self,
+        id: str,
+        reason: str | None = None,
+        *,
+        revision: int | None = None,
+        acting_for: str | EllipsisType = ...,
+    ) -> Action | Confirmation:
+        if acting_for is not ...:
+            return self._app.ask(
+                Decline(id, _customer(acting_for), _text(reason), revision=revision)
+            )
         return self.service.ask(decisions.Reject(id, _text(reason), revision=revision))
 
     def complete(self, id: str, result: Any = None, *, revision: int | None = None) -> Action:
@@ -221,6 +284,11 @@ class Reviewer:
     def brakes(self) -> Brakes:
         """The pauses and grants in force."""
         return self.service.ask(ListBrakes())
+
+
+def _customer(acting_for: str) -> str:
+    """None is refused, so that a visitor who is not signed in never decides as staff."""
+    return checked_name("customer's id in `acting_for`", acting_for)
 
 
 def _edit(arguments: Mapping[str, Any] | str) -> Arguments:

@@ -8,7 +8,7 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.core.errors import SaysoError
-from sayso.server import accounts, api, hook, inbox, metrics, slack, web  # noqa: F401 - adds pages
+from sayso.server import accounts, api, confirm, hook, inbox, metrics, slack, web  # noqa: F401 - adds pages
 from sayso.server.refusals import refuse
 from sayso.server.site import Site
 

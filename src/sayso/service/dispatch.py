@@ -22,6 +22,8 @@ def _handlers(requests: str) -> Handlers:
             from sayso.service.actions.proposals import HANDLERS
         case "decisions":
             from sayso.service.actions.decisions import HANDLERS
+        case "confirmations":
+            from sayso.service.actions.confirmations import HANDLERS
         case "actions":
             from sayso.service.actions.queries import HANDLERS
         case "cards":

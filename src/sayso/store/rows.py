@@ -53,10 +53,10 @@ class Changes(Struct):
 def row(number: int, action: Action) -> tuple[Any, ...]:
     """An action's JSON, after the columns that lists and timers search.
 
-    `urgency` and `safety` are the inbox's two orders. Both ascend, and skip what is decided.
+    `urgency` and `safety` are the inbox's two orders. Both ascend, and skip what needs no staff.
     """
     status, agent, urgency, safety = str(action.status), action.agent, NULL, NULL
-    if status in NEEDS_PERSON:
+    if status in NEEDS_PERSON and not action.awaits_requester:
         urgency, safety = action.deadline or 0.0, 1.0 - (action.score or 0.0)
     tool = "" if action.code is Code.UNKNOWN_TOOL else action.tool
     facet = SEPARATOR.join((status, action.queue, agent, tool))

@@ -23,6 +23,10 @@ _WAITING = {
         "(action {id})."
     ),
 }
+_UNCONFIRMED = (
+    "{tool} is waiting for the user to confirm it (action {id}) and has not run. The application "
+    "asks them, and a yes in this conversation does not count."
+)
 # A framework has no way to hand over a late result, so the model has to come back for it.
 _CALL_AGAIN = (
     " Do not say that it is done. To follow it up later, call it again with exactly the same "
@@ -106,7 +110,8 @@ def text_for(action: Action) -> str:
         return f"{message_for(action)} Cause: {action.error}"
     if action.status not in _WAITING:
         return message_for(action)
-    text = _WAITING[action.status].format(tool=action.tool, id=action.id) + _CALL_AGAIN
+    words = _UNCONFIRMED if action.awaits_requester else _WAITING[action.status]
+    text = words.format(tool=action.tool, id=action.id) + _CALL_AGAIN
     holding = Outcome(action).holding_message
     return f"{text} Tell the user: {holding}" if holding else text
 
@@ -122,6 +127,8 @@ def _note(action: Action) -> str:
 def _for_the_user(action: Action) -> str:
     if action.status is Status.SUCCEEDED:
         return "This has been done."
+    if action.awaits_requester:
+        return "This waits for your confirmation, and has not been done yet."
     if not action.settled:
         return "This is with a member of the team, and has not been done yet."
     if action.may_have_run or action.status is Status.UNKNOWN:

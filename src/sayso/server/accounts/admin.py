@@ -126,7 +126,7 @@ def create_token(visit: Visit) -> Response:
         request = tokens.CreateToken(
             _name(visit), _role(visit), label, seconds(lasts) if lasts else None
         )
-        if request.role is not Role.AGENT:
+        if request.role not in (Role.AGENT, Role.APP):
             # The People page is at hand, so here a token gives nobody an account.
             people.load(visit.service.scratch(), request.name)
         return list_tokens(visit, visit.service.ask(request))

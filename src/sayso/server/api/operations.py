@@ -14,6 +14,7 @@ from sayso.server.api import bodies
 from sayso.server.site import Pool, read_body, site_of
 from sayso.service.local import LocalService
 
+_FOR_APPS = " An app can only accept or decline for a customer, whom it names in `acting_for`."
 _SMALL_BODY = 64 * 1024
 _LARGE_BODY = 2**20
 
@@ -45,7 +46,8 @@ def service_for(request: Request, roles: frozenset[Role]) -> LocalService:
             )
     if caller.role not in roles:
         needed = " or ".join(sorted(roles))
-        raise Forbidden(f"{caller.name} has the {caller.role} role, and this needs {needed}.")
+        hint = _FOR_APPS if caller.role is Role.APP else ""
+        raise Forbidden(f"{caller.name} has the {caller.role} role, and this needs {needed}.{hint}")
     return site.service.acting_as(caller)
 
 

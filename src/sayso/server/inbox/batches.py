@@ -26,7 +26,8 @@ _OUTCOMES = {
 
 
 def batchable(action: Action) -> bool:
-    return action.reversible and action.kind is Kind.CALL and action.status is Status.PENDING
+    is_open = action.status is Status.PENDING and not action.awaits_requester
+    return action.reversible and action.kind is Kind.CALL and is_open
 
 
 def outcome(query: Mapping[str, Any]) -> str:
@@ -70,7 +71,7 @@ def decide_batch(visit: Visit) -> Response:
         decision = Approve if verb == "approve" else Reject
         try:
             decided = visit.service.ask(decision(action.id, reason=reason, **bindings[action.id]))
-            counts["voted" if decided.status in UNDECIDED else verb] += 1
+            counts["voted" if decided.status in UNDECIDED and not decided.approver else verb] += 1
         except (*REFUSALS, NotFound) as error:
             refused.append((action, in_words(error, action.id)))
     if refused:

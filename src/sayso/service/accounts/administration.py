@@ -64,8 +64,10 @@ def find_or_add(ctx: CommandContext, name: str, role: Role) -> Account:
 
 
 def _save(ctx: CommandContext, account: Account, event: str) -> Account:
-    if account.role is Role.AGENT:
-        raise UsageError("An agent has a token and no account: `sayso token create --agent NAME`.")
+    if (role := account.role) in (Role.AGENT, Role.APP):
+        raise UsageError(
+            f"An {role} has a token and no account: `sayso token create --{role} NAME`."
+        )
     if account.queues is not None and account.role is not Role.REVIEWER:
         raise UsageError(f"Only a reviewer is limited to queues, not an {account.role}.")
     # What the account has already is not checked again, so that it never blocks another change.

@@ -20,8 +20,8 @@ def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
     name, role = request.name, request.role
     holder: Account | Principal
     warning = None
-    if role is Role.AGENT:
-        holder = Principal(checked_name("agent name", name), role)
+    if role in (Role.AGENT, Role.APP):
+        holder = Principal(checked_name(f"{role} name", name), role)
     else:
         warning = None if people.find(ctx, name) else _newcomer(ctx, name, role)
         holder = find_or_add(ctx, name, role)

@@ -68,6 +68,7 @@ def of_action(
     secrets = ctx.secrets(action)
     facts = gather(ctx, rules, action.agent, action.run, spec, shown, secrets, held, approvers)
     facts.moved_to = action.queue if action.moved_from else None
+    facts.confirmed = edited is None and action.confirmed == action.digest
     facts.sightings = action.sightings
     facts.opinion = action.opinion if edited is None else None
     if (

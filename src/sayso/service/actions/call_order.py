@@ -31,6 +31,7 @@ class Obstacles(NamedTuple):
 
 
 _CLEAR = Obstacles()
+_ATTENDED = (Basis.PERSON, Basis.REQUESTER)
 Finder = Callable[[CommandContext, str], Action | None]
 
 
@@ -57,7 +58,7 @@ def obstacles(ctx: CommandContext, action: Action | NewCall, find: Finder) -> Ob
     if not action.turn or action.read_only:
         return _CLEAR
     ids = turn_ids(ctx, action.run_key, action.turn)
-    unattended, trouble = action.basis is not Basis.PERSON, None
+    unattended, trouble = action.basis not in _ATTENDED, None
     for id in reversed(ids[: ids.index(action.id)] if action.id in ids else ids):
         earlier = find(ctx, id)
         if earlier is None or earlier.kind is Kind.PLAN or id in action.inside:
@@ -69,7 +70,7 @@ def obstacles(ctx: CommandContext, action: Action | NewCall, find: Finder) -> Ob
             trouble = earlier
         # A call that started has been through this check for all that came before it.
         checked = earlier.started_at and earlier.turn == action.turn and not earlier.read_only
-        if checked and (trouble or not unattended or earlier.basis is not Basis.PERSON):
+        if checked and (trouble or not unattended or earlier.basis not in _ATTENDED):
             break
     return Obstacles(trouble=trouble)
 

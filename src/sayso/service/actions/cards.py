@@ -36,7 +36,8 @@ _QUOTING = (JUDGED, Move.REJECT)
 
 def get_card(engine: Engine, request: GetCard) -> Card:
     action = engine.ask(GetAction(request.id))
-    ran_alone = action.basis not in (None, Basis.PERSON) and action.status not in NEEDS_PERSON
+    asked = (None, Basis.PERSON, Basis.REQUESTER)
+    ran_alone = action.basis not in asked and action.status not in NEEDS_PERSON
     spot_check = ran_alone and engine.ask(GetSignals(action.id)).spot_check
     ctx = engine.scratch()
     return _card(ctx, action, engine.caller, partial(permissions.may_see, ctx), spot_check)

@@ -171,8 +171,10 @@ def _facts(
 
 def _permits(verdict: Verdict, action: Action) -> bool:
     """Whether the verdict allows the call on the same grounds on which it was approved."""
-    if verdict.refusal or verdict.tier is Tier.HUMAN_ONLY:
+    if verdict.refusal or verdict.tier is Tier.HUMAN_ONLY or verdict.unconfirmed:
         return False
+    if action.basis is Basis.REQUESTER and verdict.spares_staff:
+        return True
     return verdict.approved if action.basis is Basis.PERSON else verdict.tier is Tier.AUTO
 
 
@@ -189,6 +191,7 @@ def _stop(
     # Only the agent's process has the tool's own checks, so an edit meets them here first.
     if action.edited and (cause := findings.cause or findings.human_only):
         verdict, fields = edits.undo(ctx, rules, action, spec, cause)
+        verdict.spares_staff = False  # Whoever edited it has to hear of this.
         return _refer(ctx, action, facts, verdict, fields["notes"][-1], fields)
     if verdict.parts and not action.edited:
         action = ctx.mark(action, parts=verdict.parts)
@@ -199,6 +202,8 @@ def _stop(
         return _block(ctx, action, code, verdict.cause)
     if verdict.tier is Tier.HUMAN_ONLY:
         return _block(ctx, action, Code.POLICY_CHANGED, verdict.reason.text)
+    if verdict.asks_requester and verdict.approved:
+        return lifecycle.put_to_requester(ctx, action, rules, facts.policy.timeout)
     reason = facts.doubts[0] if facts.doubts else verdict.reason
     votes: tuple[Principal, ...] = ()
     if facts.approvers is not None:
@@ -238,6 +243,8 @@ def _refer(
     if (version or 0) < (action.agent_policy_version or 0):
         version, names = action.agent_policy_version, action.queues
     fields = queues.asking(ctx, facts.rules, names, facts.policy.timeout)
+    if verdict.asks_requester:
+        fields |= queues.asking_requester(ctx, facts.rules, facts.policy.timeout)
     fields |= dict.fromkeys(("basis", "decided_by", "decided_at", "reason", "after"))
     fields |= {"tier": Tier.APPROVE, "votes": (), "revision": action.revision + 1}
     fields |= {"agent_policy_version": version, **changes}

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.core.action import Action, Basis, Kind
-from sayso.core.errors import Conflict, UsageError
+from sayso.core.errors import Conflict, Forbidden, UsageError
 from sayso.core.ids import action_number, checked_name
 from sayso.core.notices import NoticeType
 from sayso.core.principal import Principal, Role
@@ -14,7 +14,8 @@ from sayso.core.results import storable
 from sayso.core.status import Code, Status
 from sayso.core.text import not_one_of
 from sayso.core.transitions import Move, next_status
-from sayso.policy.rulebook import DAY
+from sayso.policy.evaluate import evaluate
+from sayso.policy.rulebook import DAY, Rulebook
 from sayso.requests.decisions import (
     Approve,
     Cancel,
@@ -28,7 +29,7 @@ from sayso.requests.decisions import (
     Transfer,
 )
 from sayso.service.accounts import directories, permissions
-from sayso.service.actions import edits, lifecycle, objections, transfers
+from sayso.service.actions import call_facts, edits, lifecycle, objections, transfers
 from sayso.service.delivery import announcements
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -49,6 +50,12 @@ def decision(decide: Decide, *, approving: bool = False) -> Callable[[CommandCon
             permissions.require_decider(ctx, action, approving=approving)
         if action.last_request == request.request_id:
             return action
+        if action.awaits_requester and not isinstance(request, Cancel | Extend | Lift):
+            raise Forbidden(
+                f"{action.id} waits for {action.run.on_behalf_of} to confirm it, and nobody can "
+                "answer in their place. Their app passes their answer on with `acting_for`. Staff "
+                "can cancel it."
+            )
         if request.revision not in (None, action.revision) and not action.decided_by:
             by = f" by {action.votes[0].name}" if action.votes else ""
             raise Conflict(f"{action.id} was changed{by} after you opened it. Read it again.")
@@ -107,10 +114,19 @@ def approve(ctx: CommandContext, action: Action, request: Approve) -> Action:
         changes["deadline"] = ctx.now + (DAY if is_plan else rules.stale_after)
         code = Code.PLAN_APPROVED if is_plan else Code.APPROVED
         action = lifecycle.move(ctx, action, Move.APPROVE, code, details=details, **changes)
-        if is_plan:
-            action = progress.begin(ctx, action)
+        action = progress.begin(ctx, action) if is_plan else _ask_requester(ctx, action, rules)
     if action.edited:
         objections.note(ctx, action)
+    return action
+
+
+def _ask_requester(ctx: CommandContext, action: Action, rules: Rulebook) -> Action:
+    """The claim would ask them too, but only once a process comes to run the call."""
+    spec = ctx.spec(action.spec_key)
+    if (policy := rules.for_tool(spec)).confirms:
+        facts = call_facts.of_action(ctx, rules, action, spec, approvers={})
+        if evaluate(facts).unconfirmed:
+            return lifecycle.put_to_requester(ctx, action, rules, policy.timeout)
     return action
 
 

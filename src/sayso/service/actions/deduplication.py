@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from sayso.core.action import Action, Arguments, Marks
+from sayso.core.action import Action, Arguments, Basis, Marks
 from sayso.core.arguments import canonical
 from sayso.core.as_sent import noticed
 from sayso.core.ids import digest
@@ -102,6 +102,9 @@ def doubt_from_look_alike(twin: Action) -> Reason:
 
 def add_doubts(facts: Facts, twins: Sequence[Action]) -> None:
     """Why the same call may not simply run again."""
+    if facts.policy.confirms:
+        # Someone who changes their mind is asked again, and needs no staff for that.
+        twins = [twin for twin in twins if not _was_not_confirmed(twin)]
     if facts.policy.parses:
         # Whether a failure counts depends on what is run, and must not hide an older doubt.
         recent = takewhile(lambda twin: twin.status is not Status.SUCCEEDED, twins)
@@ -110,6 +113,11 @@ def add_doubts(facts: Facts, twins: Sequence[Action]) -> None:
         twins = [twin for twin in twins if twin.code is not Code.TOOL_MAY_HAVE_RUN]
     if doubt := _doubt(twins):
         facts.doubts += (Reason(ReasonCode.REPEATED_CALL, doubt),)
+
+
+def _was_not_confirmed(twin: Action) -> bool:
+    is_declined = (twin.status, twin.basis) == (Status.REJECTED, Basis.REQUESTER)
+    return (is_declined or twin.went_unanswered) and not twin.votes
 
 
 def _doubt(twins: Sequence[Action]) -> str | None:

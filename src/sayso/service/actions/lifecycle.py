@@ -9,6 +9,7 @@ from sayso.core.ids import key_of, no_such_action
 from sayso.core.principal import SYSTEM
 from sayso.core.status import FINAL, UNDECIDED, Code, Status
 from sayso.core.transitions import Move, next_status
+from sayso.policy.rulebook import Rulebook
 from sayso.service.accounts import permissions
 from sayso.service.actions import call_order, checkpoints, queues
 from sayso.service.controls import budgets
@@ -87,6 +88,17 @@ def record(
         checkpoints.settle(ctx, action)
     announcements.announce(ctx, before, action, how)
     return action
+
+
+def put_to_requester(
+    ctx: CommandContext, action: Action, rules: Rulebook, timeout: float | None
+) -> Action:
+    """Staff have approved it. Their votes stay, and are counted again at the claim."""
+    changes = queues.asking_requester(ctx, rules, timeout)
+    changes["revision"] = action.revision + 1
+    changes |= dict.fromkeys(("basis", "decided_by", "decided_at"))
+    details = {"cause": "The person that the run acts for has yet to confirm it."}
+    return move(ctx, action, Move.REFER, Code.APPROVAL_PENDING, details=details, **changes)
 
 
 def _lapse(ctx: CommandContext, action: Action) -> Action:

@@ -219,7 +219,9 @@ def _placed(
     if hand_off:
         code = Code.QUESTION_PENDING if draft.call.kind is Kind.QUESTION else Code.HANDED_OFF
         return draft.action(Status.HANDED_OFF, code, verdict, fields)
-    if draft.call.tool.shadow and request.executor:
+    if verdict.asks_requester:
+        fields |= queues.asking_requester(ctx, draft.rules, draft.policy.timeout)
+    elif draft.call.tool.shadow and request.executor:
         fields |= claim | {"staging": True, "escalates_at": None}
         return draft.action(Status.RUNNING, Code.RUNNING, verdict, fields)
     return draft.action(Status.PENDING, Code.APPROVAL_PENDING, verdict, fields)

@@ -39,6 +39,7 @@ def asking(
     if timeout is None:
         timeout = DAY if hand_off else seconds(queue.timeout) if queue.timeout else rules.timeout
     return {
+        "approver": None,
         "queue": names[0],
         "other_queues": names[1:],
         "owner": owner(ctx, queue) or None,
@@ -50,6 +51,17 @@ def asking(
         "escalates_at": escalation_time(queue, ctx.now, 0),
         "holding_message": queue.holding_message or HOLDING_MESSAGE,
         "hold_after": seconds(queue.hold_after) if queue.hold_after else HOLD_AFTER,
+    }
+
+
+def asking_requester(ctx: CommandContext, rules: Rulebook, timeout: float | None) -> dict[str, Any]:
+    """What changes if it waits for the requester. Its queue stays, for whatever needs staff."""
+    return {
+        "approver": "requester",
+        "deadline": ctx.now + (timeout or rules.timeout),
+        "escalates_at": None,
+        "holding_message": "Please confirm this, and I will go ahead.",
+        "hold_after": 0,
     }
 
 

@@ -6,7 +6,7 @@ log still verifies. Their statuses stay, and rates are folded in first.
 
 from msgspec.structs import replace
 
-from sayso.core.action import Action, RunInfo
+from sayso.core.action import Action, Basis, RunInfo
 from sayso.core.controls import Grant
 from sayso.core.durations import seconds
 from sayso.core.ids import action_number, key_of
@@ -119,6 +119,7 @@ def _emptied(action: Action) -> Action:
         reasoning=None,
         conversation=None,
         preview=None,
+        decided_by="The requester" if action.basis is Basis.REQUESTER else action.decided_by,
         reason=None,
         result=None,
         result_types=None,

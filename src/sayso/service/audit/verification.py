@@ -101,6 +101,9 @@ def _check(
         return None
     if not action.intact or action.digest != last.call_digest:
         return "its arguments are not the ones in the log"
+    answers = {(e.type, e.call_digest, details.get("acting_for")) for e, details in events}
+    if action.confirmed and (Move.ACCEPT, action.confirmed, action.run.on_behalf_of) not in answers:
+        return "the log does not show that the requester confirmed it"
     logged = [events[0][1][name] for name in ("agent", "run", "reasoning")]
     if logged != [action.agent, action.run.id, action.reasoning]:
         return "its agent, run or reasoning is not the one in the log"

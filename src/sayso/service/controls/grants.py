@@ -120,6 +120,8 @@ def _require_effect(ctx: CommandContext, grant: Grant) -> None:
             raise Conflict(f"{tool} needs several approvers, so one person cannot grant it.")
     if policy.tier is Tier.HUMAN_ONLY:
         raise Conflict(f"{tool} is for a person only, so no grant can cover it.")
+    if policy.confirms:
+        raise Conflict(f"{tool} is for the requester to confirm, so no grant can cover it.")
     if spec and grant.condition:
         for mistake in condition_checks.mistakes(grant.condition, spec):
             raise UsageError(mistake)

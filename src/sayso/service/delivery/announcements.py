@@ -22,6 +22,8 @@ _BY_MOVE = {
 
 
 def announce(ctx: CommandContext, before: Action | None, action: Action, move: Move) -> None:
+    if action.approver and _is_between_app_and_customer(before, action, move):
+        return
     left = None
     if before and before.queue != action.queue and before.status in UNDECIDED:
         left = before  # An edit moved it, so its new queue has not heard of it.
@@ -35,6 +37,13 @@ def announce(ctx: CommandContext, before: Action | None, action: Action, move: M
         notify(ctx, left, NoticeType.CHANGED if action.status in UNDECIDED else NoticeType.DECIDED)
     if type:
         notify(ctx, action, type)
+
+
+def _is_between_app_and_customer(before: Action | None, action: Action, move: Move) -> bool:
+    """Staff hear only of an unknown outcome, and of trouble with a call that they approved."""
+    if action.awaits_requester or (before and before.awaits_requester):
+        return True
+    return not (action.votes or move is Move.LOSE or (before and before.status is Status.UNKNOWN))
 
 
 def _type(before: Action | None, action: Action, move: Move) -> NoticeType | None:

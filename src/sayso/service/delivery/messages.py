@@ -34,7 +34,7 @@ def _stands(notice: Notice, action: Action) -> bool:
     if action.status is Status.UNKNOWN:
         return notice.type in (NoticeType.UNKNOWN, NoticeType.REASSIGNED)
     is_same = action.queue == notice.queue and notice.type is not NoticeType.UNKNOWN
-    return is_same and action.status in UNDECIDED
+    return is_same and action.status in UNDECIDED and not action.awaits_requester
 
 
 def message(

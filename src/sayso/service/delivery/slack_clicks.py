@@ -108,7 +108,7 @@ def _person(ctx: CommandContext, action: Action, user: str) -> Principal:
 
 def _require_current(card: Card, click: Click) -> None:
     action = card.action
-    if action.status not in NEEDS_PERSON:
+    if action.status not in NEEDS_PERSON or action.awaits_requester:
         raise Conflict(f"It is too late. {standing(action, 0).sentence}")
     if (click.revision, click.attempts) != (action.revision, action.attempts):
         raise Conflict("It was changed after you saw it. Read it again.")

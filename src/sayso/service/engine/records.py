@@ -64,6 +64,7 @@ RELEASES = Family("releases/{}/{}", Erasure.NEVER)  # by agent and tool
 SECRETS = Family("secret/{}", Erasure.WITH_ACTION)  # deleted sooner, when the action ends
 CLEANUP = Family("cleanup/{}/{}", Erasure.NEVER)  # by agent and action: staged leftovers
 JUDGE_JOB = Family("judge/{}/{}/{}", Erasure.NEVER)  # by urgency, action and arguments
+CONFIRMATION_LINKS = Family("confirmation-links/{}", Erasure.WITH_ACTION)  # their hashes
 SPOT_CHECK = Family("spot-check/{}", Erasure.WITH_ACTION)
 
 # Accounts.

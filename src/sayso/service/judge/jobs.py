@@ -61,7 +61,7 @@ def referral(
     holds_turn = action.awaited or spec.risk is None or spec.risk.holds_turn
     return (
         queues.asking(ctx, rules, names, rules.for_tool(spec).timeout)
-        | dict.fromkeys(("basis", "decided_by", "after"))
+        | dict.fromkeys(("basis", "decided_by", "decided_at", "after"))
         | {"tier": Tier.APPROVE, "rule": reason.text, "rule_code": reason.code}
         | {"holds_turn": holds_turn, "attended": action.attended and holds_turn}
     )

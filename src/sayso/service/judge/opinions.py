@@ -12,7 +12,7 @@ from sayso.core.risk import Tier
 from sayso.core.status import UNDECIDED, Code
 from sayso.core.transitions import Move
 from sayso.policy.evaluate import evaluate
-from sayso.service.actions import call_facts, edits, lifecycle
+from sayso.service.actions import call_facts, edits, lifecycle, queues
 from sayso.service.delivery import announcements
 from sayso.service.engine.context import CommandContext
 from sayso.service.judge import jobs
@@ -44,7 +44,7 @@ def record(ctx: CommandContext, asked: Action, opinion: Opinion) -> None:
     action = ctx.note(judged, JUDGED, details)
     if action.awaits_opinion:
         _decide(ctx, action, risk)
-    elif action.status in UNDECIDED and of_opinion(opinion).warns:
+    elif action.status in UNDECIDED and not action.approver and of_opinion(opinion).warns:
         announcements.notify(ctx, action, NoticeType.CHANGED)
 
 
@@ -65,7 +65,9 @@ def _decide(ctx: CommandContext, action: Action, risk: risk_score.Estimate) -> N
         lifecycle.move(ctx, action, Move.BLOCK, code, details={"cause": rule}, error=rule)
         return
     changes: dict[str, Any]
-    if verdict.tier is Tier.AUTO:
+    if action.basis is Basis.REQUESTER and (verdict.spares_staff or verdict.tier is Tier.AUTO):
+        move, code, changes = Move.CLEAR, Code.APPROVED, {"deadline": ctx.now + rules.stale_after}
+    elif verdict.tier is Tier.AUTO:
         move, code = Move.CLEAR, Code.APPROVED
         changes = {
             "basis": verdict.basis,
@@ -76,6 +78,8 @@ def _decide(ctx: CommandContext, action: Action, risk: risk_score.Estimate) -> N
     else:
         move, code = Move.REFER, Code.APPROVAL_PENDING
         changes = jobs.referral(ctx, action, verdict.reason, verdict.queues)
+        if verdict.asks_requester:
+            changes |= queues.asking_requester(ctx, rules, facts.policy.timeout)
     warnings = (edits.clean(ctx, action, warning.text) for warning in verdict.warnings)
     changes |= {"rule": rule, "notes": tuple(dict.fromkeys((*action.notes, *warnings)))}
     lifecycle.move(ctx, action, move, code, details={"cause": rule}, **changes)

@@ -122,7 +122,8 @@ class _Simulation:
         tier, rule = verdict.tier, verdict.reason.text
 
         is_denied = verdict.refusal is Code.DENIED
-        was_asked, is_asked = action.asked_at is not None, not (tier is Tier.AUTO or is_denied)
+        was_asked = action.asked_at is not None and (not action.approver or bool(action.votes))
+        is_asked = not (tier is Tier.AUTO or is_denied or verdict.spares_staff)
         counts = self.tools.setdefault((action.agent, spec.name), Replay(action.agent, spec.name))
         counts.calls += 1
         counts.reviews_before += was_asked
@@ -148,7 +149,7 @@ class _Simulation:
                 Miss(action.id, spec.name, summary, _WRONG[ending], by, reason, rule)
             )
         undecided = was_asked and is_asked and ending is None
-        if policy.needs_history and not (undecided or is_denied):
+        if policy.needs_history and not (undecided or is_denied or verdict.spares_staff):
             # Nobody would have decided a call that ran unseen, so it would have taught nothing.
             self._learner.replay(action, ending if was_asked and is_asked else None)
             self._learned += 1
@@ -165,6 +166,8 @@ class _Simulation:
         return self._rules[agent]
 
     def _ending(self, action: Action) -> Conclusion | None:
+        if action.basis is Basis.REQUESTER:
+            return None
         if action.status is Status.REJECTED:
             return "rejected"
         if action.basis is Basis.PERSON:

@@ -12,6 +12,7 @@ from sayso.core.transitions import Move
 SPOT_PASSED, SPOT_FAILED = "spot_passed", "spot_failed"
 RAN = (Move.SUCCEED, Move.FAIL, Move.CONFIRM)
 DECIDED = (Move.APPROVE, Move.REJECT, Move.COMPLETE)
+ANSWERS: dict[str, Conclusion] = {Move.ACCEPT: "confirmed", Move.DECLINE: "declined"}
 
 
 class Counted(NamedTuple):
@@ -33,8 +34,15 @@ def decision(event: Event, action: Action, chain: Callable[[], list[Event]]) -> 
     return None if again else "approved"
 
 
+def of_requester(event: Event, action: Action) -> Conclusion | None:
+    """What a requester did is counted apart, and says nothing of whether the agent was right."""
+    if event.type == Move.EXPIRE and action.went_unanswered:
+        return "unanswered"
+    return ANSWERS.get(event.type)
+
+
 def ran_by_itself(action: Action) -> bool:
-    return action.basis not in (None, Basis.PERSON) and not action.read_only
+    return action.basis not in (None, Basis.PERSON, Basis.REQUESTER) and not action.read_only
 
 
 def expired_at(event: Event, action: Action) -> float | None:
@@ -44,7 +52,9 @@ def expired_at(event: Event, action: Action) -> float | None:
 
 def counted(action: Action, chain: list[Event]) -> Iterator[Counted]:
     for event in chain if action.kind is Kind.CALL else ():
-        if event.type in DECIDED and (ending := decision(event, action, lambda: chain)):
+        if answer := of_requester(event, action):
+            yield Counted(answer, event.at, event.actor)
+        elif event.type in DECIDED and (ending := decision(event, action, lambda: chain)):
             yield Counted(ending, event.at, event.actor)
         elif event.type in RAN and ran_by_itself(action):
             yield Counted("automatic", event.at, event.actor)

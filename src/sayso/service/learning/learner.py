@@ -50,7 +50,9 @@ _OPEN_SPOT_CHECKS = 25
 _REVIEWERS_REMEMBERED = 256
 _NEWS_LASTS = 7 * DAY
 _OBJECTIONS = ("edited", "rejected")
-_LEARNED_FROM = frozenset({*DECIDED, Move.EXPIRE, *RAN, SPOT_PASSED, SPOT_FAILED, *WITH_OPINION})
+_LEARNED_FROM = frozenset(
+    {*DECIDED, *endings.ANSWERS, Move.EXPIRE, *RAN, SPOT_PASSED, SPOT_FAILED, *WITH_OPINION}
+)
 _decode = json.Decoder(Event).decode
 log = logging.getLogger("sayso")
 
@@ -111,7 +113,9 @@ class Learner:
         self._routings: dict[tuple[str, int | None, int | None], str] = {}
 
     def take(self, event: Event, action: Action) -> None:
-        if event.type in RAN:
+        if answer := endings.of_requester(event, action):
+            self._day(event, action).tally.count(answer)
+        elif event.type in RAN:
             self._ran(event, action)
         elif event.type == Move.EXPIRE:
             if at := endings.expired_at(event, action):

@@ -117,6 +117,8 @@ def _describe(
     note, queue = None, None if verdict.basis is Basis.AUTO else verdict.queue
     if verdict.tier is Tier.HUMAN_ONLY and not (incomplete and may_change):
         note, queue = f"It will be handed off. {verdict.reason.text}", None
+    elif policy.confirms:
+        note, queue = "Approving the plan does not cover it: the requester has to confirm it.", None
     elif queue and verdict.queues[1:]:
         note = f"It may still wait in the queue '{verdict.queues[1]}'."
     note = note and Scrubber(hidden.values()).text(note)
