@@ -64,7 +64,9 @@ class _Comparison:
     def __init__(self, old: ToolSpec, new: ToolSpec) -> None:
         self._roots = old.schema, new.schema
         # Nobody here wrote an MCP server's words, so nobody knows that they mean the same.
-        self._skipped = _NOT_COMPARED - {"description"} if old.origin else _NOT_COMPARED
+        self._skipped = (
+            _NOT_COMPARED - {"description"} if old.origin or old.server else _NOT_COMPARED
+        )
         self._seen: set[tuple[int, int, Path]] = set()
         self._found: dict[tuple[int, int], list[Schema]] = {}
 

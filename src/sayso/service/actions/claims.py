@@ -114,7 +114,8 @@ def _leave(
 ) -> Action:
     """Leave the call to a process that can run it. If none comes by its deadline, it is blocked."""
     cause = edits.clean(ctx, action, f"The tool has changed: {cause}.")
-    is_same_server = spec.origin and spec.origin == ctx.spec(action.spec_key).origin
+    first = ctx.spec(action.spec_key)
+    is_same_server = spec.server and (spec.origin, spec.server) == (first.origin, first.server)
     if is_same_server and request.version == action.version:
         # It is the MCP server that has changed, for every process.
         return _block(ctx, action, Code.TOOL_CHANGED, cause)
