@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sayso.agent.run import ProposedCall, Run, ToolContext
     from sayso.core.action import Action
     from sayso.core.confirmation import Confirmation
-    from sayso.core.errors import OutcomeUnknown, SaysoError, ToolError
+    from sayso.core.errors import OutcomeUnknown, SaysoError, ToolError, TryAgain
     from sayso.core.outcome import NotExecuted, Outcome
     from sayso.core.risk import Risk, Tier
     from sayso.core.status import Code, Status
@@ -28,7 +28,7 @@ _HOMES = {
     "agent.previews": ("Staged",),
     "core.action": ("Action",),
     "core.confirmation": ("Confirmation",),
-    "core.errors": ("OutcomeUnknown", "SaysoError", "ToolError"),
+    "core.errors": ("OutcomeUnknown", "SaysoError", "ToolError", "TryAgain"),
     "core.outcome": ("NotExecuted", "Outcome"),
     "core.risk": ("Risk", "Tier"),
     "core.status": ("Code", "Status"),
@@ -58,6 +58,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolRequest",
+    "TryAgain",
     "Turn",
 ]
 

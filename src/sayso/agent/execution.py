@@ -20,7 +20,14 @@ from sayso.agent.validators import Reading
 from sayso.core import as_sent, defaults
 from sayso.core.action import Action, Arguments, Preview
 from sayso.core.arguments import BadArguments
-from sayso.core.errors import FailedResult, OutcomeUnknown, StoreUnavailable, ToolError, ToolPaused
+from sayso.core.errors import (
+    FailedResult,
+    OutcomeUnknown,
+    StoreUnavailable,
+    ToolError,
+    ToolPaused,
+    TryAgain,
+)
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.reasons import Findings
@@ -222,7 +229,7 @@ def _ending(error: BaseException) -> Ending:
     if isinstance(error, ToolPaused):
         return "paused"
     if isinstance(error, ToolError):
-        return "failed"
+        return "try_again" if isinstance(error, TryAgain) else "failed"
     if isinstance(error, OutcomeUnknown) or not isinstance(error, Exception):
         return "unknown"
     return "may_have_run"

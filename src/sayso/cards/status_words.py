@@ -95,6 +95,7 @@ _EVENTS = {
     "referred": "sent it to a person",
     "blocked": "blocked it",
     "claimed": "started it",
+    "retries_ended": "withdrew it from further tries",
     "succeeded": "finished it",
     "failed": "reported that it failed",
     "lost": "lost track of it",

@@ -236,7 +236,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     asked_at: float | None = None
     """When it was last put before a person."""
     deadline: float | None = None
-    """When the present status lapses: the wait for a decision, an approval or a lease."""
+    """When the present status lapses: the wait for a decision, an approval, a lease or a retry."""
     escalations: int = 0
     """How many of its queue's escalations have happened."""
     escalates_at: float | None = None
@@ -275,6 +275,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The token of the latest claim. Only its holder can record the result."""
     attempts: int = 0
     """How often it has been claimed to run live."""
+    harmless_attempts: int = 0
+    """How many of the earlier ones ended with the tool's word that nothing happened."""
     started_at: float | None = None
     """When it was last claimed."""
     finished_at: float | None = None
@@ -390,7 +392,12 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def claimable(self) -> bool:
         if self.idempotent and self.status is Status.UNKNOWN:
             return self.attempts < _IDEMPOTENT_ATTEMPTS
-        return self.code is Code.APPROVED
+        return self.code is Code.APPROVED or self.retryable
+
+    @property
+    def retryable(self) -> bool:
+        """It failed, and its approval is still good for another try."""
+        return self.status is Status.FAILED and self.deadline is not None and not self.purged
 
     @property
     def stageable(self) -> bool:

@@ -87,6 +87,10 @@ class ToolError(Exception):
     """Raised by a tool or its check to say that nothing happened. The model reads the message."""
 
 
+class TryAgain(ToolError):
+    """Raised by a tool to say that nothing happened, and that a retry needs no new approval."""
+
+
 class OutcomeUnknown(Exception):
     """Raised by a tool that lost track of its effect. A person is asked what happened."""
 

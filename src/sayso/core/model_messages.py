@@ -140,6 +140,11 @@ _DECLINED = (
     "unless they ask for it."
 )
 _UNANSWERED = "Tell them that it has not been done."
+_AGAIN = " You may call it again with the same arguments, which needs no new approval."
+_RETRYABLE = {
+    Code.TOOL_FAILED: _TEMPLATES[Code.TOOL_FAILED] + _AGAIN,
+    Code.TOOL_MAY_HAVE_RUN: "{tool} failed, but its effect may have happened: {error}" + _AGAIN,
+}
 _KIND_BLOCKED = (
     _NOT_RUN + " {error} They are blocked in this conversation, in any form. Other calls still "
     "work: go on without this one, or tell the user that a person has to take over."
@@ -161,10 +166,11 @@ def message_for(action: Action) -> str:
     holding = action.holding_message
     begun = _BEGUN_PLAN.get(action.code) if action.has_begun else None
     of_kind = _KIND_BLOCKED if action.parts and action.code is Code.REJECTION_LIMIT else None
+    retry = _RETRYABLE[action.code] if action.retryable else None
     asked = _TO_REQUESTER.get(action.code) if action.approver else None
     if (action.code, action.basis) == (Code.TOOL_REJECTED, Basis.REQUESTER):
         asked = _DECLINED
-    message = (begun or of_kind or asked or _TEMPLATES[action.code]).format(
+    message = (begun or of_kind or retry or asked or _TEMPLATES[action.code]).format(
         note=f" The reviewer's note: {ended(action.reason)}" if action.reason else "",
         progress=progress_of(action),
         id=action.id,

@@ -43,6 +43,11 @@ class Outcome(Struct, frozen=True):
         return self.action.settled
 
     @property
+    def retryable(self) -> bool:
+        """It failed, and calling again tries it once more under the same approval."""
+        return self.action.retryable
+
+    @property
     def message(self) -> str:
         """What to tell the model."""
         return message_for(self.action)

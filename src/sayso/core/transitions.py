@@ -1,7 +1,8 @@
 """Every legal change of status. A move that is not in the table cannot happen.
 
 Three rules shape it. Only a claim leads from a decision to `running`, so a tool starts once.
-A final status has no way out. Time never moves an action towards running.
+A final status has no way out, except a failure that the tool says may be tried again. Time
+never moves an action towards running.
 """
 
 from enum import StrEnum
@@ -61,8 +62,8 @@ TRANSITIONS: dict[Move, dict[S, S]] = {
     Move.CLEAR: {S.APPROVED: S.APPROVED},
     Move.REFER: {S.APPROVED: S.PENDING},
     Move.BLOCK: {S.APPROVED: S.BLOCKED},
-    # Only an idempotent tool is claimed again from `unknown`.
-    Move.CLAIM: {S.APPROVED: S.RUNNING, S.UNKNOWN: S.RUNNING},
+    # Only an idempotent tool is claimed again from `unknown`, and only a `retryable` from `failed`.
+    Move.CLAIM: dict.fromkeys((S.APPROVED, S.UNKNOWN, S.FAILED), S.RUNNING),
     # Only when a framework has suspended the tool on purpose, and the tool may be entered again.
     Move.PAUSE: {S.RUNNING: S.APPROVED},
     # A late result ends an `unknown`, and an approved plan ends when its last step is taken.

@@ -10,7 +10,9 @@ from sayso.core.tools import ToolSpec
 from sayso.requests.calls import DEFAULT_LEASE, Lease
 from sayso.requests.protocol import AGENTS, Request
 
-Ending = Literal["succeeded", "failed", "may_have_run", "unknown", "staged", "paused", "unstarted"]
+Ending = Literal[
+    "succeeded", "failed", "try_again", "may_have_run", "unknown", "staged", "paused", "unstarted"
+]
 OFFER_INTERVAL = 60.0
 
 
@@ -69,7 +71,7 @@ class Renew(Request[None], frozen=True):
 
 
 class Finish(Request[Action], frozen=True):
-    """Record how a claimed call ended. `failed` promises that nothing happened.
+    """Record how a claimed call ended. `failed` and `try_again` promise that nothing happened.
 
     `unstarted` gives the claim back, and promises that the tool was never called.
     """

@@ -154,7 +154,7 @@ def test_the_invariants_hold_in_any_order_of_events(request, tmp_path, kind, exa
     )
 
 
-def test_no_move_leaves_a_final_status_and_only_a_claim_starts_a_tool():
+def test_only_a_retry_leaves_a_final_status_and_only_a_claim_starts_a_tool():
     moves = [(move, old, new) for move, pairs in TRANSITIONS.items() for old, new in pairs.items()]
-    assert FINAL.isdisjoint(old for _, old, _ in moves)
+    assert [(move, old) for move, old, _ in moves if old in FINAL] == [(Move.CLAIM, Status.FAILED)]
     assert {move for move, _, new in moves if new is Status.RUNNING} == {Move.CLAIM}

@@ -1,5 +1,6 @@
 """The claim: the one right to run an approved call, and the last point at which to say no."""
 
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -51,12 +52,14 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     if ctx.controls.pause_on(action.agent, action.tool):
         return Claimed(action)
     # An idempotent call may be tried again after a crash. If anything is amiss, it stays `unknown`.
-    is_retry = action.status is Status.UNKNOWN
+    # A failure that was open to a retry then becomes final, so that the next call is a new one.
+    is_retry = action.status is not Status.APPROVED
+    declined = partial(lifecycle.end_retries, ctx, action)
     holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
     spec = trusted(ctx.caller, request.tool) if request.tool else ctx.spec(action.spec_key)
     if not (action.intact and deduplication.secrets_intact(ctx, action)):
         altered = Code.ARGUMENTS_CHANGED, "The digest does not match."
-        return Claimed(action if is_retry else _block(ctx, action, *altered))
+        return Claimed(declined() if is_retry else _block(ctx, action, *altered))
     if cause := releases.change(ctx, action, spec) or _unreadable(action, spec, request):
         return Claimed(
             action if is_retry else _leave(ctx, action, spec, request, cause), unfit=True
@@ -74,7 +77,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         stale = previews.staleness(ctx, action, request, fresh["preview"])
         if stale and action.staged:
             return Claimed(
-                action if is_retry else _block(ctx, action, *_outdated(ctx, action, stale))
+                declined() if is_retry else _block(ctx, action, *_outdated(ctx, action, stale))
             )
         doubts += [Reason(ReasonCode.PREVIEW_CHANGED, stale)] if stale else []
     if action.staged:
@@ -82,9 +85,12 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     filled = _with_new_defaults(action, spec)
     judged = replace(action, arguments=filled) if filled else action
     facts = _facts(ctx, judged, spec, request.findings, doubts)
-    verdict = evaluate(facts)
-    if not _permits(verdict, action) or (is_retry and not spec.idempotent):
-        return Claimed(action if is_retry else _stop(ctx, action, spec, facts, verdict, fresh))
+    verdict, was_harmless = evaluate(facts), action.code is Code.TOOL_FAILED
+    if action.retryable:
+        fresh |= {"delivered": False, "finished_at": None}
+        fresh["harmless_attempts"] = action.harmless_attempts + was_harmless
+    if not _permits(verdict, action) or (is_retry and not (spec.idempotent or was_harmless)):
+        return Claimed(declined() if is_retry else _stop(ctx, action, spec, facts, verdict, fresh))
     running = lifecycle.move(
         ctx,
         action,

@@ -175,6 +175,8 @@ def resolve(ctx: CommandContext, action: Action, request: Resolve) -> Action:
 
 
 def cancel(ctx: CommandContext, action: Action, request: Cancel) -> Action:
+    if action.retryable:
+        return ctx.note(lifecycle.end_retries(ctx, action), "retries_ended", {})
     details: dict[str, Any] = {"reason": _reason(ctx, action, request.reason)}
     changes = {**details, "decided_by": ctx.caller.name, "delivered": ctx.caller.role is Role.AGENT}
     return lifecycle.move(ctx, action, Move.CANCEL, Code.CANCELLED, details=details, **changes)

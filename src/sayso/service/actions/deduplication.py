@@ -75,7 +75,9 @@ class AttemptLog:
         Equal calls in one turn are both meant, and so is a call that a running twin makes.
         """
         apart = {*call.inside, *(a.action for a in self.all if call.turn and a.turn == call.turn)}
-        unheard = (t for t in reversed(twins) if not (t.status in FINAL and t.delivered))
+        unheard = (
+            t for t in reversed(twins) if t.retryable or not (t.status in FINAL and t.delivered)
+        )
         return [twin for twin in unheard if twin.id not in apart]
 
     def add(self, *attempts: Attempt) -> None:

@@ -57,7 +57,7 @@ def move(
     if action.passed_over and status is not Status.APPROVED:
         changes["passed_over"] = None
     if status in FINAL:
-        changes["deadline"], changes["finished_at"] = None, ctx.now
+        changes = {"deadline": None, "finished_at": ctx.now} | changes
     return record(ctx, action, replace(action, **changes), how, details or {}, actor)
 
 
@@ -75,11 +75,8 @@ def record(
         details["result_digest"] = action.result_digest
     action = ctx.note(action, how, details, actor)
     if action.status in FINAL:
-        if action.secret_digest:
-            ctx.delete(records.SECRETS.key(action.id))
-            ctx.changes.erases = True
-        if action.reservations and not action.may_have_run:
-            budgets.release(ctx, action.reservations)
+        if not action.retryable:
+            _let_go(ctx, action)
         if action.staging or action.staged:
             ctx.put(records.CLEANUP.key(key_of(action.agent), action.id), action.id)
     if action.plan:
@@ -101,7 +98,26 @@ def put_to_requester(
     return move(ctx, action, Move.REFER, Code.APPROVAL_PENDING, details=details, **changes)
 
 
+def _let_go(ctx: CommandContext, action: Action) -> None:
+    """Give up what was kept for a call that will not run again."""
+    if action.secret_digest:
+        ctx.delete(records.SECRETS.key(action.id))
+        ctx.changes.erases = True
+    if action.reservations and not action.may_have_run:
+        budgets.release(ctx, action.reservations)
+
+
+def end_retries(ctx: CommandContext, action: Action) -> Action:
+    """Make a failure final, if it could still be tried again."""
+    if action.status is not Status.FAILED or action.deadline is None:
+        return action
+    _let_go(ctx, action)
+    return ctx.mark(action, deadline=None)
+
+
 def _lapse(ctx: CommandContext, action: Action) -> Action:
+    if action.status is Status.FAILED:
+        return end_retries(ctx, action)
     if action.status is Status.RUNNING:
         if action.staging:
             error = "the process that was staging it stopped"

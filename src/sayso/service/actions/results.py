@@ -90,11 +90,16 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
         return lifecycle.move(
             ctx, action, Move.LOSE, Code.OUTCOME_UNKNOWN, deadline=None, error=error
         )
-    # After a second attempt, "nothing happened" says nothing about the first.
-    certain = action.read_only or (request.ending == "failed" and action.attempts == 1)
+    # "Nothing happened" says nothing about an earlier attempt that may have had its effect.
+    is_only_attempt = action.attempts == action.harmless_attempts + 1
+    certain = action.read_only or (request.ending != "may_have_run" and is_only_attempt)
     code = Code.TOOL_FAILED if certain else Code.TOOL_MAY_HAVE_RUN
     details = {"error": error}
     ended = {"error": error, "result": storable(request.result, scrubber)}
+    raised = request.ending == "may_have_run" and request.result is None
+    if not action.read_only and (request.ending == "try_again" or (raised and action.idempotent)):
+        stale_at = action.allowed_at + ctx.rules_for(action).stale_after
+        ended["deadline"] = stale_at if stale_at > ctx.now else None
     return lifecycle.move(
         ctx, action, Move.FAIL, code, details=details, delivered=request.deliver, **ended
     )

@@ -105,10 +105,12 @@ def cancel_run(engine: Engine, request: CancelRun) -> list[Action]:
         raise UsageError("Two agents can use one run id, so name the agent too.")
 
     def belongs(action: Action) -> bool:
-        return request.run_id in action.run.lineage
+        return request.run_id in action.run.lineage and _can_cancel(action)
 
     agent = checked_name("agent name", agent)
-    where = lists.Filter(_CANCELLABLE, agent=agent, naming=request.run_id, keep=belongs)
+    where = lists.Filter(
+        (*_CANCELLABLE, Status.FAILED), agent=agent, naming=request.run_id, keep=belongs
+    )
     ids = [action.id for action in lists.every(engine.store, where)][::-1]
     cancelled, is_whole = engine.commit(_cancel, agent, ids, request)
     if not is_whole:
@@ -118,6 +120,10 @@ def cancel_run(engine: Engine, request: CancelRun) -> list[Action]:
             "do not review. That queue's reviewers or an admin can cancel the rest."
         )
     return cancelled
+
+
+def _can_cancel(action: Action) -> bool:
+    return action.status in _CANCELLABLE or action.retryable
 
 
 def _cancel(
@@ -131,7 +137,7 @@ def _cancel(
     def found(ids: Iterable[str]) -> list[Action]:
         return [action for id in ids if (action := lifecycle.find(ctx, id))]
 
-    still_open = [action for action in found(ids) if action.status in _CANCELLABLE]
+    still_open = [action for action in found(ids) if _can_cancel(action)]
     theirs = [action for action in still_open if is_theirs(action)]
     keys = {run_key(agent, request.run_id), *(action.run_key for action in theirs)}
     suspended = {key: one for key in keys if (one := checkpoints.find(ctx, key))}

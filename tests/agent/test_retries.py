@@ -1,0 +1,74 @@
+import pytest
+
+from sayso import ToolContext, ToolError, TryAgain
+from tests.helpers import everything_stored
+
+
+def flaky(shop, *errors, **options):
+    left = list(errors)
+
+    @shop.gate.tool(secret="pin", **options)
+    def pay(amount: int, pin: str, context: ToolContext) -> str:
+        shop.ledger.add(amount, pin, context.action_id)
+        if left:
+            raise left.pop(0)
+        return "paid"
+
+    return lambda **more: shop.call("pay", {"amount": 9, "pin": "731904"}, **more)
+
+
+@pytest.mark.parametrize(
+    ("error", "code"), [(TryAgain("Busy."), "TOOL_FAILED"), (OSError(), "TOOL_MAY_HAVE_RUN")]
+)
+def test_every_kind_of_retry_runs_the_edited_call_under_its_one_approval(shop, error, code):
+    pay = flaky(shop, error, error, error, idempotent=code != "TOOL_FAILED")
+    waiting = pay(call_id="a")
+    tries = [shop.approved(waiting, amount=5), pay(call_id="a"), pay(call_id="b")]
+    assert {(one.id, one.code, one.retryable) for one in tries} == {(waiting.id, code, True)}
+    assert "needs no new approval" in tries[0].message
+    assert (shop.resume(waiting).result, shop.resume(waiting).retryable) == ("paid", False)
+    assert (shop.effects, shop.pending()) == ([(5, "731904", waiting.id)] * 4, [])
+
+
+@pytest.mark.parametrize(("error", "idempotent"), [(ToolError("No."), True), (OSError(), False)])
+def test_any_other_failure_is_final(sync_shop, error, idempotent):
+    pay = flaky(sync_shop, error, idempotent=idempotent)
+    failed = sync_shop.approved(pay())
+    assert (failed.retryable, sync_shop.resume(failed).status) == (False, "failed")
+    assert (pay().status, len(sync_shop.effects)) == ("pending", 1)
+
+
+def test_a_later_try_cannot_say_that_an_earlier_one_did_nothing(sync_shop):
+    pay = flaky(sync_shop, TryAgain(), OSError(), TryAgain(), tier="auto", idempotent=True)
+    assert [pay().code for _ in range(3)] == ["TOOL_FAILED", *["TOOL_MAY_HAVE_RUN"] * 2]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda shop, id: shop.clock.advance(3601),
+        lambda shop, id: shop.run.cancel(id),
+        lambda shop, id: shop.run.cancel(),
+        lambda shop, id: shop.deployment.apply('[tools.pay]\ntier = "human_only"'),
+    ],
+    ids=["stale", "cancelled", "run cancelled", "tightened"],
+)
+def test_retries_end_and_take_the_secret_and_the_budget_s_share_with_them(sync_shop, end):
+    budget = '[budgets.b]\ntools = ["pay", "email"]\nlimit = 1\n'
+    sync_shop.deployment.apply(budget)
+    failed = sync_shop.approved(flaky(sync_shop, TryAgain())())
+    end(sync_shop, failed.id)
+    again = sync_shop.resume(failed)
+    assert (again.code, again.retryable, len(sync_shop.effects)) == ("TOOL_FAILED", False, 1)
+    assert "731904" not in everything_stored(sync_shop.deployment.store)
+    sync_shop.deployment.apply(budget)
+    assert sync_shop.call("email", {"text": "a"}).status == "succeeded"
+
+
+def test_a_pause_holds_a_retry_and_no_worker_starts_one(sync_shop):
+    failed = sync_shop.approved(flaky(sync_shop, TryAgain())())
+    assert sync_shop.gate.worker().drain() == 0
+    sync_shop.reviewer.pause(tool="pay")
+    assert (sync_shop.resume(failed).retryable, len(sync_shop.effects)) == (True, 1)
+    sync_shop.reviewer.unpause(tool="pay")
+    assert sync_shop.resume(failed).result == "paid"
