@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Many tests start processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos
+.PHONY: demo test lint bench chaos temporal
 
 demo: .venv/.base
 	@$(BIN)/sayso demo
@@ -26,6 +26,11 @@ bench: .venv/.bench
 chaos: .venv/.test
 	@scripts/install-test-programs
 	$(BIN)/python -m tests.chaos
+
+temporal: .venv/.test
+	@test -x .venv/temporal/bin/temporal || \
+		micromamba create --yes --quiet --prefix .venv/temporal --channel conda-forge temporalio-cli
+	PATH="$(CURDIR)/.venv/temporal/bin:$$PATH" $(BIN)/pytest --quiet tests/examples/on_temporal.py
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sayso needs Python 3.11 or newer: make PYTHON=...")'
