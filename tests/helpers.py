@@ -1,9 +1,11 @@
 """Ways to wait, to start processes and to look at a store from outside."""
 
 import contextlib
+import glob
 import multiprocessing
 import multiprocessing.forkserver
 import sqlite3
+import subprocess
 import threading
 import time
 from concurrent.futures import Future
@@ -54,6 +56,25 @@ def execute_sql(store_url, sql, *parameters):
             return db.execute(sql.replace("?", "%s"), parameters).rowcount
     with contextlib.closing(sqlite3.connect(store_url)) as db, db:
         return db.execute(sql, parameters).rowcount
+
+
+def traces(store, *texts):
+    """Where these texts are in any row of any table, or in the bytes of SQLite's files."""
+    if store.has_fts5:
+        tables = store.scan("SELECT name FROM sqlite_master WHERE type = 'table'")
+        # Closing a file in this process would drop its SQLite locks, so another one reads them.
+        files = glob.glob(f"{glob.escape(store.url)}*")
+        places = [subprocess.check_output(["cat", *files]).decode("latin-1")]
+    else:
+        tables = store.scan("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
+        places = []
+    places += [repr(row) for (name,) in tables for row in store.scan(f"SELECT * FROM {name}")]
+    return [
+        place[max(at - 80, 0) : at + 80]
+        for place in places
+        for text in texts
+        if (at := place.find(text)) >= 0
+    ]
 
 
 def everything_stored(store):

@@ -11,7 +11,7 @@ ROLES = ("admin", "auditor", "reviewer", "agent", "app")
 API = {
     "admin": """
         POST /accounts, POST /accounts/change, POST /accounts/remove, POST /accounts/link,
-        POST /tokens, POST /tokens/{id}/revoke, POST /purge, POST /delivery/trials,
+        POST /tokens, POST /tokens/{id}/revoke, POST /purge, POST /delivery/trials, POST /erase,
         POST /policies, POST /policies/rollback, POST /policies/reviewers""",
     "admin auditor": """
         GET /accounts, GET /people, GET /tokens, GET /audit, POST /audit/verify, POST /backtests""",

@@ -10,13 +10,14 @@ import pytest
 
 from sayso import Reviewer
 from sayso.core.errors import StoreError
-from sayso.requests.audit import Purge, VerifyLog
+from sayso.requests.audit import Erase, Purge, VerifyLog
 from sayso.requests.insights import GetStats
 from sayso.requests.policies import PolicyHistory
+from sayso.service.audit import erasure
 from sayso.service.engine import records
 from sayso.service.engine.records import Erasure
 from sayso.store.migrations import FORMAT
-from tests.helpers import everything_stored, execute_sql
+from tests.helpers import everything_stored, execute_sql, traces
 from tests.server.running import Running
 from tests.store.history import FIXTURES, fill, open_shop
 from tests.store.shapes import defaults, family_of
@@ -84,6 +85,24 @@ def test_every_format_opens_and_its_actions_go_on(load, tmp_path, version):
     with Running(url, shop.clock) as server:
         assert len(Reviewer("lead", url=server.url, token=token).pending()) == 4
     assert_whole(shop)
+
+
+def test_a_subject_is_erased_from_a_store_of_format_1(load, tmp_path, monkeypatch):
+    url, _ = load(1)
+    for table in ("actions", "records"):
+        change = '"run":{"id":"ticket"', '"run":{"id":"ticket","on_behalf_of":"user-7"'
+        execute_sql(url, f"UPDATE sayso_{table} SET doc = replace(doc, ?, ?)", *change)
+    shop = open_shop(url, tmp_path)
+    admin, private = shop.deployment.admin, ("user-7", "ticket", "kettle", "draft of", '"fixture"')
+    assert all(traces(admin.store, text) for text in private)
+    monkeypatch.setattr(erasure, "_DISCARD_PATIENCE", 0)
+    erased = admin.ask(Erase("user-7"))
+    assert (erased.runs, erased.actions) == (1, 7)
+    assert traces(admin.store, *private) == []
+    assert admin.ask(VerifyLog()).problems == []
+    assert shop.refund(340, "paid", call_id="paid").status == "succeeded"
+    assert shop.refund(450, "waiting", call_id="waiting").status == "cancelled"
+    assert shop.effects == []
 
 
 def test_a_sqlite_backup_of_a_store_in_use_restores_whole(tmp_path):

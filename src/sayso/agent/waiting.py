@@ -54,7 +54,7 @@ def propose(
         # A read sees the effects of the calls before it, as it would with no judge.
         yield from run_judged(run, earlier)
     outcome = (yield from execution.read(run, prepared)) if action is None else None
-    if prepared.sent:
+    if prepared.sent and not (action and action.purged):
         prepared.transcript.sent = prepared.sent
     if action is None:
         assert outcome

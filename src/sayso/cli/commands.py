@@ -52,6 +52,7 @@ SECTIONS: dict[str, dict[str, Command]] = {
         "judge": Command("judge:judge", "Ask the judge about an action, or show its prompt."),
         "audit": Command("audit:app", "Verify or export the audit log."),
         "purge": Command("audit:purge", "Erase the content of old actions."),
+        "erase": Command("erase:erase", "Erase one person, one run or one tenant."),
     },
     "Connect": {
         "mcp": Command("mcp:mcp", "Put the gate in front of an MCP server."),

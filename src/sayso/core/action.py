@@ -53,6 +53,10 @@ class RunInfo(Struct, frozen=True, omit_defaults=True):
     def key(self, agent: str) -> str:
         return run_key(agent, self.id, self.tenant)
 
+    def keys(self, agent: str) -> list[str]:
+        """Its own key, after those of the runs above it."""
+        return [run_key(agent, id, self.tenant) for id in self.lineage]
+
     @property
     def lineage(self) -> tuple[str, ...]:
         return (*self.parents, self.id)
@@ -313,6 +317,8 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A suspended run waits for it."""
     purged: bool = False
     """Its arguments, conversation and result have been erased."""
+    erased_run: str | None = None
+    """The key of its run, once the ids that the key was made of have been erased too."""
     last_request: str | None = None
     """The id of the latest decision, so that a retry is not taken for a second one."""
     event_count: int = 0
@@ -326,7 +332,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def run_key(self) -> str:
-        return run_key(self.agent, self.run.id, self.run.tenant)
+        return self.erased_run or run_key(self.agent, self.run.id, self.run.tenant)
 
     @property
     def edited(self) -> bool:

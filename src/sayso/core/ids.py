@@ -63,6 +63,11 @@ def run_key(agent: str, run_id: str, tenant: str | None = None) -> str:
     return key_of(agent, run_id) if tenant is None else key_of(agent, run_id, tenant)
 
 
+def alias(*names: str) -> str:
+    """Stands where an id has been erased. Whoever has the id can work it out, as a replay must."""
+    return f"erased-{key_of(*names)[:16]}"
+
+
 def checked_name(what: str, name: str) -> str:
     if not (isinstance(name, str) and 0 < len(name) <= NAME_LIMIT and name.isprintable()):
         raise UsageError(

@@ -65,3 +65,34 @@ class Purge(Request[int], frozen=True):
     roles = ADMINS
     older_than: Annotated[float, Meta(gt=0)]
     dry_run: bool = False
+
+
+class Erased(Struct):
+    """With no runs, nothing matched."""
+
+    runs: int
+    actions: int = 0
+    subjects: int = 0
+    """How many different people the runs acted for."""
+    cancelled: int = 0
+    unsettled: list[str] = []
+    """Actions that are running or `unknown`, which nothing can cancel. They are erased as well."""
+    undiscarded: list[str] = []
+    """Staged actions whose copies no worker has discarded. Those are outside the store."""
+    mentions: list[str] = []
+    """The first twenty actions of other runs that hold the id. They are left as they are."""
+
+
+class Erase(Request[Erased], frozen=True):
+    """Cancel and erase the runs of a subject, one run, or a tenant's runs, with their sub-runs."""
+
+    route = "POST /erase"
+    roles = ADMINS
+    subject: str | None = None
+    """A run's `on_behalf_of`."""
+    run_id: str | None = None
+    tenant: str | None = None
+    """Beside a subject or a run it says whose that is, and an empty one stands for no tenant."""
+    agent: str | None = None
+    """Whose run it is, if two agents have that run id."""
+    dry_run: bool = False

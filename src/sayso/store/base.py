@@ -67,6 +67,10 @@ class Store(ABC):
         """Give `write` the `execute` of one transaction, for data that can be made again."""
 
     @abstractmethod
+    def vacuum(self) -> None:
+        """Drop the old copies that the database keeps of changed and deleted rows."""
+
+    @abstractmethod
     def now(self) -> float: ...
 
     @abstractmethod

@@ -59,6 +59,9 @@ BEGIN
             DELETE FROM sayso_texts WHERE key = steps[at + 1];
         ELSIF step = 'rewrite' THEN
             UPDATE sayso_texts SET body = steps[at + 2] WHERE key = steps[at + 1];
+        ELSIF step = 'blank' THEN
+            UPDATE sayso_events SET details = NULL
+            WHERE action = steps[at + 1]::bigint AND number = steps[at + 2]::integer;
         ELSE
             UPDATE sayso_events SET details = NULL WHERE action = steps[at + 1]::bigint;
         END IF;

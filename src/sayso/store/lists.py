@@ -116,6 +116,13 @@ def oldest(store: Store, after: int, limit: int, agent: str | None = None) -> li
     return [decoded(*row) for row in store.scan(sql, (after, *values, limit))]
 
 
+def of_runs(store: Store, run_keys: Collection[str]) -> list[Action]:
+    """The actions of up to 2,000 runs, oldest first."""
+    table = f"sayso_actions {store.using('sayso_by_run')}"
+    sql = f"SELECT id, doc FROM {table} WHERE run IN ({_marks(run_keys)})"
+    return [decoded(*row) for row in sorted(store.scan(sql, list(run_keys)))]
+
+
 def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
     """Up to 2,000 actions as they are stored. One that is gone or damaged is left out."""
     sql = f"SELECT id, doc FROM sayso_actions WHERE id IN ({_marks(ids)})"

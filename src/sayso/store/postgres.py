@@ -156,6 +156,11 @@ class PostgresStore(Store):
 
         return self._with_reader(transact)
 
+    def vacuum(self) -> None:
+        # The planner's statistics quote rows too.
+        sql = "VACUUM (ANALYZE) sayso_actions, sayso_events, sayso_state, sayso_texts, sayso_terms"
+        self._with_reader(lambda db: db.execute(sql))
+
     def holds(self, guards: dict[Key, str | None]) -> bool:
         return self._with_reader(partial(self._commit, [Changes(guards)]))[0]
 

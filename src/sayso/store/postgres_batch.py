@@ -46,6 +46,8 @@ def parameters(batch: list[Changes]) -> tuple[bytes, bytes, bytes]:
                 writes[_stripe(name.rpartition("/")[0])] = True
         for number in changes.purges:
             steps += ("purge", number)
+        for number in changes.blanks:
+            steps += ("blank", DEPLOYMENT, number)
         steps.append("end")
     stripes = ",".join([str(stripe * 2 + writes[stripe]) for stripe in sorted(writes)])
     names = " ".join(map(str, changed))

@@ -45,6 +45,8 @@ class Changes(Struct):
     """Texts to replace, or with None to delete."""
     purges: list[int] = []
     """Actions whose events lose their details."""
+    blanks: list[int] = []
+    """The numbers of the deployment's events that lose theirs."""
     synced: bool = True
     erases: bool = False
     """It removes something private, of which no old copy should stay in a journal."""

@@ -142,6 +142,22 @@ class SqliteStore(Store):
             except sqlite3.Error as error:
                 raise self._explained(error) from None
 
+    def vacuum(self) -> None:
+        # `secure_delete` misses the copies that rows leave behind when they move between pages.
+        link = _Link(self.url, None)
+        with self._writer.lock, contextlib.closing(link):
+            try:
+                db = link.connection()
+                db.executescript("PRAGMA temp_store = FILE; VACUUM")
+                [(busy, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.Error as error:
+                raise self._explained(error) from None
+        if busy:
+            raise StoreUnavailable(
+                f"Another program is reading {self.url}, so its journal still holds old rows. "
+                "Close that program and try again."
+            )
+
     def _read(self, link: _Link, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         with link.lock:
             try:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from sayso.store.migrations import FORMAT, too_new
-from sayso.store.rows import NULL, Changes, Key
+from sayso.store.rows import DEPLOYMENT, NULL, Changes, Key
 
 _GUARDS_PER_STATEMENT = 128
 _NEWER_FORMAT = f"SELECT version FROM sayso_format WHERE version > {FORMAT}"
@@ -19,6 +19,7 @@ _ACTION = """
         status = excluded.status, facet = excluded.facet, due_at = excluded.due_at,
         urgency = excluded.urgency, safety = excluded.safety, doc = excluded.doc"""
 _EVENT = "INSERT INTO sayso_events (action, number, body, details) VALUES (?, ?, ?, ?)"
+_BLANK = f"UPDATE sayso_events SET details = NULL WHERE action = {DEPLOYMENT} AND number = ?"
 
 
 def apply(db: sqlite3.Cursor, changes: Changes) -> bool:
@@ -43,6 +44,8 @@ def apply(db: sqlite3.Cursor, changes: Changes) -> bool:
             db.execute("UPDATE sayso_texts SET body = ? WHERE key = ?", (body, key))
     for number in changes.purges:
         db.execute("UPDATE sayso_events SET details = NULL WHERE action = ?", (number,))
+    for number in changes.blanks:
+        db.execute(_BLANK, (number,))
     return True
 
 

@@ -1,5 +1,6 @@
 """A suspended run's state, and when it is ready to wake."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, json
@@ -12,6 +13,8 @@ from sayso.core.results import STORED_LIMIT
 from sayso.core.tools import Runner
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
+from sayso.store.base import Store
+from sayso.store.rows import decoded_record
 
 
 class Checkpoint(Struct, frozen=True, omit_defaults=True):
@@ -26,6 +29,14 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
 
 def find(ctx: CommandContext, key: str) -> Checkpoint | None:
     return ctx.get(records.CHECKPOINT.key(key), Checkpoint)
+
+
+def every(store: Store) -> Iterator[tuple[str, Checkpoint]]:
+    """Each suspended run's key and checkpoint. The states, which may be large, are not read."""
+    start, state = records.CHECKPOINT.prefix(), records.CHECKPOINT_STATE.key("%")
+    sql = "SELECT key, doc FROM sayso_state WHERE key > ? AND key < ? AND key NOT LIKE ?"
+    for key, doc in store.scan(sql, (start, start + "~", state)):
+        yield key.removeprefix(start), decoded_record(key, doc, Checkpoint)
 
 
 def check_size(state: Any) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct, json
 from sayso.core.action import Action, Arguments, Basis, Marks
 from sayso.core.arguments import canonical
 from sayso.core.as_sent import noticed
-from sayso.core.ids import digest
+from sayso.core.ids import alias, digest
 from sayso.core.reasons import Reason, ReasonCode
 from sayso.core.status import FINAL, Code, Status
 from sayso.core.tools import ToolSpec
@@ -52,7 +52,7 @@ class AttemptLog:
     def replayed(self, call_id: str, turn: str) -> str | None:
         """The action that this call replays. If either turn is unknown, the call id is enough."""
         for attempt in reversed(self.all):
-            if attempt.call_id == call_id and (
+            if attempt.call_id in (call_id, alias(call_id)) and (
                 turn == attempt.turn or not (_is_known(turn) and _is_known(attempt.turn))
             ):
                 return attempt.action

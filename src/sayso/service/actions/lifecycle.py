@@ -70,6 +70,9 @@ def record(
     actor: str | None = None,
 ) -> Action:
     """Store a new or moved action, with its audit event and all that follows, in one commit."""
+    if action.purged:
+        # It was erased while it ran, so only the way that it ended is kept.
+        action, details = replace(action, result=None, result_types=None, error=None), {}
     details["code"] = action.code
     if action.result is not None:
         details["result_digest"] = action.result_digest

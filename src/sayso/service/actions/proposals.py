@@ -66,7 +66,10 @@ def propose(engine: Engine, request: Propose) -> Action | None:
         if action.opinion_due:
             # If this is a replay, the process that was asking the judge may be gone.
             ctx.to_judge = (action.id,)
-        if request.checkpoint:
+        if action.purged:
+            # A replay must not bring back what was erased.
+            ctx.changes.texts.clear()
+        elif request.checkpoint:
             _suspend(ctx, request, request.checkpoint, action)
         return action
 

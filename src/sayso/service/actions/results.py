@@ -63,6 +63,9 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
         return ctx.note(replace(action, notes=(*action.notes, late)), "reported", {"note": late})
     if action.status not in (Status.RUNNING, Status.UNKNOWN):
         return action
+    if action.purged and request.ending in ("paused", "unstarted", "staged"):
+        # Its arguments were erased while it ran, so it cannot wait for another turn.
+        request = replace(request, ending="unknown")
 
     scrubber = edits.scrubber(ctx, action)
     if request.ending == "succeeded" and not action.staging:

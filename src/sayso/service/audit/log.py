@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from sayso.core.dates import ALWAYS, span
 from sayso.core.events import LoggedEvent
-from sayso.requests.audit import Entry, ListEvents, Purge, Verification, VerifyLog
+from sayso.requests.audit import Entry, Erase, ListEvents, Purge, Verification, VerifyLog
 from sayso.service.actions.sweeper import sweep
-from sayso.service.audit import purges, seals, verification
+from sayso.service.audit import erasure, purges, seals, verification
 from sayso.service.audit.entries import entries
 from sayso.service.engine.commands import Engine, Handlers
 from sayso.service.search import indexer
@@ -46,4 +46,9 @@ def purge(engine: Engine, request: Purge) -> int:
     return purges.purge(engine, request.older_than, dry_run=request.dry_run)
 
 
-HANDLERS: Handlers = {ListEvents: list_events, VerifyLog: verify_log, Purge: purge}
+HANDLERS: Handlers = {
+    ListEvents: list_events,
+    VerifyLog: verify_log,
+    Purge: purge,
+    Erase: erasure.erase,
+}

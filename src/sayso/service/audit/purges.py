@@ -4,6 +4,8 @@ Their keys stay, so a replayed history still runs nothing. Their events keep the
 log still verifies. Their statuses stay, and rates are folded in first.
 """
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from sayso.core.action import Action, Basis, RunInfo
@@ -24,7 +26,7 @@ from sayso.service.learning.learner import catch_up
 from sayso.service.search import indexer
 from sayso.store import lists, text_index
 
-_BATCH = 200
+BATCH = 200
 
 
 def purge(
@@ -36,10 +38,14 @@ def purge(
     # The mark says how far everything is purged, so a daily purge need not read the whole history.
     mark = records.PURGED_THROUGH.named(agent or "")
     after = through = engine.scratch().get(mark, int) or 0
-    unbroken = True
-    while batch := lists.oldest(engine.store, after, _BATCH, agent):
+    unbroken, abandoned = True, _abandoned(engine, cutoff, agent)
+    # A dry run leaves their checkpoints, and counts as if they were gone.
+    ignored = abandoned if dry_run else set()
+    for key in abandoned - ignored:
+        engine.commit(_give_up, key, cutoff)
+    while batch := lists.oldest(engine.store, after, BATCH, agent):
         ctx = engine.scratch()
-        purgeable = {action.id for action in batch if _is_purgeable(ctx, action, cutoff)}
+        purgeable = {one.id for one in batch if _is_purgeable(ctx, one, cutoff, ignored)}
         for action in batch:
             after = action_number(action.id)
             unbroken = unbroken and (action.purged or action.id in purgeable)
@@ -54,7 +60,7 @@ def purge(
         indexer.catch_up(engine)
         if purged:
             text_index.compact(engine.store)
-        engine.commit(_finish, purged, cutoff)
+        engine.commit(_finish, purged, len(abandoned), cutoff)
     return purged
 
 
@@ -66,11 +72,36 @@ def apply_retention(engine: Engine) -> None:
             purge(engine, seconds(retention), agent)
 
 
-def _is_purgeable(ctx: CommandContext, action: Action, cutoff: float) -> bool:
+def _abandoned(engine: Engine, cutoff: float, agent: str | None) -> set[str]:
+    """The keys of the suspended runs that were ready before the cutoff, and that nobody woke."""
+    ready = (key for key, one in checkpoints.every(engine.store) if not one.unsettled)
+    owners = {key: _abandoned_by(engine.scratch(), key, cutoff) for key in ready}
+    return {key for key, owner in owners.items() if owner and agent in (None, owner)}
+
+
+def _abandoned_by(ctx: CommandContext, key: str, cutoff: float) -> str | None:
+    """The run's agent, unless a handler is at work or one of its calls has moved on since."""
+    checkpoint = checkpoints.find(ctx, key)
+    if checkpoint is None or (checkpoint.holder and checkpoint.held_until > ctx.now):
+        return None
+    actions = list(filter(None, map(ctx.action, checkpoint.waits)))
+    ended = (one.settled and (one.finished_at or one.allowed_at) <= cutoff for one in actions)
+    return actions[0].agent if actions and all(ended) else None
+
+
+def _give_up(ctx: CommandContext, key: str, cutoff: float) -> None:
+    if agent := _abandoned_by(ctx, key, cutoff):
+        checkpoints.drop(ctx, agent, key)
+
+
+def _is_purgeable(
+    ctx: CommandContext, action: Action, cutoff: float, ignored: Collection[str]
+) -> bool:
     if action.purged or action.status not in FINAL or (action.finished_at or 0) > cutoff:
         return False
     # A suspended run and a stager's clean-up still need what it holds.
-    checkpoint = checkpoints.find(ctx, action.run_key) if action.awaited else None
+    is_awaited = action.awaited and action.run_key not in ignored
+    checkpoint = checkpoints.find(ctx, action.run_key) if is_awaited else None
     leftovers = action.staged and ctx.doc(records.CLEANUP.key(key_of(action.agent), action.id))
     return not leftovers and not (checkpoint and action.id in checkpoint.waits)
 
@@ -79,11 +110,8 @@ def _erase(ctx: CommandContext, ids: list[str], mark: str, through: int) -> None
     changes, runs = ctx.changes, set()
     for action in filter(None, map(ctx.action, ids)):
         if not action.purged:
-            ctx.note(_emptied(action), PURGED, {})
-            changes.purges.append(action_number(action.id))
+            empty(ctx, action)
             runs.add(action.run_key)
-            for family in records.erased(Erasure.WITH_ACTION):
-                ctx.delete(family.key(action.id))
 
     def remains(action: Action) -> bool:
         return not action.purged and action_number(action.id) not in changes.purges
@@ -91,9 +119,20 @@ def _erase(ctx: CommandContext, ids: list[str], mark: str, through: int) -> None
     for run_key in runs:
         # Purges go from old to new, so a search from the newest soon finds one that remains.
         if not lists.every(ctx.store, lists.Filter(run_key=run_key, keep=remains), 1):
-            for family in records.erased(Erasure.WITH_RUN):
-                changes.rewrites |= dict.fromkeys(ctx.store.texts(family.prefix(run_key)))
+            drop_conversation(ctx, run_key)
     ctx.put(mark, through)
+
+
+def empty(ctx: CommandContext, action: Action) -> None:
+    ctx.note(_emptied(action), PURGED, {})
+    ctx.changes.purges.append(action_number(action.id))
+    for family in records.erased(Erasure.WITH_ACTION):
+        ctx.delete(family.key(action.id))
+
+
+def drop_conversation(ctx: CommandContext, run_key: str) -> None:
+    for family in records.erased(Erasure.WITH_RUN):
+        ctx.changes.rewrites |= dict.fromkeys(ctx.store.texts(family.prefix(run_key)))
 
 
 def _emptied(action: Action) -> Action:
@@ -127,10 +166,10 @@ def _emptied(action: Action) -> Action:
     )
 
 
-def _finish(ctx: CommandContext, purged: int, cutoff: float) -> None:
+def _finish(ctx: CommandContext, purged: int, given_up: int, cutoff: float) -> None:
     for key, grant in ctx.store.get_all(records.GRANT.prefix(), Grant).items():
         if grant.until < cutoff:
             ctx.delete(key)
-    if purged:
-        ctx.audit(PURGED + "_actions", count=purged, ended_before=cutoff)
+    if purged or given_up:
+        ctx.audit(PURGED + "_actions", count=purged, suspended_runs=given_up, ended_before=cutoff)
         ctx.changes.erases = True

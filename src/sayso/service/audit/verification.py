@@ -18,6 +18,7 @@ from sayso.store.base import SqlRow, Store
 from sayso.store.rows import DEPLOYMENT
 
 PURGED = "purged"
+ERASED = "erased"
 _ACTIONS_PER_READ = 500
 _PROBLEMS_LISTED = 100
 _DECISIONS = (Move.APPROVE, Move.REJECT, Move.COMPLETE)
@@ -80,7 +81,8 @@ def _check(
     if doc is None:
         return "it has events, but its record is gone"
     purged_at = max((event.number for event, _ in events if event.type == PURGED), default=0)
-    if any(details is None and event.number > purged_at for event, details in events):
+    erased = {n for event, said in events if event.type == ERASED and said for n in said["events"]}
+    if any(said is None and e.number > purged_at and e.number not in erased for e, said in events):
         return "details were erased, and not by a purge"
     if number == DEPLOYMENT:
         return None if json.decode(doc) == [len(rows), head] else "its last events were changed"

@@ -4,6 +4,7 @@ A `{}` in a pattern is one part of the key. Names that people choose go through 
 that a part never holds a slash. Changing a pattern changes the format, and needs a migration.
 """
 
+import re
 from enum import Enum
 
 from sayso.core.ids import key_of
@@ -29,6 +30,9 @@ class Family:
         """The key whose one part stands for these names."""
         return self.key(key_of(*names))
 
+    def has(self, key: str) -> bool:
+        return re.fullmatch(self.pattern.replace("{}", "[^/]+"), key) is not None
+
     def prefix(self, *parts: str) -> str:
         """The start of every key that begins with these parts."""
         return "{}".join(self.pattern.split("{}")[: len(parts) + 1]).format(*parts)
@@ -53,7 +57,7 @@ RUN = Family("run/{}", Erasure.NEVER)
 ATTEMPTS = Family("run/{}/c{}", Erasure.NEVER)  # by a digest of the tool and its arguments
 TURN = Family("run/{}/t{}", Erasure.NEVER)
 LOGGED_READ = Family("run/{}/r{}", Erasure.NEVER)  # by request id
-CHECKPOINT = Family("checkpoint/{}", Erasure.NEVER)  # deleted when the run has been woken
+CHECKPOINT = Family("checkpoint/{}", Erasure.NEVER)  # deleted once the run is woken or given up
 CHECKPOINT_STATE = Family("checkpoint/{}/state", Erasure.NEVER)
 MASKED_RUN = Family("masked/{}", Erasure.NEVER)  # deleted when the run has been indexed again
 READY_RUN = Family("ready/{}/{}", Erasure.NEVER)  # by agent and run
@@ -102,6 +106,7 @@ DEPLOYMENT_HEAD = Family("audit/deployment", Erasure.NEVER)
 LATEST_SEAL = Family("audit/seal", Erasure.NEVER)
 SEAL = Family("seal/{}", Erasure.NEVER)
 PURGED_THROUGH = Family("purged-through/{}", Erasure.NEVER)
+ERASURE = Family("erasure/{}", Erasure.NEVER)  # the keys of its runs, deleted when it is done
 
 # These are in the table of texts, whose rows are named after their content.
 TOOL_SPEC = Family("spec/{}", Erasure.NEVER)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from sayso.core.action import Arguments
+from sayso.core.action import Action, Arguments, Basis
 from sayso.core.conversation import ChatMessage
 from sayso.core.ids import key_of
 from sayso.core.tools import ToolSpec
@@ -39,6 +39,14 @@ def resource_key(ctx: CommandContext, agent: str, resource: tuple[str, str]) -> 
     """`order_id` and `items.order_ids` name one kind of thing."""
     kind = resource[0].rpartition(".")[2].removesuffix("s")
     return records.LEARNED_RESOURCE.named(ctx.controls.salt, agent, kind, resource[1])
+
+
+def forget_resources(ctx: CommandContext, action: Action) -> None:
+    if action.basis is Basis.PERSON:
+        spec = ctx.spec(action.spec_key)
+        arguments = argument_values.with_numbers(spec, action.arguments)
+        for resource in precedents.resources(arguments, argument_values.choices_in(spec.schema)):
+            ctx.delete(resource_key(ctx, action.agent, resource))
 
 
 def draw(*names: str) -> float:
