@@ -44,6 +44,11 @@ bash -lc 'cd src && ls'
 set -euo pipefail⏎ls \⏎  -l # rm -rf x
 cat <<'END' | wc -l⏎$(rm x)⏎END
 python3 --version; command -v node; date +%F; printf '%s\n' a
+wc -l *.py; grep -n a *.py; for f in *.md; do head -3 "$f"; done
+ps aux --sort=-%mem | head; ps -ef; ps -o pid,etime -p 7; pgrep -fl node; ss -tlnp
+tar -tzf a.tgz; tar tvf a.tar; gzip -dc a.gz; zgrep -n a a.gz; nm -C a.out
+gofmt -l .; go env GOPATH; yq '.services[0].image | keys' a.yml; tail -f log
+ls -l .env; test -f .env; git check-ignore .env; cat .env.example; grep .env .gitignore
 """)
 
 ASKS = lines(r"""
@@ -119,6 +124,44 @@ sort b -oa
 sort --out=a b
 sort --compress-program=x b
 sort *
+rg a *
+for f in *; do sort "$f"; done
+cat .env
+cat config/.env.local
+cat .env*
+grep KEY < prod.env
+head certs/*.key
+git show HEAD:.env
+find . -name '*.pem' -exec cat {} +
+find docs -name check-out.md | x=$(head -c 10) xargs sort
+find docs -name check-out.md | xargs sort <(head -c 10)
+git rev-list -L --output=a HEAD
+git log -S --source -S --output=a
+a='b[$(rm x)]'; exit 1,a
+sh -c 'echo $0' '/etc/*'
+ps eww
+ps -e x
+ps e -f
+ps -ef -o args
+ps -o environ
+ss -K
+tar -xf a.tar
+tar xf a.tar
+tar -f a.tar
+tar -tf host:a.tar
+tar tf host:a.tar
+tar tf /tmp/a.tar
+tar tIf x a.tar
+tar If x a.tar -t
+tar -tf a.tar --to-command=x
+gzip a
+gzip -d a.gz
+gzip a -c
+gofmt -l -w .
+go env -w GOPATH=a
+yq -i .a a.yml
+yq 'load("/etc/passwd")' a.yml
+yq '.a | env' a.yml
 uniq a b
 uniq src/*
 uniq a -c

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sayso.core.action import Arguments
@@ -198,6 +199,9 @@ class Pieces:
         roles = (
             known[last].operands.replace("*", "").replace("?", "").split() if last in known else ()
         )
+        starts = accumulate(kind.split(), "{} {}".format)
+        if not all(known[name].suggest for name in (*starts, last) if name in known):
+            return True
         return kind in known or last == "-" or not _RUNS_ANOTHER.isdisjoint(roles)
 
 

@@ -17,6 +17,7 @@ from sayso.core.risk import Tier
 from sayso.core.status import Code
 from sayso.core.text import one_line
 from sayso.core.tools import ToolSpec
+from sayso.policy.call_parts import sources
 from sayso.policy.conditions import arguments_named
 from sayso.policy.evaluate import Facts, evaluate
 from sayso.policy.lines import Path
@@ -91,6 +92,8 @@ def _fault(case: Case, rules: Rulebook) -> str | None:
 
 def _only_argument(policy: ToolPolicy) -> str:
     names = sorted({name for condition in policy.conditions for name in arguments_named(condition)})
+    parsed = {name for source in sources(policy.conditions) for name in source.field[1:2]}
+    names = [name for name in names if name in parsed] or names
     if len(names) != 1:
         read = f"several arguments ({', '.join(names)})" if names else "no argument"
         raise BadArguments(f"its conditions read {read}, so write {{ NAME = VALUE }}")

@@ -81,6 +81,9 @@ class Scope:
         # Hidden files say what git, editors and the agent run, and a HEAD makes a repository.
         return bool(steps) and not any(s[0] == "." or s.upper() == "HEAD" for s in steps or ())
 
+    def is_secret(self, path: str) -> bool:
+        return self.files.is_secret(self.files.absolute(path))
+
     def sql(self, text: str, dialect: str | None = None) -> list[dict[str, Any]]:
         try:
             from sayso.policy.sql import statements
@@ -106,6 +109,7 @@ SIGNATURES: dict[str, tuple[str, *tuple[int, ...]]] = {
     "within": ("BOOL", 2),
     "in_project": ("BOOL", 1, 2),
     "editable": ("BOOL", 1, 2),
+    "is_secret": ("BOOL", 1),
     "sql": ("LIST", 1, 2),
     "url_host": ("STRING", 1),
     "email_host": ("STRING", 1),

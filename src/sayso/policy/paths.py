@@ -12,6 +12,13 @@ _LENGTH_LIMIT = 4096
 # In a tool's pattern: `..` or the root, also as put together from alternatives, which may be empty.
 _WAY_UP = re.compile(r"\.\.|\.[},|)]|(?:^|[/{,(|})])\.[{(]|[{,(|][/~,|})]|\\")
 _WILD = re.compile(r"[*?[]")
+# The colon is that of git's `HEAD:.env`.
+_SECRET = re.compile(
+    r"(?:(?<![^/:])(?:\.env(?:[.-][\w.-]{0,40})?|\.envrc|\.netrc|\.pgpass|\.pypirc|\.git-credentials"
+    r"|id_(?:rsa|dsa|ecdsa|ed25519)|credentials\.json|secrets\.(?:json|toml|ya?ml))"
+    r"|\.(?:env|pem|key|p12|pfx|tfstate))(?<!example)(?<!sample)(?<!template)(?<!dist)\Z",
+    re.IGNORECASE,
+)
 
 
 class Files:
@@ -83,6 +90,10 @@ class Files:
         if one != other:
             raise Unclear("a path has `..` after a link, which tools read in different ways")
         return one
+
+    def is_secret(self, absolute: str) -> bool:
+        """By its name, or that of the file to which it links. `.env*` counts as `.env`."""
+        return any(_SECRET.search(way.rstrip("*")) for way in (absolute, self.real(absolute)))
 
     def start(self, folder: str, pattern: str) -> str:
         """The path at which a tool starts to search a folder for a pattern."""

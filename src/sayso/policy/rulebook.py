@@ -31,7 +31,7 @@ DAY = 24 * 3600
 HOLDING_MESSAGE = "We're looking into it and will get back to you shortly."
 HOLD_AFTER = 30
 _TOOLS_REMEMBERED = 4096
-_PARSER = re.compile(r"\b(?:is_routine|commands|sql|in_project|within|editable)\s*\(")
+_PARSER = re.compile(r"\b(?:is_routine|commands|sql|in_project|within|editable|is_secret)\s*\(")
 
 S = TypeVar("S", bound=Struct)
 

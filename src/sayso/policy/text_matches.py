@@ -38,7 +38,7 @@ _SORTS = (
     Sort(
         "path|file|filename|dir|directory|folder|cwd",
         "",
-        ("within", "in_project", "editable"),
+        ("within", "in_project", "editable", "is_secret"),
         "`/repo/../etc` starts as `/repo/` does. Use within({}, FOLDER).",
     ),
     Sort(

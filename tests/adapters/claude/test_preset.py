@@ -45,6 +45,7 @@ def passes(served, run_hook, project):
 def test_reading_in_the_project_passes_and_the_rest_asks(served, preset, passes, project):
     served.apply(preset("claude"))
     assert passes("Bash", command="cd .. && git status && wc -l *.py | sort -n")
+    assert passes("Bash", command="ls", dangerouslyDisableSandbox=False)
     assert passes("Read", file_path=f"{project}/a.py")
     assert passes("Grep", pattern="/etc")
     assert passes("Glob", pattern="**/*.py", path=str(project))
@@ -62,8 +63,12 @@ def test_reading_in_the_project_passes_and_the_rest_asks(served, preset, passes,
     assert not passes("Edit", file_path=f"{project}/a.py")
     assert not passes("WebFetch", url="https://example.com")
     assert not passes("Bash", command="ls 'a")
+    assert not passes("Bash", command="ls", dangerouslyDisableSandbox=True)
+    (project / "notes").symlink_to(".env")
+    assert not passes("Read", file_path=f"{project}/notes")
+    assert not passes("Grep", pattern="KEY", path=".env")
     pending = served.reviewer().pending()
-    assert len(pending) == 9
+    assert len(pending) == 12
     assert sum("an open quote" in "".join(action.notes) for action in pending) == 1
 
 

@@ -264,6 +264,7 @@ def test_the_card_marks_the_commands_that_ask(session):
     [
         ("ls && npm test -- -u; ./bin/lint src", ("npm test *", "./bin/lint *")),
         ("sudo make install", ("make install *",)),
+        ("rm a; ssh a; git push; uv run rm a; aws s3 ls; mkdir a", ("mkdir *",)),
         ("npm test > out.txt", ()),
         ("cat x | bash; python - < x; uv run python x.py; sed -i s/a/b/ x", ()),
     ],

@@ -18,6 +18,7 @@ _VALUES = (
     "text",
     "pattern",
     "path",
+    "archive",
     "folder",
     "name",
     "placeholder",
@@ -25,7 +26,17 @@ _VALUES = (
     "elsewhere",
     "unknown",
 )
-_OPERANDS = ("text", "any", "path", "subcommand", "command", "shell", "setting", "unknown")
+_OPERANDS = (
+    "text",
+    "any",
+    "path",
+    "archive",
+    "subcommand",
+    "command",
+    "shell",
+    "setting",
+    "unknown",
+)
 _FLAG = re.compile(r"(-[^=\s]+)(?:=(\S*))?")
 
 

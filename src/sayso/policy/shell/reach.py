@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sayso.core.errors import Unclear
+from sayso.policy.model import Program
 from sayso.policy.paths import Files
 from sayso.policy.shell import scripts
 from sayso.policy.shell.usage import Usage, Value, shown
@@ -12,9 +13,12 @@ _SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _NAME = r"[^./\\][^/\\]*"
 PIPE = Value("/dev/stdin")
 """Stands for a process substitution, whose own commands are judged."""
+LOOP = Program(shows=False, inert=True)
+"""A `for` only hands names on, and the commands that get them are judged."""
+_ANY_PROGRAM = Program(shows=False)
 
 
-def outside(value: Value, cwd: str, files: Files) -> Iterator[str]:
+def outside(value: Value, cwd: str, files: Files, user: Program = _ANY_PROGRAM) -> Iterator[str]:
     if not value.known:
         yield f"the value of {shown(value.text)} is not known"
         return
@@ -31,11 +35,13 @@ def outside(value: Value, cwd: str, files: Files) -> Iterator[str]:
             places += [found.real, *(() if value.vetted else found.links)]
             if value.split and (found.spaced or re.search(r"""[\s'"\\]""", value.text)):
                 yield f"a name that {shown(value.text)} matches would be cut into others"
-            if value.text[0] in "*?[" and (found.dashed or files.seen is None):
+            if value.text[0] in "*?[" and (found.dashed or (files.seen is None and not user.inert)):
                 yield f"a name that {shown(value.text)} matches may be taken for a flag"
         # Some programs expand a `~` themselves.
         if value.text[:1] == "~" or any(files.below(p, files.project) is None for p in places):
             yield f"{shown(value.text)} leads outside the project"
+        elif user.shows and files.is_secret(path):
+            yield f"{shown(value.text)} may hold secrets"
     except Unclear as error:
         yield str(error)
 
@@ -56,11 +62,13 @@ def doubts(used: Usage, cwd: str, files: Files) -> Iterator[str]:
                 yield f"the value of {shown(value.text)} is not known"
             elif role in scripts.CHECKS and not scripts.only_prints(role, value.text):
                 yield f"{shown(used.kind)} is not known to only read with {shown(value.text)}"
-        elif role == "path" or not value.exact:
+        elif role == "archive" and (not value.exact or ":" in value.text):
+            yield f"{shown(value.text)} may name another machine"
+        elif role in ("path", "archive") or not value.exact:
             # Some programs take more flags from the file after an `@`. To git, `@{u}` is a branch.
             if re.match(r"-.|@[^{~^]", value.text, re.DOTALL):
                 yield f"{shown(value.text)} may be taken for a flag"
-            yield from outside(value, cwd, files)
+            yield from outside(value, cwd, files, used.entry)
     if used.uses(used.entry.follows):
         for value in used.having("path") or [Value(".")]:
             yield from outside(beneath(value, "***/*"), cwd, files) if value != PIPE else ()
@@ -86,7 +94,7 @@ def of_redirection(operator: str, targets: list[Value], cwd: str, files: Files) 
             continue
         harmless = ("1", "2", "-") if operator.endswith("&") else _SINKS
         if "<" in operator:
-            yield from outside(target, cwd, files)
+            yield from outside(target, cwd, files, Program())
         elif not (target.exact and target.text in harmless):
             yield f"it writes to {shown(target.text)}"
 

@@ -41,7 +41,14 @@ CHECKS: dict[str, Callable[[str], object]] = {
     # A shell's `printf` assigns a variable for `%n`, and zsh calculates the value of a `%d`.
     "printf": re.compile(r"(?:[^%\\]|\\[^0-9xuU%]|%[-0-9.]*[s%])*+").fullmatch,
     "date": re.compile(r"\+.*").fullmatch,
-    "N": re.compile(r"[-+]?[0-9][0-9.,:]*[A-Za-z]{0,3}").fullmatch,
+    # zsh calculates the operand of `exit`, so in `1,a` the letter would be a variable.
+    "N": re.compile(r"[-+]?[0-9]++(?:[.,:][0-9]++)*+[A-Za-z]{0,3}").fullmatch,
+    # The two programs of this name have different languages. Both know paths.
+    "yq": re.compile(r"(?:\.[\w-]*+|\[[0-9]*+\]| *+\| *+(?:keys|length|(?=\.)))++").fullmatch,
+    # An `e`, and a column with the environment, would show other processes' secrets.
+    "ps": re.compile(r"[auxwf]+").fullmatch,
+    "columns": re.compile(r"(?:(?!env)[a-z%,=])+").fullmatch,
+    "tar": re.compile(r"[vzjJ]*t[vzjJ]*f").fullmatch,
 }
 
 

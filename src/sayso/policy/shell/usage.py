@@ -86,7 +86,7 @@ def _read(found: Usage, rest: deque[Value], programs: Programs) -> str | None:
         value = rest.popleft()
         text = value.text
         is_flag = value.known and text.startswith("-") and text != "-" and style != "none"
-        if is_flag and not ended and f"{found.kind} {text}" in programs.entries:
+        if is_flag and not (ended or operands) and f"{found.kind} {text}" in programs.entries:
             return text
         if is_flag and not ended:
             if text == "--" and style != "words":

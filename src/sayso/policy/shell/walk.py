@@ -194,7 +194,8 @@ class Walk:
         doubts = [doubt for name in names for doubt in self._setting(name, unknown())]
         values = self._expand(head.words, state, doubts)
         for value in values if names else ():
-            doubts += reach.outside(value, state.cwd, self._files) if value.names_files else ()
+            if value.names_files:
+                doubts += reach.outside(value, state.cwd, self._files, reach.LOOP)
         redirections = self._redirect(head, state, doubts)
         if doubts or redirections:
             self._list(head, Command("", (), head.text, "", redirections, next(iter(doubts), None)))
@@ -226,9 +227,11 @@ class Walk:
             self._list(node, Command("", (), node.text, "", redirections, next(iter(doubts), None)))
             return Ending({after: None}, {after: None})
         is_piped = all(pair == ("2>", "/dev/null") for pair in redirections)
-        ending = self._command(
-            node, values, state, given if is_piped else None, doubts, redirections
-        )
+        # A substitution shares the command's input, and could take the start off a name.
+        words = (*node.words, *(word for _, word in (*node.assignments, *node.redirections)))
+        if not is_piped or any(part.inner for word in words for part in word):
+            given = None
+        ending = self._command(node, values, state, given, doubts, redirections)
         # In sh, an assignment before one of the shell's own commands outlasts it.
         kept = {after: None} if values[0].text in (":", "set", "exit", "export") else {}
         return Ending(ending.succeeded | kept, ending.failed, ending.output if is_piped else None)
