@@ -114,6 +114,11 @@ def served(tmp_path, clock):
 
 
 @pytest.fixture(autouse=True)
+def _policies_may_name_any_variable(monkeypatch):
+    monkeypatch.setenv("SAYSO_ALLOW_ENV", "*")
+
+
+@pytest.fixture(autouse=True)
 def _no_duties_left_running():
     yield
     background.stop_all()

@@ -37,6 +37,12 @@ def build(name: str, table: dict[str, Any]) -> Channel:
     return channel
 
 
+def variables(name: str, table: dict[str, Any]) -> dict[str, str]:
+    """The environment variables that a channel reads, by key, its defaults included."""
+    channel = _examine(name, table, secrets=False)[0]
+    return channel.variables() if channel else {}
+
+
 def _examine(
     name: str, table: dict[str, Any], secrets: bool
 ) -> tuple[Channel | None, list[Mistake]]:

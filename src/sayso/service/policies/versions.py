@@ -7,7 +7,8 @@ from msgspec import json
 
 from sayso.core.errors import Forbidden, NotFound
 from sayso.core.ids import checked_name, digest
-from sayso.policy.loader import Check, located, parse, run_examples
+from sayso.core.principal import SYSTEM
+from sayso.policy.loader import Check, Mistakes, located, parse, run_examples
 from sayso.policy.model import Policy, PolicyVersion
 from sayso.policy.references import undefined, undefined_in_file
 from sayso.policy.shapes import Mistake
@@ -23,6 +24,7 @@ from sayso.service.accounts import people
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
+from sayso.service.policies.variables import not_allowed
 
 
 def checked(
@@ -59,6 +61,12 @@ def _read(engine: Engine, request: ApplyPolicy) -> tuple[str, Policy]:
         checked_name("agent name", request.agent)
         operator = _applied(engine.scratch(), None)
         names = partial(names, operator=operator.policy if operator else Policy())
+    if not (engine.caller.direct or engine.caller is SYSTEM):
+        # This comes first, since the next check would tell which variables are set.
+        in_force = [one.policy for one in policies_in_force(engine.scratch(), PoliciesInForce())]
+        policy = checked(text, request.source, secrets=False, names=names)
+        if lines := located(not_allowed(policy, in_force), text, request.source):
+            raise Mistakes(*lines)
     return text, checked(text, request.source, secrets=request.check_secrets, names=names)
 
 
