@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from sayso import ToolError
-from sayso.core.errors import StoreUnavailable, UsageError
+from sayso.core.errors import Forbidden, StoreUnavailable, UsageError
 from sayso.requests.audit import Erase, ListEvents, Purge, VerifyLog
 from sayso.requests.insights import GetStats
 from sayso.service.audit import erasure, purges
@@ -47,6 +47,10 @@ class ProductShop(Shop):
         def ship(city: str, shares: dict[str, int]) -> str:
             self.ledger.add("ship", city)
             return f"sent to {city}"
+
+        @gate.tool(approver="requester")
+        def rebook(note: str) -> None:
+            self.ledger.add("rebook", note)
 
     def chat(self, who, **options):
         link, metadata = f"https://shop.example/{who}", {"email": f"{who}@example.com"}
@@ -146,6 +150,29 @@ def test_a_replay_runs_nothing_and_stores_nothing(product):
     assert (again.id, again.status) == (approved.id, "cancelled")
     shop.gate.worker().drain()
     assert (len(shop.effects), woken, left_of(shop, "ana-7")) == (1, [], [])
+
+
+def test_a_customer_s_answers_and_links_are_erased(product):
+    shop, app = product, product.deployment.app()
+    shop.deployment.apply('[settings]\ninbox_url = "https://sayso.example"')
+    yes, unclaimed, no, waiting = (
+        shop.call("rebook", {"note": note}, run=shop.chat("ana-7"), call_id=note) for note in "abcd"
+    )
+    for outcome in (yes, unclaimed):
+        app.approve(outcome.id, acting_for="ana-7")
+    assert shop.resume(yes).action.decided_by == "ana-7"
+    app.reject(no.id, "Says ana-7", acting_for="ana-7")
+    app.link(waiting.id, acting_for="ana-7")
+    assert ask(shop, Erase("ana-7")).cancelled == 2
+    assert left_of(shop, "ana-7", "confirmation-links") == []
+    assert ask(shop, VerifyLog()).problems == []
+    assert [shop.action(one.id).decided_by for one in (yes, unclaimed)] == [
+        "The requester",
+        "admin",
+    ]
+    with pytest.raises(Forbidden):
+        app.approve(waiting.id, acting_for="ana-7")
+    assert shop.effects == [("rebook", "a")]
 
 
 def test_opinions_and_notices_are_erased(local, judge, services):

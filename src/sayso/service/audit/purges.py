@@ -13,7 +13,7 @@ from sayso.core.controls import Grant
 from sayso.core.durations import seconds
 from sayso.core.ids import action_number, key_of
 from sayso.core.reasons import Findings
-from sayso.core.status import FINAL
+from sayso.core.status import FINAL, Status
 from sayso.core.text import label
 from sayso.service.actions import checkpoints
 from sayso.service.actions.sweeper import sweep
@@ -136,6 +136,7 @@ def drop_conversation(ctx: CommandContext, run_key: str) -> None:
 
 
 def _emptied(action: Action) -> Action:
+    by_requester = action.basis is Basis.REQUESTER and action.status is not Status.CANCELLED
     return replace(
         action,
         purged=True,
@@ -158,11 +159,12 @@ def _emptied(action: Action) -> Action:
         reasoning=None,
         conversation=None,
         preview=None,
-        decided_by="The requester" if action.basis is Basis.REQUESTER else action.decided_by,
+        decided_by="The requester" if by_requester else action.decided_by,
         reason=None,
         result=None,
         result_types=None,
         error=None,
+        passed_over=None,
     )
 
 
