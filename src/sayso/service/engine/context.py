@@ -159,7 +159,8 @@ class CommandContext(Transaction):
 
     def spec(self, key: str) -> ToolSpec:
         if (spec := _specs.get(key)) is None:
-            text = self.store.text(records.TOOL_SPEC.key(key))
+            name = records.TOOL_SPEC.key(key)
+            text = self.changes.texts.get(name) or self.store.text(name)
             if text is None:
                 raise StoreError(
                     "A tool's description is missing from the store. Restore a backup."
