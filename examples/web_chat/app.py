@@ -17,8 +17,7 @@ from agent import converse, gate
 from fastapi import Cookie, Depends, FastAPI, HTTPException
 from fastapi.responses import FileResponse
 
-from sayso import Reviewer
-from sayso.core.errors import Conflict, Forbidden, NotFound
+from sayso import Reviewer, SaysoError
 
 shop = Reviewer("shop", token=os.environ["APP_TOKEN"])
 
@@ -79,5 +78,7 @@ def pass_on(id: str, answer: Answer, customer: Customer):
     decide = shop.approve if answer.yes else shop.reject
     try:
         decide(id, acting_for=customer, revision=answer.revision)
-    except (Conflict, Forbidden, NotFound):
-        raise HTTPException(409, "That is no longer waiting for you.") from None
+    except SaysoError as error:
+        if error.code not in ("CONFLICT", "FORBIDDEN", "NOT_FOUND"):
+            raise
+        raise HTTPException(409, "That is not waiting for you.") from None

@@ -13,7 +13,17 @@ from sayso.core.errors import Conflict
 from sayso.core.status import Status
 from sayso.review.reviewer import Reviewer
 
-__all__ = ["Clock", "ScriptedReviewer", "approve", "complete", "ignore", "reject", "sandbox"]
+__all__ = [
+    "Clock",
+    "ScriptedReviewer",
+    "approve",
+    "complete",
+    "confirm",
+    "decline",
+    "ignore",
+    "reject",
+    "sandbox",
+]
 
 Decision = Callable[[Reviewer, Action], object]
 Script = Mapping[str, Decision | Sequence[Decision]]
@@ -25,6 +35,18 @@ def approve(**edits: Any) -> Decision:
 
 def reject(reason: str | None = None) -> Decision:
     return lambda reviewer, action: reviewer.reject(action.id, reason)
+
+
+def confirm() -> Decision:
+    """Say yes as the customer."""
+    return lambda app, action: app.approve(action.id, acting_for=action.run.on_behalf_of or "")
+
+
+def decline(reason: str | None = None) -> Decision:
+    """Say no as the customer."""
+    return lambda app, action: app.reject(
+        action.id, reason, acting_for=action.run.on_behalf_of or ""
+    )
 
 
 def complete(result: Any = None) -> Decision:
@@ -97,7 +119,9 @@ class ScriptedReviewer:
                 watch.within(1).sleep()
 
     def _decide_new_calls(self) -> None:
-        for action in sorted(self.reviewer.pending(), key=lambda action: action.id):
+        # No inbox lists the calls that wait for a customer.
+        asked = (one for one in self.reviewer.actions(Status.PENDING) if one.awaits_requester)
+        for action in sorted([*self.reviewer.pending(), *asked], key=lambda action: action.id):
             state = (action.id, action.revision, action.status)
             if action.agent == self._gate.name and state not in self._handled:
                 self._handled.add(state)

@@ -10,8 +10,10 @@ from sayso.core.status import Code, Status
 from sayso.requests.actions import CountWaiting, ListActions
 from sayso.requests.audit import Purge, VerifyLog
 from sayso.requests.confirmations import Accept
-from sayso.requests.insights import GetStats
+from sayso.requests.execution import Claim
+from sayso.requests.insights import Backtest, GetAdvice, GetStats
 from sayso.service.engine import records
+from sayso.testing import ScriptedReviewer, confirm, decline
 from tests.helpers import eventually, everything_stored
 from tests.judges import FINE, WRONG
 
@@ -158,6 +160,9 @@ def test_staff_are_not_paged_and_nothing_is_learned(on_sqlite, clock, services, 
     assert (getattr(rate, ending), rate.confirmations) == (4, 4)
     assert (rate.decided, rate.automatic, rate.trouble, stats.reviewers) == (0, 0, 0, [])
     assert len(on_sqlite.admin.ask(ListActions(endings=(ending,))).actions) == 4
+    assert on_sqlite.admin.ask(GetAdvice()) == []
+    replayed = on_sqlite.admin.ask(Backtest('[tools.cancel]\napprover = "staff"'))
+    assert (replayed.reviews_added, replayed.reviews_saved, replayed.missed) == (4, 0, 0)
     assert (shop.notices, len(scores)) == ([], 1)
     assert not list(on_sqlite.store.records(records.OPEN_REQUEST.prefix()))
     assert not list(on_sqlite.store.records(records.LEARNED_MODEL.prefix()))
@@ -293,6 +298,24 @@ def test_a_yes_waits_for_the_judge_whose_objection_needs_staff(on_sqlite, judge,
         shop.lead.approve(asked.id)
         shop.resume(asked)
     assert shop.ran == [2]
+
+
+def test_an_unknown_outcome_goes_to_staff(on_sqlite, clock):
+    shop = Bookings(on_sqlite)
+    asked = shop.call()
+    shop.app.approve(asked.id, acting_for=ME)
+    shop.gate.service.ask(Claim(asked.id, "a process that dies"))
+    clock.advance(600)
+    assert (shop.gate.get(asked.id).card.state, shop.inbox) == ("unknown", [asked.id])
+    shop.lead.resolve(asked.id, happened=True)
+    assert shop.gate.get(asked.id).card.state == "done"
+
+
+def test_a_script_answers_as_the_customer(on_sqlite):
+    shop = Bookings(on_sqlite)
+    with ScriptedReviewer(shop.gate, {"cancel": [decline("No"), confirm()]}):
+        ends = [shop.run.call("cancel", {"nights": 2}).card.state for _ in range(2)]
+    assert ends == ["declined", "done"]
 
 
 def test_a_purge_leaves_nothing_of_the_customer(on_sqlite, clock):

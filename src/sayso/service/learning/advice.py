@@ -76,7 +76,8 @@ def advise(subject: Subject, now: float, bar: float, days_needed: int) -> list[A
         return found
     if failing := watch.failing(now, bar):
         return [_tighten(subject, failing), *found]
-    if found or policy.tier is Tier.AUTO:
+    # Staff's approvals do not show that the requester need not be asked.
+    if found or policy.tier is Tier.AUTO or policy.confirms:
         return found
     if policy.parses and (parsed := call_parts.sources(policy.conditions)):
         return _on_commands(subject, parsed, rates.day_number(now), bar, days_needed)
