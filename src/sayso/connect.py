@@ -4,7 +4,7 @@ import os
 from os import PathLike
 
 from sayso.core.errors import UsageError
-from sayso.core.principal import Principal
+from sayso.core.principal import Principal, Role
 from sayso.core.text import one_line
 from sayso.requests.protocol import Clock, Service
 
@@ -51,4 +51,12 @@ def connect(
     from sayso.service.local import LocalService
     from sayso.store.open_stores import open_store
 
-    return LocalService(open_store(resolved, create=create), caller, clock=clock)
+    service = LocalService(open_store(resolved, create=create), caller, clock=clock)
+    if caller.role is Role.REVIEWER:
+        from sayso.service.accounts import people
+
+        # An application that has the database may act for a tenant's reviewer, under their name.
+        account = people.find(service.scratch(), caller.name)
+        if account and account.tenant:
+            return service.acting_as(people.principal(account))
+    return service

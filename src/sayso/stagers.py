@@ -104,10 +104,11 @@ class FileStager:
         return _state(file, _text(file))
 
     def discard(self, context: ToolContext, handle: Any) -> None:
-        folder = self._folder(context)
-        shutil.rmtree(folder / str(context.action_id), ignore_errors=True)
-        if folder.exists() and not any(folder.iterdir()):
-            folder.rmdir()
+        # A run that left its tenant to the token was staged under another key than a worker has.
+        for copy in list(self.staging.glob(f"*/{context.action_id}")):
+            shutil.rmtree(copy, ignore_errors=True)
+            if not any(copy.parent.iterdir()):
+                copy.parent.rmdir()
 
     def _latest_copy(self, file: Path, context: ToolContext) -> Path | None:
         """Its folder is named after the action that staged it."""

@@ -29,13 +29,15 @@ class Running:
         self.app = create_app(Site(self.service, **options))
         self.server = Server(self.app, listener).start()
 
-    def _issue(self, use, role, name, queues=None):
+    def _issue(self, use, role, name, queues=None, tenant=None):
         role = Role(role)
 
         def issue(ctx):
-            holder = Principal(name, role)
+            holder = Principal(name, role, tenant=tenant)
             if role not in (Role.AGENT, Role.APP):
-                holder = people.find(ctx, name) or people.new(name, role, ctx.now)
+                holder = people.find(ctx, name) or replace(
+                    people.new(name, role, ctx.now), tenant=tenant
+                )
                 if use is not Use.TOKEN or not people.covers(holder, role):
                     holder = replace(holder, role=role)
                 holder = people.save(ctx, replace(holder, queues=queues or holder.queues))
@@ -43,21 +45,21 @@ class Running:
 
         return self.service.commit(issue).secret
 
-    def token(self, role, name, queues=None):
-        return self._issue(Use.TOKEN, role, name, queues)
+    def token(self, role, name, queues=None, tenant=None):
+        return self._issue(Use.TOKEN, role, name, queues, tenant)
 
-    def link(self, role, name, queues=None):
+    def link(self, role, name, queues=None, tenant=None):
         """A one-time sign-in link. Its page has a button named "Sign in"."""
-        return f"{self.url}/welcome/{self._issue(Use.LINK, role, name, queues)}"
+        return f"{self.url}/welcome/{self._issue(Use.LINK, role, name, queues, tenant)}"
 
-    def cookie(self, role, name, queues=None):
+    def cookie(self, role, name, queues=None, tenant=None):
         """A session, in the form that Playwright's `context.add_cookies([...])` takes."""
-        session = self._issue(Use.SESSION, role, name, queues)
+        session = self._issue(Use.SESSION, role, name, queues, tenant)
         return {"name": SESSION_COOKIE, "value": session, "url": self.url + "/"}
 
-    def browser(self, role, name, queues=None):
+    def browser(self, role, name, queues=None, tenant=None):
         """A signed-in HTTP client that sends the CSRF token with each request."""
-        session = self.cookie(role, name, queues)["value"]
+        session = self.cookie(role, name, queues, tenant)["value"]
         client = self.client(cookies={SESSION_COOKIE: session})
         client.headers["x-csrf-token"] = csrf_of(client)
         return client
@@ -68,8 +70,10 @@ class Running:
             base_url=self.url, verify=False, trust_env=False, timeout=60, **options
         )
 
-    def api(self, role, name, queues=None):
-        return self.client(headers={"authorization": f"Bearer {self.token(role, name, queues)}"})
+    def api(self, role, name, queues=None, tenant=None):
+        return self.client(
+            headers={"authorization": f"Bearer {self.token(role, name, queues, tenant)}"}
+        )
 
     @property
     def listeners(self):

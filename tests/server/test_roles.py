@@ -61,6 +61,10 @@ PUBLIC = """
     GET /healthz, GET /metrics, GET /openapi.json, GET /sign-in, POST /sign-in,
     GET /sign-in/provider, GET /sign-in/callback, GET /welcome/{secret}, POST /welcome/{secret},
     GET /confirm/{secret}, POST /confirm/{secret}, POST /slack/interactions"""
+# A tenant's reviewer, agent or app has the routes of that role, less these. See `test_tenants`.
+CLOSED_TO_TENANTS = """
+    POST /actions/{id}/opinion, GET /actions/{id}/prompt, POST /actions/{id}/move, GET /delivery,
+    GET /advice, GET /policies, GET /policies/current, POST /policies/own, GET /notifications"""
 HOOKS = "POST /api/v1/hooks/claude"  # It refuses in the host's own format, which its tests check.
 
 
@@ -70,6 +74,11 @@ def routes_in(text):
 
 def rows(table):
     return [(*route, roles.split()) for roles, text in table.items() for route in routes_in(text)]
+
+
+def tenant_routes(table, role):
+    closed = routes_in(CLOSED_TO_TENANTS)
+    return [row[:2] for row in rows(table) if role in row[2] and row[:2] not in closed]
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +108,11 @@ def test_the_api_admits_only_its_roles(server, method, path, allowed):
     for role in ROLES:
         status = answer(server.api(role, f"the-{role}"), method, wire.API + path).status_code
         assert status in ((200, 400, 404) if role in allowed else (403,)), role
+    for role in ("reviewer", "agent", "app"):
+        client = server.api(role, f"acme-{role}", tenant="acme")
+        status = answer(client, method, wire.API + path).status_code
+        is_open = (method, path) in tenant_routes(API, role)
+        assert status in ((200, 400, 404) if is_open else (403,)), f"a tenant's {role}"
 
 
 @pytest.mark.parametrize(("method", "path", "allowed"), rows(PAGES), ids=str)
@@ -111,6 +125,11 @@ def test_a_page_admits_only_its_roles(server, method, path, allowed):
     for role in ROLES[:3]:
         status = answer(server.browser(role, f"the-{role}"), method, path).status_code
         assert status in ((200, 303, 400, 404) if role in allowed else (403,)), role
+    status = answer(
+        server.browser("reviewer", "acme-reviewer", tenant="acme"), method, path
+    ).status_code
+    is_open = (method, path) in tenant_routes(PAGES, "reviewer")
+    assert status in ((200, 303, 400, 404) if is_open else (403,)), "a tenant's reviewer"
 
 
 @pytest.mark.parametrize("path", [path for method, path, _ in rows(PAGES) if method == "POST"])

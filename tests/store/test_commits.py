@@ -128,7 +128,7 @@ def test_a_command_cannot_commit_inside_another(deployment):
 
 
 def _row(number, doc):
-    return (number, "agent", "run", "pending", "facet", 1.0, NULL, NULL, doc)
+    return (number, "agent", "run", "pending", "facet", 1.0, NULL, NULL, NULL, doc)
 
 
 @pytest.mark.parametrize("stale", [1, 2, "k"])

@@ -41,7 +41,7 @@ class BaseGate(ABC):
     resume_handler: Callable[..., Any] | None
     leases: Leases
     notices: ConsoleNotices
-    _transcripts: dict[str, Transcript]
+    _transcripts: dict[tuple[str, str | None], Transcript]
     _lock: threading.RLock
 
     @property
@@ -55,10 +55,10 @@ class BaseGate(ABC):
         """The tool with which any process of this agent may run a stored action."""
         return self.tools.get(action.tool) if action.runner is Runner.WORKER else None
 
-    def transcript(self, run_id: str) -> Transcript:
+    def transcript(self, run_id: str, tenant: str | None = None) -> Transcript:
         with self._lock:
-            transcripts = self._transcripts
-            transcripts[run_id] = found = transcripts.pop(run_id, None) or Transcript()
+            transcripts, key = self._transcripts, (run_id, tenant)
+            transcripts[key] = found = transcripts.pop(key, None) or Transcript()
             if len(transcripts) > _RUNS_REMEMBERED:
                 del transcripts[next(iter(transcripts))]
             return found
@@ -83,8 +83,17 @@ class BaseRun(ABC):
         return self.info.id
 
     @property
+    def tenant(self) -> str | None:
+        return self.info.tenant
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """Tells it from the gate's other runs, since two tenants may use the same id."""
+        return self.info.id, self.info.tenant
+
+    @property
     def transcript(self) -> Transcript:
-        return self.gate.transcript(self.info.id)
+        return self.gate.transcript(self.info.id, self.info.tenant)
 
     @abstractmethod
     def tool_context(self, action_id: str | None) -> BaseContext: ...

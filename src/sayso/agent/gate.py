@@ -9,7 +9,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from sayso.agent import waiting
-from sayso.agent.base import BaseGate, OnHold
+from sayso.agent.base import BaseGate, OnHold, entered_runs
 from sayso.agent.console_notices import ConsoleNotices
 from sayso.agent.flows import Flow, adrive, drive
 from sayso.agent.gated_function import gated
@@ -23,7 +23,7 @@ from sayso.core import arguments
 from sayso.core.action import RunInfo
 from sayso.core.durations import Duration, seconds
 from sayso.core.errors import StoreUnavailable, UsageError
-from sayso.core.ids import checked_name, new_token
+from sayso.core.ids import checked_name, checked_tenant, new_token
 from sayso.core.outcome import Outcome
 from sayso.core.principal import Principal, Role
 from sayso.core.tools import Runner, ToolSpec
@@ -177,6 +177,7 @@ class Gate(BaseGate):
         self,
         id: str | None = None,
         *,
+        tenant: str | None = None,
         on_behalf_of: str | None = None,
         link: str | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -186,13 +187,17 @@ class Gate(BaseGate):
         """The run with this id, such as a ticket's. `on_hold` is given each holding message."""
         id = f"run-{new_token()}" if id is None else checked_name("run id", id)
         parents: tuple[str, ...] = ()
+        tenant = checked_tenant(tenant) if parent is None else _shared_tenant(parent, tenant)
         if isinstance(parent, Run):
             parents = parent.info.lineage
             on_behalf_of, link = on_behalf_of or parent.info.on_behalf_of, link or parent.info.link
         elif parent is not None:
-            parents = (*self.transcript(checked_name("parent's id", parent)).parents, parent)
+            parents = (
+                *self.transcript(checked_name("parent's id", parent), tenant).parents,
+                parent,
+            )
         if parents:
-            self.transcript(id).parents = parents
+            self.transcript(id, tenant).parents = parents
         if on_behalf_of is not None:
             checked_name("`on_behalf_of`", on_behalf_of)
         if link is not None and not (isinstance(link, str) and link.isprintable()):
@@ -201,7 +206,7 @@ class Gate(BaseGate):
             plain = arguments.parse(metadata) if metadata else {}
         except arguments.BadArguments as error:
             raise UsageError(f"A run's `metadata` is stored like arguments, and {error}.") from None
-        return Run(self, RunInfo(id, on_behalf_of, link, plain, parents), on_hold)
+        return Run(self, RunInfo(id, on_behalf_of, link, plain, parents, tenant), on_hold)
 
     def hidden(self, tools: Iterable[ToolSpec] | None = None) -> set[str]:
         """The names of the tools that a model should not be offered. By default, of the gate's own.
@@ -264,3 +269,14 @@ class Gate(BaseGate):
 
     def run_of(self, info: RunInfo, on_hold: OnHold | None = None) -> Run:
         return Run(self, info, on_hold)
+
+
+def _shared_tenant(parent: Run | str, given: str | None) -> str | None:
+    """A sub-run has its parent's tenant. An id alone says whose it is only inside that run."""
+    around = (run for run in reversed(entered_runs.get()) if run.id == parent)
+    known = parent if isinstance(parent, Run) else next(around, None)
+    if known is None:
+        return checked_tenant(given)
+    if given not in (None, known.tenant):
+        raise UsageError(f"A sub-run has its parent's tenant, {known.tenant!r}, not {given!r:.60}.")
+    return known.tenant

@@ -5,11 +5,13 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from sayso.core.errors import SaysoError
 from sayso.requests.execution import Renew
 from sayso.requests.protocol import Service
 
+Key = TypeVar("Key")
 log = logging.getLogger("sayso")
 
 
@@ -20,9 +22,10 @@ class Leases:
         self._pid = 0
         self._lock = threading.Lock()
         self.actions: dict[str, str] = {}
-        self.runs: dict[str, str] = {}
+        self.runs: dict[tuple[str, str | None], str] = {}
+        """By id and tenant."""
 
-    def hold(self, held: dict[str, str], id: str, token: str) -> None:
+    def hold(self, held: dict[Key, str], id: Key, token: str) -> None:
         """Renew a lease until it is popped from `held`, which is `actions` or `runs`."""
         with self._lock:
             if self._pid != os.getpid():
@@ -40,8 +43,12 @@ class Leases:
                 if not (self.actions or self.runs):
                     self._pid = 0
                     return
-                renewal = Renew(self.actions.copy(), self.runs.copy(), self.length)
-            try:
-                self._service().ask(renewal)
-            except SaysoError as error:
-                log.warning("%s", error)
+                actions, runs = self.actions.copy(), self.runs.copy()
+            by_tenant: dict[str | None, dict[str, str]] = {None: {}} if actions else {}
+            for (id, tenant), token in runs.items():
+                by_tenant.setdefault(tenant, {})[id] = token
+            for tenant, held in by_tenant.items():
+                try:
+                    self._service().ask(Renew({} if tenant else actions, held, self.length, tenant))
+                except SaysoError as error:
+                    log.warning("%s", error)

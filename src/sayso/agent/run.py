@@ -144,7 +144,7 @@ class Run(BaseRun):
     def cancel(self, id: str | None = None, *, reason: str | None = None) -> list[Action]:
         """Withdraw one action, or all that have not started in this run and its sub-runs."""
         if id is None:
-            return self.gate.service.ask(CancelRun(self.id, reason=reason))
+            return self.gate.service.ask(CancelRun(self.id, reason=reason, tenant=self.tenant))
         return [self.gate.service.ask(Cancel(id, reason))]
 
     def tool_context(self, action_id: str | None) -> "ToolContext":
@@ -201,9 +201,9 @@ class Run(BaseRun):
         waits = None if ends is None else bool(wait)
         # A caller that waits leases its run, so that no worker wakes it meanwhile. A resume
         # handler has that lease already, and a second token would stop its heartbeat.
-        holder = new_token() if suspending and wait and self.id not in gate.leases.runs else None
+        holder = new_token() if suspending and wait and self.key not in gate.leases.runs else None
         if holder:
-            gate.leases.hold(gate.leases.runs, self.id, holder)
+            gate.leases.hold(gate.leases.runs, self.key, holder)
         try:
             proposed: list[waiting.Proposed] = []
             suspension = masked_by = None
@@ -221,9 +221,13 @@ class Run(BaseRun):
                     state = prepared.transcript.storable_state(checkpoint)
                     suspension = Suspension(state, whole_turn, holder)
                 outcome = yield from waiting.propose(self, prepared, waits, suspension, proposed)
-                if suspension and outcome.action.awaits_opinion and self.id not in gate.leases.runs:
+                if (
+                    suspension
+                    and outcome.action.awaits_opinion
+                    and self.key not in gate.leases.runs
+                ):
                     # This caller waits after all, for the judge.
-                    gate.leases.hold(gate.leases.runs, self.id, holder := new_token())
+                    gate.leases.hold(gate.leases.runs, self.key, holder := new_token())
                     suspension = Suspension(suspension.state, whole_turn, holder)
                     outcome = yield from waiting.propose(self, prepared, waits, suspension)
                 proposed.append((outcome, prepared.tool))
@@ -246,8 +250,8 @@ class Run(BaseRun):
             return outcomes
         finally:
             if holder:
-                gate.leases.runs.pop(self.id, None)
-                gate.service.ask(Release(self.id, holder))
+                gate.leases.runs.pop(self.key, None)
+                gate.service.ask(Release(self.id, holder, tenant=self.tenant))
 
     def _looks_at_the_world(self, request: ToolRequest) -> bool:
         """If so, it has to see the effects of the calls before it, as it would with no judge."""

@@ -157,7 +157,10 @@ class Worker:
                 yield f"discard {id}", partial(self._discard, id)
         if handler := gate.resume_handler:
             for run_id in chores.to_wake:
-                yield f"wake {run_id}", partial(self._wake, run_id, handler)
+                yield f"wake {run_id}", partial(self._wake, run_id, None, handler)
+            for tenant, ids in chores.tenants_to_wake.items():
+                for run_id in ids:
+                    yield f"{tenant!r}: wake {run_id}", partial(self._wake, run_id, tenant, handler)
 
     def _do(self, key: str, job: Job) -> bool:
         try:
@@ -188,13 +191,13 @@ class Worker:
         self._failed_at[id] = time.monotonic()
         return False
 
-    def _wake(self, run_id: str, handler: Callable[..., Any]) -> Flow[bool]:
+    def _wake(self, run_id: str, tenant: str | None, handler: Callable[..., Any]) -> Flow[bool]:
         """Call the handler under a lease. If it raises or its process dies, it is called again."""
         gate, holder, leases = self._gate, new_token(), self._gate.leases
-        wakeup = gate.service.ask(Wake(run_id, holder, leases.length))
+        wakeup = gate.service.ask(Wake(run_id, holder, leases.length, tenant))
         if wakeup is None:
             return False
-        leases.hold(leases.runs, run_id, holder)
+        leases.hold(leases.runs, key := (run_id, wakeup.run.tenant), holder)
         failed = True
         try:
             outcomes = [outcome_of(action, gate.tool_for(action)) for action in wakeup.actions]
@@ -202,6 +205,6 @@ class Worker:
                 yield from invoke(partial(handler, run, wakeup.state, outcomes))
             failed = False
         finally:
-            leases.runs.pop(run_id, None)
-            gate.service.ask(Release(run_id, holder, failed))
+            leases.runs.pop(key, None)
+            gate.service.ask(Release(run_id, holder, failed, tenant=tenant))
         return True

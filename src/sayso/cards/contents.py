@@ -137,6 +137,7 @@ def origin(card: Card) -> list[Item]:
     lines = {
         "From": f"{agent}, {action.tool}, run {' > '.join(action.run.lineage)}",
         "MCP server": card.tool.server,
+        "Tenant": action.run.tenant,
         "For": action.run.on_behalf_of,
         "Queue": action.queue + (f", owned by {action.owner}" if action.owner else ""),
     }

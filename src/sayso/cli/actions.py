@@ -35,6 +35,7 @@ def list_actions(
     agent: options.Agent = None,
     tool: options.Tool = None,
     run: options.RunId = None,
+    tenant: options.Tenant = None,
     search: Annotated[str, typer.Option(metavar="WORDS", help="Words in it or its request.")] = "",
     since: options.Since = None,
     until: options.Until = None,
@@ -74,7 +75,7 @@ def list_actions(
     is_past = everything or words or since or until or decided_by or edited or ending
     order: Order = "risk" if riskiest else "newest" if is_past else "urgent"
     if run is not None:
-        agent = agent or agent_of(reviewer, run)
+        agent = agent or agent_of(reviewer, run, tenant)
     request = ListActions(
         *(tuple(map(Status, words)), queue, agent, tool, run, search, mine, order),
         since=since,
@@ -84,6 +85,7 @@ def list_actions(
         look_ups=not no_look_ups,
         version=version,
         endings=conclusions(ending or ()),
+        tenant=tenant,
     )
     most = limit if as_json else (limit or _TABLE_ROWS) + 1
     found = _spot_checks(reviewer, request) if spot_checks else reviewer.matching(request, most)
@@ -129,9 +131,11 @@ def print_actions(actions: list[Action], now: float) -> None:
     )
 
 
-def agent_of(reviewer: Reviewer, run_id: str, statuses: Collection[Status] = ()) -> str:
+def agent_of(
+    reviewer: Reviewer, run_id: str, tenant: str | None, statuses: Collection[Status] = ()
+) -> str:
     """Find the agent that has this run. Run ids are unique only within an agent."""
-    request = ListActions(tuple(statuses), run_id=run_id, sub_runs=True)
+    request = ListActions(tuple(statuses), run_id=run_id, sub_runs=True, tenant=tenant)
     found = list(reviewer.matching(request, 500))
     agents = sorted({a.agent for a in found if a.run.id == run_id} or {a.agent for a in found})
     if not agents:

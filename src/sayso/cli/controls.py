@@ -14,6 +14,7 @@ from sayso.cli.screen import say, table
 from sayso.core.controls import Grant, Pause
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.text import one_line
+from sayso.requests.actions import WhoAmI
 from sayso.review.reviewer import Reviewer
 
 grants = options.group("Let a tool run without asking, in one run or for a time.")
@@ -27,6 +28,7 @@ def pause(
     reviewer: Reviewer,
     tool: PausedTool = None,
     agent: options.Agent = None,
+    tenant: options.Tenant = None,
     reason: Reason = None,
     only_list: Annotated[bool, typer.Option("--list", help="Only list the pauses.")] = False,
     as_json: Json = False,
@@ -37,7 +39,7 @@ def pause(
     """
     if only_list:
         return _print_pauses(reviewer.brakes().pauses, as_json)
-    paused = reviewer.pause(tool=tool, agent=agent, reason=reason)
+    paused = reviewer.pause(tool=tool, agent=agent, reason=reason, tenant=tenant)
     if as_json:
         options.print_json(paused)
     else:
@@ -53,16 +55,18 @@ def unpause(
     reviewer: Reviewer,
     tool: PausedTool = None,
     agent: options.Agent = None,
+    tenant: options.Tenant = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="End this person's pause.")] = None,
     as_json: Json = False,
 ) -> None:
     """End your own pause with the same --tool and --agent. Other people's pauses stay."""
     before = reviewer.brakes().pauses
-    ended = [p for p in before if (p.tool, p.agent, p.by) == (tool, agent, by or reviewer.name)]
+    wanted = tool, agent, tenant or reviewer.service.ask(WhoAmI()).tenant, by or reviewer.name
+    ended = [p for p in before if (p.tool, p.agent, p.tenant, p.by) == wanted]
     if before and not ended:
         ways = "; ".join(_undoing(one, reviewer.name) for one in before)
         raise NotFound(f"{by or reviewer.name} has no such pause. Try: {ways}")
-    left = reviewer.unpause(tool=tool, agent=agent, by=by)
+    left = reviewer.unpause(tool=tool, agent=agent, by=by, tenant=tenant)
     if ended and not as_json:
         others = " These pauses still stand:" if left else ""
         say((f"Ended {ended[0].by}'s pause of {_scope(ended[0])}.", "green"), (others, "yellow"))
@@ -71,12 +75,21 @@ def unpause(
 
 def _scope(paused: Pause) -> str:
     if paused.agent:
-        return f"{paused.tool or 'every tool'} of the agent {paused.agent}"
-    return paused.tool or "everything"
+        return f"{paused.tool or 'every tool'} of the agent {paused.agent}{_whose(paused)}"
+    return (paused.tool or "everything") + _whose(paused)
+
+
+def _whose(brake: Pause | Grant) -> str:
+    return f" for the tenant {brake.tenant}" if brake.tenant else ""
 
 
 def _undoing(paused: Pause, me: str) -> str:
-    given = {"--tool": paused.tool, "--agent": paused.agent, "--by": paused.by != me and paused.by}
+    given = {
+        "--tool": paused.tool,
+        "--agent": paused.agent,
+        "--tenant": paused.tenant,
+        "--by": paused.by != me and paused.by,
+    }
     return shlex.join(
         ["sayso", "unpause", *(w for pair in given.items() if pair[1] for w in pair if w)]
     )
@@ -106,6 +119,7 @@ def add_grant(
     reviewer: Reviewer,
     tool: Annotated[str, typer.Argument(metavar="TOOL")],
     agent: options.Agent = None,
+    tenant: options.Tenant = None,
     run: options.RunId = None,
     duration: Annotated[
         str | None, typer.Option("--for", metavar="LENGTH", help="Such as 30m or 2d.")
@@ -124,11 +138,12 @@ def add_grant(
     if agent is None:
         if run is None:
             raise UsageError("A grant is for one agent. Give --agent, or --run.")
-        agent = agent_of(reviewer, run)
+        agent = agent_of(reviewer, run, tenant)
     grant = reviewer.grant(
         agent,
         tool,
         run_id=run,
+        tenant=tenant,
         duration=duration,
         condition=condition,
         commands=commands or (),
@@ -168,4 +183,4 @@ def _reach(grant: Grant) -> str:
     run = f" in the run {grant.run_id}" if grant.run_id else ""
     condition = f" when {one_line(grant.condition, 2000)}" if grant.condition else ""
     only = f"{', '.join(grant.commands)} with " if grant.commands else ""
-    return f"{only}{grant.tool} of {grant.agent}{run}{condition}"
+    return f"{only}{grant.tool} of {grant.agent}{run}{_whose(grant)}{condition}"

@@ -126,6 +126,7 @@ def cancel(
     reviewer: Reviewer,
     id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
     run: options.RunId = None,
+    tenant: options.Tenant = None,
     agent: options.Agent = None,
     reason: Reason = None,
     as_json: Json = False,
@@ -134,7 +135,8 @@ def cancel(
     if id is not None and run is None:
         _print(reviewer.cancel(id, reason), as_json)
     elif id is None and run is not None:
-        _print(reviewer.cancel_run(agent or agent_of(reviewer, run, OPEN), run, reason), as_json)
+        agent = agent or agent_of(reviewer, run, tenant, OPEN)
+        _print(reviewer.cancel_run(agent, run, reason, tenant=tenant), as_json)
     else:
         raise UsageError("Name one action, or give --run.")
 
@@ -144,6 +146,7 @@ def promote(
     reviewer: Reviewer,
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
     run: options.RunId = None,
+    tenant: options.Tenant = None,
     agent: options.Agent = None,
     yes: Yes = False,
     as_json: Json = False,
@@ -152,8 +155,9 @@ def promote(
     if bool(ids) == (run is not None):
         raise UsageError("Name the staged actions, or give --run.")
     if run is not None:
-        agent = agent or agent_of(reviewer, run, OPEN)
-        ids = [action.id for action in reviewer.actions(Status.STAGED, agent=agent, run_id=run)]
+        agent = agent or agent_of(reviewer, run, tenant, OPEN)
+        staged = reviewer.actions(Status.STAGED, agent=agent, run_id=run, tenant=tenant)
+        ids = [action.id for action in staged]
     if not ids:
         raise UsageError("That run has nothing staged.")
     if interactive() and not yes and not dialogue.agrees_to_promote(reviewer, sorted(ids)):

@@ -46,6 +46,7 @@ ActionId = Annotated[str, typer.Argument(metavar="ID")]
 Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="One agent.")]
 Tool = Annotated[str | None, typer.Option("--tool", metavar="NAME", help="One tool.")]
 Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="One queue.")]
+Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="One tenant.")]
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="One run.")]
 Since = Annotated[
     str | None,

@@ -24,15 +24,16 @@ def timeline(
     reviewer: Reviewer,
     run_id: Annotated[str, typer.Argument(metavar="RUN")],
     agent: options.Agent = None,
+    tenant: options.Tenant = None,
     look_ups: Annotated[
         bool, typer.Option("--look-ups", help="List each look-up, with its result.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Show a run and its sub-runs: what was asked, why each call was made, and how it ended."""
-    agent, steps, cursor = agent or agent_of(reviewer, run_id), list[Step](), None
+    agent, steps, cursor = agent or agent_of(reviewer, run_id, tenant), list[Step](), None
     while cursor or not steps:
-        found = reviewer.service.ask(GetTimeline(agent, run_id, 1000, cursor))
+        found = reviewer.service.ask(GetTimeline(agent, run_id, 1000, cursor, tenant))
         steps[:0], cursor = found.steps, found.earlier
     if as_json:
         return options.print_json_list(steps)

@@ -27,6 +27,9 @@ def create(
     reviewer: Holder = None,
     auditor: Holder = None,
     admin: Holder = None,
+    tenant: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Confine an agent, app or reviewer to it.")
+    ] = None,
     label: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
     expires: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 90d.")] = None,
     url: options.Url = None,
@@ -41,7 +44,7 @@ def create(
         raise UsageError(
             "Say whose token it is: one of --agent, --app, --reviewer, --auditor, --admin."
         )
-    request = CreateToken(*given[0], label, seconds(expires) if expires else None)
+    request = CreateToken(*given[0], label, seconds(expires) if expires else None, tenant=tenant)
     issued = options.operator(url, token, create=True).ask(request)
     if issued.warning:
         complain(issued.warning)
@@ -64,7 +67,14 @@ def list_tokens(service: Service, as_json: options.Json = False) -> None:
         table(
             ["id", "role", "name", "created", "expires", "label"],
             (
-                (t.id, t.role, t.name, day(t.created_at), day(t.expires_at), t.label or "")
+                (
+                    t.id,
+                    t.role,
+                    of_tenant(t.name, t.tenant),
+                    day(t.created_at),
+                    day(t.expires_at),
+                    t.label or "",
+                )
                 for t in tokens
             ),
         )
@@ -78,6 +88,10 @@ def revoke(
     """End a token now."""
     revoked = service.ask(RevokeToken(id_in(id)))
     say(f"Revoked {revoked.id}, a token of the {revoked.role} {revoked.name}.")
+
+
+def of_tenant(name: str, tenant: str | None) -> str:
+    return f"{name} ({tenant})" if tenant else name
 
 
 def day(at: float | None) -> str:

@@ -10,7 +10,7 @@ from sayso.cli import complain, options
 from sayso.cli.card import moment
 from sayso.cli.screen import say, table
 from sayso.cli.serve import DEFAULT_PORT
-from sayso.cli.token import day
+from sayso.cli.token import day, of_tenant
 from sayso.connect import is_server
 from sayso.core.durations import seconds
 from sayso.core.errors import NotFound, UsageError
@@ -43,6 +43,9 @@ _ROLE = typer.Option(metavar="ROLE", help="reviewer, auditor or admin.")
 def add(
     name: Name,
     role: Annotated[Role, _ROLE] = Role.REVIEWER,
+    tenant: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Confine a reviewer to it.")
+    ] = None,
     queues: Queues = None,
     groups: Groups = None,
     email: Email = None,
@@ -54,7 +57,9 @@ def add(
     """Add a person, and print their invitation link."""
     service = options.operator(url, token, create=True)
     limited, joined = tuple(queues) if queues else None, tuple(filter(None, groups or ()))
-    service.ask(accounts.AddAccount(name, role, limited, email, slack=slack, groups=joined))
+    service.ask(
+        accounts.AddAccount(name, role, limited, email, slack=slack, groups=joined, tenant=tenant)
+    )
     _warn(_listed(service, name))
     _print_link(service, name, public_url)
 
@@ -96,7 +101,7 @@ def _show(people: list[Member]) -> None:
         account, away = person.account, person.absence
         queues = ", ".join((account and account.queues) or person.queues)
         return (
-            person.name,
+            of_tenant(person.name, account.tenant if account else None),
             account.role if account else "no account",
             person.email or "",
             day(account.signed_in_at if account else None),

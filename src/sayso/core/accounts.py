@@ -30,6 +30,8 @@ class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
     generation: int = 0
     """Sessions and links of an earlier generation have ended."""
     request_id: str | None = None
+    tenant: str | None = None
+    """The one tenant whose calls a reviewer sees. It never changes."""
 
 
 class Absence(Struct, frozen=True):
@@ -60,6 +62,7 @@ class Credential(Struct, frozen=True, omit_defaults=True, kw_only=True):
     revoked_at: float | None = None
     label: str | None = None
     """What a token is for, or a session's browser."""
+    tenant: str | None = None
 
 
 class Issued(Struct, frozen=True):

@@ -61,6 +61,10 @@ class RunInfo(Struct, frozen=True, omit_defaults=True):
     def lineage(self) -> tuple[str, ...]:
         return (*self.parents, self.id)
 
+    def is_within(self, run_id: str, tenant: str | None) -> bool:
+        """Whether this is that run, or one below it."""
+        return self.tenant == tenant and run_id in self.lineage
+
 
 class Reservation(Struct, frozen=True):
     """A share of a budget, held until it is known that the call did not run."""

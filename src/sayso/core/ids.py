@@ -11,6 +11,7 @@ from sayso.core.errors import NotFound, UsageError
 from sayso.core.text import one_line
 
 NAME_LIMIT = 512
+_TENANT_LIMIT = 128
 ACTION_ID = re.compile(r"act_[0-7][0-9a-f]{15}")
 _lock = threading.Lock()
 _latest = 0
@@ -66,6 +67,12 @@ def run_key(agent: str, run_id: str, tenant: str | None = None) -> str:
 def alias(*names: str) -> str:
     """Stands where an id has been erased. Whoever has the id can work it out, as a replay must."""
     return f"erased-{key_of(*names)[:16]}"
+
+
+def checked_tenant(tenant: str | None) -> str | None:
+    if tenant is not None and len(checked_name("tenant's name", tenant)) > _TENANT_LIMIT:
+        raise UsageError(f"A tenant's name has at most {_TENANT_LIMIT} characters.")
+    return tenant
 
 
 def checked_name(what: str, name: str) -> str:

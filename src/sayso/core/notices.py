@@ -58,6 +58,8 @@ class Notice(Struct, frozen=True, omit_defaults=True):
     begun: bool = False
     """Its contents are fixed, and it may have been sent."""
     failures: int = 0
+    tenant: str | None = None
+    """That of all its actions. A digest never mixes two."""
 
 
 class Dropped(Struct, frozen=True):

@@ -20,6 +20,12 @@ class Principal(Struct, frozen=True, omit_defaults=True):
     """The queues that a reviewer's account is limited to. None leaves it to the policy."""
     direct: bool = False
     """Whoever has the database itself may administer it. Queues still say who decides."""
+    tenant: str | None = None
+    """The one tenant that a reviewer, an agent or an app is confined to."""
+
+    def reaches(self, tenant: str | None) -> bool:
+        """Whether something of this tenant, or with None of no tenant, can be their business."""
+        return self.tenant is None or self.tenant == tenant
 
     @property
     def administers(self) -> bool:

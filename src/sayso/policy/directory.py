@@ -73,6 +73,10 @@ class Directory:
     def person(self, name: str) -> Person:
         return person_of(self.rules, name, self.account(name))
 
+    def tenant(self, name: str) -> str | None:
+        account = self.account(name)
+        return account.tenant if account else None
+
     def absence(self, name: str) -> Absence | None:
         return self._absences.get(name.casefold())
 
@@ -97,8 +101,8 @@ class Directory:
             elif name != EVERYONE:
                 yield self.spelling(name)
 
-    def reviewers(self, name: str) -> list[str]:
-        """Who is asked when a call arrives in a queue. An admin is asked only if named."""
+    def reviewers(self, name: str, tenant: str | None = None) -> list[str]:
+        """Who is asked when a tenant's call arrives in a queue. An admin is asked only if named."""
         queue = self.rules.queues.get(name)
         if queue is None:
             return []
@@ -110,9 +114,11 @@ class Directory:
         asked += [
             one.name
             for one in self._accounts.values()
-            if one.role is Role.REVIEWER and (is_open if one.queues is None else name in one.queues)
+            if one.role is Role.REVIEWER
+            and ((is_open or one.tenant) if one.queues is None else name in one.queues)
         ]
-        return [*filter(self.decides, dict.fromkeys(asked))]
+        within = (one for one in dict.fromkeys(asked) if self.tenant(one) in (None, tenant))
+        return [*filter(self.decides, within)]
 
     def addressees(self, names: Iterable[str]) -> dict[str, Person]:
         """Who gets a message for these people and groups. A stand-in gets it too."""

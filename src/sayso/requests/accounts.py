@@ -45,9 +45,12 @@ class ListNames(Request[list[str]], frozen=True):
 
     route = "GET /names"
     roles = PEOPLE
+    for_tenants = True
     of: NameKind
     agent: str | None = None
     """Narrows people and queues to those that this agent's calls can be given to."""
+    tenant: str | None = None
+    """Adds this tenant's reviewers to the deciders."""
 
 
 class SetAway(Request[Absence | None], frozen=True):
@@ -55,6 +58,7 @@ class SetAway(Request[Absence | None], frozen=True):
 
     route = "POST /absences"
     roles = DECIDERS
+    for_tenants = True
     stand_in: str | None = None
     until: float | None = None
     name: str | None = None
@@ -66,6 +70,7 @@ class GetAbsences(Request[list[Absence]], frozen=True):
 
     route = "GET /absences"
     roles = PEOPLE
+    for_tenants = True
 
 
 class AddAccount(Request[Account], frozen=True):
@@ -80,6 +85,8 @@ class AddAccount(Request[Account], frozen=True):
     request_id: str = field(default_factory=new_token)
     slack: str | None = None
     groups: tuple[str, ...] = ()
+    tenant: str | None = None
+    """Confines a reviewer to this tenant, for good."""
 
 
 class ChangeAccount(Request[Account], frozen=True):
@@ -116,6 +123,7 @@ class ListSessions(Request[list[Credential]], frozen=True):
 
     route = "GET /sessions"
     roles = PEOPLE
+    for_tenants = True
     name: str | None = None
 
 
@@ -124,6 +132,7 @@ class EndSessions(Request[None], frozen=True):
 
     route = "POST /sessions/end"
     roles = PEOPLE
+    for_tenants = True
     name: str | None = None
     id: str | None = None
 

@@ -21,6 +21,7 @@ class WhoAmI(Request[Principal], frozen=True):
 
     route = "GET /me"
     roles = ANYONE
+    for_tenants = True
 
 
 class GetAction(Request[Action], frozen=True):
@@ -28,6 +29,7 @@ class GetAction(Request[Action], frozen=True):
 
     route = "GET /actions/{id}"
     roles = ANYONE
+    for_tenants = True
     id: str
 
 
@@ -36,6 +38,7 @@ class ListActions(Request[Page], frozen=True):
 
     route = "GET /actions"
     roles = ANYONE
+    for_tenants = True
     statuses: tuple[Status, ...] = ()
     queue: str | None = None
     agent: str | None = None
@@ -62,6 +65,8 @@ class ListActions(Request[Page], frozen=True):
     """Calls that the rates count so. The dates and the decider are then those of that event."""
     sub_runs: bool = False
     """With `run_id`: the runs below it too, of any agent unless one is named."""
+    tenant: str | None = None
+    """Only this tenant's. With `run_id`, none means the run that has no tenant."""
 
 
 class CountWaiting(Request[dict[str, int]], frozen=True):
@@ -69,3 +74,4 @@ class CountWaiting(Request[dict[str, int]], frozen=True):
 
     route = "GET /queues"
     roles = PEOPLE
+    for_tenants = True

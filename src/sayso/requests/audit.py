@@ -22,6 +22,7 @@ class Entry(LoggedEvent, frozen=True):
     tool: str | None = None
     arguments: Arguments | None = None
     """As they stood after this event. Null once purged, or if they were not asked for."""
+    tenant: str | None = None
 
 
 class ListEvents(Request[list[Entry]], frozen=True):

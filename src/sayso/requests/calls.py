@@ -95,6 +95,7 @@ class Propose(Request[Action | None], frozen=True):
 
     route = "POST /actions"
     roles = AGENTS
+    for_tenants = True
     call: Call
     executor: str | None = None
     lease: Lease = DEFAULT_LEASE
@@ -108,6 +109,7 @@ class LogRead(Request[Action], frozen=True):
 
     route = "POST /reads"
     roles = AGENTS
+    for_tenants = True
     call: Call
     result: Any = None
     error: str | None = None
@@ -129,6 +131,7 @@ class Assess(Request[Assessment], frozen=True):
     """Evaluate a call without storing anything."""
 
     route = "POST /assessments"
+    for_tenants = True
     slow = True
     roles = AGENTS
     call: Call
@@ -139,5 +142,6 @@ class ListHidden(Request[dict[str, bool]], frozen=True):
 
     route = "POST /tools/hidden"
     roles = AGENTS
+    for_tenants = True
     patient = False
     tools: Annotated[tuple[str, ...], Meta(max_length=10_000)]

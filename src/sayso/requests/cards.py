@@ -9,4 +9,5 @@ class GetCard(Request[Card], frozen=True):
 
     route = "GET /actions/{id}/card"
     roles = PEOPLE
+    for_tenants = True
     id: str

@@ -16,6 +16,7 @@ class GetConfirmation(Request[Confirmation], frozen=True):
 
     route = "GET /actions/{id}/confirmation"
     roles = APPS | AGENTS
+    for_tenants = True
     id: str
     acting_for: str
     """The signed-in customer, who has to be the run's `on_behalf_of`."""
@@ -23,6 +24,7 @@ class GetConfirmation(Request[Confirmation], frozen=True):
 
 class Answer(Request[Confirmation], frozen=True, kw_only=True):
     roles = APPS
+    for_tenants = True
     revision: int | None = None
     """The revision that the customer saw. The answer is refused if the call has changed."""
     request_id: str = field(default_factory=new_token)
@@ -51,6 +53,7 @@ class CreateConfirmationLink(Request[ConfirmationLink], frozen=True):
 
     route = "POST /actions/{id}/link"
     roles = APPS
+    for_tenants = True
     id: str
     acting_for: str
     seconds: Annotated[float, Meta(gt=0)] = LINK_LASTS

@@ -14,9 +14,12 @@ class SetPause(Request[Pause], frozen=True):
 
     route = "POST /pause"
     roles = DECIDERS
+    for_tenants = True
     tool: str | None = None
     agent: str | None = None
     reason: str | None = None
+    tenant: str | None = None
+    """Stop only this tenant's runs."""
 
 
 class Unpause(Request[list[Pause]], frozen=True):
@@ -24,10 +27,12 @@ class Unpause(Request[list[Pause]], frozen=True):
 
     route = "POST /unpause"
     roles = DECIDERS
+    for_tenants = True
     tool: str | None = None
     agent: str | None = None
     by: str | None = None
     """Whose pause it is. By default the caller's own; only an admin may name someone else."""
+    tenant: str | None = None
 
 
 class GiveGrant(Request[Grant], frozen=True):
@@ -35,6 +40,7 @@ class GiveGrant(Request[Grant], frozen=True):
 
     route = "POST /grants"
     roles = DECIDERS
+    for_tenants = True
     agent: str
     tool: str
     run_id: str | None = None
@@ -46,6 +52,8 @@ class GiveGrant(Request[Grant], frozen=True):
     """The action whose tool is meant, where MCP servers share a name."""
     commands: Annotated[tuple[str, ...], Meta(max_length=50)] = ()
     """Where the tool's rules parse its calls: cover only these, such as "npm test *"."""
+    tenant: str | None = None
+    """Cover only this tenant's runs."""
 
 
 class RevokeGrant(Request[None], frozen=True):
@@ -53,6 +61,7 @@ class RevokeGrant(Request[None], frozen=True):
 
     route = "POST /grants/{id}/revoke"
     roles = DECIDERS
+    for_tenants = True
     id: str
 
 
@@ -66,5 +75,6 @@ class ListBrakes(Request[Brakes], frozen=True):
 
     route = "GET /brakes"
     roles = PEOPLE
+    for_tenants = True
     grants: bool = True
     """False leaves the grants out, which is quicker."""

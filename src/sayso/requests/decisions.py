@@ -21,6 +21,7 @@ class Approve(Decision, frozen=True):
     """Approve. `arguments` is merged over the action's own. For a plan, give all its `steps`."""
 
     route = "POST /actions/{id}/approve"
+    for_tenants = True
     id: str
     arguments: Arguments | None = None
     reason: str | None = None
@@ -30,6 +31,7 @@ class Reject(Decision, frozen=True):
     """Refuse a call, a plan, a hand-off or a question. The model reads the reason."""
 
     route = "POST /actions/{id}/reject"
+    for_tenants = True
     id: str
     reason: str | None = None
 
@@ -38,6 +40,7 @@ class Complete(Decision, frozen=True):
     """Record that a human-only action was done, or answer a question."""
 
     route = "POST /actions/{id}/complete"
+    for_tenants = True
     id: str
     result: Any = None
 
@@ -46,6 +49,7 @@ class Resolve(Decision, frozen=True):
     """Say whether an `unknown` action took effect."""
 
     route = "POST /actions/{id}/resolve"
+    for_tenants = True
     id: str
     happened: bool
     result: Any = None
@@ -57,6 +61,7 @@ class Cancel(Decision, frozen=True):
 
     route = "POST /actions/{id}/cancel"
     roles = DECIDERS | AGENTS
+    for_tenants = True
     id: str
     reason: str | None = None
 
@@ -65,6 +70,7 @@ class Reassign(Decision, frozen=True):
     """Give a waiting action a new owner, who may then decide it."""
 
     route = "POST /actions/{id}/reassign"
+    for_tenants = True
     id: str
     to: str
 
@@ -81,6 +87,7 @@ class Extend(Decision, frozen=True):
     """Move a deadline later, by up to 30 days."""
 
     route = "POST /actions/{id}/extend"
+    for_tenants = True
     id: str
     seconds: Annotated[float, Meta(gt=0)]
 
@@ -89,6 +96,7 @@ class Lift(Decision, frozen=True):
     """Lift the rejection limit for this action's tool in its run."""
 
     route = "POST /actions/{id}/lift"
+    for_tenants = True
     id: str
 
 
@@ -97,5 +105,6 @@ class Promote(Request[list[Action]], frozen=True):
 
     route = "POST /promotions"
     roles = DECIDERS
+    for_tenants = True
     ids: list[str]
     request_id: str = field(default_factory=new_token)

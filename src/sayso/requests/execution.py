@@ -30,6 +30,7 @@ class GetArguments(Request[Arguments], frozen=True):
 
     route = "GET /actions/{id}/arguments"
     roles = AGENTS
+    for_tenants = True
     id: str
     as_judged: bool = False
     """Give the action's `arguments` instead, with their secrets and defaults."""
@@ -40,6 +41,7 @@ class Claim(Request[Claimed], frozen=True):
 
     route = "POST /actions/{id}/claim"
     roles = AGENTS
+    for_tenants = True
     id: str
     executor: str
     lease: Lease = DEFAULT_LEASE
@@ -65,9 +67,12 @@ class Renew(Request[None], frozen=True):
 
     route = "POST /leases"
     roles = AGENTS
+    for_tenants = True
     actions: dict[str, str] = {}
     runs: dict[str, str] = {}
     lease: Lease = DEFAULT_LEASE
+    tenant: str | None = None
+    """Whose the `runs` are."""
 
 
 class Finish(Request[Action], frozen=True):
@@ -78,6 +83,7 @@ class Finish(Request[Action], frozen=True):
 
     route = "POST /actions/{id}/finish"
     roles = AGENTS
+    for_tenants = True
     id: str
     executor: str
     ending: Ending
@@ -97,6 +103,7 @@ class Stage(Request[Action], frozen=True):
 
     route = "POST /actions/{id}/stage"
     roles = AGENTS
+    for_tenants = True
     id: str
     preview: Preview
 
@@ -106,6 +113,7 @@ class Collect(Request[Action], frozen=True):
 
     route = "POST /actions/{id}/collect"
     roles = AGENTS
+    for_tenants = True
     id: str
     heard: bool = True
     """False takes that back, when the outcome was lost on its way to the model."""
@@ -119,6 +127,8 @@ class Chores(Struct, frozen=True):
     """Ids of suspended runs that wait for nothing any more."""
     next_at: float | None
     """When time alone may bring more."""
+    tenants_to_wake: dict[str, list[str]] = {}
+    """More such ids, by tenant. A tenant's own token finds its runs in `to_wake`."""
 
 
 class ListChores(Request[Chores], frozen=True):
@@ -126,6 +136,7 @@ class ListChores(Request[Chores], frozen=True):
 
     route = "GET /chores"
     roles = AGENTS
+    for_tenants = True
 
 
 class OfferTools(Request[None], frozen=True):
@@ -133,6 +144,7 @@ class OfferTools(Request[None], frozen=True):
 
     route = "POST /tools/offered"
     roles = AGENTS
+    for_tenants = True
     tools: tuple[ToolSpec, ...]
 
 
@@ -141,4 +153,5 @@ class Discarded(Request[None], frozen=True):
 
     route = "POST /actions/{id}/discarded"
     roles = AGENTS
+    for_tenants = True
     id: str

@@ -190,10 +190,12 @@ class GetStats(Request[Stats], frozen=True):
 
     route = "GET /stats"
     roles = PEOPLE
+    for_tenants = True
     days: Days | None = None
     agent: str | None = None
     tool: str | None = None
     period: Period | None = None
+    tenant: str | None = None
 
 
 class GetAdvice(Request[list[Advice]], frozen=True):

@@ -27,6 +27,8 @@ class Request(Struct, Generic[Reply], frozen=True, omit_defaults=True):
     route: ClassVar[str]
     """Its method and path in the JSON API. `{id}` stands for the field of that name."""
     roles: ClassVar[frozenset[Role]]
+    for_tenants: ClassVar[bool] = False
+    """Its handler keeps to the caller's tenant. Any other request is refused to a tenant's own."""
     slow: ClassVar[bool] = False
     """Its answer may wait for a model."""
     patient: ClassVar[bool] = True

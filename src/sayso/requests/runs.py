@@ -14,6 +14,7 @@ class Suspend(Request[None], frozen=True):
 
     route = "POST /runs/suspend"
     roles = AGENTS
+    for_tenants = True
     run: RunInfo
     state: Any
     waiting_for: list[str]
@@ -30,9 +31,11 @@ class Wake(Request[Wakeup | None], frozen=True):
 
     route = "POST /runs/wake"
     roles = AGENTS
+    for_tenants = True
     run_id: str
     holder: str
     lease: Lease = DEFAULT_LEASE
+    tenant: str | None = None
 
 
 class Release(Request[None], frozen=True):
@@ -40,10 +43,12 @@ class Release(Request[None], frozen=True):
 
     route = "POST /runs/release"
     roles = AGENTS
+    for_tenants = True
     run_id: str
     holder: str
     failed: bool = False
     """The handler raised, so the run is woken again after a growing delay."""
+    tenant: str | None = None
 
 
 class CancelRun(Request[list[Action]], frozen=True):
@@ -51,9 +56,11 @@ class CancelRun(Request[list[Action]], frozen=True):
 
     route = "POST /runs/cancel"
     roles = AGENTS | DECIDERS
+    for_tenants = True
     run_id: str
     agent: str | None = None
     reason: str | None = None
+    tenant: str | None = None
 
 
 class ListTurn(Request[list[Action]], frozen=True):
@@ -61,9 +68,11 @@ class ListTurn(Request[list[Action]], frozen=True):
 
     route = "GET /runs/turn"
     roles = AGENTS
+    for_tenants = True
     run_id: str
     turn: str
     """As its actions have it."""
+    tenant: str | None = None
 
 
 class ListUndelivered(Request[list[Action]], frozen=True):
@@ -71,4 +80,6 @@ class ListUndelivered(Request[list[Action]], frozen=True):
 
     route = "GET /runs/undelivered"
     roles = AGENTS
+    for_tenants = True
     run_id: str
+    tenant: str | None = None

@@ -29,6 +29,7 @@ class Foresee(Request[Outlook], frozen=True):
 
     route = "POST /outlooks"
     roles = AGENTS
+    for_tenants = True
     call: Call
 
 
@@ -46,6 +47,7 @@ class GetSignals(Request[SignalCard], frozen=True):
 
     route = "GET /actions/{id}/signals"
     roles = PEOPLE
+    for_tenants = True
     id: str
 
 
@@ -54,6 +56,7 @@ class ListSpotChecks(Request[list[Action]], frozen=True):
 
     route = "GET /spot-checks"
     roles = PEOPLE
+    for_tenants = True
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
 
 
@@ -62,6 +65,7 @@ class SpotCheck(Request[Action], frozen=True):
 
     route = "POST /actions/{id}/spot-check"
     roles = DECIDERS
+    for_tenants = True
     id: str
     ok: bool
     reason: str | None = None

@@ -27,7 +27,9 @@ class GetTimeline(Request[Timeline], frozen=True):
 
     route = "GET /runs/timeline"
     roles = PEOPLE
+    for_tenants = True
     agent: str
     run_id: str
     limit: Annotated[int, Meta(ge=1, le=1000)] = 200
     cursor: str | None = None
+    tenant: str | None = None

@@ -22,6 +22,8 @@ class CreateToken(Request[Issued], frozen=True):
     """How long it lasts. By default, until it is revoked."""
     request_id: str = field(default_factory=new_token)
     """A retry with the same one replaces the token whose secret never arrived."""
+    tenant: str | None = None
+    """Confines an agent, an app or a new reviewer. An account's own tenant always holds."""
 
 
 class ListTokens(Request[list[Credential]], frozen=True):

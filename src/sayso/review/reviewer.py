@@ -79,6 +79,7 @@ class Reviewer:
         agent: str | None = None,
         tool: str | None = None,
         run_id: str | None = None,
+        tenant: str | None = None,
         search: str = "",
         since: date | str | None = None,
         until: date | str | None = None,
@@ -102,6 +103,7 @@ class Reviewer:
             decided_by=decided_by,
             edited=edited,
             look_ups=look_ups,
+            tenant=tenant,
         )
         return self.matching(request, limit)
 
@@ -228,8 +230,10 @@ class Reviewer:
     def cancel(self, id: str, reason: str | None = None) -> Action:
         return self.service.ask(decisions.Cancel(id, _text(reason)))
 
-    def cancel_run(self, agent: str, run_id: str, reason: str | None = None) -> list[Action]:
-        return self.service.ask(CancelRun(run_id, agent, _text(reason)))
+    def cancel_run(
+        self, agent: str, run_id: str, reason: str | None = None, *, tenant: str | None = None
+    ) -> list[Action]:
+        return self.service.ask(CancelRun(run_id, agent, _text(reason), tenant))
 
     def promote(self, ids: Sequence[str]) -> list[Action]:
         """Approve a run's staged calls together. They go live in order, until one fails."""
@@ -255,6 +259,7 @@ class Reviewer:
         tool: str,
         *,
         run_id: str | None = None,
+        tenant: str | None = None,
         duration: Duration | None = None,
         condition: str | None = None,
         commands: str | Iterable[str] = (),
@@ -263,23 +268,35 @@ class Reviewer:
         """Let later calls of a tool run without asking: in one run, for a time, or both."""
         length = None if duration is None else seconds(duration)
         named = (commands,) if isinstance(commands, str) else tuple(commands)
-        request = GiveGrant(agent, tool, run_id, length, condition, _text(reason), commands=named)
+        request = GiveGrant(
+            agent, tool, run_id, length, condition, _text(reason), commands=named, tenant=tenant
+        )
         return self.service.ask(request)
 
     def revoke(self, grant_id: str) -> None:
         self.service.ask(RevokeGrant(grant_id))
 
     def pause(
-        self, *, tool: str | None = None, agent: str | None = None, reason: str | None = None
+        self,
+        *,
+        tool: str | None = None,
+        agent: str | None = None,
+        reason: str | None = None,
+        tenant: str | None = None,
     ) -> Pause:
         """Stop one tool, one agent, or with neither, everything."""
-        return self.service.ask(SetPause(tool, agent, _text(reason)))
+        return self.service.ask(SetPause(tool, agent, _text(reason), tenant))
 
     def unpause(
-        self, *, tool: str | None = None, agent: str | None = None, by: str | None = None
+        self,
+        *,
+        tool: str | None = None,
+        agent: str | None = None,
+        by: str | None = None,
+        tenant: str | None = None,
     ) -> list[Pause]:
         """End your own pause of this tool and agent, or with `by` another's. Returns those left."""
-        return self.service.ask(Unpause(tool, agent, by))
+        return self.service.ask(Unpause(tool, agent, by, tenant))
 
     def brakes(self) -> Brakes:
         """The pauses and grants in force."""

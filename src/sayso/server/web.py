@@ -22,7 +22,7 @@ from sayso.requests.accounts import ListNames, NameKind
 from sayso.requests.protocol import PEOPLE
 from sayso.requests.wire import status_of
 from sayso.server.site import read_body, site_of
-from sayso.service.accounts import sent_forms
+from sayso.service.accounts import sent_forms, tenants
 from sayso.service.accounts.credentials import Identity
 from sayso.service.local import LocalService
 
@@ -136,8 +136,8 @@ class Visit:
         )
         return response
 
-    def names(self, of: NameKind, agent: str | None = None) -> list[str]:
-        return self.service.ask(ListNames(of, agent))
+    def names(self, of: NameKind, agent: str | None = None, tenant: str | None = None) -> list[str]:
+        return self.service.ask(ListNames(of, agent, tenant))
 
     def render(self, template: str, /, status: int = 200, **context: Any) -> Response:
         me = self.identity.principal if self.identity else None
@@ -167,11 +167,17 @@ class PageRoute(Route):
     """A route to an HTML page, whose handler runs in a thread. With `roles=None` it is public."""
 
     def __init__(
-        self, path: str, handler: Handler, method: str, roles: frozenset[Role] | None
+        self,
+        path: str,
+        handler: Handler,
+        method: str,
+        roles: frozenset[Role] | None,
+        for_tenants: bool,
     ) -> None:
         super().__init__(path, self._answer, methods=[method])
         self.handler = handler
         self.roles = roles
+        self.for_tenants = for_tenants
 
     def shows(self, path: str) -> bool:
         return "GET" in (self.methods or ()) and bool(self.path_regex.match(path))
@@ -198,6 +204,7 @@ class PageRoute(Route):
             if visit.me.role not in self.roles:
                 needed = " or ".join(sorted(self.roles))
                 raise Forbidden(f"You have the {visit.me.role} role, and this needs {needed}.")
+            tenants.admit(visit.me, self.for_tenants)
 
     async def _read_form(self, visit: Visit) -> None:
         body = await read_body(visit.request, FORM_LIMIT if self.roles else _PUBLIC_FORM_LIMIT)
@@ -236,12 +243,19 @@ pages: list[PageRoute] = []
 
 
 def page(
-    path: str, method: str = "GET", *, roles: frozenset[Role] | None = PEOPLE
+    path: str,
+    method: str = "GET",
+    *,
+    roles: frozenset[Role] | None = PEOPLE,
+    for_tenants: bool = False,
 ) -> Callable[[H], H]:
-    """Serve `handler(visit)` at a path. A `SaysoError` that it raises becomes a page."""
+    """Serve `handler(visit)` at a path. A `SaysoError` that it raises becomes a page.
+
+    Set `for_tenants` once all that it shows comes through `visit.service.ask`.
+    """
 
     def register(handler: H) -> H:
-        pages.append(PageRoute(path, handler, method, roles))
+        pages.append(PageRoute(path, handler, method, roles, for_tenants))
         return handler
 
     return register
@@ -259,7 +273,7 @@ def _require_same_origin(visit: Visit) -> None:
         raise Forbidden("This form was sent from another site, so nothing was done.")
 
 
-@page("/live")
+@page("/live", for_tenants=True)
 def live(visit: Visit) -> Response:
     """The API's event stream, for a signed-in browser."""
     return visit.site.streams.response(Use.SESSION, visit.session, visit.me)

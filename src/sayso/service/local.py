@@ -5,10 +5,11 @@ import contextlib
 from sayso.core import tracing
 from sayso.core.action import Action
 from sayso.core.errors import Forbidden, StoreError
-from sayso.core.ids import action_number
+from sayso.core.ids import action_number, checked_tenant
 from sayso.core.principal import Role
 from sayso.requests.decisions import Decision
 from sayso.requests.protocol import Reply, Request
+from sayso.service.accounts import tenants
 from sayso.service.dispatch import handler_for
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import PolicyFileLost
@@ -25,6 +26,10 @@ class LocalService(Engine):
                 f"{caller.name} has the {caller.role} role, and this needs "
                 f"{' or '.join(sorted(kind.roles))}."
             )
+        if caller.tenant is not None:
+            request = tenants.confined(caller, request)
+        elif kind.for_tenants and "tenant" in kind.__struct_fields__:
+            checked_tenant(request.tenant)  # type: ignore[attr-defined]
         handle = handler_for(kind)
         if isinstance(request, Decision) and (tracer := tracing.tracer()):
             with tracing.span(tracer, f"sayso.{kind.__name__.lower()}") as span:

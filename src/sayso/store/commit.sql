@@ -40,14 +40,15 @@ BEGIN
         ELSIF step = 'update' THEN
             UPDATE sayso_actions SET status = steps[at + 4], facet = steps[at + 5],
                 due_at = steps[at + 6]::float8, urgency = steps[at + 7]::float8,
-                safety = steps[at + 8]::float8, doc = steps[at + 9]
+                safety = steps[at + 8]::float8, tenant = steps[at + 9], doc = steps[at + 10]
             WHERE id = steps[at + 1]::bigint
-                AND encode(sha256(convert_to(doc, 'UTF8')), 'hex') = steps[at + 10];
+                AND encode(sha256(convert_to(doc, 'UTF8')), 'hex') = steps[at + 11];
             holds := FOUND;
         ELSIF step = 'insert' THEN
             INSERT INTO sayso_actions VALUES (
                 steps[at + 1]::bigint, steps[at + 2], steps[at + 3], steps[at + 4], steps[at + 5],
-                steps[at + 6]::float8, steps[at + 7]::float8, steps[at + 8]::float8, steps[at + 9]);
+                steps[at + 6]::float8, steps[at + 7]::float8, steps[at + 8]::float8,
+                steps[at + 10], steps[at + 9]);
         ELSIF step = 'record' AND steps[at + 2] IS NULL THEN
             DELETE FROM sayso_state WHERE key = steps[at + 1];
         ELSIF step = 'record' THEN
@@ -66,7 +67,7 @@ BEGIN
             UPDATE sayso_events SET details = NULL WHERE action = steps[at + 1]::bigint;
         END IF;
         at := at + CASE step WHEN 'end' THEN 1 WHEN 'purge' THEN 2 WHEN 'event' THEN 5
-            WHEN 'insert' THEN 10 WHEN 'update' THEN 11 ELSE 3 END;
+            WHEN 'insert' THEN 11 WHEN 'update' THEN 12 ELSE 3 END;
     END LOOP;
 
     IF changed <> '' AND written LIKE '%1%' THEN

@@ -40,6 +40,8 @@ class Filter(Struct, frozen=True):
     agent: str | None = None
     tool: str | None = None
     run_key: str | None = None
+    tenant: str | None = None
+    """None leaves out no tenant."""
     naming: str | None = None
     """A whole string in the action's JSON. It spares `keep` the others, and needs no index."""
     terms: Terms | None = None
@@ -51,7 +53,7 @@ class Filter(Struct, frozen=True):
     @property
     def is_narrow(self) -> bool:
         """Whether it leaves out some facets."""
-        named = self.statuses or self.except_queues or self.agent or self.tool
+        named = self.statuses or self.except_queues or self.agent or self.tool or self.tenant
         return bool(named) or self.queues is not None
 
     def allows(self, what: Action | Facet) -> bool:
@@ -86,20 +88,22 @@ def every(store: Store, where: Filter, most: int = 2**31) -> list[Action]:
     return store.snapshot(read)
 
 
-def waiting_counts(store: Store, most: int) -> dict[str, int]:
+def waiting_counts(store: Store, most: int, tenant: str | None = None) -> dict[str, int]:
     """How many actions need a person in each queue, counted up to `most`."""
-    return store.snapshot(partial(_waiting_counts, store, most))
+    return store.snapshot(partial(_waiting_counts, store, most, tenant))
 
 
-def _waiting_counts(store: Store, most: int) -> dict[str, int]:
+def _waiting_counts(store: Store, most: int, tenant: str | None) -> dict[str, int]:
     counts: dict[str, int] = {}
-    table = f"sayso_actions {store.using('sayso_by_urgency')}"
-    for facet in facets.present(store, waiting=True):
+    index, test = "sayso_by_urgency", "urgency IS NOT NULL ORDER BY urgency"
+    if tenant:
+        index, test = "sayso_by_tenant", "tenant = ?"
+    for facet in facets.present(store, waiting=True, tenant=tenant):
         if room := most - counts.setdefault(facet.queue, 0):
             counts[facet.queue] += store.scan(
-                f"SELECT count(*) FROM (SELECT 1 FROM {table}"
-                " WHERE facet = ? AND urgency IS NOT NULL ORDER BY urgency LIMIT ?) AS waiting",
-                (facet.stored, room),
+                f"SELECT count(*) FROM (SELECT 1 FROM sayso_actions {store.using(index)}"
+                f" WHERE facet = ? AND {test} LIMIT ?) AS waiting",
+                (facet.stored, *([tenant] if tenant else []), room),
             )[0][0]
     return dict(sorted(counts.items()))
 
@@ -166,7 +170,8 @@ def _walk(
         rows = read(after, batch)
         for value, number, doc in rows:
             action, after = decoded(number, doc), (value, number)
-            if where.allows(action) and (not where.keep or where.keep(action)):
+            is_within = where.tenant in (None, action.run.tenant)
+            if is_within and where.allows(action) and (not where.keep or where.keep(action)):
                 yield after, action
         if len(rows) < batch:
             return
@@ -175,7 +180,8 @@ def _walk(
 
 def facet_tags(action: Action) -> list[str]:
     """With these in its entry, the text index can apply the rest of a filter too."""
-    return [tag(name, str(getattr(action, name))) for name in Facet._fields]
+    tags = [tag(name, str(getattr(action, name))) for name in Facet._fields]
+    return [*tags, tag("tenant", action.run.tenant)] if action.run.tenant else tags
 
 
 class _Matches:
@@ -190,6 +196,7 @@ class _Matches:
             "queue": where.queues,
             "agent": where.agent and [where.agent],
             "tool": where.tool and [where.tool],
+            "tenant": where.tenant and [where.tenant],
         }
         groups = [
             [tag(name, str(value)) for value in values] or [tag("nothing")]
@@ -237,7 +244,12 @@ class _Branches:
                 self._values += map(str, where.statuses)
         elif self._column or where.is_narrow:
             index = f"sayso_by_{self._column or 'facet'}"
-            present = facets.present(store, where.statuses, waiting=bool(self._column))
+            if tenant := where.tenant:
+                index = "sayso_by_tenant"
+                self._tests.append("tenant = ?")
+                self._values.append(tenant)
+            waiting = bool(self._column)
+            present = facets.present(store, where.statuses, waiting=waiting, tenant=tenant)
             self._branches = [
                 ("facet = ?", facet.stored) for facet in present if where.allows(facet)
             ]

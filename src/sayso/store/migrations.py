@@ -78,6 +78,13 @@ _TEXT_INDEX = (
     "INSERT INTO sayso_indexed VALUES (0)",
 )
 
+# The index is partial, so an action with no tenant pays nothing for it.
+_TENANTS = (
+    "ALTER TABLE sayso_actions ADD COLUMN tenant TEXT",
+    """CREATE INDEX sayso_by_tenant ON sayso_actions (tenant, facet{and_id})
+            WHERE tenant IS NOT NULL""",
+)
+
 
 def _to_format_1(db: Migration) -> None:
     for statement in _FORMAT_1:
@@ -88,7 +95,7 @@ def _to_format_2(db: Migration) -> None:
     # A process of format 1 checks the format only when it starts. Every command of its own names
     # this table, so under another name a running one can no longer write.
     db.run("ALTER TABLE sayso_records RENAME TO sayso_state")
-    for statement in _TEXT_INDEX:
+    for statement in (*_TENANTS, *_TEXT_INDEX):
         db.run(statement)
     policies = [policy for _, policy in db.documents("sayso_state", "key LIKE 'policy/%'")]
 

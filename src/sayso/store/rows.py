@@ -62,8 +62,8 @@ def row(number: int, action: Action) -> tuple[Any, ...]:
         urgency, safety = action.deadline or 0.0, 1.0 - (action.score or 0.0)
     tool = "" if action.code is Code.UNKNOWN_TOOL else action.tool
     facet = SEPARATOR.join((status, action.queue, agent, tool))
-    run, doc = action.run_key, encode(action).decode()
-    return number, agent, run, status, facet, action.due_at or NULL, urgency, safety, doc
+    run, tenant, doc = action.run_key, action.run.tenant or NULL, encode(action).decode()
+    return number, agent, run, status, facet, action.due_at or NULL, urgency, safety, tenant, doc
 
 
 def decoded(number: int, doc: str) -> Action:

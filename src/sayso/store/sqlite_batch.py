@@ -15,9 +15,11 @@ _BROKEN = {
     str: "SELECT 0 WHERE (SELECT doc FROM sayso_state WHERE key = ?) IS NOT ?",
 }
 _ACTION = """
-    INSERT INTO sayso_actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+    INSERT INTO sayso_actions (id, agent, run, status, facet, due_at, urgency, safety, tenant, doc)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
         status = excluded.status, facet = excluded.facet, due_at = excluded.due_at,
-        urgency = excluded.urgency, safety = excluded.safety, doc = excluded.doc"""
+        urgency = excluded.urgency, safety = excluded.safety, tenant = excluded.tenant,
+        doc = excluded.doc"""
 _EVENT = "INSERT INTO sayso_events (action, number, body, details) VALUES (?, ?, ?, ?)"
 _BLANK = f"UPDATE sayso_events SET details = NULL WHERE action = {DEPLOYMENT} AND number = ?"
 

@@ -290,3 +290,14 @@ def test_a_refused_app_token_shows_in_the_health(shop, services, monkeypatch):
     wanted = "The buttons of the channel 'slack' do nothing. Slack refused the app token: invalid"
     eventually(lambda: any(line.startswith(wanted) for line in shop.health().warnings))
     background.stop_all()
+
+
+def test_a_tenant_s_reviewer_decides_only_that_tenant_s_call(shop, slack):
+    shop.deployment.admin.ask(AddAccount("ann", slack="UANN", tenant="acme"))
+    shop.deployment.admin.ask(AddAccount("gus", slack="UGUS", tenant="globex"))
+    action = asked(shop, run=shop.gate.run("ticket", tenant="acme"))
+    assert mentioned(slack.messages[0]) == ["ULEAD", "UBILLING", "UANN"]
+    slack.send(slack.press("UGUS", "Approve"))
+    assert action().status == "pending"
+    slack.send(slack.press("UANN", "Approve"))
+    assert action().decided_by == "ann"

@@ -1,5 +1,7 @@
 """Who is sent a call, as accounts change."""
 
+import re
+
 import pytest
 
 from sayso.core.principal import Role
@@ -98,3 +100,21 @@ def test_a_test_message_changes_what_is_said_of_its_channel(shop, services):
     assert after_a_test() == (False, True, True)
     services.mail.refuse.clear()
     assert after_a_test() == (True, False, False)
+
+
+@pytest.mark.parametrize("calls", [1, 30], ids=["one each", "digests"])
+def test_a_tenant_s_reviewer_is_mailed_that_tenant_s_calls_and_no_others(shop, services, calls):
+    invite(shop, "ann", tenant="acme")
+    invite(shop, "gus", tenant="globex", groups=("eu",))
+    for number in range(calls):
+        for tenant in ("acme", "globex", None):
+            shop.refund(1, f"of-{tenant}", run=shop.gate.run(str(number), tenant=tenant))
+    told = mailed(shop, services)
+    assert sorted(told) == [
+        ["ann", "billing", "lead"],
+        ["billing", "gus", "lead"],
+        ["billing", "lead"],
+    ]
+    for names, mail in zip(told, services.mail.mails, strict=True):
+        tenant = "acme" if "ann" in names else "globex" if "gus" in names else "None"
+        assert set(re.findall(r"order of-(\w+)", mail.get_content())) == {tenant}

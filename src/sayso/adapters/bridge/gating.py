@@ -67,7 +67,7 @@ class Bridge:
         self._wait = options.get("wait")
         waiting.until(self._wait)
         self._order = TurnOrder(gate)
-        self._stops: dict[str, str | None] = {}
+        self._stops: dict[tuple[str, str | None], str | None] = {}
 
     def run(self, id: object, on_behalf_of: str | None = None) -> Run:
         """The run that the application entered, or else the one for the framework's own id."""
@@ -119,7 +119,7 @@ class Bridge:
             finally:
                 self._order.attended.remove(action.id)
         if outcome.stop:
-            self._stops[call.run.id] = outcome.user_message
+            self._stops[call.run.key] = outcome.user_message
         if outcome.exception and outcome.status is Status.FAILED and action.read_only:
             progress.failed_reads += 1
         return answer_to(call, outcome, waits_for)
@@ -191,7 +191,7 @@ class Bridge:
 
     def withdraw(self, run: Run, call_id: str, reason: str) -> None:
         """The framework stopped a call after it was proposed, so nothing should wait for it."""
-        for action in self._order.actions(run.id, Status.PENDING, Status.APPROVED):
+        for action in self._order.actions(run.info, Status.PENDING, Status.APPROVED):
             if action.call_id == call_id:
                 run.cancel(action.id, reason=reason)
 
@@ -200,7 +200,7 @@ class Bridge:
 
     def stop_message(self, run: Run) -> str | None:
         """What to tell the user in place of the model's next reply, if the run has to end."""
-        return self._stops.pop(run.id, None)
+        return self._stops.pop(run.key, None)
 
     def texts_for_suspended(self, run: Run, calls: Sequence[ToolCall]) -> dict[str, str]:
         """What to tell the model of suspended calls, when the conversation goes on without them."""
@@ -208,7 +208,9 @@ class Bridge:
             call.id: f"{call.name} was interrupted. If it is still needed, call it again."
             for call in calls
         }
-        latest = {a.call_id: a for a in reversed(self._order.actions(run.id)) if a.call_id in texts}
+        latest = {
+            a.call_id: a for a in reversed(self._order.actions(run.info)) if a.call_id in texts
+        }
         return texts | {id: text_for(self._delivered(a)) for id, a in latest.items()}
 
     def _delivered(self, action: Action) -> Action:

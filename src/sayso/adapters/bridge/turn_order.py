@@ -15,7 +15,7 @@ from sayso.adapters.bridge.calls import FrameworkCall
 from sayso.agent.flows import Bell, Flow
 from sayso.agent.gate import Gate
 from sayso.agent.store_watch import FOREVER
-from sayso.core.action import Action
+from sayso.core.action import Action, RunInfo
 from sayso.core.conversation import ToolCall
 from sayso.core.ids import key_of
 from sayso.core.status import OPEN, UNDECIDED, Status
@@ -69,7 +69,7 @@ class CallProgress:
 class TurnOrder:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._progress: OrderedDict[tuple[str, str, str], CallProgress] = OrderedDict()
+        self._progress: OrderedDict[tuple[str | None, ...], CallProgress] = OrderedDict()
         self._lock = threading.Lock()
         self.attended: list[str] = []
         """The actions whose hooks are waiting in this process."""
@@ -78,7 +78,7 @@ class TurnOrder:
         if not call.turn:
             return CallProgress()
         with self._lock:
-            progress = self._progress.setdefault((call.run.id, call.turn, id), CallProgress())
+            progress = self._progress.setdefault((*call.run.key, call.turn, id), CallProgress())
             if len(self._progress) > _REMEMBERED:
                 self._progress.popitem(last=False)
             return progress
@@ -103,12 +103,13 @@ class TurnOrder:
         """Whether any of these calls of its turn has been proposed, in whichever process."""
         turn = key_of(call.turn)
         return any(
-            action.turn == turn and action.call_id in ids for action in self.actions(call.run.id)
+            action.turn == turn and action.call_id in ids for action in self.actions(call.run.info)
         )
 
-    def actions(self, run_id: str, *statuses: Status) -> list[Action]:
+    def actions(self, run: RunInfo, *statuses: Status) -> list[Action]:
         """The run's latest actions, newest first."""
-        return self._gate.service.ask(ListActions(statuses, run_id=run_id, limit=_LISTED)).actions
+        listed = ListActions(statuses, run_id=run.id, limit=_LISTED, tenant=run.tenant)
+        return self._gate.service.ask(listed).actions
 
     def wait_to_run(self, call: FrameworkCall, action: Action, ends: float) -> Flow[Action | None]:
         """Returns the earlier call of its turn that still holds it, if waiting does not help."""
@@ -135,7 +136,7 @@ class TurnOrder:
         return None
 
     def _first_unsettled(self, action: Action) -> Action | None:
-        for other in reversed(self.actions(action.run.id, *OPEN)):
+        for other in reversed(self.actions(action.run, *OPEN)):
             holds = not other.settled and (other.holds_turn or other.status in _UNDER_WAY)
             if holds and other.turn == action.turn and other.id < action.id:
                 return other

@@ -64,8 +64,8 @@ def restore(state: Any) -> RestoredHistory:
 def drop(run: Run) -> None:
     """Drop a checkpoint that the conversation has gone past, unless a worker has woken it."""
     holder = new_token()
-    if run.gate.service.ask(Wake(run.id, holder)):
-        run.gate.service.ask(Release(run.id, holder))
+    if run.gate.service.ask(Wake(run.id, holder, tenant=run.tenant)):
+        run.gate.service.ask(Release(run.id, holder, tenant=run.tenant))
 
 
 def _plain(value: Any) -> Any:

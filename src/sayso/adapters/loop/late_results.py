@@ -63,7 +63,7 @@ def notice_text(outcome: Outcome) -> str:
 
 def undelivered(run: Run) -> Promises:
     """The updates that the store says are due, since a trimmed history may lack their marks."""
-    actions = run.gate.service.ask(ListUndelivered(run.id))
+    actions = run.gate.service.ask(ListUndelivered(run.id, run.tenant))
     # The model that made a plan's last call needs no news of it.
     return {a.id: NOT_TOLD for a in actions if a.turn and a.code is not Code.PLAN_COMPLETED}
 

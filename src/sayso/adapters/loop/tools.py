@@ -253,7 +253,7 @@ class LoopTools:
     ) -> Flow[Answers]:
         """Answer from the actions that the turn already has, and propose nothing."""
         key, answers = key_of(self._key(history, turn)), Answers()
-        actions = self.run.gate.service.ask(ListTurn(self.run.id, key))
+        actions = self.run.gate.service.ask(ListTurn(self.run.id, key, self.run.tenant))
         own = {action.call_id: action for action in actions if action.turn == key}
         joined = [action for action in actions if action.turn != key]
         for call in turn.calls:

@@ -11,7 +11,7 @@ from sayso.server.web import Visit, page
 from sayso.service.accounts import sign_in
 
 
-@page("/account")
+@page("/account", for_tenants=True)
 def account(visit: Visit, error: SaysoError | None = None) -> Response:
     assert visit.identity
     assert visit.identity.account
@@ -26,7 +26,7 @@ def account(visit: Visit, error: SaysoError | None = None) -> Response:
     )
 
 
-@page("/account/password", "POST")
+@page("/account/password", "POST", for_tenants=True)
 def change_password(visit: Visit) -> Response:
     assert visit.identity
     assert visit.identity.account
@@ -41,7 +41,7 @@ def change_password(visit: Visit) -> Response:
     return enter(visit, session, "/account")
 
 
-@page("/account/away", "POST", roles=DECIDERS)
+@page("/account/away", "POST", roles=DECIDERS, for_tenants=True)
 def set_away(visit: Visit) -> Response:
     try:
         absences.send(visit, visit.me.name)
@@ -50,7 +50,7 @@ def set_away(visit: Visit) -> Response:
     return visit.redirect("/account")
 
 
-@page("/account/sessions", "POST")
+@page("/account/sessions", "POST", for_tenants=True)
 def end_sessions(visit: Visit) -> Response:
     visit.service.ask(EndSessions(id=visit.form.get("id")))
     return visit.redirect("/account")

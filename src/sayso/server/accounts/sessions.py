@@ -126,7 +126,7 @@ def accept(visit: Visit) -> Response:
     return enter(visit, session)
 
 
-@page("/sign-out", "POST")
+@page("/sign-out", "POST", for_tenants=True)
 def sign_out(visit: Visit) -> Response:
     assert visit.identity
     visit.service.ask(EndSessions(id=visit.identity.credential.id))

@@ -24,6 +24,7 @@ class WaitForAction(Request[Action], frozen=True):
 
     route = "GET /actions/{id}/wait"
     roles = ANYONE
+    for_tenants = True
     id: str
     timeout: Annotated[float, Meta(ge=0, le=300)] = 30
     """In seconds."""
@@ -39,6 +40,7 @@ class StreamEvents(Request[wire.Change], frozen=True):
 
     route = "GET /events"
     roles = ANYONE
+    for_tenants = True
 
 
 WAIT, EVENTS = wire.operation(WaitForAction), wire.operation(StreamEvents)

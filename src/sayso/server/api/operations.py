@@ -12,6 +12,7 @@ from sayso.core.text import one_line
 from sayso.requests import wire
 from sayso.server.api import bodies
 from sayso.server.site import Pool, read_body, site_of
+from sayso.service.accounts import tenants
 from sayso.service.local import LocalService
 
 _FOR_APPS = " An app can only accept or decline for a customer, whom it names in `acting_for`."
@@ -72,5 +73,6 @@ class Endpoint:
     def _ask(self, request: Request, body: bytes) -> Response:
         operation = self._operation
         service = service_for(request, operation.kind.roles)
+        tenants.admit(service.caller, operation.kind.for_tenants)
         reply = service.ask(bodies.request_from(operation, request, body))
         return bodies.response(bodies.encoded(operation, request, reply), now=service.now())

@@ -51,14 +51,14 @@ def _render(visit: Visit, status: int = 200, **context: Any) -> Response:
     return visit.render("batch.html", status, view=View.of(visit), now=now, **context)
 
 
-@page("/batch", roles=DECIDERS)
+@page("/batch", roles=DECIDERS, for_tenants=True)
 def batch(visit: Visit) -> Response:
     actions = _chosen(visit, visit.query.getlist("pick"))
     cards = [visit.service.ask(GetCard(action.id)) for action in actions]
     return _render(visit, cards=cards, refused=None)
 
 
-@page("/batch", "POST", roles=DECIDERS)
+@page("/batch", "POST", roles=DECIDERS, for_tenants=True)
 def decide_batch(visit: Visit) -> Response:
     verb, reason = visit.form.get("verb"), typed(visit, "reason")
     if verb not in ("approve", "reject"):

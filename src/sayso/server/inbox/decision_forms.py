@@ -75,9 +75,11 @@ def onward(visit: Visit, view: View, id: str) -> Response:
     )
 
 
-def _form(verb: str, *, stays: bool = False) -> Callable[[Decide], Decide]:
+def _form(
+    verb: str, *, stays: bool = False, for_tenants: bool = False
+) -> Callable[[Decide], Decide]:
     def register(decide: Decide) -> Decide:
-        @page(f"/actions/{{id}}/{verb}", "POST", roles=DECIDERS)
+        @page(f"/actions/{{id}}/{verb}", "POST", roles=DECIDERS, for_tenants=for_tenants)
         def handle(visit: Visit) -> Response:
             view, id = View.of(visit), visit.path["id"]
             try:
@@ -95,7 +97,7 @@ def _form(verb: str, *, stays: bool = False) -> Callable[[Decide], Decide]:
     return register
 
 
-@_form("approve")
+@_form("approve", for_tenants=True)
 def approve(visit: Visit, id: str) -> Action:
     return visit.service.ask(decisions.Approve(id, **bound(visit)))
 
@@ -111,7 +113,7 @@ def _commands(visit: Visit, call: Action) -> tuple[str, ...]:
     return () if named == ("*",) else named
 
 
-@_form("allow")
+@_form("allow", for_tenants=True)
 def approve_and_allow(visit: Visit, id: str) -> Action:
     span, condition = visit.form.get("span", ""), typed(visit, "condition")
     length = None if span == "run" else seconds(span)
@@ -126,6 +128,7 @@ def approve_and_allow(visit: Visit, id: str) -> Action:
         request_id=request_id,
         like=call.id,
         commands=_commands(visit, call),
+        tenant=call.run.tenant,
     )
     if call.status in UNDECIDED:
         grants.checked(visit.service.scratch(), grant)
@@ -138,12 +141,12 @@ def approve_and_allow(visit: Visit, id: str) -> Action:
     return action
 
 
-@_form("reject")
+@_form("reject", for_tenants=True)
 def reject(visit: Visit, id: str) -> Action:
     return visit.service.ask(decisions.Reject(id, typed(visit, "reason"), **bound(visit)))
 
 
-@_form("complete")
+@_form("complete", for_tenants=True)
 def complete(visit: Visit, id: str) -> Action:
     result: Any = typed(visit, "result")
     if "option" in visit.form:
@@ -152,23 +155,23 @@ def complete(visit: Visit, id: str) -> Action:
     return visit.service.ask(decisions.Complete(id, result, **bound(visit)))
 
 
-@_form("resolve")
+@_form("resolve", for_tenants=True)
 def resolve(visit: Visit, id: str) -> Action:
     happened, note = _yes_or_no(visit, "happened"), typed(visit, "finding")
     return visit.service.ask(decisions.Resolve(id, happened, note, note, **bound(visit)))
 
 
-@_form("spot-check")
+@_form("spot-check", for_tenants=True)
 def spot_check(visit: Visit, id: str) -> Action:
     return visit.service.ask(SpotCheck(id, _yes_or_no(visit, "ok"), typed(visit, "reason")))
 
 
-@_form("cancel")
+@_form("cancel", for_tenants=True)
 def cancel(visit: Visit, id: str) -> Action:
     return visit.service.ask(decisions.Cancel(id, typed(visit, "why"), **bound(visit)))
 
 
-@_form("reassign", stays=True)
+@_form("reassign", stays=True, for_tenants=True)
 def reassign(visit: Visit, id: str) -> Action:
     action = visit.service.ask(decisions.Reassign(id, typed(visit, "to") or "", **bound(visit)))
     visit.confirm(f"{action.owner} now owns it.")
@@ -182,7 +185,7 @@ def move(visit: Visit, id: str) -> Action:
     return action
 
 
-@_form("extend", stays=True)
+@_form("extend", stays=True, for_tenants=True)
 def extend(visit: Visit, id: str) -> Action:
     length = seconds(visit.form.get("by", ""))
     action = visit.service.ask(decisions.Extend(id, length, **bound(visit)))
@@ -190,7 +193,7 @@ def extend(visit: Visit, id: str) -> Action:
     return action
 
 
-@_form("lift", stays=True)
+@_form("lift", stays=True, for_tenants=True)
 def lift(visit: Visit, id: str) -> Action:
     return visit.service.ask(decisions.Lift(id, **bound(visit)))
 

@@ -51,7 +51,7 @@ def _render(
     )
 
 
-@page("/actions/{id}/edit", roles=DECIDERS)
+@page("/actions/{id}/edit", roles=DECIDERS, for_tenants=True)
 def edit_form(visit: Visit) -> Response:
     card = visit.service.ask(GetCard(visit.path["id"]))
     action, refused = card.action, card.action.refused_edit
@@ -70,7 +70,7 @@ def edit_form(visit: Visit) -> Response:
     return _render(visit, card, form, problem=problem, faults=faults, edit=edit, note=note)
 
 
-@page("/actions/{id}/edit", "POST", roles=DECIDERS)
+@page("/actions/{id}/edit", "POST", roles=DECIDERS, for_tenants=True)
 def send_edit(visit: Visit) -> Response:
     id, binding = visit.path["id"], bound(visit)
     card = visit.service.ask(GetCard(id))

@@ -45,8 +45,10 @@ def frame_of(visit: Visit) -> Frame:
     frame = Frame(visit.me.role in AUDITORS, visit.me.role is Role.ADMIN and not has_way_in)
     try:
         frame.queues = service.ask(CountWaiting())
-        frame.pauses = service.ask(ListBrakes(grants=False)).pauses
-        frame.delivery = service.ask(GetDeliveryHealth())
+        pauses, tenant = service.ask(ListBrakes(grants=False)).pauses, visit.me.tenant
+        # One tenant's pause is no banner on every page of the operator's.
+        frame.pauses = [p for p in pauses if p.tenant in (None, tenant) or p.by == visit.me.name]
+        frame.delivery = None if tenant else service.ask(GetDeliveryHealth())
         frame.spot_checks = len(service.ask(ListSpotChecks(limit=PAGE_SIZE)))
         approved = service.ask(ListActions((Status.APPROVED,), limit=COUNT_LIMIT)).actions
         blocked = service.ask(ListActions((Status.BLOCKED,), limit=_BLOCKS_READ)).actions

@@ -80,15 +80,15 @@ def listing(name: str, visit: Visit) -> Response:
 
 
 for name in TITLES:
-    page(View(name).home)(partial(listing, name))
+    page(View(name).home, for_tenants=True)(partial(listing, name))
 
 
-@page("/actions/{id}")
+@page("/actions/{id}", for_tenants=True)
 def card(visit: Visit) -> Response:
     return show(visit, View.of(visit), visit.path["id"])
 
 
-@page("/updates")
+@page("/updates", for_tenants=True)
 def updates(visit: Visit) -> Response:
     view, action = View.of(visit), found(visit, visit.query.get("card"))
     return visit.render(

@@ -19,13 +19,15 @@ def _run(visit: Visit) -> dict[str, str]:
     """A run is named in the query and not the path, since its id may hold slashes and dots."""
     if not (visit.query.get("agent") and visit.query.get("id")):
         raise UsageError("A run is named by its `agent` and its `id`.")
-    return {"agent": visit.query["agent"], "id": visit.query["id"]}
+    return {name: visit.query[name] for name in ("agent", "id", "tenant") if visit.query.get(name)}
 
 
-@page("/run")
+@page("/run", for_tenants=True)
 def timeline(visit: Visit) -> Response:
     run, cursor = _run(visit), visit.query.get("cursor")
-    found = visit.service.ask(GetTimeline(run["agent"], run["id"], cursor=cursor))
+    found = visit.service.ask(
+        GetTimeline(run["agent"], run["id"], cursor=cursor, tenant=run.get("tenant"))
+    )
     actions = [step.action for step in found.steps]
     own = [action for action in actions if action.run.id == run["id"]]
     return visit.render(
@@ -56,18 +58,20 @@ def _stretches(steps: list[Step]) -> list[list[Step]]:
     return found
 
 
-@page("/run/promote", "POST", roles=DECIDERS)
+@page("/run/promote", "POST", roles=DECIDERS, for_tenants=True)
 def promote(visit: Visit) -> Response:
     run, nonce = _run(visit), visit.form.get("nonce", "")[:64] or new_token()
     visit.service.ask(Promote(visit.form.getlist("pick"), repr((visit.me.name, nonce))))
     return visit.redirect("/run", **run)
 
 
-@page("/run/cancel", "POST", roles=DECIDERS)
+@page("/run/cancel", "POST", roles=DECIDERS, for_tenants=True)
 def cancel(visit: Visit) -> Response:
     run = _run(visit)
     try:
-        visit.service.ask(CancelRun(run["id"], run["agent"], typed(visit, "reason")))
+        visit.service.ask(
+            CancelRun(run["id"], run["agent"], typed(visit, "reason"), run.get("tenant"))
+        )
     except Conflict as partly:
         visit.confirm(str(partly))
     return visit.redirect("/run", **run)

@@ -17,7 +17,7 @@ from sayso.server.web import Visit, page
 _RANGES = {"7": "7 days", "30": "30 days", "90": "90 days", "all": "All time"}
 
 
-@page("/stats")
+@page("/stats", for_tenants=True)
 def stats(visit: Visit) -> Response:
     service, span = visit.service, visit.query.get("days", "90")
     agent, tool = visit.query.get("agent") or None, visit.query.get("tool") or None
@@ -37,7 +37,7 @@ def stats(visit: Visit) -> Response:
     return visit.render(
         "stats.html",
         stats=found,
-        advice=service.ask(GetAdvice(agent=agent, tool=tool)),
+        advice=[] if visit.me.tenant else service.ask(GetAdvice(agent=agent, tool=tool)),
         spot_checks=bool(service.ask(ListSpotChecks(limit=1))),
         starts=charts.timeline(found.over_time, found.period) if found.rates else [],
         chosen={"days": span, "agent": agent, "tool": tool},

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sayso.core.accounts import Account, Credential, Issued, Use
 from sayso.core.errors import Conflict, Forbidden, NotFound, PolicyError, UsageError
-from sayso.core.ids import checked_name, key_of
+from sayso.core.ids import checked_name, checked_tenant, key_of
 from sayso.core.principal import Principal, Role
 from sayso.core.text import did_you_mean, misspelt, one_line
 from sayso.policy.directory import Directory, is_group
@@ -30,7 +30,7 @@ from sayso.requests.accounts import (
     SetAway,
 )
 from sayso.requests.controls import ListBrakes, RevokeGrant
-from sayso.service.accounts import credentials, directories, known_names, people, roster
+from sayso.service.accounts import credentials, directories, known_names, people, roster, tenants
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -51,6 +51,7 @@ def add_account(ctx: CommandContext, request: AddAccount) -> Account:
         email=request.email,
         slack=request.slack,
         groups=request.groups,
+        tenant=checked_tenant(request.tenant),
     )
     if earlier := people.find(ctx, request.name):
         if earlier.request_id == account.request_id:
@@ -59,8 +60,10 @@ def add_account(ctx: CommandContext, request: AddAccount) -> Account:
     return _save(ctx, account, "account_added")
 
 
-def find_or_add(ctx: CommandContext, name: str, role: Role) -> Account:
-    return people.find(ctx, name) or _save(ctx, people.new(name, role, ctx.now), "account_added")
+def find_or_add(ctx: CommandContext, name: str, role: Role, tenant: str | None = None) -> Account:
+    return people.find(ctx, name) or _save(
+        ctx, replace(people.new(name, role, ctx.now), tenant=tenant), "account_added"
+    )
 
 
 def _save(ctx: CommandContext, account: Account, event: str) -> Account:
@@ -70,6 +73,8 @@ def _save(ctx: CommandContext, account: Account, event: str) -> Account:
         )
     if account.queues is not None and account.role is not Role.REVIEWER:
         raise UsageError(f"Only a reviewer is limited to queues, not an {account.role}.")
+    if account.tenant is not None and account.role is not Role.REVIEWER:
+        raise UsageError(f"Only a reviewer belongs to a tenant. An {account.role} sees them all.")
     # What the account has already is not checked again, so that it never blocks another change.
     before = people.find(ctx, account.name) or people.new(account.name, account.role, ctx.now)
     directory = directories.whole(ctx)
@@ -81,7 +86,9 @@ def _save(ctx: CommandContext, account: Account, event: str) -> Account:
     if account.slack and account.slack != before.slack:
         _check_slack(directory, account, account.slack)
     shown = ("name", "role", "queues", "email", "slack", "groups")
-    ctx.audit(event, **{key: getattr(account, key) for key in shown})
+    ctx.audit(
+        event, **{key: getattr(account, key) for key in shown}, **tenants.named(account.tenant)
+    )
     return people.save(ctx, account)
 
 

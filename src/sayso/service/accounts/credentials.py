@@ -61,6 +61,7 @@ def issue(
         generation=account.generation if account else 0,
         expires_at=None if lasts is None else ctx.now + lasts,
         label=label,
+        tenant=holder.tenant,
     )
     secret = f"sayso_{credential.id}_{secrets.token_hex(20)}"
     ctx.put(
@@ -80,7 +81,8 @@ def identify(ctx: CommandContext, use: Use, secret: str) -> Identity:
             raise AccountRemoved(f"An admin has removed your account, {credential.name}.")
         raise Unauthenticated(f"That {use} {fault}. {_REMEDIES[use]}")
     if credential.account is None:
-        return Identity(Principal(credential.name, credential.role), credential, None)
+        holder = Principal(credential.name, credential.role, tenant=credential.tenant)
+        return Identity(holder, credential, None)
     account = people.load(ctx, credential.name)
     role = credential.role if use is Use.TOKEN else account.role
     return Identity(people.principal(account, role), credential, account)

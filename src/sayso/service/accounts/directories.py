@@ -12,7 +12,10 @@ from sayso.service.engine.context import CommandContext
 
 
 def under(ctx: CommandContext, rules: Rulebook) -> Directory:
+    """A tenant's reviewer knows only of that tenant's accounts, and of nothing in a policy."""
     accounts, away = people.everyone(ctx.store), people.absences(ctx)
+    if tenant := ctx.caller.tenant:
+        return Directory(Rulebook(), [one for one in accounts if one.tenant == tenant], away)
     return Directory(rules, accounts, away, partial(people.had_account, ctx))
 
 

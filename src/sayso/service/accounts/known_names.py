@@ -13,8 +13,8 @@ from sayso.store.facets import Facet
 
 
 def calls(ctx: CommandContext) -> list[Facet]:
-    """Each sort of call that has been made of a real tool."""
-    return [facet for facet in facets.present(ctx.store) if facet.tool]
+    """Each sort of call that has been made of a real tool, within the caller's tenant."""
+    return [facet for facet in facets.present(ctx.store, tenant=ctx.caller.tenant) if facet.tool]
 
 
 def seen_by_caller(ctx: CommandContext, made: Collection[Facet]) -> list[Facet]:
@@ -41,6 +41,8 @@ def list_names(ctx: CommandContext, request: ListNames) -> list[str]:
             return sorted({facet.tool for facet in seen_by_caller(ctx, calls(ctx))})
         case "agents":
             return sorted({facet.agent for facet in seen_by_caller(ctx, calls(ctx))})
+        case "queues" if ctx.caller.tenant:
+            return sorted({facet.queue for facet in seen_by_caller(ctx, calls(ctx))})
         case "queues":
             return sorted(ctx.rules(agent).queues if agent else queues(ctx))
         case "groups":
@@ -49,4 +51,5 @@ def list_names(ctx: CommandContext, request: ListNames) -> list[str]:
             directory = (
                 directories.under(ctx, ctx.rules(agent)) if agent else directories.whole(ctx)
             )
-            return [*filter(directory.decides, directory.people)]
+            within = (n for n in directory.people if directory.tenant(n) in (None, request.tenant))
+            return [*filter(directory.decides, within)]

@@ -101,7 +101,8 @@ def password_key(account: Account) -> str:
 
 def principal(account: Account, role: Role | None = None) -> Principal:
     role = role or account.role
-    return Principal(account.name, role, account.queues if role is Role.REVIEWER else None)
+    queues = account.queues if role is Role.REVIEWER else None
+    return Principal(account.name, role, queues, tenant=account.tenant)
 
 
 def covers(account: Account, role: Role) -> bool:

@@ -19,12 +19,16 @@ from sayso.service.engine.context import CommandContext
 
 def may_see(ctx: CommandContext, action: Action) -> bool:
     caller = ctx.caller
+    if not caller.reaches(action.run.tenant):
+        return False
     if caller.role is Role.AGENT:
         return action.agent == caller.name
     return caller.role is not Role.REVIEWER or caller.direct or may_decide(ctx, caller, action)
 
 
 def may_decide(ctx: CommandContext, person: Principal, action: Action) -> bool:
+    if not person.reaches(action.run.tenant):
+        return False
     rules = ctx.rules_for(action)
     return reviews(ctx, rules, person, action.queue) or _is_invited(ctx, rules, person, action)
 
@@ -45,7 +49,8 @@ def _seats(
         for key in [key for key, one in away.items() if one.stand_in.casefold() == stand_in]:
             # Whoever stands in for an admin gets the queues that name that admin, and no more.
             seat = people.current(ctx, Principal(away.pop(key).name, Role.REVIEWER))
-            if seat and seat.role is Role.REVIEWER and key not in without:
+            is_colleague = seat and (seat.role, seat.tenant) == (Role.REVIEWER, person.tenant)
+            if seat and is_colleague and key not in without:
                 present.append(key)
                 yield seat
 
@@ -117,7 +122,9 @@ def approvers(
     found: Approvers = {}
     for voter in voted.values():
         person = people.current(ctx, voter)
-        if person and (decided is None or counts(person, decided.queue)):
+        if person is None or not person.reaches(run.tenant):
+            continue
+        if decided is None or counts(person, decided.queue):
             found[voter.name] = {name for name in names if counts(person, name)}
     return found
 
@@ -140,7 +147,10 @@ def reviews(
     name: str,
     without: Collection[str] = (),
 ) -> bool:
-    """Whether a person decides for a whole queue. One that no policy defines is open to all."""
+    """Whether a person decides for a whole queue. One that no policy defines is open to all.
+
+    A tenant's reviewer does so only for that tenant's actions, which is for the caller to check.
+    """
     return any(_reviews_in_person(ctx, rules, seat, name) for seat in _seats(ctx, person, without))
 
 
@@ -152,6 +162,7 @@ def _reviews_in_person(ctx: CommandContext, rules: Rulebook, person: Principal, 
     queue = rules.queues.get(name)
     return (
         queue is None
+        or person.tenant is not None
         or EVERYONE in queue.reviewers
         or _among(ctx, rules, person, queue.owner, *queue.reviewers)
         or _among(ctx, rules, person, queues.owner(ctx, queue))
@@ -201,6 +212,8 @@ def require_decider(ctx: CommandContext, action: Action, *, approving: bool = Fa
     now = people.current(ctx, person) if approving else person
     if now is None:
         raise Forbidden(f"The account of {person.name} was removed.")
+    if not now.reaches(action.run.tenant):
+        raise Forbidden(f"{person.name} decides only for the tenant '{now.tenant}'.")
     if not may_decide(ctx, person, action) or (now != person and not may_decide(ctx, now, action)):
         ask = f" Ask its owner, {action.owner}." if action.owner not in (None, person.name) else ""
         raise Forbidden(f"{person.name} is not a reviewer of the queue '{action.queue}'.{ask}")

@@ -33,7 +33,10 @@ def list_people(ctx: CommandContext, request: ListPeople) -> list[Member]:
             for queue in (queue for queue in account.queues if queue not in queues):
                 yield f"No policy defines the queue '{queue}', and no call has come to it."
         elif (
-            account and account.role is Role.REVIEWER and named and not (reviewed or name in named)
+            account
+            and (account.role, account.tenant) == (Role.REVIEWER, None)
+            and named
+            and not (reviewed or name in named)
         ):
             hint = did_you_mean(misspelt(name, uninvited))
             yield f"No queue of the policy has {name} as a reviewer.{hint}"
@@ -55,7 +58,11 @@ def list_people(ctx: CommandContext, request: ListPeople) -> list[Member]:
 
 
 def get_absences(ctx: CommandContext, request: GetAbsences) -> list[Absence]:
-    return sorted(people.absences(ctx).values(), key=lambda absence: absence.until)
+    away = sorted(people.absences(ctx).values(), key=lambda absence: absence.until)
+    if ctx.caller.tenant is None:
+        return away
+    directory = directories.whole(ctx)
+    return [one for one in away if directory.account(one.name) and directory.account(one.stand_in)]
 
 
 def set_away(ctx: CommandContext, request: SetAway) -> Absence | None:
@@ -70,6 +77,8 @@ def set_away(ctx: CommandContext, request: SetAway) -> Absence | None:
             ctx.audit("absence_ended", name=name)
         return None
     stand_in = directories.decider(directory, checked_name("stand-in's name", request.stand_in))
+    if directory.tenant(stand_in) != directory.tenant(name):
+        raise UsageError(f"{name} and {stand_in} are not of the same tenant. Choose someone else.")
     if request.until is None or not ctx.now < request.until <= ctx.now + _LONGEST_ABSENCE:
         raise UsageError("Say when the absence ends: in the future, and within a year.")
     if name.casefold() in map(str.casefold, directory.addressees([stand_in])):

@@ -6,25 +6,28 @@ from msgspec.structs import replace
 
 from sayso.core.accounts import Account, Credential, Issued, Use
 from sayso.core.errors import Conflict, NotFound
-from sayso.core.ids import checked_name, key_of
+from sayso.core.ids import checked_name, checked_tenant, key_of
 from sayso.core.principal import Principal, Role
 from sayso.core.text import did_you_mean, misspelt, one_line
 from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
-from sayso.service.accounts import credentials, directories, people
+from sayso.service.accounts import credentials, directories, people, tenants
 from sayso.service.accounts.administration import find_or_add
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
 
 
 def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
-    name, role = request.name, request.role
+    name, role, tenant = request.name, request.role, checked_tenant(request.tenant)
     holder: Account | Principal
     warning = None
     if role in (Role.AGENT, Role.APP):
-        holder = Principal(checked_name(f"{role} name", name), role)
+        holder = Principal(checked_name(f"{role} name", name), role, tenant=tenant)
     else:
         warning = None if people.find(ctx, name) else _newcomer(ctx, name, role)
-        holder = find_or_add(ctx, name, role)
+        holder = find_or_add(ctx, name, role, tenant)
+        if tenant not in (None, holder.tenant):
+            has = f"the tenant '{holder.tenant}'" if holder.tenant else "no tenant"
+            raise Conflict(f"The account of {holder.name} has {has}, and so do its tokens.")
         if not people.covers(holder, role):
             raise Conflict(
                 f"{holder.name} has the {holder.role} role, so cannot hold a token with the "
@@ -35,7 +38,9 @@ def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
     issued = credentials.issue(
         ctx, Use.TOKEN, holder, role=role, lasts=request.seconds, label=label, id=id
     )
-    ctx.audit("token_created", token=id, name=holder.name, role=role)
+    ctx.audit(
+        "token_created", token=id, name=holder.name, role=role, **tenants.named(holder.tenant)
+    )
     return replace(issued, warning=warning)
 
 

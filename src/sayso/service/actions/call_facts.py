@@ -38,7 +38,7 @@ def gather(
         hidden_in=spec.secret and [name for name in secrets if name not in spec.secret],
         masked=shown if secrets else None,
         approvers=approvers,
-        pause=ctx.controls.pause_on(agent, spec.name),
+        pause=ctx.controls.pause_on(agent, spec.name, run.tenant),
     )
     if facts.policy.budgets:
         facts.shares = budgets.measure(ctx, facts, held)
@@ -96,7 +96,8 @@ def add_plan_step(ctx: CommandContext, facts: Facts, plan: Action, words: str) -
 def _grants(ctx: CommandContext, facts: Facts, state: RunState) -> Iterator[Allowance]:
     wanted, queues = (facts.agent, facts.tool, facts.policy.origin), facts.policy.queues
     for grant in (*state.grants, *ctx.controls.grants):
-        if (grant.agent, grant.tool, grant.origin) == wanted and grant.until > ctx.now:
+        applies = grant.tenant in (None, facts.run.tenant) and grant.until > ctx.now
+        if applies and (grant.agent, grant.tool, grant.origin) == wanted:
             giver = permissions.approvers(ctx, facts.rules, [grant.by], queues, facts.run)
             words = f"{grant.by.name} allowed it in advance ({grant.id})."
             reason = Reason(ReasonCode.GRANT, words)

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from sayso.cards.card import Card, WarningCode
+from sayso.cards.card import Card, Offer, WarningCode
 from sayso.cards.look_ups import look_ups_of
 from sayso.cards.offers import offers_of
 from sayso.cards.opinion import unquoted
@@ -87,7 +87,9 @@ def _card(
     run = neighbours(_RUN_SHOWN)
     earlier_twins = filter(None, map(seen, reversed(action.twins)))
     steps = steps_of(action) if action.kind is Kind.PLAN else []
-    pauses = [pause for pause in ctx.controls.pauses if pause.covers(action.agent, action.tool)]
+    pauses = [
+        p for p in ctx.controls.pauses if p.covers(action.agent, action.tool, action.run.tenant)
+    ]
     rejections, keys = (
         neighbours(
             _RUN_SHOWN if action.parts else _REJECTIONS_SHOWN, Status.REJECTED, tool=action.tool
@@ -123,11 +125,11 @@ def _card(
     is_unrun = action.status in (Status.PENDING, Status.STAGED, Status.APPROVED)
     stranded = releases.stranded(ctx, action) if is_unrun else None
     warnings = warnings_of(card, pauses, plan, base, plans, stranded)
-    return replace(
-        card,
-        warnings=list(warnings),
-        offers=offers_of(card, pauses, reader.name if reader else None, spot_check),
-    )
+    offers = offers_of(card, pauses, reader.name if reader else None, spot_check)
+    if reader and reader.tenant:
+        # The queues are the policy's, which a tenant's reviewer does not read.
+        offers = [offer for offer in offers if offer is not Offer.MOVE]
+    return replace(card, warnings=list(warnings), offers=offers)
 
 
 def _objected_plans(ctx: CommandContext, action: Action) -> list[Action]:

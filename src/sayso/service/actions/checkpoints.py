@@ -27,6 +27,12 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
     """How often a handler was called with this state."""
 
 
+class ReadyRun(Struct, frozen=True, array_like=True, omit_defaults=True):
+    id: str
+    held_until: float
+    tenant: str | None = None
+
+
 def find(ctx: CommandContext, key: str) -> Checkpoint | None:
     return ctx.get(records.CHECKPOINT.key(key), Checkpoint)
 
@@ -60,7 +66,8 @@ def settle(ctx: CommandContext, action: Action) -> None:
 def save(ctx: CommandContext, agent: str, checkpoint: Checkpoint) -> None:
     key = checkpoint.run.key(agent)
     ctx.put(records.CHECKPOINT.key(key), checkpoint)
-    ready = not checkpoint.unsettled and (checkpoint.run.id, checkpoint.held_until)
+    run = checkpoint.run
+    ready = not checkpoint.unsettled and ReadyRun(run.id, checkpoint.held_until, run.tenant)
     ctx.put_or_delete(records.READY_RUN.key(key_of(agent), key), ready)
 
 

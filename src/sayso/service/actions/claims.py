@@ -49,7 +49,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         raise UsageError(f"{request.findings.refusal} is not a reason to refuse a claim.")
     if not action.claimable or request.digest not in (None, action.digest):
         return Claimed(action)
-    if ctx.controls.pause_on(action.agent, action.tool):
+    if ctx.controls.pause_on(action.agent, action.tool, action.run.tenant):
         return Claimed(action)
     # An idempotent call may be tried again after a crash. If anything is amiss, it stays `unknown`.
     # A failure that was open to a retry then becomes final, so that the next call is a new one.

@@ -184,7 +184,10 @@ def cancel(ctx: CommandContext, action: Action, request: Cancel) -> Action:
 
 def reassign(ctx: CommandContext, action: Action, request: Reassign) -> Action:
     rules, given = ctx.rules_for(action), checked_name("new owner's name", request.to)
-    to = directories.decider(directories.under(ctx, rules), given)
+    directory = directories.under(ctx, rules)
+    to = directories.decider(directory, given)
+    if directory.tenant(to) not in (None, action.run.tenant):
+        raise UsageError(f"{to} decides only for the tenant '{directory.tenant(to)}'.")
     if permissions.barring_queue(ctx, Principal(to, Role.REVIEWER), action):
         raise UsageError(f"{to} may not approve a run on behalf of {action.run.on_behalf_of}.")
     changes = permissions.assign(ctx, action, to)

@@ -81,7 +81,7 @@ def record(
         if not action.retryable:
             _let_go(ctx, action)
         if action.staging or action.staged:
-            ctx.put(records.CLEANUP.key(key_of(action.agent), action.id), action.id)
+            ctx.put(cleanup_key(action), action.id)
     if action.plan:
         step_calls.follow(ctx, action)
     if action.awaited and checkpoints.is_ready(action):
@@ -116,6 +116,12 @@ def end_retries(ctx: CommandContext, action: Action) -> Action:
         return action
     _let_go(ctx, action)
     return ctx.mark(action, deadline=None)
+
+
+def cleanup_key(action: Action) -> str:
+    """A tenant's keys begin alike, so that its worker can list them alone."""
+    tenant = key_of(action.run.tenant) if action.run.tenant else ""
+    return records.CLEANUP.key(key_of(action.agent), tenant + action.id)
 
 
 def _lapse(ctx: CommandContext, action: Action) -> Action:

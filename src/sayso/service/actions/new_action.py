@@ -9,7 +9,7 @@ from sayso.core import arguments, defaults, secrets
 from sayso.core.action import Action, Arguments, Kind, call_digest
 from sayso.core.arguments import BadArguments, Misfit, OverLimit
 from sayso.core.errors import UsageError
-from sayso.core.ids import action_id, checked_name, new_number, new_token
+from sayso.core.ids import action_id, checked_name, checked_tenant, new_number, new_token
 from sayso.core.opinion import Opinion
 from sayso.core.principal import Principal
 from sayso.core.reasons import Findings
@@ -44,6 +44,7 @@ def checked(caller: Principal, call: Call) -> Call:
     if not call.tool.judge:
         call = replace(call, tool=trusted(caller, call.tool))
     checked_name("run id", call.run.id)
+    checked_tenant(call.run.tenant)
     for spec in (call.tool, *call.step_tools):
         checked_name("tool name", spec.name)
         checked_name("queue name", spec.queue or "default")

@@ -47,7 +47,7 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
     if request.run_id is not None and not request.sub_runs:
         if agent is None:
             raise UsageError("Two agents can use one run id, so name the agent too.")
-        run = run_key(agent, request.run_id)
+        run = run_key(agent, request.run_id, request.tenant)
     sweep(engine)
     if search.needs_index:
         indexer.catch_up(engine)
@@ -62,7 +62,8 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
 
     def keep(action: Action) -> bool:
         is_seen = not is_limited or permissions.may_decide(ctx, caller, action)
-        return is_seen and search.finds(action)
+        is_same_run = request.run_id is None or action.run.tenant == request.tenant
+        return is_seen and is_same_run and search.finds(action)
 
     where = Filter(
         statuses=request.statuses,
@@ -71,6 +72,7 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
         agent=agent,
         tool=request.tool,
         run_key=run,
+        tenant=request.tenant,
         terms=search.terms,
         numbers=search.numbers(),
         order=request.order,
@@ -82,7 +84,7 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
 def _with_known_names(store: Store, request: ListActions) -> ListActions:
     """A name that nothing has stands for the one that differs only in case, spaces and signs."""
     given = {field: name for field in _NAMES if (name := getattr(request, field))}
-    present = facets.present(store) if given else []
+    present = facets.present(store, tenant=request.tenant) if given else []
     for field, name in given.items():
         known = {getattr(facet, field) for facet in present}
         alike = [other for other in known if squeezed(other) == squeezed(name)]
@@ -94,7 +96,7 @@ def count_waiting(engine: Engine, request: CountWaiting) -> dict[str, int]:
     sweep(engine)
     ctx, caller, counts = engine.scratch(), engine.caller, {}
     rulebooks = ctx.rulebooks().values()
-    for queue, count in lists.waiting_counts(engine.store, COUNT_LIMIT).items():
+    for queue, count in lists.waiting_counts(engine.store, COUNT_LIMIT, caller.tenant).items():
         if caller.role is not Role.REVIEWER or all(
             permissions.reviews(ctx, rules, caller, queue) for rules in rulebooks
         ):

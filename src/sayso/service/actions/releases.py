@@ -1,5 +1,7 @@
 """Which releases of a tool its agent's processes have, and whether one can run a stored call."""
 
+from heapq import merge
+
 from msgspec import Struct, json
 
 from sayso.core.action import Action, Kind
@@ -31,7 +33,7 @@ def keep_spec(ctx: CommandContext, spec: ToolSpec) -> bool:
 
 def hear(ctx: CommandContext, spec: ToolSpec) -> Release:
     """Note that the calling process has this release of the tool."""
-    return _hear(ctx, _key(ctx.caller.name, spec.name), spec.key)
+    return _hear(ctx, _key(ctx.caller.name, ctx.caller.tenant, spec.name), spec.key)
 
 
 def _hear(ctx: CommandContext, key: str, spec_key: str | None) -> Release:
@@ -47,13 +49,13 @@ def _hear(ctx: CommandContext, key: str, spec_key: str | None) -> Release:
 
 
 def offer_tools(ctx: CommandContext, request: OfferTools) -> None:
-    agent = ctx.caller.name
-    offered = {_key(agent, spec.name): spec for spec in request.tools}
+    agent, tenant = ctx.caller.name, ctx.caller.tenant
+    offered = {_key(agent, tenant, spec.name): spec for spec in request.tools}
     for key, spec in offered.items():
         keep_spec(ctx, spec)
         _hear(ctx, key, spec.key)
     for key, known in ctx.store.get_all(
-        records.RELEASES.prefix(key_of(agent)), list[Release]
+        records.RELEASES.prefix(_processes(agent, tenant)), list[Release]
     ).items():
         if key not in offered and _is_for_workers(ctx, known):
             _hear(ctx, key, None)
@@ -78,7 +80,9 @@ def change(ctx: CommandContext, action: Action, spec: ToolSpec) -> str | None:
 
 def stranded(ctx: CommandContext, action: Action) -> str | None:
     """Why the release heard from last cannot run the call, unless one that can is still up."""
-    known = ctx.get(_key(action.agent, action.tool), list[Release])
+    keys = {_key(action.agent, tenant, action.tool) for tenant in (None, action.run.tenant)}
+    lists = filter(None, (ctx.get(key, list[Release]) for key in sorted(keys)))
+    known = [*merge(*lists, key=lambda release: release.heard_at)]
     if not known or action.kind is not Kind.CALL or action.purged:
         return None
 
@@ -94,5 +98,10 @@ def stranded(ctx: CommandContext, action: Action) -> str | None:
     return None if any(r.heard_at > alive_after and not cause(r) for r in others) else found
 
 
-def _key(agent: str, tool: str) -> str:
-    return records.RELEASES.key(key_of(agent), key_of(tool))
+def _processes(agent: str, tenant: str | None) -> str:
+    """A process with a tenant's token says nothing about what can run another's calls."""
+    return key_of(agent) if tenant is None else key_of(agent, tenant)
+
+
+def _key(agent: str, tenant: str | None, tool: str) -> str:
+    return records.RELEASES.key(_processes(agent, tenant), key_of(tool))

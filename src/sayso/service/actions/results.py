@@ -21,7 +21,9 @@ from sayso.requests.execution import (
     Renew,
     Stage,
 )
+from sayso.service.accounts import permissions
 from sayso.service.actions import checkpoints, edits, lifecycle, queues, releases
+from sayso.service.actions.checkpoints import ReadyRun
 from sayso.service.actions.sweeper import sweep
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
@@ -38,18 +40,18 @@ def renew(ctx: CommandContext, request: Renew) -> None:
     for id, executor in request.actions.items():
         # No timer is fired, so a holder that is late but alive keeps a lease that nobody saw lapse.
         action = ctx.action(id)
-        held = (agent, Status.RUNNING, executor)
-        if action and (action.agent, action.status, action.executor) == held:
+        is_held = action and (action.status, action.executor) == (Status.RUNNING, executor)
+        if action and is_held and permissions.may_see(ctx, action):
             ctx.mark(action, deadline=until)
     for run_id, holder in request.runs.items():
-        checkpoint = checkpoints.find(ctx, run_key(agent, run_id))
+        checkpoint = checkpoints.find(ctx, run_key(agent, run_id, request.tenant))
         if checkpoint and checkpoint.holder == holder:
             checkpoints.save(ctx, agent, replace(checkpoint, held_until=until))
 
 
 def finish(ctx: CommandContext, request: Finish) -> Action:
     action = ctx.action(request.id)
-    if action is None or action.agent != ctx.caller.name:
+    if action is None or not permissions.may_see(ctx, action):
         return lifecycle.load(ctx, request.id)
     if action.executor != request.executor:
         if action.attempts > 1 or action.staged:
@@ -162,7 +164,7 @@ def collect(ctx: CommandContext, request: Collect) -> Action:
 def list_chores(engine: Engine, request: ListChores) -> Chores:
     next_at, ctx, agent = sweep(engine), engine.scratch(), engine.caller.name
 
-    times = [next_at]
+    tenant, times = engine.caller.tenant, [next_at]
 
     def for_a_worker(action: Action) -> bool:
         starts_at = action.allowed_at + _HEAD_START
@@ -173,27 +175,35 @@ def list_chores(engine: Engine, request: ListChores) -> Chores:
             action.claimable
             and action.kind is Kind.CALL
             and action.runner is Runner.WORKER
-            and not ctx.controls.pause_on(agent, action.tool)
+            and not ctx.controls.pause_on(agent, action.tool, action.run.tenant)
         )
 
-    where = lists.Filter((Status.APPROVED, Status.UNKNOWN), agent=agent, keep=for_a_worker)
+    where = lists.Filter(
+        (Status.APPROVED, Status.UNKNOWN), agent=agent, tenant=tenant, keep=for_a_worker
+    )
     # The oldest come first, because later calls may be waiting for them.
     runnable = lists.every(engine.store, where, 50 * _CHORES_LISTED)[::-1]
     runnable.sort(key=lambda action: action.passed_over is not None)
-    leftovers = ctx.store.get_all(records.CLEANUP.prefix(key_of(agent)), str, limit=_CHORES_LISTED)
-    ready = ctx.store.get_all(records.READY_RUN.prefix(key_of(agent)), tuple[str, float]).values()
-    times += [held_until for _, held_until in ready if held_until > ctx.now]
+    prefix = records.CLEANUP.prefix(key_of(agent)) + (key_of(tenant) if tenant else "")
+    leftovers = ctx.store.get_all(prefix, str, limit=_CHORES_LISTED)
+    every = ctx.store.get_all(records.READY_RUN.prefix(key_of(agent)), ReadyRun).values()
+    ready = [run for run in every if engine.caller.reaches(run.tenant)]
+    times += [run.held_until for run in ready if run.held_until > ctx.now]
+    to_wake: dict[str | None, list[str]] = {}
+    for run in [run for run in ready if run.held_until <= ctx.now][:_CHORES_LISTED]:
+        to_wake.setdefault(run.tenant, []).append(run.id)
     return Chores(
         runnable[:_CHORES_LISTED],
         list(leftovers.values()),
-        [run_id for run_id, held_until in ready if held_until <= ctx.now][:_CHORES_LISTED],
+        to_wake.pop(tenant, []),
         min(filter(None, times), default=None),
+        {whose: ids for whose, ids in to_wake.items() if whose},
     )
 
 
 def discarded(ctx: CommandContext, request: Discarded) -> None:
     action = lifecycle.load(ctx, request.id)
-    key = records.CLEANUP.key(key_of(action.agent), action.id)
+    key = lifecycle.cleanup_key(action)
     if ctx.doc(key) is not None:
         ctx.delete(key)
 

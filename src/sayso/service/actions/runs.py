@@ -57,7 +57,7 @@ def suspend(ctx: CommandContext, request: Suspend) -> None:
     checked_name("run id", request.run.id)
     checkpoints.check_size(request.state)
     actions = [lifecycle.load(ctx, id) for id in request.waiting_for]
-    if not actions or any(request.run.id not in action.run.lineage for action in actions):
+    if not actions or not all(a.run.is_within(request.run.id, request.run.tenant) for a in actions):
         raise UsageError("A run is suspended on one or more actions of its own or of its sub-runs.")
     keep_checkpoint(ctx, request.run, request.state, actions)
     # The event makes workers look at the run, even if its actions have all settled.
@@ -66,7 +66,7 @@ def suspend(ctx: CommandContext, request: Suspend) -> None:
 
 def wake(ctx: CommandContext, request: Wake) -> Wakeup | None:
     agent = ctx.caller.name
-    key = run_key(agent, request.run_id)
+    key = run_key(agent, request.run_id, request.tenant)
     checkpoint = checkpoints.find(ctx, key)
     if checkpoint is None or checkpoint.unsettled:
         return None
@@ -83,7 +83,7 @@ def wake(ctx: CommandContext, request: Wake) -> Wakeup | None:
 
 def release(ctx: CommandContext, request: Release) -> None:
     agent = ctx.caller.name
-    key = run_key(agent, request.run_id)
+    key = run_key(agent, request.run_id, request.tenant)
     checkpoint = checkpoints.find(ctx, key)
     if checkpoint is None or checkpoint.holder != request.holder:
         return
@@ -105,11 +105,15 @@ def cancel_run(engine: Engine, request: CancelRun) -> list[Action]:
         raise UsageError("Two agents can use one run id, so name the agent too.")
 
     def belongs(action: Action) -> bool:
-        return request.run_id in action.run.lineage and _can_cancel(action)
+        return action.run.is_within(request.run_id, request.tenant) and _can_cancel(action)
 
     agent = checked_name("agent name", agent)
     where = lists.Filter(
-        (*_CANCELLABLE, Status.FAILED), agent=agent, naming=request.run_id, keep=belongs
+        (*_CANCELLABLE, Status.FAILED),
+        agent=agent,
+        tenant=request.tenant,
+        naming=request.run_id,
+        keep=belongs,
     )
     ids = [action.id for action in lists.every(engine.store, where)][::-1]
     cancelled, is_whole = engine.commit(_cancel, agent, ids, request)
@@ -139,7 +143,7 @@ def _cancel(
 
     still_open = [action for action in found(ids) if _can_cancel(action)]
     theirs = [action for action in still_open if is_theirs(action)]
-    keys = {run_key(agent, request.run_id), *(action.run_key for action in theirs)}
+    keys = {run_key(agent, request.run_id, request.tenant), *(action.run_key for action in theirs)}
     suspended = {key: one for key in keys if (one := checkpoints.find(ctx, key))}
     awaited = found(id for checkpoint in suspended.values() for id in checkpoint.waits[:1])
     is_whole = len(theirs) == len(still_open) and (bool(theirs) or all(map(is_theirs, awaited)))
@@ -152,13 +156,16 @@ def _cancel(
 
 
 def list_turn(ctx: CommandContext, request: ListTurn) -> list[Action]:
-    key, turn = run_key(ctx.caller.name, request.run_id), checked_name("turn key", request.turn)
+    key, turn = (
+        run_key(ctx.caller.name, request.run_id, request.tenant),
+        checked_name("turn key", request.turn),
+    )
     return [lifecycle.load(ctx, id) for id in call_order.turn_ids(ctx, key, turn)]
 
 
 def list_undelivered(engine: Engine, request: ListUndelivered) -> list[Action]:
     where = lists.Filter(
-        run_key=run_key(engine.caller.name, request.run_id),
+        run_key=run_key(engine.caller.name, request.run_id, request.tenant),
         keep=lambda action: not (action.delivered or action.purged),
     )
     return lists.every(engine.store, where)[::-1]

@@ -20,7 +20,11 @@ def get_timeline(engine: Engine, request: GetTimeline) -> Timeline:
     run_id, cursor, actions = request.run_id, request.cursor, list[Action]()
     while True:
         room = request.limit - len(actions)
-        page = engine.ask(ListActions(run_id=run_id, sub_runs=True, limit=room, cursor=cursor))
+        page = engine.ask(
+            ListActions(
+                run_id=run_id, sub_runs=True, limit=room, cursor=cursor, tenant=request.tenant
+            )
+        )
         # A sub-run may belong to another agent, but that agent's run of the same id is no part.
         actions += (a for a in page.actions if a.agent == request.agent or a.run.id != run_id)
         cursor = page.next

@@ -42,7 +42,8 @@ def entries(store: Store, events: list[LoggedEvent], *, with_arguments: bool) ->
             details = _unquoted(kept)
         known = logged.position, event, logged.hash, details, iso(event.at)
         if action := actions.get(event.action or ""):
-            yield Entry(*known, action.agent, action.run.id, action.tool, arguments(logged, action))
+            call = action.agent, action.run.id, action.tool, arguments(logged, action)
+            yield Entry(*known, *call, action.run.tenant)
         else:
             yield Entry(*known)
 

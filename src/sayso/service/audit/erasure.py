@@ -115,7 +115,7 @@ def _erase_actions(ctx: CommandContext, target: Target, runs: Runs, ids: Sequenc
     for action in filter(None, map(ctx.action, ids)):
         if not action.erased_run:
             learned_records.forget_resources(ctx, action)
-            ctx.delete(records.CLEANUP.key(key_of(action.agent), action.id))
+            ctx.delete(lifecycle.cleanup_key(action))
             purges.empty(ctx, _nameless(action, target.name))
 
 

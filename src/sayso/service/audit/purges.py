@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from sayso.core.action import Action, Basis, RunInfo
 from sayso.core.controls import Grant
 from sayso.core.durations import seconds
-from sayso.core.ids import action_number, key_of
+from sayso.core.ids import action_number
 from sayso.core.reasons import Findings
 from sayso.core.status import FINAL, Status
 from sayso.core.text import label
-from sayso.service.actions import checkpoints
+from sayso.service.actions import checkpoints, lifecycle
 from sayso.service.actions.sweeper import sweep
 from sayso.service.audit.verification import PURGED
 from sayso.service.engine import records
@@ -102,7 +102,7 @@ def _is_purgeable(
     # A suspended run and a stager's clean-up still need what it holds.
     is_awaited = action.awaited and action.run_key not in ignored
     checkpoint = checkpoints.find(ctx, action.run_key) if is_awaited else None
-    leftovers = action.staged and ctx.doc(records.CLEANUP.key(key_of(action.agent), action.id))
+    leftovers = action.staged and ctx.doc(lifecycle.cleanup_key(action))
     return not leftovers and not (checkpoint and action.id in checkpoint.waits)
 
 

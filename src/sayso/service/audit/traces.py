@@ -76,15 +76,18 @@ class Traces:
             if details and type == "granted":
                 grant = convert(details["grant"], Grant)
                 found += [logged.event.number] if self._grant(grant) != grant else []
-            elif details and type == "paused" and self._named(details.get("reason")):
-                found.append(logged.event.number)
+            elif details and type in ("paused", "unpaused"):
+                is_theirs = self._is_erased(details.get("tenant"))
+                found += [logged.event.number] * (is_theirs or self._named(details.get("reason")))
         return found
 
     def _grant(self, grant: Grant) -> Grant | None:
         """None if it is for the erased alone. Without its condition it would cover everyone."""
         target = self._target
+        if self._is_erased(grant.tenant):
+            return None
         if grant.run_id is not None:
-            key = run_key(grant.agent, grant.run_id)
+            key = run_key(grant.agent, grant.run_id, grant.tenant)
             if key in self._runs or (
                 self._named(grant.run_id)
                 and not lists.every(self._ctx.store, lists.Filter(run_key=key), 1)
@@ -102,7 +105,7 @@ class Traces:
         return replace(pause, reason=self._text(pause.reason))
 
     def _controls(self, controls: Controls) -> Controls:
-        pauses = tuple(map(self._pause, controls.pauses))
+        pauses = tuple(self._pause(p) for p in controls.pauses if not self._is_erased(p.tenant))
         return replace(controls, pauses=pauses, grants=self._grants(controls.grants))
 
     def _outbox(self, state: OutboxState) -> OutboxState:
@@ -113,9 +116,14 @@ class Traces:
     def _day(self, day: Day) -> Day:
         """What is learned holds no values, but a command or the name of an argument can be one."""
         names = "edits", "bins", "kinds", "entries"
+        if self._is_erased(day.tenant):
+            day = replace(day, tenant=alias(self._target.name))
         return replace(day, **{name: self._without(getattr(day, name)) for name in names})
 
-    def _history(self, history: ToolHistory) -> ToolHistory:
+    def _history(self, history: ToolHistory) -> ToolHistory | None:
+        if self._is_erased(history.tenant):
+            self._ctx.delete(records.LEARNED_MODEL.named(history.scope))
+            return None
         bins = self._without(history.experience.bins)
         return replace(history, experience=replace(history.experience, bins=bins))
 
@@ -129,6 +137,9 @@ class Traces:
             for name, tool in model.tools.items()
         }
         return replace(model, tools=tools)
+
+    def _is_erased(self, tenant: str | None) -> bool:
+        return (self._target.kind, self._target.name) == ("tenant", tenant)
 
     def _without(self, counts: dict[str, T]) -> dict[str, T]:
         return {name: count for name, count in counts.items() if not self._named(name)}

@@ -35,7 +35,8 @@ def measure(
         amount, scope = _amount(budget, facts.arguments), _scope(budget, facts)
         if amount is not None and scope is not None:
             whose = "" if name in facts.rules.shared_budgets else facts.agent
-            key = records.BUDGET.named(whose, name, budget.sum or "", scope)
+            tenant = () if facts.run.tenant is None else (facts.run.tenant,)
+            key = records.BUDGET.named(whose, name, budget.sum or "", scope, *tenant)
             share = earlier.get(key) or _new_share(ctx, budget, key, amount)
             if budget.limit < share.limit:
                 share = replace(share, total=str(max(_used(ctx, budget, key), amount)))

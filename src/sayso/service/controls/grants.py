@@ -41,7 +41,8 @@ def give_grant(ctx: CommandContext, request: GiveGrant) -> Grant:
 
 
 def _id(request: GiveGrant) -> str:
-    return f"grant_{key_of(request.request_id)[:12]}"
+    tenant = () if request.tenant is None else (request.tenant,)
+    return f"grant_{key_of(request.request_id, *tenant)[:12]}"
 
 
 def checked(ctx: CommandContext, request: GiveGrant) -> Grant:
@@ -74,6 +75,7 @@ def checked(ctx: CommandContext, request: GiveGrant) -> Grant:
         reason,
         _origin(ctx, request),
         request.commands,
+        tenant=request.tenant,
     )
     _require_effect(ctx, grant)
     return grant
@@ -83,8 +85,8 @@ def _origin(ctx: CommandContext, request: GiveGrant) -> str | None:
     """A grant is for the server whose tool the reviewer has seen, and for no other."""
     if request.like:
         return ctx.spec(lifecycle.load(ctx, request.like).spec_key).origin
-    run = None if request.run_id is None else run_key(request.agent, request.run_id)
-    where = lists.Filter(agent=request.agent, tool=request.tool, run_key=run)
+    run = None if request.run_id is None else run_key(request.agent, request.run_id, request.tenant)
+    where = lists.Filter(agent=request.agent, tool=request.tool, run_key=run, tenant=request.tenant)
     keys = {action.spec_key for action in lists.page(ctx.store, where, 100).actions}
     origins = {ctx.spec(key).origin for key in keys} - {None}
     if len(origins) > 1:
@@ -97,7 +99,7 @@ def _origin(ctx: CommandContext, request: GiveGrant) -> str | None:
 
 def _spec(ctx: CommandContext, grant: Grant) -> ToolSpec | None:
     """The tool as it was last called."""
-    where = lists.Filter(agent=grant.agent, tool=grant.tool)
+    where = lists.Filter(agent=grant.agent, tool=grant.tool, tenant=grant.tenant)
     for most in (1, 100):
         for action in lists.every(ctx.store, where, most):
             if (spec := ctx.spec(action.spec_key)).origin == grant.origin:
@@ -127,9 +129,9 @@ def _require_effect(ctx: CommandContext, grant: Grant) -> None:
             raise UsageError(mistake)
     if spec and grant.commands and not (policy.parses and call_parts.sources(policy.conditions)):
         raise Conflict(f"No rule of {tool} parses a command or SQL, so a grant cannot name any.")
-    if grant.run_id is None:
+    if grant.run_key is None:
         return
-    state = ctx.run_state(run_key(grant.agent, grant.run_id))
+    state = ctx.run_state(grant.run_key)
     kinds = state.kind_objections.get(tool, {})
     if tool in state.objections or (kinds and not grant.commands):
         which = "only a grant that names commands" if tool not in state.objections else "no grant"
@@ -148,7 +150,7 @@ def _warning(ctx: CommandContext, made: Collection[Facet], grant: Grant) -> str 
         return str(error)
     if unknown := scopes.unmatched(ctx, made, grant.agent, grant.tool):
         return unknown
-    run = None if grant.run_id is None else run_key(grant.agent, grant.run_id)
+    run = grant.run_key
     if run and not lists.every(ctx.store, lists.Filter(run_key=run), 1):
         return (
             f"{grant.agent} has made no call in a run '{one_line(grant.run_id or '', 60)}' so far."
@@ -158,6 +160,8 @@ def _warning(ctx: CommandContext, made: Collection[Facet], grant: Grant) -> str 
 
 def _concerns_caller(ctx: CommandContext, grant: Grant) -> bool:
     caller, rules = ctx.caller, ctx.rules(grant.agent)
+    if not caller.reaches(grant.tenant):
+        return False
     if caller.role is not Role.REVIEWER or caller.direct or caller.name == grant.by.name:
         return True
     queues = rules.for_tool(_spec(ctx, grant) or ToolSpec(name=grant.tool)).queues
@@ -168,7 +172,7 @@ def _concerns_caller(ctx: CommandContext, grant: Grant) -> bool:
 
 def _update_copy(ctx: CommandContext, grant: Grant, *, keep: bool) -> None:
     """Keep a copy in a record that every proposal reads anyway, so grants cost no extra read."""
-    key = None if grant.run_id is None else run_key(grant.agent, grant.run_id)
+    key = grant.run_key
     filed = ctx.run_state(key).grants if key else ctx.controls.grants
     grants = tuple(other for other in filed if other.id != grant.id and other.until > ctx.now)
     grants += (grant,) if keep else ()

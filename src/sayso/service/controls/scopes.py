@@ -27,7 +27,7 @@ def unmatched(
 ) -> str | None:
     """Why the names cover none of the calls that have been made."""
     covers = Pause("", 0, tool, agent).covers
-    if not (agent or tool) or any(covers(call.agent, call.tool) for call in made):
+    if not (agent or tool) or any(covers(call.agent, call.tool, None) for call in made):
         return None
     seen = known_names.seen_by_caller(ctx, made)
     if agent and all(call.agent != agent for call in made):

@@ -104,7 +104,16 @@ def _post(
     for box in dict.fromkeys(boxes):
         id = f"msg_{new_number(now):016x}{new_token()[:8]}"
         notice = Notice(
-            id, type, box.channel, action.agent, action.queue, people, ctx.now, ids, alert
+            id,
+            type,
+            box.channel,
+            action.agent,
+            action.queue,
+            people,
+            ctx.now,
+            ids,
+            alert,
+            tenant=action.run.tenant,
         )
         ctx.put(f"{box.prefix}{place}/{id}", notice)
         ctx.posted = True

@@ -84,11 +84,12 @@ def _addressees(
         if notice.type is NoticeType.WAITING:
             # The fallback owner rests while someone else is on call, unless named as a reviewer.
             resting = {directory.spelling(queue.owner)} - {*directory.members(queue.reviewers)}
-            names += tuple(one for one in directory.reviewers(notice.queue) if one not in resting)
+            asked = directory.reviewers(notice.queue, notice.tenant)
+            names += tuple(one for one in asked if one not in resting)
 
     def is_entitled(name: str) -> bool:
         person = people.current(ctx, Principal(name, Role.REVIEWER))
-        if person is None:
+        if person is None or not person.reaches(notice.tenant):
             return False
         here = [action for action in actions if action.queue == notice.queue]
         if not here:

@@ -43,7 +43,7 @@ def bundles(
     alike: dict[object, Batch] = {}
     for key, notice in news.items():
         alone = notice.begun or not notice.actions
-        sort = key if alone else (notice.type, notice.queue, notice.agent, notice.to)
+        sort = key if alone else (notice.type, notice.queue, notice.agent, notice.to, notice.tenant)
         alike.setdefault(sort, {})[key] = notice
     left: dict[str, int] = {}
     for batch in alike.values():

@@ -25,9 +25,9 @@ class Controls(Struct, frozen=True, omit_defaults=True):
     pauses: tuple[Pause, ...] = ()
     grants: tuple[Grant, ...] = ()
 
-    def pause_on(self, agent: str, tool: str) -> Pause | None:
+    def pause_on(self, agent: str, tool: str, tenant: str | None) -> Pause | None:
         for pause in self.pauses:
-            if pause.covers(agent, tool):
+            if pause.covers(agent, tool, tenant):
                 return pause
         return None
 

@@ -24,7 +24,15 @@ def of_action(ctx: CommandContext, action: Action, policy: ToolPolicy) -> Case:
         action.arguments,
         action.reasoning,
         transcripts.conversation(ctx, action) or _earlier_calls(ctx, action.run_key, action.id),
-        _rejections(ctx, action.agent, action.tool, action.queue, action.id, action.created_at),
+        _rejections(
+            ctx,
+            action.agent,
+            action.run.tenant,
+            action.tool,
+            action.queue,
+            action.id,
+            action.created_at,
+        ),
         None if action.edited_since_preview else action.preview,
     )
 
@@ -41,7 +49,9 @@ def of_draft(ctx: CommandContext, draft: Draft, queue: str) -> Case:
         draft.shown,
         call.reasoning and draft.text(call.reasoning),
         [scrubbed(message, draft.scrubber) for message in said],
-        _rejections(ctx, ctx.caller.name, call.tool.name, queue, draft.id, ctx.now),
+        _rejections(
+            ctx, ctx.caller.name, call.run.tenant, call.tool.name, queue, draft.id, ctx.now
+        ),
         call.preview and storable_preview(call.preview, draft.scrubber),
     )
 
@@ -58,14 +68,22 @@ def _earlier_calls(ctx: CommandContext, run_key: str, id: str) -> list[ChatMessa
 
 
 def _rejections(
-    ctx: CommandContext, agent: str, tool: str, queue: str, id: str, until: float
+    ctx: CommandContext,
+    agent: str,
+    tenant: str | None,
+    tool: str,
+    queue: str,
+    id: str,
+    until: float,
 ) -> list[Rejection]:
-    """Only the same queue's, since the judge may quote them to people who see no other."""
+    """Only this tenant's and queue's, since the judge may quote them to those who see no other."""
 
     def is_earlier(other: Action) -> bool:
-        return other.id < id and (other.decided_at or 0) <= until
+        return other.run.tenant == tenant and other.id < id and (other.decided_at or 0) <= until
 
-    where = lists.Filter((Status.REJECTED,), (queue,), agent=agent, tool=tool, keep=is_earlier)
+    where = lists.Filter(
+        (Status.REJECTED,), (queue,), agent=agent, tool=tool, tenant=tenant, keep=is_earlier
+    )
     found: dict[str, Rejection] = {}
     for other in lists.every(ctx.store, where, _REJECTIONS_SEARCHED):
         if other.reason:

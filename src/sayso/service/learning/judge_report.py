@@ -1,6 +1,7 @@
 """The judge's part of the stats. Words come from the actions, so a purge takes them away."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from sayso.core.action import Action
 from sayso.core.ids import action_number
@@ -11,27 +12,31 @@ from sayso.service.accounts import permissions
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import judge_rates, risk_score
-from sayso.service.learning.judge_rates import JudgeTally
 from sayso.service.learning.logged_opinions import opinions
 from sayso.service.learning.rates import Day
+from sayso.service.learning.risk_model import scope_of
 from sayso.store import lists
 
 
 def rates(engine: Engine, days: list[Day]) -> list[JudgeRate]:
     """One for each agent and model, in the order in which they appeared."""
-    tallies: dict[tuple[str, str], list[JudgeTally]] = {}
+    judged: dict[tuple[str, str], list[Day]] = {}
     for day in days:
-        for model, tally in day.judges.items():
-            tallies.setdefault((day.agent, model), []).append(tally)
+        for model in day.judges:
+            judged.setdefault((day.agent, model), []).append(day)
     ctx = engine.scratch()
-    return [_rate(ctx, *key, judge_rates.total(own)) for key, own in tallies.items()]
+    return [_rate(ctx, *key, own) for key, own in judged.items()]
 
 
-def _rate(ctx: CommandContext, agent: str, model: str, tally: JudgeTally) -> JudgeRate:
+def _rate(ctx: CommandContext, agent: str, model: str, days: list[Day]) -> JudgeRate:
+    tally = judge_rates.total([day.judges[model] for day in days])
+    scopes = {scope_of(agent, day.tenant) for day in days}
     return JudgeRate(
         model=model,
         agent=agent,
-        weight=risk_score.model_of(ctx.store, agent, fresh=True).trust(model).share,
+        weight=fmean(
+            risk_score.model_of(ctx.store, s, fresh=True).trust(model).share for s in scopes
+        ),
         asked=tally.asked,
         failed=tally.failed,
         prompt_tokens=tally.prompt_tokens,

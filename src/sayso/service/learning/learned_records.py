@@ -11,7 +11,7 @@ from sayso.service.engine.context import CommandContext
 from sayso.service.learning import argument_values, precedents
 from sayso.service.learning.drift import DriftDetector
 from sayso.service.learning.experience import Experience
-from sayso.service.learning.risk_model import ToolModel
+from sayso.service.learning.risk_model import ToolModel, scope_of
 from sayso.service.learning.signal_words import Structure
 
 
@@ -29,16 +29,21 @@ class ToolHistory(Struct, omit_defaults=True):
     watch: DriftDetector = field(default_factory=DriftDetector)
     spot_checks: list[str] = []
     """The latest calls that were drawn for a spot check."""
+    tenant: str | None = None
+
+    @property
+    def scope(self) -> str:
+        return scope_of(self.agent, self.tenant)
 
 
 def day_prefix(number: int) -> str:
     return records.LEARNED_DAY.prefix(f"{max(number, 0):07d}")
 
 
-def resource_key(ctx: CommandContext, agent: str, resource: tuple[str, str]) -> str:
+def resource_key(ctx: CommandContext, scope: str, resource: tuple[str, str]) -> str:
     """`order_id` and `items.order_ids` name one kind of thing."""
     kind = resource[0].rpartition(".")[2].removesuffix("s")
-    return records.LEARNED_RESOURCE.named(ctx.controls.salt, agent, kind, resource[1])
+    return records.LEARNED_RESOURCE.named(ctx.controls.salt, scope, kind, resource[1])
 
 
 def forget_resources(ctx: CommandContext, action: Action) -> None:
@@ -46,7 +51,7 @@ def forget_resources(ctx: CommandContext, action: Action) -> None:
         spec = ctx.spec(action.spec_key)
         arguments = argument_values.with_numbers(spec, action.arguments)
         for resource in precedents.resources(arguments, argument_values.choices_in(spec.schema)):
-            ctx.delete(resource_key(ctx, action.agent, resource))
+            ctx.delete(resource_key(ctx, scope_of(action.agent, action.run.tenant), resource))
 
 
 def draw(*names: str) -> float:
@@ -54,8 +59,9 @@ def draw(*names: str) -> float:
     return int(key_of(*names)[:8], 16) / 16**8
 
 
-def history(ctx: CommandContext, agent: str, tool: str) -> ToolHistory:
-    return ctx.get(records.LEARNED_TOOL.named(agent, tool), ToolHistory) or ToolHistory(agent, tool)
+def history(ctx: CommandContext, agent: str, tenant: str | None, tool: str) -> ToolHistory:
+    stored = ctx.get(records.LEARNED_TOOL.named(scope_of(agent, tenant), tool), ToolHistory)
+    return stored or ToolHistory(agent, tool, tenant=tenant)
 
 
 def structure(
@@ -72,7 +78,7 @@ def structure(
         approved_before=known.experience.patterns.get(precedents.pattern(arguments, fixed), 0),
         outside=precedents.outside(tool.ranges, arguments),
         resources=named,
-        untouched=[r for r in named if not ctx.doc(resource_key(ctx, known.agent, r))],
+        untouched=[r for r in named if not ctx.doc(resource_key(ctx, known.scope, r))],
         unmentioned=precedents.unmentioned(arguments, named, conversation)
         if conversation
         else None,

@@ -42,7 +42,7 @@ from sayso.service.learning.judge_trust import band
 from sayso.service.learning.learned_records import Cursor, ToolHistory
 from sayso.service.learning.logged_opinions import WITH_OPINION, opinions
 from sayso.service.learning.rates import Day, Tally
-from sayso.service.learning.risk_model import Judged, Model, ToolModel, prior
+from sayso.service.learning.risk_model import Judged, Model, ToolModel, prior, scope_of
 from sayso.store import lists
 
 _EVENTS_PER_COMMIT = 2000
@@ -96,6 +96,10 @@ def _relevant(body: str) -> Event | None:
     return event if event.type in _LEARNED_FROM else None
 
 
+def _scope(action: Action) -> str:
+    return scope_of(action.agent, action.run.tenant)
+
+
 class Learner:
     """The records that one batch of events changes."""
 
@@ -105,7 +109,7 @@ class Learner:
         self._cursor = cursor
         self._models: dict[str, Model] = {}
         self._changed_tools: set[tuple[str, str]] = set()
-        self._changed_agents: set[str] = set()
+        self._changed_scopes: set[str] = set()
         self._chains: dict[str, list[LoggedEvent]] = {}
         self._histories: dict[tuple[str, str], ToolHistory] = {}
         self._days: dict[tuple[int, str, str, str | None, str], tuple[str, Day]] = {}
@@ -142,24 +146,24 @@ class Learner:
 
     def learned_about(self, action: Action) -> tuple[Model, ToolHistory]:
         self._tool(action)
-        return self._models[action.agent], self._history(action)
+        return self._models[_scope(action)], self._history(action)
 
     def fit(self) -> set[str]:
-        """Returns the agents whose models have changed."""
-        for agent, tool in self._changed_tools:
-            self._histories[agent, tool].experience.resplit(self._models[agent].tools[tool])
-        agents = self._changed_agents | {agent for agent, _ in self._changed_tools}
-        self._changed_agents, self._changed_tools = set(), set()
-        for agent in agents:
-            self._models[agent].fit()
-        return agents
+        """Returns the scopes whose models have changed."""
+        for scope, tool in self._changed_tools:
+            self._histories[scope, tool].experience.resplit(self._models[scope].tools[tool])
+        scopes = self._changed_scopes | {scope for scope, _ in self._changed_tools}
+        self._changed_scopes, self._changed_tools = set(), set()
+        for scope in scopes:
+            self._models[scope].fit()
+        return scopes
 
     def save(self) -> None:
         ctx = self._ctx
-        for agent in self.fit():
-            ctx.put(records.LEARNED_MODEL.named(agent), self._models[agent])
-        for (agent, tool), history in self._histories.items():
-            ctx.put(records.LEARNED_TOOL.named(agent, tool), history)
+        for scope in self.fit():
+            ctx.put(records.LEARNED_MODEL.named(scope), self._models[scope])
+        for (scope, tool), history in self._histories.items():
+            ctx.put(records.LEARNED_TOOL.named(scope, tool), history)
         for key, day in self._days.values():
             ctx.put(key, day)
         last = sorted(self._cursor.last_decisions.items(), key=lambda seen: seen[1])
@@ -200,7 +204,7 @@ class Learner:
                 for resource in precedents.resources(
                     self._arguments(action), self._choices(action)
                 ):
-                    ctx.put(learned_records.resource_key(ctx, action.agent, resource), True)
+                    ctx.put(learned_records.resource_key(ctx, _scope(action), resource), True)
         elif endings.ran_by_itself(action):
             self._count(event, action, "automatic")
             if succeeded and not action.purged and self._is_drawn(action):
@@ -284,10 +288,10 @@ class Learner:
             tally.count_evidence(opinion.wrong, objected=objected)
         own = tool.cues(action.signals, proposed), tool.inside_split(proposed)
         seen = Judged(*own, band(opinion.wrong), warned=shown and opinion.objects)
-        self._models[action.agent].count_opinion(
+        self._models[_scope(action)].count_opinion(
             action.tool, opinion.model, seen, objected=objected
         )
-        self._changed_agents.add(action.agent)
+        self._changed_scopes.add(_scope(action))
 
     def _update_model(self, action: Action, *, objected: bool) -> None:
         tool = self._tool(action)
@@ -299,13 +303,14 @@ class Learner:
             objected=objected,
             apart=action.rule_code is ReasonCode.JUDGE_OBJECTS,
         )
-        self._changed_tools.add((action.agent, action.tool))
+        self._changed_tools.add((_scope(action), action.tool))
 
     def _warn(self, action: Action, alarms: list[Alarm]) -> None:
         ctx = self._ctx
         for alarm in alarms:
             if alarm.at > ctx.now - _NEWS_LASTS:
-                text = f"{action.agent}'s {action.tool}: {alarm.text} See `sayso advise`."
+                whose = f" for {action.run.tenant}" if action.run.tenant else ""
+                text = f"{action.agent}'s {action.tool}{whose}: {alarm.text} See `sayso advise`."
                 self.warnings.append(text)
                 announcements.alert(ctx, action, text)
 
@@ -341,26 +346,31 @@ class Learner:
         return self._choices_by_spec[action.spec_key]
 
     def _tool(self, action: Action) -> ToolModel:
-        if action.agent not in self._models:
-            stored = self._ctx.get(records.LEARNED_MODEL.named(action.agent), Model)
-            self._models[action.agent] = stored or Model()
-        tools = self._models[action.agent].tools
+        if _scope(action) not in self._models:
+            stored = self._ctx.get(records.LEARNED_MODEL.named(_scope(action)), Model)
+            self._models[_scope(action)] = stored or Model()
+        tools = self._models[_scope(action)].tools
         if action.tool not in tools:
             tools[action.tool] = ToolModel(prior(self._ctx.spec(action.spec_key)))
         return tools[action.tool]
 
     def _history(self, action: Action) -> ToolHistory:
-        key = action.agent, action.tool
+        key = _scope(action), action.tool
         if key not in self._histories:
-            self._histories[key] = learned_records.history(self._ctx, *key)
+            self._histories[key] = learned_records.history(
+                self._ctx, action.agent, action.run.tenant, action.tool
+            )
         history = self._histories[key]
         history.spec_key = action.spec_key
         return history
 
     def _day(self, event: Event, action: Action) -> Day:
-        which = rates.day_number(event.at), action.agent, action.tool, action.version, action.queue
+        number, rest = rates.day_number(event.at), (action.tool, action.version, action.queue)
+        which = number, _scope(action), *rest
         if which not in self._days:
             key = learned_records.day_prefix(which[0]) + key_of(*map(repr, which[1:]))
             stored = self._ctx.get(key, Day)
-            self._days[which] = key, stored or Day(*which, event.at, Tally())
+            new = Day(number, action.agent, *rest, event.at, Tally(), tenant=action.run.tenant)
+            # A tenant that was erased today has lost its name there, and may have come back.
+            self._days[which] = key, replace(stored, tenant=new.tenant) if stored else new
         return self._days[which][1]

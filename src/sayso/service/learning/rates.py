@@ -74,7 +74,7 @@ class Tally(Struct, omit_defaults=True):
 
 
 class Day(Struct, omit_defaults=True):
-    """One tool of one agent version in one queue, on one day (UTC)."""
+    """One tool of one agent version in one queue of one tenant, on one day (UTC)."""
 
     number: int
     agent: str
@@ -96,6 +96,7 @@ class Day(Struct, omit_defaults=True):
     entries: dict[str, Counts] = {}
     """The evidence for allowing each command, such as `npm test *`."""
     judges: dict[str, JudgeTally] = {}
+    tenant: str | None = None
     """By the name of the judge's model."""
 
     def judge(self, model: str) -> JudgeTally:

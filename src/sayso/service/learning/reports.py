@@ -17,6 +17,7 @@ from sayso.service.engine.commands import Engine, Handlers
 from sayso.service.learning import advice, judge_report, learned_records, rates
 from sayso.service.learning.advice import Subject
 from sayso.service.learning.argument_values import choices_in
+from sayso.service.learning.drift import DriftDetector
 from sayso.service.learning.learned_records import ToolHistory
 from sayso.service.learning.learner import catch_up
 from sayso.service.learning.rates import Day
@@ -28,6 +29,7 @@ _PRESSING = ("tighten", "warning", "relax", "keep", "wait")
 def get_stats(engine: Engine, request: GetStats) -> Stats:
     first = rates.day_number(engine.now()) - request.days + 1 if request.days else 0
     days = _days(engine, _wanted(engine, request), first)
+    days = [day for day in days if request.tenant in (None, day.tenant)]
     return replace(
         rates.summarise(days, request.period),
         judges=judge_report.rates(engine, days),
@@ -42,9 +44,11 @@ def get_advice(engine: Engine, request: GetAdvice) -> list[Advice]:
     # Advice is about a whole tool, so it rests on all its queues.
     for day in _days(engine, lambda agent, tool, queue: True, 0):
         by_tool.setdefault((day.agent, day.tool), []).append(day)
-    ctx, found = engine.scratch(), []
+    ctx, found, histories = engine.scratch(), [], dict[tuple[str, str], list[ToolHistory]]()
     for known in ctx.store.get_all(records.LEARNED_TOOL.prefix(), ToolHistory).values():
-        days = by_tool.get((known.agent, known.tool), [])
+        histories.setdefault((known.agent, known.tool), []).append(known)
+    for key, own in histories.items():
+        known, days = own[0], by_tool.get(key, [])
         if any(wanted(day.agent, day.tool, day.queue) for day in days):
             spec = ctx.spec(known.spec_key)
             subject = Subject(
@@ -53,11 +57,24 @@ def get_advice(engine: Engine, request: GetAdvice) -> list[Advice]:
                 policy=ctx.rules(known.agent).for_tool(spec),
                 shared_auto_if=ctx.rules(None).for_tool(ToolSpec(name=known.tool)).auto_if,
                 choices=choices_in(spec.schema),
-                watch=known.watch,
+                watch=_watch_over(own),
                 days=days,
             )
             found += advice.advise(subject, ctx.now, request.min_rate, request.min_days)
     return sorted(found, key=lambda one: (_PRESSING.index(one.kind), one.agent, one.tool))
+
+
+def _watch_over(histories: list[ToolHistory]) -> DriftDetector:
+    """One policy serves all tenants, so trouble in any of them bears on the advice."""
+    alarms = {
+        f"{one.scope} {trouble}": replace(alarm, text=f"{one.tenant}: {alarm.text}")
+        if one.tenant
+        else alarm
+        for one in histories
+        for trouble, alarm in one.watch.alarms.items()
+    }
+    checks = [check for one in histories for check in one.watch.spot_checks]
+    return DriftDetector(spot_checks=checks, alarms=alarms)
 
 
 def backtest(engine: Engine, request: Backtest) -> Backtested:

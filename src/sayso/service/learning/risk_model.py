@@ -239,3 +239,8 @@ def _shift(side: Counts, total: Counts) -> float:
     overall = total[0] / total[1]
     share = (side[0] + _SPLIT_PULL * overall) / (side[1] + _SPLIT_PULL)
     return round(log(share / (1 - share)) - log(overall / (1 - overall)), 4)
+
+
+def scope_of(agent: str, tenant: str | None) -> str:
+    """Whose history a call belongs to. Each tenant teaches an agent's model apart."""
+    return agent if tenant is None else f"{agent}\n{tenant}"

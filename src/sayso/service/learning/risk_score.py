@@ -25,7 +25,7 @@ from sayso.service.engine.context import CommandContext
 from sayso.service.learning import agent_signals
 from sayso.service.learning.agent_signals import FROM_HISTORY, JUDGE
 from sayso.service.learning.argument_values import with_numbers
-from sayso.service.learning.risk_model import Model
+from sayso.service.learning.risk_model import Model, scope_of
 from sayso.store.base import Store
 from sayso.store.transaction import Transaction
 
@@ -57,13 +57,13 @@ class Estimate(Struct, frozen=True):
 NO_ESTIMATE = Estimate()
 
 
-def model_of(store: Store, agent: str, *, fresh: bool = False) -> Model:
+def model_of(store: Store, scope: str, *, fresh: bool = False) -> Model:
     """This process's copy, which spares a proposal the read. Nobody may change it."""
     known = _snapshots.get(store) or _snapshots.setdefault(store, {})
-    until, found = known.get(agent, (0.0, None))
+    until, found = known.get(scope, (0.0, None))
     if fresh or found is None or until < monotonic():
-        found = Transaction(store).get(records.LEARNED_MODEL.named(agent), Model) or Model()
-        known[agent] = monotonic() + _SNAPSHOT_LASTS, found
+        found = Transaction(store).get(records.LEARNED_MODEL.named(scope), Model) or Model()
+        known[scope] = monotonic() + _SNAPSHOT_LASTS, found
     return found
 
 
@@ -90,7 +90,7 @@ def with_opinion(ctx: CommandContext, subject: "Action | Draft", opinion: Opinio
     spec = ctx.spec(subject.spec_key)
     policy = ctx.rules_for(subject).for_tool(spec)
     risk = with_history(
-        *_learned(ctx, subject.agent, spec),
+        *_learned(ctx, subject.agent, subject.run.tenant, spec),
         spec,
         policy,
         subject.arguments,
@@ -123,7 +123,7 @@ def of_call(
     elif policy.read_only and policy.tier is Tier.AUTO and not in_depth:
         return NO_ESTIMATE
     if not in_depth:
-        model = model_of(ctx.store, agent)
+        model = model_of(ctx.store, scope_of(agent, call.run.tenant))
         tool, shown = model.tool(spec), with_numbers(spec, shown)
         score = model.score(tool, tool.cues(from_agent.signals, shown), tool.inside_split(shown))
         return Estimate(score, from_agent.signals, from_agent.doubts)
@@ -135,7 +135,7 @@ def of_call(
         return [*earlier, *call.conversation.messages]
 
     return with_history(
-        *_learned(ctx, agent, spec),
+        *_learned(ctx, agent, call.run.tenant, spec),
         spec,
         policy,
         shown,
@@ -170,7 +170,7 @@ def of_action(
     if not policy.needs_history:
         return from_agent
     return with_history(
-        *(learned or _learned(ctx, action.agent, spec)),
+        *(learned or _learned(ctx, action.agent, action.run.tenant, spec)),
         spec,
         policy,
         action.arguments if edited is None else edited,
@@ -198,14 +198,14 @@ def _failed(opinion: Opinion | None) -> bool:
     return opinion is not None and opinion.wrong is None
 
 
-def _learned(ctx: CommandContext, agent: str, spec: ToolSpec) -> Learned:
+def _learned(ctx: CommandContext, agent: str, tenant: str | None, spec: ToolSpec) -> Learned:
     from sayso.service.learning import learned_records
 
     # Read apart from the command, which should not run again because something was learned.
     store = ctx.store
     reader = CommandContext(store, ctx.caller, ctx.now)
-    model = model_of(store, agent, fresh=True)
-    return reader, model, learned_records.history(reader, agent, spec.name)
+    model = model_of(store, scope_of(agent, tenant), fresh=True)
+    return reader, model, learned_records.history(reader, agent, tenant, spec.name)
 
 
 def _doubts(signals: dict[str, Any], policy: ToolPolicy) -> list[str]:

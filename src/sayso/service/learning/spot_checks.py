@@ -18,7 +18,7 @@ from sayso.requests.signals import (
     SignalCard,
     SpotCheck,
 )
-from sayso.service.accounts import permissions
+from sayso.service.accounts import known_names, permissions
 from sayso.service.actions import lifecycle, transcripts
 from sayso.service.actions.deduplication import AttemptLog
 from sayso.service.actions.new_action import Draft, checked
@@ -54,9 +54,9 @@ def get_signals(engine: Engine, request: GetSignals) -> SignalCard:
     spec = ctx.spec(action.spec_key)
     arguments = with_numbers(spec, action.arguments)
     policy = ctx.rules_for(action).for_tool(spec)
-    model = risk_score.model_of(engine.store, action.agent, fresh=True)
+    history = learned_records.history(ctx, action.agent, action.run.tenant, action.tool)
+    model = risk_score.model_of(engine.store, history.scope, fresh=True)
     tool = model.tool(spec)
-    history = learned_records.history(ctx, action.agent, action.tool)
     conversation = transcripts.conversation(ctx, action)
     found = learned_records.structure(ctx, history, tool, spec, arguments, conversation)
     drawn = ctx.doc(records.SPOT_CHECK.key(action.id)) is not None
@@ -76,6 +76,11 @@ def list_spot_checks(engine: Engine, request: ListSpotChecks) -> list[Action]:
     learner.catch_up(engine, risk_score.BACKLOG_IN_PASSING)
     ctx, caller, found = engine.scratch(), engine.caller, list[Action]()
     ids = list(reversed(ctx.store.get_all(records.SPOT_CHECK.prefix(), str).values()))
+    if ids and caller.tenant:
+        # This spares reading the actions of every other tenant.
+        tools = {(call.agent, call.tool) for call in known_names.calls(ctx)}
+        own = (learned_records.history(ctx, agent, caller.tenant, tool) for agent, tool in tools)
+        ids = sorted({id for one in own for id in one.spot_checks}.intersection(ids), reverse=True)
     while ids and len(found) < request.limit:
         some, ids = ids[:_IDS_PER_READ], ids[_IDS_PER_READ:]
         found += [
