@@ -47,6 +47,7 @@ python3 --version; command -v node; date +%F; printf '%s\n' a
 wc -l *.py; grep -n a *.py; for f in *.md; do head -3 "$f"; done
 ps aux --sort=-%mem | head; ps -ef; ps -o pid,etime -p 7; pgrep -fl node; ss -tlnp
 tar -tzf a.tgz; tar tvf a.tar; gzip -dc a.gz; zgrep -n a a.gz; nm -C a.out
+for f in src/*.py; do echo "${f##*/}"; done; for n in {1..3}; do head -n $n a; done
 gofmt -l .; go env GOPATH; yq '.services[0].image | keys' a.yml; tail -f log
 ls -l .env; test -f .env; git check-ignore .env; cat .env.example; grep .env .gitignore
 """)
@@ -139,6 +140,10 @@ git rev-list -L --output=a HEAD
 git log -S --source -S --output=a
 a='b[$(rm x)]'; exit 1,a
 sh -c 'echo $0' '/etc/*'
+f=a/etc/passwd; cat "${f#a}"
+echo "${TOKEN:-a}"
+echo ${LANG:-/etc/*}
+uniq a{1..2}
 ps eww
 ps -e x
 ps e -f

@@ -20,7 +20,7 @@ _TOKEN_LIMIT = 20_000
 class Part(NamedTuple):
     """A piece of a word. The value of an `opaque` one is never worked out."""
 
-    kind: Literal["text", "choice", "variable", "output", "pipe", "opaque"]
+    kind: Literal["text", "choice", "variable", "altered", "output", "pipe", "opaque"]
     text: str = ""
     quoted: bool = False
     inner: "tuple[Node, ...]" = ()
@@ -75,6 +75,8 @@ _REDIRECTION = r"&>>?|[0-9]?(?:<<<|<<-?|<>|[<>]&|>>|>\||[<>](?!\())"
 _DELIMITER = rf"""(?:(['"])([\w. -]+)\1|(\\?)([\w.-]+)){_END}"""
 _PLAIN = r"""[^ \t\n;&|()<>'"\\$`{]+"""
 _CHOICE = r"\{([\w./*-]*+(?:,[\w./*-]*+)++)\}"
+_RANGE = r"\{(0|[1-9][0-9]?)\.\.(0|[1-9][0-9]?)\}"
+_ALTERED = rf"\$\{{({_NAME})(?:##?|%%?|:-)[\w./*-]*+\}}"
 _QUOTED = r'[^"\\$`]+'
 _VARIABLE = rf"\$(?:({_NAME}|[0-9?$!#@*-])|\{{({_NAME})\}})"
 _compiled = cache(re.compile)
@@ -278,6 +280,10 @@ class _Reader:
         while True:
             if found := self.take(_CHOICE):
                 parts.append(Part("choice", found[1]))
+            elif found := self.take(_RANGE):
+                first, last = int(found[1]), int(found[2])
+                step = 1 if first <= last else -1
+                parts.append(Part("choice", ",".join(map(str, range(first, last + step, step)))))
             elif found := self.take(_PLAIN) or self.take(r"\{"):
                 parts.append(Part("text", found[0]))
             elif found := self.take(r"'([^']*)'") or self.take(r"\\([^\n])"):
@@ -320,6 +326,8 @@ class _Reader:
             if found[1] and self.take(r"(?=\[|:[A-Za-z&])"):
                 return Part("opaque")
             return Part("variable", found[1] or found[2], quoted)
+        if found := self.take(_ALTERED):
+            return Part("altered", found[1], quoted)
         if self.take(r"\$\(\([0-9 +*/%-]*\)\)"):
             return Part("variable", "?", quoted)  # It is some number, as an exit status is.
         if self.take(r"\$\(\("):

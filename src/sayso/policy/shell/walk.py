@@ -150,8 +150,9 @@ class Walk:
         def lookup(part: Part) -> list[Value]:
             self._spend(0, 100 + len(state.variables))
             outputs = [self.run(node, state).output for node in part.inner]
-            if part.kind == "variable":
-                return [self._variable(part.text, state, doubts)]
+            if part.kind in ("variable", "altered"):
+                value = self._variable(part.text, state, doubts)
+                return [value if part.kind == "variable" else unknown()]
             if part.kind == "opaque":
                 doubts.append("it has an expansion that is not understood")
                 return [unknown()]
