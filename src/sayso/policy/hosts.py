@@ -6,8 +6,9 @@ import re
 from sayso.core.errors import Unclear
 
 _HOST = r"(?P<host>[A-Za-z0-9_.-]++)"
+# Other schemes need not go to their host, as `file://host/` and `javascript://host/` do not.
 _URL = re.compile(
-    rf"[A-Za-z][A-Za-z0-9+.-]*+://(?:[A-Za-z0-9_.~%:+-]*+@)?(?:{_HOST}|\[(?P<v6>[0-9A-Fa-f:.]++)\])"
+    rf"(?ai:https?|wss?|s?ftp|ssh|git)://(?:[A-Za-z0-9_.~%:+-]*+@)?(?:{_HOST}|\[(?P<v6>[0-9A-Fa-f:.]++)\])"
     r"(?::[0-9]*+)?(?:[/?#][^\s\x00-\x1f]*+)?"
 )
 # A `%` or `!` before the `@` asks some mail servers to pass the message on to another host.
@@ -17,7 +18,7 @@ _NAMED = re.compile(r"""(?:[\w .'-]*+|"[\w .,'-]*+" *+)<([^<>]*+)>""")
 
 def of_url(url: str) -> str:
     if not (found := _URL.fullmatch(url)):
-        raise Unclear("a URL is not of the plain form scheme://host/path, with its host in ASCII")
+        raise Unclear("a URL is not of the plain form https://host/path, with its host in ASCII")
     return _address(found["v6"]) if found["v6"] else _name(found["host"])
 
 

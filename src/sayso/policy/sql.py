@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import cache
@@ -49,6 +50,8 @@ intersect is join lateral like limit materialized not numeric offset on or order
 select some then union using values varchar when where
 """
 _MAY_PRECEDE_A_BRACKET = frozenset((_HARMLESS_FUNCTIONS + _KEYWORDS).split())
+# The columns of `json_each` and `pragma_table_info`.
+_FIELDS = ("*", "key", "value", "type", "name", "cid", "notnull", "dflt_value", "pk")
 
 _parsing = ContextVar("sayso_parsing_sql", default=False)
 # The library logs a statement that it cannot read, and that may hold a secret.
@@ -99,7 +102,9 @@ def _read(text: str, dialect: str) -> list[dict[str, Any]]:
         return []
     if any(tree.find(exp.Command) or isinstance(tree, exp.Condition | exp.Alias) for tree in trees):
         return []
-    calls_only_harmless = not any(_unknown_calls(tokens, trees))
+    calls_only_harmless = not (
+        any(_unknown_calls(tokens, trees)) or any(map(_may_call_as_field, trees))
+    )
     return [
         _described(node, calls_only_harmless)
         for tree in trees
@@ -124,6 +129,23 @@ def _unknown_calls(tokens: list[Any], trees: list[Any]) -> Iterator[str]:
             known = _MAY_PRECEDE_A_BRACKET.issuperset(name.text.lower().split())
             if is_quoted or is_qualified or not known:
                 yield name.text
+
+
+def _may_call_as_field(tree: Any) -> bool:
+    """To PostgreSQL, `(7).name` may be `name(7)`, and so may `n.name` if a function gives `n`."""
+    if any(not isinstance(dot.expression, exp.Star) for dot in tree.find_all(exp.Dot)):
+        return True
+    fields = defaultdict[str, set[str]](set)
+    for column in tree.find_all(exp.Column):
+        fields[column.table.lower()].add(column.name.lower())
+    for source in tree.find_all(exp.Table, exp.Lateral, exp.Unnest):
+        if not isinstance(source.this, exp.Identifier | exp.Subquery):
+            # With no alias, the rows have the name of the function.
+            names = {source.alias.lower()} if source.alias else _MAY_PRECEDE_A_BRACKET
+            columns = {*_FIELDS, *map(str.lower, source.alias_column_names)}
+            if any(fields[name] - columns for name in fields.keys() & names):
+                return True
+    return False
 
 
 def _described(node: Any, calls_only_harmless: bool) -> dict[str, Any]:

@@ -120,6 +120,9 @@ def test_the_sql_preset_is_not_fooled_by_a_second_argument(served, preset, passe
     served.apply(preset("sql"))
     assert passes("execute_sql", query="SELECT 1")
     assert not passes("execute_sql", sql="SELECT 1", query="DROP TABLE a")
+    assert passes("mysql_query", sql="SELECT `a` FROM b")
+    assert passes("describe_table", table_name="orders")
+    assert not passes("describe_table", table_name="a); DROP TABLE a; --")
     assert not passes("query", sql="SELECT 1; DROP  TABLE a")
 
 
