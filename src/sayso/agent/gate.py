@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
@@ -18,7 +19,7 @@ from sayso.agent.run import ProposedCall, Run
 from sayso.agent.store_watch import FOREVER
 from sayso.agent.tool import Tool, ToolOptions, one_or_more
 from sayso.agent.worker import Worker
-from sayso.connect import Url, connect, resolve
+from sayso.connect import Url, connect, is_server, resolve
 from sayso.core import arguments
 from sayso.core.action import RunInfo
 from sayso.core.durations import Duration, seconds
@@ -39,6 +40,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Handler = TypeVar("Handler", bound=Callable[[Run, Any, list[Outcome]], Any])
 Signal = TypeVar("Signal", bound=Callable[[ProposedCall], Any])
 ToolNames = str | Iterable[str] | None
+_HIDDEN_KEPT = 10.0
 _unconnected: ContextVar[bool] = ContextVar("sayso_unconnected", default=False)
 
 
@@ -95,6 +97,7 @@ class Gate(BaseGate):
         self._service: Service | None = None
         self._transcripts = {}
         self._hidden: dict[str, bool | None] = {}
+        self._hidden_asked: tuple[tuple[str, ...], float] = (), 0.0
 
     @property
     def service(self) -> Service:
@@ -214,9 +217,14 @@ class Gate(BaseGate):
         While the store is away, its last answer stands. No call runs then anyway.
         """
         specs = [tool.spec for tool in self.tools.values()] if tools is None else list(tools)
-        if names := tuple(spec.name for spec in specs):
+        names = tuple(spec.name for spec in specs)
+        last, until = self._hidden_asked
+        if names and (names != last or time.monotonic() >= until):
             with contextlib.suppress(StoreUnavailable):
                 self._hidden |= dict.fromkeys(names) | self.service.ask(ListHidden(names))
+            # A framework asks at each model request, which should not wait for a server each time.
+            if is_server(self.url):
+                self._hidden_asked = names, time.monotonic() + _HIDDEN_KEPT
         said = ((spec, self._hidden.get(spec.name)) for spec in specs)
         return {spec.name for spec, hidden in said if (spec.hidden if hidden is None else hidden)}
 

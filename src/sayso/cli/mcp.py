@@ -62,6 +62,15 @@ def mcp(
         str | None,
         typer.Option(metavar="ID", help="The run of all calls. [default: ends after a quiet hour]"),
     ] = None,
+    project: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            exists=True,
+            file_okay=False,
+            help="The folder that `in_project` and `is_routine` keep to.",
+        ),
+    ] = None,
     reasoning: Annotated[
         bool, typer.Option(help="Add an optional `reasoning` argument to each tool.")
     ] = True,
@@ -120,7 +129,14 @@ def mcp(
         from sayso.server.listener import listen
 
         listener = listen(host, port)
-    return asyncio.run(_serve(gate, address, listener, origin or [], patience, run, reasoning))
+    # Clients often start a server in `/`, so the working directory is no default for the project.
+    folders = None
+    if project is not None:
+        home = os.path.expanduser("~")
+        folders = {"project": os.path.abspath(project), "cwd": os.getcwd(), "home": home}
+    return asyncio.run(
+        _serve(gate, address, listener, origin or [], patience, run, folders, reasoning)
+    )
 
 
 def _import_sdk() -> None:
@@ -185,6 +201,7 @@ async def _serve(
     origins: list[str],
     wait: float,
     run_id: str | None,
+    folders: dict[str, str] | None,
     reasoning: bool,
 ) -> None:
     from sayso.adapters.mcp import transports
@@ -192,7 +209,7 @@ async def _serve(
 
     known = transports.waiting_client() if listener is None else frozenset()
     async with proxy(
-        gate, address, wait=wait, run_id=run_id, reasoning=reasoning, known=known
+        gate, address, wait=wait, run_id=run_id, folders=folders, reasoning=reasoning, known=known
     ) as server:
         _report_unused_rules(gate)
         review = command("review", "--url", gate.service.url)

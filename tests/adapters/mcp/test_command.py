@@ -54,6 +54,23 @@ def shake_hands(process, revision="2025-06-18"):
     assert reply["result"]["protocolVersion"] == revision
 
 
+def test_paths_are_judged_against_the_project(start, shop, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/up").symlink_to("..")
+    (tmp_path / "policy.toml").write_text('[tools.save]\nauto_if = "in_project(args.path)"')
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    shop.offer_all([{"name": "save", "inputSchema": schema}], {"save": {"result": {"content": []}}})
+    options = ("--url", "a.db", "--policy", "policy.toml", "--project", "app", "--wait", "0")
+    process = start(*options, "--", *shop.command, cwd=tmp_path)
+    shake_hands(process)
+
+    def waits(path):
+        reply = send(process, "tools/call", path, name="save", arguments={"path": path})
+        return reply["result"].get("_meta", {}).get("sayso/action", {}).get("status") == "pending"
+
+    assert [waits(path) for path in ("app/a", "a", "app/up/a")] == [False, True, True]
+
+
 def test_with_the_git_server_a_status_passes_a_commit_happens_once_and_a_reset_never():
     program("git")
     done = subprocess.run([sys.executable, EXAMPLE], capture_output=True, text=True, check=True)

@@ -279,6 +279,23 @@ async def test_invalid_params_say_that_nothing_ran_unless_work_had_begun(shop, t
     assert "No such order" in words(result)
 
 
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"outputSchema": {"type": "object"}}, "Invalid structured content"),
+        ({}, "MCP error -32602: Invalid tools/call result"),
+    ],
+)
+async def test_invalid_params_that_may_be_about_the_result_leave_doubt(shop, more, message):
+    shop.deployment.apply('[tools."*"]\ntier = "auto"')
+    tool = {"name": "book", "inputSchema": {"type": "object"}, **more}
+    shop.offer_all([tool], {"book": {"error": {"code": -32602, "message": message}}})
+    async with shop.client(wait=60) as client:
+        result = await client.call_tool("book")
+    assert facts(result)["code"] == "TOOL_MAY_HAVE_RUN"
+    assert message in words(result)
+
+
 def page(name, **more):
     return {"result": {"tools": [{"name": name, "inputSchema": {"type": "object"}}], **more}}
 

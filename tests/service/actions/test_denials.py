@@ -99,7 +99,8 @@ def test_a_backtest_replays_denied_calls(on_sqlite):
     assert (replay.calls, replay.added, replay.denied) == (2, 1, 0)
 
 
-def test_the_strongest_rule_says_what_is_hidden(deployment):
+def test_the_strongest_rule_says_what_is_hidden(deployment, monkeypatch):
+    monkeypatch.setattr("sayso.agent.gate._HIDDEN_KEPT", 0)
     gate, _ = paying(deployment, hidden=True)
     gate.tool(name="look", read_only=True)(lambda: "seen")
     assert gate.hidden() == {"pay"}
@@ -110,7 +111,19 @@ def test_the_strongest_rule_says_what_is_hidden(deployment):
     assert gate.run().ask("May I?", wait=0).status == "handed_off"
 
 
-def test_tools_are_listed_while_the_server_is_away(served):
+def test_a_servers_list_is_kept_for_a_while_but_its_refusal_holds_at_once(served, monkeypatch):
+    monkeypatch.setattr("sayso.agent.gate._HIDDEN_KEPT", 3600)
+    gate, _ = paying(served)
+    assert gate.hidden() == set()
+    served.apply('[tools."*"]\nhidden = true')
+    assert gate.hidden() == set()
+    assert gate.run().call("pay", {"amount": 1}).code == Code.DENIED
+    gate.tool(name="look", read_only=True)(lambda: "seen")
+    assert gate.hidden() == {"pay", "look"}
+
+
+def test_tools_are_listed_while_the_server_is_away(served, monkeypatch):
+    monkeypatch.setattr("sayso.agent.gate._HIDDEN_KEPT", 0)
     served.apply("[tools.pay]\nhidden = true")
     gate, _ = paying(served)
     assert gate.hidden() == {"pay"}

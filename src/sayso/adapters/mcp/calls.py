@@ -69,12 +69,14 @@ class CallHandler:
         *,
         wait: float,
         run_id: str | None,
+        folders: dict[str, str] | None,
     ) -> None:
         self._gate = gate
         self._tools = tools
         self._channel = channel
         self._wait = wait
         self._run_id = run_id
+        self._folders = folders
         self._sessions = Sessions(gate)
         self._answered_at: dict[str, float] = {}
         self._under_way: set[asyncio.Task[Any]] = set()
@@ -158,7 +160,9 @@ class CallHandler:
         self, run_id: Any, request: ToolRequest, executor: str
     ) -> Flow[tuple[Run, Prepared, Action | None]]:
         gate = self._gate
-        run = gate.run(self._sessions.current() if run_id is None else run_id)
+        run = gate.run(
+            self._sessions.current() if run_id is None else run_id, metadata=self._folders
+        )
         prepared = yield from prepare(run, request, None, None)
         proposal = Propose(prepared.call, executor, gate.leases.length)
         return run, prepared, asking(gate.service.ask, proposal)

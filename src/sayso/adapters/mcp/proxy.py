@@ -257,16 +257,19 @@ async def proxy(
     *,
     wait: float,
     run_id: str | None = None,
+    folders: dict[str, str] | None = None,
     reasoning: bool = True,
     known: abilities.Abilities = frozenset(),
 ) -> AsyncIterator[ProxyServer]:
     """Connect to the server, and run its approved calls until the block ends.
 
-    `known` is what the client can do, if it has said so already.
+    `folders` is each run's metadata. `known` is what the client can do, if it has said so already.
     """
     async with Upstream(address, known) as upstream:
         tools = ServerTools(gate, upstream, reasoning=reasoning)
-        calls = CallHandler(gate, tools, upstream.back_channel, wait=wait, run_id=run_id)
+        calls = CallHandler(
+            gate, tools, upstream.back_channel, wait=wait, run_id=run_id, folders=folders
+        )
         server = ProxyServer(await upstream.client(), upstream, tools, calls)
         relay = asyncio.create_task(server.relay_changes())
         try:

@@ -25,7 +25,7 @@ class Refusal(ToolError):
         """The server's own error, if a client could act on it."""
 
 
-def refusal(error: MCPError | OAuthError, exchange: Exchange) -> Refusal | None:
+def refusal(error: MCPError | OAuthError, exchange: Exchange, tool: types.Tool) -> Refusal | None:
     """Once the server has shown that it is at work, no error says that nothing happened."""
     response = exchange.response
     if exchange.has_begun:
@@ -39,6 +39,11 @@ def refusal(error: MCPError | OAuthError, exchange: Exchange) -> Refusal | None:
         # For a reply that is no JSON-RPC error, the SDK makes up an internal one.
         said = "" if error.code == types.INTERNAL_ERROR else f" It said: {_words(error)}"
         return Refusal(f"HTTP {response.status_code}, {cause}{said}")
+    # A result that fails its check gets this code too, after the tool has run. The TypeScript SDK
+    # checks every result, and is known by repeating the code in its message.
+    may_be_result = tool.output_schema is not None or str(error.code) in error.message
+    if error.code == types.INVALID_PARAMS and may_be_result:
+        return None
     return Refusal(_words(error), error) if error.code in _CODES else None
 
 

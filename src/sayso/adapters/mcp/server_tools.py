@@ -113,7 +113,7 @@ class ServerTools:
             try:
                 result = await client.call_tool(listed.name, arguments, None, report, meta=meta)
             except (MCPError, OAuthError) as error:
-                raise self._ending(error, client, exchange) from None
+                raise self._ending(error, client, exchange, listed) from None
         if result.is_error:
             raise answers.failure(result)
         return answers.stored(result)
@@ -129,7 +129,7 @@ class ServerTools:
         return self._listed_by
 
     def _ending(
-        self, error: MCPError | OAuthError, client: Client, exchange: Exchange
+        self, error: MCPError | OAuthError, client: Client, exchange: Exchange, tool: types.Tool
     ) -> Exception:
         """Only a `ToolError` says that nothing happened."""
         if isinstance(error, SessionNotFoundError):
@@ -141,4 +141,4 @@ class ServerTools:
             if unsent and not exchange.has_begun:
                 return ToolError("the MCP server cannot be reached")
             return OutcomeUnknown("the MCP server went away before it answered")
-        return refusal(error, exchange) or error
+        return refusal(error, exchange, tool) or error
