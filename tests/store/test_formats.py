@@ -161,6 +161,23 @@ def test_what_format_1_kept_in_words_or_under_one_name_is_migrated(load, tmp_pat
     assert len(shop.deployment.admin.ask(PolicyHistory())) == 3
 
 
+def test_what_a_spot_check_found_wrong_in_format_1_stays_wrong(load, tmp_path):
+    url, _ = load(1)
+    for actor, type, status in [("ana", "spot_failed", "succeeded"), ("spot_failed", "x", "unknown")]:
+        event = {"number": 99, "type": type, "at": 0, "actor": actor}
+        execute_sql(
+            url,
+            "INSERT INTO sayso_events (position, action, number, body) "
+            "SELECT ?, min(id), 99, ? FROM sayso_actions WHERE status = ?",
+            1000 + len(actor),
+            json.dumps(event | {"action": None, "previous": "", "details_digest": ""}),
+            status,
+        )
+    actions = open_shop(url, tmp_path).reviewer.actions()
+    wrong = [(action.status, action.found_wrong_by) for action in actions if action.found_wrong_by]
+    assert wrong == [("succeeded", "ana")]
+
+
 def test_a_running_process_of_format_1_can_write_nothing_after_the_upgrade(load, tmp_path):
     """Each of its writes goes through one of these statements."""
     url, _ = load(1)

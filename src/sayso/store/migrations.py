@@ -6,6 +6,7 @@ because the types in the code describe only the newest format.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from operator import methodcaller
 from typing import Any
 
 from msgspec import DecodeError, json
@@ -134,6 +135,18 @@ def _to_format_2(db: Migration) -> None:
     db.rewrite("sayso_state", "key = 'controls'", change_controls)
     words = ("_if` ", "reservations", "invited", "preview")
     db.rewrite("sayso_actions", " OR ".join(f"doc LIKE '%{w}%'" for w in words), change_action)
+    _note_failed_spot_checks(db)
+
+
+def _note_failed_spot_checks(db: Migration) -> None:
+    """Format 1 has them only in the log, and in the words of a note."""
+    sql = "SELECT action, body FROM sayso_events WHERE body LIKE '%spot_failed%'"
+    for number, body in db.run(sql).fetchall():
+        with suppress(DecodeError):
+            event = json.decode(body, type=Document)
+            if event.get("type") == "spot_failed":
+                found = {"found_wrong_by": event.get("actor")}
+                db.rewrite("sayso_actions", f"id = {number:d}", methodcaller("update", found))
 
 
 STEPS = (_to_format_1, _to_format_2)
