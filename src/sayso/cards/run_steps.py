@@ -1,8 +1,12 @@
 """What a timeline says of one action, in the inbox and in the terminal."""
 
-from sayso.cards.shown_values import Field, Shown, argument_fields, as_line, decoded, shown
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from sayso.cards.shown_values import Field, Shown, argument_fields, as_line, decoded, plan_steps, shown
 from sayso.cards.status_words import reads_as_error
-from sayso.core.action import Action
+from sayso.core.action import Action, Kind
 from sayso.core.results import as_text
 from sayso.core.status import Status
 from sayso.core.text import one_line
@@ -17,7 +21,19 @@ def is_routine(action: Action) -> bool:
 
 
 def edits(action: Action) -> list[Field]:
-    return [field for field in argument_fields(action) if field.was] if action.edited else []
+    if not action.edited:
+        return []
+    found = _of_steps(action) if action.kind is Kind.PLAN else argument_fields(action)
+    return [field for field in found if field.was]
+
+
+def _of_steps(plan: Action) -> Iterator[Field]:
+    for step in plan_steps(plan):
+        name = f"Step {step.number}"
+        if step.struck:
+            yield Field(name, Shown("empty", "struck out"), Shown("text", step.sentence))
+        else:
+            yield from (replace(field, label=f"{name}: {field.label}") for field in step.fields)
 
 
 def result(action: Action) -> Shown | None:

@@ -74,3 +74,13 @@ def test_verify_shows_the_seal_and_takes_an_anchor(shop, person):
     [seal] = re.findall(r"Seal: ([0-9a-f]{64})", words(auditor.post("/audit")))
     assert "The anchor is still in it." in words(auditor.post("/audit", anchor=f" {seal.upper()} "))
     assert "No seal has the anchor's hash" in words(auditor.post("/audit", anchor="0" * 64))
+
+
+def test_a_plan_s_edits_are_told_by_step(shop, person):
+    root = shop.deployment.reviewer("support-lead")
+    root.approve_plan(shop.plan(), strike=[4], edit={2: {"amount": 5}})
+    admin = person("root", "admin")
+    timeline = admin.read("/run", agent="support", id="ticket-88307")
+    edits = r"Edited: Step 2: Amount was 10 now 5 Step 4 was [^:]*: user customer 4471 now struck out"
+    assert re.search(edits, timeline), timeline
+    assert "Step 1" not in timeline.partition("Edited:")[2]
