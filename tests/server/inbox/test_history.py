@@ -23,6 +23,11 @@ def test_history_is_filtered_from_the_page(shop, person, clock):
     )
     assert "Search the history" in admin.read("/", q="88213")
     assert "is a date or a time" in words(admin.get("/history", since="2027-02-30"))
+    crossed = {"q": "88213", "since": "2027-01-03", "until": "2027-01-01"}
+    refused = admin.get("/history", **crossed)
+    assert (refused.status_code, "has to come before" in words(refused)) == (400, True)
+    assert all(f'name="{name}" value="{text}"' in refused.text for name, text in crossed.items())
+    assert admin.get("/updates", **crossed, **{"in": "history"}).is_success
 
 
 def test_a_timeline_tells_the_whole_run(shop, person):

@@ -9,8 +9,9 @@ from starlette.responses import Response
 from sayso.cards.agreement import agreement
 from sayso.cards.card import LookUp
 from sayso.core.action import Action
-from sayso.core.errors import NotFound
-from sayso.core.status import NEEDS_PERSON
+from sayso.core.errors import NotFound, UsageError
+from sayso.core.query import Page
+from sayso.core.status import NEEDS_PERSON, Status
 from sayso.requests.actions import GetAction
 from sayso.requests.cards import GetCard
 from sayso.requests.signals import GetSignals
@@ -23,13 +24,12 @@ def show(
     visit: Visit, view: View, id: str | None, status: int = 200, problem: str | None = None
 ) -> Response:
     """With no `id`, wide screens show the list's first card."""
-    listed = view.page(visit)
-    shown = id or next((action.id for action in listed.actions), None)
+    rows = _list(visit, view)
+    shown = id or next((action.id for action in rows["listed"].actions), None)
     return visit.render(
         "inbox.html",
-        status,
-        view=view,
-        listed=listed,
+        400 if rows["bad_filter"] else status,
+        **rows,
         current=shown,
         opened=id is not None,
         now=visit.service.now(),
@@ -37,6 +37,20 @@ def show(
         problem=problem,
         **(_card(visit, shown) if shown else {"card": None}),
     )
+
+
+def _list(visit: Visit, view: View) -> dict[str, Any]:
+    try:
+        listed, bad_filter = view.page(visit), None
+    except UsageError as error:
+        listed, bad_filter = Page([]), str(error)
+    refused_edits = [
+        action
+        for action in listed.actions
+        if action.refused_edit
+        and (action.refused_edit.by, action.status) == (visit.me.name, Status.PENDING)
+    ]
+    return {"view": view, "listed": listed, "bad_filter": bad_filter, "refused_edits": refused_edits}
 
 
 def _card(visit: Visit, id: str) -> dict[str, Any]:
@@ -93,8 +107,7 @@ def updates(visit: Visit) -> Response:
     view, action = View.of(visit), found(visit, visit.query.get("card"))
     return visit.render(
         "updates.html",
-        view=view,
-        listed=view.page(visit),
+        **_list(visit, view),
         action=action,
         current=action and action.id,
         now=visit.service.now(),
