@@ -119,6 +119,8 @@ _EVENTS = {
     "token_revoked": "revoked a token",
     "absence_set": "named a stand-in",
     "absence_ended": "ended an absence",
+    "account_added": "added an account",
+    "account_changed": "changed an account",
     "account_removed": "removed an account",
 }
 
@@ -230,4 +232,6 @@ def happening(logged: LoggedEvent) -> str:
         return f"{words} for {details['acting_for']}"
     if event.type in ("escalated", "reassigned", "moved") and details.get("to"):
         return f"{words} to {spoken_value(details['to'])}"
+    if event.type == "signed_out" and details.get("name", event.actor) != event.actor:
+        return "signed someone else out"
     return words

@@ -79,6 +79,8 @@ def test_verify_shows_the_seal_and_takes_an_anchor(shop, person):
     [seal] = re.findall(r"Seal: ([0-9a-f]{64})", words(auditor.post("/audit")))
     assert "The anchor is still in it." in words(auditor.post("/audit", anchor=f" {seal.upper()} "))
     assert "No seal has the anchor's hash" in words(auditor.post("/audit", anchor="0" * 64))
+    cut_short = words(auditor.post("/audit", anchor=seal[:-1]))
+    assert ("Nothing was checked" in cut_short, "does not verify" in cut_short) == (True, False)
 
 
 def test_a_plan_s_edits_are_told_by_step(shop, person):
@@ -89,3 +91,16 @@ def test_a_plan_s_edits_are_told_by_step(shop, person):
     edits = r"Edited: Step 2: Amount was 10 now 5 Step 4 was [^:]*: user customer 4471 now struck out"
     assert re.search(edits, timeline), timeline
     assert "Step 1" not in timeline.partition("Edited:")[2]
+
+
+def test_the_log_s_rows_are_in_words(shop, person, clock):
+    lead, admin = shop.deployment.reviewer("support-lead"), person("root", "admin")
+    lead.approve_plan(shop.plan(), strike=[4])
+    shop.gate.run("odd").propose_plan([{"name": "refnud", "arguments": {}}], wait=0)
+    lead.grant("support", "give_credit", duration="1h")
+    person("billing")
+    admin.post("/people/person?name=billing", do="sign-out")
+    page = admin.read("/audit")
+    assert f"Tool give_credit Until {iso(clock() + 3600)[:19]}Z" in page
+    assert "root signed someone else out Name billing" in page
+    assert ("Step 4 (struck)" in page, "refnud" in page, "Spec key" in page) == (True, True, False)

@@ -1,8 +1,11 @@
 """The audit log, and its upkeep."""
 
+import re
+
 from msgspec.structs import replace
 
 from sayso.core.dates import ALWAYS, span
+from sayso.core.errors import UsageError
 from sayso.core.events import LoggedEvent
 from sayso.requests.audit import Entry, Erase, ListEvents, Purge, Verification, VerifyLog
 from sayso.service.actions.sweeper import sweep
@@ -37,7 +40,12 @@ def list_events(engine: Engine, request: ListEvents) -> list[Entry]:
 
 
 def verify_log(engine: Engine, request: VerifyLog) -> Verification:
-    found = verification.verify(engine.store, request.anchor and request.anchor.strip().lower())
+    anchor = request.anchor and request.anchor.strip().lower()
+    if anchor is not None and not re.fullmatch("[0-9a-f]{64}", anchor):
+        raise UsageError(
+            "An anchor is a seal's whole hash: 64 of the characters 0-9 and a-f. Nothing was checked."
+        )
+    found = verification.verify(engine.store, anchor)
     # A seal on a damaged log would vouch for the damage.
     return found if found.problems else replace(found, seal=seals.seal(engine))
 
