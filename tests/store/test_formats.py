@@ -163,7 +163,10 @@ def test_what_format_1_kept_in_words_or_under_one_name_is_migrated(load, tmp_pat
 
 def test_what_a_spot_check_found_wrong_in_format_1_stays_wrong(load, tmp_path):
     url, _ = load(1)
-    for actor, type, status in [("ana", "spot_failed", "succeeded"), ("spot_failed", "x", "unknown")]:
+    for actor, type, status in [
+        ("ana", "spot_failed", "succeeded"),
+        ("spot_failed", "x", "unknown"),
+    ]:
         event = {"number": 99, "type": type, "at": 0, "actor": actor}
         execute_sql(
             url,

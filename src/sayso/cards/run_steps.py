@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sayso.cards.shown_values import Field, Shown, argument_fields, as_line, decoded, plan_steps, shown
+from sayso.cards.shown_values import (
+    Field,
+    Shown,
+    argument_fields,
+    as_line,
+    decoded,
+    plan_steps,
+    shown,
+)
 from sayso.cards.status_words import reads_as_error
 from sayso.core.action import Action, Kind
 from sayso.core.results import as_text

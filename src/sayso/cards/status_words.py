@@ -28,7 +28,7 @@ _STANDINGS: dict[Code | Status, tuple[str, Tone, str]] = {
     Status.STAGED: ("Staged", "waiting", "It ran against a staging target. Nothing is live yet."),
     Status.HANDED_OFF: ("Hand-off", "waiting", "Only a person may do this. sayso never runs it."),
     Code.QUESTION_PENDING: ("Question", "waiting", "The agent waits for an answer."),
-    Status.APPROVED: ("Approved", "good", "{allowed} It is about to run."),
+    Status.APPROVED: ("Approved", "good", "{allowed} It has not started yet."),
     Code.OPINION_PENDING: (
         "With the judge",
         "waiting",

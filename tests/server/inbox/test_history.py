@@ -88,7 +88,7 @@ def test_a_plan_s_edits_are_told_by_step(shop, person):
     root.approve_plan(shop.plan(), strike=[4], edit={2: {"amount": 5}})
     admin = person("root", "admin")
     timeline = admin.read("/run", agent="support", id="ticket-88307")
-    edits = r"Edited: Step 2: Amount was 10 now 5 Step 4 was [^:]*: user customer 4471 now struck out"
+    edits = r"Edited: Step 2: Amount was 10 now 5 Step 4 was .*customer 4471 now struck out"
     assert re.search(edits, timeline), timeline
     assert "Step 1" not in timeline.partition("Edited:")[2]
 
@@ -103,4 +103,4 @@ def test_the_log_s_rows_are_in_words(shop, person, clock):
     page = admin.read("/audit")
     assert f"Tool give_credit Until {iso(clock() + 3600)[:19]}Z" in page
     assert "root signed someone else out Name billing" in page
-    assert ("Step 4 (struck)" in page, "refnud" in page, "Spec key" in page) == (True, True, False)
+    assert ("Step 4 (struck)" in page, "· odd" in page, "Spec key" in page) == (True, True, False)

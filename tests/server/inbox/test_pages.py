@@ -134,6 +134,22 @@ def test_an_approval_that_nothing_picked_up_is_plain_to_see(shop, lead, clock):
     assert "picked up" not in lead.read("/")
 
 
+def test_an_approval_that_a_pause_holds_is_blamed_on_no_worker(shop, lead, clock):
+    id = shop.refund().id
+    shop.reviewer.pause(tool="refund")
+    lead.decide(id, "approve")
+    assert "It has not started yet." in lead.read(f"/actions/{id}")
+    clock.advance("1m")
+    assert "picked up" not in lead.read("/")
+    assert lead.read("/brakes").count("refund is paused") == 1
+
+
+def test_a_reviewer_is_led_to_every_page_that_is_for_everyone(lead):
+    places = lead.get("/").text.partition('id="places"')[2].partition("</nav>")[0]
+    for path in ("in-progress", "history", "brakes", "stats", "notifications", "account"):
+        assert f'href="/desk/{path}"' in places
+
+
 def test_an_escalation_shows_and_lets_its_people_in(shop, person, clock):
     id, finance = shop.refund().id, person("finance")
     assert finance.listed() == []

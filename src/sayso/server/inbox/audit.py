@@ -44,7 +44,9 @@ def _wanted(chosen: dict[str, str]) -> ListEvents:
 
 
 @page("/audit", roles=AUDITORS)
-def log(visit: Visit, verification: Verification | None = None, problem: str | None = None) -> Response:
+def log(
+    visit: Visit, verification: Verification | None = None, problem: str | None = None
+) -> Response:
     before = whole_number("before", visit.query["before"]) if "before" in visit.query else None
     chosen, entries = _chosen(visit), []
     try:

@@ -56,7 +56,11 @@ def frame_of(visit: Visit) -> Frame:
     except StoreError:
         # The error page has a frame too, so a store that is down must not fail here.
         return frame
-    frame.unclaimed = sum(unclaimed(action, now) for action in approved)
+    frame.unclaimed = sum(
+        not any(pause.covers(action.agent, action.tool) for pause in frame.pauses)
+        for action in approved
+        if unclaimed(action, now)
+    )
     frame.blocked = [
         action
         for action in blocked

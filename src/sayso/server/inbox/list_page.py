@@ -50,7 +50,12 @@ def _list(visit: Visit, view: View) -> dict[str, Any]:
         if action.refused_edit
         and (action.refused_edit.by, action.status) == (visit.me.name, Status.PENDING)
     ]
-    return {"view": view, "listed": listed, "bad_filter": bad_filter, "refused_edits": refused_edits}
+    return {
+        "view": view,
+        "listed": listed,
+        "bad_filter": bad_filter,
+        "refused_edits": refused_edits,
+    }
 
 
 def _card(visit: Visit, id: str) -> dict[str, Any]:
