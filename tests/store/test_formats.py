@@ -170,9 +170,8 @@ def test_what_a_spot_check_found_wrong_in_format_1_stays_wrong(load, tmp_path):
         event = {"number": 99, "type": type, "at": 0, "actor": actor}
         execute_sql(
             url,
-            "INSERT INTO sayso_events (position, action, number, body) "
-            "SELECT ?, min(id), 99, ? FROM sayso_actions WHERE status = ?",
-            1000 + len(actor),
+            "INSERT INTO sayso_events (action, number, body) "
+            "SELECT min(id), 99, ? FROM sayso_actions WHERE status = ?",
             json.dumps(event | {"action": None, "previous": "", "details_digest": ""}),
             status,
         )

@@ -43,7 +43,7 @@ def verify_log(engine: Engine, request: VerifyLog) -> Verification:
     anchor = request.anchor and request.anchor.strip().lower()
     if anchor is not None and not re.fullmatch("[0-9a-f]{64}", anchor):
         raise UsageError(
-            "An anchor is a seal's whole hash: 64 of the characters 0-9 and a-f. Nothing was checked."
+            "An anchor is a seal's whole hash, of 64 hexadecimal digits. Nothing was checked."
         )
     found = verification.verify(engine.store, anchor)
     # A seal on a damaged log would vouch for the damage.
