@@ -103,6 +103,15 @@ def test_the_tokens_page_gives_nobody_an_account(person):
     assert "opps" not in admin.read("/people")
 
 
+def test_a_token_for_a_mistyped_agent_comes_with_a_warning(shop, person):
+    shop.refund()
+    admin = person("ops", "admin")
+    for name, warned in [("suport", True), ("support", False), ("warehouse", False)]:
+        said = words(admin.post("/tokens", name=name, role="agent"))
+        assert f"The new token of {name}" in said
+        assert ("Did you mean 'support'" in said) == warned
+
+
 def test_a_reviewer_names_their_stand_in_and_comes_back(shop, lead, person):
     id, cover = shop.refund().id, person("cover")
     today = datetime.fromtimestamp(shop.clock(), UTC).date().isoformat()

@@ -10,7 +10,7 @@ from sayso.core.ids import checked_name, checked_tenant, key_of
 from sayso.core.principal import Principal, Role
 from sayso.core.text import did_you_mean, misspelt, one_line
 from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
-from sayso.service.accounts import credentials, directories, people, tenants
+from sayso.service.accounts import credentials, directories, known_names, people, tenants
 from sayso.service.accounts.administration import find_or_add
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -19,9 +19,9 @@ from sayso.service.engine.context import CommandContext
 def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
     name, role, tenant = request.name, request.role, checked_tenant(request.tenant)
     holder: Account | Principal
-    warning = None
     if role in (Role.AGENT, Role.APP):
         holder = Principal(checked_name(f"{role} name", name), role, tenant=tenant)
+        warning = _misspelt_agent(ctx, holder.name) if role is Role.AGENT else None
     else:
         warning = None if people.find(ctx, name) else _newcomer(ctx, name, role)
         holder = find_or_add(ctx, name, role, tenant)
@@ -42,6 +42,13 @@ def create_token(ctx: CommandContext, request: CreateToken) -> Issued:
         "token_created", token=id, name=holder.name, role=role, **tenants.named(holder.tenant)
     )
     return replace(issued, warning=warning)
+
+
+def _misspelt_agent(ctx: CommandContext, name: str) -> str | None:
+    """A token often comes before its agent's first call, so a new name is no mistake in itself."""
+    agents = {facet.agent for facet in known_names.calls(ctx)}
+    meant = None if name in agents else misspelt(name, agents)
+    return meant and f"No agent called '{name}' has made a call so far.{did_you_mean(meant)}"
 
 
 def _newcomer(ctx: CommandContext, name: str, role: Role) -> str:
