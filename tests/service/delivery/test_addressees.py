@@ -89,6 +89,14 @@ def test_someone_who_lost_the_queue_gets_not_even_what_was_waiting_to_go(shop, s
     assert mailed(shop, services) == [["lead"]]
 
 
+def test_the_queue_s_owner_hears_of_a_call_whose_own_owner_was_removed(shop, services):
+    invite(shop, "cy")
+    shop.deployment.reviewer("billing").reassign(shop.refund().id, "cy")
+    shop.deliver("16m")
+    shop.deployment.admin.ask(RemoveAccount("cy"))
+    assert mailed(shop, services, "1h") == [["lead"]]
+
+
 def test_a_test_message_changes_what_is_said_of_its_channel(shop, services):
     def after_a_test():
         (trial,) = shop.deployment.admin.ask(TryChannels())

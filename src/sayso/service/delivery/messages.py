@@ -96,4 +96,7 @@ def _addressees(
             return name == owner or permissions.reviews(ctx, rules, person, notice.queue)
         return all(permissions.may_decide(ctx, person, action) for action in here)
 
-    return {name: one for name, one in directory.addressees(names).items() if is_entitled(name)}
+    def entitled(meant: tuple[str, ...]) -> dict[str, Person]:
+        return {name: one for name, one in directory.addressees(meant).items() if is_entitled(name)}
+
+    return entitled(names) or entitled((owner,) if owner else ())
