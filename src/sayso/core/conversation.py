@@ -49,7 +49,7 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
 
 
 def read(item: Any) -> list[ChatMessage]:
-    """One entry of a Chat Completions, Responses or Anthropic history, as a dict or an object."""
+    """One entry of a Chat Completions, Responses, Anthropic or AI SDK history: dict or object."""
     if isinstance(item, ChatMessage):
         return [item]
     if isinstance(item, str):
@@ -68,11 +68,18 @@ def read(item: Any) -> list[ChatMessage]:
         elif field(block, "type") == "tool_result":
             answers = _text(field(block, "tool_use_id"))
             results.append(ChatMessage("tool", _result(field(block, "content")), answers=answers))
+        elif field(block, "type") == "tool-call":
+            calls.append(_call(*(field(block, key) for key in ("toolCallId", "toolName", "input"))))
+        elif field(block, "type") == "tool-result":
+            output, answers = field(block, "output"), _text(field(block, "toolCallId"))
+            value = field(output, "value")
+            told = _result(output if value is None else value)
+            results.append(ChatMessage("tool", told, answers=answers))
         else:
             texts.append(block)
     if not calls:
         # Thinking is the reason for a call. The user never saw it, so a yes does not answer it.
-        texts = [block for block in texts if field(block, "type") != "thinking"]
+        texts = [block for block in texts if field(block, "type") not in ("thinking", "reasoning")]
     text = _result(texts) if role == "tool" else _text(texts)
     answered = _text(field(item, "tool_call_id")) or None
     if results and not text:

@@ -7,7 +7,7 @@ from sayso.core.arguments import changes
 from sayso.core.as_sent import only_defaults, sent
 from sayso.core.plans import progress_of
 from sayso.core.results import as_text
-from sayso.core.status import Code
+from sayso.core.status import Code, Status
 
 USER_MESSAGES = {
     Code.REJECTION_LIMIT: (
@@ -135,6 +135,27 @@ _TO_REQUESTER = {
         "The user did not confirm it in time (action {id}), so {tool} did not run. {fallback}"
     ),
 }
+_WAITING = {
+    Code.APPROVAL_PENDING: (
+        "{tool} is waiting for a person's approval (action {id}) and has not run."
+    ),
+    Code.OPINION_PENDING: "{tool} is being checked (action {id}), and has not run yet.",
+    Code.QUESTION_PENDING: "Your question is with a person (action {id}). Do not assume an answer.",
+    Code.APPROVED: "{tool} is approved (action {id}), and has not run yet.",
+    Code.RUNNING: "{tool} is running (action {id}).",
+    Code.HANDED_OFF: (
+        "Only a person may do this, so {tool} has not run. Your recommendation was handed to one "
+        "(action {id})."
+    ),
+}
+_UNCONFIRMED = (
+    "{tool} is waiting for the user to confirm it (action {id}) and has not run. The application "
+    "asks them, and a yes in this conversation does not count."
+)
+_CALL_AGAIN = (
+    " Do not say that it is done. To follow it up later, call it again with exactly the same "
+    "arguments: that joins this action, which never runs twice."
+)
 _DECLINED = (
     "The user declined this (action {id}), so {tool} did not run.{reason} Do not repeat the call "
     "unless they ask for it."
@@ -184,6 +205,17 @@ def message_for(action: Action) -> str:
         steps=_live_steps(action) if action.kind is Kind.PLAN else "",
     )
     return edits_told(action) + message
+
+
+def message_on_demand(action: Action) -> str:
+    """For a caller that cannot hand over a late result, so that the model has to come back."""
+    if action.purged or action.code not in _WAITING:
+        return message_for(action)
+    words = _UNCONFIRMED if action.awaits_requester else _WAITING[action.code]
+    text = words.format(tool=action.tool, id=action.id) + _CALL_AGAIN
+    waits_for_a_person = action.status in (Status.PENDING, Status.HANDED_OFF)
+    holding = action.holding_message if waits_for_a_person else None
+    return f"{text} Tell the user: {holding}" if holding else text
 
 
 def ended(text: str) -> str:

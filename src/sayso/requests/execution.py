@@ -1,8 +1,8 @@
 """An agent runs what was approved, at most once."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from sayso.core.action import Action, Arguments, Preview
 from sayso.core.reasons import Findings
@@ -18,7 +18,7 @@ OFFER_INTERVAL = 60.0
 
 class Claimed(Struct, frozen=True, omit_defaults=True):
     action: Action
-    """Run the tool only if this is `running` under your executor token."""
+    """It is `running` under your executor token if you won. Its `arguments` are only for show."""
     held_by: str | None = None
     """An earlier action that has to settle first."""
     unfit: bool = False
@@ -43,7 +43,7 @@ class Claim(Request[Claimed], frozen=True):
     roles = AGENTS
     for_tenants = True
     id: str
-    executor: str
+    executor: Annotated[str, Meta(min_length=1)]
     lease: Lease = DEFAULT_LEASE
     tool: ToolSpec | None = None
     """The tool as it is now. It runs the call only if the arguments mean the same to it."""

@@ -39,6 +39,22 @@ HISTORIES = {
         {"type": "function_call", "call_id": "c1", "name": "login", "arguments": json.dumps(LOGIN)},
         {"type": "function_call_output", "call_id": "c1", "output": "Welcome."},
     ],
+    "ai-sdk": [
+        {"role": "user", "content": SAID},
+        {
+            "role": "assistant",
+            "content": [
+                {"type": "reasoning", "text": "Sign in first."},
+                {"type": "tool-call", "toolCallId": "c1", "toolName": "login", "input": LOGIN},
+            ],
+        },
+        {
+            "role": "tool",
+            "content": [
+                {"type": "tool-result", "toolCallId": "c1", "output": {"type": "json", "value": 0}}
+            ],
+        },
+    ],
     "anthropic": [
         {"role": "user", "content": SAID},
         {

@@ -8,12 +8,13 @@ from tests.helpers import eventually
 from tests.programs import ROOT, program
 
 PAGE = ROOT / "docs" / "api.md"
+BLOCKS = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
+SET_UP, PROPOSE, RUN, WAIT, TELL, SUSPEND, WAKE = BLOCKS
 
 
-def walk_through(served, decide):
+def walk_through(served, decide, script=SET_UP + PROPOSE + RUN + WAIT + TELL):
     for name in ("bash", "curl", "jq"):
         program(name)
-    script = "".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
     given = {"SAYSO_URL": served.url, "SAYSO_TOKEN": served.token("agent", "support")}
     with subprocess.Popen(
         ["bash", "-euo", "pipefail", "-c", script],
@@ -44,3 +45,15 @@ def test_an_agent_in_another_language_hears_of_a_rejection(served):
     output = walk_through(served, lambda id: served.reviewer().reject(id, "Too late."))
     assert "Too late." in output
     assert "Refunding" not in output
+
+
+def test_a_suspended_run_is_woken_once_by_another_process(served):
+    def wake():
+        return walk_through(served, None, SET_UP + RUN + WAKE).splitlines()
+
+    walk_through(served, None, SET_UP + PROPOSE + SUSPEND)
+    assert wake() == []
+    served.reviewer().approve(served.reviewer().pending()[0].id)
+    assert wake() == ["Refunding 340", "Chat 7 goes on with: Refunded."]
+    served.clock.advance(600)
+    assert wake() == []

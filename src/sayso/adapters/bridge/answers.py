@@ -10,28 +10,10 @@ from sayso.agent.results import restored
 from sayso.agent.waiting import RAN
 from sayso.core.action import Action
 from sayso.core.errors import OutcomeUnknown, ToolError, ToolPaused
-from sayso.core.model_messages import edits_told, message_for
+from sayso.core.model_messages import edits_told, message_for, message_on_demand
 from sayso.core.outcome import Outcome
 from sayso.core.status import Code, Status
 
-_WAITING = {
-    Status.PENDING: "{tool} is waiting for a person's approval (action {id}) and has not run.",
-    Status.APPROVED: "{tool} is approved (action {id}), and has not run yet.",
-    Status.RUNNING: "{tool} is running (action {id}).",
-    Status.HANDED_OFF: (
-        "Only a person may do this, so {tool} has not run. Your recommendation was handed to one "
-        "(action {id})."
-    ),
-}
-_UNCONFIRMED = (
-    "{tool} is waiting for the user to confirm it (action {id}) and has not run. The application "
-    "asks them, and a yes in this conversation does not count."
-)
-# A framework has no way to hand over a late result, so the model has to come back for it.
-_CALL_AGAIN = (
-    " Do not say that it is done. To follow it up later, call it again with exactly the same "
-    "arguments: that joins this action, which never runs twice."
-)
 _MAY_HAVE_RUN = (
     "{tool} failed, but its effect may have happened. Check before you try again; an identical "
     "call may go to a person. Its error: "
@@ -108,12 +90,7 @@ def answer_to(call: FrameworkCall, outcome: Outcome, waits_for: str | None = Non
 def text_for(action: Action) -> str:
     if action.status is Status.UNKNOWN and action.error:
         return f"{message_for(action)} Cause: {action.error}"
-    if action.status not in _WAITING:
-        return message_for(action)
-    words = _UNCONFIRMED if action.awaits_requester else _WAITING[action.status]
-    text = words.format(tool=action.tool, id=action.id) + _CALL_AGAIN
-    holding = Outcome(action).holding_message
-    return f"{text} Tell the user: {holding}" if holding else text
+    return message_on_demand(action)
 
 
 def _note(action: Action) -> str:

@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from sayso.core.action import Action
 from sayso.core.errors import UsageError
+from sayso.core.model_messages import message_on_demand
 from sayso.core.outcome import Outcome
 from sayso.core.text import one_line
 from sayso.requests import wire
@@ -34,7 +35,7 @@ class Guidance(Struct, frozen=True):
     settled: bool
     """Waiting longer would gain nothing."""
     claimable: bool
-    """It may run: claim it."""
+    """It may run: claim it. If it is also `settled`, that is a retry, and up to you."""
 
 
 def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> Request[Any]:
@@ -83,9 +84,17 @@ def _object(body: bytes) -> dict[str, Any]:
     return fields
 
 
-def encoded(operation: wire.Operation, http: HttpRequest, reply: Any) -> bytes:
-    compact = http.headers.get("prefer") == wire.COMPACT
-    return json.encode(reply if compact else _speller(operation.reply)(reply))
+def encoded(
+    operation: wire.Operation,
+    http: HttpRequest,
+    reply: Any,
+    addition: Callable[[], Struct | None] = lambda: None,
+) -> bytes:
+    """A reply in full also gets the fields of `addition`."""
+    if http.headers.get("prefer") == wire.COMPACT:
+        return json.encode(reply)
+    spelt, added = _speller(operation.reply)(reply), addition()
+    return json.encode(spelt if added is None else spelt | _in_full(added))
 
 
 def response(content: bytes, status: int = 200, now: float | None = None) -> Response:
@@ -125,8 +134,8 @@ def _in_full(value: Any) -> Any:
     }
     if isinstance(value, Action):
         told = Outcome(value)
-        guidance = Guidance(
-            told.message, told.stop, told.user_message, value.settled, value.claimable
-        )
+        # Only a suspended run is woken for a late result. Any other has to ask for it.
+        message = told.message if value.awaited else message_on_demand(value)
+        guidance = Guidance(message, told.stop, told.user_message, value.settled, value.claimable)
         fields |= _in_full(guidance)
     return fields

@@ -14,27 +14,34 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso.requests import wire
+from sayso.requests.calls import Propose
 from sayso.server.api import long_poll
 from sayso.server.api.bodies import Guidance
 from sayso.server.api.fields import MODEL_FIELDS, OWN_FIELDS
+from sayso.server.api.permits import Permit
 from sayso.server.site import site_of
 
 Schema = dict[str, Any]
+_REF = "#/components/schemas/"
 _INPUT = "Input"
 """Ends the name of a type as requests have it. In a reply the same type may gain fields."""
 _MODEL_MESSAGES = [
-    {
-        "description": "A message of Chat Completions, Responses or Anthropic Messages.",
-        "type": "object",
-        "required": ["role"],
-        "anyOf": [{"required": [name]} for name in sorted(MODEL_FIELDS)],
-        "properties": dict.fromkeys(sorted(OWN_FIELDS), False),
-    },
+    *(
+        {
+            "description": "A message of Chat Completions, Responses, Anthropic or the AI SDK.",
+            "type": "object",
+            "required": ["role", name],
+            "properties": {"role": {}, name: {}} | dict.fromkeys(sorted(OWN_FIELDS), False),
+            "additionalProperties": True,
+        }
+        for name in sorted(MODEL_FIELDS)
+    ),
     {
         "description": "Another item of Responses, such as a `function_call`.",
         "type": "object",
         "required": ["type"],
-        "properties": {"role": False},
+        "properties": {"type": {}, "role": False},
+        "additionalProperties": True,
     },
     {"description": "What the user said.", "type": "string"},
 ]
@@ -57,8 +64,8 @@ def describe(request: Request) -> Response:
 @cache
 def document() -> Schema:
     operations = [*wire.operations(), long_poll.WAIT, long_poll.EVENTS]
-    (guidance, problem, *replies), components = _components(
-        [Guidance, wire.Problem, *(one.reply for one in operations)]
+    (guidance, permit, problem, *replies), components = _components(
+        [Guidance, Permit, wire.Problem, *(one.reply for one in operations)]
     )
     requests, inputs = _components([one.kind for one in operations], _INPUT)
     for schema in inputs.values():
@@ -70,13 +77,20 @@ def document() -> Schema:
     action = components["Action"]
     action["properties"] |= components.pop(_name(guidance))["properties"]
     action["required"] = list(action["properties"])
+    added, claimed = components[_name(permit)], components["Claimed"]
+    claimed["properties"] |= added["properties"]
+    claimed["required"] = list(claimed["properties"])
 
     paths: dict[str, Schema] = {}
     for one, asked, reply in zip(operations, requests, replies, strict=True):
         request = components.pop(_name(asked))
+        if one.kind is Propose:
+            reply = {"anyOf": [{"allOf": [{"$ref": _REF + "Action"}, permit]}, {"type": "null"}]}
         paths.setdefault(wire.API + one.path, {})[one.method.lower()] = _operation(
             one, request, reply
         )
+    for schema in inputs.values():
+        _word_defaults(schema)
     content = {"application/json": {"schema": problem}}
     return {
         "openapi": "3.1.0",
@@ -100,11 +114,29 @@ def document() -> Schema:
 
 
 def _components(types: list[Any], suffix: str = "") -> tuple[tuple[Schema, ...], Schema]:
-    schemas, components = json.schema_components(
-        types, ref_template="#/components/schemas/{name}" + suffix
-    )
+    schemas, components = json.schema_components(types, ref_template=_REF + "{name}" + suffix)
+    _open_objects([*schemas, *components.values()])
     _add_docstrings(components)
     return schemas, {name + suffix: schema for name, schema in components.items()}
+
+
+def _open_objects(schemas: list[Schema]) -> None:
+    """Say that a free object takes any field. Generators read silence as "it has none"."""
+    for schema in schemas:
+        if schema.get("type") == "object" and "properties" not in schema:
+            schema.setdefault("additionalProperties", True)
+        inner = [schema.get("items"), schema.get("additionalProperties")]
+        inner += [*schema.get("anyOf", ()), *schema.get("prefixItems", ())]
+        inner += schema.get("properties", {}).values()
+        _open_objects([one for one in inner if isinstance(one, dict)])
+
+
+def _word_defaults(schema: Schema) -> None:
+    """Generators take a field with a `default` to be always there, and would demand it."""
+    for field in schema.get("properties", {}).values():
+        if (default := field.pop("default", None)) not in (None, [], {}, (), ""):
+            words = f"The default is `{json.encode(default).decode()}`."
+            field["description"] = f"{field.get('description', '')} {words}".lstrip()
 
 
 def _name(reference: Schema) -> str:

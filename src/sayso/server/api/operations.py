@@ -11,6 +11,7 @@ from sayso.core.principal import Role
 from sayso.core.text import one_line
 from sayso.requests import wire
 from sayso.server.api import bodies
+from sayso.server.api.permits import permit
 from sayso.server.site import Pool, read_body, site_of
 from sayso.service.accounts import tenants
 from sayso.service.local import LocalService
@@ -74,5 +75,7 @@ class Endpoint:
         operation = self._operation
         service = service_for(request, operation.kind.roles)
         tenants.admit(service.caller, operation.kind.for_tenants)
-        reply = service.ask(bodies.request_from(operation, request, body))
-        return bodies.response(bodies.encoded(operation, request, reply), now=service.now())
+        asked = bodies.request_from(operation, request, body)
+        reply = service.ask(asked)
+        content = bodies.encoded(operation, request, reply, lambda: permit(service, asked, reply))
+        return bodies.response(content, now=service.now())
