@@ -34,10 +34,10 @@ def strays(info):
 
 
 def test_a_stray_field_is_refused_in_each_object_query_and_body(server):
-    clients = {role: server.api(role, "ops") for role in ("agent", "admin")}
+    clients = {role: server.api(role, "ops") for role in ("agent", "admin", "app")}
     places = set()
     for one in OPERATIONS:
-        client = clients["agent" if Role.AGENT in one.kind.roles else "admin"]
+        client = next(client for role, client in clients.items() if Role(role) in one.kind.roles)
         path = wire.API + one.path.format(id="act_1")
         cases = [({"params": {STRAY: 1}}, "")]
         cases += [({"json": body}, place) for body, place in strays(inspect.type_info(one.kind))]
