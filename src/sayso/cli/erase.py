@@ -24,6 +24,9 @@ def erase(
         str | None,
         typer.Option(metavar="NAME", help="A whole tenant, or whose subject or run it is."),
     ] = None,
+    no_tenant: Annotated[
+        bool, typer.Option("--no-tenant", help="Only among the runs that are no tenant's.")
+    ] = False,
     agent: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose run, if two agents have that id.")
     ] = None,
@@ -36,10 +39,10 @@ def erase(
     It cancels what is open, and erases arguments, conversations, checkpoints, search entries and
     the id itself. The audit log still verifies, and no erased call can run again.
     """
-    request = Erase(subject, run, tenant, agent, dry_run)
+    request = Erase(subject, run, tenant, agent, dry_run, no_tenant)
     if not (yes or dry_run):
         found = _matched(service.ask(replace(request, dry_run=True)))
-        say(f"This erases {_extent(found)}, and cancels {found.cancelled:,} of them.")
+        _tell(found, "This erases", "cancels")
         if found.unsettled:
             _warn("Running or unknown, and harder to resolve afterwards", found.unsettled)
         try:
@@ -52,23 +55,25 @@ def erase(
     if as_json:
         options.print_json(erased)
         return
-    did, cancel = ("Would erase", "cancel") if dry_run else ("Erased", "cancelled")
-    say(f"{did} {_extent(erased)}, and {cancel} {erased.cancelled:,} of them.")
+    _tell(erased, *(("Would erase", "cancel") if dry_run else ("Erased", "cancelled")))
     _warn("Running or unknown, so they may still take or have taken effect", erased.unsettled)
     _warn("No worker discarded the staged copies of these, so remove them", erased.undiscarded)
     _warn("Other runs' actions hold the id too, and stay as they are", erased.mentions)
 
 
 def _matched(erased: Erased) -> Erased:
-    if not erased.runs:
+    if not erased.matched:
         others = f" Other runs' actions hold the id: {', '.join(erased.mentions)}."
         raise NotFound(f"Nothing matched, so nothing was erased.{others * bool(erased.mentions)}")
     return erased
 
 
-def _extent(erased: Erased) -> str:
+def _tell(erased: Erased, erase: str, cancel: str) -> None:
     people = f" for {erased.subjects:,} people" if erased.subjects > 1 else ""
-    return f"{erased.runs:,} run(s){people} with {erased.actions:,} action(s)"
+    extent = f"{erased.runs:,} run(s){people} with {erased.actions:,} action(s)"
+    say(f"{erase} {extent}, and {cancel} {erased.cancelled:,} of them.")
+    if erased.accounts or erased.tokens:
+        say(f"{erase} the tenant's {erased.accounts:,} account(s) and {erased.tokens:,} token(s).")
 
 
 def _warn(what: str, ids: list[str]) -> None:

@@ -69,19 +69,26 @@ class Purge(Request[int], frozen=True):
 
 
 class Erased(Struct):
-    """With no runs, nothing matched."""
+    """With no runs, accounts or tokens, nothing matched."""
 
     runs: int
     actions: int = 0
     subjects: int = 0
     """How many different people the runs acted for."""
     cancelled: int = 0
+    accounts: int = 0
+    tokens: int = 0
+    """An erased tenant's accounts and tokens are removed."""
     unsettled: list[str] = []
     """Actions that are running or `unknown`, which nothing can cancel. They are erased as well."""
     undiscarded: list[str] = []
     """Staged actions whose copies no worker has discarded. Those are outside the store."""
     mentions: list[str] = []
     """The first twenty actions of other runs that hold the id. They are left as they are."""
+
+    @property
+    def matched(self) -> bool:
+        return bool(self.runs or self.accounts or self.tokens)
 
 
 class Erase(Request[Erased], frozen=True):
@@ -93,7 +100,9 @@ class Erase(Request[Erased], frozen=True):
     """A run's `on_behalf_of`."""
     run_id: str | None = None
     tenant: str | None = None
-    """Beside a subject or a run it says whose that is, and an empty one stands for no tenant."""
+    """Beside a subject or a run it says whose that is."""
     agent: str | None = None
     """Whose run it is, if two agents have that run id."""
     dry_run: bool = False
+    no_tenant: bool = False
+    """Only among the runs that are no tenant's."""

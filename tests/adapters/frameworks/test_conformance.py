@@ -10,6 +10,7 @@ import pytest
 
 from sayso import Code, Risk, ToolContext
 from sayso.core.errors import EditRefused
+from sayso.requests.audit import Erase
 from sayso.service.actions import lifecycle
 from tests.adapters.frameworks.script import FINAL, Script, email, get_order, refund
 from tests.adapters.frameworks.stage import RULES, Stage
@@ -48,6 +49,20 @@ def test_every_store_gives_the_same_result(framework, deployment):
     script = Script([refund("a"), email("tell")])
     assert stage.play(stage.agent(script), stage.reviewer.approve).text == FINAL
     assert stage.shop.effects == [("refund", "A", 340), ("email", "sent")]
+
+
+@pytest.mark.parametrize("ran", [True, False])
+def test_a_framework_s_own_copy_of_an_erased_run_runs_nothing(suspending, ran):
+    stage, scripts = suspending, [Script([refund("a"), email("tell")]) for _ in range(2)]
+    first = stage.agent(scripts[0])
+    stage.reviewer.approve(first.say().waiting[0])
+    copy = stage.snapshot("copy")
+    if ran:
+        first.resume()
+    stage.deployment.admin.ask(Erase(run_id=first.run_id))
+    stage.agent(scripts[1], gate=stage.deployment.gate(), folder=copy).resume()
+    assert len(stage.shop.effects) == 2 * ran
+    assert f"ended as {'succeeded' if ran else 'cancelled'}" in scripts[1].told("a")
 
 
 def test_a_preview_in_the_rules_is_shown_and_checked_again(waiting):

@@ -6,8 +6,13 @@ import pytest
 
 from sayso import ToolError
 from sayso.core.errors import Forbidden, StoreUnavailable, UsageError
+from sayso.core.principal import Principal, Role
+from sayso.requests.accounts import AddAccount
 from sayso.requests.audit import Erase, ListEvents, Purge, VerifyLog
+from sayso.requests.controls import GiveGrant, SetPause
+from sayso.requests.decisions import Approve
 from sayso.requests.insights import GetStats
+from sayso.requests.tokens import CreateToken
 from sayso.service.audit import erasure, purges
 from sayso.service.learning import learner
 from sayso.service.search import indexer
@@ -210,6 +215,7 @@ def test_an_erasure_that_stops_at_any_commit_can_be_run_again(local, tmp_path, m
             except KeyboardInterrupt:
                 assert copy.admin.ask(Erase("ana-7")).runs == 2
             assert traces(copy.store, "ana-7") == []
+            assert ProductShop(copy).pay("ana-7").status == "succeeded"
             assert copy.admin.ask(VerifyLog()).problems == []
     assert stop > 6
 
@@ -314,6 +320,57 @@ def test_a_run_above_an_erased_one_is_woken_and_one_of_the_subject_is_not(local)
     assert (woken, left_of(shop, "ana-7")) == ([("batch", "cancelled")], [])
 
 
+def test_one_id_in_two_tenants_is_two_people(product):
+    shop, ids = product, {}
+    for tenant in ("acme", "globex", None):
+        ids[tenant] = shop.pay("ana-7", tenant=tenant).id
+    for tenant in ("acme", "globex"):
+        only_her = {"duration": "1d", "condition": "args.user == 'ana-7'", "tenant": tenant}
+        shop.reviewer.grant("support", "suspend_user", **only_her)
+    for unclear in (Erase("ana-7"), Erase(run_id="chat-ana-7")):
+        with pytest.raises(UsageError, match="acme, globex"):
+            ask(shop, unclear)
+
+    def erased(request):
+        ask(shop, request)
+        return [tenant for tenant, id in ids.items() if shop.action(id).purged]
+
+    assert erased(Erase("ana-7", tenant="acme")) == ["acme"]
+    assert erased(Erase(run_id="chat-ana-7", no_tenant=True)) == ["acme", None]
+    assert [grant.tenant for grant in shop.reviewer.brakes().grants] == ["globex"]
+    assert erased(Erase("ana-7")) == ["acme", "globex", None]
+    assert left_of(shop, "ana-7") == []
+    assert shop.pay("ana-7", tenant="acme").id == ids["acme"]
+
+
+def test_nothing_is_left_of_a_tenant_s_name_accounts_or_tokens(product, services):
+    shop = product
+    channel = f'notify = ["pager"]\n[channels.pager]\n{services.table("pager")}\n'
+    shop.deployment.apply(f'[queues.default]\nowner = "lead"\n{channel}')
+    for tenant, name in (("initech", "peter"), ("globex", "hank")):
+        ask(shop, AddAccount(name, email=f"{name}@{tenant}.example", tenant=tenant))
+        ask(shop, CreateToken(name, Role.REVIEWER))
+        ask(shop, CreateToken("support", Role.AGENT, tenant=tenant))
+        own = shop.deployment.admin.acting_as(Principal(name, Role.REVIEWER, tenant=tenant))
+        paid = shop.pay(name, tenant=tenant)
+        own.ask(Approve(paid.id))
+        shop.resume(paid)
+        shop.refund(5, run=shop.gate.run("open", tenant=tenant), checkpoint=tenant)
+        own.ask(GiveGrant("support", "refund", seconds=60))
+        own.ask(SetPause("email"))
+    shop.deployment.admin.start_background()
+    eventually(lambda: len(shop.deployment.store.records("request/")) >= 2)
+    kept = [action for action in shop.reviewer.actions() if action.run.tenant == "globex"]
+    erased = ask(shop, Erase(tenant="initech"))
+    assert (erased.runs, erased.cancelled, erased.accounts, erased.tokens) == (2, 1, 1, 2)
+    assert left_of(shop, "initech", "peter-kettle") == []
+    assert ask(shop, VerifyLog()).problems == []
+    assert [shop.action(action.id) for action in kept] == kept
+    assert left_of(shop, "hank@globex.example")
+    assert (shop.pay("peter", tenant="initech").status, len(shop.effects)) == ("succeeded", 2)
+    assert not ask(shop, Erase(tenant="initech")).matched
+
+
 def test_details_that_no_erasure_names_may_not_go_missing(local):
     local.live("ana-7")
     ask(local, Erase("ana-7"))
@@ -328,6 +385,7 @@ def test_details_that_no_erasure_names_may_not_go_missing(local):
         (Erase(), "Name a subject"),
         (Erase(""), "subject to erase must be"),
         (Erase(tenant=""), "tenant to erase must be"),
+        (Erase("a", tenant="acme", no_tenant=True), "not both"),
         (Erase("a", "b"), "not both"),
         (Erase("a", agent="support"), "two runs"),
     ],

@@ -18,7 +18,7 @@ from sayso.agent.flows import Flow, adrive, drive
 from sayso.agent.run import Run
 from sayso.agent.waiting import until
 from sayso.core.errors import UsageError
-from sayso.core.ids import key_of
+from sayso.core.ids import alias, key_of
 from sayso.core.outcome import Outcome
 from sayso.core.results import as_text
 from sayso.core.secrets import MASK
@@ -257,7 +257,7 @@ class LoopTools:
         own = {action.call_id: action for action in actions if action.turn == key}
         joined = [action for action in actions if action.turn != key]
         for call in turn.calls:
-            action = own.get(call.id)
+            action = own.get(call.id) or own.get(alias(call.id))
             if action is None and (
                 action := next((a for a in joined if a.tool == call.name), None)
             ):

@@ -132,6 +132,11 @@ def valid(ctx: CommandContext, use: Use, of: Account | None = None) -> list[Cred
     return [credential for credential in held if not _fault(ctx, credential)]
 
 
+def of_tenant(store: Store, tenant: str) -> list[Credential]:
+    """Also those that are no longer valid."""
+    return [one for use in Use for one in _every(store, use) if one.tenant == tenant]
+
+
 def forget_expired(ctx: CommandContext) -> None:
     for use in (Use.SESSION, Use.LINK):
         for credential in _every(ctx.store, use):

@@ -23,12 +23,14 @@ from sayso.service.engine.context import CommandContext
 _TWINS_SEARCHED = 200
 
 
-class Attempt(Struct, frozen=True, array_like=True):
+class Attempt(Struct, frozen=True, array_like=True, omit_defaults=True):
     """One call id under which a tool was asked for with given arguments."""
 
     call_id: str
     turn: str
     action: str
+    erased: bool = False
+    """Its call id has been replaced by the alias."""
 
 
 class AttemptLog:
@@ -52,7 +54,7 @@ class AttemptLog:
     def replayed(self, call_id: str, turn: str) -> str | None:
         """The action that this call replays. If either turn is unknown, the call id is enough."""
         for attempt in reversed(self.all):
-            if attempt.call_id in (call_id, alias(call_id)) and (
+            if attempt.call_id == (alias(call_id) if attempt.erased else call_id) and (
                 turn == attempt.turn or not (_is_known(turn) and _is_known(attempt.turn))
             ):
                 return attempt.action

@@ -80,7 +80,7 @@ def record(
     if action.status in FINAL:
         if not action.retryable:
             _let_go(ctx, action)
-        if action.staging or action.staged:
+        if (action.staging or action.staged) and not action.purged:
             ctx.put(cleanup_key(action), action.id)
     if action.plan:
         step_calls.follow(ctx, action)

@@ -7,14 +7,17 @@ destroys the means of finding the runs, their keys are filed first, until the la
 import time
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from sayso.core.accounts import Account, Credential, Use
 from sayso.core.action import Action, RunInfo
 from sayso.core.ids import alias, key_of
 from sayso.core.status import FINAL, Status
 from sayso.core.transitions import TRANSITIONS, Move
 from sayso.requests.audit import Erase, Erased
 from sayso.requests.decisions import Cancel
+from sayso.service.accounts import credentials, people
 from sayso.service.actions import checkpoints, decisions, lifecycle
 from sayso.service.audit import purges, targets
 from sayso.service.audit.targets import Runs, Target
@@ -34,24 +37,37 @@ _DISCARD_PATIENCE = 2.0
 _MENTIONS_LISTED = 20
 
 
+class Erasure(Struct, frozen=True):
+    """One that is under way, or was interrupted."""
+
+    runs: Runs
+
+
 def erase(engine: Engine, request: Erase) -> Erased:
     store, target = engine.store, Target(request)
     filed = records.ERASURE.named(repr(replace(request, dry_run=False)))
     found = targets.find(store, target)
-    runs = (engine.scratch().get(filed, Runs) or {}) | found.runs
+    unfinished = engine.scratch().get(filed, Erasure)
+    runs = (unfinished.runs if unfinished else {}) | found.runs
     report, staged = Erased(len(runs), mentions=found.mentions[:_MENTIONS_LISTED]), []
-    people = set[str | None]()
+    subjects = set[str | None]()
     for _, actions in _batches(store, runs):
         report.actions += len(actions)
         report.cancelled += sum(action.status in _CANCELLABLE for action in actions)
         report.unsettled += [a.id for a in actions if a.status in (Status.RUNNING, Status.UNKNOWN)]
         staged += [action.id for action in actions if action.staged]
-        people.update(action.run.on_behalf_of for action in actions)
-    report.subjects = len(people - {None})
-    if request.dry_run or not runs:
+        subjects.update(action.run.on_behalf_of for action in actions)
+    report.subjects = len(subjects - {None})
+    if target.kind == "tenant":
+        accounts, held = _members(store, target.name)
+        report.accounts = len(accounts)
+        report.tokens = sum(one.use is Use.TOKEN for one in held)
+    if request.dry_run or not (report.matched or unfinished):
         return report
 
-    engine.commit(lambda ctx: ctx.put(filed, runs))
+    engine.commit(lambda ctx: ctx.put(filed, Erasure(runs)))
+    if target.kind == "tenant":
+        engine.commit(_remove_members, target.name)
     report.undiscarded = _discard(engine, staged, runs)
     learner.catch_up(engine)
     for keys, actions in _batches(store, runs):
@@ -79,6 +95,19 @@ def _split(items: Sequence[T]) -> Iterator[Sequence[T]]:
 def _batches(store: Store, runs: Runs) -> Iterator[tuple[Sequence[str], list[Action]]]:
     for keys in _split(list(runs)):
         yield keys, [action for action in lists.of_runs(store, keys) if not action.erased_run]
+
+
+def _members(store: Store, tenant: str) -> tuple[list[Account], list[Credential]]:
+    accounts = [account for account in people.everyone(store) if account.tenant == tenant]
+    return accounts, credentials.of_tenant(store, tenant)
+
+
+def _remove_members(ctx: CommandContext, tenant: str) -> None:
+    """They go first, so that the tenant's agents add nothing meanwhile."""
+    accounts, held = _members(ctx.store, tenant)
+    for account in accounts:
+        people.delete(ctx, account)
+    ctx.delete(*(records.CREDENTIAL.key(one.use, one.id) for one in held))
 
 
 def _discard(engine: Engine, staged: list[str], runs: Runs) -> list[str]:
@@ -120,16 +149,17 @@ def _erase_actions(ctx: CommandContext, target: Target, runs: Runs, ids: Sequenc
 
 
 def _nameless(action: Action, name: str) -> Action:
-    """A call's id and its turn stay unless they hold the name, since a replay goes by them."""
-    run, call_id, turn = action.run, action.call_id, action.turn
+    """Its turn stays unless that holds the name, since it orders the calls of a replay."""
+    run, turn = action.run, action.turn
     *parents, id = (alias(id, run.tenant or "") for id in run.lineage)
     tenant = alias(name) if run.tenant == name else run.tenant
     return replace(
         action,
         erased_run=action.run_key,
         run=RunInfo(id, run.on_behalf_of, parents=tuple(parents), tenant=tenant),
-        call_id=alias(call_id) if name in call_id else call_id,
+        call_id=alias(action.call_id),
         turn=None if name in (turn or "") else turn,
+        votes=tuple(replace(vote, tenant=vote.tenant and tenant) for vote in action.votes),
         last_request=None,
         # With no arguments it cannot be tried again.
         idempotent=False,

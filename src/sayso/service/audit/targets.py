@@ -39,6 +39,8 @@ class Target:
             self.kind, name = "tenant", request.tenant
         else:
             raise UsageError("Name a subject, a run or a tenant to erase.")
+        if request.no_tenant and request.tenant is not None:
+            raise UsageError("Name a tenant or ask for the runs of none, and not both at once.")
         if request.agent is not None and self.kind != "run":
             raise UsageError("An agent is named only to tell two runs with one id apart.")
         self.name = checked_name(f"{self.kind} to erase", name)
@@ -54,7 +56,12 @@ class Target:
 
     def reaches(self, agent: str | None, tenant: str | None) -> bool:
         asked = self._request
-        return asked.tenant in (None, tenant or "") and asked.agent in (None, agent)
+        is_within = tenant is None if asked.no_tenant else asked.tenant in (None, tenant)
+        return is_within and asked.agent in (None, agent)
+
+    def spares(self, tenant: str | None) -> bool:
+        """Whether it is another tenant, to whom the name means someone else."""
+        return tenant is not None and not self.reaches(self._request.agent, tenant)
 
     def owns(self, run: RunInfo) -> bool:
         if self.kind == "run":
@@ -149,14 +156,14 @@ def _require_one(target: Target, own: dict[str, _Run]) -> None:
     if target.kind == "subject":
         tenants.discard(None)
     if len(tenants) > 1:
-        listed = ", ".join(sorted(repr(tenant or "") for tenant in tenants)[:10])
+        listed = ", ".join(sorted(tenant or "(none)" for tenant in tenants)[:10])
         raise UsageError(
-            f"Several tenants have that {target.kind} ({listed}), so name the tenant too. "
-            "Nothing was erased."
+            f"Several tenants have that {target.kind} ({listed}), so add --tenant or "
+            "--no-tenant. Nothing was erased."
         )
     agents = {run.agent for run in own.values() if run.id == target.name}
     if target.kind == "run" and len(agents) > 1:
         raise UsageError(
-            f"Several agents have that run ({', '.join(sorted(agents)[:10])}), so name the agent "
-            "too. Nothing was erased."
+            f"Several agents have that run ({', '.join(sorted(agents)[:10])}), so add --agent. "
+            "Nothing was erased."
         )

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from sayso.core.controls import Grant, Pause
 from sayso.core.ids import alias, run_key
+from sayso.core.notices import Notice
 from sayso.service.actions.deduplication import Attempt
 from sayso.service.audit.targets import Runs, Target
-from sayso.service.delivery.outbox import OutboxState
+from sayso.service.delivery.outbox import OpenRequest, OutboxState
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.service.engine.records import Family
@@ -39,17 +40,18 @@ class Traces:
                 key, grants=(), plan=None, kind_rejections=rejections, kind_objections=objections
             )
         name = self._target.name
-        for record, doc in ctx.store.records(f"{records.RUN.key(key)}/"):
+        for record, _ in ctx.store.records(f"{records.RUN.key(key)}/"):
             if records.TURN.has(record) and name in record.removeprefix(records.TURN.prefix(key)):
                 ctx.delete(record)
-            elif records.ATTEMPTS.has(record) and self._target.stored in doc:
+            elif records.ATTEMPTS.has(record):
                 attempts = ctx.get(record, list[Attempt]) or []
                 ctx.put(record, [self._attempt(attempt) for attempt in attempts])
 
     def _attempt(self, attempt: Attempt) -> Attempt:
-        name, call_id, turn = self._target.name, attempt.call_id, attempt.turn
-        call_id, turn = alias(call_id) if name in call_id else call_id, "" if name in turn else turn
-        return Attempt(call_id, turn, attempt.action)
+        if attempt.erased:
+            return attempt
+        turn = "" if self._target.name in attempt.turn else attempt.turn
+        return Attempt(alias(attempt.call_id), turn, attempt.action, erased=True)
 
     def clear_shared(self, keys: Iterable[str]) -> None:
         """Rewrite those of these records that serve everyone, and that can quote a name."""
@@ -57,6 +59,8 @@ class Traces:
             records.CONTROLS: (Controls, self._controls),
             records.GRANT: (Grant, self._grant),
             records.RUN: (RunState, lambda run: replace(run, grants=self._grants(run.grants))),
+            records.NOTICE: (Notice, self._notice),
+            records.OPEN_REQUEST: (OpenRequest, self._open_request),
             records.OUTBOX_STATE: (OutboxState, self._outbox),
             records.LEARNED_DAY: (Day, self._day),
             records.LEARNED_TOOL: (ToolHistory, self._history),
@@ -76,14 +80,16 @@ class Traces:
             if details and type == "granted":
                 grant = convert(details["grant"], Grant)
                 found += [logged.event.number] if self._grant(grant) != grant else []
-            elif details and type in ("paused", "unpaused"):
-                is_theirs = self._is_erased(details.get("tenant"))
-                found += [logged.event.number] * (is_theirs or self._named(details.get("reason")))
+            elif details and not self._target.spares(tenant := details.get("tenant")):
+                is_theirs = self._is_erased(tenant) or self._named(details.get("reason"))
+                found += [logged.event.number] if is_theirs else []
         return found
 
     def _grant(self, grant: Grant) -> Grant | None:
         """None if it is for the erased alone. Without its condition it would cover everyone."""
         target = self._target
+        if target.spares(grant.tenant):
+            return grant
         if self._is_erased(grant.tenant):
             return None
         if grant.run_id is not None:
@@ -102,11 +108,21 @@ class Traces:
         return tuple(filter(None, map(self._grant, grants)))
 
     def _pause(self, pause: Pause) -> Pause:
+        if self._target.spares(pause.tenant):
+            return pause
         return replace(pause, reason=self._text(pause.reason))
 
     def _controls(self, controls: Controls) -> Controls:
         pauses = tuple(self._pause(p) for p in controls.pauses if not self._is_erased(p.tenant))
         return replace(controls, pauses=pauses, grants=self._grants(controls.grants))
+
+    def _notice(self, notice: Notice) -> Notice:
+        if not self._is_erased(notice.tenant):
+            return notice
+        return replace(notice, tenant=alias(self._target.name), text=self._text(notice.text))
+
+    def _open_request(self, request: OpenRequest) -> OpenRequest:
+        return replace(request, notice=self._notice(request.notice))
 
     def _outbox(self, state: OutboxState) -> OutboxState:
         """A channel's refusal may quote the message."""

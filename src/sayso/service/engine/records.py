@@ -20,7 +20,8 @@ class Erasure(Enum):
 
 
 class Family:
-    def __init__(self, pattern: str, erasure: Erasure) -> None:
+    def __init__(self, pattern: str, erasure: Erasure, *, nested: bool = False) -> None:
+        self._part = ".+" if nested else "[^/]+"
         self.pattern = pattern
         self.erasure = erasure
         self.key = pattern.format
@@ -31,7 +32,7 @@ class Family:
         return self.key(key_of(*names))
 
     def has(self, key: str) -> bool:
-        return re.fullmatch(self.pattern.replace("{}", "[^/]+"), key) is not None
+        return re.fullmatch(self.pattern.replace("{}", self._part), key) is not None
 
     def prefix(self, *parts: str) -> str:
         """The start of every key that begins with these parts."""
@@ -82,7 +83,7 @@ SENT_FORMS = Family("forms/{}", Erasure.NEVER)  # by person: digests of their la
 INVITED_QUEUES = Family("invited/{}", Erasure.NEVER)  # by person: where they were given an action
 
 # Delivery. A notice names actions, and its words are made when it is sent.
-NOTICE = Family("outbox/{}/{}", Erasure.NEVER)  # by outbox and place in line
+NOTICE = Family("outbox/{}/{}", Erasure.NEVER, nested=True)  # by outbox and place in line
 OUTBOX_STATE = Family("lane/{}", Erasure.NEVER)
 OPEN_REQUEST = Family("request/{}", Erasure.NEVER)
 MENTIONS = Family("mentions/{}", Erasure.NEVER)  # by action: the open requests that name it
