@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # Many tests start processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos temporal
+.PHONY: demo test lint bench chaos pgbouncer bounds temporal
 
 demo: .venv/.base
 	@$(BIN)/sayso demo
@@ -26,6 +26,20 @@ bench: .venv/.bench
 chaos: .venv/.test
 	@scripts/install-test-programs
 	$(BIN)/python -m tests.chaos
+
+pgbouncer: .venv/.test
+	@scripts/install-test-programs
+	SAYSO_TEST_PGBOUNCER=1 $(BIN)/pytest --quiet -k postgres $(or $(ONLY),tests/store tests/agent tests/service)
+
+# The frameworks need newer libraries than sayso does, so the adapters' tests are left out.
+bounds: | $(BIN)/uv
+	@scripts/install-test-programs
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/bounds
+	$(BIN)/uv pip compile --quiet pyproject.toml --resolution lowest-direct --no-deps \
+		$(addprefix --extra ,apprise oidc postgres slack sql) > .venv/bounds/lowest.txt
+	sed 's/^psycopg=/psycopg[binary]=/; s/^pwdlib=/pwdlib[argon2]=/' .venv/bounds/lowest.txt > .venv/bounds/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv/bounds --override .venv/bounds/pins.txt --editable '.[test]'
+	.venv/bounds/bin/pytest --quiet $(or $(ONLY),$(addprefix tests/,agent cli client core notify policy server service store))
 
 temporal: .venv/.test
 	@test -x .venv/temporal/bin/temporal || \

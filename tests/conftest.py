@@ -11,7 +11,7 @@ from sayso.core.clock import ManualClock
 from sayso.requests.audit import VerifyLog
 from sayso.service import background
 from tests.deployment import Deployment
-from tests.postgres import Postgres, find_programs
+from tests.postgres import PgBouncer, Postgres, find_pgbouncer, find_programs
 from tests.shop import Shop
 from tests.store.shapes import family_of
 
@@ -74,6 +74,15 @@ def postgres():
     server.remove()
 
 
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    if find_pgbouncer() is None:
+        pytest.skip("PgBouncer is not installed")
+    pooler = PgBouncer(postgres)
+    yield pooler
+    pooler.remove()
+
+
 @pytest.fixture
 def clock():
     return ManualClock()
@@ -81,7 +90,8 @@ def clock():
 
 def _store_url(kind, request, tmp_path):
     if kind == "postgres":
-        return request.getfixturevalue("postgres").new_url()
+        way = "pgbouncer" if os.environ.get("SAYSO_TEST_PGBOUNCER") else "postgres"
+        return request.getfixturevalue(way).new_url()
     return str(tmp_path / "sayso.db")
 
 

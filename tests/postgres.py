@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL on loopback."""
+"""A throwaway PostgreSQL on loopback, and a PgBouncer to put in front of it."""
 
 import contextlib
 import glob
@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -24,6 +25,10 @@ def find_programs():
     return next((program.resolve().parent for program in programs if program.exists()), None)
 
 
+def find_pgbouncer():
+    return shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -31,7 +36,7 @@ def free_port():
 
 
 class Postgres:
-    def __init__(self, programs, settings=""):
+    def __init__(self, programs, settings="", *, standby_of=None):
         self.programs = programs
         self.settings = settings
         self.port = free_port()
@@ -41,7 +46,11 @@ class Postgres:
         self.user = "nobody" if os.geteuid() == 0 else None
         if self.user:
             shutil.chown(self.folder, self.user)
-        self._run("initdb", "-U", "sayso", "-A", "trust", "-E", "UTF8", "--no-sync")
+        if standby_of:
+            source = f"{standby_of._address}/postgres"
+            self._run("pg_basebackup", "-d", source, "-R", "--checkpoint=fast", "--no-sync")
+        else:
+            self._run("initdb", "-U", "sayso", "-A", "trust", "-E", "UTF8", "--no-sync")
         self.start()
 
     def _run(self, program, *arguments):
@@ -62,6 +71,9 @@ class Postgres:
             self._admin = None
         with contextlib.suppress(subprocess.CalledProcessError):  # a fault may have stopped it
             self._run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+    def promote(self):
+        self._run("pg_ctl", "-w", "promote")
 
     def remove(self):
         self.stop()
@@ -86,3 +98,59 @@ class Postgres:
         name = f"s{uuid.uuid4().hex}"
         self._admin.execute(f"CREATE {kind} {name}")
         return name
+
+
+def restricted(url):
+    """The URL for a new role that has only grants on the tables that exist."""
+    import psycopg
+
+    role = f"r{uuid.uuid4().hex}"
+    with psycopg.connect(url, autocommit=True) as db:
+        ((schema,),) = db.execute("SELECT current_schema()")
+        db.execute(
+            f"CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA {schema} TO {role};"
+            f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO {role}"
+        )
+    return url.replace("//sayso@", f"//{role}@")
+
+
+class PgBouncer:
+    """In transaction mode. It hands out its sessions in rotation, so none is met twice in a row."""
+
+    def __init__(self, postgres, port=None):
+        """`port` is where it finds the database, if that is behind a relay."""
+        self.postgres, self.port = postgres, free_port()
+        self.programs = postgres.programs
+        self._folder = Path(tempfile.mkdtemp(prefix="sayso-pgbouncer-"))
+        self._folder.chmod(0o755)
+        (self._folder / "users").write_text('"sayso" ""\n')
+        (self._folder / "ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={port or postgres.port} auth_user=sayso\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\npool_mode = transaction\n"
+            "server_round_robin = 1\ndefault_pool_size = 8\nmax_client_conn = 500\n"
+            "server_idle_timeout = 5\nserver_login_retry = 0.2\n"
+        )
+        self._process = subprocess.Popen(
+            [find_pgbouncer(), "--quiet", "ini"], user=postgres.user, cwd=self._folder
+        )
+        while not self._listens():
+            assert self._process.poll() is None, "PgBouncer did not start"
+            time.sleep(0.01)
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def through(self, url):
+        return url.replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    def new_database(self):
+        return self.through(self.postgres.new_database())
+
+    new_url = new_database  # PgBouncer refuses a search path in the URL.
+
+    def remove(self):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)

@@ -12,7 +12,8 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sayso.agent.handover import Abandoned, Handover, current
@@ -50,10 +51,12 @@ class Bell:
         return self
 
     def sleep(self) -> None:
-        event = threading.Event()
-        self.wake = event.set
+        # An `Event` can stay locked if a signal handler raises, and would block whoever rings.
+        rings: SimpleQueue[None] = SimpleQueue()
+        self.wake = partial(rings.put, None)
         if not self.rung:
-            event.wait(self.timeout)
+            with contextlib.suppress(Empty):
+                rings.get(timeout=self.timeout)
 
 
 Effect = Bell | Awaitable[Any] | None

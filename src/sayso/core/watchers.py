@@ -22,9 +22,11 @@ class Watchers:
 
     def remove(self, action_id: str | None, listener: Listener) -> None:
         with self._lock:
-            rest = tuple(other for other in self._listeners.pop(action_id, ()) if other != listener)
+            rest = tuple(other for other in self._listeners.get(action_id, ()) if other != listener)
             if rest:
                 self._listeners[action_id] = rest
+            else:
+                self._listeners.pop(action_id, None)
 
     def wake(self, action_ids: Iterable[str | None]) -> None:
         for action_id in action_ids:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from sayso.core.errors import StoreError
+from sayso.core.errors import StoreUnavailable
 from sayso.core.events import LoggedEvent, logged
 from sayso.core.ids import action_id
 from sayso.core.watchers import Listener, Watchers
@@ -43,7 +43,7 @@ class Store(ABC):
     def reset(self) -> None:
         """Start with no threads or locks, as a forked child must."""
         self.cache: dict[Key, str] = {}
-        self.contended = threading.Lock()
+        self.contended = threading.RLock()
         self.indexing = threading.Lock()
         self.watchers = Watchers()
         self._group = GroupCommit(self._write)
@@ -164,22 +164,29 @@ class Store(ABC):
         self.watchers.add(action_id, listener)
         with self._watch_lock:
             if not self._watching:
-                self._watching = True
                 threading.Thread(target=self._watch, name="sayso-watch", daemon=True).start()
+                self._watching = True
 
     def _watch(self) -> None:
-        needed_at = time.monotonic()
+        needed_at, reported = time.monotonic(), None
         while True:
             try:
-                for action_ids in self._follow():
+                for step, action_ids in enumerate(self._follow()):
+                    if step:
+                        reported = None
                     if action_ids:
                         self.watchers.wake(action_ids)
                     if self.watchers:
                         needed_at = time.monotonic()
                     elif time.monotonic() - needed_at > _WATCH_LINGERS:
                         break
-            except StoreError as error:
-                log.debug("Lost sight of the store, and will try again: %s", error)
+            except Exception as error:
+                if self.watchers and type(error) is not reported:
+                    log.warning("Cannot follow the store's changes, and will try again: %s", error)
+                    reported = type(error)
+                if not isinstance(error, StoreUnavailable):
+                    # This may never pass, so the waiters look for themselves.
+                    self.watchers.wake([None])
                 time.sleep(0.5)
             with self._watch_lock:
                 if not self.watchers:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from sayso.core.errors import StoreUnavailable
+from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.store.rows import Changes
 
 _BATCH_LIMIT = 128
@@ -42,18 +42,23 @@ class GroupCommit:
                 waiter.turn.acquire()
             if waiter.result is None:
                 self._run(line[:_BATCH_LIMIT])
-        finally:
+            self._leave(waiter)
+        except BaseException:
             # An interrupted caller leaves too, or those behind it would wait for ever.
-            with self._lock:
-                if line and line[0] is waiter:
-                    del line[0]
-                    if line and line[0].turn:
-                        line[0].turn.release()
-                elif waiter in line:
-                    line.remove(waiter)
+            self._leave(waiter)
+            raise
         if isinstance(waiter.result, Exception):
             raise waiter.result
         return bool(waiter.result)
+
+    def _leave(self, waiter: _Waiter) -> None:
+        """This can be repeated, since a signal handler may raise in the middle of it."""
+        line = self._line
+        with self._lock:
+            if waiter in line:
+                line.remove(waiter)
+            if line and (turn := line[0].turn) and turn.locked():
+                turn.release()
 
     def _run(self, waiters: list[_Waiter]) -> None:
         try:
@@ -66,3 +71,7 @@ class GroupCommit:
                 else:
                     # One command's fault must not undo the others, so each gets a try of its own.
                     self._run([waiter])
+            if not isinstance(error, StoreError) and not any(
+                isinstance(waiter.result, Exception) for waiter in waiters
+            ):
+                raise  # It was no command's fault, so it is a signal handler's word to this thread.

@@ -17,15 +17,9 @@ def open_store(url: str, *, create: bool) -> Store:
     """`url` is a PostgreSQL URL or an absolute path."""
     with _lock:
         store = _open.get(url)
-        if store is None or _was_replaced(store):
+        if store is None or (isinstance(store, SqliteStore) and store.was_replaced()):
             store = _open[url] = _connect(url, create)
         return store
-
-
-def _was_replaced(store: Store) -> bool:
-    return isinstance(store, SqliteStore) and not (
-        os.path.exists(store.url) and os.stat(store.url).st_ino == store.inode
-    )
 
 
 def _connect(url: str, create: bool) -> Store:

@@ -8,20 +8,19 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from importlib.resources import files
+from queue import SimpleQueue
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import DiagnosticField, ExecStatus
-from psycopg.pq.abc import PGresult
 
 from sayso.core.errors import StoreError, StoreUnavailable, UsageError
 from sayso.core.text import one_line
 from sayso.store import migrations, postgres_batch
-from sayso.store.base import SqlRow, Store, T, changed
+from sayso.store.base import SqlRow, Store, T, changed, log
+from sayso.store.postgres_connection import READING, WRITING, Connection
 from sayso.store.rows import Changes, Key
 
-Connection = psycopg.Connection[SqlRow]
 IdleConnections = list[Connection]
 """The one that was used last is taken first, so that few are ever opened."""
 
@@ -46,20 +45,14 @@ _CONNECTION_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
-_SESSION = """
-    SET default_transaction_isolation = 'read committed'; SET lock_timeout = '10s'; SET jit = off;
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'"""
-_COMMIT = b"SELECT sayso_commit(%d, $1, $2, $3)" % migrations.FORMAT
-_COMMITS = {
-    b"synced": _COMMIT,
-    b"unsynced": _COMMIT + b", set_config('synchronous_commit', 'off', true)",
-}
 _LOCK_SPACE = 1935767923  # "says" as four bytes; `commit.sql` has it too
-_SUCCESSES = (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK)
-_SHUTDOWNS = ("57P01", "57P02")
+_BARRIER = f"pg_advisory_xact_lock({_LOCK_SPACE}, {postgres_batch.LOG_STRIPE})"
+"""Every writer shares this lock, so whoever takes it alone waits for the writes in flight."""
+# The server is shutting down, or is no longer the primary.
+_MOVED = ("57P01", "57P02", "25006")
 _POOL_SIZE = 4
 _SLOW_POLL = 2.0
+_POOLED_POLL = 0.05
 _CLOCK_TRUSTED = 5.0
 _inherited: list[IdleConnections] = []
 
@@ -78,11 +71,7 @@ class PostgresStore(Store):
         self._pools: list[IdleConnections] = []
         super().__init__()
         weakref.finalize(self, _close, self._pools)
-        try:
-            with self._connect() as db:
-                self._prepare(db, create)
-        except psycopg.Error as error:
-            raise self._explained(error) from None
+        self._run(self._writer, partial(self._prepare, create))
 
     def reset(self) -> None:
         super().reset()
@@ -91,11 +80,15 @@ class PostgresStore(Store):
         self._pools[:] = [], []
         self._writer, self._readers = self._pools
         # Writers need no such limit, because they share one commit at a time.
-        self._reading = threading.Semaphore(_POOL_SIZE)
+        self._turns: SimpleQueue[None] = SimpleQueue()
+        for _ in range(_POOL_SIZE):
+            self._turns.put(None)
         self._clock = (0.0, -_CLOCK_TRUSTED, 0.0)
         self._this_thread = threading.local()
 
-    def _prepare(self, db: Connection, create: bool) -> None:
+    def _prepare(self, create: bool, connection: Connection) -> None:
+        db = connection.db
+
         def exists(finder: str, name: str) -> bool:
             return db.execute(f"SELECT {finder}('{name}') IS NOT NULL").fetchall() == [(True,)]
 
@@ -105,20 +98,12 @@ class PostgresStore(Store):
                 return
         elif not create:
             raise migrations.missing(self.url)
-        # The session takes this lock first, so its transaction sees what another has migrated.
-        db.execute(f"SELECT pg_advisory_lock({_LOCK_SPACE}, -1)")
-        with db.transaction():
-            # Every writer shares this lock, so no commit overlaps a migration.
-            db.execute(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {postgres_batch.LOG_STRIPE})")
-            migrations.migrate(db.execute, _DIALECT, self.url)
-            db.execute((files("sayso.store") / "commit.sql").read_bytes())
-
-    def _connect(self) -> Connection:
-        db: Connection = psycopg.connect(
-            **self._settings, autocommit=True, cursor_factory=psycopg.RawCursor
-        )
-        db.execute(_SESSION)
-        return db
+        connection.begin(WRITING)
+        # No commit and no other migration overlaps this one.
+        db.execute(f"SELECT {_BARRIER}")
+        migrations.migrate(db.execute, _DIALECT, self.url)
+        db.execute((files("sayso.store") / "commit.sql").read_bytes())
+        db.execute("COMMIT")
 
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         return self._read(sql, parameters, prepare=True)
@@ -128,69 +113,79 @@ class PostgresStore(Store):
         return self._read(sql, parameters, prepare=False)
 
     def _read(self, sql: str, parameters: Sequence[Any], *, prepare: bool) -> list[SqlRow]:
-        def read(db: Connection) -> list[SqlRow]:
-            return db.execute(_numbered(sql), parameters, prepare=prepare).fetchall()
-
-        pinned = getattr(self._this_thread, "snapshot", None)
-        return read(pinned) if pinned else self._with_reader(read)
+        statement = _numbered(sql)
+        if pinned := getattr(self._this_thread, "snapshot", None):
+            rows: list[SqlRow] = pinned.execute(statement, parameters, prepare=prepare).fetchall()
+            return rows
+        return self._with_reader(lambda reader: reader.query(statement, parameters, prepare))
 
     def snapshot(self, read: Callable[[], T]) -> T:
-        def pin(db: Connection) -> T:
-            db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        def pin(connection: Connection) -> T:
+            connection.begin(READING)
             try:
-                self._this_thread.snapshot = db
-                return read()
+                self._this_thread.snapshot = connection.db
+                found = read()
             finally:
                 self._this_thread.snapshot = None
-                db.execute("COMMIT")
+            connection.db.execute("COMMIT")
+            return found
 
         return self._with_reader(pin)
 
     def aside(self, write: Callable[[Callable[..., Any]], T]) -> T:
-        def transact(db: Connection) -> T:
+        def transact(connection: Connection) -> T:
             def execute(sql: str, parameters: Sequence[Any] = ()) -> Any:
-                return db.execute(_numbered(sql), parameters, prepare=False)
+                return connection.db.execute(_numbered(sql), parameters, prepare=False)
 
-            with db.transaction():
-                return write(execute)
+            connection.begin(WRITING)
+            written = write(execute)
+            connection.db.execute("COMMIT")
+            return written
 
         return self._with_reader(transact)
 
     def vacuum(self) -> None:
         # The planner's statistics quote rows too.
         sql = "VACUUM (ANALYZE) sayso_actions, sayso_events, sayso_state, sayso_texts, sayso_terms"
-        self._with_reader(lambda db: db.execute(sql))
+
+        def vacuum(connection: Connection) -> None:
+            # A role that does not own a table gets no error, only a warning that it was skipped.
+            connection.db.add_notice_handler(_warn)
+            connection.db.execute(sql)
+            connection.db.remove_notice_handler(_warn)
+
+        self._with_reader(vacuum)
 
     def holds(self, guards: dict[Key, str | None]) -> bool:
         return self._with_reader(partial(self._commit, [Changes(guards)]))[0]
 
     def _with_reader(self, use: Callable[[Connection], T]) -> T:
-        with self._reading:
+        # A signal handler can raise between any two calls, which makes a semaphore or psycopg's
+        # pool lose a place for good. So one call into C both takes the turn and notes it.
+        taken: list[None] = []
+        try:
+            taken.extend(map(SimpleQueue.get, (self._turns,)))
             return self._run(self._readers, use)
+        finally:
+            if taken:
+                self._turns.put(None)
 
     def _run(self, pool: IdleConnections, use: Callable[[Connection], T]) -> T:
         try:
-            db = pool.pop()
+            idle = pool.pop()
         except IndexError:
-            db = None
+            idle = None
         try:
-            if db is not None:
+            if idle is not None:
                 try:
-                    return use(db)
-                except psycopg.OperationalError as error:
+                    return _lend(idle, use, pool)
+                except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
                     # An idle connection dies with a restart. Guards make a repeated write harmless.
-                    if error.sqlstate not in (None, *_SHUTDOWNS) and not db.closed:
+                    if (state := error.sqlstate) and state not in _MOVED and state[:2] != "08":
                         raise
-                    db.close()
-            db = self._connect()
-            for name, statement in _COMMITS.items():
-                _checked(db.pgconn.prepare(name, statement))
-            return use(db)
+            return _lend(Connection(self._settings), use, pool)
         except psycopg.Error as error:
             raise self._explained(error) from None
-        finally:
-            if db is not None and not db.closed:
-                pool.append(db)
 
     def now(self) -> float:
         there, steady, wall = self._clock
@@ -205,14 +200,9 @@ class PostgresStore(Store):
         return float(there)
 
     def log_end(self) -> int:
-        # Positions are drawn before their commits, out of order. Every writer shares this lock,
-        # so whoever has it alone sees the sequence with no write in flight.
-        sql = f"""
-            WITH barrier AS MATERIALIZED
-                (SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {postgres_batch.LOG_STRIPE}))
-            SELECT pg_sequence_last_value(pg_get_serial_sequence('sayso_events', 'position'))
-            FROM barrier"""
-        return self.fetch(sql)[0][0] or 0
+        # Positions are drawn before their commits, out of order. The barrier comes after this
+        # statement's view of the table, and waits for whoever may hold an earlier position.
+        return self.fetch(f"SELECT (SELECT max(position) FROM sayso_events), {_BARRIER}")[0][0] or 0
 
     def using(self, index: str) -> str:
         return ""
@@ -220,30 +210,48 @@ class PostgresStore(Store):
     def _write(self, batch: list[Changes]) -> list[bool]:
         return self._run(self._writer, partial(self._commit, batch))
 
-    def _commit(self, batch: list[Changes], db: Connection) -> list[bool]:
-        # This goes straight to libpq, as a cursor would cost more than the rest of the command.
-        name = b"synced" if any(changes.synced for changes in batch) else b"unsynced"
-        result = db.pgconn.exec_prepared(name, postgres_batch.parameters(batch), (0, 1, 0))
-        written, there = bytes(_checked(result).get_value(0, 0) or b"").decode().split()
+    def _commit(self, batch: list[Changes], connection: Connection) -> list[bool]:
+        written, there = connection.commit(batch).split()
         self._set_clock(there)
         return [flag == "1" for flag in written]
 
     def _follow(self) -> Iterator[list[str | None]]:
         try:
-            with self._connect() as db:
-                db.execute("LISTEN sayso")
-                position = self.log_end()
-                yield [None]
-                while True:
-                    heard = False
-                    for notice in db.notifies(timeout=_SLOW_POLL):
-                        heard = True
-                        yield [changed(int(n)) for n in notice.payload.split() if n.isdecimal()]
-                    # Behind a pooler that drops notifications, only this poll sees changes.
-                    position, action_ids = self._changed_since(position)
-                    yield [] if heard else action_ids
+            connection = Connection(self._settings)
+            with contextlib.closing(connection.db):
+                if not connection.pooled:
+                    yield from self._listen(connection.db)
         except psycopg.Error as error:
             raise self._explained(error) from None
+        yield from self._poll()
+
+    def _listen(self, db: psycopg.Connection[SqlRow]) -> Iterator[list[str | None]]:
+        db.execute("LISTEN sayso")
+        position = self.log_end()
+        yield [None]
+        while True:
+            heard = False
+            for notice in db.notifies(timeout=_SLOW_POLL):
+                heard = True
+                yield [changed(int(n)) for n in notice.payload.split() if n.isdecimal()]
+            # If something on the way drops notifications, only this poll sees changes.
+            position, action_ids = self._changed_since(position)
+            yield [] if heard else action_ids
+
+    def _poll(self) -> Iterator[list[str | None]]:
+        sql = "SELECT position, action FROM sayso_events WHERE position > ? ORDER BY 1 LIMIT 2000"
+        position = self.log_end()
+        yield [None]
+        while True:
+            time.sleep(_POOLED_POLL)
+            rows = self.fetch(sql, (position,))
+            if rows and rows[-1][0] != position + len(rows):
+                # Only a gap can hide a write in flight, so only a gap is worth the barrier.
+                position, action_ids = self._changed_since(position)
+                yield action_ids
+            else:
+                position += len(rows)
+                yield list({changed(number) for _, number in rows})
 
     def close(self) -> None:
         _close(self._pools)
@@ -254,22 +262,34 @@ class PostgresStore(Store):
             return StoreUnavailable(
                 f"Cannot use PostgreSQL at {self.url}: {cause}. Check the URL and the server."
             )
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return StoreError(
+                f"PostgreSQL at {self.url} refused a statement: {cause}. Create or upgrade the "
+                "tables as their owner, and grant this role SELECT, INSERT, UPDATE and DELETE."
+            )
         return StoreError(f"PostgreSQL at {self.url} refused a statement: {cause}.")
 
 
-def _checked(result: PGresult) -> PGresult:
-    if result.status not in _SUCCESSES:
-        if result.error_field(DiagnosticField.SQLSTATE) is None:  # the connection broke
-            raise psycopg.OperationalError(result.get_error_message())
-        raise psycopg.errors.error_from_result(result)
+def _lend(connection: Connection, use: Callable[[Connection], T], pool: IdleConnections) -> T:
+    """After any exception the connection's state is unknown. Closing it also rolls back."""
+    try:
+        result = use(connection)
+    except BaseException:
+        connection.db.pgconn.finish()
+        raise
+    pool.append(connection)
     return result
+
+
+def _warn(notice: psycopg.errors.Diagnostic) -> None:
+    log.warning("PostgreSQL keeps old rows until it next vacuums: %s", notice.message_primary)
 
 
 def _close(pools: list[IdleConnections]) -> None:
     for pool in pools:
         with contextlib.suppress(IndexError):
             while True:
-                pool.pop().close()
+                pool.pop().db.close()
 
 
 @lru_cache(maxsize=512)

@@ -26,6 +26,7 @@ _DIALECT = {
     "(terms, tokenize = ascii, detail = none, columnsize = 0)",
     "mark": "?",  # followed by a parameter's number
 }
+_JOURNAL_BYTES = 8 * 2**20
 _TEMPORARY_FAULTS = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
 
 
@@ -34,7 +35,9 @@ class _Link:
 
     def __init__(self, path: str, lock: Any) -> None:
         self.lock = lock
-        self.synced = True
+        self.synced: bool | None = True
+        self.journal = 0
+        """The inode of the write-ahead log that this connection holds open, once it is known."""
         self._path = path
         self._connection: sqlite3.Connection | None = None
 
@@ -52,15 +55,15 @@ class _Link:
             connection.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
                 "PRAGMA temp_store = MEMORY;"
-                "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432"
+                f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {_JOURNAL_BYTES}"
             )
             self._connection, self.synced = connection, True
         return self._connection
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
+        connection, self._connection, self.journal = self._connection, None, 0
+        if connection is not None:
+            connection.close()
 
 
 class SqliteStore(Store):
@@ -68,12 +71,13 @@ class SqliteStore(Store):
     has_fts5 = True
 
     def __init__(self, path: str, *, create: bool) -> None:
-        self.url = path
+        self.url, self._journal = path, f"{path}-wal"
         self._writer, self._reader = _Link(path, threading.Lock()), _Link(path, threading.Lock())
         # A snapshot holds this one across its scans.
         self._scanner = _Link(path, threading.RLock())
         # All three are locked in this order, since a snapshot may also read through the reader.
         self._links = self._scanner, self._writer, self._reader
+        self._lost = False
         super().__init__()
         if not os.path.exists(path):
             if not create:
@@ -85,7 +89,7 @@ class SqliteStore(Store):
                 raise StoreError(
                     f"Cannot create the database {path}: {error.strerror}. Check its folder."
                 ) from None
-        self.inode = os.stat(path).st_ino
+        self._inode = os.stat(path).st_ino
         try:
             self._prepare(self._writer.connection(), create)
         except sqlite3.Error as error:
@@ -113,30 +117,31 @@ class SqliteStore(Store):
             migrations.migrate(db.execute, _DIALECT, self.url)
 
     def fetch(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
+        if self._lost:
+            self._check_files()
         # The writer's connection is preferred, because each commit empties the others' page caches.
         return self._read(
             self._reader if self._writer.lock.locked() else self._writer, sql, parameters
         )
 
     def scan(self, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
+        self._check_files()
         return self._read(self._scanner, sql, parameters)
 
     def snapshot(self, read: Callable[[], T]) -> T:
         with self._scanner.lock:
-            self.scan("BEGIN")
+            self._check_files()
             try:
-                return read()
-            finally:
-                self._scanner.connection().rollback()
+                with self._scanner.connection() as db:
+                    db.execute("BEGIN")
+                    return read()
+            except sqlite3.Error as error:
+                raise self._explained(error) from None
 
     def aside(self, write: Callable[[Callable[..., Any]], T]) -> T:
-        link = self._writer
-        with link.lock:
+        with self._writer.lock:
             try:
-                db = link.connection()
-                db.execute("PRAGMA synchronous = NORMAL")
-                link.synced = False
-                with db:
+                with self._ready_to_write(synced=False) as db:
                     db.execute("BEGIN IMMEDIATE")
                     return write(db.execute)
             except sqlite3.Error as error:
@@ -144,6 +149,7 @@ class SqliteStore(Store):
 
     def vacuum(self) -> None:
         # `secure_delete` misses the copies that rows leave behind when they move between pages.
+        self._check_files()
         link = _Link(self.url, None)
         with self._writer.lock, contextlib.closing(link):
             try:
@@ -158,6 +164,44 @@ class SqliteStore(Store):
                 "Close that program and try again."
             )
 
+    def was_replaced(self) -> bool:
+        return _inode_and_size(self.url)[0] != self._inode
+
+    def _check_files(self) -> int:
+        """SQLite goes on using a file that has lost its name, though no other process can see it.
+
+        Returns the journal's size.
+        """
+        known = self._writer.journal
+        journal, size = _inode_and_size(self._journal)
+        # The journal may rightly go if the writer's connection is closed meanwhile.
+        lost = self.was_replaced() or (0 != known != journal and known == self._writer.journal)
+        self._lost = lost
+        if lost:
+            raise StoreError(
+                f"The database {self.url} was deleted or replaced while in use, so nothing can "
+                "run. Restart this process."
+            )
+        return size
+
+    def _ready_to_write(self, synced: bool) -> sqlite3.Connection:
+        link, journal_size = self._writer, self._check_files()
+        db = link.connection()
+        if not link.journal:
+            db.execute("PRAGMA schema_version").fetchall()  # A read opens the journal.
+            link.journal = _inode_and_size(self._journal)[0]
+        if journal_size > _JOURNAL_BYTES:
+            # Before SQLite 3.51.3, a checkpoint that overlaps another connection's write can lose
+            # commits (the "WAL-reset bug"). The automatic ones can, so ours holds the write lock.
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                self._read(self._reader, "PRAGMA wal_checkpoint(PASSIVE)")
+        if synced != link.synced:
+            link.synced = None  # An interruption must not leave a wrong belief.
+            db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            link.synced = synced
+        return db
+
     def _read(self, link: _Link, sql: str, parameters: Sequence[Any] = ()) -> list[SqlRow]:
         with link.lock:
             try:
@@ -166,6 +210,7 @@ class SqliteStore(Store):
                 raise self._explained(error) from None
 
     def holds(self, guards: dict[Key, str | None]) -> bool:
+        self._check_files()
         return sqlite_batch.holds(self.fetch, guards)
 
     def now(self) -> float:
@@ -184,11 +229,7 @@ class SqliteStore(Store):
             synced, erases = synced or changes.synced, erases or changes.erases
         with link.lock:
             try:
-                db = link.connection()
-                if synced != link.synced:
-                    db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-                    link.synced = synced
-                with db:
+                with self._ready_to_write(synced) as db:
                     cursor = db.execute("BEGIN IMMEDIATE")
                     written = [sqlite_batch.apply(cursor, changes) for changes in batch]
                     # The connection's own commit would compile this statement each time.
@@ -203,6 +244,7 @@ class SqliteStore(Store):
         position, seen = self.log_end(), None
         yield [None]
         for _ in sqlite_watch.moments(self.url):
+            self._check_files()
             action_ids: list[str | None] = []
             if (version := self._read(self._reader, "PRAGMA data_version")) != seen:
                 position, action_ids = self._changed_since(position)
@@ -235,6 +277,14 @@ class SqliteStore(Store):
         return StoreError(
             f"Cannot use {self.url} as a database: {error}. Check the path and its permissions."
         )
+
+
+def _inode_and_size(path: str) -> tuple[int, int]:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return 0, 0
+    return found.st_ino, found.st_size
 
 
 def _empty_journal(db: sqlite3.Connection) -> None:

@@ -59,9 +59,10 @@ class Engine(ABC):
             raise RuntimeError("A command cannot commit inside another, which may yet run again.")
         store, losses, give_up = self.store, 0, 0.0
         while True:
-            # Threads that fight over one row take turns, or most of their work would be wasted.
-            has_turn = losses > 1 and store.contended.acquire(timeout=1)
             try:
+                if losses > 1:
+                    # Threads that fight over one row take turns, or most work would be wasted.
+                    store.contended.acquire(timeout=1)
                 _thread.in_command = True
                 ctx = CommandContext(store, self.caller, self.now(), self.policy_file, guess)
                 try:
@@ -75,8 +76,11 @@ class Engine(ABC):
                         break
             finally:
                 _thread.in_command = False
-                if has_turn:
-                    store.contended.release()
+                if losses > 1:
+                    try:  # noqa: SIM105 (a signal handler could raise inside `suppress`)
+                        store.contended.release()
+                    except RuntimeError:
+                        pass  # The turn never came.
             give_up = give_up or time.monotonic() + _CONTENTION_TIMEOUT
             if time.monotonic() > give_up:
                 raise StoreUnavailable("Too many writers are changing the same record. Try again.")

@@ -1,0 +1,69 @@
+import contextlib
+import os
+import sqlite3
+
+import pytest
+
+from sayso import Gate, SaysoError
+from sayso.store import sqlite
+from sayso.store.open_stores import open_store
+from sayso.store.rows import Changes
+from tests.helpers import PATIENCE, eventually, in_background
+
+
+def replace(path):
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        db.execute("VACUUM INTO ?", (f"{path}.copy",))
+    os.replace(f"{path}.copy", path)
+
+
+def delete_the_journal(path):
+    os.remove(f"{path}-wal")
+
+
+@pytest.mark.parametrize("harm", [os.remove, replace, delete_the_journal])
+def test_nothing_runs_once_the_file_is_deleted_or_replaced(tmp_path, harm):
+    gate, ran = Gate("a", url=tmp_path / "sayso.db"), []
+    gate.tool(name="mail", tier="auto")(lambda: ran.append("mail"))
+    gate.tool(name="look", read_only=True)(lambda: ran.append("look"))
+    for name in ("mail", "look"):
+        gate.run().call(name)
+    harm(gate.url)
+    for name in ("look", "mail"):
+        with pytest.raises(SaysoError, match="deleted or replaced"):
+            gate.run().call(name)
+    assert ran == ["mail", "look"]
+
+
+def test_a_waiter_hears_that_the_file_is_gone(tmp_path):
+    gate = Gate("a", url=tmp_path / "sayso.db")
+    gate.tool(name="pay")(lambda: None)
+    waiting = in_background(gate.run().call, "pay")
+    eventually(lambda: gate.service.store.watchers)
+    os.remove(gate.url)
+    with pytest.raises(SaysoError, match="deleted or replaced"):
+        waiting.result(PATIENCE)
+
+
+def test_the_journal_stays_small_and_no_write_can_overlap_a_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_JOURNAL_BYTES", 200_000)
+    store, overlaps = open_store(str(tmp_path / "sayso.db"), create=True), []
+    other = sqlite3.connect(store.url, timeout=0, isolation_level=None)
+
+    def try_to_write(statement):
+        if "wal_checkpoint" in statement:
+            try:
+                other.executescript("BEGIN IMMEDIATE; ROLLBACK")
+                overlaps.append(True)
+            except sqlite3.OperationalError:
+                overlaps.append(False)
+
+    for link in store._links:
+        assert link.connection().execute("PRAGMA wal_autocheckpoint").fetchall() == [(0,)]
+        link.connection().set_trace_callback(try_to_write)
+    for number in range(100):
+        assert store.commit(Changes(records={f"k{number}": "x" * 10_000}))
+        assert os.path.getsize(f"{store.url}-wal") < 250_000
+    other.close()
+    assert set(overlaps) == {False}
+    assert len(overlaps) < 20
