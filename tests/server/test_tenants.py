@@ -13,6 +13,7 @@ from sayso.core.clock import ManualClock
 from sayso.core.ids import new_token
 from sayso.requests import wire
 from sayso.requests.accounts import AddAccount, SetAway
+from sayso.requests.actions import ListActions
 from sayso.server.api.long_poll import WAIT
 from tests.deployment import Deployment
 from tests.server.test_roles import API, PAGES, tenant_routes
@@ -238,3 +239,22 @@ def test_a_stream_tells_only_of_the_tenant_s_actions(intact, who):
         ids = [shop.refund(5, "streamed", run=run).id for run in runs]
         heard = next(line for line in lines if "act_" in line)
     assert ids[2] in heard
+
+
+def test_an_admin_invites_a_tenant_s_reviewer_and_follows_the_log_to_their_run(intact):
+    with intact.server.browser("admin", "root") as client:
+        assert 'name="tenant"' in client.get("/people").text
+        client.post("/people", data={"name": "amy", "role": "reviewer", "tenant": "acme"})
+        assert "Of the tenant acme" in client.get("/people/person?name=amy").text
+        assert "id=ticket&amp;tenant=acme" in client.get("/audit").text
+        assert "foreign-customer" not in client.get("/run?agent=support&id=ticket&tenant=acme").text
+
+
+def test_a_hook_with_a_tenant_s_token_makes_that_tenant_s_call(intact):
+    event = {"hook_event_name": "PreToolUse", "session_id": "s", "tool_use_id": "1", "cwd": "/"}
+    event |= {"tool_name": "Bash", "tool_input": {"command": "make"}}
+    for tenant in ("acme", OTHER):
+        with intact.server.api("agent", "coder", tenant=tenant) as client:
+            client.post(f"{wire.API}/hooks/claude?wait=0", json=event).raise_for_status()
+    made = intact.deployment.admin.ask(ListActions(agent="coder")).actions
+    assert [action.run.tenant for action in made] == [OTHER, "acme"]

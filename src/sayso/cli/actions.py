@@ -140,7 +140,10 @@ def agent_of(
     agents = sorted({a.agent for a in found if a.run.id == run_id} or {a.agent for a in found})
     if not agents:
         state = " with anything open" if statuses else ""
-        raise NotFound(f"There is no run '{one_line(run_id, 60)}'{state}.")
+        others = reviewer.matching(ListActions(search=run_id[:_SEARCH_LIMIT]), _TABLE_ROWS)
+        is_a_tenant_s = any(a.run.id == run_id and a.run.tenant != tenant for a in others)
+        hint = " If it is a tenant's, add --tenant." if is_a_tenant_s and not tenant else ""
+        raise NotFound(f"There is no run '{one_line(run_id, 60)}'{state}.{hint}")
     if agents[1:]:
         raise UsageError(f"{' and '.join(agents)} each have that run. Name one with --agent.")
     return agents[0]

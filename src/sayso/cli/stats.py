@@ -27,6 +27,7 @@ def stats(
     service: Service,
     agent: options.Agent = None,
     tool: options.Tool = None,
+    tenant: options.Tenant = None,
     days: options.Days = None,
     by: Annotated[By | None, typer.Option(help="Also show the counts over time.")] = None,
     reviewers: Annotated[bool, typer.Option("--reviewers", help="Only the reviewers.")] = False,
@@ -37,7 +38,7 @@ def stats(
     as_json: options.Json = False,
 ) -> None:
     """Show what people approved, edited and rejected, by tool and by agent version."""
-    found = service.ask(GetStats(days, agent, tool, by.value if by else None))
+    found = service.ask(GetStats(days, agent, tool, by.value if by else None, tenant))
     if as_json and totals:
         return options.print_json(
             {"tools": found.tools, "versions": found.versions, "kinds": found.kinds}

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from sayso.core.action import Arguments
 from sayso.core.events import LoggedEvent, Seal
@@ -22,7 +22,7 @@ class Entry(LoggedEvent, frozen=True):
     tool: str | None = None
     arguments: Arguments | None = None
     """As they stood after this event. Null once purged, or if they were not asked for."""
-    tenant: str | None = None
+    tenant: str | UnsetType = UNSET
 
 
 class ListEvents(Request[list[Entry]], frozen=True):

@@ -1,6 +1,7 @@
 """What is kept apart for each tenant. The routes and pages are tried in the server's tests."""
 
 import pytest
+from msgspec import json
 
 from sayso import Gate, Reviewer
 from sayso.core.errors import Conflict, Forbidden, NotFound, UsageError
@@ -255,6 +256,6 @@ def test_with_no_tenants_nothing_stored_speaks_of_them(on_sqlite):
     shop.rejected(shop.refund(checkpoint=1))
     Reviewer("lead", url=on_sqlite.url).pause()
     on_sqlite.admin.ask(GetStats())
-    logged = [entry.details for entry in on_sqlite.admin.ask(ListEvents())]
+    logged = json.encode(on_sqlite.admin.ask(ListEvents()))
     stored = on_sqlite.store.records(""), on_sqlite.store.scan("SELECT doc FROM sayso_actions", ())
     assert "tenant" not in str((logged, stored))

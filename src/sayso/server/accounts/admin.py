@@ -51,6 +51,10 @@ def _name(visit: Visit) -> str:
     return visit.form.get("name", "").strip()
 
 
+def _tenant(visit: Visit) -> str | None:
+    return visit.form.get("tenant", "").strip() or None
+
+
 @page("/people", roles=ADMINS)
 def list_people(
     visit: Visit, issued: Issued | None = None, error: SaysoError | None = None
@@ -62,7 +66,8 @@ def list_people(
 @page("/people", "POST", roles=ADMINS)
 def invite(visit: Visit) -> Response:
     try:
-        account = visit.service.ask(accounts.AddAccount(_name(visit), **_details(visit)))
+        request = accounts.AddAccount(_name(visit), **_details(visit), tenant=_tenant(visit))
+        account = visit.service.ask(request)
         return list_people(visit, visit.service.ask(accounts.CreateLink(account.name)))
     except _REFUSED as error:
         return list_people(visit, error=error)
@@ -124,7 +129,11 @@ def create_token(visit: Visit) -> Response:
     label, lasts = visit.form.get("label", "").strip() or None, visit.form.get("lasts")
     try:
         request = tokens.CreateToken(
-            _name(visit), _role(visit), label, seconds(lasts) if lasts else None
+            _name(visit),
+            _role(visit),
+            label,
+            seconds(lasts) if lasts else None,
+            tenant=_tenant(visit),
         )
         if request.role not in (Role.AGENT, Role.APP):
             # The People page is at hand, so here a token gives nobody an account.

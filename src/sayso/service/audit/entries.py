@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from msgspec import UNSET
+
 from sayso.core.action import Action, Arguments
 from sayso.core.dates import iso
 from sayso.core.events import LoggedEvent
@@ -43,7 +45,7 @@ def entries(store: Store, events: list[LoggedEvent], *, with_arguments: bool) ->
         known = logged.position, event, logged.hash, details, iso(event.at)
         if action := actions.get(event.action or ""):
             call = action.agent, action.run.id, action.tool, arguments(logged, action)
-            yield Entry(*known, *call, action.run.tenant)
+            yield Entry(*known, *call, action.run.tenant or UNSET)
         else:
             yield Entry(*known)
 
