@@ -20,6 +20,7 @@ SECTIONS = (
     "hooks",
     "scaling",
     "scale",
+    "erasing",
 )
 
 
