@@ -6,8 +6,9 @@ import json
 
 import pytest
 
-from sayso.requests.audit import Purge
+from sayso.requests.audit import Erase, Purge
 from sayso.requests.policies import ApplyPolicy
+from sayso.service.audit import erasure
 from tests.server.inbox.conftest import words
 from tests.server.inbox.samples import CHAT, POLICY
 
@@ -46,6 +47,17 @@ def test_purged_actions_still_have_their_pages(server, shop, person, clock):
     for path in every_page(ids.values(), ["spring-sale"]):
         assert admin.get(path).status_code == 200, path
     assert "have been purged" in admin.read(f"/actions/{ids['refund']}")
+
+
+def test_erased_actions_still_have_their_pages(server, shop, person, monkeypatch):
+    monkeypatch.setattr(erasure, "_DISCARD_PATIENCE", 0)
+    ids, admin = shop.one_of_each(), person("admin", "admin")
+    for run_id in {shop.action(id).run.id for id in ids.values()}:
+        server.service.ask(Erase(run_id=run_id))
+    aliases = {shop.action(id).run.id for id in ids.values()}
+    for path in every_page(ids.values(), aliases):
+        assert admin.get(path).status_code == 200, path
+        assert "88213" not in admin.read(path), path
 
 
 def test_a_card_leads_with_the_sentence_and_shows_no_json(shop, lead):
