@@ -39,6 +39,8 @@ class BaseGate(ABC):
     signals: dict[str, tuple[Callable[..., Any], tuple[str, ...] | None]]
     """The application's signals by name, each with the globs of the tools that it applies to."""
     resume_handler: Callable[..., Any] | None
+    unheard: dict[str, Action]
+    """What running resume handlers were woken for, until an adapter has told the model."""
     leases: Leases
     notices: ConsoleNotices
     _transcripts: dict[tuple[str, str | None], Transcript]

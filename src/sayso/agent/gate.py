@@ -95,7 +95,7 @@ class Gate(BaseGate):
         self.url, self.token, self.clock = resolve(url), token, clock
         self.notices = ConsoleNotices(self, lambda: self.service)
         self._service: Service | None = None
-        self._transcripts = {}
+        self._transcripts, self.unheard = {}, {}
         self._hidden: dict[str, bool | None] = {}
         self._hidden_asked: tuple[tuple[str, ...], float] = (), 0.0
 

@@ -198,6 +198,7 @@ class Worker:
         if wakeup is None:
             return False
         leases.hold(leases.runs, key := (run_id, wakeup.run.tenant), holder)
+        gate.unheard.update({action.id: action for action in wakeup.actions})
         failed = True
         try:
             outcomes = [outcome_of(action, gate.tool_for(action)) for action in wakeup.actions]
@@ -206,5 +207,8 @@ class Worker:
             failed = False
         finally:
             leases.runs.pop(key, None)
-            gate.service.ask(Release(run_id, holder, failed, tenant=tenant))
+            for action in wakeup.actions:
+                gate.unheard.pop(action.id, None)
+            if stall := gate.service.ask(Release(run_id, holder, failed, tenant=tenant)):
+                log.warning("%s", stall)
         return True

@@ -102,6 +102,7 @@ _EVENTS = {
     "confirmed": "confirmed that it took effect",
     "dismissed": "found that it did not take effect",
     "joined": "asked for it again",
+    "stalled": "could not carry the run on",
     "passed_over": "left it to another release",
     "lifted": "lifted the rejection limit",
     "suspended": "suspended its run",

@@ -38,8 +38,11 @@ class Wake(Request[Wakeup | None], frozen=True):
     tenant: str | None = None
 
 
-class Release(Request[None], frozen=True):
-    """Give up a run's lease. Its checkpoint ends if all that it waited for was delivered."""
+class Release(Request[str | None], frozen=True):
+    """Give up a run's lease. Its checkpoint ends if all that it waited for was delivered.
+
+    The reply says so if this showed that the run's handler makes no progress.
+    """
 
     route = "POST /runs/release"
     roles = AGENTS

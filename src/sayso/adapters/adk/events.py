@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from google.adk.events import Event
+from google.adk.utils.content_utils import SKIP_THOUGHT_SIGNATURE_VALIDATOR
 from google.genai import types
 
 from sayso.adapters.bridge import tool_call
+from sayso.adapters.bridge.late_calls import LateCall, brought_up_to_date, repeated_by
+from sayso.agent.run import Run
 from sayso.core.conversation import ChatMessage, field
 from sayso.core.errors import UsageError
 from sayso.core.results import as_text, storable
@@ -17,14 +20,18 @@ _CONFIRMATION = "adk_request_confirmation"
 
 def waiting_for(events: Iterable[Event]) -> list[str]:
     """The actions that a run suspended for, from its events or its session's."""
-    return sorted({notice["waits_for"] for notice in _notices(events).values()})
+    return sorted({notice["waits_for"] for _, notice in _notices(events).values()})
 
 
 def resumption(events: Iterable[Event]) -> types.Content:
     """The `new_message` that repeats the suspended calls. The store decides each."""
+    notices = _notices(events)
+    # A message may answer only one invocation. The plugin makes the earlier ones' calls again.
+    latest = [invocation for invocation, _ in notices.values()][-1:]
     responses = (
         types.FunctionResponse(id=id, name=_CONFIRMATION, response={"confirmed": True})
-        for id in _notices(events)
+        for id, (invocation, _) in notices.items()
+        if invocation in latest
     )
     parts = [types.Part(function_response=response) for response in responses]
     if not parts:
@@ -32,16 +39,47 @@ def resumption(events: Iterable[Event]) -> types.Content:
     return types.Content(role="user", parts=parts)
 
 
-def _notices(events: Iterable[Event]) -> dict[str | None, dict[str, Any]]:
-    """The suspensions that no later message has answered, by the id of ADK's request."""
-    notices = {}
+def _notices(events: Iterable[Event]) -> dict[str | None, tuple[str, dict[str, Any]]]:
+    """The open suspensions with their invocations, by the id of ADK's request."""
+    notices: dict[str | None, tuple[str, dict[str, Any]]] = {}
     for event in events:
         for call in event.get_function_calls():
             if notice := _notice(call):
-                notices[call.id] = notice
+                notices[call.id] = event.invocation_id, notice
+            elif repeated := repeated_by([call.id]):
+                notices = {k: n for k, n in notices.items() if n[1]["sayso_action"] not in repeated}
         for response in event.get_function_responses():
             notices.pop(response.id, None)
     return notices
+
+
+def repeated_since_resuming(events: Sequence[Event]) -> set[str] | None:
+    """The actions whose calls were made again, or None if the last message was no resumption."""
+    asked: list[str | None] = []
+    for event in reversed(events):
+        if event.author == "user":
+            resumes = any(r.name == _CONFIRMATION for r in event.get_function_responses())
+            return repeated_by(asked) if resumes else None
+        asked += [call.id for call in event.get_function_calls()]
+    return None
+
+
+def repeating(due: Sequence[LateCall]) -> types.Content:
+    calls = (types.FunctionCall(id=call.id, name=call.tool, args=call.arguments) for call in due)
+    # Gemini takes this in place of a signature, on a call that it did not make.
+    unsigned = SKIP_THOUGHT_SIGNATURE_VALIDATOR
+    parts = [types.Part(function_call=call, thought_signature=unsigned) for call in calls]
+    return types.ModelContent(parts)
+
+
+def bring_up_to_date(run: Run, contents: Sequence[types.Content]) -> None:
+    parts = [part for content in contents for part in content.parts or ()]
+    repeated = repeated_by(field(part.function_response, "id") for part in parts)
+    for part in parts:
+        if (answer := part.function_response) and (
+            text := brought_up_to_date(run, field(answer.response, "result"), repeated)
+        ):
+            part.function_response = answer.model_copy(update={"response": {"result": text}})
 
 
 def _notice(call: types.FunctionCall) -> Any:

@@ -24,7 +24,13 @@ from google.adk.tools.tool_context import ToolContext
 from google.adk.tools.transfer_to_agent_tool import TransferToAgentTool, transfer_to_agent
 from google.genai import types
 
-from sayso.adapters.adk.events import conversation, suspended_by_sayso
+from sayso.adapters.adk.events import (
+    bring_up_to_date,
+    conversation,
+    repeated_since_resuming,
+    repeating,
+    suspended_by_sayso,
+)
 from sayso.adapters.adk.execution import Execution
 from sayso.adapters.adk.probe import PATCHES
 from sayso.adapters.bridge import (
@@ -34,6 +40,7 @@ from sayso.adapters.bridge import (
     FrameworkTool,
     Options,
     Origin,
+    late_calls,
     origin_of,
 )
 from sayso.adapters.bridge.calls import inherited, running_tool
@@ -75,6 +82,14 @@ class Approvals(BasePlugin):
         if message := self._bridge.stop_message(self._run(callback_context)):
             return LlmResponse(content=types.ModelContent(message))
         entries = {name: self._entry(t) for name, t in tools.items() if not _only_passes_control(t)}
+        if self._bridge.suspends:
+            run = self._run(callback_context)
+            done = repeated_since_resuming(callback_context.session.events)
+            if done is not None and (
+                due := await asyncio.to_thread(late_calls.due, run, entries, done)
+            ):
+                return LlmResponse(content=repeating(due))
+            await asyncio.to_thread(bring_up_to_date, run, llm_request.contents)
         hidden = await asyncio.to_thread(self._bridge.hidden, entries)
         for declared in (group.function_declarations or [] for group in groups):
             declared[:] = [one for one in declared if one.name not in hidden]

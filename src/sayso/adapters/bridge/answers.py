@@ -93,6 +93,11 @@ def text_for(action: Action) -> str:
     return message_on_demand(action)
 
 
+def is_provisional(text: str) -> bool:
+    """Whether `text_for` wrote this of a call that had not ended."""
+    return _CALL_AGAIN in text
+
+
 def _note(action: Action) -> str:
     if action.code is Code.SUCCEEDED_WITH_EDITS:
         return message_for(replace(action, result=""))

@@ -6,6 +6,7 @@ A framework's resume value is never read. Resuming only repeats the call, and th
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
+from sayso.adapters.bridge import late_calls
 from sayso.adapters.bridge.answers import Answer, answer_to, text_for
 from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run, run_id
 from sayso.adapters.bridge.framework_tools import Classification, FrameworkTool, FrameworkTools
@@ -25,7 +26,6 @@ from sayso.core.outcome import Outcome
 from sayso.core.results import TypedResult
 from sayso.core.status import FINAL, UNDECIDED, Status
 from sayso.core.text import suggestion
-from sayso.requests.actions import GetAction
 from sayso.requests.execution import Collect
 
 
@@ -118,6 +118,8 @@ class Bridge:
                 outcome, waits_for = yield from self._wait_and_run(call, action, tool)
             finally:
                 self._order.attended.remove(action.id)
+        if outcome.settled:
+            self.gate.unheard.pop(action.id, None)
         if outcome.stop:
             self._stops[call.run.key] = outcome.user_message
         if outcome.exception and outcome.status is Status.FAILED and action.read_only:
@@ -126,9 +128,11 @@ class Bridge:
 
     def _propose(self, call: FrameworkCall, tool: Tool, progress: CallProgress) -> Flow[Outcome]:
         run = call.run
-        if queued := progress.queued:
-            progress.queued = None
-            action = self.gate.service.ask(GetAction(queued))
+        queued, progress.queued = progress.queued, None
+        action = late_calls.action_of(
+            run, [queued] if queued else late_calls.repeated_by([call.id])
+        )
+        if action and action.tool == tool.name:
             if action.status in FINAL and not action.delivered:
                 action = handover.current.get().ask(self.gate.service, Collect(action.id))
             return waiting.outcome_of(action, tool)
@@ -202,7 +206,9 @@ class Bridge:
         """What to tell the user in place of the model's next reply, if the run has to end."""
         return self._stops.pop(run.key, None)
 
-    def texts_for_suspended(self, run: Run, calls: Sequence[ToolCall]) -> dict[str, str]:
+    def texts_for_suspended(
+        self, run: Run, calls: Sequence[ToolCall], repeated: Collection[str] = ()
+    ) -> dict[str, str]:
         """What to tell the model of suspended calls, when the conversation goes on without them."""
         texts = {
             call.id: f"{call.name} was interrupted. If it is still needed, call it again."
@@ -211,10 +217,15 @@ class Bridge:
         latest = {
             a.call_id: a for a in reversed(self._order.actions(run.info)) if a.call_id in texts
         }
-        return texts | {id: text_for(self._delivered(a)) for id, a in latest.items()}
+        return texts | {
+            id: late_calls.REPEATED_BELOW if a.id in repeated else text_for(self._delivered(a))
+            for id, a in latest.items()
+        }
 
     def _delivered(self, action: Action) -> Action:
         """Record that the model has the outcome, so that the same call again is a new one."""
+        if action.settled:
+            self.gate.unheard.pop(action.id, None)
         if action.status in FINAL and not action.delivered:
             return self.gate.service.ask(Collect(action.id))
         return action

@@ -3,6 +3,7 @@
 from sayso.adapters.bridge.patches import importing
 
 with importing("langchain", "The LangChain adapter"):
+    from sayso.adapters.langchain import late_calls  # noqa: F401 - it patches LangGraph
     from sayso.adapters.langchain.middleware import Approvals
     from sayso.adapters.langchain.node import GatedToolNode
     from sayso.adapters.langchain.results import waiting_for

@@ -21,6 +21,7 @@ from sayso.adapters.bridge import (
     FrameworkTool,
     Options,
     Origin,
+    late_calls,
     origin_of,
     tool_call,
 )
@@ -166,6 +167,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         """Model APIs refuse a history in which a call has no result before the next message."""
         answered: list[Any] = []
         open_calls: dict[str | None, lc.ToolCall] = {}
+        repeated = late_calls.repeated_by(field(message, "tool_call_id") for message in messages)
         for message in (*messages, None):
             if isinstance(message, lc.ToolMessage):
                 open_calls.pop(message.tool_call_id, None)
@@ -173,7 +175,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
             else:
                 if open_calls:
                     calls = [tool_call(id, c["name"], c["args"]) for id, c in open_calls.items()]
-                    texts = self._bridge.texts_for_suspended(run, calls)
+                    texts = self._bridge.texts_for_suspended(run, calls, repeated)
                     answered += [lc.ToolMessage(t, tool_call_id=id) for id, t in texts.items()]
                 open_calls = {call["id"]: call for call in field(message, "tool_calls") or ()}
             answered.append(message)

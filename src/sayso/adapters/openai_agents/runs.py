@@ -28,6 +28,12 @@ class SdkRun:
     """The tools of this turn that the model is not offered."""
     stop_message: str | None = None
     """What the run has to end with, after the rejection limit."""
+    is_resumed: bool = False
+    is_kept_remotely: bool = False
+    """The provider has the history, and would refuse the result of a call that it did not make."""
+    late: list[Any] = field(default_factory=list)
+    """The calls that this turn makes in the model's place."""
+    repeated: set[str] = field(default_factory=set)
     noted: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By call id: an output with the gate's note in it, and the tool's own."""
 

@@ -10,7 +10,14 @@ from typing import Any, Self, Unpack
 
 from msgspec import json
 from pydantic import ValidationError
-from pydantic_ai import Agent, DeferredToolResults, ExternalToolset, RunContext, ToolDefinition
+from pydantic_ai import (
+    Agent,
+    DeferredToolResults,
+    ExternalToolset,
+    RunContext,
+    ToolDefinition,
+    UserPromptNode,
+)
 from pydantic_ai import exceptions as signals
 from pydantic_ai import messages as parts
 from pydantic_ai._run_context import get_current_run_context
@@ -26,6 +33,7 @@ from sayso.adapters.bridge import (
     FrameworkTool,
     Options,
     Origin,
+    late_calls,
     origin_of,
     tool_call,
 )
@@ -38,7 +46,13 @@ from sayso.adapters.pydantic_ai.execution import (
     LastResort,
     snapshot,
 )
-from sayso.adapters.pydantic_ai.history import REPEATED, conversation, open_calls
+from sayso.adapters.pydantic_ai.history import (
+    REPEATED,
+    conversation,
+    open_calls,
+    repeating,
+    up_to_date,
+)
 from sayso.adapters.pydantic_ai.probe import PATCHES
 from sayso.adapters.pydantic_ai.results import result_of
 from sayso.agent.flows import adrive
@@ -62,6 +76,8 @@ class Approvals(AbstractCapability[Any]):
         self._validated: dict[str, Any] = {}
         self._running: dict[tuple[str | None, str], ApprovedCall] = {}
         self._offered: dict[str, Answer] = {}
+        self._repeated: set[str] | None = None
+        """In a run that is resumed: the actions whose calls were made again."""
         PATCHES.prove(gate)
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -88,6 +104,19 @@ class Approvals(AbstractCapability[Any]):
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return ArgumentGuard(toolset, self._running)
 
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        """A history that has gone past its calls would end the resumed run at once."""
+        if isinstance(node, UserPromptNode) and node.user_prompt is None and self._bridge.suspends:
+            self._repeated = set()
+            last = ctx.messages[-1] if ctx.messages else None
+            if isinstance(last, parts.ModelResponse) and not last.tool_calls:
+                run = self._bridge.run(ctx.conversation_id)
+                asked = {call.name for said in conversation(ctx.messages) for call in said.calls}
+                asked |= {action.tool for action in late_calls.woken_for(run)}
+                if await asyncio.to_thread(late_calls.due, run, asked):
+                    node.user_prompt = late_calls.NOTICE
+        return node
+
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> parts.ModelResponse:
@@ -99,6 +128,15 @@ class Approvals(AbstractCapability[Any]):
         if stop and offered.allow_text_output:
             return parts.ModelResponse([parts.TextPart(stop)])
         entries = {t.name: self._entry(ctx, t) for t in offered.function_tools if _is_gated(t)}
+        if self._bridge.suspends:
+            run, history = self._bridge.run(ctx.conversation_id), request_context.messages
+            if self._repeated is not None and (
+                due := await asyncio.to_thread(late_calls.due, run, entries, self._repeated)
+            ):
+                self._repeated |= {call.action.id for call in due}
+                return repeating(due, history)
+            history = await asyncio.to_thread(up_to_date, run, history)
+            request_context = replace(request_context, messages=history)
         hidden = await asyncio.to_thread(self._bridge.hidden, entries)
         explained = [
             replace(tool, parameters_json_schema=entries[tool.name].fields.schema())

@@ -24,7 +24,11 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
     holder: str | None = None
     held_until: float = 0
     wakes: int = 0
-    """How often a handler was called with this state."""
+    """How often a handler was called for these actions."""
+    renewed: bool = False
+    """The present handler has suspended the run again."""
+    stalled: bool = False
+    """A handler returned without making its approved call, so the run waits for that to end."""
 
 
 class ReadyRun(Struct, frozen=True, array_like=True, omit_defaults=True):

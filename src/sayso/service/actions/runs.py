@@ -18,12 +18,14 @@ from sayso.service.accounts import permissions
 from sayso.service.actions import call_order, checkpoints, lifecycle
 from sayso.service.actions.checkpoints import Checkpoint
 from sayso.service.actions.decisions import cancel
+from sayso.service.delivery import announcements
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
 from sayso.store import lists
 
 _LONGEST_DELAY = 300
+_WAKES_UNTIL_REPORTED = 3
 _CANCELLABLE = (*UNDECIDED, Status.APPROVED)
 
 
@@ -46,7 +48,18 @@ def keep_checkpoint(
     }
     waits |= {a.id: ctx.mark(a, awaited=True, delivered=False) for a in actions}
     unsettled = tuple(id for id, action in waits.items() if not checkpoints.is_ready(action))
-    checkpoint = replace(earlier, run=run, waits=tuple(waits), unsettled=unsettled, wakes=0)
+    # A handler that suspends the run on the calls that woke it must not be woken again at once.
+    is_stuck = earlier.holder and not unsettled and waits.keys() <= {*earlier.waits}
+    wakes = earlier.wakes if is_stuck else 0
+    checkpoint = replace(
+        earlier,
+        run=run,
+        waits=tuple(waits),
+        unsettled=unsettled,
+        wakes=wakes,
+        renewed=True,
+        stalled=False,
+    )
     if how.holder and checkpoint.held_until <= ctx.now:
         checkpoint = replace(checkpoint, holder=how.holder, held_until=ctx.now + lease)
     ctx.put(records.CHECKPOINT_STATE.key(key), state)
@@ -72,6 +85,10 @@ def wake(ctx: CommandContext, request: Wake) -> Wakeup | None:
         return None
     if checkpoint.held_until > ctx.now and checkpoint.holder != request.holder:
         return None
+    if checkpoint.stalled and all(lifecycle.load(ctx, id).delivered for id in checkpoint.waits):
+        checkpoints.drop(ctx, agent, key)  # The conversation got there by itself.
+        return None
+    checkpoint = replace(checkpoint, renewed=False, stalled=False)
     held = replace(checkpoint, holder=request.holder, held_until=ctx.now + request.lease)
     retried = checkpoint.holder == request.holder
     checkpoints.save(ctx, agent, replace(held, wakes=checkpoint.wakes + (not retried)))
@@ -81,22 +98,61 @@ def wake(ctx: CommandContext, request: Wake) -> Wakeup | None:
     return Wakeup(checkpoint.run, state, actions)
 
 
-def release(ctx: CommandContext, request: Release) -> None:
+def release(ctx: CommandContext, request: Release) -> str | None:
     agent = ctx.caller.name
     key = run_key(agent, request.run_id, request.tenant)
     checkpoint = checkpoints.find(ctx, key)
     if checkpoint is None or checkpoint.holder != request.holder:
-        return
+        return None
     actions = [lifecycle.load(ctx, id) for id in checkpoint.waits]
     checkpoint = checkpoints.find(ctx, key) or checkpoint
     if all(action.delivered for action in actions) and not request.failed:
         checkpoints.drop(ctx, agent, key)
-        return
-    stuck = request.failed or checkpoint.wakes > 0
-    delay = min(2 ** min(checkpoint.wakes, 10), _LONGEST_DELAY) if stuck else 0
-    checkpoints.save(ctx, agent, replace(checkpoint, holder=None, held_until=ctx.now + delay))
-    if not (checkpoint.unsettled or stuck):
+        return None
+    left = [action for action in actions if not action.delivered] or actions
+    # A call that was sent back to a person is waited for again.
+    unsettled = tuple(action.id for action in actions if not checkpoints.is_ready(action))
+    stuck = request.failed or (checkpoint.wakes > 0 and not unsettled)
+    # Calling such a handler again would only repeat its reply.
+    stalled = (
+        stuck and not (request.failed or checkpoint.renewed) and all(_ignored(ctx, a) for a in left)
+    )
+    delay = min(2 ** min(checkpoint.wakes, 10), _LONGEST_DELAY) if stuck and not stalled else 0
+    released = replace(
+        checkpoint,
+        holder=None,
+        held_until=ctx.now + delay,
+        unsettled=tuple(action.id for action in left) if stalled else unsettled,
+        wakes=checkpoint.wakes if stuck else 0,
+        stalled=stalled,
+    )
+    checkpoints.save(ctx, agent, released)
+    if not (unsettled or stuck):
         ctx.note(actions[-1], "suspended", {})
+    if stalled and not left[0].attempts:
+        return _report(ctx, left[0], "returned without making the approved call")
+    if stuck and checkpoint.wakes == _WAKES_UNTIL_REPORTED:
+        how = "raised" if request.failed else "could not make the approved call"
+        return _report(ctx, left[0], f"{how}, and has been called {checkpoint.wakes} times")
+    return None
+
+
+def _ignored(ctx: CommandContext, action: Action) -> bool:
+    """Whether it could have run. A pause may end, and another release may take it up."""
+    is_held = action.passed_over or ctx.controls.pause_on(
+        action.agent, action.tool, action.run.tenant
+    )
+    return action.claimable and not (action.settled or is_held)
+
+
+def _report(ctx: CommandContext, action: Action, what: str) -> str:
+    """Tell the queue's owner, the card and the log that a run's handler makes no progress."""
+    note = f"The run's resume handler {what}."
+    notes = tuple(dict.fromkeys((*action.notes, note)))
+    ctx.note(replace(action, notes=notes), "stalled", {"note": note})
+    text = f"A suspended run of {action.agent} makes no progress ({action.id}). {note}"
+    announcements.alert(ctx, action, text)
+    return text
 
 
 def cancel_run(engine: Engine, request: CancelRun) -> list[Action]:

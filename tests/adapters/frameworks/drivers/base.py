@@ -27,3 +27,7 @@ class Driver:
         self.mode = mode
         self.options = options
         folder.mkdir(exist_ok=True)
+
+    def carry_on(self):
+        """Resume from the latest history, which may have gone past the suspension."""
+        return self.resume()

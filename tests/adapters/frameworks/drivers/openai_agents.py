@@ -14,6 +14,7 @@ def model(script):
         history = []
         for item in request.input:
             if item.get("type") == "function_call":
+                history += [("assistant", [])] * (history[-1][0] != "assistant")
                 history[-1][1].append(item["call_id"])
             elif item.get("type") == "function_call_output":
                 history.append(("tool", item["call_id"], str(item["output"]), item["output"]))
@@ -53,6 +54,11 @@ class OpenAIAgents(Driver):
     def resume(self, name="state.json"):
         text = (self.folder / name).read_text()
         return self._send(lambda agent: asyncio.run(RunState.from_string(agent, text)))
+
+    def carry_on(self):
+        if self.result.interruptions:
+            return self.resume()
+        return self._send(lambda agent: json.loads((self.folder / "items.json").read_text()))
 
     def resume_saying(self, approved):
         assert approved
