@@ -8,9 +8,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from sayso.agent.console_notices import ConsoleNotices
+from sayso.agent.flows import Flow, invoke
 from sayso.agent.leases import Leases
 from sayso.agent.signature import BaseContext
 from sayso.agent.store_watch import StoreWatch
@@ -18,6 +22,7 @@ from sayso.agent.tool import Tool
 from sayso.agent.transcript import Transcript
 from sayso.core.action import Action, RunInfo
 from sayso.core.clock import ManualClock
+from sayso.core.errors import UsageError
 from sayso.core.tools import Runner
 from sayso.requests.calls import INSIDE_LIMIT, Call
 from sayso.requests.protocol import Clock, Service
@@ -39,6 +44,8 @@ class BaseGate(ABC):
     signals: dict[str, tuple[Callable[..., Any], tuple[str, ...] | None]]
     """The application's signals by name, each with the globs of the tools that it applies to."""
     resume_handler: Callable[..., Any] | None
+    deps: Any
+    deps_builder: Callable[..., Any] | None
     unheard: dict[str, Action]
     """What running resume handlers were woken for, until an adapter has told the model."""
     leases: Leases
@@ -71,7 +78,7 @@ class BaseGate(ABC):
 
 
 class BaseRun(ABC):
-    __slots__ = ("gate", "info", "inside", "on_hold")
+    __slots__ = ("framework", "gate", "info", "inside", "on_hold", "own_deps")
 
     def __init__(self, gate: BaseGate, info: RunInfo, on_hold: OnHold | None = None) -> None:
         self.gate = gate
@@ -79,6 +86,10 @@ class BaseRun(ABC):
         self.on_hold = on_hold
         self.inside: tuple[str, ...] = ()
         """In the run that a tool is given: the ids of its action and of those around that."""
+        self.own_deps: Any = None
+        """Given with the run, or rebuilt for it."""
+        self.framework: Any = None
+        """The framework's context for the one call that an adapter makes with this object."""
 
     @property
     def id(self) -> str:
@@ -96,6 +107,33 @@ class BaseRun(ABC):
     @property
     def transcript(self) -> Transcript:
         return self.gate.transcript(self.info.id, self.info.tenant)
+
+    def load_deps(self, tool: Tool | None = None, action: Action | None = None) -> Flow[None]:
+        """Rebuild them if need be. This comes before the claim, so a failure spends no approval."""
+        if self.own_deps is not None or (tool and not tool.takes_context):
+            return
+        if self.gate.deps_builder:
+            self.own_deps = yield from invoke(partial(self.gate.deps_builder, self))
+        elif action and action.run.has_deps:
+            raise UsageError(
+                f"{action.tool} was proposed in a run with its own `deps`, which this process "
+                "lacks. Resume it inside `with gate.run(id, deps=…):`, or register "
+                "`@gate.rebuild_deps`."
+            )
+
+    def again(self, info: RunInfo) -> "BaseRun":
+        """Another object for this run with the same context, or a plain one for another run."""
+        if (info.id, info.tenant) != self.key:
+            return self.gate.run_of(info)
+        run = self.gate.run_of(info, self.on_hold)
+        run.own_deps, run.framework = self.own_deps, self.framework
+        return run
+
+    def shared_with(self, gate: BaseGate) -> "BaseRun":
+        """Another agent takes this run's id and its customer, but not its `deps`."""
+        if gate is self.gate:
+            return self.again(self.info)
+        return gate.run_of(replace(self.info, has_deps=False), self.on_hold)
 
     @abstractmethod
     def tool_context(self, action_id: str | None) -> BaseContext: ...

@@ -71,6 +71,8 @@ def claim_and_run(
         )
         if probed.held_by or probed.unfit or not probed.action.claimable:
             return probed
+    if tool.takes_context:
+        yield from run.load_deps(tool, action)
     reading, findings = yield from _check_again(run, action, tool)
     claim = Claim(
         action.id,
@@ -100,6 +102,7 @@ def claim_and_run(
 def stage(run: BaseRun, action: Action, tool: Tool) -> Flow[Action]:
     """Stage a call that is with a person already. If that fails, they decide it as it is."""
     assert tool.stager
+    yield from run.load_deps(tool, action)
     reading, findings = yield from _check_again(run, action, tool)
     if reading is None or findings.refusal:
         return action
@@ -210,7 +213,7 @@ def _call(
 def _inside_tool(run: BaseRun, id: str | None, use: Callable[[BaseContext], Flow[T]]) -> Flow[T]:
     """Make the calls of a running tool belong to its run, and name its action."""
     # The tool gets a run of its own, which names the action from any thread it is passed to.
-    own, outer = run.gate.run_of(run.info, run.on_hold), entered_runs.get()
+    own, outer = run.again(run.info), entered_runs.get()
     own.inside = run.enclosing_actions()
     try:
         if id:
@@ -261,6 +264,7 @@ def discard(run: BaseRun, action: Action, tool: Tool) -> Flow[bool]:
     """Clean up after a staged action that has ended. A worker tries again if this fails."""
     try:
         if tool.stager:
+            yield from run.load_deps(tool, action)
             yield from tool.stager.discard(run.tool_context(action.id), action.preview)
         run.gate.service.ask(Discarded(action.id))
     except Exception as error:

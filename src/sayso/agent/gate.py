@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 Handler = TypeVar("Handler", bound=Callable[[Run, Any, list[Outcome]], Any])
 Signal = TypeVar("Signal", bound=Callable[[ProposedCall], Any])
+Builder = TypeVar("Builder", bound=Callable[[Run], Any])
 ToolNames = str | Iterable[str] | None
 _HIDDEN_KEPT = 10.0
 _unconnected: ContextVar[bool] = ContextVar("sayso_unconnected", default=False)
@@ -69,7 +70,7 @@ class Gate(BaseGate):
     ) -> None:
         self.name = checked_name("agent name", name)
         self.version = None if version is None else checked_name("version", str(version))
-        self.deps = deps
+        self.deps, self.deps_builder = deps, None
         self.tools, self.signals, self.resume_handler = {}, {}, None
         self.leases = Leases(lambda: self.service, min(seconds(lease), 86400))
         self.policy_file = policy
@@ -176,6 +177,13 @@ class Gate(BaseGate):
         self.resume_handler = handler
         return handler
 
+    def rebuild_deps(self, function: Builder) -> Builder:
+        """Register `function(run)`, which gives the `deps` of a run that has none."""
+        if not callable(function):
+            raise UsageError(f"`rebuild_deps` takes a function of the run, not {function!r:.60}.")
+        self.deps_builder = function
+        return function
+
     def run(
         self,
         id: str | None = None,
@@ -186,6 +194,7 @@ class Gate(BaseGate):
         metadata: Mapping[str, Any] | None = None,
         parent: Run | str | None = None,
         on_hold: OnHold | None = None,
+        deps: Any = None,
     ) -> Run:
         """The run with this id, such as a ticket's. `on_hold` is given each holding message."""
         id = f"run-{new_token()}" if id is None else checked_name("run id", id)
@@ -193,6 +202,7 @@ class Gate(BaseGate):
         tenant = checked_tenant(tenant) if parent is None else _shared_tenant(parent, tenant)
         if isinstance(parent, Run):
             parents = parent.info.lineage
+            deps = parent.own_deps if deps is None and parent.gate is self else deps
             on_behalf_of, link = on_behalf_of or parent.info.on_behalf_of, link or parent.info.link
         elif parent is not None:
             parents = (
@@ -209,7 +219,17 @@ class Gate(BaseGate):
             plain = arguments.parse(metadata) if metadata else {}
         except arguments.BadArguments as error:
             raise UsageError(f"A run's `metadata` is stored like arguments, and {error}.") from None
-        return Run(self, RunInfo(id, on_behalf_of, link, plain, parents, tenant), on_hold)
+        deps = self._entered_deps(id, tenant) if deps is None else deps
+        info = RunInfo(id, on_behalf_of, link, plain, parents, tenant, has_deps=deps is not None)
+        run = Run(self, info, on_hold)
+        run.own_deps = deps
+        return run
+
+    def _entered_deps(self, id: str, tenant: str | None) -> Any:
+        for run in reversed(entered_runs.get()):
+            if run.gate is self and run.key == (id, tenant):
+                return run.own_deps
+        return None
 
     def hidden(self, tools: Iterable[ToolSpec] | None = None) -> set[str]:
         """The names of the tools that a model should not be offered. By default, of the gate's own.
@@ -276,7 +296,9 @@ class Gate(BaseGate):
             self._worker.stop()
 
     def run_of(self, info: RunInfo, on_hold: OnHold | None = None) -> Run:
-        return Run(self, info, on_hold)
+        run = Run(self, info, on_hold)
+        run.own_deps = self._entered_deps(info.id, info.tenant)
+        return run
 
 
 def _shared_tenant(parent: Run | str, given: str | None) -> str | None:

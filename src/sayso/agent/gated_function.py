@@ -86,8 +86,7 @@ def _current_run(gate: BaseGate) -> BaseRun:
     for run in reversed(entered):
         if run.gate is gate:
             return run
-    # Inside another agent's run, the call takes that run's id and its customer.
-    return gate.run_of(entered[-1].info if entered else RunInfo(f"call-{new_token()}"))
+    return entered[-1].shared_with(gate) if entered else gate.run_of(RunInfo(f"call-{new_token()}"))
 
 
 def _run_approved(tool: Tool, approved: Callable[[], Any]) -> Flow[Any]:

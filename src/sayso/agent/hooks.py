@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from sayso.agent import framework_contexts
 from sayso.agent.signature import BaseContext, Signature
 from sayso.core.errors import UsageError
 from sayso.core.text import suggestion
@@ -54,8 +55,10 @@ class Hook:
         self.what = what
         self._known = known
         self._signature = signature = Signature(function)
-        self._names = [parameter.name for parameter in signature.named]
-        self._optional = {p.name for p in signature.named if p.default is not p.empty}
+        self.framework_parameters = framework_contexts.parameters(signature, known)
+        named = [p for p in signature.named if p.name not in self.framework_parameters]
+        self._names = [parameter.name for parameter in named]
+        self._optional = {p.name for p in named if p.default is not p.empty}
         unknown = [name for name in self._names if name not in {*known, *self._optional}]
         alone = len(set(self._names) - self._optional) == 1 and not signature.takes_any
         self._takes_all_as = unknown[0] if unknown and alone else None
@@ -69,6 +72,10 @@ class Hook:
     def reads_arguments(self) -> bool:
         return bool(self._names or self._signature.takes_any)
 
+    @property
+    def takes_context(self) -> bool:
+        return bool(self._signature.context)
+
     def __call__(self, values: dict[str, Any], context: BaseContext) -> Any:
         if self._takes_all_as and self._takes_all_as not in values:
             args = Args(values)
@@ -79,4 +86,11 @@ class Hook:
             values = {name: values.get(name) for name in wanted}
         else:
             values = {n: value for n, value in values.items() if n not in self._signature.bound}
+        if self.framework_parameters:
+            values |= dict.fromkeys(self.framework_parameters, self._framework(context))
         return self._signature.call(values, context)
+
+    def _framework(self, context: BaseContext) -> Any:
+        if context.framework is None:
+            raise UsageError(f"`{self.what}` takes a framework's context, and no adapter gave one.")
+        return context.framework

@@ -68,6 +68,8 @@ def prepare(
     given: Arguments | None = None
     reading, findings = _UNREAD, NOTHING_FOUND
     asked = {} if request.arguments is None else request.arguments
+    if tool and tool.takes_context:
+        yield from run.load_deps()
     if tool and isinstance(asked, dict):
         validator, asked = tool.validator.with_objects(asked)
         tool = tool if validator is tool.validator else tool.bound_to(tool.call, validator)

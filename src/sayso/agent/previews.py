@@ -51,6 +51,7 @@ class Previewer:
         fingerprint = getattr(function, "fingerprint", None)
         self._fingerprint = fingerprint and Hook("fingerprint", fingerprint, known)
         self._discard = getattr(function, "discard", None)
+        self.hooks: list[Hook] = [hook for hook in (self._function, self._fingerprint) if hook]
 
     def look(self, values: dict[str, Any], context: BaseContext, hide: Scrubber) -> Flow[Preview]:
         target = yield from self._target(values, context)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from sayso.agent import waiting
+from sayso.agent import framework_contexts, waiting
 from sayso.agent.base import BaseRun
 from sayso.agent.flows import Flow, adrive, caller_loop, drive, invoke
 from sayso.agent.prepared_calls import ToolRequest, prepare
@@ -64,6 +64,12 @@ class Run(BaseRun):
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r} of {self.gate.name!r}>"
+
+    @property
+    def deps(self) -> Any:
+        """What its tools get as `ToolContext.deps`."""
+        drive(self.load_deps(), caller_loop.get())
+        return self.tool_context(None).deps
 
     def call(
         self, name: str | Tool, arguments: GivenArguments = None, **options: Unpack[CallOptions]
@@ -148,7 +154,9 @@ class Run(BaseRun):
         return [self.gate.service.ask(Cancel(id, reason))]
 
     def tool_context(self, action_id: str | None) -> "ToolContext":
-        return ToolContext(action_id, self, self.gate.deps)
+        choices = self.own_deps, self.gate.deps, framework_contexts.deps_in(self.framework)
+        deps = next((one for one in choices if one is not None), None)
+        return ToolContext(action_id, self, deps, self.framework)
 
     def proposed_call(self, call: Call, context: Sequence[Any]) -> "ProposedCall":
         return ProposedCall(call.tool.name, deepcopy(call.arguments), call.reasoning, context, self)
@@ -273,7 +281,9 @@ class ToolContext(BaseContext):
     """Pass it on as an idempotency key. It is None until the call is stored."""
     run: Run
     deps: Any
-    """What the application gave as `Gate(deps=...)`."""
+    """The run's `deps`, or else the gate's, or else those of the framework's own context."""
+    framework: Any = None
+    """For a tool that only a framework runs: its runtime or context for this call."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ class BaseContext:
     """Marks a parameter that gets the call's `ToolContext` in place of an argument."""
 
     __slots__ = ()
+    framework: Any
 
 
 class Signature:
@@ -96,7 +97,10 @@ def _hints(function: Callable[..., Any], signature: inspect.Signature) -> dict[s
         holder = type("Holder", (), {"__annotations__": {name: annotation}})
         try:
             hints |= get_type_hints(
-                holder, scope, {"ToolContext": BaseContext}, include_extras=True
+                holder,
+                scope,
+                {} if "ToolContext" in scope else {"ToolContext": BaseContext},
+                include_extras=True,
             )
         except NameError as error:
             if name != "return":

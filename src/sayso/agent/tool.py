@@ -112,6 +112,13 @@ class Tool:
         )
         self.previewer = None if preview is None else Previewer(preview, known)
         self.stager = None if shadow is None else Stager(shadow, known)
+        looking = self.previewer or self.stager
+        hooks = [*self._hooks.values(), self.summarize, *(looking.hooks if looking else ())]
+        # A stager's `discard` is always given the context.
+        self.takes_context = bool(self.stager or (self.signature and self.signature.context))
+        self.takes_context |= any(hook and hook.takes_context for hook in hooks)
+        if any(hook and hook.framework_parameters for hook in hooks):
+            runner = Runner.CALLER  # A worker has no framework's context to give.
         self.spec = self._describe(runner, options)
 
     def _describe(self, runner: Runner, options: ToolOptions) -> ToolSpec:
@@ -238,7 +245,10 @@ class Tool:
         """
         hooks = (*self._hooks.values(), self.summarize)
         relied_on = (
-            self.spec.secret or self.previewer or any(h and h.reads_arguments for h in hooks)
+            self.spec.secret
+            or self.previewer
+            or self.stager
+            or any(h and h.reads_arguments for h in hooks)
         )
         try:
             reading = self.validator.read(sent)

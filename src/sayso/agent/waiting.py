@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 
 from sayso.agent import execution, handover
-from sayso.agent.base import BaseGate, BaseRun, OnHold
+from sayso.agent.base import BaseRun, OnHold
 from sayso.agent.flows import Flow, invoke
 from sayso.agent.prepared_calls import Prepared
 from sayso.agent.results import restored
@@ -119,7 +119,7 @@ def follow(
                 held_by = found.held_by
                 if changed and action.claimable:
                     continue
-                if held_by and (yield from _run_earlier(gate, held_by)):
+                if held_by and (yield from _run_earlier(run, held_by)):
                     continue
             gate.notices.announce(action)
             if action.settled:
@@ -150,19 +150,20 @@ def _hold_at(action: Action) -> float | None:
     return None
 
 
-def _run_earlier(gate: BaseGate, id: str) -> Flow[bool]:
+def _run_earlier(later: BaseRun, id: str) -> Flow[bool]:
     """Run the approved calls that a call has to follow, since they may have no caller left.
 
     Returns whether they have all settled.
     """
-    chain = [id]
+    gate, chain = later.gate, [id]
     while chain:
         earlier = gate.service.ask(GetAction(chain[-1]))
         if not earlier.settled:
             tool = gate.tool_for(earlier)
             if not (earlier.claimable and tool and tool.call):
                 return False
-            run = gate.run_of(earlier.run)
+            run = later.again(earlier.run)
+            run.framework = None  # That is the later call's.
             found = yield from execution.claim_and_run(run, earlier, tool, deliver=False)
             gate.notices.announce(found.action)
             if not isinstance(found, Outcome) and found.held_by:

@@ -150,7 +150,8 @@ class Worker:
         self._unfit &= {(action.id, action.revision) for action in chores.runnable}
         for action in chores.runnable:
             tool = gate.tool_for(action)
-            if tool and tool.call and (action.id, action.revision) not in self._unfit:
+            is_left = action.id in self._failed_at or (action.id, action.revision) in self._unfit
+            if tool and tool.call and not is_left:
                 yield action.id, partial(self._execute, action, tool)
         for id in chores.to_discard:
             if id not in self._failed_at:
@@ -174,6 +175,11 @@ class Worker:
     def _execute(self, action: Action, tool: Tool) -> Flow[bool]:
         gate = self._gate
         run = gate.run_of(action.run)
+        try:
+            yield from run.load_deps(tool, action)
+        except Exception:
+            self._failed_at[action.id] = time.monotonic()
+            raise
         found = yield from execution.claim_and_run(run, action, tool, deliver=False)
         gate.notices.announce(found.action)
         if isinstance(found, Outcome):
@@ -203,6 +209,7 @@ class Worker:
         try:
             outcomes = [outcome_of(action, gate.tool_for(action)) for action in wakeup.actions]
             with gate.run_of(wakeup.run) as run:
+                yield from run.load_deps()
                 yield from invoke(partial(handler, run, wakeup.state, outcomes))
             failed = False
         finally:

@@ -49,6 +49,8 @@ class RunInfo(Struct, frozen=True, omit_defaults=True):
     """The ids of the runs above this one, outermost first."""
     tenant: str | None = None
     """The customer organisation that it belongs to. A run with none is no tenant's."""
+    has_deps: bool = False
+    """It was given `deps` of its own, which are not stored, so the gate's will not do."""
 
     def key(self, agent: str) -> str:
         return run_key(agent, self.id, self.tenant)

@@ -17,7 +17,7 @@ from tests.adapters.frameworks.script import Script
         ({"tools": {"search": "readonly"}}, "read_only"),
         ({"tools": {"refund": {"teir": "auto"}}}, "Did you mean 'tier'"),
         ({"tools": {"refund": {"human_only_if": "args.amount >"}}}, "args.amount >"),
-        ({"tools": {"refund": {"shadow": print}}}, "only to `@gate.tool`"),
+        ({"tools": {"refund": {"schema": {}}}}, "only to `@gate.tool`"),
     ],
 )
 def test_a_bad_option_is_refused_at_once(on_sqlite, options, cause):

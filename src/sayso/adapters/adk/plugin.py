@@ -136,6 +136,7 @@ class Approvals(BasePlugin):
             can_suspend=not (resumed or running_tool()),
             bypassing=_CONTROL_TOOLS,
             read=tool._preprocess_args if isinstance(tool, FunctionTool) else None,
+            context=tool_context,
         )
         run = partial(execution.run, call)
         answer = await adrive(self._bridge.answer(call, run, execution.stored))

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar, cast
 
 from sayso.adapters.bridge.coercions import FrameworkValidator, Reader
 from sayso.adapters.bridge.framework_tools import FrameworkTool
@@ -27,6 +27,7 @@ from sayso.core.errors import OutcomeUnknown, ToolPaused
 from sayso.core.ids import NAME_LIMIT, key_of
 from sayso.core.results import TypedResult, as_text, storable
 from sayso.core.secrets import NO_SECRETS
+from sayso.core.tools import Runner
 from sayso.requests.actions import GetAction
 
 if TYPE_CHECKING:
@@ -59,11 +60,16 @@ class FrameworkCall:
     """The names of the framework's own tools, such as hand-offs, which never come to the gate."""
     read: Reader | None = None
     """Given if the framework takes more than the tool's schema says."""
+    context: Any = None
+    """The framework's runtime or context, for the tool's checks and previews."""
     returned: list[Any] = field(default_factory=list, init=False)
     """What the framework's tool gave, once it has run here."""
 
     def __post_init__(self) -> None:
         self._outer = _running_tool.get()
+        if self.entry.tool.spec.runner is Runner.CALLER:
+            # A tool that a worker may run has to be given the same here as there.
+            self.run.framework = self.context
         self._action_id: str | None = None
         messages = list(self.conversation)
         while messages and not any(call.id == self.id for call in messages[-1].calls):
@@ -239,4 +245,8 @@ def entered_run(gate: Gate) -> Run | None:
             metadata=parent.info.metadata,
             on_hold=parent.on_hold,
         )
-    return gate.run_of(entered[-1].info, entered[-1].on_hold) if entered else None
+    if not entered:
+        return None
+    run = entered[-1].shared_with(gate)
+    run.framework = None
+    return cast(Run, run)

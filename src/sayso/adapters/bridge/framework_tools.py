@@ -25,7 +25,7 @@ from sayso.core.tools import Runner
 log = logging.getLogger("sayso")
 Classification = str | Risk | ToolOptions
 """A tier, "read_only", a `Risk`, or the options of `gate.tool`."""
-_FROM_THE_FRAMEWORK = {"name", "schema", "description", "shadow"}
+_FROM_THE_FRAMEWORK = {"name", "schema", "description"}
 
 
 class Origin(NamedTuple):

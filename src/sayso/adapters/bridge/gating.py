@@ -11,7 +11,7 @@ from sayso.adapters.bridge.answers import Answer, answer_to, text_for
 from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run, run_id
 from sayso.adapters.bridge.framework_tools import Classification, FrameworkTool, FrameworkTools
 from sayso.adapters.bridge.turn_order import CallProgress, TurnOrder
-from sayso.agent import handover, waiting
+from sayso.agent import execution, handover, waiting
 from sayso.agent.flows import Flow, caller_loop
 from sayso.agent.gate import Gate
 from sayso.agent.prepared_calls import ToolRequest, prepare
@@ -108,6 +108,9 @@ class Bridge:
         elif not tool.stager:
             tool = tool.bound_to(None)
         outcome = yield from self._propose(call, tool, progress)
+        if tool.stager and not tool.call and outcome.action.stageable:
+            # This hook only asks whether to suspend, and the reviewer has to see the effect.
+            outcome = Outcome((yield from execution.stage(call.run, outcome.action, tool)))
         progress.mark_proposed()
         action, waits_for = outcome.action, None
         if not (execute or action.settled):
@@ -118,6 +121,9 @@ class Bridge:
                 outcome, waits_for = yield from self._wait_and_run(call, action, tool)
             finally:
                 self._order.attended.remove(action.id)
+        elif action.staged and action.status in FINAL and not self.gate.tool_for(action):
+            # It ended while the run was suspended, and no worker has its stager.
+            yield from execution.discard(call.run, action, tool)
         if outcome.settled:
             self.gate.unheard.pop(action.id, None)
         if outcome.stop:

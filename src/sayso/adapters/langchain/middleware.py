@@ -125,7 +125,15 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         conversation = [_message(message) for message in self._messages(request.state)]
         run = self._run(thread, request.state)
         read = _reader(request.tool) if request.tool else None
-        return FrameworkCall(run, entry, asked["id"] or "", asked["args"], conversation, read=read)
+        return FrameworkCall(
+            run,
+            entry,
+            asked["id"] or "",
+            asked["args"],
+            conversation,
+            read=read,
+            context=request.runtime,
+        )
 
     def _messages(self, state: Any) -> list[lc.BaseMessage]:
         found = state if isinstance(state, list) else field(state, self._messages_key) or ()

@@ -61,11 +61,11 @@ class GatedTool:
         wrapped.timeout_seconds = None
         return wrapped
 
-    def _call(self, id: str, given: Any, *, can_suspend: bool) -> FrameworkCall:
+    def _call(self, context: Any, id: str, given: Any, *, can_suspend: bool) -> FrameworkCall:
         run, said = self._run.gate_run(self._bridge), self._run.conversation
         handoffs = {asked.name for message in said[-1:] for asked in message.calls} - self._gated
         read = self._read if self._function else None
-        return FrameworkCall(run, self.entry, id, given, said, can_suspend, handoffs, read)
+        return FrameworkCall(run, self.entry, id, given, said, can_suspend, handoffs, read, context)
 
     def _read(self, given: Arguments) -> Any:
         assert self._function
@@ -84,7 +84,9 @@ class GatedTool:
         parsed, said = tool_call(id, "", given), self._run.conversation[-1:]
         texts = (asked.arguments for m in said for asked in m.calls if asked.id == id)
         written = next((text for text in texts if tool_call(id, "", text) == parsed), given)
-        answer = await adrive(self._bridge.answer(self._call(id, written, can_suspend=True), None))
+        answer = await adrive(
+            self._bridge.answer(self._call(context, id, written, can_suspend=True), None)
+        )
         if answer.notice:
             suspended = suspended_calls.setdefault(self._bridge.gate, {})
             suspended[id, parsed.arguments] = answer.notice["waits_for"]
@@ -94,7 +96,7 @@ class GatedTool:
 
     async def _on_invoke_tool(self, context: ToolContext[Any], given: str) -> Any:
         # The SDK asks whether to pause only once, and that was before this.
-        call = self._call(context.tool_call_id, given, can_suspend=False)
+        call = self._call(context, context.tool_call_id, given, can_suspend=False)
         answer = await adrive(self._bridge.answer(call, partial(invoke, self._tool, context, call)))
         if (stop := self._bridge.stop_message(call.run)) and _answers_in_text(context.agent):
             self._run.stop_message = stop

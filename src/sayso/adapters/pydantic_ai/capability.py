@@ -247,6 +247,7 @@ class Approvals(AbstractCapability[Any]):
             # A sub-agent's history ends with the tool that runs it, so it could not be resumed.
             can_suspend=not running_tool(),
             bypassing={tool.name for tool in defined if not _is_gated(tool)},
+            context=ctx,
         )
 
     def _entry(self, ctx: RunContext[Any], offered: ToolDefinition) -> FrameworkTool:
