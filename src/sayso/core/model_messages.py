@@ -218,6 +218,11 @@ def message_on_demand(action: Action) -> str:
     return f"{text} Tell the user: {holding}" if holding else text
 
 
+def is_provisional(text: str) -> bool:
+    """Whether `message_on_demand` wrote this of a call that had not ended."""
+    return _CALL_AGAIN in text
+
+
 def ended(text: str) -> str:
     return text if text.endswith((".", "!", "?")) else f"{text}."
 

@@ -6,11 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.adapters.bridge.calls import FrameworkCall
+from sayso.adapters.bridge.standings import text_for
 from sayso.agent.results import restored
 from sayso.agent.waiting import RAN
 from sayso.core.action import Action
 from sayso.core.errors import OutcomeUnknown, ToolError, ToolPaused
-from sayso.core.model_messages import edits_told, message_for, message_on_demand
+from sayso.core.model_messages import edits_told, message_for
 from sayso.core.outcome import Outcome
 from sayso.core.status import Code, Status
 
@@ -85,17 +86,6 @@ def answer_to(call: FrameworkCall, outcome: Outcome, waits_for: str | None = Non
         raised=outcome.exception,
         notice=notice if waits_for else None,
     )
-
-
-def text_for(action: Action) -> str:
-    if action.status is Status.UNKNOWN and action.error:
-        return f"{message_for(action)} Cause: {action.error}"
-    return message_on_demand(action)
-
-
-def is_provisional(text: str) -> bool:
-    """Whether `text_for` wrote this of a call that had not ended."""
-    return _CALL_AGAIN in text
 
 
 def _note(action: Action) -> str:

@@ -6,10 +6,11 @@ A framework's resume value is never read. Resuming only repeats the call, and th
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
-from sayso.adapters.bridge import late_calls
-from sayso.adapters.bridge.answers import Answer, answer_to, text_for
+from sayso.adapters.bridge.answers import Answer, answer_to
 from sayso.adapters.bridge.calls import Execute, FrameworkCall, entered_run, run_id
 from sayso.adapters.bridge.framework_tools import Classification, FrameworkTool, FrameworkTools
+from sayso.adapters.bridge.late_calls import REPEATED_BELOW, action_of, repeated_by
+from sayso.adapters.bridge.standings import text_for
 from sayso.adapters.bridge.turn_order import CallProgress, TurnOrder
 from sayso.agent import execution, handover, waiting
 from sayso.agent.flows import Flow, caller_loop
@@ -135,9 +136,7 @@ class Bridge:
     def _propose(self, call: FrameworkCall, tool: Tool, progress: CallProgress) -> Flow[Outcome]:
         run = call.run
         queued, progress.queued = progress.queued, None
-        action = late_calls.action_of(
-            run, [queued] if queued else late_calls.repeated_by([call.id])
-        )
+        action = action_of(run, [queued] if queued else repeated_by([call.id]))
         if action and action.tool == tool.name:
             if action.status in FINAL and not action.delivered:
                 action = handover.current.get().ask(self.gate.service, Collect(action.id))
@@ -224,7 +223,7 @@ class Bridge:
             a.call_id: a for a in reversed(self._order.actions(run.info)) if a.call_id in texts
         }
         return texts | {
-            id: late_calls.REPEATED_BELOW if a.id in repeated else text_for(self._delivered(a))
+            id: REPEATED_BELOW if a.id in repeated else text_for(self._delivered(a))
             for id, a in latest.items()
         }
 

@@ -10,12 +10,13 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from sayso.adapters.bridge.answers import is_provisional, text_for
+from sayso.adapters.bridge.standings import text_for
 from sayso.agent.run import Run
 from sayso.core import as_sent
 from sayso.core.action import Action, Arguments, Kind
 from sayso.core.errors import NotFound
 from sayso.core.ids import ACTION_ID, new_token
+from sayso.core.model_messages import is_provisional
 from sayso.core.status import Code
 from sayso.requests.actions import GetAction
 from sayso.requests.runs import ListUndelivered

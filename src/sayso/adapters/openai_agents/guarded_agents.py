@@ -19,7 +19,6 @@ from agents.testing import ScriptedModel
 from openai.types.responses import ResponseFunctionToolCall
 
 from sayso.adapters.bridge import Bridge, late_calls
-from sayso.adapters.bridge.answers import is_provisional
 from sayso.adapters.bridge.calls import inherited_bridge, running_tool
 from sayso.adapters.bridge.patches import unsupported
 from sayso.adapters.openai_agents.final_output import GatedBehavior
@@ -31,6 +30,7 @@ from sayso.agent.run import Run
 from sayso.core import conversation
 from sayso.core.conversation import ChatMessage
 from sayso.core.errors import UsageError
+from sayso.core.model_messages import is_provisional
 from sayso.core.results import as_text
 
 _ONLY_REACH_OTHER_TOOLS = (agents.ToolSearchTool, agents.ProgrammaticToolCallingTool)
