@@ -22,7 +22,7 @@ def test_an_admin_invites_a_reviewer_and_manages_a_token_without_javascript(chro
         page.goto(server.link("admin", "ops"))
         press("Sign in")
         page.get_by_role("link", name="Tokens").click()
-        page.get_by_label("Agent or person").fill("support")
+        page.get_by_label("Agent, app or person").fill("support")
         press("Create token")
         token = page.locator(".secret").inner_text()
         agent = server.client(headers={"authorization": f"Bearer {token}"})

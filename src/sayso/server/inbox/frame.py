@@ -57,9 +57,7 @@ def frame_of(visit: Visit) -> Frame:
         # The error page has a frame too, so a store that is down must not fail here.
         return frame
     frame.unclaimed = sum(
-        not any(
-            pause.covers(action.agent, action.tool, action.run.tenant) for pause in frame.pauses
-        )
+        not any(pause.covers(action.agent, action.tool, action.run.tenant) for pause in pauses)
         for action in approved
         if unclaimed(action, now)
     )
