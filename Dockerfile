@@ -1,7 +1,7 @@
 FROM python:3.13-slim AS build
 COPY pyproject.toml README.md /project/
 COPY src /project/src
-RUN python -m venv /opt/sayso && /opt/sayso/bin/pip install --no-cache-dir "/project[postgres,oidc,slack]"
+RUN python -m venv /opt/sayso && /opt/sayso/bin/pip install --no-cache-dir "/project[postgres,oidc,slack,apprise]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/sayso /opt/sayso

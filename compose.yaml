@@ -4,11 +4,16 @@ name: sayso
 services:
   sayso:
     build: .
+    # A policy chooses the names of its channels' secrets, so the whole file is passed.
+    env_file:
+      - path: .env
+        required: false
     environment:
       SAYSO_URL: postgresql://sayso@postgres/sayso
       PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
       SAYSO_PUBLIC_URL: ${SAYSO_PUBLIC_URL:-http://127.0.0.1:8420}
       SAYSO_PROXY: ${SAYSO_PROXY:-}
+      SAYSO_ALLOW_ENV: ${SAYSO_ALLOW_ENV:-}
     ports:
       - 127.0.0.1:8420:8420
     depends_on:

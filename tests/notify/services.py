@@ -26,10 +26,14 @@ queue = "payments"
 
 
 class Mailbox:
-    """A real SMTP server. `refuse` maps an address to the server's answer."""
+    """A real SMTP server. `refuse` maps an address to the server's answer.
+
+    `verdict` gives its answer to a whole mail.
+    """
 
     def __init__(self, **options):
         self.mails, self.refuse, self.port = [], {}, free_port()
+        self.verdict = lambda mail: "250 OK"
         self._server = Controller(self, "127.0.0.1", self.port, ready_timeout=60, **options)
         self._server.start()
 
@@ -41,8 +45,9 @@ class Mailbox:
     async def handle_DATA(self, server, session, envelope):
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
         mail.recipients, mail.text = envelope.rcpt_tos, mail.get_content().replace("\r\n", "\n")
-        self.mails.append(mail)
-        return "250 OK"
+        if (answer := self.verdict(mail)).startswith("250"):
+            self.mails.append(mail)
+        return answer
 
     def close(self):
         self._server.stop()

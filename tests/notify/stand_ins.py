@@ -64,6 +64,7 @@ class StandIn:
             if self.failures:
                 return *self.failures.pop(0), {"error": "as the test asked"}
             try:
+                assert headers["user-agent"], "firewalls block a request with no User-Agent"
                 status, reply = self.handle(path, headers, body)
             except Exception as error:
                 self.violations.append(repr(error))
@@ -108,29 +109,41 @@ class Receiver(StandIn):
 
 
 class JsonService(StandIn):
-    """What Apprise's json:// posts to."""
+    """What Apprise's json:// posts to. It takes a message of `limit` characters."""
+
+    limit = 32_768
 
     def handle(self, path, headers, body):
-        self.got = json.loads(body)
+        sent = json.loads(body)
+        if len(sent["message"]) > self.limit:
+            return 400, {}
+        self.got = sent
         return 200, {}
 
 
 class PagerDuty(StandIn):
+    """Every alert pages, whatever its severity, as on a service of high urgency."""
+
     def __init__(self):
         super().__init__()
         self.alerts, self.open, self.oncalls = {}, set(), []
-        self._times = []
+        self.changes, self._times = [], []
 
     def handle(self, path, headers, body):
         if path.startswith("/oncalls"):
             return self._on_call(parse_qs(urlsplit(path).query), headers)
-        assert path == "/v2/enqueue"
+        assert path in ("/v2/enqueue", "/v2/change/enqueue")
         assert len(body) <= 512 * 1024
         event = json.loads(body)
         if event["routing_key"] != SECRETS["PAGERDUTY_ROUTING_KEY"]:
             return 400, {"errors": [f"Invalid routing key {event['routing_key']}"]}
         self._times = [at for at in self._times if at > time.time() - 60] + [time.time()]
         assert len(self._times) <= 120, "more than 120 events in a minute"
+        if path == "/v2/change/enqueue":
+            assert 0 < len(event["payload"]["summary"]) <= 1024
+            assert set(event["payload"]) <= {"summary", "source", "timestamp", "custom_details"}
+            self.changes.append(event["payload"]["summary"])
+            return 202, {"status": "success"}
         key = event["dedup_key"]
         assert 0 < len(key) <= 255
         if event["event_action"] == "resolve":
@@ -161,7 +174,9 @@ class PagerDuty(StandIn):
 
 
 class Slack(StandIn):
-    """`paced` enforces one new message a second."""
+    """`paced` enforces one new message a second. `limit` is for all of a message's blocks."""
+
+    limit = 12_000
 
     def __init__(self):
         super().__init__()
@@ -183,6 +198,8 @@ class Slack(StandIn):
             self.views.append(sent["view"])
             return 200, {"ok": True}
         block_kit.check_message(sent)
+        if len(json.dumps(sent["blocks"], ensure_ascii=False, separators=",:")) > self.limit:
+            return 200, {"ok": False, "error": "msg_blocks_too_long"}
         if method == "chat.update":
             assert sent["channel"] == "C0APPROVALS", "an update needs the id, not the name"
             self.messages[int(sent["ts"].split(".")[1])] = sent

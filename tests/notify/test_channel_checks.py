@@ -76,7 +76,7 @@ def test_a_trial_tries_each_channel_and_schedule_and_leaves_no_alert_open(shop, 
     assert "404" in trials["channel hook"].detail
     assert trials["schedule PSCHED1"].detail == "finance is on call."
     assert services.mail.mails[0].recipients == ["lead@example.com"]
-    assert len(services.slack.messages) == len(services.pager.alerts) == 1
+    assert len(services.slack.messages) == len(services.pager.changes) == 1
     assert not services.pager.open
 
 

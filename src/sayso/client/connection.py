@@ -84,7 +84,8 @@ class Connections:
         body: bytes | None,
         headers: dict[str, str],
     ) -> HTTPResponse:
-        connection.request(method, self._base + path, body, headers)
+        # Common firewalls block a request that has no User-Agent.
+        connection.request(method, self._base + path, body, {"user-agent": "sayso", **headers})
         return connection.getresponse()
 
     def exchange(

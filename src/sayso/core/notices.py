@@ -60,6 +60,8 @@ class Notice(Struct, frozen=True, omit_defaults=True):
     failures: int = 0
     tenant: str | None = None
     """That of all its actions. A digest never mixes two."""
+    reached: tuple[str, ...] = ()
+    """The recipients that have it already, while it is tried again for the others."""
 
 
 class Dropped(Struct, frozen=True):

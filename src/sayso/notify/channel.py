@@ -1,7 +1,7 @@
 """The interface between the outbox and a way to reach people."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from msgspec import Meta, Struct
@@ -20,12 +20,26 @@ Problems = Iterator[tuple[str, str]]
 
 
 class DeliveryError(Exception):
-    """A message was not accepted. It is tried again, unless it never can be accepted."""
+    """A message was not accepted. It is tried again, unless it never can be accepted.
 
-    def __init__(self, cause: str, *, permanent: bool = False, retry_after: float = 0) -> None:
+    With `shorten`, its contents may be at fault, so its brief form is tried too. `reached` names
+    the recipients that did get it, and comes back on the next try as part of `message.reached`.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        *,
+        permanent: bool = False,
+        retry_after: float = 0,
+        shorten: bool = False,
+        reached: Iterable[str] = (),
+    ) -> None:
         super().__init__(cause)
         self.permanent = permanent
         self.retry_after = retry_after
+        self.shorten = shorten
+        self.reached = tuple(reached)
 
 
 class Channel(Struct, kw_only=True, forbid_unknown_fields=True):

@@ -49,23 +49,39 @@ class Email(Channel):
                 f"There is no address for {names}. Add one to their account or to [people].",
                 permanent=True,
             )
-        refused = self._submit(message, recipients)
+        spelt = {address: _on_the_wire(address) for address in recipients}
+        refused = {one: (553, b"It is no valid address.") for one in spelt if not spelt[one]}
+        due = [one for one in dict.fromkeys(spelt.values()) if one and one not in message.reached]
+        reached: list[str] = []
+        # Mail for a mailbox that is not ASCII needs SMTPUTF8 all the way, so it goes by itself.
+        for is_ascii in (True, False):
+            if group := [one for one in due if one.isascii() is is_ascii]:
+                try:
+                    refused |= self._submit(message, group)
+                except DeliveryError as error:
+                    error.reached = tuple(reached)
+                    raise
+                reached += [one for one in group if one not in refused]
         if refused:
             address, (code, words) = min(refused.items(), key=lambda item: item[1][0])
             cause = f"{self.host} refused {address}: {code} {words.decode(errors='replace')}"
             # If it refuses everyone, the fault is more likely the setup's, such as a missing login.
-            raise DeliveryError(cause, permanent=code >= 500 and len(refused) < len(recipients))
+            is_final = code >= 500 and bool(reached or message.reached)
+            raise DeliveryError(cause, permanent=is_final, reached=reached)
 
     def _submit(self, message: Message, recipients: list[str]) -> dict[str, tuple[int, bytes]]:
+        """The server's answer for each recipient who did not get the mail."""
         import smtplib
         import ssl
+        from email.headerregistry import Address
         from email.message import EmailMessage
         from email.policy import SMTP
         from email.utils import formatdate
 
-        domain = self.sender.rstrip(">").rpartition("@")[2].encode("idna").decode()
+        name, _, sender = self.sender.rstrip(">").rpartition("<")
+        mailbox, _, domain = (_on_the_wire(sender) or sender).rpartition("@")
         mail = EmailMessage(SMTP.clone(cte_type="7bit"))
-        mail["From"], mail["To"] = self.sender, ", ".join(recipients)
+        mail["From"], mail["To"] = Address(name.strip(), mailbox, domain), ", ".join(recipients)
         # "=?" would open an encoded word, which can hold anything, line breaks included.
         mail["Subject"] = message.subject.replace("=?", "= ?")
         mail["Date"], mail["Message-ID"] = formatdate(usegmt=True), f"<{message.id}@{domain}>"
@@ -86,15 +102,34 @@ class Email(Channel):
                     server.starttls(context=ssl.create_default_context())
                 if self.user and self.password_env:
                     server.login(self.user, secret(self.password_env))
+                server.ehlo_or_helo_if_needed()
+                if not (recipients[0].isascii() or server.has_extn("smtputf8")):
+                    return dict.fromkeys(recipients, (553, b"The server lacks SMTPUTF8."))
                 return server.send_message(mail, to_addrs=recipients)
         except smtplib.SMTPRecipientsRefused as error:
-            return error.recipients
+            # A 421 ends the session, so even those who were accepted before it got nothing.
+            return dict.fromkeys(recipients, min(error.recipients.values())) | error.recipients
         except smtplib.SMTPResponseException as error:
             code, words = error.smtp_code, error.smtp_error
             said = words.decode(errors="replace") if isinstance(words, bytes) else words
-            permanent = isinstance(error, smtplib.SMTPDataError) and code >= 500
-            raise DeliveryError(
-                f"{self.host} answered {code} {said}", permanent=permanent
-            ) from None
+            # Providers refuse an unverified sender at this step too, so it is never final.
+            shorten = isinstance(error, smtplib.SMTPDataError) and code >= 500
+            raise DeliveryError(f"{self.host} answered {code} {said}", shorten=shorten) from None
         except OSError as error:
             raise DeliveryError(f"Cannot send through {self.host}:{self.port}: {error}") from None
+
+
+def _on_the_wire(address: str) -> str | None:
+    """The address with its domain in ASCII, or None if it cannot be one."""
+    # Python's own codec is IDNA 2003, which would send mail for straße.de to strasse.de.
+    import idna
+
+    if not _ADDRESS.fullmatch(address):
+        return None
+    mailbox, _, domain = address.rpartition("@")
+    try:
+        return (
+            address if domain.isascii() else f"{mailbox}@{idna.encode(domain, uts46=True).decode()}"
+        )
+    except idna.IDNAError:
+        return None

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sayso.cards.agreement import call_terms, gist
 from sayso.cards.card import Card
@@ -33,6 +34,7 @@ _SAID_ROOM = 400
 _CUT_AT = 400
 _NAME_LIMIT = 60
 _LOOK_UPS_SHOWN = 10
+SHORTENED = "This was shortened. Open the action to read all of it."
 
 
 class Message(Struct, frozen=True, kw_only=True):
@@ -56,6 +58,13 @@ class Message(Struct, frozen=True, kw_only=True):
     """The card of its one action. A digest and an alert have none."""
     inbox_url: str | None = None
     receipt: str | None = None
+    reached: tuple[str, ...] = ()
+    """The recipients that an earlier try reached."""
+    brief: bool = False
+    """The whole message was refused, so this one has only its subject, its state and its link."""
+
+    def in_brief(self) -> "Message":
+        return replace(self, card=None, brief=True)
 
     @property
     def action(self) -> Action | None:
@@ -113,8 +122,18 @@ class Message(Struct, frozen=True, kw_only=True):
             state += f" It expires at {at:%H:%M} UTC on {at.day} {at:%b}, in {left}."
         return visible(state)
 
-    def details(self, room: int) -> Shortened:
-        """The card in about `room` characters, followed by its origin and its conversation."""
+    @property
+    def where(self) -> str:
+        """How to get to the whole of it."""
+        if self.link:
+            return f"Open it: {self.link}"
+        return f"See it with: sayso show {self.action.id}" if self.action else ""
+
+    def details(self, room: int, most: int | None = None) -> Shortened:
+        """The card in about `room` characters, followed by its origin and its conversation.
+
+        `most` keeps only that many look-ups, and that many of the latest turns.
+        """
         if self.card is None:
             return Shortened([], whole=self.action is None)
         card = self.card
@@ -130,6 +149,9 @@ class Message(Struct, frozen=True, kw_only=True):
             for turn in card.conversation
             if turn.text.strip()
         ]
+        if most is not None and max(len(found), len(said)) > most:
+            found, said = found[:most], said[max(len(said) - most, 0) :]
+            said.append(Item("Left out", "Open the action for more look-ups and conversation."))
         guidance = visible(card.guidance or "").strip()
         if len(guidance) > _CUT_AT:
             guidance = "Open the action to read it."
@@ -139,12 +161,9 @@ class Message(Struct, frozen=True, kw_only=True):
     @property
     def text(self) -> str:
         """The whole message as plain text. A bar sets off each line of a longer value."""
-        lines = [self.subject if self.action else visible(f"{self.lead}: {self.headline}")]
-        if self.link:
-            where = f"Open it: {self.link}"
-        else:
-            where = f"See it with: sayso show {self.action.id}" if self.action else ""
-        lines += [*filter(None, (self.state, where)), ""]
+        is_cut = self.action or self.brief
+        lines = [self.subject if is_cut else visible(f"{self.lead}: {self.headline}")]
+        lines += [*filter(None, (self.state, self.where)), ""]
         shown = self.details(_TEXT_ROOM)
         for name, value, *_ in shown.items:
             rows = value.split("\n")
@@ -152,8 +171,8 @@ class Message(Struct, frozen=True, kw_only=True):
                 f"{name}: {value}" if len(rows) == 1 else "\n  | ".join([f"{name}:", *rows])
             )
         if not shown.whole:
-            lines += ["", "This was shortened. Open the action to read all of it."]
-        if self.count > 1:
+            lines += ["", SHORTENED]
+        if self.count > 1 and not self.brief:
             for action in self.actions:
                 lines += [f"- {headline(action)}", f"  {self.link_to(action) or action.id}"]
             if more := self.unlisted:

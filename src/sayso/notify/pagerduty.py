@@ -18,36 +18,43 @@ _WARNINGS = (NoticeType.STALE, NoticeType.BLOCKED, NoticeType.REJECTION_LIMIT, N
 class PagerDuty(Channel):
     routing_key_env: str = "PAGERDUTY_ROUTING_KEY"
     severity: Literal["critical", "error", "warning", "info"] = "error"
-    """The severity of a request. News that asks for no decision is `warning` or `info`."""
+    """The severity of a request. News that `events` names is `warning` or `info`."""
     url: str = "https://events.pagerduty.com"
 
     def problems(self) -> Problems:
         return web.url_problems(self.url)
 
     def send(self, message: Message) -> str | None:
-        if message.type is NoticeType.EXPIRED:
-            return None  # `update` has just resolved the request's alert.
-        news = "warning" if message.type in _WARNINGS else "info"
-        payload = {
+        payload: dict[str, Any] = {
             "summary": message.subject,
             "source": message.action.agent if message.action else "sayso",
-            "severity": self.severity if message.type.asks else news,
-            "group": message.queue,
-            "class": message.type,
             "custom_details": {"message": message.text, "to": list(message.to)},
         }
         links = [{"href": message.link, "text": "Open in sayso"}] if message.link else []
-        self._enqueue(message, "trigger", payload=payload, links=links, client="sayso")
+        if not self._pages(message):
+            self._post("change/enqueue", payload=payload, links=links)
+            return None
+        news = "warning" if message.type in _WARNINGS else "info"
+        severity = self.severity if message.type.asks else news
+        payload |= {"severity": severity, "group": message.queue, "class": message.type}
+        self._alert(message, "trigger", payload=payload, links=links, client="sayso")
         return message.id
 
     def update(self, message: Message) -> None:
-        if not message.waiting:
-            self._enqueue(message, "resolve")
+        if self._pages(message) and not message.waiting:
+            self._alert(message, "resolve")
 
-    def _enqueue(self, message: Message, action: str, **fields: Any) -> None:
-        key = {"routing_key": secret(self.routing_key_env), "dedup_key": message.id}
-        url = f"{self.url.rstrip('/')}/v2/enqueue"
-        web.request("POST", url, json={**key, "event_action": action, **fields})
+    def _pages(self, message: Message) -> bool:
+        """A service can page for any alert, whatever its severity, but not for a change event."""
+        is_chosen = message.type in (self.events or ()) and message.type is not NoticeType.EXPIRED
+        return message.type.asks or is_chosen
+
+    def _alert(self, message: Message, action: str, **fields: Any) -> None:
+        self._post("enqueue", dedup_key=message.id, event_action=action, **fields)
+
+    def _post(self, path: str, **fields: Any) -> None:
+        body = {"routing_key": secret(self.routing_key_env), **fields}
+        web.request("POST", f"{self.url.rstrip('/')}/v2/{path}", json=body)
 
 
 class _User(Struct):

@@ -63,6 +63,7 @@ def request(method: str, url: str, *, timeout: float = TIMEOUT, **options: Any) 
     raise DeliveryError(
         f"{host} answered {status} {reply.reason_phrase}" + (f": {said}" if said else ""),
         permanent=status in _NEVER_ACCEPTED,
+        shorten=status in _NEVER_ACCEPTED,
         retry_after=_GONE_PAUSE if status == 410 else _delay(reply.headers.get("retry-after", "")),
     )
 

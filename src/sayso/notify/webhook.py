@@ -35,7 +35,7 @@ class Webhook(Channel):
             yield from missing
             return
         try:
-            self._signer()
+            self._signers()
         except Exception:
             yield (
                 "secret_env",
@@ -43,10 +43,11 @@ class Webhook(Channel):
                 "echo whsec_$(openssl rand -base64 32)",
             )
 
-    def _signer(self) -> "standardwebhooks.Webhook":
+    def _signers(self) -> list["standardwebhooks.Webhook"]:
+        """While a secret is rotated, the variable holds the old one and the new one."""
         import standardwebhooks
 
-        return standardwebhooks.Webhook(secret(self.secret_env))
+        return [standardwebhooks.Webhook(one) for one in secret(self.secret_env).split()]
 
     def send(self, message: Message) -> None:
         body, now = json.encode(event(message)), datetime.now(UTC)
@@ -54,7 +55,9 @@ class Webhook(Channel):
             "content-type": "application/json",
             "webhook-id": message.id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": self._signer().sign(message.id, now, body),
+            "webhook-signature": " ".join(
+                one.sign(message.id, now, body) for one in self._signers()
+            ),
         }
         web.request("POST", self.url, content=body, headers=headers)
 
@@ -79,7 +82,7 @@ def event(message: Message) -> dict[str, Any]:
         extras += [(body["action"], name, getattr(action, name)) for name in _IF_ROOM]
         if card and card.conversation:
             extras.append((body, "conversation", card.conversation))
-        room = _BODY_LIMIT - len(json.encode(body))
+        room = 0 if message.brief else _BODY_LIMIT - len(json.encode(body))
         for holder, name, value in extras:
             fits = (size := len(json.encode(value))) <= room - 500
             room -= size if fits else 0

@@ -181,7 +181,8 @@ def test_a_short_script_gets_its_notification_out_before_it_exits(services, tmp_
     run_script(tmp_path, SCRIPT.format(tier=tier, calls=1))
     assert services.hook.types() == [type]
     assert "Close ticket" in services.team.got["title"]
-    assert len(services.mail.mails) == len(services.slack.messages) == len(services.pager.open) == 1
+    at_pagerduty = services.pager.changes if tier == "auto" else services.pager.open
+    assert len(services.mail.mails) == len(services.slack.messages) == len(at_pagerduty) == 1
 
 
 def test_a_script_that_decides_resolves_the_page(services, tmp_path):

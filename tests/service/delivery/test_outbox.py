@@ -87,7 +87,7 @@ def test_a_redirect_is_not_followed(shop, services):
 
 def test_a_message_that_can_never_be_accepted_is_given_up_and_reported(shop, services):
     shop.deployment.apply(services.policy("hook"))
-    services.hook.failures = [(422, {})]
+    services.hook.failures = [(422, {})] * 2
     lost, sent = shop.refund(order_id=1), shop.refund(order_id=2)
     shop.deliver()
     assert [event["action"]["id"] for event in services.hook.events] == [sent.id]

@@ -20,6 +20,9 @@ from sayso.notify.message import Message
 Block = dict[str, Any]
 _ROOM = 2900
 _HEADLINE_LIMIT = 1000
+# Slack does not say how it counts, and has refused less text than this. So the JSON is counted.
+_BLOCKS_LIMIT = 12_000
+_BRIEF_MENTIONS = 100
 _SHORTENED = "This was too long to show in full. Open it to read all of it and to approve it."
 LABELS = {
     Offer.APPROVE: "Approve",
@@ -46,9 +49,20 @@ def offers(card: Card) -> list[Offer]:
 
 
 def content(message: Message, *, buttons: bool) -> dict[str, Any]:
+    """The fullest form that Slack takes. Look-ups and the conversation give way first."""
+    for most in (None, 10, 5, 2, 0):
+        made = _content(message, buttons, most)
+        if len(json.encode(made["blocks"]).decode()) <= _BLOCKS_LIMIT:
+            return made
+    return _content(message.in_brief(), buttons, 0)
+
+
+def _content(message: Message, buttons: bool, most: int | None) -> dict[str, Any]:
     asked = not message.type.asks or message.waiting
     people = [person.slack for person in message.to.values() if person.slack and asked]
     title = visible(message.headline)
+    if message.brief:
+        people = people[:_BRIEF_MENTIONS]
     if len(title) > _HEADLINE_LIMIT:
         title = message.short_headline(_HEADLINE_LIMIT)
     top = [words(f"{message.lead}: {title}", bold=True)]
@@ -56,14 +70,15 @@ def content(message: Message, *, buttons: bool) -> dict[str, Any]:
         top.append(words(f"\n{message.state}"))
     for place, user in enumerate(people):
         top += [words(" " if place else "\n"), {"type": "user", "user_id": user}]
-    shown = message.details(_ROOM)
+    shown = message.details(_ROOM, most)
     blocks = [rich(section(*top))]
-    if parts := _digest(message) if message.count > 1 else _items(shown.items):
+    is_list = message.count > 1 and not message.brief
+    if parts := _digest(message) if is_list else _items(shown.items):
         blocks.append(rich(*parts))
     row = []
+    if message.waiting and not shown.whole:
+        blocks.append({"type": "context", "elements": [plain(_SHORTENED)]})
     if message.card and message.waiting:
-        if not shown.whole:
-            blocks.append({"type": "context", "elements": [plain(_SHORTENED)]})
         row = [_button(offer, message.card) for offer in offers(message.card) if buttons]
     if message.link:
         row.append(

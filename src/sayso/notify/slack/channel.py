@@ -14,7 +14,8 @@ from sayso.notify.message import Message
 from sayso.notify.slack import blocks
 
 SKEW = 5 * 60
-_NEVER_ACCEPTED = ("invalid_blocks", "msg_too_long", "msg_blocks_too_long", "cant_update_message")
+_CONTENT_REFUSED = ("invalid_blocks", "msg_too_long", "msg_blocks_too_long")
+_NEVER_ACCEPTED = (*_CONTENT_REFUSED, "cant_update_message")
 _MESSAGE_GONE = ("message_not_found", "edit_window_closed")
 _HINTS = {
     "not_in_channel": "Invite the app to the channel.",
@@ -72,7 +73,9 @@ class Slack(Channel):
         if reply.get("ok") or error in _MESSAGE_GONE:
             return reply
         cause = f"Slack refused {method}: {error}. {_HINTS.get(error, '')}"
-        raise DeliveryError(cause.strip(), permanent=error in _NEVER_ACCEPTED)
+        raise DeliveryError(
+            cause.strip(), permanent=error in _NEVER_ACCEPTED, shorten=error in _CONTENT_REFUSED
+        )
 
     def signed(self, body: bytes, timestamp: str, signature: str) -> bool:
         """Whether this channel's app sent a request, within the last few minutes."""

@@ -67,6 +67,7 @@ def message(
         card=card,
         inbox_url=ctx.inbox_url(rules),
         receipt=receipt,
+        reached=notice.reached,
     )
 
 

@@ -23,7 +23,8 @@ _LONGEST_RETRY_AFTER = 3600
 def ready(notices: Batch, state: OutboxState, now: float, *, in_order: bool) -> Batch:
     """Each action's first notice. Those that have failed go last, so they block nothing else.
 
-    Unless all must be `in_order`, one that has failed holds up only those for the same people.
+    Unless all must be `in_order`, one that has failed holds up only those for the same people,
+    and none once it has reached some of them.
     """
     seen: set[tuple[str, tuple[str, ...] | None]] = set()
     heads = []
@@ -32,7 +33,8 @@ def ready(notices: Batch, state: OutboxState, now: float, *, in_order: bool) -> 
         if is_first and (not notice.failures or state.retry_at <= now):
             heads.append((key, notice))
         holds_all = in_order or (is_first and not notice.failures)
-        seen.update(product(notice.actions, [None if holds_all else notice.to]))
+        if in_order or not notice.reached:
+            seen.update(product(notice.actions, [None if holds_all else notice.to]))
     return dict(sorted(heads, key=lambda head: head[1].failures))
 
 

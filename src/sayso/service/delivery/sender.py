@@ -22,6 +22,8 @@ T = TypeVar("T")
 _GIVE_UP_AFTER = 3 * DAY
 _DROPPED_KEPT = 20
 _DIGEST_UPDATE_GAP = 5
+_WHOLE_TRIES = 2
+"""If the cause of a refusal is unclear, this many tries fail before the brief form is tried."""
 log = logging.getLogger("sayso")
 
 
@@ -126,7 +128,9 @@ class Sender:
             on_call.refresh(self._engine, queue.on_call, grace=on_call.PERIOD)
             ctx = self._engine.scratch()
         message = messages.message(ctx, channel, notice, waiting)
-        receipt, error = self._try(channel.send, message)
+        receipt, error = self._try(channel.send, message, notice.failures)
+        if error and error.reached:
+            notice = replace(notice, reached=(*notice.reached, *error.reached), begun=True)
 
         def mark(ctx: CommandContext) -> bool:
             if not self._record_try(ctx, {key: notice}, error, counts=channel.for_people):
@@ -184,7 +188,7 @@ class Sender:
         recent = request.updated_at + _DIGEST_UPDATE_GAP > ctx.now
         if not (recent and waiting and len(notice.actions) > 1):
             message = messages.message(ctx, self._channel, notice, waiting, request.receipt)
-            _, error = self._try(self._channel.update, message)
+            _, error = self._try(self._channel.update, message, _failures(because))
             updated = replace(updated, updated_at=ctx.now)
 
         def mark(ctx: CommandContext) -> bool:
@@ -202,12 +206,16 @@ class Sender:
             raise _Stop
 
     def _try(
-        self, deliver: Callable[[Message], str | None], message: Message
+        self, deliver: Callable[[Message], str | None], message: Message, failures: int
     ) -> tuple[str | None, DeliveryError | None]:
         try:
             return deliver(message), None
         except DeliveryError as error:
             error.args = (self._channel.cause(error),)
+            is_due = error.permanent or failures >= _WHOLE_TRIES
+            if error.shorten and is_due and not (message.brief or error.reached):
+                log.info("Channel '%s': trying a brief form. %s", self._box.channel, error)
+                return self._try(deliver, message.in_brief(), failures)
             return None, error
         except Exception as error:
             return None, DeliveryError(self._channel.cause(error))
