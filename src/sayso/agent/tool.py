@@ -243,22 +243,20 @@ class Tool:
 
         If none of its Python relies on them, the policy says whether the schema counts.
         """
-        hooks = (*self._hooks.values(), self.summarize)
-        relied_on = (
-            self.spec.secret
-            or self.previewer
-            or self.stager
-            or any(h and h.reads_arguments for h in hooks)
-        )
         try:
             reading = self.validator.read(sent)
         except Misfit as error:
-            if relied_on or self.validator.omissions != "all":
+            if self._relies_on_arguments() or self.validator.omissions != "all":
                 raise
             return Reading.of_misfit(sent, str(error))
-        if relied_on and (unchecked := reading.findings.unchecked):
+        if (unchecked := reading.findings.unchecked) and self._relies_on_arguments():
             return reading._replace(findings=Findings(doubts=unchecked))
         return reading
+
+    def _relies_on_arguments(self) -> bool:
+        hooks = (*self._hooks.values(), self.summarize)
+        reads = any(hook and hook.reads_arguments for hook in hooks)
+        return bool(reads or self.spec.secret or self.previewer or self.stager)
 
     def with_new_defaults(
         self, action: Action, shown: Arguments, marks: Marks

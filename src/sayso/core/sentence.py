@@ -110,12 +110,12 @@ def abridged(text: str, limit: int, *, lead: bool = False) -> str:
 
     If they cannot all be shown, none is. With `lead`, the words before a colon then stay.
     """
+    words = text.strip().replace("\n", " ⏎ ").split(None, limit)
+    if len(line := " ".join(words)) <= limit:
+        return line
     pieces = JOINT.split(text.strip(), limit)
     parts = [" ".join(part.split()) for part in pieces[::2]]
     joints = [re.sub("\n+", "⏎", joint) for joint in pieces[1::2]]
-    line = " ".join(text.strip().replace("\n", " ⏎ ").split()) if len(joints) < limit else text
-    if len(line) <= limit:
-        return line
     room = limit - sum(len(joint) + 2 for joint in joints)
     sizes = sorted(map(len, parts))
     while sizes[1:] and sizes[0] * len(sizes) <= room:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from sayso.core.action import Action, RunInfo
@@ -120,12 +121,14 @@ def approvers(
         return bool(decided and _was_handed_on(rules, decided, queue))
 
     found: Approvers = {}
+    asked = {*names, decided.queue} if decided else names
     for voter in voted.values():
         person = people.current(ctx, voter)
         if person is None or not person.reaches(run.tenant):
             continue
-        if decided is None or counts(person, decided.queue):
-            found[voter.name] = {name for name in names if counts(person, name)}
+        queues_of_voter = {name for name in asked if counts(person, name)}
+        if decided is None or decided.queue in queues_of_voter:
+            found[voter.name] = queues_of_voter.intersection(names)
     return found
 
 
@@ -151,7 +154,10 @@ def reviews(
 
     A tenant's reviewer does so only for that tenant's actions, which is for the caller to check.
     """
-    return any(_reviews_in_person(ctx, rules, seat, name) for seat in _seats(ctx, person, without))
+    if _reviews_in_person(ctx, rules, person, name):
+        return True
+    others = islice(_seats(ctx, person, without), 1, None)
+    return any(_reviews_in_person(ctx, rules, seat, name) for seat in others)
 
 
 def _reviews_in_person(ctx: CommandContext, rules: Rulebook, person: Principal, name: str) -> bool:
