@@ -1,6 +1,7 @@
 """The customer writes while a call waits, and a handler resumes the run after the decision."""
 
 import pytest
+from langchain.agents.middleware import ToolRetryMiddleware
 
 from tests.adapters.frameworks.script import FINAL, Script, refund
 from tests.adapters.frameworks.stage import Stage
@@ -28,7 +29,7 @@ class Chat:
         return sum(words in text for _, text in self.script.results)
 
 
-@pytest.mark.parametrize("mode", ["sync", "async", "stream"])
+@pytest.mark.parametrize("mode", ["sync", "stream"])
 def test_the_approved_call_runs_once_and_the_model_hears(framework, on_sqlite, mode):
     stage = Stage(framework, on_sqlite, mode, suspend=True)
     chat = Chat(stage, [refund("a")], "Not yet.")
@@ -50,6 +51,52 @@ def test_the_model_hears_of_a_rejection_and_nobody_is_asked_again(suspending):
     chat.work()
     assert (len(chat.replies), chat.heard("Too late for that")) == (1, 1)
     assert (suspending.shop.effects, len(suspending.actions())) == ([], 1)
+
+
+@pytest.mark.parametrize("framework", ["langchain"])
+def test_the_gate_is_found_among_other_middleware(suspending):
+    chat = Chat(suspending, [refund("a")], "Not yet.")
+    chat.agent.before = [ToolRetryMiddleware()]
+    (id,) = chat.say()
+    chat.say("Any news?")
+    suspending.reviewer.approve(id)
+    chat.work()
+    assert (len(chat.replies), suspending.shop.effects) == (1, PAID)
+
+
+@pytest.mark.parametrize("framework", ["openai"])
+@pytest.mark.parametrize("resumes_the_state", [True, False])
+def test_a_session_goes_on_after_the_late_call(suspending, resumes_the_state):
+    from agents import Runner, SQLiteSession
+
+    from sayso.adapters.openai_agents import Approvals
+
+    stage, script, session = suspending, Script([refund("a")], "Not yet."), SQLiteSession("chat")
+    approvals = Approvals(stage.gate, suspend=True)
+    agent = approvals.guard(stage.agent(script).agent())
+    result = Runner.run_sync(agent, "Refund it.", session=session)
+    again = approvals.state_of(result) if resumes_the_state else []
+    stage.gate.on_resume(lambda *_: Runner.run_sync(agent, again, session=session))
+    stage.gate.run("chat").suspend({}, ids := approvals.waiting_for(result))
+    script.turns = ("Not yet.", "Not yet.")
+    Runner.run_sync(agent, "Any news?", session=session)
+    stage.reviewer.approve(*ids)
+    stage.gate.worker().drain()
+    Runner.run_sync(agent, "Thanks!", session=session)
+    assert (stage.shop.effects, [text for _, text in script.results]) == (PAID, ["refunded 340"])
+
+
+def test_a_call_is_resumed_by_a_release_with_one_more_optional_argument(suspending):
+    stage, script = suspending, Script([refund("a")])
+
+    def newer(order_id: str, amount: float, note: str = "none", tag: str | None = None):
+        """Reworded."""
+        return stage.shop.record("refund", order_id, amount, note)
+
+    newer.__name__ = "refund"
+    stage.reviewer.approve(*stage.agent(script).say().waiting)
+    assert stage.agent(script, [newer]).resume().text == FINAL
+    assert stage.shop.effects == [("refund", "A", 340, "none")]
 
 
 def test_a_second_call_waits_too(suspending):

@@ -126,3 +126,14 @@ def test_a_tenant_s_reviewer_is_mailed_that_tenant_s_calls_and_no_others(shop, s
     for names, mail in zip(told, services.mail.mails, strict=True):
         tenant = "acme" if "ann" in names else "globex" if "gus" in names else "None"
         assert set(re.findall(r"order of-(\w+)", mail.get_content())) == {tenant}
+
+
+def test_the_owner_hears_of_a_resume_handler_that_keeps_failing(shop, services):
+    shop.gate.on_resume(lambda run, state, outcomes: state["missing"])
+    shop.deployment.reviewer("billing").reject(shop.refund(checkpoint={}).id)
+    shop.deliver()
+    heard = []
+    for _ in range(4):
+        shop.gate.worker().drain()
+        heard.append(mailed(shop, services, 20))
+    assert heard == [[], [], [["lead"]], []]

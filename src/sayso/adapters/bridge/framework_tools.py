@@ -77,10 +77,20 @@ class FrameworkTools:
         function: object = None,
         delegates: bool = False,
         origin: Origin | None = None,
+        optional: tuple[str, ...] = (),
     ) -> FrameworkTool:
-        """`delegates` says that the tool only runs a sub-agent. `origin` names its MCP server."""
+        """`delegates` says that the tool only runs a sub-agent. `origin` names its MCP server.
+
+        `optional` are arguments that the function can do without, though the model is told not to.
+        """
         return self._entry(
-            name, description or "", json.encode(schema), Tool.of(function), delegates, origin
+            name,
+            description or "",
+            json.encode(schema),
+            Tool.of(function),
+            delegates,
+            origin,
+            optional,
         )
 
     def _describe(
@@ -91,13 +101,20 @@ class FrameworkTools:
         decorated: Tool | None,
         delegates: bool,
         origin: Origin | None,
+        optional: tuple[str, ...],
     ) -> FrameworkTool:
         schema = json.decode(encoded)
         if decorated and name in self._rules:
             raise UsageError(f"{name} has its rules in `@gate.tool`, so leave it out of `tools`.")
         delegating = ToolOptions(tier=Tier.AUTO, judge=False)
         options = self._options_of(name) or (delegating if delegates else {})
-        described = ToolOptions(name=usable_name(name), description=description, schema=schema)
+        taken = schema
+        if optional and "required" in schema:
+            # A call that an earlier release proposed may lack one.
+            taken = schema | {"required": [n for n in schema["required"] if n not in optional]}
+            fields = schema["properties"]
+            taken["properties"] = fields | {n: {"default": None} | fields[n] for n in optional}
+        described = ToolOptions(name=usable_name(name), description=description, schema=taken)
         tool = decorated or Tool(None, Runner.CALLER, **(options | described))
         if origin:
             tool.spec = replace(tool.spec, origin=origin.key, server=origin.name)

@@ -1,7 +1,7 @@
 """`invoke(None)` does nothing on a thread that has gone past its calls. This makes them again."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -48,7 +48,9 @@ def _approvals_of(node: ToolNode) -> Approvals | None:
         if isinstance(owner := getattr(each, "__self__", None), Approvals):
             return owner
         inner = [getattr(each, "__wrapped__", None)]
-        inner += [cell.cell_contents for cell in getattr(each, "__closure__", None) or ()]
+        for cell in getattr(each, "__closure__", None) or ():
+            with suppress(ValueError):  # The variable has no value.
+                inner.append(cell.cell_contents)
         found += [one for one in inner if callable(one) and not any(one is f for f in found)]
     return None
 

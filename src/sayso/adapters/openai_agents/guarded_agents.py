@@ -6,7 +6,7 @@ acts only during a run, and with that run's rules.
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,24 +14,20 @@ from typing import Any
 import agents
 from agents import Agent, FunctionTool, RunContextWrapper, RunState
 from agents.run import AgentRunner
-from agents.run_internal import run_loop, turn_resolution
-from agents.testing import ScriptedModel
-from openai.types.responses import ResponseFunctionToolCall
+from agents.run_internal import turn_resolution
 
-from sayso.adapters.bridge import Bridge, late_calls
+from sayso.adapters.bridge import Bridge
 from sayso.adapters.bridge.calls import inherited_bridge, running_tool
 from sayso.adapters.bridge.patches import unsupported
 from sayso.adapters.openai_agents.final_output import GatedBehavior
+from sayso.adapters.openai_agents.late_calls import due, mend
 from sayso.adapters.openai_agents.probe import PATCHES
 from sayso.adapters.openai_agents.runs import SdkRun, current_run, runs_by_context
 from sayso.adapters.openai_agents.tool_wrapper import GatedTool
 from sayso.agent.base import entered_runs
-from sayso.agent.run import Run
 from sayso.core import conversation
 from sayso.core.conversation import ChatMessage
 from sayso.core.errors import UsageError
-from sayso.core.model_messages import is_provisional
-from sayso.core.results import as_text
 
 _ONLY_REACH_OTHER_TOOLS = (agents.ToolSearchTool, agents.ProgrammaticToolCallingTool)
 
@@ -167,37 +163,8 @@ async def _gated_tools(
         else:
             offered.append(tool)
     if bridge.suspends and not (run.in_a_tool or run.is_kept_remotely):
-        run.late = await _late_calls(bridge, run, entries)
+        run.late = await due(bridge, run, entries)
     return offered
-
-
-async def _late_calls(bridge: Bridge, run: SdkRun, tools: Collection[str]) -> list[Any]:
-    if not (run.is_resumed or bridge.gate.unheard):
-        return []
-    own = run.gate_run(bridge)
-    if not (run.is_resumed or late_calls.woken_for(own)):
-        return []
-    return await asyncio.to_thread(late_calls.due, own, tools, run.repeated)
-
-
-@PATCHES.wrap(run_loop, "get_model")
-def _get_model(own: Any, *arguments: Any) -> Any:
-    if not ((run := current_run.get()) and run.late):
-        return own(*arguments)
-    calls: list[Any] = []
-    for call in run.late:
-        namespace, _, name = call.tool.rpartition(".")
-        said = {"name": name, "arguments": as_text(call.arguments), "call_id": call.id}
-        said |= {"namespace": namespace} if namespace else {}
-        calls.append(ResponseFunctionToolCall.model_validate({"type": "function_call", **said}))
-    return ScriptedModel([calls])
-
-
-def _bring_up_to_date(run: Run, items: list[Any]) -> None:
-    repeated = late_calls.repeated_by(conversation.field(item, "call_id") for item in items)
-    for index, item in enumerate(items):
-        if text := late_calls.brought_up_to_date(run, conversation.field(item, "output"), repeated):
-            items[index] = {**item, "output": text}
 
 
 def _unusable(tool: FunctionTool) -> FunctionTool:
@@ -279,9 +246,7 @@ class _Hooks(agents.AgentHooks[Any]):
         self, context: Any, agent: Any, system_prompt: str | None, input_items: list[Any]
     ) -> None:
         if (bridge := _bridge_for(agent, self._run)) and bridge.suspends:
-            outputs = (conversation.field(item, "output") for item in input_items)
-            if any(isinstance(output, str) and is_provisional(output) for output in outputs):
-                await asyncio.to_thread(_bring_up_to_date, self._run.gate_run(bridge), input_items)
+            await mend(bridge, self._run, input_items)
         self._run.read = list(input_items)
         await self._next.on_llm_start(context, agent, system_prompt, input_items)
 

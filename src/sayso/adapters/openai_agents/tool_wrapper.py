@@ -22,6 +22,7 @@ from sayso.agent.flows import adrive
 from sayso.core.action import Arguments
 from sayso.core.conversation import field
 from sayso.core.results import as_text
+from sayso.core.schema_types import properties
 
 _SUSPENSIONS_REMEMBERED = 16_384
 
@@ -41,6 +42,7 @@ class GatedTool:
             function=self._function,
             delegates=tool._agent_instance is not None,
             origin=server and origin_of(field(server, "params"), server.name),
+            optional=_optional(self._function, tool.params_json_schema),
         )
 
     def wrapped(self) -> FunctionTool:
@@ -163,6 +165,16 @@ class GatedTool:
             return await guardrail.run(replace(data, output=own))
 
         return ToolOutputGuardrail(check, guardrail.get_name())
+
+
+def _optional(function: Any, schema: dict[str, Any]) -> tuple[str, ...]:
+    """The parameters with a plain default. A strict schema requires them, and drops a null one."""
+    parameters = inspect.signature(function).parameters if function else {}
+    return tuple(
+        name
+        for name, said in properties(schema).items()
+        if name in parameters and (parameters[name].default is None or "default" in said)
+    )
 
 
 def _answers_in_text(agent: Any) -> bool:
