@@ -123,7 +123,7 @@ class BaseRun(ABC):
 
     def again(self, info: RunInfo) -> "BaseRun":
         """Another object for this run with the same context, or a plain one for another run."""
-        if (info.id, info.tenant) != self.key:
+        if not self.info.serves(info):
             return self.gate.run_of(info)
         run = self.gate.run_of(info, self.on_hold)
         run.own_deps, run.framework = self.own_deps, self.framework

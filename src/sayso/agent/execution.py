@@ -61,6 +61,8 @@ def claim_and_run(
 ) -> Flow[Outcome | Claimed]:
     """An outcome if the tool ran here, or else the action as the claim found it."""
     gate, service, executor = run.gate, run.gate.service, new_token()
+    if run.info.on_behalf_of != action.run.on_behalf_of:
+        run = run.again(action.run)  # It was approved for that person, whoever comes to run it.
     is_other = tool.spec.schema_key != action.schema_key
     if (tool.callables or action.preview) and (action.after or action.turn or is_other):
         # An earlier call may change what the checks look at, so they wait until it has ended.

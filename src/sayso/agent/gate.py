@@ -219,15 +219,16 @@ class Gate(BaseGate):
             plain = arguments.parse(metadata) if metadata else {}
         except arguments.BadArguments as error:
             raise UsageError(f"A run's `metadata` is stored like arguments, and {error}.") from None
-        deps = self._entered_deps(id, tenant) if deps is None else deps
+        if deps is None:
+            deps = self._entered_deps(RunInfo(id, on_behalf_of, tenant=tenant))
         info = RunInfo(id, on_behalf_of, link, plain, parents, tenant, has_deps=deps is not None)
         run = Run(self, info, on_hold)
         run.own_deps = deps
         return run
 
-    def _entered_deps(self, id: str, tenant: str | None) -> Any:
+    def _entered_deps(self, info: RunInfo) -> Any:
         for run in reversed(entered_runs.get()):
-            if run.gate is self and run.key == (id, tenant):
+            if run.gate is self and run.info.serves(info):
                 return run.own_deps
         return None
 
@@ -297,7 +298,7 @@ class Gate(BaseGate):
 
     def run_of(self, info: RunInfo, on_hold: OnHold | None = None) -> Run:
         run = Run(self, info, on_hold)
-        run.own_deps = self._entered_deps(info.id, info.tenant)
+        run.own_deps = self._entered_deps(info)
         return run
 
 

@@ -52,6 +52,11 @@ class RunInfo(Struct, frozen=True, omit_defaults=True):
     has_deps: bool = False
     """It was given `deps` of its own, which are not stored, so the gate's will not do."""
 
+    def serves(self, other: "RunInfo") -> bool:
+        """Whether its context suits `other`: it is the same run, and not for someone else."""
+        people = {self.on_behalf_of, other.on_behalf_of} - {None}
+        return (self.id, self.tenant) == (other.id, other.tenant) and len(people) < 2
+
     def key(self, agent: str) -> str:
         return run_key(agent, self.id, self.tenant)
 

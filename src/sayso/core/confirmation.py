@@ -77,7 +77,7 @@ def _state(action: Action) -> State:
         return "declined"
     if action.went_unanswered:
         return "expired"
-    return "not_done" if action.status in FINAL else "confirmed"
+    return "not_done" if action.status in FINAL and not action.retryable else "confirmed"
 
 
 def _details(path: tuple[str, ...], value: Any) -> Iterator[Detail]:

@@ -81,6 +81,30 @@ def test_a_preview_in_the_rules_is_shown_and_checked_again(waiting):
     assert stage.shop.effects == [("refund", "A", 340)]
 
 
+def test_the_customer_confirms_one_call_and_declines_another(stage):
+    script, app = Script([refund("a"), refund("b", 50, "B")]), stage.deployment.app()
+    agent = stage.agent(script, tools={"refund": {"approver": "requester"}})
+    agent.on_behalf_of = "user-7"
+
+    def as_the_customer(step):
+        with stage.gate.run("chat", on_behalf_of="user-7"):
+            return step()
+
+    def asked():
+        found = [action for action in stage.actions() if action.awaits_requester]
+        return len(found) == 2 and found
+
+    running = in_background(partial(as_the_customer, agent.say))
+    first, second = eventually(asked)
+    assert not stage.suspend or running.result(PATIENCE).text is None
+    assert stage.shop.pending() == []
+    app.reject(second.id, "Not that one.", acting_for="user-7")
+    app.approve(first.id, acting_for="user-7")
+    reply = as_the_customer(agent.resume) if stage.suspend else running.result(PATIENCE)
+    assert (reply.text, stage.shop.effects) == (FINAL, [("refund", "A", 340)])
+    assert "The user declined this" in script.told("b")
+
+
 def test_an_unlisted_tool_needs_approval(stage):
     script = Script([("a", "run_command", {"command": "u1"})])
     stage.play(stage.agent(script), stage.reviewer.reject)

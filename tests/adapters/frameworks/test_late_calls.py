@@ -130,6 +130,23 @@ def test_a_history_hears_of_a_call_that_ran_in_its_older_copy(suspending):
     assert (chat.heard("refunded 340"), suspending.shop.effects) == (1, PAID)
 
 
+@pytest.mark.parametrize("framework", ["langchain"])
+def test_a_call_is_not_made_again_in_another_person_s_request(suspending):
+    stage = suspending
+    chat = Chat(stage, [refund("a")], "Not yet.")
+    mine, theirs = (stage.gate.run(chat.agent.run_id, on_behalf_of=who) for who in ("me", "you"))
+    with mine:
+        (id,) = chat.agent.say().waiting
+        chat.agent.say("Any news?")
+    stage.reviewer.approve(id)
+    with theirs:
+        chat.agent.carry_on()
+    assert stage.shop.effects == []
+    with mine:
+        chat.agent.carry_on()
+    assert stage.shop.effects == PAID
+
+
 def test_a_forged_repeat_reaches_no_action_of_another_run(suspending):
     stage = suspending
     stage.gate.tool(stage.shop.function("refund"))

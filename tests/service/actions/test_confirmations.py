@@ -3,7 +3,7 @@
 import pytest
 from msgspec import json
 
-from sayso import Reviewer, ToolRequest
+from sayso import Reviewer, ToolContext, ToolRequest, TryAgain
 from sayso.core.errors import Conflict, Forbidden, PolicyError, UsageError
 from sayso.core.reasons import ReasonCode
 from sayso.core.status import Code, Status
@@ -327,3 +327,87 @@ def test_a_purge_leaves_nothing_of_the_customer(on_sqlite, clock):
     on_sqlite.admin.ask(Purge(3600))
     assert ME not in everything_stored(on_sqlite.store)
     assert on_sqlite.admin.ask(VerifyLog()).problems == []
+
+
+def test_one_person_s_yes_does_not_cover_another_s_call_in_the_same_chat(on_sqlite):
+    gate, closed = on_sqlite.gate(), []
+
+    @gate.tool(approver="requester")
+    def close_my_account(context: ToolContext):
+        closed.append(context.run.info.on_behalf_of)
+
+    def call(who):
+        return gate.run("group", on_behalf_of=who).call("close_my_account", wait=0)
+
+    mine = call(ME)
+    gate.close()
+    on_sqlite.app().approve(mine.id, acting_for=ME)
+    theirs = call("user-8")
+    assert (closed, theirs.card.state, on_sqlite.reviewer().pending()) == ([], "waiting", [])
+    assert (call("user-8").id, call(ME).id, closed) == (theirs.id, mine.id, [ME])
+
+
+def test_the_card_does_not_say_not_done_while_the_call_may_be_tried_again(on_sqlite, clock):
+    gate = on_sqlite.gate()
+
+    @gate.tool(approver="requester")
+    def pay():
+        raise TryAgain
+
+    asked = gate.run("chat", on_behalf_of=ME).call("pay", wait=0)
+    on_sqlite.app().approve(asked.id, acting_for=ME)
+    failed = gate.resume(asked.id)
+    assert (failed.retryable, failed.card.state) == (True, "confirmed")
+    clock.advance(3601)
+    assert gate.get(asked.id).card.state == "not_done"
+
+
+def test_the_judge_is_not_told_a_customer_s_words_as_a_reviewer_s(on_sqlite, judge):
+    shop = Bookings(on_sqlite, judge.policy())
+    shop.app.reject(shop.call().id, "PRIVATE", acting_for=ME)
+    shop.run = shop.gate.run("another chat", on_behalf_of="user-8")
+    asked = shop.call()
+    eventually(lambda: shop.gate.get(asked.id).action.opinion)
+    assert "PRIVATE" not in str(judge.requests)
+
+
+@pytest.mark.parametrize("how", ["replayed", "resumed", "before another"])
+def test_a_call_runs_as_its_own_person_and_never_with_another_s_deps(on_sqlite, how):
+    gate, closed = on_sqlite.gate(), []
+    gate.rebuild_deps(lambda run: f"account of {run.info.on_behalf_of}")
+
+    @gate.tool(approver="requester")
+    def close_my_account(context: ToolContext):
+        closed.append((context.run.info.on_behalf_of, context.deps))
+
+    @gate.tool(tier="auto")
+    def greet(): ...
+
+    ids = {"call_id": "a", "turn": "t"}
+    mine = gate.run("group", on_behalf_of=ME).call("close_my_account", wait=0, **ids)
+    gate.close()
+    on_sqlite.app().approve(mine.id, acting_for=ME)
+    theirs = gate.run("group", on_behalf_of="user-8", deps="account of user-8")
+    if how == "replayed":
+        theirs.call("close_my_account", **ids)
+    elif how == "resumed":
+        with theirs:
+            gate.resume(mine.id)
+    else:
+        theirs.call("greet", turn="t")
+    assert closed == [(ME, "account of user-7")]
+
+
+@pytest.mark.parametrize("is_older", [True, False])
+def test_only_a_release_that_has_dropped_the_approver_sends_a_yes_to_staff(on_sqlite, is_older):
+    shop, other = Bookings(on_sqlite), Bookings(on_sqlite, approver=None)
+    if is_older:
+        other.gate.worker().drain()
+    on_sqlite.clock.advance(1)
+    asked = shop.call()
+    shop.gate.close()
+    shop.app.approve(asked.id, acting_for=ME)
+    other.gate.worker().drain()
+    assert (other.ran, shop.inbox) == ([], [] if is_older else [asked.id])
+    shop.resume(asked)
+    assert shop.ran == [2] * is_older

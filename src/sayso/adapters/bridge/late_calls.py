@@ -44,6 +44,8 @@ def due(run: Run, tools: Collection[str], done: Collection[str] = ()) -> list[La
         LateCall(f"again_{id}_{new_token()[:6]}", action.tool, _asked(action), action)
         for id, action in sorted({action.id: action for action in (*woken, *ready)}.items())
         if action.kind is Kind.CALL and action.tool in tools and id not in done
+        # The tool would get this run's live context, which must not be another person's.
+        if run.info.serves(action.run) or not action.claimable
     ]
 
 

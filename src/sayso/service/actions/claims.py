@@ -61,9 +61,13 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         altered = Code.ARGUMENTS_CHANGED, "The digest does not match."
         return Claimed(declined() if is_retry else _block(ctx, action, *altered))
     if cause := releases.change(ctx, action, spec) or _unreadable(action, spec, request):
-        return Claimed(
-            action if is_retry else _leave(ctx, action, spec, request, cause), unfit=True
-        )
+        if not is_retry:
+            return Claimed(_leave(ctx, action, spec, request, cause), unfit=True)
+        is_outdated = action.retryable and releases.is_newer(ctx, spec, action)
+        return Claimed(declined() if is_outdated else action, unfit=True)
+    if not is_retry and _predates_the_requester(ctx, action, spec):
+        cause = "this release does not ask the requester"
+        return Claimed(_leave(ctx, action, spec, request, cause), unfit=True)
     if request.probe:
         return Claimed(action, holder.id if holder else None)
     if holder and not is_retry:
@@ -115,6 +119,14 @@ def _unreadable(action: Action, spec: ToolSpec, request: Claim) -> str | None:
     return request.findings.cause if is_other and action.as_sent is not None else None
 
 
+def _predates_the_requester(ctx: CommandContext, action: Action, spec: ToolSpec) -> bool:
+    """Whether it is a release from before `approver`, which would send a yes on to staff."""
+    if action.basis is not Basis.REQUESTER or spec.approver == ctx.spec(action.spec_key).approver:
+        return False
+    confirms = ctx.rules_to_run(action).for_tool(spec).confirms
+    return not (confirms or releases.is_newer(ctx, spec, action))
+
+
 def _leave(
     ctx: CommandContext, action: Action, spec: ToolSpec, request: Claim, cause: str
 ) -> Action:
@@ -127,9 +139,8 @@ def _leave(
         return _block(ctx, action, Code.TOOL_CHANGED, cause)
     if action.passed_over:
         return action
-    releases.keep_spec(ctx, spec)
     deadline = action.deadline
-    if deadline and releases.hear(ctx, spec).since >= action.created_at:
+    if releases.is_newer(ctx, spec, action) and deadline:
         # The release that proposed it is on its way out, so its caller need not wait for long.
         deadline = min(deadline, ctx.now + _HANDOVER)
     left = replace(action, passed_over=cause, deadline=deadline)
@@ -171,7 +182,8 @@ def _facts(
         approvers = permissions.approvers(ctx, rules, action.votes, names, action.run, action)
     facts = call_facts.of_action(ctx, rules, action, spec, approvers=approvers)
     facts.findings, facts.doubts = findings, tuple(doubts)
-    if action.basis is Basis.PLAN and (plan := lifecycle.find(ctx, action.plan or "")):
+    plan = lifecycle.find(ctx, action.plan or "") if action.basis is Basis.PLAN else None
+    if plan and not (action.retryable and plan.status is Status.CANCELLED):
         call_facts.add_plan_step(ctx, facts, plan, action.rule)
     return facts
 

@@ -118,6 +118,9 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
 
     twins = filed.earlier() if filed.all else []
     unheard = filed.joinable(twins, call) if twins else []
+    if unheard and draft.policy.confirms:
+        # In a shared chat, one person's yes does not cover another's call.
+        unheard = [twin for twin in unheard if twin.run.on_behalf_of == call.run.on_behalf_of]
     same = (t for t in unheard if deduplication.sends_the_same(t, draft.as_sent, call.tool))
     if action := next(same, None):
         action = ctx.deliver(ctx.note(action, "joined", {"call_id": call.call_id}))

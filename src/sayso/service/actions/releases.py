@@ -36,6 +36,12 @@ def hear(ctx: CommandContext, spec: ToolSpec) -> Release:
     return _hear(ctx, _key(ctx.caller.name, ctx.caller.tenant, spec.name), spec.key)
 
 
+def is_newer(ctx: CommandContext, spec: ToolSpec, action: Action) -> bool:
+    """Whether the calling process's release of the tool has arrived since the call was proposed."""
+    keep_spec(ctx, spec)
+    return hear(ctx, spec).since >= action.created_at
+
+
 def _hear(ctx: CommandContext, key: str, spec_key: str | None) -> Release:
     known = ctx.get(key, list[Release]) or []
     own = next((r for r in known if r.spec_key == spec_key), None)

@@ -102,7 +102,8 @@ def finish(ctx: CommandContext, request: Finish) -> Action:
     details = {"error": error}
     ended = {"error": error, "result": storable(request.result, scrubber)}
     raised = request.ending == "may_have_run" and request.result is None
-    if not action.read_only and (request.ending == "try_again" or (raised and action.idempotent)):
+    is_safe = request.ending == "try_again" or (raised and action.idempotent)
+    if is_safe and not (action.read_only or action.purged):
         stale_at = action.allowed_at + ctx.rules_for(action).stale_after
         ended["deadline"] = stale_at if stale_at > ctx.now else None
     return lifecycle.move(

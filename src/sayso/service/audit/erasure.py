@@ -130,7 +130,7 @@ def _cancel(ctx: CommandContext, runs: Runs, ids: Sequence[str]) -> None:
     """The checkpoints go in the same commit, so that no handler is woken by the cancelling."""
     for id in ids:
         if action := lifecycle.find(ctx, id):
-            if action.status in _CANCELLABLE:
+            if action.status in _CANCELLABLE or action.retryable:
                 action = decisions.cancel(ctx, action, Cancel(id))
             if action.awaited:
                 # A run above that is not erased must not wait for ever.

@@ -57,7 +57,10 @@ def _type(before: Action | None, action: Action, move: Move) -> NoticeType | Non
     if waited:
         return NoticeType.DECIDED
     if action.risk and action.risk.low_impact and not action.risk.reversible:
-        return NoticeType.FINISHED if action.status in (Status.SUCCEEDED, Status.FAILED) else None
+        # An engine may try a call again every few seconds.
+        fails_again = action.retryable and action.attempts > 1
+        has_ended = action.status in (Status.SUCCEEDED, Status.FAILED) and not fails_again
+        return NoticeType.FINISHED if has_ended else None
     return None
 
 

@@ -1,6 +1,6 @@
 """Gather from the store what the judge reads about a call."""
 
-from sayso.core.action import Action
+from sayso.core.action import Action, Basis
 from sayso.core.conversation import ChatMessage, ToolCall, scrubbed
 from sayso.core.results import as_text, storable_preview
 from sayso.core.status import Status
@@ -79,7 +79,9 @@ def _rejections(
     """Only this tenant's and queue's, since the judge may quote them to those who see no other."""
 
     def is_earlier(other: Action) -> bool:
-        return other.run.tenant == tenant and other.id < id and (other.decided_at or 0) <= until
+        # What a customer declines is no review, and their words are not for others' calls.
+        is_review = other.run.tenant == tenant and other.basis is not Basis.REQUESTER
+        return is_review and other.id < id and (other.decided_at or 0) <= until
 
     where = lists.Filter(
         (Status.REJECTED,), (queue,), agent=agent, tool=tool, tenant=tenant, keep=is_earlier

@@ -45,6 +45,13 @@ def ran_by_itself(action: Action) -> bool:
     return action.basis not in (None, Basis.PERSON, Basis.REQUESTER) and not action.read_only
 
 
+def is_first_try(event: Event, action: Action, chain: Callable[[], list[Event]]) -> bool:
+    """A call that is tried again ends more than once, and is still one call."""
+    return action.attempts < 2 or not any(
+        e.type == Move.FAIL and e.number < event.number for e in chain()
+    )
+
+
 def expired_at(event: Event, action: Action) -> float | None:
     """With no daemon, the event is written only when someone next looks, so it is dated back."""
     return (action.asked_at or event.at) if action.code is Code.APPROVAL_TIMEOUT else None
@@ -57,7 +64,8 @@ def counted(action: Action, chain: list[Event]) -> Iterator[Counted]:
         elif event.type in DECIDED and (ending := decision(event, action, lambda: chain)):
             yield Counted(ending, event.at, event.actor)
         elif event.type in RAN and ran_by_itself(action):
-            yield Counted("automatic", event.at, event.actor)
+            if is_first_try(event, action, lambda: chain):
+                yield Counted("automatic", event.at, event.actor)
         elif event.type == Move.EXPIRE and (at := expired_at(event, action)):
             yield Counted("expired", at, event.actor)
         elif event.type in (SPOT_PASSED, SPOT_FAILED):

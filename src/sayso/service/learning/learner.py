@@ -171,7 +171,10 @@ class Learner:
         ctx.put(records.LEARNED_CURSOR.key(), self._cursor)
 
     def _ending(self, event: Event, action: Action) -> Conclusion | None:
-        return endings.decision(event, action, lambda: [one.event for one in self._chain(action)])
+        return endings.decision(event, action, lambda: self._events(action))
+
+    def _events(self, action: Action) -> list[Event]:
+        return [one.event for one in self._chain(action)]
 
     def _decided(self, event: Event, action: Action, ending: Conclusion) -> None:
         asked_at = min(action.asked_at or event.at, event.at)
@@ -206,7 +209,8 @@ class Learner:
                 ):
                     ctx.put(learned_records.resource_key(ctx, _scope(action), resource), True)
         elif endings.ran_by_itself(action):
-            self._count(event, action, "automatic")
+            if endings.is_first_try(event, action, lambda: self._events(action)):
+                self._count(event, action, "automatic")
             if succeeded and not action.purged and self._is_drawn(action):
                 drawn = self._history(action).spot_checks
                 drawn.append(action.id)
