@@ -3,6 +3,7 @@
 import jsonschema_rs
 import pytest
 
+from sayso.requests.audit import Erase
 from sayso.server.api import openapi
 
 TOOL = {
@@ -53,6 +54,18 @@ def test_a_proposal_that_runs_at_once_gets_them_too(served, post):
     assert [run_with("me"), run_with("other"), run_with("me")] == [SENT, None, SENT]
     served.clock.advance(6)
     assert run_with("me") is None
+
+
+def test_a_claim_to_stage_is_no_word_to_run(post):
+    staging = post("/actions", call=call(shadow=True), executor="me")
+    assert (staging["staging"], staging["run_with"]) == (True, None)
+
+
+def test_a_repeated_claim_does_not_run_what_an_erasure_left(served, post):
+    claim = f"/actions/{post('/actions', call=call(tier='auto'))['id']}/claim"
+    assert post(claim, executor="me")["run_with"] == SENT
+    served.admin.ask(Erase(run_id="http"))
+    assert post(claim, executor="me")["run_with"] is None
 
 
 @pytest.mark.parametrize("tier", ["auto", "approve", "human_only"])

@@ -37,7 +37,9 @@ def permit(service: LocalService, request: Request[Any], reply: Any) -> Permit |
 
 
 def _holds(executor: str | None, action: Action) -> bool:
-    return action.status is Status.RUNNING and action.executor == executor
+    """A claim to stage is no word to run, and an erased call has no arguments left."""
+    is_live = action.status is Status.RUNNING and not (action.staging or action.purged)
+    return is_live and action.executor == executor
 
 
 def _arguments(ctx: CommandContext, id: str, executor: str | None) -> Arguments | None:
