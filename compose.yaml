@@ -11,6 +11,8 @@ services:
     environment:
       SAYSO_URL: postgresql://sayso@postgres/sayso
       PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
+      SAYSO_KEY: ${SAYSO_KEY:-}
+      SAYSO_OLD_KEY: ${SAYSO_OLD_KEY:-}
       SAYSO_PUBLIC_URL: ${SAYSO_PUBLIC_URL:-http://127.0.0.1:8420}
       SAYSO_PROXY: ${SAYSO_PROXY:-}
       SAYSO_ALLOW_ENV: ${SAYSO_ALLOW_ENV:-}

@@ -10,7 +10,7 @@ import pytest
 from sayso.core.clock import ManualClock
 from sayso.requests.audit import VerifyLog
 from sayso.service import background
-from tests.deployment import Deployment
+from tests.deployment import KEY, Deployment
 from tests.postgres import PgBouncer, Postgres, find_pgbouncer, find_programs
 from tests.shop import Shop
 from tests.store.shapes import family_of
@@ -29,8 +29,9 @@ os.environ.update(
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1",
     DO_NOT_TRACK="1",
 )
-for name in ("SAYSO_URL", "SAYSO_TOKEN"):
+for name in ("SAYSO_URL", "SAYSO_TOKEN", "SAYSO_OLD_KEY"):
     os.environ.pop(name, None)
+os.environ["SAYSO_KEY"] = KEY
 
 
 # SQLite waits for the disk at each commit. A killed process leaves the same files in memory.

@@ -5,6 +5,8 @@ from sayso.connect import connect
 from sayso.core.principal import Principal, Role
 from sayso.requests.policies import ApplyPolicy
 
+KEY = "the tests encrypt their secrets under this"
+
 
 class Deployment:
     """With `http`, they reach it through a real server. `admin` and `store` are always direct."""

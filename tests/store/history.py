@@ -4,6 +4,7 @@
 """
 
 import json
+import os
 import sqlite3
 import subprocess
 import tempfile
@@ -15,7 +16,7 @@ from sayso.core.clock import ManualClock
 from sayso.requests.audit import VerifyLog
 from sayso.service.learning.learner import catch_up
 from sayso.store.migrations import FORMAT
-from tests.deployment import Deployment
+from tests.deployment import KEY, Deployment
 from tests.postgres import Postgres, find_programs
 from tests.shop import Shop
 from tests.store.shapes import defaults
@@ -90,6 +91,7 @@ def _sqlite_dump(path):
 
 
 def main():
+    os.environ["SAYSO_KEY"] = KEY
     FIXTURES.mkdir(exist_ok=True)
     postgres = Postgres(find_programs())
     with tempfile.TemporaryDirectory() as folder:

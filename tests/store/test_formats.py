@@ -78,6 +78,7 @@ def load(request, tmp_path):
 def test_every_format_opens_and_its_actions_go_on(load, tmp_path, version):
     url, token = load(version)
     shop = open_shop(url, tmp_path)
+    assert traces(shop.deployment.store, '"fixture"') == []
     (refunds,) = (
         row for row in shop.deployment.admin.ask(GetStats()).rates if row.tool == "refund"
     )
@@ -93,7 +94,7 @@ def test_a_subject_is_erased_from_a_store_of_format_1(load, tmp_path, monkeypatc
         change = '"run":{"id":"ticket"', '"run":{"id":"ticket","on_behalf_of":"user-7"'
         execute_sql(url, f"UPDATE sayso_{table} SET doc = replace(doc, ?, ?)", *change)
     shop = open_shop(url, tmp_path)
-    admin, private = shop.deployment.admin, ("user-7", "ticket", "kettle", "draft of", '"fixture"')
+    admin, private = shop.deployment.admin, ("user-7", "ticket", "kettle", "draft of")
     assert all(traces(admin.store, text) for text in private)
     monkeypatch.setattr(erasure, "_DISCARD_PATIENCE", 0)
     erased = admin.ask(Erase("user-7"))

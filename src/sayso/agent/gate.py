@@ -113,8 +113,16 @@ class Gate(BaseGate):
                     from sayso.requests.policies import AdoptPolicy
 
                     service.ask(AdoptPolicy(self.policy_text, str(self.policy_file)))
+                if any(tool.spec.secret for tool in self.tools.values()):
+                    _require_key(service)
                 self._service = service
             return self._service
+
+    def require_key(self) -> None:
+        """Fail as a secret is declared, and not at its first call, if it cannot be encrypted."""
+        if self._service:
+            with contextlib.suppress(StoreUnavailable):
+                _require_key(self._service)
 
     @overload
     def tool(self, function: Function, /, **options: Unpack[ToolOptions]) -> Function: ...
@@ -131,6 +139,8 @@ class Gate(BaseGate):
             inner = Tool.of(function)
             own = inner.signature.function if inner and inner.signature else function
             tool = Tool(own, Runner.WORKER, True, **options)
+            if tool.spec.secret:
+                self.require_key()
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise UsageError(
                     f"{self.name} has a tool '{tool.name}' already. Pass another `name`."
@@ -300,6 +310,15 @@ class Gate(BaseGate):
         run = Run(self, info, on_hold)
         run.own_deps = self._entered_deps(info)
         return run
+
+
+def _require_key(service: Service) -> None:
+    """A server has a key of its own."""
+    if not is_server(service.url):
+        from sayso.service.engine.commands import Engine
+
+        assert isinstance(service, Engine)
+        service.commit(lambda ctx: ctx.keyring())
 
 
 def _shared_tenant(parent: Run | str, given: str | None) -> str | None:

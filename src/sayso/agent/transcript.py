@@ -12,7 +12,7 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import ACTION_ID, digest
 from sayso.core.results import STORED_LIMIT
 from sayso.core.secret_arguments import with_masked_calls
-from sayso.core.secrets import MASK, NO_SECRETS, Scrubber
+from sayso.core.secrets import MASK, Scrubber
 from sayso.core.text import one_line
 
 
@@ -27,19 +27,16 @@ _NOTHING_SENT = Sent([], None, None, ())
 
 
 class Transcript:
-    __slots__ = ("_secrets", "parents", "scrubber", "sent")
+    __slots__ = ("parents", "scrubber", "sent")
 
     def __init__(self) -> None:
         self.sent = _NOTHING_SENT
-        self.scrubber = NO_SECRETS
+        self.scrubber = Scrubber()
         self.parents: tuple[str, ...] = ()
-        self._secrets: list[Any] = []
 
     def hide(self, values: Sequence[Any]) -> None:
         """A secret of one call stays out of the rest of the run too."""
-        if new := [value for value in values if value not in (*self._secrets, None, MASK)]:
-            self._secrets = [*self._secrets, *new]
-            self.scrubber = Scrubber(self._secrets)
+        self.scrubber.add(value for value in values if value != MASK)
 
     def line(self, error: str) -> str:
         """An error as one short line. Secrets are masked first, since a cut one is not found."""

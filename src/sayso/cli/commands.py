@@ -43,6 +43,7 @@ SECTIONS: dict[str, dict[str, Command]] = {
         "pause": Command("controls:pause", "Stop one tool, one agent or everything."),
         "unpause": Command("controls:unpause", "End a pause."),
         "token": Command("token:app", "Create, list and revoke tokens."),
+        "key": Command("key:key", "Check or rotate the key that encrypts secrets."),
         "user": Command("user:app", "Invite and manage the people who sign in."),
     },
     "Learn": {

@@ -67,6 +67,12 @@ class StoreUnavailable(StoreError):
     code = "STORE_UNAVAILABLE"
 
 
+class MissingKey(StoreError):
+    """This process lacks the key to the store's secrets. Nothing was changed."""
+
+    code = "MISSING_KEY"
+
+
 class MissingExtra(SaysoError):
     code = "MISSING_EXTRA"
 

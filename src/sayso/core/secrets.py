@@ -56,18 +56,31 @@ class Scrubber:
     """Replaces the given values, also in their escaped forms."""
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
-        forms = {form for leaf in _leaves(list(values)) for form in _forms(leaf)}
-        patterns = [
-            re.escape(form) if len(form) >= _SHORT else rf"(?<!\w){re.escape(form)}(?!\w)"
-            for form in sorted(forms, key=len, reverse=True)
-        ]
-        self._pattern = re.compile("|".join([re.escape(MASK), *patterns])) if patterns else None
+        self._forms: set[str] = set()
+        self._lengths: frozenset[int] = frozenset()
+        if values:
+            self.add(values)
+
+    def add(self, values: Iterable[Any]) -> None:
+        if forms := {form for leaf in _leaves(list(values)) for form in _forms(leaf)}:
+            self._lengths |= set(map(len, forms))
+            self._forms |= forms
 
     def __bool__(self) -> bool:
-        return self._pattern is not None
+        return bool(self._forms)
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(MASK, text) if self._pattern else text
+        found = self._forms and self._found_in(text)
+        return _pattern(found).sub(MASK, text) if found else text
+
+    def _found_in(self, text: str) -> set[str]:
+        """Search from the smaller side, so that a long run's many secrets do not slow each call."""
+        lengths = [length for length in self._lengths if length <= len(text)]
+        if len(self._forms) <= len(text) * len(lengths):
+            # Another thread may add to the set meanwhile.
+            return {form for form in tuple(self._forms) if form in text}
+        parts = (text[at : at + n] for n in lengths for at in range(len(text) - n + 1))
+        return {part for part in parts if part in self._forms}
 
     def strings(self, value: Any) -> Any:
         return self._walk(value, numbers=False)
@@ -79,7 +92,7 @@ class Scrubber:
         return {k: v if k == VERBATIM else self.strings(v) for k, v in state.items()}
 
     def value(self, value: Any) -> Any:
-        return self._walk(value, numbers=True) if self._pattern else value
+        return self._walk(value, numbers=True) if self._forms else value
 
     def _walk(self, value: Any, *, numbers: bool) -> Any:
         if isinstance(value, str):
@@ -99,11 +112,19 @@ class Scrubber:
     def _is_attachment(self, holder: dict[str, Any], key: str) -> bool:
         """Whether a field is a file that holds no long secret. Masking a PIN would corrupt it."""
         text = holder[key]
-        found = self._pattern and isinstance(text, str) and _ATTACHMENT.fullmatch(text)
+        found = isinstance(text, str) and _ATTACHMENT.fullmatch(text)
         is_typed = key == "data" and not holder.keys().isdisjoint(_MEDIA_TYPES)
-        if not (self._pattern and found and (found[1] or is_typed or key == "file_data")):
+        if not (found and (found[1] or is_typed or key == "file_data")):
             return False
-        return all(len(secret) < _BY_CHANCE for secret in self._pattern.findall(text))
+        return all(len(secret) < _BY_CHANCE for secret in self._found_in(text))
+
+
+def _pattern(forms: set[str]) -> re.Pattern[str]:
+    patterns = [
+        re.escape(form) if len(form) >= _SHORT else rf"(?<!\w){re.escape(form)}(?!\w)"
+        for form in sorted(forms, key=len, reverse=True)
+    ]
+    return re.compile("|".join([re.escape(MASK), *patterns]))
 
 
 def _leaves(value: Any) -> Iterator[str]:

@@ -56,6 +56,7 @@ _STATUSES: dict[type[SaysoError], int] = {
     Throttled: 429,
     errors.StoreError: 503,
     errors.StoreUnavailable: 503,
+    errors.MissingKey: 503,
 }
 
 

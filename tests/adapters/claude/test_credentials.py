@@ -3,14 +3,17 @@
 import json
 import random
 import string
+from contextlib import closing
 
 import pytest
 from msgspec import json as structs
 
-from sayso.core.errors import EditRefused
+from sayso.core.errors import EditRefused, MissingKey
+from sayso.requests.execution import GetArguments
 from sayso.service.actions import credential_masks
 from sayso.service.actions.credential_masks import masked
 from tests.adapters.claude.conftest import event
+from tests.deployment import Deployment
 
 chance = random.Random(1)
 
@@ -149,3 +152,37 @@ def test_a_rejection_counts_against_the_kind_of_a_command_that_held_a_credential
     assert send(event(input={"command": "git push origin"}))["permissionDecision"] == "deny"
     assert send(event(input={"command": "git status"}))["permissionDecision"] == "allow"
     assert token not in stored(served)
+
+
+def test_a_postgres_server_with_no_key_keeps_no_credential_and_still_runs_the_call(
+    postgres, run_hook, monkeypatch, clock, tmp_path
+):
+    def send(given):
+        options = ("--url", served.url, "--token", served.token("agent", "claude"), "--wait", "0")
+        return json.loads(run_hook(given, *options)[1]).get("hookSpecificOutput", {})
+
+    monkeypatch.delenv("SAYSO_KEY")
+    bearer = noise(40)
+    given = {"header": f"curl -H 'Authorization: Bearer {bearer}' a", "amount": 340}
+    other, edited = (
+        given | {"header": given["header"].replace(bearer, noise(40))},
+        given | {"amount": 2},
+    )
+    with closing(Deployment(postgres.new_url(), clock, tmp_path, http=True)) as served:
+        assert send(event("pay", given))["permissionDecision"] == "deny"
+        assert bearer not in stored(served)
+        reviewer = served.reviewer()
+        (action,) = reviewer.pending()
+        with pytest.raises(EditRefused, match="holds a secret"):
+            reviewer.approve(action.id, arguments={"header": "x"})
+        reviewer.approve(action.id, arguments={"amount": 2}, reason="Less")
+        served.apply("[tools.pay]\ndeny_if = \"args.header.contains('[secret]')\"")
+        with pytest.raises(MissingKey):
+            served.gate("claude").service.ask(GetArguments(action.id))
+        assert send(event("pay", other))["permissionDecision"] == "deny"
+        assert send(event("pay", given))["updatedInput"] == edited
+        assert send(event("pay", other, name="PermissionRequest")) == {}
+        assert send(event("pay", edited, name="PermissionRequest"))["decision"]
+        send(event("pay", edited, name="PostToolUse", tool_response=bearer))
+        assert reviewer.get(action.id).result == "[secret]"
+        assert bearer not in stored(served)

@@ -62,7 +62,7 @@ def test_a_call_that_needs_nobody_may_repeat_its_secret(shop, vault):
     assert TELLTALE not in done.message + everything_stored(shop.deployment.store)
 
 
-def test_an_erased_secret_leaves_no_copy_in_sqlites_files(tmp_path):
+def test_a_secret_is_never_in_sqlites_files(tmp_path):
     from sayso import Gate, Reviewer
 
     gate = Gate("support", url=tmp_path / "sayso.db")
@@ -72,7 +72,7 @@ def test_an_erased_secret_leaves_no_copy_in_sqlites_files(tmp_path):
     def on_disk():
         return any(TELLTALE.encode() in Path(file).read_bytes() for file in tmp_path.iterdir())
 
-    assert on_disk()
+    assert not on_disk()
     Reviewer("lead", url=gate.url).reject(outcome.id)
     assert not on_disk()
 

@@ -60,6 +60,7 @@ class FrameworkTools:
             raise UsageError("`tools` maps names to their rules, as in {'search': 'read_only'}.")
         # The exact name wins, then the longest glob, as in a policy file.
         self._rules = {name: _options(name, tools[name]) for name in sorted(tools, key=len)[::-1]}
+        self.has_secrets = any(options.get("secret") for options in self._rules.values())
         self._ungated = set(one_or_more(ungated))
         self._resumable = one_or_more(resumable)
         if not all(isinstance(name, str) for name in self._resumable):
@@ -137,7 +138,7 @@ class FrameworkTools:
 
     def secrets_in(self, conversation: Sequence[ChatMessage]) -> list[Any]:
         """The values that the conversation's calls gave for secret arguments."""
-        if not any("secret" in options for options in self._rules.values()):
+        if not self.has_secrets:
             return []
         values: list[Any] = []
         for call in (call for message in conversation for call in message.calls):

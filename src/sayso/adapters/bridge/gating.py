@@ -65,6 +65,8 @@ class Bridge:
             reasoning=options.get("reasoning", True),
             confidence=options.get("confidence", False),
         )
+        if self.tools.has_secrets:
+            gate.require_key()
         self._wait = options.get("wait")
         waiting.until(self._wait)
         self._order = TurnOrder(gate)

@@ -42,6 +42,7 @@ class Relayed(Struct, frozen=True):
 
 class BatchedCall(Struct, frozen=True):
     tool_use_id: Id
+    tool_input: Arguments = {}
     tool_response: Any = None
 
 

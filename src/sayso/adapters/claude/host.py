@@ -13,7 +13,7 @@ from sayso.agent.flows import Flow
 from sayso.agent.store_watch import StoreWatch
 from sayso.core.action import Action, Basis
 from sayso.core.arguments import canonical
-from sayso.core.errors import Conflict, Unexamined, UsageError
+from sayso.core.errors import Conflict, MissingKey, Unexamined, UsageError
 from sayso.core.ids import key_of, new_token
 from sayso.core.model_messages import edits_told
 from sayso.core.outcome import Outcome
@@ -55,6 +55,7 @@ class Host:
         self._service = admit()
 
     def answer(self, event: HostEvent) -> Flow[Reply]:
+        self._service = self._service.lending(event.arguments)
         match event.hook_event_name:
             case "PreToolUse":
                 return (yield from self._decide(event))
@@ -128,7 +129,10 @@ class Host:
         """
         for action in self._started(event, Status.RUNNING):
             if (action.tool, action.basis) == (event.tool_name, Basis.PERSON):
-                approved = self._service.ask(GetArguments(action.id))
+                try:
+                    approved = self._service.ask(GetArguments(action.id))
+                except MissingKey:
+                    continue  # It was not given this call's credential, so it is another call.
                 if canonical(approved) == canonical(event.arguments):
                     # With `updatedInput`, a tool that asks its user would run with no answer.
                     said = {"behavior": "allow"}
@@ -162,6 +166,7 @@ class Host:
         running = self._started(event, Status.RUNNING)
         for call in event.tool_calls:
             if action := _claimed_for(call.tool_use_id, running):
+                self._service = self._service.lending(call.tool_input)
                 error = _UNREPORTED + as_text(masked(call.tool_response))
                 self._finish(action, "may_have_run", None, error)
 

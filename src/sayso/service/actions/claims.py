@@ -20,7 +20,6 @@ from sayso.service.accounts import permissions
 from sayso.service.actions import (
     call_facts,
     call_order,
-    deduplication,
     edits,
     lifecycle,
     previews,
@@ -38,6 +37,7 @@ _HANDOVER = 300.0
 
 def get_arguments(ctx: CommandContext, request: GetArguments) -> Arguments:
     action = lifecycle.load(ctx, request.id)
+    ctx.secrets_intact(action)  # This refuses to give a mask for a credential that was withheld.
     judged = action.arguments | ctx.secrets(action)
     marks = (action.as_sent or {}) | ctx.secret_marks(action)
     return judged if request.as_judged else as_sent.sent(judged, marks)
@@ -57,7 +57,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     declined = partial(lifecycle.end_retries, ctx, action)
     holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
     spec = trusted(ctx.caller, request.tool) if request.tool else ctx.spec(action.spec_key)
-    if not (action.intact and deduplication.secrets_intact(ctx, action)):
+    if not (action.intact and ctx.secrets_intact(action)):
         altered = Code.ARGUMENTS_CHANGED, "The digest does not match."
         return Claimed(declined() if is_retry else _block(ctx, action, *altered))
     if cause := releases.change(ctx, action, spec) or _unreadable(action, spec, request):

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.core.action import Action, Basis, Kind
-from sayso.core.errors import Conflict, Forbidden, UsageError
+from sayso.core.errors import Conflict, Forbidden, MissingKey, UsageError
 from sayso.core.ids import action_number, checked_name
 from sayso.core.notices import NoticeType
 from sayso.core.principal import Principal, Role
@@ -124,7 +124,10 @@ def _ask_requester(ctx: CommandContext, action: Action, rules: Rulebook) -> Acti
     """The claim would ask them too, but only once a process comes to run the call."""
     spec = ctx.spec(action.spec_key)
     if (policy := rules.for_tool(spec)).confirms:
-        facts = call_facts.of_action(ctx, rules, action, spec, approvers={})
+        try:
+            facts = call_facts.of_action(ctx, rules, action, spec, approvers={})
+        except MissingKey:
+            return action
         if evaluate(facts).unconfirmed:
             return lifecycle.put_to_requester(ctx, action, rules, policy.timeout)
     return action

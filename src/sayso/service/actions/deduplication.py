@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from secrets import token_hex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, json
+from msgspec import Struct
 
-from sayso.core.action import Action, Arguments, Basis, Marks
+from sayso.core.action import Action, Basis, Marks
 from sayso.core.arguments import canonical
 from sayso.core.as_sent import noticed
 from sayso.core.ids import alias, digest
@@ -19,6 +18,9 @@ from sayso.requests.calls import GUESSED_TURN, Call
 from sayso.service.actions import lifecycle
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
+
+if TYPE_CHECKING:
+    from sayso.service.engine.keyring import Keyring
 
 _TWINS_SEARCHED = 200
 
@@ -40,16 +42,28 @@ class AttemptLog:
     a deploy changes a default, and the second matches a call that spells a default out.
     """
 
-    def __init__(self, ctx: CommandContext, run_key: str, tool: str, *forms: Any) -> None:
+    def __init__(
+        self,
+        ctx: CommandContext,
+        run_key: str,
+        tool: str,
+        *forms: Any,
+        keyring: "Keyring | None" = None,
+    ) -> None:
+        """With a `keyring`, nobody can try guesses at a secret against the names of the records."""
         self._ctx = ctx
         salt = f"{ctx.controls.salt} {tool} ".encode()
         self._filed: dict[str, list[Attempt]] = {}
         self.all: list[Attempt] = []
         for form in forms:
             if form is not None:
-                key = records.ATTEMPTS.key(run_key, digest(salt + canonical(form))[:24])
-                self._filed[key] = ctx.get(key, list[Attempt], rare=True) or []
-                self.all += self._filed[key]
+                name = digest(salt + canonical(form))
+                # What was filed before the store had a key is still found.
+                for one in (name, keyring.digest(name)) if keyring else (name,):
+                    key = records.ATTEMPTS.key(run_key, one[:24])
+                    found = ctx.get(key, list[Attempt], rare=True) or []
+                    self.all += found
+                self._filed[key] = found
 
     def replayed(self, call_id: str, turn: str) -> str | None:
         """The action that this call replays. If either turn is unknown, the call id is enough."""
@@ -140,17 +154,3 @@ def _doubt(twins: Sequence[Action]) -> str | None:
         if twin.status is Status.SUCCEEDED:
             break
     return None
-
-
-def seal_secrets(ctx: CommandContext, action_id: str, secrets: Arguments, marks: Marks) -> str:
-    """Keep secrets for the tool. Their digest has a salt of its own, which is erased with them."""
-    sealed = (token_hex(16), secrets, marks)
-    ctx.put(records.SECRETS.key(action_id), sealed)
-    return digest(json.encode(sealed))
-
-
-def secrets_intact(ctx: CommandContext, action: Action) -> bool:
-    if action.secret_digest is None:
-        return True
-    stored = ctx.doc(records.SECRETS.key(action.id)) or ""
-    return digest(stored.encode()) == action.secret_digest

@@ -30,11 +30,13 @@ from sayso.service.plans import plan_steps
 def scrubber(ctx: CommandContext, action: Action) -> Scrubber:
     if action.runner is Runner.HOST and credential_masks.applies(ctx.spec(action.spec_key)):
         return credential_masks.Masks(ctx.secrets(action))
-    if not action.secret_digest:
-        return NO_SECRETS
+    return Scrubber(secret_values(ctx, action)) if action.secret_digest else NO_SECRETS
+
+
+def secret_values(ctx: CommandContext, action: Action) -> list[Any]:
     hidden = ctx.secrets(action)
     names = [name for name in hidden if action.arguments[name] == MASK]
-    return Scrubber(secrets.values_of(hidden, ctx.secret_marks(action), names))
+    return secrets.values_of(hidden, ctx.secret_marks(action), names)
 
 
 def clean(ctx: CommandContext, action: Action, text: str) -> str:
@@ -107,7 +109,7 @@ def _edit_call(
     hidden, hidden_marks = ctx.secrets(action), ctx.secret_marks(action)
     known = properties(spec.schema)
     for name in changed:
-        if name in spec.secret or name in hidden or name in hidden_marks:
+        if name in (*spec.secret, *hidden, *hidden_marks, *ctx.withheld(action)):
             raise BadArguments(f"'{name}' holds a secret, which cannot be edited")
         if known and name not in {**known, **old} and not spec.schema.get("additionalProperties"):
             hint = suggestion(name, known)
@@ -140,9 +142,10 @@ def _edit_call(
         fields |= queues.asking(ctx, rules, verdict.queues, rules.for_tool(spec).timeout)
         fields |= {"invited": (), "assignees": ()}
     # A replay from a history that shows the edited arguments must find the same action.
-    earlier = AttemptLog(ctx, action.run_key, action.tool, before).all
+    ring = ctx.keyring() if spec.secret else ctx.optional_keyring() if hidden else None
+    earlier = AttemptLog(ctx, action.run_key, action.tool, before, keyring=ring).all
     own_attempts = [attempt for attempt in earlier if attempt.action == action.id]
-    AttemptLog(ctx, action.run_key, action.tool, full, to_send).add(*own_attempts)
+    AttemptLog(ctx, action.run_key, action.tool, full, to_send, keyring=ring).add(*own_attempts)
     # An action of format 1 goes on saying that nobody knows its defaults.
     return shown, None if action.as_sent is None else marks, fields
 

@@ -1,15 +1,15 @@
 """A call made fit to store: validated, within the limits, and with its secrets set aside."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from sayso.core import arguments, defaults, secrets
-from sayso.core.action import Action, Arguments, Kind, call_digest
+from sayso.core.action import Action, Arguments, Kind, RunInfo, call_digest
 from sayso.core.arguments import BadArguments, Misfit, OverLimit
 from sayso.core.errors import UsageError
-from sayso.core.ids import action_id, checked_name, checked_tenant, new_number, new_token
+from sayso.core.ids import action_id, checked_name, checked_tenant, new_number, new_token, run_key
 from sayso.core.opinion import Opinion
 from sayso.core.principal import Principal
 from sayso.core.reasons import Findings
@@ -24,11 +24,15 @@ from sayso.policy.evaluate import Facts, Verdict
 from sayso.requests.calls import Call
 from sayso.service.actions import call_facts, credential_masks, deduplication, releases, transcripts
 from sayso.service.actions.call_order import NewCall
+from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import risk_score
 from sayso.service.learning.risk_score import NO_ESTIMATE
 from sayso.service.plans import plan_steps, progress
 from sayso.service.plans.progress import Match
+
+if TYPE_CHECKING:
+    from sayso.service.engine.keyring import Keyring
 
 _REFUSALS = (None, Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.CHECK_FAILED, Code.DENIED)
 _UNCHECKED = (
@@ -118,6 +122,28 @@ class Draft:
             self.scrubber = credential_masks.Masks(self.secrets)
         self.call = transcripts.masked(ctx, self.run_key, call)
 
+    def keyring(self) -> "Keyring | None":
+        """The store's keys, if the call may hold a secret. Only a declared one insists on them."""
+        ctx, call = self._ctx, self.call
+        if call.tool.secret or any(spec.secret for spec in call.step_tools):
+            return ctx.keyring()
+        # A plan that could not be read does not say which tools its steps have.
+        is_unread = call.kind is Kind.PLAN and not call.step_tools
+        if self.secrets or (is_unread and ctx.doc(records.KEYRING.key())):
+            return ctx.optional_keyring()
+        return None
+
+    def attempts(self, *forms: Any) -> deduplication.AttemptLog:
+        return deduplication.AttemptLog(
+            self._ctx, self.run_key, self.call.tool.name, *forms, keyring=self.keyring()
+        )
+
+    def keep_secrets(self) -> str:
+        from sayso.service.engine import kept_secrets
+
+        ring = self.keyring() if self._ctx.lent else self._ctx.keyring()
+        return kept_secrets.keep(self._ctx, self.id, self.secrets, self.secret_marks, ring)
+
     def _draw_up(self, call: Call) -> tuple[Call, list[Any]]:
         specs, self.shown = {spec.name: spec for spec in call.step_tools}, {}
         if call.findings.refusal:
@@ -184,7 +210,7 @@ class Draft:
         ctx, call, spec, salt = self._ctx, self.call, self.call.tool, new_token()
         fields["queue"] = verdict.queues[0]
         for described in (spec, *call.step_tools):
-            _keep_spec(ctx, self.run_key, described)
+            _keep_spec(ctx, call.run, described)
         return Action(
             id=self.id,
             status=status,
@@ -245,10 +271,13 @@ class Draft:
         )
 
 
-def _keep_spec(ctx: CommandContext, run_key: str, spec: ToolSpec) -> None:
+def _keep_spec(ctx: CommandContext, run: RunInfo, spec: ToolSpec) -> None:
     """Store a tool's description, because reviewers and workers in other processes need it."""
-    if spec.secret and (names := ctx.run_state(run_key).secret_names).get(spec.name) != spec.secret:
-        ctx.set_run_state(run_key, secret_names=names | {spec.name: spec.secret})
+    # A parent's conversation and checkpoint may hold what its sub-run was given.
+    for id in run.lineage if spec.secret else ():
+        key = run_key(ctx.caller.name, id, run.tenant)
+        if (names := ctx.run_state(key).secret_names).get(spec.name) != spec.secret:
+            ctx.set_run_state(key, secret_names=names | {spec.name: spec.secret})
     # A tool that does not exist has no schema, and is no release.
     if releases.keep_spec(ctx, spec) and spec.schema:
         releases.hear(ctx, spec)

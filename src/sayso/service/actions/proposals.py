@@ -103,13 +103,13 @@ def store_call(ctx: CommandContext, request: Propose, draft: Draft) -> Action:
     call, key = draft.call, draft.run_key
     conversation = transcripts.keep(ctx, key, call.conversation, draft.scrubber)
     unread = call.findings.refusal and call.given is not None
-    filed = AttemptLog(ctx, key, call.tool.name, None if unread else call.arguments, call.given)
+    filed = draft.attempts(None if unread else call.arguments, call.given)
     # A replay from a stored history has its secrets masked, so only its call id can match it.
     by_id = AttemptLog(ctx, key, call.tool.name, [call.call_id]) if call.tool.secret else filed
     masked = secrets.MASK in map(call.arguments.get, call.tool.secret)
     id = (by_id if masked else filed).replayed(call.call_id, call.turn)
     if id is None and call.rounded:
-        id = AttemptLog(ctx, key, call.tool.name, call.rounded).replayed(call.call_id, call.turn)
+        id = draft.attempts(call.rounded).replayed(call.call_id, call.turn)
     if id is not None:
         if call.turn.startswith(GUESSED_TURN):
             # A replay may come in a turn with another key, whose later calls must follow it too.
@@ -168,10 +168,9 @@ def _open(
         status = Status.BLOCKED if verdict.refusal in _BLOCKS else Status.INVALID
         return _first_event(ctx, draft.action(status, verdict.refusal, verdict, fields))
     if draft.scrubber:
-        transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
+        _mask_stored(ctx, draft)
     if draft.secrets or draft.secret_marks:
-        hidden = draft.secrets, draft.secret_marks
-        fields["secret_digest"] = deduplication.seal_secrets(ctx, draft.id, *hidden)
+        fields["secret_digest"] = draft.keep_secrets()
     if facts.shares:
         fields["reservations"] = budgets.hold(ctx, facts)
     if facts.findings != NOTHING_FOUND:
@@ -195,6 +194,13 @@ def _open(
 
         action = replace(action, **jobs.order(ctx, action, draft.policy.judge))
     return _first_event(ctx, action)
+
+
+def _mask_stored(ctx: CommandContext, draft: Draft) -> None:
+    from sayso.service.actions import checkpoint_states
+
+    transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
+    checkpoint_states.mask_stored(ctx, draft.call.run, draft.scrubber)
 
 
 def _placed(
@@ -251,7 +257,7 @@ def _first_event(ctx: CommandContext, action: Action) -> Action:
 
 
 def _suspend(ctx: CommandContext, request: Propose, suspension: Suspension, action: Action) -> None:
-    from sayso.service.actions import runs
+    from sayso.service.actions import checkpoint_states, runs
 
     call = request.call
     hidden = secrets.split(call.arguments, call.tool.secret)[1]
@@ -265,7 +271,7 @@ def _suspend(ctx: CommandContext, request: Propose, suspension: Suspension, acti
         runs.keep_checkpoint(ctx, call.run, state, [action], suspension, request.lease)
     elif suspension.whole_turn and checkpoints.find(ctx, action.run_key):
         # A handler that dies after this call must go on from here, or its model would ask again.
-        ctx.put(records.CHECKPOINT_STATE.key(action.run_key), state)
+        checkpoint_states.write(ctx, action.run_key, state)
 
 
 def log_read(engine: Engine, request: LogRead) -> Action:
@@ -287,7 +293,7 @@ def log_read(engine: Engine, request: LogRead) -> Action:
             reason = Reason(ReasonCode.AUTO_IF, "It only reads, and a rule let it run by itself.")
         verdict = Verdict(Tier.AUTO, reason, (draft.policy.queue,), basis=Basis.AUTO)
         if draft.scrubber:
-            transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
+            _mask_stored(ctx, draft)
         fields: dict[str, Any] = {
             "conversation": transcripts.keep(
                 ctx, draft.run_key, draft.call.conversation, draft.scrubber
@@ -315,9 +321,7 @@ def assess(engine: Engine, request: Assess) -> Assessment:
     catch_up(engine, policy, risk_score.BACKLOG_FOR_AN_ASSESSMENT)
     ctx = engine.scratch()
     draft = Draft(ctx, checked(engine.caller, request.call))
-    filed = AttemptLog(
-        ctx, draft.run_key, draft.call.tool.name, draft.call.arguments, draft.call.given
-    )
+    filed = draft.attempts(draft.call.arguments, draft.call.given)
     facts = draft.facts(filed.earlier(), explain=True)
     verdict, opinion = evaluate(facts), None
     if draft.policy.judge and draft.call.kind is Kind.CALL and not verdict.refusal:

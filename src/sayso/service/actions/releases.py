@@ -5,6 +5,7 @@ from heapq import merge
 from msgspec import Struct, json
 
 from sayso.core.action import Action, Kind
+from sayso.core.errors import MissingKey
 from sayso.core.ids import key_of
 from sayso.core.tools import Runner, ToolSpec
 from sayso.requests.execution import OFFER_INTERVAL, OfferTools
@@ -95,7 +96,10 @@ def stranded(ctx: CommandContext, action: Action) -> str | None:
     def cause(release: Release) -> str | None:
         if release.spec_key is None:
             return "it has no such tool" if action.runner is Runner.WORKER else None
-        return change(ctx, action, ctx.spec(release.spec_key))
+        try:
+            return change(ctx, action, ctx.spec(release.spec_key))
+        except MissingKey:
+            return None  # The card can do without this warning, and the claim checks again.
 
     *others, last = known
     alive_after = max(last.since, last.heard_at - _SILENCE)

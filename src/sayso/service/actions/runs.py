@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.action import Action, RunInfo
@@ -15,11 +14,10 @@ from sayso.requests.calls import Suspension
 from sayso.requests.decisions import Cancel
 from sayso.requests.runs import CancelRun, ListTurn, ListUndelivered, Release, Suspend, Wake, Wakeup
 from sayso.service.accounts import permissions
-from sayso.service.actions import call_order, checkpoints, lifecycle
+from sayso.service.actions import call_order, checkpoint_states, checkpoints, lifecycle
 from sayso.service.actions.checkpoints import Checkpoint
 from sayso.service.actions.decisions import cancel
 from sayso.service.delivery import announcements
-from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
 from sayso.store import lists
@@ -62,7 +60,7 @@ def keep_checkpoint(
     )
     if how.holder and checkpoint.held_until <= ctx.now:
         checkpoint = replace(checkpoint, holder=how.holder, held_until=ctx.now + lease)
-    ctx.put(records.CHECKPOINT_STATE.key(key), state)
+    checkpoint_states.write(ctx, key, state, waits.values())
     checkpoints.save(ctx, agent, checkpoint)
 
 
@@ -94,8 +92,7 @@ def wake(ctx: CommandContext, request: Wake) -> Wakeup | None:
     checkpoints.save(ctx, agent, replace(held, wakes=checkpoint.wakes + (not retried)))
     actions = [lifecycle.load(ctx, id) for id in checkpoint.waits]
     actions = [ctx.mark(action, delivered=action.settled) for action in actions]
-    state: Any = json.decode(ctx.doc(records.CHECKPOINT_STATE.key(key)) or "null")
-    return Wakeup(checkpoint.run, state, actions)
+    return Wakeup(checkpoint.run, checkpoint_states.read(ctx, key), actions)
 
 
 def release(ctx: CommandContext, request: Release) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from random import random
 from typing import Any, Self, TypeVar, TypeVarTuple
 
+from sayso.core.action import Arguments
 from sayso.core.errors import SaysoError, StoreUnavailable
 from sayso.core.principal import Principal
 from sayso.core.watchers import Listener
@@ -38,6 +39,8 @@ class Engine(ABC):
         self.url = store.url
         self.policy_file: PolicyVersion | None = None
         """The file that the calling agent's process was given."""
+        self.lent: Arguments | None = None
+        """The input of a host's call, whose credentials a store with no key does not keep."""
 
     @abstractmethod
     def ask(self, request: Request[Reply]) -> Reply: ...
@@ -50,6 +53,11 @@ class Engine(ABC):
 
     def acting_as(self, caller: Principal) -> Self:
         return type(self)(self.store, caller, clock=self.clock)
+
+    def lending(self, arguments: Arguments) -> Self:
+        lender = self.acting_as(self.caller)
+        lender.policy_file, lender.lent = self.policy_file, arguments
+        return lender
 
     def commit(
         self, command: Callable[[CommandContext, *Ts], T], *arguments: *Ts, guess: bool = False
@@ -64,7 +72,9 @@ class Engine(ABC):
                     # Threads that fight over one row take turns, or most work would be wasted.
                     store.contended.acquire(timeout=1)
                 _thread.in_command = True
-                ctx = CommandContext(store, self.caller, self.now(), self.policy_file, guess)
+                ctx = CommandContext(
+                    store, self.caller, self.now(), self.policy_file, guess, self.lent
+                )
                 try:
                     reply = command(ctx, *arguments)
                 except SaysoError as error:
@@ -95,7 +105,7 @@ class Engine(ABC):
 
     def scratch(self) -> CommandContext:
         """A context for reading. It is never committed, so nothing written to it is kept."""
-        return CommandContext(self.store, self.caller, self.now(), self.policy_file)
+        return CommandContext(self.store, self.caller, self.now(), self.policy_file, lent=self.lent)
 
     def watch(self, action_id: str | None, listener: Listener) -> None:
         self.store.watch(action_id, listener)

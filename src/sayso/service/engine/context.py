@@ -1,13 +1,13 @@
 """A command's transaction, which also knows who asks, when, and under which rules."""
 
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.action import Action, Arguments, Marks
-from sayso.core.errors import SaysoError, StoreError
+from sayso.core.errors import MissingKey, SaysoError, StoreError
 from sayso.core.events import Event, details_digest
 from sayso.core.ids import digest
 from sayso.core.principal import Principal
@@ -19,6 +19,10 @@ from sayso.service.engine.state import Controls, RunState
 from sayso.store.base import Store
 from sayso.store.rows import DEPLOYMENT, encode
 from sayso.store.transaction import Transaction
+
+if TYPE_CHECKING:
+    from sayso.service.engine.kept_secrets import Secrets, Withheld
+    from sayso.service.engine.keyring import Keyring
 
 _QUIET_RUN = RunState()
 _SPECS_REMEMBERED = 1024
@@ -38,7 +42,7 @@ class PolicyFileLost(SaysoError):
 
 
 class CommandContext(Transaction):
-    __slots__ = ("_controls", "caller", "now", "policy_file", "posted", "to_judge")
+    __slots__ = ("_controls", "caller", "lent", "now", "policy_file", "posted", "to_judge")
 
     def __init__(
         self,
@@ -47,12 +51,14 @@ class CommandContext(Transaction):
         now: float,
         policy_file: PolicyVersion | None = None,
         guess: bool = False,
+        lent: Arguments | None = None,
     ) -> None:
         Transaction.__init__(self, store, guess)
         self.caller = caller
         self.now = now
         self.policy_file = policy_file
         """The file that the calling agent's process was given."""
+        self.lent = lent
         self.posted = False
         """A notice went into the outbox, so this process should deliver."""
         self.to_judge: tuple[str, ...] = ()
@@ -170,14 +176,42 @@ class CommandContext(Transaction):
             spec = _specs[key] = json.decode(text, type=ToolSpec)
         return spec
 
+    def keyring(self) -> "Keyring":
+        from sayso.service.engine import keyring
+
+        return keyring.load(self)
+
+    def optional_keyring(self) -> "Keyring | None":
+        try:
+            return self.keyring()
+        except MissingKey:
+            return None
+
+    def _kept(self, action: Action) -> "Secrets | Withheld | None":
+        if action.secret_digest is None:
+            return None
+        from sayso.service.engine import kept_secrets
+
+        return kept_secrets.read(self, action, self.lent)
+
     def secrets(self, action: Action) -> Arguments:
-        stored = action.secret_digest and self.doc(records.SECRETS.key(action.id))
-        return json.decode(stored)[1] if stored else {}
+        """Without those that are `withheld`, so check `secrets_intact` before a call runs."""
+        return getattr(self._kept(action), "arguments", {})
 
     def secret_marks(self, action: Action) -> Marks:
-        """The part of `as_sent` that is kept with the secrets. Format 1 has none."""
-        stored = action.secret_digest and self.doc(records.SECRETS.key(action.id))
-        return next(iter(json.decode(stored)[2:]), {}) if stored else {}
+        return getattr(self._kept(action), "marks", {})
+
+    def withheld(self, action: Action) -> list[str]:
+        """The names of the arguments whose credentials only the call's host has."""
+        return getattr(self._kept(action), "names", [])
+
+    def secrets_intact(self, action: Action) -> bool:
+        if self.withheld(action):
+            raise MissingKey(
+                f"{action.id} holds a credential that was not kept, for want of the right "
+                "SAYSO_KEY. Only the hook that proposed it can go on with it."
+            )
+        return action.secret_digest is None or self._kept(action) is not None
 
     def note(
         self, action: Action, type: str, details: dict[str, Any], actor: str | None = None

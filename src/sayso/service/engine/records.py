@@ -67,6 +67,7 @@ READY_RUN = Family("ready/{}/{}", Erasure.NEVER)  # by agent and run
 KNOWN_SPEC = Family("known-spec/{}", Erasure.NEVER)  # says cheaply that a `TOOL_SPEC` is stored
 RELEASES = Family("releases/{}/{}", Erasure.NEVER)  # by agent and tool
 SECRETS = Family("secret/{}", Erasure.WITH_ACTION)  # deleted sooner, when the action ends
+KEYRING = Family("keyring", Erasure.NEVER)
 CLEANUP = Family("cleanup/{}/{}", Erasure.NEVER)  # by agent, tenant and action: staged leftovers
 JUDGE_JOB = Family("judge/{}/{}/{}", Erasure.NEVER)  # by urgency, action and arguments
 CONFIRMATION_LINKS = Family("confirmation-links/{}", Erasure.WITH_ACTION)  # their hashes

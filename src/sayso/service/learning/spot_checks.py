@@ -20,7 +20,6 @@ from sayso.requests.signals import (
 )
 from sayso.service.accounts import known_names, permissions
 from sayso.service.actions import lifecycle, transcripts
-from sayso.service.actions.deduplication import AttemptLog
 from sayso.service.actions.new_action import Draft, checked
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine, Handlers, command
@@ -36,7 +35,7 @@ def foresee(engine: Engine, request: Foresee) -> Outlook:
     ctx = engine.scratch()
     draft = Draft(ctx, checked(engine.caller, request.call))
     call = draft.call
-    filed = AttemptLog(ctx, draft.run_key, call.tool.name, call.arguments, call.given)
+    filed = draft.attempts(call.arguments, call.given)
     twins = filed.earlier()
     verdict = evaluate(draft.facts(twins))
     if verdict.refusal or filed.replayed(call.call_id, call.turn) or filed.joinable(twins, call):
