@@ -108,6 +108,8 @@ _EVENTS = {
     "suspended": "suspended its run",
     "reported": "reported on it late",
     "paused": "set a pause",
+    "restored": "restored a backup",
+    "key_reset": "gave up a lost key",
     "unpaused": "ended a pause",
     "granted": "gave a grant",
     "grant_revoked": "revoked a grant",

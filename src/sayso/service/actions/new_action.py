@@ -12,7 +12,7 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import action_id, checked_name, checked_tenant, new_number, new_token, run_key
 from sayso.core.opinion import Opinion
 from sayso.core.principal import Principal
-from sayso.core.reasons import Findings
+from sayso.core.reasons import Findings, Reason, ReasonCode
 from sayso.core.results import storable_preview
 from sayso.core.risk import Tier
 from sayso.core.secrets import NO_SECRETS, Scrubber
@@ -26,6 +26,7 @@ from sayso.service.actions import call_facts, credential_masks, deduplication, r
 from sayso.service.actions.call_order import NewCall
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
+from sayso.service.engine.state import RESTORED
 from sayso.service.learning import risk_score
 from sayso.service.learning.risk_score import NO_ESTIMATE
 from sayso.service.plans import plan_steps, progress
@@ -173,6 +174,8 @@ class Draft:
                 self._hope(facts, self.policy.judge.model)
             if call.unchecked and not self.policy.read_only:
                 facts.signal_doubts += (_UNCHECKED,)
+            if ctx.now < ctx.run_state(self.run_key).restored_until and not self.policy.read_only:
+                facts.doubts += (Reason(ReasonCode.REPEATED_CALL, RESTORED),)
             self.plan = None if twins is None else progress.current(ctx, self.run_key)
         if self.plan and (
             step := progress.match(ctx, self.rules, self.plan, spec, self.shown, self.as_sent)

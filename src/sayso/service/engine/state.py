@@ -5,6 +5,8 @@ from msgspec import Struct
 from sayso.core.action import Kind
 from sayso.core.controls import Grant, Pause
 
+RESTORED = "The store was restored from a backup, and this may have been done since. Check first."
+
 
 class Controls(Struct, frozen=True, omit_defaults=True):
     """All that every call must consult, in one record, so that one guard covers it."""
@@ -51,3 +53,5 @@ class RunState(Struct, frozen=True, omit_defaults=True):
     plan: PlanProgress | None = None
     secret_names: dict[str, tuple[str, ...]] = {}
     """The secret arguments of the tools that it has called, to mask in its conversation."""
+    restored_until: float = 0
+    """It may have gone on after a backup that was restored, so its calls ask until then."""
