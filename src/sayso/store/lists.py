@@ -97,7 +97,7 @@ def _waiting_counts(store: Store, most: int, tenant: str | None) -> dict[str, in
     counts: dict[str, int] = {}
     index, test = "sayso_by_urgency", "urgency IS NOT NULL ORDER BY urgency"
     if tenant:
-        index, test = "sayso_by_tenant", "tenant = ?"
+        index, test = "sayso_by_tenant", "tenant = ? AND urgency IS NOT NULL"
     for facet in facets.present(store, waiting=True, tenant=tenant):
         if room := most - counts.setdefault(facet.queue, 0):
             counts[facet.queue] += store.scan(
@@ -105,7 +105,7 @@ def _waiting_counts(store: Store, most: int, tenant: str | None) -> dict[str, in
                 f" WHERE facet = ? AND {test} LIMIT ?) AS waiting",
                 (facet.stored, *([tenant] if tenant else []), room),
             )[0][0]
-    return dict(sorted(counts.items()))
+    return {queue: count for queue, count in sorted(counts.items()) if count}
 
 
 def due(store: Store, limit: int) -> list[tuple[int, float]]:

@@ -4,14 +4,17 @@ import pytest
 from msgspec import json
 
 from sayso import Reviewer, ToolContext, ToolRequest, TryAgain
-from sayso.core.errors import Conflict, Forbidden, PolicyError, UsageError
+from sayso.core.errors import Conflict, Forbidden, NotFound, PolicyError, UsageError
+from sayso.core.principal import Role
 from sayso.core.reasons import ReasonCode
 from sayso.core.status import Code, Status
+from sayso.requests.accounts import AddAccount
 from sayso.requests.actions import CountWaiting, ListActions
 from sayso.requests.audit import Purge, VerifyLog
 from sayso.requests.confirmations import Accept
 from sayso.requests.execution import Claim
 from sayso.requests.insights import Backtest, GetAdvice, GetStats
+from sayso.requests.tokens import CreateToken
 from sayso.service.engine import records
 from sayso.testing import ScriptedReviewer, confirm, decline
 from tests.helpers import eventually, everything_stored
@@ -411,3 +414,20 @@ def test_only_a_release_that_has_dropped_the_approver_sends_a_yes_to_staff(on_sq
     assert (other.ran, shop.inbox) == ([], [] if is_older else [asked.id])
     shop.resume(asked)
     assert shop.ran == [2] * is_older
+
+
+def test_a_tenant_s_staff_count_no_confirmation_and_its_app_answers_for_no_other(served):
+    shop, url = Bookings(served), served.server.url
+    served.admin.ask(AddAccount("ann", tenant="acme"))
+    ours, theirs = (
+        shop.gate.run("chat", tenant=tenant, on_behalf_of=ME).call("cancel", {"nights": 2}, wait=0)
+        for tenant in ("acme", "globex")
+    )
+    ann = Reviewer("ann", url=url, token=served.server.token("reviewer", "ann"))
+    assert (ann.pending(), ann.service.ask(CountWaiting())) == ([], {})
+    token = served.admin.ask(CreateToken("shop", Role.APP, tenant="acme")).secret
+    app = Reviewer("shop", url=url, token=token)
+    with pytest.raises(NotFound):
+        app.approve(theirs.id, acting_for=ME)
+    app.approve(ours.id, acting_for=ME)
+    assert [shop.resume(one).card.state == "waiting" for one in (ours, theirs)] == [False, True]
