@@ -101,6 +101,10 @@ def test_copies_share_one_postgres(processes, postgres, tmp_path):
         ("--public-url sayso.example", "public URL must look like"),
         ("--proxy gateway", "not an address or a network"),
         ("--oidc-issuer https://id.example", "needs both"),
+        (
+            "--oidc-issuer https://id.example --oidc-client-id a --oidc-group it=admin",
+            "THEIRS=role",
+        ),
         ("--oidc-issuer http://id.example --oidc-client-id sayso", "must be an https://"),
     ],
 )

@@ -58,6 +58,15 @@ def serve(
             help="For a provider that sends no email_verified, and lets nobody pick an address.",
         ),
     ] = False,
+    oidc_group: Annotated[
+        list[str] | None,
+        _option(
+            "RULE", "THEIRS=role:ROLE or THEIRS=group:NAME. May be repeated.", "SAYSO_OIDC_GROUP"
+        ),
+    ] = None,
+    oidc_groups_claim: Annotated[
+        str, _option("NAME", "The claim that lists groups.", "SAYSO_OIDC_GROUPS_CLAIM")
+    ] = "groups",
 ) -> None:
     """Run the inbox, the JSON API and the background duties in one process."""
     from sayso.policy.loader import read_text
@@ -69,7 +78,9 @@ def serve(
     from sayso.service.local import LocalService
     from sayso.service.policies.versions import checked, missing_secrets
 
-    provider = _provider(oidc_issuer, oidc_client_id, oidc_trust_email)
+    provider = _provider(
+        oidc_issuer, oidc_client_id, oidc_trust_email, oidc_group or [], oidc_groups_claim
+    )
     text = "" if policy is None else read_text(policy)
     if policy is not None:
         checked(text, policy, secrets=True)
@@ -116,15 +127,20 @@ def serve(
                 raise SaysoError("The server stopped. The log above says why.")
 
 
-def _provider(issuer: str | None, client_id: str | None, trust_email: bool) -> "Provider | None":
-    if not (issuer or client_id):
+def _provider(
+    issuer: str | None, client_id: str | None, trust_email: bool, rules: list[str], claim: str
+) -> "Provider | None":
+    if not (issuer or client_id or rules):
         return None
     if not (issuer and client_id):
         raise UsageError("Single sign-on needs both --oidc-issuer and --oidc-client-id.")
     from sayso.service.accounts.oidc import Provider
+    from sayso.service.accounts.provider_claims import GroupRules
 
     secret = os.environ.get("SAYSO_OIDC_CLIENT_SECRET") or None
-    return Provider(issuer, client_id, secret, trust_email=trust_email)
+    return Provider(
+        issuer, client_id, secret, trust_email=trust_email, groups=GroupRules(rules, claim)
+    )
 
 
 def _on_signals() -> threading.Event:

@@ -28,6 +28,9 @@ Queues = Annotated[
 ]
 Email = Annotated[str | None, typer.Option(metavar="ADDRESS", help="For mail and single sign-on.")]
 Slack = Annotated[str | None, typer.Option(metavar="ID", help="Their member id in Slack.")]
+SsoId = Annotated[
+    str | None, typer.Option(metavar="ID", help="Entra's object id, or a provider's subject.")
+]
 Groups = Annotated[
     list[str] | None,
     typer.Option("--group", metavar="NAME", help="Put them in it. May be repeated."),
@@ -50,6 +53,7 @@ def add(
     groups: Groups = None,
     email: Email = None,
     slack: Slack = None,
+    sso_id: SsoId = None,
     public_url: PublicUrl = None,
     url: options.Url = None,
     token: options.Token = None,
@@ -58,7 +62,9 @@ def add(
     service = options.operator(url, token, create=True)
     limited, joined = tuple(queues) if queues else None, tuple(filter(None, groups or ()))
     service.ask(
-        accounts.AddAccount(name, role, limited, email, slack=slack, groups=joined, tenant=tenant)
+        accounts.AddAccount(
+            name, role, limited, email, slack=slack, groups=joined, tenant=tenant, sso_id=sso_id
+        )
     )
     _warn(_listed(service, name))
     _print_link(service, name, public_url)
@@ -133,6 +139,7 @@ def change(
     groups: Groups = None,
     email: Email = None,
     slack: Slack = None,
+    sso_id: SsoId = None,
 ) -> None:
     """Change a person's role, queues, groups or addresses. An empty group or address clears it."""
     if queues and by_policy:
@@ -144,6 +151,7 @@ def change(
         UNSET if email is None else email or None,
         UNSET if slack is None else slack or None,
         tuple(filter(None, groups)) if groups else UNSET,
+        UNSET if sso_id is None else sso_id or None,
     )
     _show(_listed(service, service.ask(request).name))
 

@@ -32,6 +32,8 @@ class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
     request_id: str | None = None
     tenant: str | None = None
     """The one tenant whose calls a reviewer sees. It never changes."""
+    sso_id: str | None = None
+    """Their id at the provider. If it is set, single sign-on goes by it and not by the address."""
 
 
 class Absence(Struct, frozen=True):

@@ -87,6 +87,8 @@ class AddAccount(Request[Account], frozen=True):
     groups: tuple[str, ...] = ()
     tenant: str | None = None
     """Confines a reviewer to this tenant, for good."""
+    sso_id: str | None = None
+    """Entra's object id, or another provider's subject."""
 
 
 class ChangeAccount(Request[Account], frozen=True):
@@ -100,6 +102,7 @@ class ChangeAccount(Request[Account], frozen=True):
     email: str | UnsetType | None = UNSET
     slack: str | UnsetType | None = UNSET
     groups: tuple[str, ...] | UnsetType = UNSET
+    sso_id: str | UnsetType | None = UNSET
 
 
 class RemoveAccount(Request[bool], frozen=True):

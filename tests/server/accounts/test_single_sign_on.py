@@ -8,6 +8,7 @@ import pytest
 
 from sayso.requests.accounts import AddAccount, CreateLink
 from sayso.service.accounts.oidc import Provider
+from sayso.service.accounts.provider_claims import GroupRules
 from tests.postgres import free_port
 from tests.programs import node_package, program
 from tests.server.running import Running, csrf_of
@@ -85,6 +86,12 @@ def test_trusting_addresses_still_honours_an_explicit_no(server, issuer):
     server.app.state.site.provider = Provider(issuer, "sayso", "client-secret", trust_email=True)
     server.service.ask(AddAccount("quiet", email="quiet@example.com"))
     assert [sign_in(server, who).status_code for who in ("quiet", "unverified")] == [200, 401]
+
+
+def test_groups_are_read_from_the_userinfo_endpoint_too(server, issuer):
+    groups = GroupRules(["staff=role:reviewer"])
+    server.app.state.site.provider = Provider(issuer, "sayso", "client-secret", groups=groups)
+    assert sign_in(server, "lead").status_code == 200
 
 
 def test_a_reassigned_address_does_not_inherit_the_account(server):

@@ -51,6 +51,7 @@ def add_account(ctx: CommandContext, request: AddAccount) -> Account:
         email=request.email,
         slack=request.slack,
         groups=request.groups,
+        sso_id=request.sso_id,
         tenant=checked_tenant(request.tenant),
     )
     if earlier := people.find(ctx, request.name):
@@ -85,7 +86,10 @@ def _save(ctx: CommandContext, account: Account, event: str) -> Account:
         _check_email(ctx, account, account.email)
     if account.slack and account.slack != before.slack:
         _check_slack(directory, account, account.slack)
-    shown = ("name", "role", "queues", "email", "slack", "groups")
+    shown = ["name", "role", "queues", "email", "slack", "groups"]
+    if account.sso_id != before.sso_id:
+        _check_sso_id(ctx, account.sso_id)
+        shown.append("sso_id")
     ctx.audit(
         event, **{key: getattr(account, key) for key in shown}, **tenants.named(account.tenant)
     )
@@ -114,6 +118,13 @@ def _check_email(ctx: CommandContext, account: Account, email: str) -> None:
             raise Conflict(f"{other.name} has the address {email} already.")
 
 
+def _check_sso_id(ctx: CommandContext, id: str | None) -> None:
+    if id is not None:
+        checked_name("sign-on id", id)
+        for other in (one for one in people.everyone(ctx.store) if one.sso_id == id):
+            raise Conflict(f"{other.name} has the sign-on id {id} already.")
+
+
 def _check_slack(directory: Directory, account: Account, id: str) -> None:
     if not re.fullmatch(SLACK_ID, checked_name("Slack id", id)):
         raise UsageError(f"'{one_line(id, 80)}' is not a Slack member id, such as U0123ABCD.")
@@ -134,6 +145,8 @@ def change_account(engine: Engine, request: ChangeAccount) -> Account:
             people.note_new_rights(ctx, account)
         if request.email is not UNSET and request.email != account.email:
             account = replace(account, email=request.email, subject=None)
+        if request.sso_id is not UNSET and request.sso_id != account.sso_id:
+            account = replace(account, sso_id=request.sso_id, subject=None)
         if request.slack is not UNSET:
             account = replace(account, slack=request.slack)
         if request.groups is not UNSET:

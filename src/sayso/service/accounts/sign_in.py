@@ -1,21 +1,21 @@
 """From a link, a password or single sign-on to a session. No caller is known yet."""
 
-from typing import TYPE_CHECKING
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sayso.core.accounts import Account, Issued, Use
-from sayso.core.errors import Unauthenticated
+from sayso.core.errors import Unauthenticated, UsageError
 from sayso.core.principal import Role
+from sayso.core.text import one_line
 from sayso.policy.rulebook import DAY
+from sayso.requests.accounts import ChangeAccount
 from sayso.service.accounts import credentials, passwords, people, throttle
-from sayso.service.accounts.administration import find_or_add
+from sayso.service.accounts.administration import change_account, find_or_add
+from sayso.service.accounts.provider_claims import ProviderIdentity, Rights
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
-
-if TYPE_CHECKING:
-    from sayso.service.accounts.oidc import ProviderIdentity
 
 SESSION_LASTS = 14 * DAY
 _PROVIDER_SESSION_LASTS = DAY / 2
@@ -96,28 +96,53 @@ def change_password(
     return engine.commit(change)
 
 
-def with_provider(engine: Engine, identity: "ProviderIdentity", browser: Browser) -> Issued:
-    """A verified address finds the account once. After that only the provider's subject does."""
-    found = [one for one in people.everyone(engine.store) if one.subject == identity.subject]
-    if not found:
-        if not (identity.email and identity.verified):
-            raise Unauthenticated("The provider did not give a verified e-mail address for you.")
-        found = people.with_email(engine.store, identity.email)
-        if len(found) != 1:
-            raise Unauthenticated(f"No account has the address {identity.email}. Ask an admin.")
-        if found[0].subject:
-            raise Unauthenticated(
-                f"{identity.email} is tied to another identity at the provider. Ask an admin."
-            )
+def with_provider(engine: Engine, identity: ProviderIdentity, browser: Browser) -> Issued:
+    found = _account_of(engine, identity)
+    _give_rights(engine, found, identity.rights)
 
     def enter(ctx: CommandContext) -> Issued:
-        account = _unchanged(ctx, found[0])
+        account = _unchanged(ctx, found)
         # A password would outlive the person's place at the provider.
         ctx.delete(people.password_key(account))
         account = replace(account, subject=identity.subject, has_password=False)
         return _open_session(ctx, account, "oidc", browser, _PROVIDER_SESSION_LASTS)
 
     return engine.commit(enter)
+
+
+def _account_of(engine: Engine, identity: ProviderIdentity) -> Account:
+    """Its id or a proven address finds the account once. After that only the subject does."""
+    everyone = people.everyone(engine.store)
+    if tied := [one for one in everyone if one.subject == identity.subject]:
+        return tied[0]
+    found = [one for one in everyone if one.sso_id == identity.id]
+    if not found:
+        if not identity.email:
+            raise Unauthenticated(
+                "The provider did not give a verified e-mail address for you. Ask an admin to "
+                f"give your account the sign-on id {one_line(identity.id, 255)}"
+            )
+        found = people.with_email(engine.store, identity.email)
+        if len(found) != 1:
+            raise Unauthenticated(f"No account has the address {identity.email}. Ask an admin.")
+    if found[0].subject or found[0].sso_id not in (None, identity.id):
+        raise Unauthenticated(
+            "The account is tied to another identity at the provider. Ask an admin."
+        )
+    return found[0]
+
+
+def _give_rights(engine: Engine, account: Account, rights: Rights) -> None:
+    """As if an admin had made the change, so that it is logged and ends what it should."""
+    governed = {group.casefold() for group in rights.groups}
+    groups = [group for group in account.groups if group.casefold() not in governed]
+    groups += [group for group, is_member in rights.groups.items() if is_member]
+    role = account.role if account.tenant else rights.role or account.role
+    if (role, set(groups)) != (account.role, set(account.groups)):
+        try:
+            change_account(engine, ChangeAccount(account.name, role, groups=tuple(groups)))
+        except UsageError as error:
+            raise Unauthenticated(f"Your groups could not be applied. {error}") from None
 
 
 def tidy(engine: Engine) -> None:
@@ -146,8 +171,8 @@ def _target(name: str, account: Account | None) -> str:
 def _unchanged(ctx: CommandContext, earlier: Account) -> Account:
     """The account as it is now. Raises if it was replaced, signed out or given another address."""
     account = people.find(ctx, earlier.name)
-    proof = (earlier.id, earlier.generation, earlier.email)
-    if account is None or (account.id, account.generation, account.email) != proof:
+    proof = attrgetter("id", "generation", "email", "sso_id")
+    if account is None or proof(account) != proof(earlier):
         raise Unauthenticated("This account has just been changed. Try again.")
     return account
 

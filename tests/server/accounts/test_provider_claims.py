@@ -1,0 +1,158 @@
+"""Google's and Entra's documented claims, and groups, from a real provider on loopback."""
+
+import json
+import subprocess
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+from sayso.core.errors import Conflict, Unauthenticated, UsageError
+from sayso.core.principal import Role
+from sayso.requests.accounts import AddAccount, ChangeAccount, ListAccounts, ListPeople
+from sayso.requests.policies import ApplyPolicy
+from sayso.service.accounts import provider_claims
+from sayso.service.accounts.oidc import Provider
+from sayso.service.accounts.provider_claims import GroupRules, Vendor
+from tests.programs import node_package, program
+from tests.server.accounts.test_single_sign_on import sign_in
+from tests.server.running import Running
+
+ENTRA = {"tid": "our-tenant", "oid": "00000000-0000-0000-66f3-3332eca7ea81"}
+RULES = ["it=role:admin", "staff=role:reviewer", "cn=finance=group:billing"]
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    node_package("oidc-provider")
+    folder, script = tmp_path_factory.mktemp("claims"), Path(__file__).parent / "provider.mjs"
+    with Running(str(folder / "sayso.db")) as server:
+        command = [program("node"), script, f"{server.url}/sign-in/callback", folder / "claims"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as node:
+            try:
+                issuer = next(line.split()[1] for line in node.stdout if line.startswith("issuer"))
+                yield server, issuer, folder / "claims"
+            finally:
+                node.kill()
+
+
+class Employee:
+    def __init__(self, running, monkeypatch):
+        self.server, self._issuer, self._file = running
+        self._monkeypatch, self.name = monkeypatch, uuid4().hex
+        self.email = f"{self.name}@example.com"
+        self.server.service.ask(AddAccount(self.name, email=self.email))
+
+    def use(self, vendor, *rules, claim="groups"):
+        self._monkeypatch.setitem(provider_claims._VENDORS, "127.0.0.1", vendor)
+        provider = Provider(self._issuer, "sayso", "client-secret", groups=GroupRules(rules, claim))
+        self.server.app.state.site.provider = provider
+
+    def claim(self, **claims):
+        self._file.write_text(json.dumps({"email": self.email, **claims}))
+
+    def sign_in(self, **claims):
+        self.claim(**claims)
+        return sign_in(self.server, self.name)
+
+    def change(self, **fields):
+        self.server.service.ask(ChangeAccount(self.name, **fields))
+
+    @property
+    def rights(self):
+        [own] = (one for one in self.server.service.ask(ListAccounts()) if one.name == self.name)
+        return own.role, own.groups
+
+
+@pytest.fixture
+def ana(running, monkeypatch):
+    return Employee(running, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "claims", "status"),
+    [
+        (Vendor.GOOGLE, {"email_verified": True, "hd": "example.com"}, 200),
+        (Vendor.GOOGLE, {"email_verified": True}, 401),
+        (Vendor.GOOGLE, {"email_verified": False, "hd": "example.com"}, 401),
+        (Vendor.ENTRA, {**ENTRA, "xms_edov": True}, 200),
+        (Vendor.ENTRA, {**ENTRA, "xms_edov": "1"}, 200),
+        (Vendor.ENTRA, {**ENTRA, "xms_edov": "0"}, 401),
+        (Vendor.ENTRA, {**ENTRA, "email_verified": True}, 401),
+        (Vendor.ENTRA, {**ENTRA, "xms_edov": True, "tid": "another"}, 401),
+    ],
+)
+def test_what_proves_an_address(ana, vendor, claims, status):
+    ana.use(vendor)
+    assert ana.sign_in(**claims).status_code == status
+
+
+def test_a_gmail_address_needs_no_workspace(ana):
+    ana.use(Vendor.GOOGLE)
+    ana.change(email="ana@gmail.com")
+    assert ana.sign_in(email="ana@gmail.com", email_verified=True).status_code == 200
+
+
+def test_an_object_id_finds_the_account_and_then_the_address_does_not(ana):
+    ana.use(Vendor.ENTRA)
+    own = {**ENTRA, "oid": str(uuid4())}
+    assert f"the sign-on id {own['oid']}" in ana.sign_in(**own).text
+    ana.change(sso_id=own["oid"])
+    assert "tied to another identity" in ana.sign_in(**ENTRA, xms_edov=True).text
+    assert ana.sign_in(**own, email=None).status_code == 200
+    with pytest.raises(Conflict, match="has the sign-on id"):
+        ana.server.service.ask(AddAccount("twin", sso_id=own["oid"]))
+
+
+def test_groups_give_and_take_roles_and_queues_at_each_sign_in(ana):
+    def queues():
+        return next(one.queues for one in ask(ListPeople()) if one.name == ana.name)
+
+    ask = ana.server.service.ask
+    ask(ApplyPolicy('[queues.payments]\nowner = "lead"\nreviewers = ["group:billing"]'))
+    ana.use(Vendor.OTHER, *RULES)
+    ana.change(groups=("night",))
+    ana.sign_in(email_verified=True, groups=["staff", "cn=finance", "unmapped"])
+    assert (ana.rights, queues()) == ((Role.REVIEWER, ("night", "billing")), ["payments"])
+    ana.sign_in(groups=["staff", "it"])
+    assert ana.rights == (Role.ADMIN, ("night",))
+    ana.sign_in(groups="staff")
+    assert (ana.rights, queues()) == ((Role.REVIEWER, ("night",)), [])
+    assert "None of your groups" in ana.sign_in().text
+
+
+def test_too_many_groups_are_not_taken_for_none(ana):
+    ana.use(Vendor.ENTRA, "finance=group:billing")
+    assert "too many groups" in ana.sign_in(**ENTRA, xms_edov=True, hasgroups=True).text
+    with pytest.raises(Unauthenticated, match="too many groups"):
+        GroupRules(RULES).rights({"_claim_names": {"groups": "src1"}})
+
+
+@pytest.mark.parametrize(
+    ("issuer", "options"),
+    [
+        ("https://accounts.google.com", {"groups": GroupRules(RULES)}),
+        ("https://login.microsoftonline.com/our-tenant/v2.0", {"trust_email": True}),
+        ("https://our-tenant.ciamlogin.com/our-tenant/v2.0", {"trust_email": True}),
+    ],
+)
+def test_an_option_that_a_vendor_cannot_bear_out_is_refused(issuer, options):
+    with pytest.raises(UsageError, match="--oidc-"):
+        Provider(issuer, "sayso", None, **options)
+
+
+def test_an_app_role_in_entra_opens_the_admin_s_pages_in_a_browser(ana, chromium):
+    ana.use(Vendor.ENTRA, *RULES, claim="roles")
+    ana.claim(**ENTRA, xms_edov=True, roles=["it"])
+    with chromium.new_context() as context:
+        # The provider's own forms ask for a web font.
+        context.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
+        tab = context.new_page()
+        tab.goto(f"{ana.server.url}/people")
+        tab.get_by_role("link", name="Continue with single sign-on").click()
+        tab.fill("[name=login]", ana.name)
+        tab.fill("[name=password]", "x")
+        tab.get_by_role("button", name="Sign-in").click()
+        tab.get_by_role("button", name="Continue").click()
+        tab.wait_for_url(f"{ana.server.url}/people")
+        assert ana.email in tab.inner_text("main")
