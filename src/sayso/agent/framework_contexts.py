@@ -33,9 +33,10 @@ def parameters(signature: Signature, arguments: Collection[str]) -> list[str]:
 
 
 def deps_in(context: object) -> Any:
-    names = (_CLASSES.get(known) for known in _lineage(type(context)))
-    name = None if context is None else next(filter(None, names), None)
-    return getattr(context, name) if name else None
+    for known in _lineage(type(context)):
+        if name := _CLASSES.get(known):
+            return getattr(context, name)
+    return None
 
 
 def _is_context(hint: Any) -> bool:

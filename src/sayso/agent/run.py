@@ -154,8 +154,9 @@ class Run(BaseRun):
         return [self.gate.service.ask(Cancel(id, reason))]
 
     def tool_context(self, action_id: str | None) -> "ToolContext":
-        choices = self.own_deps, self.gate.deps, framework_contexts.deps_in(self.framework)
-        deps = next((one for one in choices if one is not None), None)
+        deps = self.gate.deps if self.own_deps is None else self.own_deps
+        if deps is None and self.framework is not None:
+            deps = framework_contexts.deps_in(self.framework)
         return ToolContext(action_id, self, deps, self.framework)
 
     def proposed_call(self, call: Call, context: Sequence[Any]) -> "ProposedCall":
