@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from msgspec import DecodeError, Struct, ValidationError, convert, inspect, json
+from msgspec import UNSET, DecodeError, Struct, ValidationError, convert, inspect, json
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
@@ -131,6 +131,7 @@ def _in_full(value: Any) -> Any:
     fields = {
         key: _in_full(getattr(value, name)) if nested else getattr(value, name)
         for name, key, nested in _layout(type(value))
+        if getattr(value, name) is not UNSET
     }
     if isinstance(value, Action):
         told = Outcome(value)
