@@ -64,6 +64,16 @@ def test_a_pooler_loses_no_update_and_its_sessions_are_left_as_they_were(postgre
     assert [execute_sql(url, left) for _ in range(8)] == [0] * 8
 
 
+def test_behind_a_pooler_a_commit_is_synced_whatever_the_default(postgres, pgbouncer):
+    direct = postgres.new_database()
+    execute_sql(direct, f"ALTER DATABASE {direct.rpartition('/')[2]} SET synchronous_commit = off")
+    store = open_store(pgbouncer.through(direct), create=True)
+    settings = "current_setting('synchronous_commit') || ' ' || current_setting('lock_timeout')"
+    execute_sql(direct, f"ALTER TABLE sayso_state ADD seen text DEFAULT {settings}")
+    assert store.commit(Changes(records={"k": "1"}))
+    assert store.fetch("SELECT seen FROM sayso_state WHERE key = 'k'") == [("on 10s",)]
+
+
 def test_behind_a_pooler_a_write_that_ends_after_a_later_one_is_heard(pgbouncer):
     url = pgbouncer.new_url()
     store = open_store(url, create=True)

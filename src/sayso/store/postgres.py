@@ -113,17 +113,17 @@ class PostgresStore(Store):
         return self._read(sql, parameters, prepare=False)
 
     def _read(self, sql: str, parameters: Sequence[Any], *, prepare: bool) -> list[SqlRow]:
-        statement = _numbered(sql)
-        if pinned := getattr(self._this_thread, "snapshot", None):
-            rows: list[SqlRow] = pinned.execute(statement, parameters, prepare=prepare).fetchall()
-            return rows
-        return self._with_reader(lambda reader: reader.query(statement, parameters, prepare))
+        def read(connection: Connection) -> list[SqlRow]:
+            return connection.query(_numbered(sql), parameters, prepare)
+
+        pinned = getattr(self._this_thread, "snapshot", None)
+        return read(pinned) if pinned else self._with_reader(read)
 
     def snapshot(self, read: Callable[[], T]) -> T:
         def pin(connection: Connection) -> T:
             connection.begin(READING)
             try:
-                self._this_thread.snapshot = connection.db
+                self._this_thread.snapshot = connection
                 found = read()
             finally:
                 self._this_thread.snapshot = None
@@ -202,7 +202,10 @@ class PostgresStore(Store):
     def log_end(self) -> int:
         # Positions are drawn before their commits, out of order. The barrier comes after this
         # statement's view of the table, and waits for whoever may hold an earlier position.
-        return self.fetch(f"SELECT (SELECT max(position) FROM sayso_events), {_BARRIER}")[0][0] or 0
+        sql = f"""
+            SELECT (SELECT max(position) FROM sayso_events),
+                set_config('lock_timeout', '10s', true), {_BARRIER}"""
+        return self.fetch(sql)[0][0] or 0
 
     def using(self, index: str) -> str:
         return ""

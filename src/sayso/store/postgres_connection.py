@@ -5,12 +5,12 @@ no prepared statement and no `LISTEN`.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import psycopg
-from psycopg.adapt import Dumper
 from psycopg.conninfo import conninfo_attempts
-from psycopg.pq import DiagnosticField, ExecStatus, Format
+from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 
 from sayso.store import migrations, postgres_batch
@@ -33,14 +33,13 @@ _COMMITS = {
     b"synced": _COMMIT,
     b"unsynced": _COMMIT + b", set_config('synchronous_commit', 'off', true)",
 }
+# One message holds it all, so a client that freezes cannot keep the locks.
+_POOLED_COMMIT = (
+    f"WITH settings AS MATERIALIZED ({_FOR_TRANSACTION}) %s FROM settings"
+    " WHERE current_setting('transaction_isolation') = 'read committed'"
+).encode()
+_FORMATS = [0, 1, 0]
 _SUCCESSES = (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK)
-
-
-class _EncodedTexts(Dumper):
-    format, oid = Format.BINARY, psycopg.postgres.types["text"].array_oid
-
-    def dump(self, obj: memoryview) -> memoryview:
-        return obj
 
 
 class Connection:
@@ -51,7 +50,6 @@ class Connection:
         self._prepared = False
         if self.pooled:
             self.db.prepare_threshold = None
-            self.db.adapters.register_dumper(memoryview, _EncodedTexts)
         else:
             self.db.execute(_FOR_SESSION)
 
@@ -59,31 +57,27 @@ class Connection:
         self.db.execute(f"BEGIN {mode}; {_FOR_TRANSACTION if self.pooled else ''}")
 
     def query(self, sql: bytes, parameters: Sequence[Any], prepare: bool) -> list[SqlRow]:
-        """One statement as a transaction of its own, in one round trip."""
-        db = self.db
-        if not self.pooled:
-            return db.execute(sql, parameters, prepare=prepare).fetchall()
-        with db.pipeline():
-            db.execute(f"BEGIN {WRITING}")
-            db.execute(_FOR_TRANSACTION)
-            cursor = db.execute(sql, parameters)
-            db.execute("COMMIT")
-        return cursor.fetchall()
+        return self.db.execute(sql, parameters, prepare=prepare and not self.pooled).fetchall()
 
     def commit(self, batch: list[Changes]) -> str:
         """What `commit.sql` answers."""
         name = b"synced" if True in [changes.synced for changes in batch] else b"unsynced"
-        stripes, steps, changed = parameters = postgres_batch.parameters(batch)
-        if self.pooled:
-            values = stripes.decode(), memoryview(steps), changed.decode()
-            return str(self.query(_COMMITS[name], values, False)[0][0])
         # This goes straight to libpq, as a cursor would cost more than the rest of the command.
-        libpq = self.db.pgconn
-        if not self._prepared:
-            for statement in _COMMITS.items():
-                _checked(libpq.prepare(*statement))
-            self._prepared = True
-        result = _checked(libpq.exec_prepared(name, list(parameters), [0, 1, 0]))
+        libpq, values = self.db.pgconn, list(postgres_batch.parameters(batch))
+        if self.pooled:
+            send = partial(
+                libpq.exec_params, _POOLED_COMMIT % _COMMITS[name], values, None, _FORMATS
+            )
+            if not (result := _checked(send())).ntuples:  # The session has another isolation level.
+                self.begin(WRITING)
+                result = _checked(send())
+                self.db.execute("COMMIT")
+        else:
+            if not self._prepared:
+                for statement in _COMMITS.items():
+                    _checked(libpq.prepare(*statement))
+                self._prepared = True
+            result = _checked(libpq.exec_prepared(name, values, _FORMATS))
         return bytes(result.get_value(0, 0) or b"").decode()
 
 
