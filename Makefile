@@ -29,7 +29,7 @@ chaos: .venv/.test
 
 pgbouncer: .venv/.test
 	@scripts/install-test-programs
-	SAYSO_TEST_PGBOUNCER=1 $(BIN)/pytest --quiet -k postgres $(or $(ONLY),tests/store tests/agent tests/service)
+	SAYSO_TEST_PGBOUNCER=1 $(BIN)/pytest --quiet -k postgres $(or $(ONLY),tests/store)
 
 # The frameworks need newer libraries than sayso does, so the adapters' tests are left out.
 bounds: | $(BIN)/uv

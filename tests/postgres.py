@@ -72,12 +72,25 @@ class Postgres:
         with contextlib.suppress(subprocess.CalledProcessError):  # a fault may have stopped it
             self._run("pg_ctl", "-w", "-m", "immediate", "stop")
 
+    def wait_for_standbys(self):
+        """From now on, a commit returns only once a standby has it."""
+        import psycopg
+
+        with psycopg.connect(f"{self._address}/postgres", autocommit=True) as db:
+            db.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+            db.execute("SELECT pg_reload_conf()")
+            while not db.execute(
+                "SELECT FROM pg_stat_replication WHERE sync_state = 'sync'"
+            ).rowcount:
+                time.sleep(0.02)
+
     def promote(self):
         self._run("pg_ctl", "-w", "promote")
 
     def remove(self):
-        self.stop()
-        shutil.rmtree(self.folder)
+        if self.folder.exists():  # a failover may have removed it
+            self.stop()
+            shutil.rmtree(self.folder)
 
     def new_url(self):
         """A URL whose tables live in a schema of their own, which is quicker than a database."""

@@ -8,21 +8,27 @@ from pathlib import Path
 from tests.chaos.harness import Chaos
 from tests.postgres import Postgres, find_programs
 
+STORES = ["sqlite", "postgres", "hosted"]
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--store", choices=["sqlite", "postgres"], action="append")
+    parser.add_argument("--store", choices=STORES, action="append")
     parser.add_argument("--actions", type=int, default=10_000)
     parser.add_argument("--kills", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--time-limit", type=float, default=1800, help="seconds, for each store")
     options, whole = parser.parse_args(), True
-    for store in options.store or ["sqlite", "postgres"]:
-        postgres = Postgres(find_programs()) if store == "postgres" else None
+    for store in options.store or STORES:
+        # No fault here loses the page cache, and syncing each new standby would take most of a run.
+        settings = "-c fsync=off" if store == "hosted" else ""
+        postgres = Postgres(find_programs(), settings) if store != "sqlite" else None
         started = time.monotonic()
         try:
             with tempfile.TemporaryDirectory() as folder:
-                chaos = Chaos(Path(folder), options.seed, postgres=postgres)
+                chaos = Chaos(
+                    Path(folder), options.seed, postgres=postgres, hosted=store == "hosted"
+                )
                 violations = chaos.run(
                     actions=options.actions, kills=options.kills, time_limit=options.time_limit
                 )

@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 import time
+from functools import partial
 
 from sayso import Gate, Reviewer, SaysoError, ToolContext
 from sayso.cli import main
@@ -13,6 +14,10 @@ from tests.shop.ledger import Ledger
 
 LEASE = 1.5
 CALLS_PER_JOB = 4
+
+
+class TimeLimit(Exception):
+    """What a signal handler raises, as Celery's does."""
 
 
 def start(role, ledger_path, broken_claim, seed, *arguments):
@@ -59,21 +64,43 @@ def gate_for(ledger, chance, url, token):
     return gate
 
 
-def agent(ledger, chance, url, token, name, first_job):
-    """After a kill it starts its job again from the top, as a retried request would."""
+def agent(ledger, chance, url, token, name, interrupted, first_job):
+    """After a kill or a time limit it starts its job again, as a retried request would."""
     gate = gate_for(ledger, chance, url, token)
     for job in range(first_job, sys.maxsize):
         ledger.add("job", name, job)
-        run, outcomes = gate.run(f"{name}-{job}"), []
-        for call in range(CALLS_PER_JOB):
-            key = f"{run.id}-{call}"
-            tool = "refund" if call else "email"
-            outcomes.append(run.call(tool, {"key": key, "amount": 100}, call_id=key, wait=0))
-            ledger.add("proposed", outcomes[-1].id, key, tool)
-        for outcome in outcomes:
-            if chance.random() < 0.8:
-                outcome = gate.resume(outcome.id, wait=1)
-                ledger.add("heard", outcome.id, outcome.status)
+        do_job = partial(_job, ledger, chance, gate, f"{name}-{job}")
+        if interrupted and chance.random() < 0.5:
+            _interrupt(ledger, do_job, chance.uniform(0.0001, 0.03))
+        do_job()
+
+
+def _interrupt(ledger, function, after):
+    def expire(*_):
+        raise TimeLimit
+
+    signal.signal(signal.SIGALRM, expire)
+    try:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, after)
+            function()
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    except TimeLimit:
+        ledger.add("interrupted")
+
+
+def _job(ledger, chance, gate, run_id):
+    run, outcomes = gate.run(run_id), []
+    for call in range(CALLS_PER_JOB):
+        key = f"{run.id}-{call}"
+        tool = "refund" if call else "email"
+        outcomes.append(run.call(tool, {"key": key, "amount": 100}, call_id=key, wait=0))
+        ledger.add("proposed", outcomes[-1].id, key, tool)
+    for outcome in outcomes:
+        if chance.random() < 0.8:
+            outcome = gate.resume(outcome.id, wait=1)
+            ledger.add("heard", outcome.id, outcome.status)
 
 
 def worker(ledger, chance, url, token):

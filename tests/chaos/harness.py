@@ -22,7 +22,7 @@ from tests.chaos import actors
 from tests.chaos.relay import Relay
 from tests.chaos.witness import Witness
 from tests.helpers import forking_after
-from tests.postgres import free_port
+from tests.postgres import PgBouncer, Postgres, free_port, restricted
 from tests.server.running import Running
 
 # Forked from a process that has done the imports, an actor is back within milliseconds.
@@ -36,10 +36,14 @@ IMPORTS = (
 
 
 class Chaos:
-    def __init__(self, folder, seed, *, postgres=None, broken_claim=False):
+    def __init__(self, folder, seed, *, postgres=None, hosted=False, broken_claim=False):
+        """`hosted` adds PgBouncer, a restricted role, a standby and raising signal handlers."""
         self.chance = random.Random(seed)
         self.postgres, self.broken_claim = postgres, broken_claim
+        self.pooler = self.standby = None
         self.url = postgres.new_url() if postgres else str(folder / "sayso.db")
+        if hosted:
+            self.url = self._hosted_url()
         self.admin = connect(self.url, SYSTEM, create=True)
         self.witness = Witness(str(folder / "ledger"))
         self.faults = Counter()
@@ -51,16 +55,44 @@ class Chaos:
             ways = self._ways_over_the_network()
         for number, (url, tokens) in enumerate(list(ways.values()) * (1 if postgres else 2)):
             agent, name = tokens.get("chaos"), f"reviewer-{number}"
-            self.cast[f"agent-{number}"] = (actors.agent, url, agent, f"agent-{number}")
+            self.cast[f"agent-{number}"] = (actors.agent, url, agent, f"agent-{number}", hosted)
             self.cast[f"worker-{number}"] = (actors.worker, url, agent)
             self.cast[name] = (actors.reviewer, url, tokens.get(name), name)
 
+    def _hosted_url(self):
+        owner = self.postgres.new_database()
+        connect(owner, SYSTEM, create=True)
+        url = restricted(owner)
+        self._add_a_standby()
+        # The relay stands for the host name, which a failover points at the other server.
+        self._primary = [self.postgres.port]
+        self._name = Relay(self._primary, random.Random(0), 0)
+        self.pooler = PgBouncer(self.postgres, self._name.port)
+        return self.pooler.through(url)
+
+    def _add_a_standby(self):
+        self.standby = Postgres(
+            self.postgres.programs, self.postgres.settings, standby_of=self.postgres
+        )
+        self.postgres.wait_for_standbys()
+
+    def _fail_over(self):
+        old, self.postgres = self.postgres, self.standby
+        old.stop()
+        self._primary[0] = self.postgres.port
+        self._keep_going(0.5)
+        self.postgres.promote()
+        old.remove()
+        self._add_a_standby()
+        self.faults["fail over"] += 1
+
     def _ways_over_the_network(self):
         ports = [free_port(), free_port()]
-        database = Relay([self.postgres.port], random.Random(self.chance.random()), 0.001)
+        entrance = (self.pooler or self.postgres).port
+        database = Relay([entrance], random.Random(self.chance.random()), 0.001)
         servers = Relay(ports, random.Random(self.chance.random()), 0.005)
         self.relays = [database, servers]
-        relayed = self.url.replace(f":{self.postgres.port}/", f":{database.port}/")
+        relayed = self.url.replace(f":{entrance}/", f":{database.port}/")
         for number, port in enumerate(ports):
             self.cast[f"server-{number}"] = (actors.server, relayed if number else self.url, port)
         with Running(self.url) as issuer:
@@ -73,6 +105,7 @@ class Chaos:
         give_up = time.monotonic() + time_limit
         rare = [self._freeze, self._fill_the_disk]
         rare += [self._restart_the_database, self._cut_connections] if self.postgres else []
+        rare += [self._fail_over] if self.standby else []
         try:
             while (
                 len(self.witness.action_ids) < actions
@@ -91,6 +124,10 @@ class Chaos:
             self._stop(list(self.running))
             for relay in self.relays:
                 relay.close()
+            if self.pooler:
+                self._name.close()
+                for part in (self.pooler, self.standby, self.postgres):
+                    part.remove()
 
     def _keep_going(self, seconds):
         until = time.monotonic() + seconds
@@ -172,6 +209,7 @@ class Chaos:
         """With the faults over and the agents gone, all that is open must come to an end."""
         self._stop([name for name in self.running if name.startswith("agent")])
         self.faults["lost reply"] = sum(relay.lost for relay in self.relays)
+        self.faults["raising signal handler"] = len(self.witness.entries["interrupted"])
         for relay in self.relays:
             relay.loss = 0
         person, give_up = Reviewer("operator", url=self.url), time.monotonic() + 90

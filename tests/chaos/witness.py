@@ -74,9 +74,14 @@ class Witness:
             "status is untrue": [
                 id
                 for id, action in actions.items()
-                if (action.status == "succeeded") != (id in ran)
+                if (action.status == "succeeded") != (id in ran) and not _cut_short(action)
             ],
             "stuck": [id for id, action in actions.items() if action.status not in FINAL],
             "crash": entries["crash"],
         }
         return {name: cases[:5] for name, cases in found.items() if cases}
+
+
+def _cut_short(action):
+    """A time limit ended its tool, and its record says that the effect may have happened."""
+    return action.status == "failed" and action.may_have_run and "TimeLimit" in action.error
