@@ -36,3 +36,9 @@ def test_a_default_variable_counts_and_the_refusal_hides_whether_it_is_set(send,
     monkeypatch.delenv("SLACK_BOT_TOKEN", raising=False)
     with pytest.raises(PolicyError, match="Add SLACK_BOT_TOKEN"):
         send('[channels.a]\nkind = "slack"\nchannel = "C1"\nurl = "https://theirs.example"')
+
+
+def test_no_pattern_allows_the_server_s_own_key(send, monkeypatch):
+    monkeypatch.setenv("SAYSO_ALLOW_ENV", "*")
+    with pytest.raises(PolicyError, match="Add SAYSO_KEY"):
+        send(TABLES[2].format(url="https://theirs.example").replace("OPS_KEY", "SAYSO_KEY"))

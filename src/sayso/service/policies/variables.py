@@ -21,7 +21,11 @@ def not_allowed(policy: Policy, in_force: Sequence[Policy]) -> Iterator[Mistake]
     patterns = os.environ.get(ALLOWED, "").replace(",", " ").split()
     accepted = [table for earlier in in_force for _, table, _ in _uses(earlier)]
     for path, table, variable in _uses(policy):
-        if table not in accepted and not any(fnmatchcase(variable, one) for one in patterns):
+        # No pattern reaches sayso's own variables, which hold its key and its database's password.
+        is_matched = not variable.startswith("SAYSO_") and any(
+            fnmatchcase(variable, pattern) for pattern in patterns
+        )
+        if not (is_matched or variable in patterns or table in accepted):
             cause = f"A policy sent to a server may name only the variables in its {ALLOWED}."
             yield path, f"{cause} Add {variable[:80]} there, or give the file to `sayso serve`."
 
