@@ -14,7 +14,7 @@ from sayso.policy import functions
 from sayso.policy.condition_text import NUMBER, Constant, FieldPath, tokens
 from sayso.policy.conditions import compiled, complaint
 
-_RUN = ("id", "on_behalf_of", "metadata")
+_RUN = ("id", "on_behalf_of", "tenant", "metadata")
 _WORDS = {"string": "text", "number": "a number", "boolean": "true or false", "array": "a list"}
 _COMMON_FUNCTIONS = (
     "contains",

@@ -233,7 +233,12 @@ def _holds(
         "args": facts.arguments,
         "tool": facts.tool,
         "agent": facts.agent,
-        "run": {"id": run.id, "on_behalf_of": run.on_behalf_of, "metadata": run.metadata},
+        "run": {
+            "id": run.id,
+            "on_behalf_of": run.on_behalf_of,
+            "tenant": run.tenant,
+            "metadata": run.metadata,
+        },
         "signals": signals,
         "now": facts.now,
     }

@@ -74,7 +74,7 @@ def _fault(case: Case, rules: Rulebook) -> str | None:
             rules=rules,
             policy=replace(policy, budgets={}, judge=None),
             agent="example",
-            run=RunInfo(table.run.id, requester, metadata=metadata),
+            run=RunInfo(table.run.id, requester, metadata=metadata, tenant=table.run.tenant),
             tool=case.tool,
             arguments=arguments.parse(call),
             now=(table.now or _MONDAY_NOON).timestamp(),

@@ -43,6 +43,7 @@ Example = str | dict[str, Any]
 class ExampleRun(Section, frozen=True):
     id: str = "example"
     on_behalf_of: str | None = None
+    tenant: str | None = None
     metadata: dict[str, Any] = {}
 
 
