@@ -49,3 +49,10 @@ def test_an_export_takes_dates_and_can_leave_the_arguments_out(shop, sayso):
     assert (json.loads(text)["time"], "private" in text) == (row["time"], False)
     assert sayso("audit", "export", "--until", row["time"]).output == ""
     assert "a date or a time" in sayso("audit", "export", "--since", "today").complaint
+
+
+def test_the_csv_tells_two_tenants_runs_of_one_id_apart(shop, sayso):
+    for tenant in ("acme", "=globex", None):
+        shop.gate.run("chat", tenant=tenant).call("refund", {"order_id": "A", "amount": 90}, wait=0)
+    rows = csv.DictReader(sayso("audit", "export", "--format", "csv").output[1:].splitlines())
+    assert [row["tenant"] for row in rows if row["run"] == "chat"] == ["acme", "'=globex", ""]

@@ -16,7 +16,7 @@ from sayso.requests.protocol import Service
 Format = Literal["csv", "jsonl"]
 _COLUMNS = (
     *("position", "time", "action", "event", "actor", "status"),
-    *("agent", "run", "tool", "arguments", "details", "hash", "previous"),
+    *("agent", "run", "tool", "arguments", "details", "hash", "previous", "tenant"),
 )
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 # A spreadsheet would drop the zeros of 007, round a long id, and make a date of 1-2.
@@ -54,7 +54,7 @@ def _row(entry: Entry) -> list[str]:
         *(event.action, event.type, event.actor, event.status, entry.agent, entry.run, entry.tool),
         None if entry.arguments is None else json.encode(entry.arguments).decode(),
         "(purged)" if entry.details is None else json.encode(entry.details).decode(),
-        *(entry.hash, event.previous),
+        *(entry.hash, event.previous, entry.tenant or None),
     )
     return [str(entry.position), entry.time, *(cell(text or "") for text in texts)]
 
