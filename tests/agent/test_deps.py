@@ -65,3 +65,19 @@ def test_a_worker_rebuilds_them_and_a_failure_spends_no_approval(deployment, pro
     accounts["ann"] = "rebuilt"
     gate.worker().drain()
     assert woken == [("rebuilt", "rebuilt")]
+
+
+def test_a_handler_without_them_asks_no_check_and_runs_no_tool_with_the_gates(deployment, process):
+    id, gate, seen = approved(deployment, process(), "plain"), process(), []
+    process().run("chat", on_behalf_of="ann", deps="own").suspend({}, [id])
+
+    @gate.on_resume
+    def carry_on(run, state, outcomes):
+        for tool in ("look", "pay", "plain"):
+            try:
+                seen.append(run.call(tool, wait=0).status)
+            except UsageError as error:
+                seen.append("rebuild_deps" in str(error) and "refused")
+
+    gate.worker().drain()
+    assert seen == ["refused", "refused", "pending"]

@@ -114,9 +114,9 @@ class BaseRun(ABC):
             return
         if self.gate.deps_builder:
             self.own_deps = yield from invoke(partial(self.gate.deps_builder, self))
-        elif action and action.run.has_deps:
+        elif tool and (action.run if action else self.info).has_deps:
             raise UsageError(
-                f"{action.tool} was proposed in a run with its own `deps`, which this process "
+                f"{tool.spec.name} belongs to a run with its own `deps`, which this process "
                 "lacks. Resume it inside `with gate.run(id, deps=…):`, or register "
                 "`@gate.rebuild_deps`."
             )

@@ -69,7 +69,7 @@ def prepare(
     reading, findings = _UNREAD, NOTHING_FOUND
     asked = {} if request.arguments is None else request.arguments
     if tool and tool.takes_context:
-        yield from run.load_deps()
+        yield from run.load_deps(tool)
     if tool and isinstance(asked, dict):
         validator, asked = tool.validator.with_objects(asked)
         tool = tool if validator is tool.validator else tool.bound_to(tool.call, validator)
