@@ -3,6 +3,7 @@
 import pytest
 from langchain.agents.middleware import ToolRetryMiddleware
 
+from sayso import ToolContext
 from tests.adapters.frameworks.script import FINAL, Script, refund
 from tests.adapters.frameworks.stage import Stage
 
@@ -190,3 +191,32 @@ def test_a_handler_that_suspends_on_a_paused_call_is_woken_ever_more_slowly(susp
     stage.reviewer.unpause(tool="refund")
     chat.work()
     assert (len(wakes), stage.shop.effects) == (4, PAID)
+
+
+def test_two_tenants_chats_of_one_id_each_wake_with_their_own_call_and_deps(suspending):
+    stage, gate, checked = suspending, suspending.gate, set()
+
+    def check(order_id: str, context: ToolContext):
+        checked.add((order_id, context.deps))
+
+    agents, ids = {}, {}
+    gate.rebuild_deps(lambda run: f"{run.tenant}'s data")
+    gate.on_resume(lambda run, *_: agents[run.tenant].carry_on())
+    for tenant in ("acme", "globex"):
+        script = Script([refund("a", order_id=tenant)], "Not yet.")
+        agents[tenant] = stage.agent(script, folder=tenant, tools={"refund": {"check": check}})
+        agents[tenant].tenant = tenant
+        with gate.run(agents[tenant].run_id, tenant=tenant) as run:
+            (ids[tenant],) = agents[tenant].say().waiting
+            run.suspend({}, [ids[tenant]])
+            agents[tenant].say("Any news?")
+    stage.reviewer.approve(ids["acme"])
+    stage.reviewer.reject(ids["globex"], "Too late for that")
+    gate.worker().drain()
+
+    assert stage.shop.effects == [("refund", "acme", 340)]
+    assert [action.run.tenant for action in stage.actions()] == ["acme", "globex"]
+    assert checked == {("acme", "acme's data"), ("globex", "globex's data")}
+    acme, globex = (str(agent.script.results) for agent in agents.values())
+    assert ("refunded 340" in acme, "Too late" in acme) == (True, False)
+    assert ("refunded 340" in globex, "Too late" in globex) == (False, True)

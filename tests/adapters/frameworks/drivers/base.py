@@ -19,6 +19,7 @@ class Driver:
     run_id = RUN
     mcp_url = None
     on_behalf_of = None
+    tenant = None
 
     def __init__(self, gate, script, functions, folder, mode="sync", **options):
         self.gate = gate

@@ -71,7 +71,7 @@ class OpenAIAgents(Driver):
         approvals = Approvals(self.gate, **self.options)
         agent = approvals.guard(self.agent())
         input = make_input(agent)
-        with self.gate.run(RUN, on_behalf_of=self.on_behalf_of):
+        with self.gate.run(RUN, on_behalf_of=self.on_behalf_of, tenant=self.tenant):
             if self.mode == "sync":
                 self.result = result = Runner.run_sync(agent, input)
             else:
