@@ -21,15 +21,17 @@ def delete_the_journal(path):
     os.remove(f"{path}-wal")
 
 
+@pytest.mark.parametrize("first", ["look", "mail"])
 @pytest.mark.parametrize("harm", [os.remove, replace, delete_the_journal])
-def test_nothing_runs_once_the_file_is_deleted_or_replaced(tmp_path, harm):
+def test_nothing_runs_once_the_file_is_deleted_or_replaced(tmp_path, monkeypatch, harm, first):
+    monkeypatch.setattr(sqlite, "_FILES_TRUSTED", 3600)
     gate, ran = Gate("a", url=tmp_path / "sayso.db"), []
     gate.tool(name="mail", tier="auto")(lambda: ran.append("mail"))
     gate.tool(name="look", read_only=True)(lambda: ran.append("look"))
     for name in ("mail", "look"):
         gate.run().call(name)
     harm(gate.url)
-    for name in ("look", "mail"):
+    for name in (first, "look", "mail"):
         with pytest.raises(SaysoError, match="deleted or replaced"):
             gate.run().call(name)
     assert ran == ["mail", "look"]
@@ -47,6 +49,7 @@ def test_a_waiter_hears_that_the_file_is_gone(tmp_path):
 
 def test_the_journal_stays_small_and_no_write_can_overlap_a_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "_JOURNAL_BYTES", 200_000)
+    monkeypatch.setattr(sqlite, "_FILES_TRUSTED", 0)
     store, overlaps = open_store(str(tmp_path / "sayso.db"), create=True), []
     other = sqlite3.connect(store.url, timeout=0, isolation_level=None)
 

@@ -27,6 +27,7 @@ _DIALECT = {
     "mark": "?",  # followed by a parameter's number
 }
 _JOURNAL_BYTES = 8 * 2**20
+_FILES_TRUSTED = 0.005
 _TEMPORARY_FAULTS = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
 
 
@@ -77,7 +78,7 @@ class SqliteStore(Store):
         self._scanner = _Link(path, threading.RLock())
         # All three are locked in this order, since a snapshot may also read through the reader.
         self._links = self._scanner, self._writer, self._reader
-        self._lost = False
+        self._lost, self._next_check = False, 0.0
         super().__init__()
         if not os.path.exists(path):
             if not create:
@@ -184,8 +185,11 @@ class SqliteStore(Store):
             )
         return size
 
-    def _ready_to_write(self, synced: bool) -> sqlite3.Connection:
-        link, journal_size = self._writer, self._check_files()
+    def _ready_to_write(self, synced: bool, claims: bool = False) -> sqlite3.Connection:
+        link, journal_size, now = self._writer, 0, time.monotonic()
+        # A burst of commits shares one look at the files, but no tool starts without its own.
+        if claims or self._lost or now >= self._next_check:
+            journal_size, self._next_check = self._check_files(), now + _FILES_TRUSTED
         db = link.connection()
         if not link.journal:
             db.execute("PRAGMA schema_version").fetchall()  # A read opens the journal.
@@ -224,12 +228,14 @@ class SqliteStore(Store):
 
     def _write(self, batch: list[Changes]) -> list[bool]:
         link = self._writer
-        synced = erases = False
+        synced = erases = claims = False
         for changes in batch:
             synced, erases = synced or changes.synced, erases or changes.erases
+            for row in changes.actions:
+                claims = claims or row[3] == "running"
         with link.lock:
             try:
-                with self._ready_to_write(synced) as db:
+                with self._ready_to_write(synced, claims) as db:
                     cursor = db.execute("BEGIN IMMEDIATE")
                     written = [sqlite_batch.apply(cursor, changes) for changes in batch]
                     # The connection's own commit would compile this statement each time.
