@@ -124,3 +124,13 @@ def test_a_call_that_a_guardrail_stops_pages_nobody(stage):
     assert agent.say().text == FINAL
     assert script.told("a") == "Not today."
     assert [action for action in stage.actions() if not action.settled] == []
+
+
+def test_two_runs_with_the_same_call_each_wait_for_their_own_action(suspending):
+    approvals, results = Approvals(suspending.gate, suspend=True), []
+    for tenant in ("acme", "globex"):
+        agent = approvals.guard(suspending.agent(Script([refund("a")])).agent())
+        with suspending.gate.run("chat", tenant=tenant):
+            results.append(Runner.run_sync(agent, "Refund it."))
+    acme, globex = suspending.actions()
+    assert [approvals.waiting_for(result) for result in results] == [[acme.id], [globex.id]]

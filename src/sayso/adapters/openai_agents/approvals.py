@@ -8,7 +8,7 @@ from agents.util._approvals import parse_function_tool_arguments
 from sayso.adapters.bridge import Bridge, Options, tool_call
 from sayso.adapters.openai_agents import guarded_agents
 from sayso.adapters.openai_agents.probe import PATCHES
-from sayso.adapters.openai_agents.runs import SdkRun, runs_by_context, suspended_calls
+from sayso.adapters.openai_agents.runs import SdkRun, runs_by_context
 from sayso.agent.gate import Gate
 
 AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
@@ -28,14 +28,14 @@ class Approvals:
 
     def waiting_for(self, result: Any) -> list[str]:
         """The actions that a run suspended for, from its result."""
-        return sorted({id for item in result.interruptions if (id := self._waits_for(item))})
+        return sorted({id for item in result.interruptions if (id := _waits_for(result, item))})
 
     def state_of(self, result: Any) -> RunState[Any]:
         """In place of `result.to_state()`: running it repeats the calls, and the store decides."""
         state: RunState[Any] = result.to_state()
         for item in state.get_interruptions():
             # The SDK pauses a call with unreadable arguments before any hook sees it.
-            if self._waits_for(item) or parse_function_tool_arguments(item.arguments) is None:
+            if _waits_for(result, item) or parse_function_tool_arguments(item.arguments) is None:
                 state.approve(item)
         return state
 
@@ -56,6 +56,7 @@ class Approvals:
         )
         return [*items, *outputs]
 
-    def _waits_for(self, item: Any) -> str | None:
-        known = suspended_calls.get(self._bridge.gate, {})
-        return known.get((item.call_id, tool_call("", "", item.arguments).arguments))
+
+def _waits_for(result: Any, item: Any) -> str | None:
+    known = runs_by_context.get(result.context_wrapper, SdkRun()).suspended
+    return known.get((item.call_id, tool_call("", "", item.arguments).arguments))

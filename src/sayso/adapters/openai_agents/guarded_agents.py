@@ -198,6 +198,9 @@ def _running(agent: Agent[Any], input: Any, options: dict[str, Any]) -> Iterator
         run.in_a_tool = True
         _spread(agent, run.bridge, lasting=False)
     run.bridge = _bridge_for(agent, run)
+    if outer := current_run.get():
+        # A sub-agent's interruptions come out in the outermost result.
+        run.suspended = outer.suspended
     token = current_run.set(run)
     try:
         yield

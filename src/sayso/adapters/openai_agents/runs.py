@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 
 from sayso.adapters.bridge import Bridge
 from sayso.adapters.bridge.calls import entered_run
-from sayso.agent.gate import Gate
 from sayso.agent.run import Run
 from sayso.core.conversation import ChatMessage
 from sayso.core.errors import UsageError
@@ -36,6 +35,8 @@ class SdkRun:
     repeated: set[str] = field(default_factory=set)
     noted: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By call id: an output with the gate's note in it, and the tool's own."""
+    suspended: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The action that each call, by its id and arguments, waits for. An interruption cannot say."""
 
     def gate_run(self, bridge: Bridge) -> Run:
         if entered := entered_run(bridge.gate):
@@ -57,5 +58,3 @@ class SdkRun:
 
 current_run: ContextVar[SdkRun | None] = ContextVar("sayso_sdk_run", default=None)
 runs_by_context: WeakKeyDictionary[object, SdkRun] = WeakKeyDictionary()
-suspended_calls: WeakKeyDictionary[Gate, dict[tuple[str, str], str]] = WeakKeyDictionary()
-"""The action that each call, by its id and arguments, waits for. An interruption cannot say."""

@@ -17,14 +17,12 @@ from agents.util._approvals import evaluate_function_tool_approval
 from sayso.adapters.bridge import Answer, Bridge, FrameworkCall, origin_of, tool_call
 from sayso.adapters.openai_agents.execution import invoke, server_of, words_for_error
 from sayso.adapters.openai_agents.final_output import HAS_GATES_WORDS
-from sayso.adapters.openai_agents.runs import SdkRun, suspended_calls
+from sayso.adapters.openai_agents.runs import SdkRun
 from sayso.agent.flows import adrive
 from sayso.core.action import Arguments
 from sayso.core.conversation import field
 from sayso.core.results import as_text
 from sayso.core.schema_types import properties
-
-_SUSPENSIONS_REMEMBERED = 16_384
 
 
 class GatedTool:
@@ -90,10 +88,7 @@ class GatedTool:
             self._bridge.answer(self._call(context, id, written, can_suspend=True), None)
         )
         if answer.notice:
-            suspended = suspended_calls.setdefault(self._bridge.gate, {})
-            suspended[id, parsed.arguments] = answer.notice["waits_for"]
-            if len(suspended) > _SUSPENSIONS_REMEMBERED:
-                del suspended[next(iter(suspended))]
+            self._run.suspended[id, parsed.arguments] = answer.notice["waits_for"]
         return answer.notice is not None
 
     async def _on_invoke_tool(self, context: ToolContext[Any], given: str) -> Any:
