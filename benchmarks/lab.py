@@ -79,6 +79,8 @@ class Lab(ExitStack):
             tokens = issuer.token("agent", "support"), issuer.token("admin", "support-lead")
             browser = self.enter_context(issuer.browser("admin", "support-lead"))
         command = [*SAYSO, "serve", "--port", "0", "--url", store_url]
+        # One token stands for a whole fleet here.
+        command += ["--token-requests", "100000000", "--token-mib", "1000000"]
         process = self.enter_context(psutil.Popen(command, stdout=subprocess.PIPE, text=True))
         self.callback(process.terminate)
         browser.base_url = url = process.stdout.readline().split()[3]

@@ -64,6 +64,22 @@ def test_the_owner_hears_of_the_rejection_limit(shop, services):
     assert subjects(services) == ["Rejection limit reached: Run command: command b"]
 
 
+def test_the_owner_hears_once_of_a_runaway(shop, services):
+    shop.deployment.apply(
+        services.policy("mail").replace("[settings]", "[settings]\nopen_limit = 4")
+    )
+    for order in range(8):
+        shop.refund(run="loop", order_id=str(order))
+    shop.deployment.reviewer("billing").reject(shop.refund(run="loop", order_id="0").id)
+    assert [shop.refund(run="loop", order_id=str(n)).status for n in (8, 9)] == [
+        "pending",
+        "blocked",
+    ]
+    shop.deliver()
+    [mail] = [mail for mail in services.mail.mails if "has 4 open actions" in mail.text]
+    assert mail.recipients == ["lead@example.com"]
+
+
 def test_the_owner_hears_of_an_approval_that_nothing_ran(shop, services):
     shop.deployment.apply(services.policy("mail"))
     shop.deployment.reviewer("billing").approve(shop.refund().id)

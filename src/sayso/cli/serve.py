@@ -16,6 +16,7 @@ from sayso.connect import connect, is_server, resolve
 from sayso.core.errors import PolicyError, SaysoError, UsageError
 from sayso.core.principal import SYSTEM
 from sayso.core.text import one_line
+from sayso.server.rates import MEBIBYTES, REQUESTS, Rates
 
 if TYPE_CHECKING:
     from sayso.service.accounts.oidc import Provider
@@ -67,6 +68,15 @@ def serve(
     oidc_groups_claim: Annotated[
         str, _option("NAME", "The claim that lists groups.", "SAYSO_OIDC_GROUPS_CLAIM")
     ] = "groups",
+    token_requests: Annotated[
+        int,
+        typer.Option(
+            min=1, envvar="SAYSO_TOKEN_REQUESTS", help="Requests a minute for each token."
+        ),
+    ] = REQUESTS,
+    token_mib: Annotated[
+        int, typer.Option(min=1, envvar="SAYSO_TOKEN_MIB", help="MiB a minute for each token.")
+    ] = MEBIBYTES,
 ) -> None:
     """Run the inbox, the JSON API and the background duties in one process."""
     from sayso.policy.loader import read_text
@@ -105,7 +115,7 @@ def serve(
     warnings += missing_secrets(service)
 
     with ExitStack() as stops:
-        site = Site(service, public_url, provider)
+        site = Site(service, public_url, provider, Rates(token_requests, token_mib))
         server = stops.enter_context(serving(site, host, port, proxies=proxy or ()))
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         log.setLevel(logging.INFO)

@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from sayso.core.api import API
 from sayso.core.errors import (
+    RateLimited,
     SaysoError,
     StoreError,
     StoreUnavailable,
@@ -136,6 +137,11 @@ class Connections:
         if target := response.getheader("location"):
             return StoreError(f"{said}, towards {one_line(target)}. Give the server's final URL.")
         return StoreError(f"{said}, not as a sayso server would. Check the URL and its prefix.")
+
+
+def rate_limited(response: HTTPResponse, message: str) -> RateLimited:
+    """The error for a sayso server's reply with a `Retry-After`."""
+    return RateLimited(message, int(response.getheader("retry-after", "1")))
 
 
 def authorization(url: str, token: str | None) -> str:

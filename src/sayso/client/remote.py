@@ -10,9 +10,16 @@ from urllib.parse import quote, urlencode
 
 from msgspec import DecodeError, json, to_builtins
 
-from sayso.client.connection import authorization, connections_to
+from sayso.client.connection import authorization, connections_to, rate_limited
 from sayso.client.event_stream import stream_from
-from sayso.core.errors import NotFound, StoreError, StoreUnavailable, UsageError
+from sayso.core.errors import (
+    NotFound,
+    RateLimited,
+    StoreError,
+    StoreUnavailable,
+    TooLarge,
+    UsageError,
+)
 from sayso.core.ids import no_such_action
 from sayso.core.principal import Principal, Role
 from sayso.core.text import one_line
@@ -22,6 +29,8 @@ from sayso.requests.protocol import AGENTS, Clock, Reply, Request
 
 PATIENCE = 15.0
 """How long a request is sent again to a server that has answered before: enough for a restart."""
+RATE_PATIENCE = 120.0
+"""How long a request waits in all for its token to be within the limits again."""
 _FIRST_PATIENCE = 1.0
 _AGENT_TIMEOUT = 45.0
 _REPORT_TIMEOUT = 600.0
@@ -56,11 +65,20 @@ class RemoteService:
         operation = wire.operation(type(request))
         path, body = _encoded(operation, request)
         timeout = _AGENT_TIMEOUT if request.roles & AGENTS and not request.slow else _REPORT_TIMEOUT
-        give_up, pause = None, 0.0
+        give_up, pause, waited = None, 0.0, 0.0
         while True:
             try:
                 content = self._try(operation.method, path, body, timeout)
                 break
+            except TooLarge:
+                if (simpler := request.simpler()) is None:
+                    raise
+                return self.ask(simpler)
+            except RateLimited as error:
+                if not request.patient or (waited := waited + error.retry_after) > RATE_PATIENCE:
+                    raise
+                time.sleep(error.retry_after)
+                give_up = None
             except StoreUnavailable:
                 may_restart = request.patient and connections_to(self.url).answered
                 patience = PATIENCE if may_restart else _FIRST_PATIENCE
@@ -88,7 +106,10 @@ class RemoteService:
         if there is None:
             raise connections.not_from_sayso(response)
         if response.status != 200:
-            raise wire.error_from(json.decode(content, type=wire.Problem))
+            problem = json.decode(content, type=wire.Problem)
+            if problem.code == RateLimited.code:
+                raise rate_limited(response, problem.message)
+            raise wire.error_from(problem)
         connections.answered, connections.clock_offset = True, float(there) - time.time()
         return content
 

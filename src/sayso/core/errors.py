@@ -73,6 +73,16 @@ class MissingKey(StoreError):
     code = "MISSING_KEY"
 
 
+class RateLimited(StoreUnavailable):
+    """The token has sent too much. Nothing was done, and `retry_after` is in seconds."""
+
+    code = "RATE_LIMITED"
+
+    def __init__(self, message: str, retry_after: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class MissingExtra(SaysoError):
     code = "MISSING_EXTRA"
 

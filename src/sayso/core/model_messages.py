@@ -14,6 +14,10 @@ USER_MESSAGES = {
         "I can't go ahead with this: a reviewer has declined it. "
         "A member of the team will need to take it from here."
     ),
+    Code.OPEN_LIMIT: (
+        "I can't go on for now: too many of my requests are still open. "
+        "A member of the team will need to look at them first."
+    ),
 }
 
 _NOT_RUN = "{tool} did not run."
@@ -75,6 +79,10 @@ _TEMPLATES = {
     Code.REJECTION_LIMIT: (
         _NOT_RUN + " Reviewers have rejected it too often, so it is blocked in this conversation. "
         "Stop, and tell the user that a person has to take over."
+    ),
+    Code.OPEN_LIMIT: (
+        _NOT_RUN + " {error} Make no more calls. Stop, and tell the user that a person has to look "
+        "at those first."
     ),
     Code.PAUSED: _NOT_RUN + " {error} Do not retry; tell the user that it is unavailable for now.",
     Code.TOOL_CHANGED: (

@@ -92,6 +92,8 @@ class Facts(Struct, kw_only=True):
     kind_objections: Mapping[str, Collection[Kind]] = {}
     kind_rejections: Mapping[str, int] = {}
     """The same for each kind of call, where the tool's rules parse it."""
+    open_actions: int = 0
+    """Of a new call's run. Far from the limit, it need not be counted."""
     needs_parts: bool = False
     """The verdict is to list them even if the call runs by itself."""
     pieces: "Pieces | None" = None
@@ -162,6 +164,12 @@ def evaluate(facts: Facts) -> Verdict:
     verdict = Verdict(tier, Reason(ReasonCode.TIER, why), (policy.queue,))
     unanswered: list[Reason] = []
     facts.pieces = None
+    if facts.open_actions >= facts.rules.open_limit:
+        verdict.refusal = Code.OPEN_LIMIT
+        verdict.cause = (
+            f"This run has reached its limit of {facts.rules.open_limit:,} open actions."
+        )
+        return verdict
     if facts.kind is Kind.CALL and (cause := _denial(facts, unanswered)):
         verdict.refusal, verdict.cause = Code.DENIED, cause
         return verdict

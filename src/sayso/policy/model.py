@@ -163,6 +163,7 @@ class Settings(Section, frozen=True):
     timeout: Length | None = None
     stale_after: Length | None = None
     rejection_limit: Count | None = None
+    open_limit: Count | None = None
     min_confidence: Share | None = None
     min_agreement: Share | None = None
     retention: Length | None = None

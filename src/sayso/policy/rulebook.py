@@ -117,6 +117,7 @@ class Rulebook:
         # The table counts whole, so that one policy's key is never sent to another's URL.
         self.judge = (operator and operator.judge) or (own and own.judge) or None
         self.rejection_limit = settings.rejection_limit or 2
+        self.open_limit = settings.open_limit or 200
         self.stale_after = seconds(settings.stale_after or 3600)
         self.timeout = seconds(settings.timeout or DECISION_TIMEOUT)
         self._tools: dict[str, ToolPolicy] = {}

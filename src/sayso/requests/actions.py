@@ -67,6 +67,9 @@ class ListActions(Request[Page], frozen=True):
     """With `run_id`: the runs below it too, of any agent unless one is named."""
     tenant: str | None = None
     """Only this tenant's. With `run_id`, none means the run that has no tenant."""
+    except_agents: tuple[str, ...] = ()
+    except_runs: tuple[str, ...] = ()
+    """The inbox folds a flood with these two. A run goes by its internal key."""
 
 
 class CountWaiting(Request[dict[str, int]], frozen=True):

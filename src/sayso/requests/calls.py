@@ -1,8 +1,9 @@
 """An agent proposes a call."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, json
+from msgspec.structs import replace
 
 from sayso.core.action import Action, Arguments, Kind, Marks, Preview, RunInfo
 from sayso.core.conversation import Excerpt
@@ -110,10 +111,17 @@ class LogRead(Request[Action], frozen=True):
     route = "POST /reads"
     roles = AGENTS
     for_tenants = True
+    overdraft = 30
     call: Call
     result: Any = None
     error: str | None = None
     request_id: str = field(default_factory=new_token)
+
+    def simpler(self) -> Self | None:
+        """A result of too many values is kept as its JSON text."""
+        if not isinstance(self.result, list | dict):
+            return None
+        return replace(self, result=json.encode(self.result).decode())
 
 
 class Assessment(Struct, frozen=True):

@@ -1,14 +1,15 @@
 """An agent runs what was approved, at most once."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
+from msgspec.structs import replace
 
 from sayso.core.action import Action, Arguments, Preview
 from sayso.core.reasons import Findings
 from sayso.core.tools import ToolSpec
 from sayso.requests.calls import DEFAULT_LEASE, Lease
-from sayso.requests.protocol import AGENTS, Request
+from sayso.requests.protocol import AGENTS, ALWAYS, Request
 
 Ending = Literal[
     "succeeded", "failed", "try_again", "may_have_run", "unknown", "staged", "paused", "unstarted"
@@ -68,6 +69,7 @@ class Renew(Request[None], frozen=True):
     route = "POST /leases"
     roles = AGENTS
     for_tenants = True
+    overdraft = ALWAYS
     actions: dict[str, str] = {}
     runs: dict[str, str] = {}
     lease: Lease = DEFAULT_LEASE
@@ -84,6 +86,7 @@ class Finish(Request[Action], frozen=True):
     route = "POST /actions/{id}/finish"
     roles = AGENTS
     for_tenants = True
+    overdraft = ALWAYS
     id: str
     executor: str
     ending: Ending
@@ -93,6 +96,12 @@ class Finish(Request[Action], frozen=True):
     deliver: bool = True
     """False from a worker: the model has not heard of this yet."""
     result_types: Any = None
+
+    def simpler(self) -> Self | None:
+        """A result of too many values is kept as its JSON text."""
+        if not isinstance(self.result, list | dict):
+            return None
+        return replace(self, result=json.encode(self.result).decode(), result_types=None)
 
 
 class Stage(Request[Action], frozen=True):
@@ -114,6 +123,7 @@ class Collect(Request[Action], frozen=True):
     route = "POST /actions/{id}/collect"
     roles = AGENTS
     for_tenants = True
+    overdraft = ALWAYS
     id: str
     heard: bool = True
     """False takes that back, when the outcome was lost on its way to the model."""

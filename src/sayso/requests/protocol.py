@@ -1,7 +1,7 @@
 """The one interface between what users import and where actions live."""
 
 from collections.abc import Callable
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
 from msgspec import Struct
 
@@ -19,6 +19,8 @@ DECIDERS = ADMINS | {Role.REVIEWER}
 AUDITORS = ADMINS | {Role.AUDITOR}
 PEOPLE = DECIDERS | AUDITORS
 ANYONE = PEOPLE | AGENTS
+ALWAYS = float("inf")
+"""The overdraft of a request that keeps a lease or ends work, which no limit may hold up."""
 
 
 class Request(Struct, Generic[Reply], frozen=True, omit_defaults=True):
@@ -33,6 +35,12 @@ class Request(Struct, Generic[Reply], frozen=True, omit_defaults=True):
     """Its answer may wait for a model."""
     patient: ClassVar[bool] = True
     """It is sent again for as long as a server may take to restart."""
+    overdraft: ClassVar[float] = 0
+    """How many seconds' worth a token may be past its limits, and still send it."""
+
+    def simpler(self) -> Self | None:
+        """What to send instead, if a server refuses this as too large."""
+        return None
 
 
 class Service(Protocol):

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sayso.core.action import Action, RunInfo
 from sayso.requests.calls import DEFAULT_LEASE, Lease
-from sayso.requests.protocol import AGENTS, DECIDERS, Request
+from sayso.requests.protocol import AGENTS, ALWAYS, DECIDERS, Request
 
 
 class Suspend(Request[None], frozen=True):
@@ -47,6 +47,7 @@ class Release(Request[str | None], frozen=True):
     route = "POST /runs/release"
     roles = AGENTS
     for_tenants = True
+    overdraft = ALWAYS
     run_id: str
     holder: str
     failed: bool = False

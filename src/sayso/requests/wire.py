@@ -54,6 +54,7 @@ _STATUSES: dict[type[SaysoError], int] = {
     errors.Unexamined: 409,
     TooLarge: 413,
     Throttled: 429,
+    errors.RateLimited: 429,
     errors.StoreError: 503,
     errors.StoreUnavailable: 503,
     errors.MissingKey: 503,

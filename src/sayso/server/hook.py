@@ -18,9 +18,9 @@ from sayso.adapters.claude.host import Host
 from sayso.agent.flows import Flow, adrive
 from sayso.core.errors import SaysoError, StoreUnavailable, UsageError
 from sayso.requests import wire
-from sayso.requests.protocol import AGENTS
-from sayso.server.api import bodies
-from sayso.server.api.operations import body_of, service_for
+from sayso.requests.protocol import AGENTS, ALWAYS
+from sayso.server.api import bodies, body_shape
+from sayso.server.api.operations import body_of, service_for, spend
 from sayso.server.site import Pool, site_of
 
 log = logging.getLogger("sayso")
@@ -47,7 +47,9 @@ def routes() -> list[Route]:
                 error = SaysoError("The server failed. Its log says why.")
             if "relayed" in request.query_params:
                 problem = wire.problem_of(error)
-                return bodies.response(json.encode(problem), wire.status_of(error))
+                response = bodies.response(json.encode(problem), wire.status_of(error))
+                response.headers.update(bodies.error_headers(error))
+                return response
             # An error's status tells the model no cause, and blocks only with `onFailure`.
             reply = terms.failure(_event_name(body), str(error))
         return bodies.response(json.encode(reply))
@@ -57,6 +59,9 @@ def routes() -> list[Route]:
 
 def _begin(request: Request, body: bytes, histories: Histories) -> Flow[Reply]:
     host = Host(partial(service_for, request, AGENTS), histories, _wait(request))
+    # The host sends a result only once, so only new calls are held up.
+    spend(request, body, ALWAYS if _event_name(body) in terms.EVENTS[1:] else 0)
+    body_shape.check(body)
     return host.answer(events.read(body))
 
 

@@ -16,7 +16,7 @@ def refuse(request: Request, error: Exception) -> Response:
     visit, headers = Visit(request), {}
     if isinstance(error, SaysoError):
         status, problem = wire.status_of(error), wire.problem_of(error)
-        headers = {"www-authenticate": "Bearer"} if status == 401 else {}
+        headers = bodies.error_headers(error)
     elif isinstance(error, HTTPException):
         status, headers = error.status_code, dict(error.headers or {})
         asked = f"{request.method} {one_line(request.scope['path'], 100)}"

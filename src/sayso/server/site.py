@@ -14,6 +14,7 @@ from sayso.core.errors import UsageError
 from sayso.core.principal import SYSTEM
 from sayso.core.text import one_line
 from sayso.requests.wire import too_large
+from sayso.server.rates import Rates
 from sayso.server.streams import Streams
 from sayso.service.accounts import credentials
 from sayso.service.accounts.credentials import Identity
@@ -42,6 +43,7 @@ class Site:
         service: LocalService,
         public_url: str | None = None,
         provider: "Provider | None" = None,
+        rates: Rates | None = None,
     ) -> None:
         self.service = service.acting_as(SYSTEM)
         self.public_url = public_url.rstrip("/") if public_url else None
@@ -52,6 +54,7 @@ class Site:
             )
         self.prefix = urlsplit(self.public_url or "").path
         self.provider = provider
+        self.rates = rates or Rates()
         self.streams = Streams(self.service, self.off_loop)
         self._threads = {pool: ThreadPoolExecutor(n, f"sayso-{pool}") for pool, n in _POOLS.items()}
 

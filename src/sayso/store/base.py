@@ -43,6 +43,8 @@ class Store(ABC):
     def reset(self) -> None:
         """Start with no threads or locks, as a forked child must."""
         self.cache: dict[Key, str] = {}
+        self.opened: dict[str, set[str]] = {}
+        """By run, the actions that this process has opened, and neither counted nor seen end."""
         self.contended = threading.RLock()
         self.indexing = threading.Lock()
         self.watchers = Watchers()

@@ -18,7 +18,7 @@ from sayso.core.errors import UsageError
 from sayso.core.events import Event
 from sayso.core.ids import action_id, action_number
 from sayso.core.query import Order, Page
-from sayso.core.status import NEEDS_PERSON, Status
+from sayso.core.status import NEEDS_PERSON, OPEN, Status
 from sayso.store import facets, text_index
 from sayso.store.base import Store
 from sayso.store.facets import Facet
@@ -37,6 +37,7 @@ class Filter(Struct, frozen=True):
     statuses: Collection[Status] = ()
     queues: Collection[str] | None = None
     except_queues: Set[str] = frozenset()
+    except_agents: Collection[str] = ()
     agent: str | None = None
     tool: str | None = None
     run_key: str | None = None
@@ -54,13 +55,14 @@ class Filter(Struct, frozen=True):
     def is_narrow(self) -> bool:
         """Whether it leaves out some facets."""
         named = self.statuses or self.except_queues or self.agent or self.tool or self.tenant
-        return bool(named) or self.queues is not None
+        return bool(named or self.except_agents) or self.queues is not None
 
     def allows(self, what: Action | Facet) -> bool:
         return (
             (not self.statuses or what.status in self.statuses)
             and (self.queues is None or what.queue in self.queues)
             and what.queue not in self.except_queues
+            and what.agent not in self.except_agents
             and self.agent in (None, what.agent)
             and (self.tool is None or what.tool in (self.tool, ""))
         )
@@ -106,6 +108,17 @@ def _waiting_counts(store: Store, most: int, tenant: str | None) -> dict[str, in
                 (facet.stored, *([tenant] if tenant else []), room),
             )[0][0]
     return {queue: count for queue, count in sorted(counts.items()) if count}
+
+
+def open_in_run(store: Store, run_key: str, now: float) -> tuple[int, list[str]]:
+    """How many are certainly open, and the ids of those that a due timer may have ended."""
+    rows = store.scan(
+        f"SELECT id, due_at FROM sayso_actions {store.using('sayso_by_run')}"
+        f" WHERE run = ? AND status IN ({_marks(OPEN)})",
+        (run_key, *map(str, OPEN)),
+    )
+    late = [action_id(number) for number, at in rows if at is not None and at <= now]
+    return len(rows) - len(late), late
 
 
 def due(store: Store, limit: int) -> list[tuple[int, float]]:

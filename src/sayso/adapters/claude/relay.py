@@ -12,9 +12,9 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 
 from sayso.adapters.claude.terms import GRACE, OWN, ROUTE, TAIL
-from sayso.client.connection import Connections, authorization
+from sayso.client.connection import Connections, authorization, rate_limited
 from sayso.core.api import TIME_HEADER
-from sayso.core.errors import SaysoError, StoreUnavailable, UsageError
+from sayso.core.errors import RateLimited, SaysoError, StoreUnavailable, UsageError
 
 _LONGEST_SILENCE = 30.0
 """A longer wait takes several requests, since proxies drop a quiet connection."""
@@ -84,6 +84,11 @@ class Relay:
         while True:
             try:
                 return self._try(body)
+            except RateLimited as error:
+                self._hang_up()
+                if self._abandoned or time.monotonic() + error.retry_after > self._ends + GRACE / 2:
+                    raise
+                pause = error.retry_after
             except StoreUnavailable:
                 self._hang_up()
                 # A server that has answered before may be restarting while a person decides.
@@ -109,6 +114,8 @@ class Relay:
             raise connections.not_from_sayso(response)
         reply: dict[str, Any] = json.loads(content)
         if response.status != 200:
+            if reply["code"] == RateLimited.code:
+                raise rate_limited(response, reply["message"])
             is_away = reply["code"] == StoreUnavailable.code
             raise (StoreUnavailable if is_away else SaysoError)(reply["message"])
         connections.answered = True

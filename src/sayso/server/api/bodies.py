@@ -10,12 +10,13 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
 from sayso.core.action import Action
-from sayso.core.errors import UsageError
+from sayso.core.errors import RateLimited, SaysoError, UsageError
 from sayso.core.model_messages import message_on_demand
 from sayso.core.outcome import Outcome
 from sayso.core.text import one_line
 from sayso.requests import wire
 from sayso.requests.protocol import Request
+from sayso.server.api import body_shape
 from sayso.server.api.fields import checked, fields_of, options
 
 _DEPTH_LIMIT = 300
@@ -68,6 +69,7 @@ def _query(operation: wire.Operation, http: HttpRequest) -> dict[str, Any]:
 
 
 def _object(body: bytes) -> dict[str, Any]:
+    body_shape.check(body)
     try:
         fields = json.decode(body or b"{}", type=dict[str, Any])
     except RecursionError:
@@ -100,6 +102,12 @@ def encoded(
 def response(content: bytes, status: int = 200, now: float | None = None) -> Response:
     headers = {wire.TIME_HEADER: repr(now or time.time())}
     return Response(content, status, headers, "application/json")
+
+
+def error_headers(error: SaysoError) -> dict[str, str]:
+    if isinstance(error, RateLimited):
+        return {"retry-after": str(error.retry_after)}
+    return {"www-authenticate": "Bearer"} if wire.status_of(error) == 401 else {}
 
 
 @cache

@@ -12,9 +12,9 @@ from sayso.core.action import Action
 from sayso.core.status import Status
 from sayso.requests import wire
 from sayso.requests.actions import GetAction
-from sayso.requests.protocol import ANYONE, Request
+from sayso.requests.protocol import ALWAYS, ANYONE, Request
 from sayso.server.api import bodies
-from sayso.server.api.operations import bearer, body_of, service_for
+from sayso.server.api.operations import bearer, body_of, service_for, spend
 from sayso.server.site import site_of
 from sayso.server.streams import ring, rung
 
@@ -40,6 +40,7 @@ class StreamEvents(Request[wire.Change], frozen=True):
 
     route = "GET /events"
     roles = ANYONE
+    overdraft = ALWAYS
     for_tenants = True
 
 
@@ -48,6 +49,7 @@ WAIT, EVENTS = wire.operation(WaitForAction), wire.operation(StreamEvents)
 
 async def _read(operation: wire.Operation, request: HttpRequest) -> Request[Any]:
     body = await body_of(request, ANYONE)
+    spend(request, body, operation.kind.overdraft)
     return await site_of(request).off_loop(bodies.request_from, operation, request, body)
 
 

@@ -51,7 +51,8 @@ _REFUSALS = {
     "403": "The token's holder may not do this.",
     "404": "There is no such thing, or the caller may not see it.",
     "409": "It is no longer as the caller saw it.",
-    "413": "The body is larger than 32 MiB.",
+    "413": "The body is larger than 32 MiB, or has too many values.",
+    "429": "The token has sent too much. Send the same request after `Retry-After` seconds.",
     "503": "The store cannot be used. After `STORE_UNAVAILABLE`, send the same request again.",
 }
 

@@ -53,6 +53,11 @@ def service_for(request: Request, roles: frozenset[Role]) -> LocalService:
     return site.service.acting_as(caller)
 
 
+def spend(request: Request, body: bytes, overdraft: float) -> None:
+    """Count a request against its token, which `service_for` has accepted."""
+    site_of(request).rates.spend(bearer(request), len(body), overdraft)
+
+
 async def body_of(request: Request, roles: frozenset[Role]) -> bytes:
     """The token is checked before a large body is read, so that a stranger cannot fill memory."""
     headers = request.headers
@@ -75,6 +80,7 @@ class Endpoint:
         operation = self._operation
         service = service_for(request, operation.kind.roles)
         tenants.admit(service.caller, operation.kind.for_tenants)
+        spend(request, body, operation.kind.overdraft)
         asked = bodies.request_from(operation, request, body)
         reply = service.ask(asked)
         content = bodies.encoded(operation, request, reply, lambda: permit(service, asked, reply))

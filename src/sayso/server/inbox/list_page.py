@@ -16,6 +16,7 @@ from sayso.requests.actions import GetAction
 from sayso.requests.cards import GetCard
 from sayso.requests.signals import GetSignals
 from sayso.server.inbox import chat
+from sayso.server.inbox.folds import folded
 from sayso.server.inbox.views import TITLES, View
 from sayso.server.web import Visit, page
 
@@ -41,9 +42,10 @@ def show(
 
 def _list(visit: Visit, view: View) -> dict[str, Any]:
     try:
-        listed, bad_filter = view.page(visit), None
+        read, bad_filter = partial(view.page, visit), None
+        listed, folds = folded(read) if view.folds else (read(), {})
     except UsageError as error:
-        listed, bad_filter = Page([]), str(error)
+        listed, folds, bad_filter = Page([]), {}, str(error)
     refused_edits = [
         action
         for action in listed.actions
@@ -53,6 +55,7 @@ def _list(visit: Visit, view: View) -> dict[str, Any]:
     return {
         "view": view,
         "listed": listed,
+        "folds": folds,
         "bad_filter": bad_filter,
         "refused_edits": refused_edits,
     }

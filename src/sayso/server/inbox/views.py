@@ -82,6 +82,11 @@ class View:
         return any(getattr(self, name) for name in _FILTERS)
 
     @property
+    def folds(self) -> bool:
+        """Someone who names an agent or searches wants to see every match."""
+        return self.name == "inbox" and not (self.agent or self.q)
+
+    @property
     def narrowing(self) -> dict[str, str]:
         """The filters in force, apart from the search and the switch for look-ups."""
         return {name: value for name in (*_NARROWING, *_LINKED) if (value := getattr(self, name))}
@@ -95,7 +100,7 @@ class View:
         """The query for a link to another page. It also names the list, to lead back to it."""
         return self.params() | ({} if self.name == "inbox" else {"in": self.name})
 
-    def page(self, visit: Visit, limit: int = PAGE_SIZE) -> Page:
+    def page(self, visit: Visit, limit: int = PAGE_SIZE, **without: Any) -> Page:
         if self.name == "spot-checks":
             return Page(visit.service.ask(ListSpotChecks(limit=limit)))
         statuses = self.statuses if self.name == "in-progress" else []
@@ -115,5 +120,6 @@ class View:
             look_ups=not self.look_ups,
             version="" if self.version == NO_VERSION else self.version,
             endings=conclusions([self.ending] if self.ending else []),
+            **without,
         )
         return visit.service.ask(request)

@@ -78,6 +78,8 @@ def record(
         details["result_digest"] = action.result_digest
     action = ctx.note(action, how, details, actor)
     if action.status in FINAL:
+        if ids := ctx.store.opened.get(action.run_key):
+            ids.discard(action.id)
         if not action.retryable:
             _let_go(ctx, action)
         if (action.staging or action.staged) and not action.purged:

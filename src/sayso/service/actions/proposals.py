@@ -30,6 +30,7 @@ from sayso.service.actions import (
     checkpoints,
     deduplication,
     lifecycle,
+    open_limit,
     queues,
     transcripts,
 )
@@ -43,7 +44,7 @@ from sayso.service.engine.context import CommandContext
 from sayso.service.learning import risk_score
 from sayso.service.plans import progress
 
-_BLOCKS = (Code.DENIED, Code.REJECTION_LIMIT, Code.PAUSED)
+_BLOCKS = (Code.DENIED, Code.REJECTION_LIMIT, Code.OPEN_LIMIT, Code.PAUSED)
 _CERTAINLY_WRONG = (Code.UNKNOWN_TOOL, Code.INVALID_ARGUMENTS, Code.DENIED)
 
 
@@ -74,10 +75,15 @@ def propose(engine: Engine, request: Propose) -> Action | None:
         return action
 
     try:
-        return engine.commit(attempt, guess=True)
-    except _NotCaughtUp as stopped:
-        catch_up(engine, *stopped.args)
-    return engine.commit(partial(attempt, caught_up=True), guess=True)
+        try:
+            return engine.commit(attempt, guess=True)
+        except _NotCaughtUp as stopped:
+            catch_up(engine, *stopped.args)
+        return engine.commit(partial(attempt, caught_up=True), guess=True)
+    except open_limit.RefusedAgain as refused:
+        if refused.is_new_turn:
+            engine.commit(open_limit.note_turn, refused.action.run_key, call.turn)
+        return refused.action
 
 
 def catch_up(engine: Engine, policy: ToolPolicy, backlog: int | None = None) -> None:
@@ -149,11 +155,14 @@ def _open(
     facts = draft.facts(twins)
     if look_alikes:
         facts.doubts += (deduplication.doubt_from_look_alike(look_alikes[0]),)
+    refused = open_limit.refusal_in_turn(ctx, draft.run_key, draft.call.turn)
+    if crowd := open_limit.measure(ctx, draft.run_key, draft.rules.open_limit):
+        facts.open_actions = crowd.most
     verdict, holder = evaluate(facts), None
     if verdict.basis:
         # Only a call that would run by itself has to look at the calls before it.
         holder, trouble = call_order.obstacles(ctx, draft.position, lifecycle.find)
-        if trouble:
+        if trouble := trouble or refused:
             facts.doubts += (call_order.explain(trouble),)
             verdict = evaluate(facts)
     if verdict.refusal:
@@ -166,7 +175,11 @@ def _open(
         if facts.findings.refusal is Code.DENIED:
             fields["findings"] = Findings(Code.DENIED, fields["error"])
         status = Status.BLOCKED if verdict.refusal in _BLOCKS else Status.INVALID
-        return _first_event(ctx, draft.action(status, verdict.refusal, verdict, fields))
+        action = draft.action(status, verdict.refusal, verdict, fields)
+        if crowd and verdict.refusal is Code.OPEN_LIMIT:
+            open_limit.refuse(ctx, action, crowd)
+        return _first_event(ctx, action)
+    open_limit.admit(ctx, draft.run_key, draft.id, crowd)
     if draft.scrubber:
         _mask_stored(ctx, draft)
     if draft.secrets or draft.secret_marks:
@@ -323,6 +336,8 @@ def assess(engine: Engine, request: Assess) -> Assessment:
     draft = Draft(ctx, checked(engine.caller, request.call))
     filed = draft.attempts(draft.call.arguments, draft.call.given)
     facts = draft.facts(filed.earlier(), explain=True)
+    if crowd := open_limit.measure(ctx, draft.run_key, draft.rules.open_limit):
+        facts.open_actions = crowd.most
     verdict, opinion = evaluate(facts), None
     if draft.policy.judge and draft.call.kind is Kind.CALL and not verdict.refusal:
         from sayso.service.judge import cases, client

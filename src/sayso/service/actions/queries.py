@@ -61,6 +61,8 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
         only = {request.queue} if only is None else only & {request.queue}
 
     def keep(action: Action) -> bool:
+        if request.except_runs and action.run_key in request.except_runs:
+            return False
         is_seen = not is_limited or permissions.may_decide(ctx, caller, action)
         is_same_run = request.run_id is None or action.run.tenant == request.tenant
         return is_seen and is_same_run and search.finds(action)
@@ -69,6 +71,7 @@ def list_actions(engine: Engine, request: ListActions) -> Page:
         statuses=request.statuses,
         queues=only,
         except_queues=never,
+        except_agents=request.except_agents,
         agent=agent,
         tool=request.tool,
         run_key=run,

@@ -40,6 +40,19 @@ class PlanProgress(Struct, frozen=True, omit_defaults=True):
     last_action: str | None = None
 
 
+class Crowd(Struct, frozen=True, omit_defaults=True):
+    """The count of a run that is near its limit of open actions."""
+
+    most: int
+    """No more than this many are open. They are counted again when it reaches the limit."""
+    latest: str | None = None
+    """The newest action. It makes each proposal change the record, so two cannot share a place."""
+    refusal: str | None = None
+    """The blocked action that the owner was told of."""
+    turn: str | None = None
+    """A digest of the last turn in which a call was refused."""
+
+
 class RunState(Struct, frozen=True, omit_defaults=True):
     """What later calls must know about a run. Most runs have none."""
 
@@ -55,3 +68,4 @@ class RunState(Struct, frozen=True, omit_defaults=True):
     """The secret arguments of the tools that it has called, to mask in its conversation."""
     restored_until: float = 0
     """It may have gone on after a backup that was restored, so its calls ask until then."""
+    crowd: Crowd | None = None

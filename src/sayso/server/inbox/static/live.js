@@ -17,7 +17,15 @@ function updateList(fresh) {
   const [open, before] = [openRow(), $$(".row", list)];
   // Rows missing from the end of a full page may only have been pushed on to the next.
   const sure = $(".more", next) ? before.findLastIndex((row) => arrived.has(row.id)) : before.length;
-  before.forEach((row, place) => row.classList.toggle("gone", !arrived.has(row.id) && place < sure));
+  // Those after an agent's last listed row may only have been folded.
+  const lastOf = (agent) => before.findLastIndex((row) => row.dataset.agent === agent && arrived.has(row.id));
+  const folds = new Map($$(".folded", next).map((fold) => [fold.dataset.agent, fold.previousElementSibling.id]));
+  const foldAt = (agent) => {
+    const place = before.findIndex((row) => row.id === folds.get(agent));
+    return place < 0 ? lastOf(agent) : place;
+  };
+  const isSure = ({ dataset: { agent } }, place) => place < sure && (!folds.has(agent) || place < foldAt(agent));
+  before.forEach((row, place) => row.classList.toggle("gone", !arrived.has(row.id) && isSure(row, place)));
   if (!inUse(rows) || !before.length) {
     rows.replaceChildren(...next.children);
     if (open && !arrived.has(open.id)) $("ul", rows).insertBefore(open, $$(".row", rows)[before.indexOf(open)] ?? null);
