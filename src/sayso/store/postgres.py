@@ -160,8 +160,8 @@ class PostgresStore(Store):
         return self._with_reader(partial(self._commit, [Changes(guards)]))[0]
 
     def _with_reader(self, use: Callable[[Connection], T]) -> T:
-        # A signal handler can raise between any two calls, which makes a semaphore or psycopg's
-        # pool lose a place for good. So one call into C both takes the turn and notes it.
+        # A signal handler can raise between any two calls, which makes a semaphore lose a place
+        # for good. So one call into C both takes the turn and notes it.
         taken: list[None] = []
         try:
             taken.extend(map(SimpleQueue.get, (self._turns,)))
