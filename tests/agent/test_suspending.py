@@ -3,6 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso import OutcomeUnknown, SaysoError, ToolRequest
+from sayso.agent.tool import Tool
+from sayso.core.tools import Runner
 from sayso.service.actions import checkpoints
 from tests.helpers import eventually
 
@@ -157,3 +159,13 @@ def test_a_caller_that_goes_on_from_an_answer_that_is_not_final_is_not_woken(sho
         assert waiting.result().code == code
     shop.clock.advance("5m")
     assert (shop.gate.worker().drain(), woken) == (0, [])
+
+
+@pytest.mark.parametrize(("hours", "status"), [(3, "approved"), (30, "expired")])
+def test_an_approval_lasts_while_its_run_waits_for_another_decision(sync_shop, hours, status):
+    shop, tool = sync_shop, Tool(None, Runner.CALLER, name="own", timeout="1d")
+    first, second = (shop.call(tool, {"n": number}) for number in (1, 2))
+    shop.run.suspend({}, [first, second])
+    shop.reviewer.approve(first.id)
+    shop.clock.advance(hours * 3600)
+    assert shop.action(first.id).status == status

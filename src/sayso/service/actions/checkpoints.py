@@ -10,6 +10,7 @@ from sayso.core.action import Action, RunInfo
 from sayso.core.errors import UsageError
 from sayso.core.ids import key_of, run_key
 from sayso.core.results import STORED_LIMIT
+from sayso.core.status import UNDECIDED
 from sayso.core.tools import Runner
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
@@ -57,6 +58,19 @@ def check_size(state: Any) -> None:
 def is_ready(action: Action) -> bool:
     """An approved call that only its framework can run wakes the run, as an outcome does."""
     return action.settled or (action.runner is Runner.CALLER and action.claimable)
+
+
+def holds_back(ctx: CommandContext, action: Action) -> bool:
+    """Whether only its suspended run can run this call, and that still waits for a decision."""
+    if not (action.awaited and action.runner is Runner.CALLER):
+        return False
+    for run_id in action.run.lineage:
+        checkpoint = find(ctx, run_key(action.agent, run_id, action.run.tenant))
+        if checkpoint and action.id in checkpoint.waits:
+            others = filter(None, map(ctx.action, checkpoint.unsettled))
+            if any(one.status in UNDECIDED and (one.deadline or 0) > ctx.now for one in others):
+                return True
+    return False
 
 
 def settle(ctx: CommandContext, action: Action) -> None:

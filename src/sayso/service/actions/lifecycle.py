@@ -146,6 +146,8 @@ def _lapse(ctx: CommandContext, action: Action) -> Action:
         # It has had no chance to run, so it cannot go stale until the call before it is over.
         deadline = (earlier.deadline or ctx.now) + ctx.rules_for(action).stale_after
         return ctx.mark(action, deadline=deadline)
+    if checkpoints.holds_back(ctx, action):
+        return ctx.mark(action, deadline=ctx.now + ctx.rules_for(action).stale_after)
     if cause := action.passed_over:
         code, details = Code.TOOL_CHANGED, {"cause": cause}
         return move(ctx, action, Move.BLOCK, code, actor=SYSTEM.name, details=details, error=cause)
