@@ -38,10 +38,19 @@ def start(role, ledger_path, broken_claim, seed, *arguments):
 
 def break_the_claim():
     """The mistake that the harness must catch: a call that is running can be claimed again."""
-    from sayso import Action, Status
-    from sayso.core.transitions import TRANSITIONS, Move
+    from types import SimpleNamespace
 
-    TRANSITIONS[Move.CLAIM][Status.RUNNING] = Status.RUNNING
+    from msgspec.structs import replace
+
+    from sayso import Action, Status
+    from sayso.service.actions import claims, lifecycle
+
+    def load(ctx, id):
+        action = lifecycle.load(ctx, id)
+        is_running = action.status is Status.RUNNING
+        return replace(action, status=Status.APPROVED) if is_running else action
+
+    claims.lifecycle = SimpleNamespace(**vars(lifecycle) | {"load": load})
     Action.claimable = property(lambda action: action.status in ("approved", "running", "unknown"))
 
 
