@@ -5,6 +5,7 @@ from sayso.requests.actions import ListActions
 from sayso.requests.audit import Erase
 from sayso.requests.insights import GetStats
 from sayso.service.engine import records
+from sayso.service.local import LocalService
 from tests.helpers import everything_stored
 from tests.shop import Shop
 
@@ -86,7 +87,9 @@ def test_a_call_is_counted_once_however_often_it_is_tried(sync_shop):
     assert len(admin.ask(ListActions(endings=("automatic",))).actions) == 1
 
 
-def test_staff_hear_of_the_first_failure_and_of_the_success(on_sqlite, services):
+def test_staff_hear_of_the_first_failure_and_of_the_success(on_sqlite, services, monkeypatch):
+    # A sender would take notices out of the outbox while they are being counted.
+    monkeypatch.setattr(LocalService, "start_background", lambda service: None)
     shop = Shop(on_sqlite)
     on_sqlite.apply(
         f'[channels.hook]\nkind = "webhook"\nurl = "{services.hook.url}"\n'
