@@ -47,6 +47,14 @@ def test_a_waiter_hears_that_the_file_is_gone(tmp_path):
         waiting.result(PATIENCE)
 
 
+def test_a_connection_that_opens_after_the_file_is_gone_says_so(tmp_path):
+    store = open_store(str(tmp_path / "sayso.db"), create=True)
+    store.close()
+    os.remove(store.url)
+    with pytest.raises(SaysoError, match="deleted or replaced"):
+        store.log_end()
+
+
 def test_the_journal_stays_small_and_no_write_can_overlap_a_checkpoint(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "_JOURNAL_BYTES", 200_000)
     monkeypatch.setattr(sqlite, "_FILES_TRUSTED", 0)

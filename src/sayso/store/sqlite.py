@@ -78,7 +78,7 @@ class SqliteStore(Store):
         self._scanner = _Link(path, threading.RLock())
         # All three are locked in this order, since a snapshot may also read through the reader.
         self._links = self._scanner, self._writer, self._reader
-        self._lost, self._next_check = False, 0.0
+        self._inode, self._lost, self._next_check = 0, False, 0.0
         super().__init__()
         if not os.path.exists(path):
             if not create:
@@ -179,11 +179,14 @@ class SqliteStore(Store):
         lost = self.was_replaced() or (0 != known != journal and known == self._writer.journal)
         self._lost = lost
         if lost:
-            raise StoreError(
-                f"The database {self.url} was deleted or replaced while in use, so nothing can "
-                "run. Restart this process."
-            )
+            raise self._gone()
         return size
+
+    def _gone(self) -> StoreError:
+        return StoreError(
+            f"The database {self.url} was deleted or replaced while in use, so nothing can run. "
+            "Restart this process."
+        )
 
     def _ready_to_write(self, synced: bool, claims: bool = False) -> sqlite3.Connection:
         link, journal_size, now = self._writer, 0, time.monotonic()
@@ -274,6 +277,8 @@ class SqliteStore(Store):
 
     def _explained(self, error: sqlite3.Error) -> StoreError:
         name = getattr(error, "sqlite_errorname", "")
+        if self._inode and self.was_replaced():
+            return self._gone()
         if "BUSY" in name:
             return StoreUnavailable(
                 f"The database {self.url} is locked by another program. Close it and try again."
