@@ -1,4 +1,4 @@
-# See docs/server.md.
+# See docs/guides/server.md.
 name: sayso
 
 services:

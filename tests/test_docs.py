@@ -14,7 +14,7 @@ from sayso.policy.loader import parse, run_examples
 from sayso.policy.references import undefined
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- from (\S+) -->\n+)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -71,12 +71,12 @@ def test_links_lead_to_files_and_headings_and_the_readme_lists_every_page():
             assert target.exists(), (page.name, path)
             assert not anchor or anchor in anchors(target), (page.name, path, anchor)
     assert [
-        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
+        page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()
     ] == []
 
 
 def test_the_reference_names_every_code():
-    reference = (ROOT / "docs" / "reference.md").read_text()
+    reference = (ROOT / "docs/reference/python.md").read_text()
     assert [code for code in Code if f"`{code}`" not in reference] == []
 
 
@@ -87,13 +87,13 @@ def test_the_diagram_of_statuses_is_the_transition_table():
             if old is not new:
                 edges.setdefault(f"    {old} --> {new}", []).append(move)
     diagram = "".join(f"{edge}: {', '.join(moves)}\n" for edge, moves in sorted(edges.items()))
-    assert blocks(ROOT / "docs" / "architecture.md", "mermaid") == [
+    assert blocks(ROOT / "docs/background/architecture.md", "mermaid") == [
         ("", f"stateDiagram-v2\n{diagram}")
     ]
 
 
 def test_the_files_that_the_architecture_names_exist():
-    named = re.findall(r"`(\w+/[\w/.]+)`", (ROOT / "docs" / "architecture.md").read_text())
+    named = re.findall(r"`(\w+/[\w/.]+)`", (ROOT / "docs/background/architecture.md").read_text())
     assert len(named) > 20
     assert [
         n for n in named if not ((ROOT / n).exists() or (ROOT / "src/sayso" / n).exists())

@@ -1,6 +1,6 @@
 """A chat page on which the customer confirms one call, and staff approve another.
 
-docs/web-app.md says how to run it.
+docs/guides/web-app.md says how to run it.
 """
 
 import hashlib

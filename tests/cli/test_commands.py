@@ -13,7 +13,7 @@ ID = "act_0000000000000001"
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_is_listed_documented_and_has_help(sayso, name):
     assert f"  {name} " in sayso("--help").out
-    assert f"`sayso {name}" in (ROOT / "docs/cli.md").read_text()
+    assert f"`sayso {name}" in (ROOT / "docs/reference/cli.md").read_text()
     assert f"sayso {name}" in sayso(name, "--help").out
 
 

@@ -219,7 +219,7 @@ def test_the_arguments_that_a_condition_names():
     ],
 )
 def test_the_manuals_office_hours_and_freeze(time, in_hours, frozen):
-    manual = (Path(__file__).parents[2] / "docs" / "policy.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/policy.md").read_text()
     rule = parse(manual.partition("### Times")[2].split("```")[1].removeprefix("toml")).tools[
         "deploy"
     ]

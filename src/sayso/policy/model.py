@@ -142,7 +142,7 @@ class Budget(Section, frozen=True):
 
 
 class Program(Section, frozen=True):
-    """How a program is used when it only reads. docs/commands.md explains each key."""
+    """How a program is used when it only reads. docs/reference/commands.md explains each key."""
 
     flags: str = ""
     operands: str = ""

@@ -113,7 +113,7 @@ def test_the_key_of_a_conversation_tells_nothing_of_a_secret(server):
 
 
 def test_later_messages_go_on_top_of_earlier_ones_and_none_is_blank(served, server):
-    page = (ROOT / "docs" / "api.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     example = json.loads(re.search(r'```json\n({"messages.*?)```', page, re.DOTALL)[1])
     base = propose(server, {"name": "a"}, {}, example["messages"]).json()["conversation"]
     more = [{"role": "assistant", "content": ""}, {"role": "user"}, {"role": "user", "text": "Go."}]
