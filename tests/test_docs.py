@@ -13,7 +13,7 @@ from sayso.core.transitions import TRANSITIONS
 from sayso.policy.loader import parse, run_examples
 from sayso.policy.references import undefined
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- from (\S+) -->\n+)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
@@ -58,21 +58,29 @@ def test_a_pages_policies_load_and_pass_their_examples(page):
         run_examples(parse(code, page.name, undefined), code, page.name)
 
 
-def test_links_lead_to_files_and_headings_and_the_readme_lists_every_page():
+def links(page):
+    """Each link within the project, as the file and the heading that it leads to."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text()))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def test_links_lead_to_files_and_headings():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
-    for page in PAGES:
-        for path, anchor in re.findall(
-            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
-        ):
-            target = page.parent / path if path else page
-            assert target.exists(), (page.name, path)
-            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
     assert [
-        page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()
+        (page.name, target.name, anchor)
+        for page in PAGES
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
     ] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index, *(target for target, _ in links(index))}
+    assert [page.name for page in PAGES[1:] if page not in listed] == []
 
 
 def test_the_reference_names_every_code():
