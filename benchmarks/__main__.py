@@ -9,6 +9,7 @@ from benchmarks import report
 from benchmarks.lab import Lab
 
 SECTIONS = (
+    "delays",
     "cycles",
     "reads",
     "waking",

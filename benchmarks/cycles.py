@@ -12,7 +12,7 @@ PEERS = {
     "LangGraph": peers.langgraph,
 }
 # Store, callers, the ratio to reach and the ratio to aim for.
-HEATS = [(SQLITE, 1, 1.2, 2), (SQLITE, 32, 3, 6), (POSTGRES, 1, 2, 3.5), (POSTGRES, 32, 3, 6)]
+HEATS = [(SQLITE, 1, 1.2, 2), (SQLITE, 32, 3, 6), (POSTGRES, 1, 2.5, 3.5), (POSTGRES, 32, 5, 6)]
 FLOOR = "bare commits"
 
 

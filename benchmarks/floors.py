@@ -1,9 +1,11 @@
-"""What the database alone costs: synced commits with no policy, validation or audit chain."""
+"""What Python and the database alone cost, with no policy, validation or audit chain."""
 
 import sqlite3
+import sys
 
 from benchmarks.timing import effects
 
+PYTHON = (sys.executable, "-c", "import http.client, json")
 _TABLES = (
     "CREATE TABLE calls (key TEXT PRIMARY KEY, state TEXT)",
     "CREATE TABLE log (key TEXT, state TEXT)",

@@ -2,20 +2,19 @@
 
 import json
 import subprocess
-import sys
 import time
 from collections import defaultdict
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
 
+from benchmarks import floors
+from benchmarks.lab import SAYSO
 from benchmarks.report import Table, at_most, ms
 from sayso.cli.policy import PRESETS
 
-# Claude Code is given the script, which starts sooner than `python -m`.
-SAYSO = str(Path(sys.executable).with_name("sayso"))
-FLOOR = [sys.executable, "-c", "import http.client, json"]
 RESULT = Path(json.__file__).with_name("decoder.py").read_text() * 5
 SIZES = {"short": 200, "long": len(RESULT)}
 
@@ -44,15 +43,21 @@ def call_events(folder, session, number, size):
         yield name, json.dumps({"hook_event_name": name, **shared, **fields}).encode()
 
 
-def measure(lab):
-    server, times = lab.serve(url := lab.new_url()), defaultdict(list)
-    apply = [SAYSO, "policy", "apply", PRESETS / "claude.toml", "--url", url]
+def serve_preset(lab):
+    server = lab.serve(url := lab.new_url())
+    apply = [*SAYSO, "policy", "apply", PRESETS / "claude.toml", "--url", url]
     subprocess.check_output(apply, stdin=subprocess.DEVNULL)
-    line = lab.enter_context(closing(HTTPConnection(server.url.removeprefix("http://"))))
+    return server
 
-    def command(body):
-        options = ["--url", server.url, "--token", server.agent_token]
-        return subprocess.check_output([SAYSO, "hook", *options], input=body)
+
+def command(server, body):
+    options = ["--url", server.url, "--token", server.agent_token]
+    return subprocess.check_output([*SAYSO, "hook", *options], input=body)
+
+
+def measure(lab):
+    server, times = serve_preset(lab), defaultdict(list)
+    line = lab.enter_context(closing(HTTPConnection(server.url.removeprefix("http://"))))
 
     def http(body):
         headers = {"authorization": f"Bearer {server.agent_token}"}
@@ -66,11 +71,11 @@ def measure(lab):
         return reply
 
     for number in range(lab.size(30, quick=1)):
-        timed(None, subprocess.check_output, FLOOR)
-        for send in (command, http):
+        timed(None, subprocess.check_output, floors.PYTHON)
+        for way, send in {"command": partial(command, server), "http": http}.items():
             for length, size in SIZES.items():
-                for event, body in call_events(lab.folder, send.__name__ + length, number, size):
-                    reply = timed((send.__name__, length, event), send, body)
+                for event, body in call_events(lab.folder, way + length, number, size):
+                    reply = timed((way, length, event), send, body)
                     assert b'"allow"' in reply if event == "PreToolUse" else not json.loads(reply)
     floor = median(times.pop(None))
     table = Table("Claude Code's hooks", "hook", "results", "event", "ms", "target")

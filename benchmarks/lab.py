@@ -17,7 +17,7 @@ from benchmarks.timing import new_key
 from tests.postgres import Postgres, find_programs
 
 SQLITE, POSTGRES = STORES = ("SQLite", "PostgreSQL")
-SAYSO = (sys.executable, "-m", "sayso")
+SAYSO = (str(Path(sys.executable).with_name("sayso")),)
 log = logging.getLogger("sayso")
 
 

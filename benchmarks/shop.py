@@ -37,12 +37,13 @@ def order(key):
     return {"order_id": key, "amount": 120}
 
 
-def approval_cycle(url):
+def approval_cycle(url, agent_token=None, admin_token=None, *, arguments=order):
     """A step: store a call as pending, approve it, run it and store its result."""
-    gate, reviewer = open_gate(url), open_reviewer(url)
+    gate, reviewer = open_gate(url, agent_token), open_reviewer(url, admin_token)
 
     def step(key):
-        id = gate.run(key).call("refund", order(key), call_id="1", reasoning=REASONING, wait=0).id
+        run = gate.run(key)
+        id = run.call("refund", arguments(key), call_id="1", reasoning=REASONING, wait=0).id
         reviewer.approve(id)
         gate.resume(id)
 
