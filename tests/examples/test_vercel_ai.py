@@ -83,4 +83,4 @@ def test_the_client_is_short_and_is_the_one_in_the_manual():
     client = (EXAMPLE / "sayso.mjs").read_text()
     assert len(client.splitlines()) < 40
     assert max(map(len, client.splitlines())) <= 100
-    assert f"```js\n{client}```" in (ROOT / "docs/reference/api.md").read_text()
+    assert f"```js\n{client}```" in (ROOT / "docs/guides/any-language.md").read_text()

@@ -1,4 +1,4 @@
-"""The walk-through in docs/reference/api.md, run with curl and jq as it is written."""
+"""The walk-through in docs/guides/any-language.md, run with curl and jq as it is written."""
 
 import os
 import re
@@ -7,9 +7,9 @@ import subprocess
 from tests.helpers import eventually
 from tests.programs import ROOT, program
 
-PAGE = ROOT / "docs/reference/api.md"
+PAGE = ROOT / "docs/guides/any-language.md"
 BLOCKS = re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)
-SET_UP, PROPOSE, RUN, WAIT, TELL, SUSPEND, WAKE = BLOCKS
+*_, SET_UP, PROPOSE, RUN, WAIT, TELL, SUSPEND, WAKE = BLOCKS
 
 
 def walk_through(served, decide, script=SET_UP + PROPOSE + RUN + WAIT + TELL):
