@@ -41,6 +41,7 @@ def _check(surface, most_blocks):
 
 def check_message(message):
     _check(message, 50)
+    assert len(message["text"]) <= 4000
     assert "<" not in re.sub(r"<@U\w+>", "", message["text"])
 
 

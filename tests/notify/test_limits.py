@@ -37,14 +37,48 @@ def test_only_a_deferred_recipient_is_tried_again(shop, services):
     assert dropped(shop) == ["127.0.0.1 refused gone@example.com: 550 Unknown"]
 
 
-def test_a_session_that_ends_among_the_recipients_has_reached_none(shop, services):
+def test_a_recipient_at_whom_the_session_ends_holds_up_no_other(shop, services):
     shop.deployment.apply(services.policy("mail"))
     services.mail.refuse = {BILLING: "421 Closing"}
     shop.refund()
     shop.deliver()
+    assert recipients(services) == [[LEAD]]
     services.mail.refuse = {}
     shop.deliver(after=60)
-    assert recipients(services) == [[LEAD, BILLING]]
+    assert recipients(services) == [[LEAD], [BILLING]]
+
+
+@pytest.mark.parametrize(("code", "given_up"), [(451, []), (554, [True])])
+def test_a_whole_mail_refused_for_one_recipient_reaches_the_others(shop, services, code, given_up):
+    shop.deployment.apply(services.policy("mail"))
+    services.mail.verdict = lambda mail: f"{code} No" if LEAD in mail.recipients else "250 OK"
+    shop.refund()
+    for _ in range(4):
+        shop.deliver(after=60)
+        assert recipients(services) == [[BILLING]]
+    assert "Amount: 340" in services.mail.mails[0].text
+    assert [LEAD in error for error in dropped(shop)] == given_up
+
+
+def test_only_the_recipient_whose_filter_refuses_a_mail_gets_it_in_brief(shop, services):
+    shop.deployment.apply(services.policy("mail"))
+    services.mail.verdict = lambda mail: (
+        "554 Spam" if LEAD in mail.recipients and "lottery" in mail.text else "250 OK"
+    )
+    shop.refund(reasoning="They won the lottery.")
+    shop.deliver()
+    got = [(mail.recipients, "lottery" in mail.text) for mail in services.mail.mails]
+    assert (got, dropped(shop)) == ([([BILLING], True), ([LEAD], False)], [])
+
+
+def test_a_recipient_past_the_server_s_limit_gets_the_next_mail(shop, services):
+    shop.deployment.apply(services.policy("mail"))
+    services.mail.refuse = {BILLING: "552 Too many recipients"}
+    shop.refund()
+    shop.deliver()
+    services.mail.refuse = {}
+    shop.deliver(after=60)
+    assert recipients(services) == [[LEAD], [BILLING]]
 
 
 @pytest.mark.parametrize("utf8", [False, True])
@@ -62,7 +96,7 @@ def test_an_address_that_is_not_ascii_blocks_no_other(shop, services, utf8):
 
 def test_a_recipient_with_no_usable_address_holds_up_no_other(shop, services):
     shop.deployment.apply(services.policy("mail"))
-    for name in ("cy", "dee @ night"):
+    for name in ("cy", "dee @ night", ".eve@example.com", "fay@[example.com", "root[x@example.com"):
         shop.deployment.admin.ask(AddAccount(name, queues=("payments",)))
     shop.refund()
     shop.deliver()

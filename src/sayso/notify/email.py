@@ -1,7 +1,7 @@
 """Plain-text mail over SMTP. Its link only opens the card, so a scanner can decide nothing."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -12,6 +12,19 @@ from sayso.policy.model import MAIL_ADDRESS, Person
 _ADDRESS = re.compile(MAIL_ADDRESS)
 _NAMED_ADDRESS = re.compile(rf"[^<>,;:\"@\r\n]*<({_ADDRESS.pattern})>|({_ADDRESS.pattern})")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+# Python's mail parsers raise on other addresses, or take them for someone else's.
+_SENDABLE = re.compile(r"(?!\.|.*=\?)[^\[\]\\]+@([\w-]+(\.[\w-]+)*|\[[\d.]+\])")
+
+
+class _Refusal(NamedTuple):
+    code: int
+    words: bytes
+    of_whole_mail: bool = False
+
+    @property
+    def is_lasting(self) -> bool:
+        """RFC 5321 says that 552 for a recipient means too many at once, as 452 does."""
+        return self.code >= 500 and (self.of_whole_mail or self.code != 552)
 
 
 class Email(Channel):
@@ -27,9 +40,10 @@ class Email(Channel):
     def problems(self) -> Problems:
         if not re.fullmatch(r"[\w.-]+|[\da-fA-F:]*::[\da-fA-F:]*", self.host):
             yield "host", "`host` is a name such as smtp.example.com. The port goes in `port`."
-        if not _NAMED_ADDRESS.fullmatch(self.sender):
+        named = _NAMED_ADDRESS.fullmatch(self.sender)
+        if not (named and _on_the_wire(named[1] or named[2])):
             yield "sender", "`sender` must be an address, or a name and an <address>."
-        if wrong := [address for address in self.to if not _ADDRESS.fullmatch(address)]:
+        if wrong := [address for address in self.to if not _on_the_wire(address)]:
             yield "to", f"{wrong[0]!r:.60} is not an e-mail address."
         if (self.user is None) != (self.password_env is None):
             yield "user" if self.user else "password_env", "Give both `user` and `password_env`."
@@ -50,26 +64,35 @@ class Email(Channel):
                 permanent=True,
             )
         spelt = {address: _on_the_wire(address) for address in recipients}
-        refused = {one: (553, b"It is no valid address.") for one in spelt if not spelt[one]}
+        refused = {one: _Refusal(553, b"It is not valid.") for one in spelt if not spelt[one]}
         due = [one for one in dict.fromkeys(spelt.values()) if one and one not in message.reached]
         reached: list[str] = []
         # Mail for a mailbox that is not ASCII needs SMTPUTF8 all the way, so it goes by itself.
-        for is_ascii in (True, False):
-            if group := [one for one in due if one.isascii() is is_ascii]:
-                try:
-                    refused |= self._submit(message, group)
-                except DeliveryError as error:
-                    error.reached = tuple(reached)
-                    raise
-                reached += [one for one in group if one not in refused]
+        groups = [[one for one in due if one.isascii() is is_ascii] for is_ascii in (True, False)]
+        for group in filter(None, groups):
+            try:
+                answers = self._submit(message, group)
+            except DeliveryError as error:
+                error.reached = tuple(reached)
+                raise
+            if group[1:] and any(answer.of_whole_mail for answer in answers.values()):
+                # One recipient may be the cause, as in Amazon's sandbox, so each is tried alone.
+                groups += ([one] for one in group)
+            else:
+                refused |= answers
+                reached += [one for one in group if one not in answers]
         if refused:
-            address, (code, words) = min(refused.items(), key=lambda item: item[1][0])
-            cause = f"{self.host} refused {address}: {code} {words.decode(errors='replace')}"
-            # If it refuses everyone, the fault is more likely the setup's, such as a missing login.
-            is_final = code >= 500 and bool(reached or message.reached)
-            raise DeliveryError(cause, permanent=is_final, reached=reached)
+            address, worst = min(refused.items(), key=lambda item: item[1].is_lasting)
+            whom = address + (f" and {len(refused) - 1} more" if len(refused) > 1 else "")
+            raise DeliveryError(
+                f"{self.host} refused {whom}: {worst.code} {worst.words.decode(errors='replace')}",
+                # If it refuses everyone, the setup is more likely at fault: a login, or the sender.
+                permanent=worst.is_lasting and bool(reached or message.reached),
+                shorten=any(one.of_whole_mail and one.code >= 500 for one in refused.values()),
+                reached=reached,
+            )
 
-    def _submit(self, message: Message, recipients: list[str]) -> dict[str, tuple[int, bytes]]:
+    def _submit(self, message: Message, recipients: list[str]) -> dict[str, _Refusal]:
         """The server's answer for each recipient who did not get the mail."""
         import smtplib
         import ssl
@@ -104,19 +127,23 @@ class Email(Channel):
                     server.login(self.user, secret(self.password_env))
                 server.ehlo_or_helo_if_needed()
                 if not (recipients[0].isascii() or server.has_extn("smtputf8")):
-                    return dict.fromkeys(recipients, (553, b"The server lacks SMTPUTF8."))
-                return server.send_message(mail, to_addrs=recipients)
+                    return dict.fromkeys(recipients, _Refusal(553, b"The server lacks SMTPUTF8."))
+                answers = server.send_message(mail, to_addrs=recipients)
         except smtplib.SMTPRecipientsRefused as error:
-            # A 421 ends the session, so even those who were accepted before it got nothing.
-            return dict.fromkeys(recipients, min(error.recipients.values())) | error.recipients
+            answers = error.recipients
+            for code, words in answers.values():
+                if code == 421:  # It ends the session, so even those who were accepted got nothing.
+                    return dict.fromkeys(recipients, _Refusal(code, words, of_whole_mail=True))
         except smtplib.SMTPResponseException as error:
-            code, words = error.smtp_code, error.smtp_error
-            said = words.decode(errors="replace") if isinstance(words, bytes) else words
-            # Providers refuse an unverified sender at this step too, so it is never final.
-            shorten = isinstance(error, smtplib.SMTPDataError) and code >= 500
-            raise DeliveryError(f"{self.host} answered {code} {said}", shorten=shorten) from None
+            code, said = error.smtp_code, error.smtp_error
+            words = said if isinstance(said, bytes) else said.encode()
+            if isinstance(error, smtplib.SMTPDataError):
+                return dict.fromkeys(recipients, _Refusal(code, words, of_whole_mail=True))
+            cause = f"{self.host} answered {code} {words.decode(errors='replace')}"
+            raise DeliveryError(cause) from None
         except OSError as error:
             raise DeliveryError(f"Cannot send through {self.host}:{self.port}: {error}") from None
+        return {address: _Refusal(*answer) for address, answer in answers.items()}
 
 
 def _on_the_wire(address: str) -> str | None:
@@ -124,12 +151,11 @@ def _on_the_wire(address: str) -> str | None:
     # Python's own codec is IDNA 2003, which would send mail for straße.de to strasse.de.
     import idna
 
-    if not _ADDRESS.fullmatch(address):
+    if not (_ADDRESS.fullmatch(address) and address.isprintable()):
         return None
     mailbox, _, domain = address.rpartition("@")
     try:
-        return (
-            address if domain.isascii() else f"{mailbox}@{idna.encode(domain, uts46=True).decode()}"
-        )
+        domain = domain if domain.isascii() else idna.encode(domain, uts46=True).decode()
     except idna.IDNAError:
         return None
+    return spelt if _SENDABLE.fullmatch(spelt := f"{mailbox}@{domain}") else None

@@ -213,10 +213,14 @@ class Sender:
         except DeliveryError as error:
             error.args = (self._channel.cause(error),)
             is_due = error.permanent or failures >= _WHOLE_TRIES
-            if error.shorten and is_due and not (message.brief or error.reached):
-                log.info("Channel '%s': trying a brief form. %s", self._box.channel, error)
-                return self._try(deliver, message.in_brief(), failures)
-            return None, error
+            if not (error.shorten and is_due) or message.brief:
+                return None, error
+            log.info("Channel '%s': trying a brief form. %s", self._box.channel, error)
+            brief = replace(message.in_brief(), reached=message.reached + error.reached)
+            receipt, again = self._try(deliver, brief, failures)
+            if again:
+                again.reached += error.reached
+            return receipt, again
         except Exception as error:
             return None, DeliveryError(self._channel.cause(error))
 
