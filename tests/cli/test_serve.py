@@ -2,6 +2,7 @@
 
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx2
 import pytest
@@ -114,3 +115,12 @@ def test_a_bad_option_gets_one_line(tmp_path, capsys, arguments, cause):
         assert main(["serve", *arguments.format(taken=taken.getsockname()[1]).split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+def test_a_start_with_a_superseded_file_says_that_it_is_not_in_force(processes, tmp_path):
+    (tmp_path / "old.toml").write_text(POLICY)
+    with closing(Deployment(str(tmp_path / "sayso.db"), None, tmp_path)) as store:
+        store.apply(POLICY)
+        store.apply("# No rules.")
+    served = processes.serve("--policy", "old.toml")
+    assert served.said(r"old.toml is not in force, since admin applied version (\d)") == "2"

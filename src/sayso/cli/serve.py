@@ -108,7 +108,12 @@ def serve(
     warnings = []
     if policy is not None:
         warnings = service.ask(CheckReviewers(text, policy))
-        service.ask(ApplyPolicy(text, policy, at_start=True))
+        start = ApplyPolicy(text, policy, at_start=True, written_at=os.path.getmtime(policy))
+        if (version := service.ask(start)).text != text:
+            warnings.append(
+                f"{policy} is not in force, since {version.applied_by} applied version "
+                f"{version.number} after it. `sayso policy apply` would put it back."
+            )
     for problem in missing_secrets(service, operator_only=True):
         raise PolicyError(problem)
     # An agent's own policy must not be able to keep the server from starting.

@@ -20,6 +20,8 @@ class ApplyPolicy(Request[PolicyVersion], frozen=True):
     """A process is starting with this file, which must not undo a rollback unless it changed."""
     check_secrets: bool = True
     """Whether the answering process must have the channels' secrets."""
+    written_at: float | None = None
+    """With `at_start`, when the file last changed. An old file does not undo a later version."""
 
 
 class AdoptPolicy(Request[None], frozen=True):

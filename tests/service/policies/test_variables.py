@@ -3,7 +3,7 @@ import pytest
 from sayso import Reviewer
 from sayso.core.errors import PolicyError
 from sayso.core.principal import SYSTEM
-from sayso.requests.policies import ApplyPolicy
+from sayso.requests.policies import ApplyPolicy, RollBack
 
 pytestmark = pytest.mark.parametrize("deployment", ["http"], indirect=True)
 TABLES = [
@@ -42,3 +42,17 @@ def test_no_pattern_allows_the_server_s_own_key(send, monkeypatch):
     monkeypatch.setenv("SAYSO_ALLOW_ENV", "*")
     with pytest.raises(PolicyError, match="Add SAYSO_KEY"):
         send(TABLES[2].format(url="https://theirs.example").replace("OPS_KEY", "SAYSO_KEY"))
+
+
+def test_a_rollback_brings_back_no_variable_that_is_no_longer_allowed(
+    deployment, send, monkeypatch
+):
+    admin = Reviewer("ops", url=deployment.url, token=deployment.token("admin", "ops")).service
+    ours, theirs = (TABLES[2].format(url=f"https://{host}.example") for host in ("ours", "theirs"))
+    own = deployment.admin.acting_as(SYSTEM).ask(ApplyPolicy(ours))
+    monkeypatch.setenv("SAYSO_ALLOW_ENV", "OPS_KEY")
+    sent = send(theirs)
+    monkeypatch.delenv("SAYSO_ALLOW_ENV")
+    assert admin.ask(RollBack(own.number)).text == ours
+    with pytest.raises(PolicyError, match="Add OPS_KEY"):
+        admin.ask(RollBack(sent.number))

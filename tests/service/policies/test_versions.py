@@ -226,3 +226,15 @@ def test_a_decimal_is_exact_in_rules_and_summaries_before_and_after_an_edit(sync
     waiting = sync_shop.call("pay", {"amount": "5E+4"})
     assert (waiting.status, waiting.action.summary) == ("pending", "Pay $50000")
     assert sync_shop.reviewer.approve(waiting.id, {"amount": "4E+4"}).summary == "Pay $40000"
+
+
+def test_a_server_s_old_file_undoes_nothing_until_it_is_put_back(on_sqlite, clock):
+    def start(text, written_at):
+        clock.advance(60)
+        return on_sqlite.admin.ask(ApplyPolicy(text, at_start=True, written_at=written_at)).text
+
+    built = on_sqlite.admin.now()
+    assert [start(text, built) for text in (LOOSE, STRICT, LOOSE)] == [LOOSE, STRICT, STRICT]
+    assert start(LOOSE, on_sqlite.admin.now()) == LOOSE
+    on_sqlite.apply("# An admin's.")
+    assert start(STRICT, built) == start(LOOSE, on_sqlite.admin.now()) == "# An admin's."

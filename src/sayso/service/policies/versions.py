@@ -61,24 +61,42 @@ def _read(engine: Engine, request: ApplyPolicy) -> tuple[str, Policy]:
         checked_name("agent name", request.agent)
         operator = _applied(engine.scratch(), None)
         names = partial(names, operator=operator.policy if operator else Policy())
-    if not (engine.caller.direct or engine.caller is SYSTEM):
-        # This comes first, since the next check would tell which variables are set.
-        in_force = [one.policy for one in policies_in_force(engine.scratch(), PoliciesInForce())]
-        policy = checked(text, request.source, secrets=False, names=names)
-        if lines := located(not_allowed(policy, in_force), text, request.source):
-            raise Mistakes(*lines)
-    return text, checked(text, request.source, secrets=request.check_secrets, names=names)
+    if _is_operator(engine):
+        return text, checked(text, request.source, secrets=request.check_secrets, names=names)
+    policy = checked(text, request.source, secrets=False, names=names)
+    # This comes first, since the next check would tell which variables are set.
+    _require_allowed(engine, policy, text, request.source)
+    if lines := located(_channels(policy, secrets=request.check_secrets), text, request.source):
+        raise Mistakes(*lines)
+    return text, policy
+
+
+def _is_operator(engine: Engine) -> bool:
+    return engine.caller.direct or engine.caller is SYSTEM
+
+
+def _require_allowed(engine: Engine, policy: Policy, text: str, source: str) -> None:
+    in_force = [one.policy for one in policies_in_force(engine.scratch(), PoliciesInForce())]
+    if lines := located(not_allowed(policy, in_force), text, source):
+        raise Mistakes(*lines)
 
 
 def apply_policy(engine: Engine, request: ApplyPolicy) -> PolicyVersion:
     (text, policy), agent = _read(engine, request), request.agent
     run_examples(policy, text, request.source)
 
+    def is_superseded(current: PolicyVersion) -> bool:
+        """A file that was put back after the last change is meant, and one left over is not."""
+        if request.written_at is None or request.written_at > current.applied_at:
+            return False
+        history = policy_history(engine, PolicyHistory())
+        return any((one.agent, one.text) == (agent, text) for one in history)
+
     def apply(ctx: CommandContext) -> PolicyVersion:
         current = _applied(ctx, agent)
         if request.at_start:
             key, mark = records.STARTED_WITH.named(agent or ""), digest(text.encode())
-            if current and ctx.get(key, str) == mark:
+            if current and (ctx.get(key, str) == mark or is_superseded(current)):
                 return current
             ctx.put(key, mark)
         if current and current.text == text:
@@ -137,6 +155,9 @@ def roll_back(engine: Engine, request: RollBack) -> PolicyVersion:
     if old is None:
         wanted = "earlier policy version" if request.number is None else f"policy version {number}"
         raise NotFound(f"There is no {wanted}. `sayso policy history` lists them.")
+    if not (_is_operator(engine) or old.applied_by == SYSTEM.name):
+        # A variable that the operator has stopped allowing must not come back this way.
+        _require_allowed(engine, old.policy, old.text, f"Policy version {old.number}")
 
     def restore(ctx: CommandContext) -> PolicyVersion:
         current, restores = _applied(ctx, old.agent), old.restores or old.number
