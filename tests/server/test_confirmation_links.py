@@ -2,8 +2,11 @@
 
 import pytest
 
+from sayso import Reviewer
+from sayso.core.accounts import id_in
 from sayso.core.errors import UsageError
 from sayso.core.status import Status
+from sayso.requests.tokens import RevokeToken
 from tests.browser import PHONE, violations
 from tests.helpers import everything_stored
 from tests.service.actions.test_confirmations import ME, Bookings
@@ -37,6 +40,16 @@ def test_a_link_opens_one_card_and_expires(shop, server, clock):
     assert url[-40:] not in everything_stored(shop.deployment.store)
     with pytest.raises(UsageError, match="up to a day"):
         shop.app.link(asked.id, acting_for=ME, lasts="2d")
+
+
+def test_a_link_ends_with_the_token_that_made_it(shop, server):
+    asked, second = shop.call(), Reviewer("shop", url=server.url, token=server.token("app", "shop"))
+    ended, kept = (app.link(asked.id, acting_for=ME).url for app in (shop.app, second))
+    server.service.ask(RevokeToken(id_in(shop.deployment.token("app", "shop"))))
+    with server.client() as visitor:
+        answered = visitor.post(ended, data={"answer": "yes", "revision": 1})
+        assert (answered.status_code, visitor.get(kept).status_code) == (404, 200)
+    assert shop.resume(asked).status is Status.PENDING
 
 
 def test_a_customer_answers_on_a_phone(shop, open_tab):

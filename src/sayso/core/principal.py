@@ -22,6 +22,8 @@ class Principal(Struct, frozen=True, omit_defaults=True):
     """Whoever has the database itself may administer it. Queues still say who decides."""
     tenant: str | None = None
     """The one tenant that a reviewer, an agent or an app is confined to."""
+    token: str | None = None
+    """The id of an app's token. The links that it makes end with it."""
 
     def reaches(self, tenant: str | None) -> bool:
         """Whether something of this tenant, or with None of no tenant, can be their business."""

@@ -81,7 +81,8 @@ def identify(ctx: CommandContext, use: Use, secret: str) -> Identity:
             raise AccountRemoved(f"An admin has removed your account, {credential.name}.")
         raise Unauthenticated(f"That {use} {fault}. {_REMEDIES[use]}")
     if credential.account is None:
-        holder = Principal(credential.name, credential.role, tenant=credential.tenant)
+        token = credential.id if credential.role is Role.APP else None
+        holder = Principal(credential.name, credential.role, tenant=credential.tenant, token=token)
         return Identity(holder, credential, None)
     account = people.load(ctx, credential.name)
     role = credential.role if use is Use.TOKEN else account.role
@@ -107,6 +108,11 @@ def find(ctx: CommandContext, use: Use, id: str) -> Credential | None:
     is_id = id.isalnum() and len(id) == 16
     stored = ctx.get(records.CREDENTIAL.key(use, id), _Stored) if is_id else None
     return stored.credential if stored else None
+
+
+def is_valid(ctx: CommandContext, use: Use, id: str) -> bool:
+    credential = find(ctx, use, id)
+    return credential is not None and not _fault(ctx, credential)
 
 
 def revoke(ctx: CommandContext, credential: Credential) -> Credential:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from sayso.core.accounts import Use
 from sayso.core.action import Action, Basis
 from sayso.core.confirmation import Confirmation, ConfirmationLink, confirmation_of
 from sayso.core.errors import Conflict, Forbidden, NotFound, UsageError
@@ -15,6 +16,7 @@ from sayso.core.status import Code
 from sayso.core.transitions import Move
 from sayso.policy.rulebook import DAY
 from sayso.requests.confirmations import Accept, CreateConfirmationLink, Decline, GetConfirmation
+from sayso.service.accounts import credentials
 from sayso.service.actions import edits, lifecycle, objections
 from sayso.service.engine import records
 from sayso.service.engine.commands import Handlers, command
@@ -99,13 +101,18 @@ def create_link(ctx: CommandContext, request: CreateConfirmationLink) -> Confirm
     return ConfirmationLink(f"{server}/confirm/{secret}", link.expires_at)
 
 
+def _is_open(ctx: CommandContext, link: _Link) -> bool:
+    token = link.app.token
+    return link.expires_at > ctx.now and (not token or credentials.is_valid(ctx, Use.TOKEN, token))
+
+
 def open_link(ctx: CommandContext, secret: str) -> tuple[Principal, GetConfirmation]:
     """The app that made a link, and the card that it leads to."""
     id, given = secret.partition("-")[0], digest(secret.encode(errors="replace"))
     action = ctx.action(id)
     if action and (requester := action.run.on_behalf_of):
         for link in ctx.get(records.CONFIRMATION_LINKS.key(action.id), list[_Link]) or ():
-            if compare_digest(link.hash, given) and link.expires_at > ctx.now:
+            if compare_digest(link.hash, given) and _is_open(ctx, link):
                 return link.app, GetConfirmation(action.id, requester)
     raise NotFound("This link has expired, or is incomplete.")
 
