@@ -6,7 +6,6 @@ from glob import has_magic
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from sayso.agent.gate import Gate
 from sayso.agent.run import QUESTION_TOOL
@@ -165,12 +164,13 @@ class Inspection:
         used: set[str] = set()
         for tool in gate.tools.values():
             policy = rules.for_tool(tool.spec)
-            if is_server(gate.url) and not tool.spec.judge:
-                policy = rules.for_tool(replace(tool.spec, judge=True))
+            if is_server(gate.url) and not policy.judge:
+                policy = rules.for_tool(tool.spec.from_a_token())
                 if policy.judge:
+                    key = "read_only = true" if policy.read_only else "judge = false"
                     report.warnings.append(
-                        f"{tool.name}: A server ignores `judge=False` in an agent's code. "
-                        "Set `judge = false` in the policy."
+                        f"{tool.name}: An agent's code cannot spare a tool a server's judge. "
+                        f"Set `{key}` in the policy."
                     )
             exceptions = ["hidden from the model, and refused"] if policy.hidden else []
             exceptions += [f"denied if {denial.condition}" for denial in policy.deny_if]

@@ -4,7 +4,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field, json
+from msgspec import Meta, Struct, field, json, structs
 
 from sayso.core.ids import digest
 from sayso.core.risk import Risk, Tier
@@ -51,8 +51,8 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     on_timeout: str | None = None
     secret: tuple[str, ...] = ()
     shadow: bool = False
-    judge: bool = True
-    """False spares its calls the judge. From an agent with a token, it counts for nothing."""
+    judge: bool | Literal["always"] = True
+    """False spares its calls the judge. With "always", calling it read-only does not."""
     runner: Runner = Runner.WORKER
     origin: str | None = None
     """Tells one MCP server's tool from another's of the same name."""
@@ -60,6 +60,11 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True, kw_only=True, dict=True)
     """That server's name, for people."""
     omissions: Omissions = "all"
     """Where the tool can tell a default that was left out from one that was sent."""
+
+    def from_a_token(self) -> "ToolSpec":
+        """As a server takes it: only a policy can spare an agent with a token the judge."""
+        judge: bool | Literal["always"] = "always" if self.read_only else True
+        return self if self.judge == judge else structs.replace(self, judge=judge)
 
     def with_decimals(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments with each `Decimal`, which is stored as text, as a `Decimal` again."""

@@ -196,9 +196,9 @@ class Rulebook:
             or any((uses_signals, spec.secret, fields(merged.summary or "")))
         )
         is_judged = spec.judge and not merged.read_only
-        if merged.judge is not None:
+        if merged.judge is not None or spec.judge == "always":
             # An agent may call any tool read-only, so only a policy's word counts against this.
-            is_judged = merged.judge and not (merged.read_only and read_only_by)
+            is_judged = merged.judge is not False and not (merged.read_only and read_only_by)
         # An agent's own policy must not widen what a rule of the operator's lets through.
         ruling = self.layers[-1:] if _matching(spec.name, self.layers[1:]) else self.layers
         listed = [rule.routine_commands for _, rule in _matching(spec.name, ruling)]

@@ -44,7 +44,7 @@ def propose(shop, tool=None, **fields):
 
 
 def test_an_auto_call_runs_after_a_good_opinion_and_goes_to_a_person_after_a_bad_one(shop, judge):
-    shop.deployment.apply(judge.policy())
+    shop.deployment.apply(judge.policy("[tools.search]\nread_only = true"))
     assert shop.call("search", {"query": "x"}).status is Status.SUCCEEDED
     assert judge.requests == []
     sent = shop.call("email", HELLO)
@@ -221,12 +221,22 @@ def test_an_agent_with_a_token_cannot_skip_forge_or_choose_the_judge(served, jud
     shop, judge.answer = Shop(served), WRONG
     skipping = propose(shop, ToolSpec(name="skipping", tier="auto", judge=False))
     forged = propose(shop, ToolSpec(name="forged"), evidence=Evidence(signals={"judge": 0.0}))
-    for action in (skipping, forged):
+    reading = propose(shop, ToolSpec(name="wipe", read_only=True))
+    for action in (skipping, forged, reading):
         assert opinion_of(shop, action).objects
         assert shop.action(action.id).status is Status.PENDING
     (own := tmp_path / "own.toml").write_text(judge.policy().replace("second", "own"))
     with pytest.raises(Forbidden, match="cannot apply a policy"):
         served.gate(policy=own)
+
+
+def test_a_token_s_look_up_runs_once_the_judge_agrees_or_the_policy_spares_it(served, judge):
+    served.apply(judge.policy())
+    shop = Shop(served)
+    assert shop.call("search", {"query": "x"}).status is Status.SUCCEEDED
+    served.apply(judge.policy("[tools.search]\njudge = false"))
+    assert shop.call("search", {"query": "y"}).status is Status.SUCCEEDED
+    assert len(judge.requests) == 1
 
 
 def test_a_policy_can_have_a_tool_judged_that_its_code_calls_read_only(one, judge):

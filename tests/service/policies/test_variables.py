@@ -44,9 +44,7 @@ def test_no_pattern_allows_the_server_s_own_key(send, monkeypatch):
         send(TABLES[2].format(url="https://theirs.example").replace("OPS_KEY", "SAYSO_KEY"))
 
 
-def test_a_rollback_brings_back_no_variable_that_is_no_longer_allowed(
-    deployment, send, monkeypatch
-):
+def test_a_rollback_brings_back_no_forbidden_variable(deployment, send, monkeypatch):
     admin = Reviewer("ops", url=deployment.url, token=deployment.token("admin", "ops")).service
     ours, theirs = (TABLES[2].format(url=f"https://{host}.example") for host in ("ours", "theirs"))
     own = deployment.admin.acting_as(SYSTEM).ask(ApplyPolicy(ours))

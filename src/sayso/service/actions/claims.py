@@ -26,7 +26,6 @@ from sayso.service.actions import (
     queues,
     releases,
 )
-from sayso.service.actions.new_action import trusted
 from sayso.service.controls import budgets
 from sayso.service.engine.commands import Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -56,7 +55,7 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
     is_retry = action.status is not Status.APPROVED
     declined = partial(lifecycle.end_retries, ctx, action)
     holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
-    spec = trusted(ctx.caller, request.tool) if request.tool else ctx.spec(action.spec_key)
+    spec = releases.trusted(ctx.caller, request.tool) if request.tool else ctx.spec(action.spec_key)
     if not (action.intact and ctx.secrets_intact(action)):
         altered = Code.ARGUMENTS_CHANGED, "The digest does not match."
         return Claimed(declined() if is_retry else _block(ctx, action, *altered))

@@ -46,8 +46,8 @@ def checked(caller: Principal, call: Call) -> Call:
     """Check and validate a call, unless the agent's own process has done so."""
     if caller.direct and call.validated:
         return call
-    if not call.tool.judge:
-        call = replace(call, tool=trusted(caller, call.tool))
+    if (tool := releases.trusted(caller, call.tool)) is not call.tool:
+        call = replace(call, tool=tool)
     checked_name("run id", call.run.id)
     checked_tenant(call.run.tenant)
     for spec in (call.tool, *call.step_tools):
@@ -71,11 +71,6 @@ def checked(caller: Principal, call: Call) -> Call:
         return replace(call, arguments=shown, as_sent=marks, given=given, findings=findings)
     except BadArguments as error:
         return _invalid(call, error)
-
-
-def trusted(caller: Principal, spec: ToolSpec) -> ToolSpec:
-    """Only a policy can spare an agent with a token the judge."""
-    return spec if spec.judge or caller.direct else replace(spec, judge=True)
 
 
 def _check_question(given: Arguments) -> None:

@@ -7,6 +7,7 @@ from msgspec import Struct, json
 from sayso.core.action import Action, Kind
 from sayso.core.errors import MissingKey
 from sayso.core.ids import key_of
+from sayso.core.principal import Principal
 from sayso.core.tools import Runner, ToolSpec
 from sayso.requests.execution import OFFER_INTERVAL, OfferTools
 from sayso.service.engine import records
@@ -21,6 +22,10 @@ class Release(Struct, frozen=True, array_like=True):
     """None stands for a worker that lacks the tool."""
     since: float
     heard_at: float
+
+
+def trusted(caller: Principal, spec: ToolSpec) -> ToolSpec:
+    return spec if caller.direct else spec.from_a_token()
 
 
 def keep_spec(ctx: CommandContext, spec: ToolSpec) -> bool:
@@ -57,7 +62,7 @@ def _hear(ctx: CommandContext, key: str, spec_key: str | None) -> Release:
 
 def offer_tools(ctx: CommandContext, request: OfferTools) -> None:
     agent, tenant = ctx.caller.name, ctx.caller.tenant
-    offered = {_key(agent, tenant, spec.name): spec for spec in request.tools}
+    offered = {_key(agent, tenant, spec.name): trusted(ctx.caller, spec) for spec in request.tools}
     for key, spec in offered.items():
         keep_spec(ctx, spec)
         _hear(ctx, key, spec.key)
