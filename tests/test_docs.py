@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from sayso import Code
+from sayso.cards.card import WarningCode
 from sayso.core.transitions import TRANSITIONS
 from sayso.policy.loader import parse, run_examples
 from sayso.policy.references import undefined
@@ -83,9 +84,10 @@ def test_the_index_lists_every_page():
     assert [page.name for page in PAGES[1:] if page not in listed] == []
 
 
-def test_the_reference_names_every_code():
-    reference = (ROOT / "docs/reference/python.md").read_text()
-    assert [code for code in Code if f"`{code}`" not in reference] == []
+@pytest.mark.parametrize(("codes", "page"), [(Code, "python.md"), (WarningCode, "cards.md")])
+def test_the_reference_names_every_code(codes, page):
+    reference = (ROOT / "docs/reference" / page).read_text()
+    assert [code for code in codes if f"`{code}`" not in reference] == []
 
 
 def test_the_diagram_of_statuses_is_the_transition_table():
