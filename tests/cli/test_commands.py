@@ -63,10 +63,21 @@ def test_a_hook_that_cannot_even_be_imported_fails_closed(sayso, monkeypatch):
     assert sayso("hook").status == 2
 
 
-def test_list_loads_nothing_heavy(shop):
-    shop.refund()
-    script = "import sys, sayso.cli; sayso.cli.main(['list']); print(*sys.modules)"
-    out = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "Refund $340" in out
-    heavy = {"cel", "starlette", "httpx2", "jsonschema_rs", "psycopg", "rich.console"}
-    assert not heavy & set(out.split())
+LOADED = """
+import sys
+before = set(sys.modules)
+import sayso.cli
+sayso.cli.main(sys.argv[1:])
+print(*{name.partition(".")[0] for name in set(sys.modules) - before}, file=sys.stderr)
+"""
+
+
+@pytest.mark.parametrize("command", ["list", "show", "approve"])
+def test_a_short_command_loads_nothing_heavy(shop, command):
+    id = shop.refund().id
+    words = [sys.executable, "-c", LOADED, command, *([] if command == "list" else [id])]
+    ended = subprocess.run(words, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert "Refund $340" in ended.stdout
+    loaded = {name for name in ended.stderr.split() if not name.startswith("_")}
+    assert loaded - sys.stdlib_module_names <= {"sayso", "click", "msgspec", "typing_extensions"}
+    assert not loaded & {"asyncio", "email", "ssl", "subprocess", "tempfile"}

@@ -54,20 +54,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def invoke(target: Any, name: str, arguments: Sequence[str]) -> int:
-    """Run a typer function or group. Typer reports bad usage itself, and gives status 2."""
-    import typer
+    """Run a function or a group. Click reports bad usage itself, and gives status 2."""
+    from sayso.cli.parameters import command
 
     if re.search("[\ud800-\udfff]", "".join(arguments)):
         complain("The command line is not UTF-8.")
         return USAGE_STATUS
-    app = target
-    if not isinstance(target, typer.Typer):
-        app = typer.Typer(add_completion=False, rich_markup_mode=None)
-        app.command()(target)
     try:
-        typer.main.get_command(app).main(
-            list(arguments), f"sayso {name}", help_option_names=["-h", "--help"]
-        )
+        command(target).main(arguments, f"sayso {name}", help_option_names=["-h", "--help"])
     except SystemExit as ended:
         return int(ended.code or 0)
     return 0

@@ -5,10 +5,10 @@ from itertools import islice
 from typing import Annotated
 
 import msgspec
-import typer
 
 from sayso.cards.status_words import standing
 from sayso.cli import options
+from sayso.cli.parameters import Option
 from sayso.cli.screen import say, table
 from sayso.core.action import Action
 from sayso.core.durations import spoken
@@ -27,42 +27,42 @@ _SEARCH_LIMIT = 200
 @options.as_reviewer
 def list_actions(
     reviewer: Reviewer,
-    everything: Annotated[bool, typer.Option("--all", help="Any status, newest first.")] = False,
+    everything: Annotated[bool, Option("--all", help="Any status, newest first.")] = False,
     status: Annotated[
-        list[str] | None, typer.Option("--status", metavar="STATUS", help="May be repeated.")
+        list[str] | None, Option("--status", metavar="STATUS", help="May be repeated.")
     ] = None,
     queue: options.Queue = None,
     agent: options.Agent = None,
     tool: options.Tool = None,
     run: options.RunId = None,
     tenant: options.Tenant = None,
-    search: Annotated[str, typer.Option(metavar="WORDS", help="Words in it or its request.")] = "",
+    search: Annotated[str, Option(metavar="WORDS", help="Words in it or its request.")] = "",
     since: options.Since = None,
     until: options.Until = None,
     decided_by: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only what this person decided.")
+        str | None, Option(metavar="NAME", help="Only what this person decided.")
     ] = None,
     edited: Annotated[
-        bool | None, typer.Option("--edited/--unedited", help="Whether a reviewer changed it.")
+        bool | None, Option("--edited/--unedited", help="Whether a reviewer changed it.")
     ] = None,
     no_look_ups: Annotated[
-        bool, typer.Option("--no-look-ups", help="Leave out read-only calls.")
+        bool, Option("--no-look-ups", help="Leave out read-only calls.")
     ] = False,
     version: Annotated[
-        str | None, typer.Option("--agent-version", metavar="NAME", help="One version.")
+        str | None, Option("--agent-version", metavar="NAME", help="One version.")
     ] = None,
     ending: Annotated[
         list[str] | None,
-        typer.Option("--ending", metavar="NAME", help="The calls behind a figure of `stats`."),
+        Option("--ending", metavar="NAME", help="The calls behind a figure of `stats`."),
     ] = None,
-    mine: Annotated[bool, typer.Option("--mine", help="Only what you may decide.")] = False,
-    riskiest: Annotated[bool, typer.Option("--riskiest", help="Highest score first.")] = False,
+    mine: Annotated[bool, Option("--mine", help="Only what you may decide.")] = False,
+    riskiest: Annotated[bool, Option("--riskiest", help="Highest score first.")] = False,
     spot_checks: Annotated[
-        bool, typer.Option("--spot-checks", help="Calls that ran by themselves and await a look.")
+        bool, Option("--spot-checks", help="Calls that ran by themselves and await a look.")
     ] = False,
     limit: Annotated[
         int | None,
-        typer.Option(min=1, max=10**9, metavar="N", help="[default: 50; with --json, all]"),
+        Option(min=1, max=10**9, metavar="N", help="[default: 50; with --json, all]"),
     ] = None,
     as_json: options.Json = False,
 ) -> None:

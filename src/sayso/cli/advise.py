@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from sayso.cli import options
+from sayso.cli.parameters import Option
 from sayso.cli.screen import Style, paragraph, say
 from sayso.core.errors import UsageError
 from sayso.requests.insights import BAR, DAYS_OF_EVIDENCE, GetAdvice
@@ -20,10 +19,10 @@ def advise(
     tool: options.Tool = None,
     min_rate: Annotated[
         float,
-        typer.Option(metavar="SHARE", help="The lower bound that the approval rate must reach."),
+        Option(metavar="SHARE", help="The lower bound that the approval rate must reach."),
     ] = BAR,
     min_days: Annotated[
-        int, typer.Option(min=0, max=36500, metavar="N", help="The days that evidence must span.")
+        int, Option(min=0, max=36500, metavar="N", help="The days that evidence must span.")
     ] = DAYS_OF_EVIDENCE,
     as_json: options.Json = False,
 ) -> None:

@@ -6,10 +6,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from sayso.cli import options
 from sayso.cli.options import Json
+from sayso.cli.parameters import Group, Option
 from sayso.cli.screen import confirm, interactive, say
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import UsageError
@@ -18,7 +17,7 @@ from sayso.requests.policies import PoliciesInForce
 from sayso.requests.protocol import Service
 from sayso.review.export import Format, exported
 
-app = options.group("Verify or export the audit log.")
+app = Group("Verify or export the audit log.")
 
 
 @app.command()
@@ -26,7 +25,7 @@ app = options.group("Verify or export the audit log.")
 def verify(
     service: Service,
     anchor: Annotated[
-        str | None, typer.Option(metavar="HASH", help="An earlier seal, which must still be there.")
+        str | None, Option(metavar="HASH", help="An earlier seal, which must still be there.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -45,7 +44,7 @@ def verify(
         if found.seal:
             say(f"Seal: {found.seal.hash}")
             say(("Keep it outside the database, and give it as --anchor next time.", "dim"))
-    raise typer.Exit(bool(found.problems))
+    raise SystemExit(bool(found.problems))
 
 
 @app.command()
@@ -53,20 +52,20 @@ def verify(
 def export(
     service: Service,
     format: Annotated[
-        Format | None, typer.Option(help="[default: jsonl, or csv for an --output ending in .csv]")
+        Format | None, Option(help="[default: jsonl, or csv for an --output ending in .csv]")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="A new file to write.")
+        Path | None, Option("--output", "-o", metavar="FILE", help="A new file to write.")
     ] = None,
     after: Annotated[
-        int, typer.Option(min=0, max=2**62, metavar="POSITION", help="Only later events.")
+        int, Option(min=0, max=2**62, metavar="POSITION", help="Only later events.")
     ] = 0,
     since: options.Since = None,
     until: options.Until = None,
     no_arguments: Annotated[
-        bool, typer.Option("--no-arguments", help="Leave out arguments, and what may quote them.")
+        bool, Option("--no-arguments", help="Leave out arguments, and what may quote them.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
+    as_json: Annotated[bool, Option("--json", help="The same as --format jsonl.")] = False,
 ) -> None:
     """Write the audit log, oldest event first."""
     wants_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
@@ -94,9 +93,9 @@ def purge(
     service: Service,
     older_than: Annotated[
         str | None,
-        typer.Option(metavar="LENGTH", help="Such as 90d. [default: the policy's `retention`]"),
+        Option(metavar="LENGTH", help="Such as 90d. [default: the policy's `retention`]"),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count them.")] = False,
     yes: options.Yes = False,
     as_json: Json = False,
 ) -> None:

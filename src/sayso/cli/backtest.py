@@ -3,9 +3,8 @@
 from operator import attrgetter
 from typing import Annotated
 
-import typer
-
 from sayso.cli import options
+from sayso.cli.parameters import Argument, Option
 from sayso.cli.screen import say, table
 from sayso.requests.protocol import Service
 
@@ -18,9 +17,9 @@ _COLUMNS = attrgetter(
 @options.as_operator
 def backtest(
     service: Service,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="The policy to try.")],
+    file: Annotated[str, Argument(metavar="FILE", help="The policy to try.")],
     agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Try it as this agent's own policy.")
+        str | None, Option(metavar="NAME", help="Try it as this agent's own policy.")
     ] = None,
     days: options.Days = None,
     as_json: options.Json = False,

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from sayso.cli import options
+from sayso.cli.parameters import Argument
 from sayso.cli.screen import say
 from sayso.connect import is_server, resolve
 from sayso.core.errors import UsageError
@@ -17,7 +16,7 @@ from sayso.store import backups
 from sayso.store.base import Store
 from sayso.store.open_stores import open_store
 
-File = Annotated[Path, typer.Argument(metavar="FILE")]
+File = Annotated[Path, Argument(metavar="FILE")]
 
 
 def backup(file: File, url: options.Url = None) -> None:

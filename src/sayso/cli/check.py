@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-import typer
-
 from sayso.cli import options
 from sayso.cli.gates import load_gate
 from sayso.cli.inspection import Inspection, Report
+from sayso.cli.parameters import Argument, Option
 from sayso.cli.screen import Style, field, say, table
 from sayso.core.errors import Forbidden, StoreError, UsageError
 from sayso.core.risk import Tier
@@ -20,14 +19,14 @@ _TIERS: dict[Tier, Style] = {Tier.AUTO: "green", Tier.APPROVE: "yellow", Tier.HU
 def check(
     targets: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[MODULE:GATE]...", help="Such as app:gate or /path/app.py:gate."),
+        Argument(metavar="[MODULE:GATE]...", help="Such as app:gate or /path/app.py:gate."),
     ] = None,
     policy: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Try this file in place of the operator's policy."),
+        Option(metavar="FILE", help="Try this file in place of the operator's policy."),
     ] = None,
     send: Annotated[
-        bool, typer.Option("--send", help="Send a test message through each channel.")
+        bool, Option("--send", help="Send a test message through each channel.")
     ] = False,
     as_json: options.Json = False,
     url: options.Url = None,
@@ -53,7 +52,7 @@ def check(
         options.print_json(report)
     else:
         _print(report)
-    raise typer.Exit(bool(report.mistakes))
+    raise SystemExit(bool(report.mistakes))
 
 
 def _store(url: str | None, token: str | None, *, needed: bool) -> tuple[Service | None, list[str]]:

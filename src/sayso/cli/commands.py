@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Command(NamedTuple):
     target: str
-    """This is `module:name` in this package, and names a typer function or a `typer.Typer`."""
+    """This is `module:name` in this package, and names a function or a `parameters.Group`."""
     summary: str
     failure: int = 1
     """The exit status after an error. The hook's is 2, since any other lets the call through."""

@@ -4,12 +4,11 @@ import shlex
 from collections.abc import Iterable
 from typing import Annotated
 
-import typer
-
 from sayso.cli import complain, options
 from sayso.cli.actions import agent_of
 from sayso.cli.card import moment
 from sayso.cli.options import Json, Reason
+from sayso.cli.parameters import Argument, Group, Option
 from sayso.cli.screen import say, table
 from sayso.core.controls import Grant, Pause
 from sayso.core.errors import NotFound, UsageError
@@ -17,9 +16,9 @@ from sayso.core.text import one_line
 from sayso.requests.actions import WhoAmI
 from sayso.review.reviewer import Reviewer
 
-grants = options.group("Let a tool run without asking, in one run or for a time.")
+grants = Group("Let a tool run without asking, in one run or for a time.")
 PausedTool = Annotated[
-    str | None, typer.Option("--tool", metavar="NAME", help="One tool, or a glob such as 'db_*'.")
+    str | None, Option("--tool", metavar="NAME", help="One tool, or a glob such as 'db_*'.")
 ]
 
 
@@ -30,7 +29,7 @@ def pause(
     agent: options.Agent = None,
     tenant: options.Tenant = None,
     reason: Reason = None,
-    only_list: Annotated[bool, typer.Option("--list", help="Only list the pauses.")] = False,
+    only_list: Annotated[bool, Option("--list", help="Only list the pauses.")] = False,
     as_json: Json = False,
 ) -> None:
     """Stop one tool, one agent, or with neither, everything.
@@ -56,7 +55,7 @@ def unpause(
     tool: PausedTool = None,
     agent: options.Agent = None,
     tenant: options.Tenant = None,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="End this person's pause.")] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="End this person's pause.")] = None,
     as_json: Json = False,
 ) -> None:
     """End your own pause with the same --tool and --agent. Other people's pauses stay."""
@@ -117,19 +116,19 @@ def _warn(brakes: Iterable[Pause | Grant]) -> None:
 @options.as_reviewer
 def add_grant(
     reviewer: Reviewer,
-    tool: Annotated[str, typer.Argument(metavar="TOOL")],
+    tool: Annotated[str, Argument(metavar="TOOL")],
     agent: options.Agent = None,
     tenant: options.Tenant = None,
     run: options.RunId = None,
     duration: Annotated[
-        str | None, typer.Option("--for", metavar="LENGTH", help="Such as 30m or 2d.")
+        str | None, Option("--for", metavar="LENGTH", help="Such as 30m or 2d.")
     ] = None,
     condition: Annotated[
-        str | None, typer.Option("--if", metavar="CEL", help="Such as 'args.amount <= 50'.")
+        str | None, Option("--if", metavar="CEL", help="Such as 'args.amount <= 50'.")
     ] = None,
     commands: Annotated[
         list[str] | None,
-        typer.Option("--command", metavar="WORDS", help="Only this, such as 'npm test *'."),
+        Option("--command", metavar="WORDS", help="Only this, such as 'npm test *'."),
     ] = None,
     reason: Reason = None,
     as_json: Json = False,
@@ -173,7 +172,7 @@ def list_grants(reviewer: Reviewer, as_json: Json = False) -> None:
 
 @grants.command("revoke")
 @options.as_reviewer
-def revoke_grant(reviewer: Reviewer, id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+def revoke_grant(reviewer: Reviewer, id: Annotated[str, Argument(metavar="ID")]) -> None:
     """End a grant now."""
     reviewer.revoke(id)
     say(f"Revoked {id}.")

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import Annotated
 
-import typer
 from msgspec import DecodeError, json
 
 from sayso.cards.editable import parsed_edit
@@ -11,6 +10,7 @@ from sayso.cli import dialogue, edits, options
 from sayso.cli.actions import agent_of
 from sayso.cli.card import moment, print_card, report
 from sayso.cli.options import ActionId, Json, Reason, Yes
+from sayso.cli.parameters import Argument, Option
 from sayso.cli.screen import confirm, interactive, say
 from sayso.core.action import Action, Kind
 from sayso.core.errors import UsageError
@@ -20,13 +20,11 @@ from sayso.review.reviewer import Reviewer
 
 Revision = Annotated[
     int | None,
-    typer.Option(metavar="N", help="Refuse if the action has changed since you read revision N."),
+    Option(metavar="N", help="Refuse if the action has changed since you read revision N."),
 ]
 Result = Annotated[
     str | None,
-    typer.Option(
-        "--result", metavar="TEXT", help="For the agent. A JSON object or list is parsed."
-    ),
+    Option("--result", metavar="TEXT", help="For the agent. A JSON object or list is parsed."),
 ]
 
 
@@ -36,15 +34,13 @@ def approve(
     id: ActionId,
     settings: Annotated[
         list[str] | None,
-        typer.Option(
-            "--set", metavar="NAME=VALUE", help="Edit an argument. In a plan: STEP.NAME=VALUE."
-        ),
+        Option("--set", metavar="NAME=VALUE", help="Edit an argument. In a plan: STEP.NAME=VALUE."),
     ] = None,
     arguments: Annotated[
-        str, typer.Option(metavar="JSON", help="An edit, merged over the original.")
+        str, Option(metavar="JSON", help="An edit, merged over the original.")
     ] = "",
     strike: Annotated[
-        list[int] | None, typer.Option(metavar="STEP", help="Leave a step out of a plan.")
+        list[int] | None, Option(metavar="STEP", help="Leave a step out of a plan.")
     ] = None,
     reason: Reason = None,
     revision: Revision = None,
@@ -98,7 +94,7 @@ def resolve(
     reviewer: Reviewer,
     id: ActionId,
     happened: Annotated[
-        bool, typer.Option("--happened/--did-not-happen", help="Whether it took effect.")
+        bool, Option("--happened/--did-not-happen", help="Whether it took effect.")
     ],
     result: Result = None,
     reason: Reason = None,
@@ -112,7 +108,7 @@ def resolve(
 def spot_check(
     reviewer: Reviewer,
     id: ActionId,
-    right: Annotated[bool, typer.Option("--right/--wrong", help="Whether it should have run.")],
+    right: Annotated[bool, Option("--right/--wrong", help="Whether it should have run.")],
     reason: Reason = None,
     as_json: Json = False,
 ) -> None:
@@ -124,7 +120,7 @@ def spot_check(
 @options.as_reviewer
 def cancel(
     reviewer: Reviewer,
-    id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    id: Annotated[str | None, Argument(metavar="[ID]")] = None,
     run: options.RunId = None,
     tenant: options.Tenant = None,
     agent: options.Agent = None,
@@ -144,7 +140,7 @@ def cancel(
 @options.as_reviewer
 def promote(
     reviewer: Reviewer,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    ids: Annotated[list[str] | None, Argument(metavar="[ID]...")] = None,
     run: options.RunId = None,
     tenant: options.Tenant = None,
     agent: options.Agent = None,
@@ -169,7 +165,7 @@ def promote(
 def reassign(
     reviewer: Reviewer,
     id: ActionId,
-    to: Annotated[str, typer.Argument(metavar="OWNER")],
+    to: Annotated[str, Argument(metavar="OWNER")],
     as_json: Json = False,
 ) -> None:
     """Give a waiting action a new owner, who may then decide it."""
@@ -181,7 +177,7 @@ def reassign(
 def move(
     reviewer: Reviewer,
     id: ActionId,
-    queue: Annotated[str, typer.Argument(metavar="QUEUE")],
+    queue: Annotated[str, Argument(metavar="QUEUE")],
     as_json: Json = False,
 ) -> None:
     """Put a waiting action in another queue, whose reviewers then decide it."""
@@ -193,7 +189,7 @@ def move(
 def extend(
     reviewer: Reviewer,
     id: ActionId,
-    by: Annotated[str, typer.Argument(metavar="LENGTH", help="Such as 30m or 2h.")],
+    by: Annotated[str, Argument(metavar="LENGTH", help="Such as 30m or 2h.")],
     as_json: Json = False,
 ) -> None:
     """Move an action's deadline later."""

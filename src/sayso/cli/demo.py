@@ -10,14 +10,13 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Annotated
 
-import typer
-
 from sayso import Gate, Outcome, Reviewer, Status
 from sayso.cards.contents import judge_item, looked_up
 from sayso.cards.opinion import of_opinion
 from sayso.cards.status_words import standing
 from sayso.cli import dialogue
 from sayso.cli.card import TONES
+from sayso.cli.parameters import Option
 from sayso.cli.screen import drop_typed_ahead, field, heading, interactive, paragraph, say
 from sayso.cli.work import stop_on_sigterm
 from sayso.connect import connect
@@ -35,13 +34,13 @@ _tell = partial(field, margin=13)
 
 def demo(
     terminal: Annotated[
-        bool, typer.Option("--terminal", help="Review here, and not in the inbox.")
+        bool, Option("--terminal", help="Review here, and not in the inbox.")
     ] = False,
     scripted: Annotated[
-        bool, typer.Option("--scripted", help="Play the reviewer too, as without a terminal.")
+        bool, Option("--scripted", help="Play the reviewer too, as without a terminal.")
     ] = False,
-    browser: Annotated[bool, typer.Option(help="Open the inbox in your browser.")] = True,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the inbox in your browser.")] = True,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 0,
 ) -> None:
     """Watch a scripted support agent ask for approval, and be its reviewer.
 

@@ -1,13 +1,9 @@
 """A reviewer's edit, from `NAME=VALUE` options or from prompts."""
 
 import os
-import shlex
-import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from sayso.cards.card import Card
@@ -165,6 +161,11 @@ def _asking_again() -> Iterator[None]:
 
 
 def _in_editor(text: str) -> str:
+    import shlex
+    import subprocess
+    import tempfile
+    from pathlib import Path
+
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "value.txt")

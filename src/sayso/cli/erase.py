@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-import typer
 from msgspec.structs import replace
 
 from sayso.cli import options
 from sayso.cli.options import Json
+from sayso.cli.parameters import Option
 from sayso.cli.screen import confirm, say
 from sayso.core.errors import NotFound, UsageError
 from sayso.requests.audit import Erase, Erased
@@ -17,20 +17,20 @@ from sayso.requests.protocol import Service
 def erase(
     service: Service,
     subject: Annotated[
-        str | None, typer.Option(metavar="ID", help="Every run `on_behalf_of` this person.")
+        str | None, Option(metavar="ID", help="Every run `on_behalf_of` this person.")
     ] = None,
     run: options.RunId = None,
     tenant: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="A whole tenant, or whose subject or run it is."),
+        Option(metavar="NAME", help="A whole tenant, or whose subject or run it is."),
     ] = None,
     no_tenant: Annotated[
-        bool, typer.Option("--no-tenant", help="Only among the runs that are no tenant's.")
+        bool, Option("--no-tenant", help="Only among the runs that are no tenant's.")
     ] = False,
     agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Whose run, if two agents have that id.")
+        str | None, Option(metavar="NAME", help="Whose run, if two agents have that id.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count.")] = False,
     yes: options.Yes = False,
     as_json: Json = False,
 ) -> None:

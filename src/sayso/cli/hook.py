@@ -19,7 +19,7 @@ _INPUT_LIMIT = 32 * 1024 * 1024
 
 
 class _Parser(argparse.ArgumentParser):
-    """The hook does without typer, whose import would slow every tool call."""
+    """The hook does without click, whose import would slow every tool call."""
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. `sayso hook --help` lists the options.")

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-import typer
-
 from sayso.cards.contents import judge_item
 from sayso.cards.opinion import of_opinion
 from sayso.cli import complain, options
 from sayso.cli.card import print_items
+from sayso.cli.parameters import Option
 from sayso.cli.screen import field
 from sayso.core.text import percent
 from sayso.requests.judge import AskJudge, GetPrompt
@@ -19,7 +18,7 @@ def judge(
     reviewer: Reviewer,
     id: options.ActionId,
     show_prompt: Annotated[
-        bool, typer.Option("--show-prompt", help="Print the request as JSON, and do not send it.")
+        bool, Option("--show-prompt", help="Print the request as JSON, and do not send it.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -40,4 +39,4 @@ def judge(
             field("Would fail", f"{percent(opinion.fails)} likely")
         if opinion.prompt_tokens:
             field("Tokens", f"{opinion.prompt_tokens:,} in, {opinion.completion_tokens:,} out")
-    raise typer.Exit(opinion.wrong is None)
+    raise SystemExit(opinion.wrong is None)

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-import typer
-
 from sayso.cli import options
+from sayso.cli.parameters import Option
 from sayso.cli.screen import say
 from sayso.core.errors import UsageError
 from sayso.requests.protocol import Service
@@ -17,7 +16,7 @@ from sayso.service.engine.context import CommandContext
 def key(
     service: Service,
     reset: Annotated[
-        bool, typer.Option("--reset", help="The key is lost: give up what it encrypts, for good.")
+        bool, Option("--reset", help="The key is lost: give up what it encrypts, for good.")
     ] = False,
 ) -> None:
     """Check that SAYSO_KEY opens the database's secrets. With SAYSO_OLD_KEY, change to it."""

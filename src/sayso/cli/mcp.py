@@ -9,11 +9,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+import click
 
 from sayso.agent.console_notices import command
 from sayso.agent.gate import Gate
 from sayso.cli import complain, options
+from sayso.cli.parameters import Argument, Option
 from sayso.cli.waits import waiting_time
 from sayso.connect import is_server, resolve
 from sayso.core.errors import UsageError
@@ -28,11 +29,11 @@ if TYPE_CHECKING:
 def mcp(
     server: Annotated[
         list[str] | None,
-        typer.Argument(metavar="-- COMMAND…", help="The MCP server's command, or its URL."),
+        Argument(metavar="-- COMMAND…", help="The MCP server's command, or its URL."),
     ] = None,
     url: Annotated[
         str | None,
-        typer.Option(
+        Option(
             "--url",
             metavar="URL",
             help="A SQLite path, postgresql://… or a sayso server's https://… "
@@ -41,61 +42,60 @@ def mcp(
     ] = None,
     token: options.Token = None,
     policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Without one, every tool needs approval.")
+        Path | None, Option(metavar="FILE", help="Without one, every tool needs approval.")
     ] = None,
     init: Annotated[
         bool,
-        typer.Option("--init", help="Write a starting policy to --policy, or print it, and exit."),
+        Option("--init", help="Write a starting policy to --policy, or print it, and exit."),
     ] = False,
     name: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="AGENT",
             help="The agent that stands for this server. Give each server its own. "
             "[default: the token's agent, else from the command, its folder and its environment]",
         ),
     ] = None,
     wait: Annotated[
-        str, typer.Option(metavar="TIME", help='How long a call is held before "waiting".')
+        str, Option(metavar="TIME", help='How long a call is held before "waiting".')
     ] = "3s",
     run: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="The run of all calls. [default: ends after a quiet hour]"),
+        Option(metavar="ID", help="The run of all calls. [default: ends after a quiet hour]"),
     ] = None,
     project: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             metavar="FOLDER",
-            exists=True,
-            file_okay=False,
+            type=click.Path(exists=True, file_okay=False, path_type=Path),
             help="The folder that `in_project` and `is_routine` keep to.",
         ),
     ] = None,
     reasoning: Annotated[
-        bool, typer.Option(help="Add an optional `reasoning` argument to each tool.")
+        bool, Option(help="Add an optional `reasoning` argument to each tool.")
     ] = True,
     header: Annotated[
         list[str] | None,
-        typer.Option(metavar="'NAME: VALUE'", help="For the server's URL. $VARIABLES are filled."),
+        Option(metavar="'NAME: VALUE'", help="For the server's URL. $VARIABLES are filled."),
     ] = None,
     sign_in: Annotated[
-        bool, typer.Option("--sign-in", help="Sign in to the server's URL in a browser, and exit.")
+        bool, Option("--sign-in", help="Sign in to the server's URL in a browser, and exit.")
     ] = False,
     scope: Annotated[
         list[str] | None,
-        typer.Option("--scope", metavar="SCOPE", help="With --sign-in: ask for this one too."),
+        Option("--scope", metavar="SCOPE", help="With --sign-in: ask for this one too."),
     ] = None,
     sign_out: Annotated[
-        bool, typer.Option("--sign-out", help="Revoke and delete that sign-in, and exit.")
+        bool, Option("--sign-out", help="Revoke and delete that sign-in, and exit.")
     ] = False,
     port: Annotated[
         int | None,
-        typer.Option(metavar="PORT", help="Serve Streamable HTTP, to this agent's token only."),
+        Option(metavar="PORT", help="Serve Streamable HTTP, to this agent's token only."),
     ] = None,
-    host: Annotated[str, typer.Option(metavar="HOST", help="With --port.")] = "127.0.0.1",
+    host: Annotated[str, Option(metavar="HOST", help="With --port.")] = "127.0.0.1",
     origin: Annotated[
         list[str] | None,
-        typer.Option(metavar="URL", help="With --port: an Origin to accept, besides loopback."),
+        Option(metavar="URL", help="With --port: an Origin to accept, besides loopback."),
     ] = None,
 ) -> None:
     """Put the gate in front of an MCP server: sayso mcp [OPTIONS] -- COMMAND…"""

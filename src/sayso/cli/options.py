@@ -10,8 +10,8 @@ from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import msgspec
-import typer
 
+from sayso.cli.parameters import Argument, Option
 from sayso.connect import connect, is_server, resolve
 from sayso.core.ids import checked_name
 from sayso.core.principal import Principal, Role
@@ -22,7 +22,7 @@ from sayso.review.reviewer import Reviewer
 Command = Callable[..., None]
 Url = Annotated[
     str | None,
-    typer.Option(
+    Option(
         "--url",
         metavar="URL",
         help="A SQLite path, postgresql://… or a server's https://… "
@@ -31,42 +31,31 @@ Url = Annotated[
 ]
 Token = Annotated[
     str | None,
-    typer.Option("--token", metavar="TOKEN", help="For a server. [default: SAYSO_TOKEN]"),
+    Option("--token", metavar="TOKEN", help="For a server. [default: SAYSO_TOKEN]"),
 ]
 As = Annotated[
     str | None,
-    typer.Option(
+    Option(
         "--as",
         metavar="NAME",
         help="Who is acting. [default: the token's owner, else SAYSO_REVIEWER, else your login]",
     ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ActionId = Annotated[str, typer.Argument(metavar="ID")]
-Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="One agent.")]
-Tool = Annotated[str | None, typer.Option("--tool", metavar="NAME", help="One tool.")]
-Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="One queue.")]
-Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="One tenant.")]
-RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="One run.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+ActionId = Annotated[str, Argument(metavar="ID")]
+Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="One agent.")]
+Tool = Annotated[str | None, Option("--tool", metavar="NAME", help="One tool.")]
+Queue = Annotated[str | None, Option("--queue", metavar="NAME", help="One queue.")]
+Tenant = Annotated[str | None, Option("--tenant", metavar="NAME", help="One tenant.")]
+RunId = Annotated[str | None, Option("--run", metavar="ID", help="One run.")]
 Since = Annotated[
     str | None,
-    typer.Option(metavar="WHEN", help="From this date or time, such as 2027-01-31T14:30. UTC."),
+    Option(metavar="WHEN", help="From this date or time, such as 2027-01-31T14:30. UTC."),
 ]
-Until = Annotated[
-    str | None, typer.Option(metavar="WHEN", help="Through this date, or up to this time.")
-]
-Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-Days = Annotated[
-    int | None, typer.Option(min=1, max=36500, metavar="N", help="Only the last N days.")
-]
-
-
-def group(help: str) -> typer.Typer:
-    """Make a command with subcommands. The callback keeps it a group even if it has only one."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-    app.callback(help=help)(lambda: None)
-    return app
+Until = Annotated[str | None, Option(metavar="WHEN", help="Through this date, or up to this time.")]
+Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+Days = Annotated[int | None, Option(min=1, max=36500, metavar="N", help="Only the last N days.")]
 
 
 def person(url: str | None, token: str | None, name: str | None = None) -> str:
@@ -102,7 +91,7 @@ def operator(
 def _connected(connect: Callable[..., object], **shared: object) -> Callable[[Command], Command]:
     """A decorator that adds the `shared` options to a command, and connects with their values.
 
-    The command gets the connection as its first argument. Typer reads options from signatures.
+    The command gets the connection as its first argument. Options are read from signatures.
     """
 
     def decorate(command: Command) -> Command:

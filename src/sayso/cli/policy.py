@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from sayso.cli import complain, options
 from sayso.cli.card import moment
 from sayso.cli.options import As, Json, Token, Url
+from sayso.cli.parameters import Argument, Group, Option
 from sayso.cli.screen import say, table
 from sayso.connect import is_server, resolve
 from sayso.core.errors import NotFound, PolicyError, UsageError
@@ -19,21 +18,21 @@ from sayso.requests.accounts import CheckReviewers
 from sayso.requests.policies import ApplyPolicy, PoliciesInForce, PolicyHistory, RollBack
 from sayso.requests.protocol import Service
 
-app = options.group("Apply, test, show and roll back policy files.")
+app = Group("Apply, test, show and roll back policy files.")
 PRESETS = Path(__file__).parents[1] / "policy" / "presets"
 Whose = Annotated[
     str | None,
-    typer.Option("--agent", metavar="NAME", help="One agent's own policy, not the operator's."),
+    Option("--agent", metavar="NAME", help="One agent's own policy, not the operator's."),
 ]
-Version = Annotated[int | None, typer.Argument(metavar="[VERSION]")]
+Version = Annotated[int | None, Argument(metavar="[VERSION]")]
 
 
 @app.command()
 def apply(
-    file: Annotated[str, typer.Argument(metavar="FILE")],
+    file: Annotated[str, Argument(metavar="FILE")],
     agent: Whose = None,
     secrets: Annotated[
-        bool, typer.Option(help="Require the channels' secrets here, or on the server.")
+        bool, Option(help="Require the channels' secrets here, or on the server.")
     ] = True,
     as_json: Json = False,
     url: Url = None,
@@ -75,9 +74,7 @@ def _check_here(text: str, file: str, secrets: bool, agent: str | None) -> None:
 
 
 @app.command("test")
-def try_examples(
-    file: Annotated[str, typer.Argument(metavar="FILE")], as_json: Json = False
-) -> None:
+def try_examples(file: Annotated[str, Argument(metavar="FILE")], as_json: Json = False) -> None:
     """Check that each example call in a policy file gets its verdict. It needs no store."""
     from sayso.policy import examples
 
@@ -93,11 +90,11 @@ def try_examples(
         for line in lines:
             say((line, "red"))
         say((f"{count - len(failed)} of {count} examples pass.", "red" if failed else "green"))
-    raise typer.Exit(bool(failed))
+    raise SystemExit(bool(failed))
 
 
 @app.command()
-def preset(name: Annotated[str, typer.Argument(metavar="claude|filesystem|git|sql")]) -> None:
+def preset(name: Annotated[str, Argument(metavar="claude|filesystem|git|sql")]) -> None:
     """Print a policy to start from, for Claude Code or a kind of MCP server."""
     presets = {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
     if name not in presets:

@@ -5,10 +5,9 @@ import time
 from contextlib import suppress
 from typing import Annotated
 
-import typer
-
 from sayso.cli import dialogue, options
 from sayso.cli.card import print_card, print_commands
+from sayso.cli.parameters import Argument, Option
 from sayso.cli.screen import drop_typed_ahead, heading, interactive, say
 from sayso.core.action import Action
 from sayso.core.errors import StoreUnavailable
@@ -25,9 +24,9 @@ _BREATHER = 0.1
 @options.as_reviewer
 def review(
     reviewer: Reviewer,
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this action.")] = None,
+    id: Annotated[str | None, Argument(metavar="[ID]", help="Only this action.")] = None,
     queue: options.Queue = None,
-    wait: Annotated[bool, typer.Option(help="Wait for more when nothing is left.")] = True,
+    wait: Annotated[bool, Option(help="Wait for more when nothing is left.")] = True,
 ) -> None:
     """Decide what is waiting, most urgent first.
 

@@ -8,8 +8,6 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Literal
 
-from rich.cells import cell_len, chop_cells
-
 from sayso.core.text import one_line, visible
 
 Style = Literal["", "bold", "dim", "red", "green", "yellow", "cyan", "reverse"]
@@ -69,10 +67,16 @@ def wrapped(text: str, columns: int) -> Iterator[str]:
     """Split text to fit, dropping no character. The terminal's wrapping would lose the margin."""
     fitting = re.compile(rf".{{1,{columns}}}$|.{{1,{columns - 1}}} |.{{{columns}}}")
     for line in visible(text).expandtabs(4).split("\n"):
-        if line.isascii() or cell_len(line) == len(line):
-            yield from fitting.findall(line) or [""]
-        else:
-            yield from chop_cells(line, columns)
+        yield from _chopped(line, columns) or fitting.findall(line) or [""]
+
+
+def _chopped(line: str, columns: int) -> list[str] | None:
+    """Split a line that has characters which are not one column wide."""
+    if line.isascii():
+        return None
+    from rich.cells import cell_len, chop_cells
+
+    return None if cell_len(line) == len(line) else chop_cells(line, columns)
 
 
 def field(

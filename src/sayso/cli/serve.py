@@ -8,9 +8,8 @@ import threading
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from sayso.cli import options
+from sayso.cli.parameters import Option
 from sayso.cli.screen import say
 from sayso.connect import connect, is_server, resolve
 from sayso.core.errors import PolicyError, SaysoError, UsageError
@@ -26,15 +25,13 @@ log = logging.getLogger("sayso")
 
 
 def _option(metavar: str, help: str, variable: str | None = None) -> object:
-    return typer.Option(metavar=metavar, help=help, envvar=variable)
+    return Option(metavar=metavar, help=help, envvar=variable)
 
 
 def serve(
     url: options.Url = None,
     host: Annotated[str, _option("ADDRESS", "Where to listen.")] = "127.0.0.1",
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, help="0 takes any free one.")
-    ] = DEFAULT_PORT,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = DEFAULT_PORT,
     policy: Annotated[str | None, _option("FILE", "A policy for all agents.")] = None,
     app: Annotated[str | None, _option("MODULE:GATE", "Also be this gate's worker.")] = None,
     public_url: Annotated[
@@ -53,7 +50,7 @@ def serve(
     ] = None,
     oidc_trust_email: Annotated[
         bool,
-        typer.Option(
+        Option(
             "--oidc-trust-email",
             envvar="SAYSO_OIDC_TRUST_EMAIL",
             help="For a provider that sends no email_verified, and lets nobody pick an address.",
@@ -70,12 +67,10 @@ def serve(
     ] = "groups",
     token_requests: Annotated[
         int,
-        typer.Option(
-            min=1, envvar="SAYSO_TOKEN_REQUESTS", help="Requests a minute for each token."
-        ),
+        Option(min=1, envvar="SAYSO_TOKEN_REQUESTS", help="Requests a minute for each token."),
     ] = REQUESTS,
     token_mib: Annotated[
-        int, typer.Option(min=1, envvar="SAYSO_TOKEN_MIB", help="MiB a minute for each token.")
+        int, Option(min=1, envvar="SAYSO_TOKEN_MIB", help="MiB a minute for each token.")
     ] = MEBIBYTES,
 ) -> None:
     """Run the inbox, the JSON API and the background duties in one process."""

@@ -3,9 +3,8 @@
 from enum import StrEnum
 from typing import Annotated
 
-import typer
-
 from sayso.cli import options
+from sayso.cli.parameters import Option
 from sayso.cli.screen import heading, paragraph, say, table
 from sayso.core.durations import spoken
 from sayso.core.text import percent
@@ -29,11 +28,11 @@ def stats(
     tool: options.Tool = None,
     tenant: options.Tenant = None,
     days: options.Days = None,
-    by: Annotated[By | None, typer.Option(help="Also show the counts over time.")] = None,
-    reviewers: Annotated[bool, typer.Option("--reviewers", help="Only the reviewers.")] = False,
-    judge: Annotated[bool, typer.Option("--judge", help="Only the judge.")] = False,
+    by: Annotated[By | None, Option(help="Also show the counts over time.")] = None,
+    reviewers: Annotated[bool, Option("--reviewers", help="Only the reviewers.")] = False,
+    judge: Annotated[bool, Option("--judge", help="Only the judge.")] = False,
     totals: Annotated[
-        bool, typer.Option("--totals", help="With --json: the totals by tool and by version.")
+        bool, Option("--totals", help="With --json: the totals by tool and by version.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:

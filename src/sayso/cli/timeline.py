@@ -3,14 +3,13 @@
 from itertools import groupby
 from typing import Annotated
 
-import typer
-
 from sayso.cards import run_steps
 from sayso.cards.contents import Item, field_items
 from sayso.cards.status_words import standing
 from sayso.cli import options
 from sayso.cli.actions import agent_of
 from sayso.cli.card import TONES, moment, print_items
+from sayso.cli.parameters import Argument, Option
 from sayso.cli.screen import field, heading, paragraph, say
 from sayso.core.action import Action
 from sayso.core.sentence import headline
@@ -22,11 +21,11 @@ from sayso.review.reviewer import Reviewer
 @options.as_reviewer
 def timeline(
     reviewer: Reviewer,
-    run_id: Annotated[str, typer.Argument(metavar="RUN")],
+    run_id: Annotated[str, Argument(metavar="RUN")],
     agent: options.Agent = None,
     tenant: options.Tenant = None,
     look_ups: Annotated[
-        bool, typer.Option("--look-ups", help="List each look-up, with its result.")
+        bool, Option("--look-ups", help="List each look-up, with its result.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:

@@ -3,9 +3,8 @@
 from datetime import datetime
 from typing import Annotated
 
-import typer
-
 from sayso.cli import complain, options
+from sayso.cli.parameters import Argument, Group, Option
 from sayso.cli.screen import say, table
 from sayso.core.accounts import id_in
 from sayso.core.durations import seconds
@@ -14,24 +13,24 @@ from sayso.core.principal import Role
 from sayso.requests.protocol import Service
 from sayso.requests.tokens import CreateToken, ListTokens, RevokeToken
 
-app = options.group("Create, list and revoke the tokens that reach a server.")
-Holder = Annotated[str | None, typer.Option(metavar="NAME")]
+app = Group("Create, list and revoke the tokens that reach a server.")
+Holder = Annotated[str | None, Option(metavar="NAME")]
 
 
 @app.command()
 def create(
     agent: Holder = None,
     app: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A backend that answers for customers.")
+        str | None, Option(metavar="NAME", help="A backend that answers for customers.")
     ] = None,
     reviewer: Holder = None,
     auditor: Holder = None,
     admin: Holder = None,
     tenant: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Confine an agent, app or reviewer to it.")
+        str | None, Option(metavar="NAME", help="Confine an agent, app or reviewer to it.")
     ] = None,
-    label: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
-    expires: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 90d.")] = None,
+    label: Annotated[str | None, Option(metavar="TEXT", help="What it is for.")] = None,
+    expires: Annotated[str | None, Option(metavar="TIME", help="Such as 90d.")] = None,
     url: options.Url = None,
     token: options.Token = None,
     as_json: options.Json = False,
@@ -83,7 +82,7 @@ def list_tokens(service: Service, as_json: options.Json = False) -> None:
 @app.command()
 @options.as_operator
 def revoke(
-    service: Service, id: Annotated[str, typer.Argument(help="Its id, or the token itself.")]
+    service: Service, id: Annotated[str, Argument(help="Its id, or the token itself.")]
 ) -> None:
     """End a token now."""
     revoked = service.ask(RevokeToken(id_in(id)))

@@ -3,11 +3,11 @@
 import sys
 from typing import Annotated
 
-import typer
 from msgspec import UNSET
 
 from sayso.cli import complain, options
 from sayso.cli.card import moment
+from sayso.cli.parameters import Argument, Group, Option
 from sayso.cli.screen import say, table
 from sayso.cli.serve import DEFAULT_PORT
 from sayso.cli.token import day, of_tenant
@@ -20,35 +20,33 @@ from sayso.requests import accounts
 from sayso.requests.accounts import Member
 from sayso.requests.protocol import Service
 
-app = options.group("Invite and manage the people who sign in.")
-Name = Annotated[str, typer.Argument(help="As policies name them.")]
+app = Group("Invite and manage the people who sign in.")
+Name = Annotated[str, Argument(help="As policies name them.")]
 Queues = Annotated[
     list[str] | None,
-    typer.Option("--queue", metavar="NAME", help="Limit a reviewer to it. May be repeated."),
+    Option("--queue", metavar="NAME", help="Limit a reviewer to it. May be repeated."),
 ]
-Email = Annotated[str | None, typer.Option(metavar="ADDRESS", help="For mail and single sign-on.")]
-Slack = Annotated[str | None, typer.Option(metavar="ID", help="Their member id in Slack.")]
+Email = Annotated[str | None, Option(metavar="ADDRESS", help="For mail and single sign-on.")]
+Slack = Annotated[str | None, Option(metavar="ID", help="Their member id in Slack.")]
 SsoId = Annotated[
-    str | None, typer.Option(metavar="ID", help="Entra's object id, or a provider's subject.")
+    str | None, Option(metavar="ID", help="Entra's object id, or a provider's subject.")
 ]
 Groups = Annotated[
     list[str] | None,
-    typer.Option("--group", metavar="NAME", help="Put them in it. May be repeated."),
+    Option("--group", metavar="NAME", help="Put them in it. May be repeated."),
 ]
 PublicUrl = Annotated[
     str | None,
-    typer.Option(metavar="URL", envvar="SAYSO_PUBLIC_URL", help="The server that the link is for."),
+    Option(metavar="URL", envvar="SAYSO_PUBLIC_URL", help="The server that the link is for."),
 ]
-_ROLE = typer.Option(metavar="ROLE", help="reviewer, auditor or admin.")
+_ROLE = Option(metavar="ROLE", help="reviewer, auditor or admin.")
 
 
 @app.command()
 def add(
     name: Name,
     role: Annotated[Role, _ROLE] = Role.REVIEWER,
-    tenant: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Confine a reviewer to it.")
-    ] = None,
+    tenant: Annotated[str | None, Option(metavar="NAME", help="Confine a reviewer to it.")] = None,
     queues: Queues = None,
     groups: Groups = None,
     email: Email = None,
@@ -134,7 +132,7 @@ def change(
     role: Annotated[Role | None, _ROLE] = None,
     queues: Queues = None,
     by_policy: Annotated[
-        bool, typer.Option("--by-policy", help="Let the policy say which queues they review.")
+        bool, Option("--by-policy", help="Let the policy say which queues they review.")
     ] = False,
     groups: Groups = None,
     email: Email = None,
@@ -161,8 +159,8 @@ def change(
 def away(
     service: Service,
     name: Name,
-    stand_in: Annotated[str, typer.Option(metavar="NAME", help="Who takes their place.")],
-    length: Annotated[str, typer.Option("--for", metavar="LENGTH", help="Such as 14d.")],
+    stand_in: Annotated[str, Option(metavar="NAME", help="Who takes their place.")],
+    length: Annotated[str, Option("--for", metavar="LENGTH", help="Such as 14d.")],
 ) -> None:
     """Let someone else be told of a person's calls, and decide them, for a time."""
     absence = service.ask(accounts.SetAway(stand_in, service.now() + seconds(length), name))

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
-import typer
-
 from sayso.cli import complain, options
 from sayso.cli.gates import load_gate
+from sayso.cli.parameters import Argument, Option
 from sayso.cli.screen import say
 from sayso.connect import is_server
 from sayso.core.errors import SaysoError
@@ -22,10 +21,10 @@ _INTERRUPTED = 130
 
 def work(
     target: Annotated[
-        str, typer.Argument(metavar="MODULE:GATE", help="Such as app:gate or /path/app.py:gate.")
+        str, Argument(metavar="MODULE:GATE", help="Such as app:gate or /path/app.py:gate.")
     ],
-    once: Annotated[bool, typer.Option("--once", help="Do what is ready, then exit.")] = False,
-    concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="Calls at once.")] = 8,
+    once: Annotated[bool, Option("--once", help="Do what is ready, then exit.")] = False,
+    concurrency: Annotated[int, Option(min=1, metavar="N", help="Calls at once.")] = 8,
     url: options.Url = None,
     token: options.Token = None,
 ) -> None:

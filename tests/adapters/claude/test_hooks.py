@@ -282,7 +282,7 @@ def test_the_command_loads_neither_sql_nor_frameworks(served):
         "msgspec",
         "logging",
         "sqlite3",
-        "typer",
+        "click",
         "pydantic",
         "jsonschema_rs",
         "httpx2",

@@ -19,7 +19,8 @@ from sayso.core.conversation import ChatMessage
 
 # In Thai and its neighbours, Japanese and Chinese no space ends a word, so each sign is one.
 _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
-_PIECE = re.compile(rf"[^\W\d_{_UNSPACED}]+|\s+|\d+|[{_UNSPACED}]")
+# This is slow to compile, so that is left to its first use.
+_PIECE = rf"[^\W\d_{_UNSPACED}]+|\s+|\d+|[{_UNSPACED}]"
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
 _RESULT_READ = 20_000
 _CONVERSATION_READ = 10_000
@@ -29,7 +30,7 @@ _SHORT_ANSWER = 200
 def _pieces(text: str) -> list[str]:
     if not text.isascii():
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
-    return _PIECE.findall(" ".join(text.casefold().split()))
+    return re.findall(_PIECE, " ".join(text.casefold().split()))
 
 
 def _pairs(pieces: list[str]) -> set[str]:
