@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import threading
 from contextlib import suppress
 from functools import partial
 
@@ -22,6 +23,8 @@ from sayso.requests.protocol import AGENTS, ALWAYS
 from sayso.server.api import bodies, body_shape
 from sayso.server.api.operations import body_of, service_for, spend
 from sayso.server.site import Pool, site_of
+from sayso.service.actions import credential_masks
+from sayso.service.local import LocalService
 
 log = logging.getLogger("sayso")
 _LARGE_BODY = 2**20
@@ -29,6 +32,13 @@ _LARGE_BODY = 2**20
 
 class _Named(Struct):
     hook_event_name: str
+
+
+def prepare(service: LocalService) -> None:
+    """Where a policy has rules for the host's shell, load the masks before its first call comes."""
+    policies = (one for rules in service.scratch().rulebooks().values() for one in rules.layers)
+    if any("Bash" in policy.tools for policy in policies):
+        threading.Thread(target=credential_masks.scanner, name="sayso-masks").start()
 
 
 def routes() -> list[Route]:

@@ -7,6 +7,7 @@ from ipaddress import ip_network
 
 from sayso.core.errors import StoreError, UsageError
 from sayso.core.text import one_line
+from sayso.server import hook
 from sayso.server.app import create_app
 from sayso.server.listener import Server, listen
 from sayso.server.site import Site
@@ -28,6 +29,7 @@ def serving(
             raise UsageError(
                 f"The proxy '{one_line(proxy, 60)}' is not an address or a network like 10.0.0.0/8."
             ) from None
+    hook.prepare(site.service)
     server = Server(create_app(site), listen(host, port), proxies=proxies)
     stopping = threading.Event()
 

@@ -3,13 +3,20 @@
 import json
 import random
 import string
+import threading
 from contextlib import closing
 
 import pytest
 from msgspec import json as structs
 
+from sayso.cli import main
+from sayso.cli.policy import PRESETS
+from sayso.connect import connect
 from sayso.core.errors import EditRefused, MissingKey
+from sayso.core.principal import SYSTEM
 from sayso.requests.execution import GetArguments
+from sayso.server.launch import serving
+from sayso.server.site import Site
 from sayso.service.actions import credential_masks
 from sayso.service.actions.credential_masks import masked
 from tests.adapters.claude.conftest import event
@@ -186,3 +193,16 @@ def test_a_postgres_server_with_no_key_keeps_no_credential_and_still_runs_the_ca
         send(event("pay", edited, name="PostToolUse", tool_response=bearer))
         assert reviewer.get(action.id).result == "[secret]"
         assert bearer not in stored(served)
+
+
+def test_a_server_loads_the_rules_at_its_start_only_for_a_host_s_policy(tmp_path, monkeypatch):
+    loads = []
+    monkeypatch.setattr(credential_masks, "scanner", lambda: loads.append(policy))
+    for policy in ("sql", "claude"):
+        url = str(tmp_path / f"{policy}.db")
+        assert main(["policy", "apply", str(PRESETS / f"{policy}.toml"), "--url", url]) == 0
+        with serving(Site(connect(url, SYSTEM))):
+            for thread in threading.enumerate():
+                if thread.name == "sayso-masks":
+                    thread.join()
+    assert loads == ["claude"]

@@ -85,8 +85,7 @@ def masked(value: Any, key: str = "", found: list[str] | None = None) -> Any:
 
 
 def _spans(data: bytes) -> Iterator[Span]:
-    with _loading:
-        scan = scanner().scan
+    scan = scanner().scan
     # The scanner would take text with many NULs for UTF-16, and count its offsets otherwise.
     data = data.replace(b"\0", b" ")
     for at in range(0, max(len(data) - _OVERLAP, 1), _STEP):
@@ -100,8 +99,14 @@ def _spans(data: bytes) -> Iterator[Span]:
             yield from (word.span() for word in words.finditer(data, start, end))
 
 
-@cache
 def scanner() -> "Scanner":
+    """Its rules take seconds to compile the first time on a machine, and half of one after that."""
+    with _loading:
+        return _scanner()
+
+
+@cache
+def _scanner() -> "Scanner":
     from kingfisher_sdk import Scanner
 
     return Scanner(base64=False)
