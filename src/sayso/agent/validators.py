@@ -13,7 +13,7 @@ from msgspec import json
 from sayso.agent.signature import Signature
 from sayso.core import arguments, as_sent, defaults
 from sayso.core.action import Arguments, Marks
-from sayso.core.arguments import BadArguments
+from sayso.core.arguments import BadArguments, copied
 from sayso.core.errors import UsageError
 from sayso.core.reasons import NOTHING_FOUND, Findings
 from sayso.core.text import one_line
@@ -34,7 +34,7 @@ class Reading(NamedTuple):
 
     @classmethod
     def of_misfit(cls, sent: Arguments, cause: str) -> "Reading":
-        return cls(sent, {}, _copy(sent), _copy(sent), Findings(misfit=cause))
+        return cls(sent, {}, copied(sent), copied(sent), Findings(misfit=cause))
 
     @property
     def sent(self) -> Arguments:
@@ -73,20 +73,15 @@ class SchemaValidator(Validator):
         unchecked = self._check(self.schema, sent, checked_again=self.omissions == "all")
         shown, marks = defaults.filled(self.schema, sent)
         if self.omissions == "all":
-            return Reading(shown, marks, _copy(shown), _copy(sent), Findings(unchecked=unchecked))
+            return Reading(shown, marks, copied(shown), copied(sent), Findings(unchecked=unchecked))
         try:
             if marks:
                 self._check(self.schema, shown)
         except BadArguments:
             # The function would get defaults that its own schema refuses.
             shown, marks = sent, {}
-        values = _copy(shown)
+        values = copied(shown)
         return Reading(shown, marks, values, values, Findings(doubts=unchecked))
-
-
-def _copy(given: Arguments) -> Arguments:
-    found: Arguments = json.decode(json.encode(given))
-    return found
 
 
 class SignatureValidator(Validator):

@@ -3,6 +3,7 @@
 A model's own serializer may mask, rename or leave out what the tool gets, so none is asked.
 """
 
+import marshal
 import math
 from base64 import b64encode
 from collections import deque
@@ -34,6 +35,8 @@ class ValueReader:
         """The value as JSON, and the mark that says how `sent` differs from that."""
         if type(value) in _PLAIN:
             return value, difference(value, sent)
+        if type(value) in (list, dict) and (same := _copy_if_same(value, sent)):
+            return same, None
         if isinstance(value, RootModel):
             return self.read(value.root, sent)
         if (members := self._members(value, sent)) is not None:
@@ -139,6 +142,16 @@ class ValueReader:
                 if mark.get(key) == DEFAULT and isinstance(value, BaseModel):
                     value.model_fields_set.discard(name)
                 self.unset_defaults(item, mark.get(key))
+
+
+def _copy_if_same(value: Any, sent: Any) -> Any:
+    """Thousands of rows that validation left alone need no reading one by one."""
+    try:
+        # This version writes the exact built-in types, and nothing about which objects are shared.
+        written = marshal.dumps(value, 2)
+        return marshal.loads(written) if written == marshal.dumps(sent, 2) else None
+    except ValueError:
+        return None
 
 
 def holds_objects(value: Any) -> bool:

@@ -13,7 +13,8 @@ SIZE_LIMIT = 1024 * 1024
 DEPTH_LIMIT = 64
 NOT_JSON = "sayso/invalid_json"
 """In a loop's history, the key of an object that holds a call's unreadable arguments."""
-_WHOLE_FLOAT = re.compile(rb"(?:\.0|e\+?\d+)(?:[,}\]]|$)")
+# A pattern that starts with fixed text is found several times faster than one with a choice.
+_POINT_ZERO, _EXPONENT = re.compile(rb"\.0(?:[,}\]]|$)"), re.compile(rb"e[+\d]\d*(?:[,}\]]|$)")
 Numerals = Callable[[str], Any]
 _decode = json.Decoder(float_hook=Raw).decode
 _TOO_BIG = "the arguments are larger than the limit of 1 MiB"
@@ -57,9 +58,15 @@ def parse(given: Mapping[str, Any] | str | bytes | None, numerals: Numerals = fl
     return arguments
 
 
+def copied(parsed: Arguments) -> Arguments:
+    """A private copy of arguments that have been parsed already."""
+    copy: Arguments = json.decode(json.encode(parsed))
+    return copy
+
+
 def with_floats(written: Arguments) -> Arguments:
     """A copy of arguments that were parsed with `Raw` numerals, with floats in their place."""
-    plain: Arguments = json.decode(json.encode(written))
+    plain = copied(written)
     # A float may be longer than its numeral, so where there was one the limits are checked again.
     return plain if plain == written else parse(written)
 
@@ -108,7 +115,9 @@ def _plain(value: Any) -> Any:
 def canonical(value: Any) -> bytes:
     """Equal for equal JSON: key order does not matter, and 340.0 is 340."""
     text = json.encode(value, order="sorted")
-    return json.encode(_whole_numbers(value), order="sorted") if _WHOLE_FLOAT.search(text) else text
+    if _POINT_ZERO.search(text) or _EXPONENT.search(text):
+        return json.encode(_whole_numbers(value), order="sorted")
+    return text
 
 
 def _whole_numbers(value: Any) -> Any:

@@ -1,8 +1,11 @@
 """The defaults that a JSON Schema declares. Rules and cards see them, and the tool does not."""
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
+
+from msgspec import json
 
 from sayso.core import arguments, as_sent
 from sayso.core.action import Arguments, Marks
@@ -11,6 +14,7 @@ from sayso.core.as_sent import DEFAULT, inner
 from sayso.core.schema_types import Schema, alternatives
 
 Path = tuple[str, ...]
+_DEFAULT_OR_REFERENCE = re.compile(rb'"default"|"\$')
 
 
 def filled(schema: Schema, given: Arguments, marks: Marks | None = None) -> tuple[Arguments, Marks]:
@@ -48,7 +52,7 @@ def edited(
 
 
 def _objects(root: Schema, shown: Arguments) -> Iterator[tuple[Path, Arguments, Arguments]]:
-    """Each object in the arguments, outermost first, with the defaults of its properties."""
+    """The objects that may have defaults, outermost first, with those of their properties."""
     forms_of: dict[int, list[Schema]] = {}
 
     def forms(node: Any) -> list[Schema]:
@@ -67,6 +71,12 @@ def _objects(root: Schema, shown: Arguments) -> Iterator[tuple[Path, Arguments, 
                 found[name] = said["default"]
         return found
 
+    def may_declare(node: Any) -> bool:
+        if id(node) not in declaring:
+            declaring[id(node)] = bool(_DEFAULT_OR_REFERENCE.search(json.encode(node)))
+        return declaring[id(node)]
+
+    declaring: dict[int, bool] = {}
     defaults_of: dict[int, Arguments] = {}
     waiting: list[tuple[Path, Any, Any]] = [((), root, shown)]
     for path, node, value in waiting:
@@ -77,7 +87,8 @@ def _objects(root: Schema, shown: Arguments) -> Iterator[tuple[Path, Arguments, 
             other = form.get("additionalProperties")
             parts = [(name, fields.get(name, other), item) for name, item in value.items()]
         else:
-            parts = [(str(index), form.get("items"), item) for index, item in enumerate(value)]
+            rows = enumerate(value) if may_declare(form.get("items")) else ()
+            parts = [(str(index), form["items"], item) for index, item in rows]
         waiting += [((*path, n), of, v) for n, of, v in parts if of and isinstance(v, dict | list)]
         if isinstance(value, dict):
             if id(fields) not in defaults_of:
