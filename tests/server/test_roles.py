@@ -37,7 +37,7 @@ API = {
         POST /leases, GET /chores, GET /actions/{id}/arguments, POST /actions/{id}/claim,
         POST /actions/{id}/finish, POST /actions/{id}/collect, POST /actions/{id}/discarded,
         POST /runs/suspend, POST /runs/wake, POST /runs/release, GET /runs/turn,
-        GET /runs/undelivered""",
+        GET /runs/undelivered, POST /key/check""",
 }
 PAGES = {
     "admin": """

@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from sayso import Reviewer
+from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.errors import StoreError
 from sayso.requests.audit import Erase, Purge, VerifyLog
 from sayso.requests.insights import GetStats
@@ -86,6 +87,18 @@ def test_every_format_opens_and_its_actions_go_on(load, tmp_path, version):
     with Running(url, shop.clock) as server:
         assert len(Reviewer("lead", url=server.url, token=token).pending()) == 4
     assert_whole(shop)
+
+
+def test_a_turn_of_format_1_that_had_a_secret_is_replayed_under_its_new_key(load, tmp_path):
+    url, _ = load(1)
+    for id in ("login", "paid"):
+        change = f'"call_id":"{id}"', f'"call_id":"{id}","turn":"old"'
+        execute_sql(url, "UPDATE sayso_actions SET doc = replace(doc, ?, ?)", *change)
+        change = f'["{id}",""', f'["{id}","old"'
+        execute_sql(url, "UPDATE sayso_records SET doc = replace(doc, ?, ?)", *change)
+    shop = open_shop(url, tmp_path)
+    turn = [ChatMessage("assistant", calls=(ToolCall("paid", "refund", "{}"),))]
+    assert shop.refund(340, "paid", call_id="paid", context=turn).result == "refunded 200"
 
 
 def test_a_subject_is_erased_from_a_store_of_format_1(load, tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ from sayso.core.outcome import Outcome
 from sayso.core.principal import Principal, Role
 from sayso.core.tools import Runner, ToolSpec
 from sayso.requests.actions import GetAction
-from sayso.requests.calls import DEFAULT_LEASE, ListHidden
+from sayso.requests.calls import DEFAULT_LEASE, CheckKey, ListHidden
 from sayso.requests.protocol import Clock, Service
 from sayso.service.learning.agent_signals import SIGNAL_LIMIT, is_signal_name
 
@@ -114,7 +114,7 @@ class Gate(BaseGate):
 
                     service.ask(AdoptPolicy(self.policy_text, str(self.policy_file)))
                 if any(tool.spec.secret for tool in self.tools.values()):
-                    _require_key(service)
+                    service.ask(CheckKey())
                 self._service = service
             return self._service
 
@@ -122,7 +122,7 @@ class Gate(BaseGate):
         """Fail as a secret is declared, and not at its first call, if it cannot be encrypted."""
         if self._service:
             with contextlib.suppress(StoreUnavailable):
-                _require_key(self._service)
+                self._service.ask(CheckKey())
 
     @overload
     def tool(self, function: Function, /, **options: Unpack[ToolOptions]) -> Function: ...
@@ -310,15 +310,6 @@ class Gate(BaseGate):
         run = Run(self, info, on_hold)
         run.own_deps = self._entered_deps(info)
         return run
-
-
-def _require_key(service: Service) -> None:
-    """A server has a key of its own."""
-    if not is_server(service.url):
-        from sayso.service.engine.commands import Engine
-
-        assert isinstance(service, Engine)
-        service.commit(lambda ctx: ctx.keyring())
 
 
 def _shared_tenant(parent: Run | str, given: str | None) -> str | None:

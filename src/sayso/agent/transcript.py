@@ -65,7 +65,8 @@ class Transcript:
         if items[: len(sent.items)] != sent.items:
             sent = _NOTHING_SENT
         messages = self._read(items[len(sent.items) :], tools)
-        excerpt = Excerpt(tuple(conversation.within_limit(messages)), sent.key, masked=True)
+        kept = tuple(conversation.within_limit(messages))
+        excerpt = Excerpt(kept, sent.key, masked=True, salt=conversation.SALT)
         call_ids = sent.call_ids + tuple(call.id for m in messages for call in m.calls)
         return excerpt, Sent(items, excerpt.key, messages[-1] if messages else sent.last, call_ids)
 

@@ -1,5 +1,6 @@
 """A conversation in one neutral shape, read from the formats that model APIs use."""
 
+import os
 import re
 from collections.abc import Mapping
 from itertools import accumulate, count
@@ -16,6 +17,8 @@ CUT = "[cut: "
 """Starts the system message that stands where messages were left out."""
 _BLOCK_TYPE = re.compile(r"text|image|audio|video|file|document|resource|refusal|thinking")
 _LEAST_KEPT = 4096
+SALT = os.urandom(12).hex()
+"""This process's, for the names of excerpts."""
 
 
 class ToolCall(Struct, frozen=True):
@@ -41,10 +44,12 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
     """The `conversation` of the earlier action whose messages come before these."""
     masked: bool = False
     """The agent has masked the secret arguments of all its tools, and their values."""
+    salt: str = ""
+    """Goes into its name and is not stored, so that nobody can check a guess at its words."""
 
     @property
     def key(self) -> str | None:
-        content = Excerpt(self.messages, self.base)
+        content = Excerpt(self.messages, self.base, salt=self.salt or SALT)
         return digest(json.encode(content))[:20] if self.messages else self.base
 
 

@@ -69,6 +69,9 @@ class Scrubber:
     def __bool__(self) -> bool:
         return bool(self._forms)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._forms)
+
     def text(self, text: str) -> str:
         found = self._forms and self._found_in(text)
         return _pattern(found).sub(MASK, text) if found else text
@@ -117,6 +120,15 @@ class Scrubber:
         if not (found and (found[1] or is_typed or key == "file_data")):
             return False
         return all(len(secret) < _BY_CHANCE for secret in self._found_in(text))
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """The strings of some JSON, with the keys of its objects."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from texts_in(item)
 
 
 def _pattern(forms: set[str]) -> re.Pattern[str]:

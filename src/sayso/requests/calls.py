@@ -145,6 +145,15 @@ class Assess(Request[Assessment], frozen=True):
     call: Call
 
 
+class CheckKey(Request[None], frozen=True):
+    """Raises `MISSING_KEY` if secret arguments could not be encrypted."""
+
+    route = "POST /key/check"
+    roles = AGENTS
+    for_tenants = True
+    patient = False
+
+
 class ListHidden(Request[dict[str, bool]], frozen=True):
     """Whether a policy hides each of these tools. It leaves out those of which no policy says."""
 

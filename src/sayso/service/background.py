@@ -64,6 +64,7 @@ def _periodic() -> dict[str, tuple[float, Callable[[Engine], object]]]:
         "retention": (3600, purges.apply_retention),
         "learning": (5, learner.catch_up),
         "search": (5, indexer.catch_up),
+        "stale-terms": (600, indexer.drop_stale_terms),
     }
 
 

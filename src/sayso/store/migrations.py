@@ -96,6 +96,7 @@ def _to_format_2(db: Migration) -> None:
     # A process of format 1 checks the format only when it starts. Every command of its own names
     # this table, so under another name a running one can no longer write.
     db.run("ALTER TABLE sayso_records RENAME TO sayso_state")
+    _forget_turns_with_secrets(db)
     for statement in (*_TENANTS, *_TEXT_INDEX):
         db.run(statement)
     policies = [policy for _, policy in db.documents("sayso_state", "key LIKE 'policy/%'")]
@@ -136,6 +137,16 @@ def _to_format_2(db: Migration) -> None:
     words = ("_if` ", "reservations", "invited", "preview")
     db.rewrite("sayso_actions", " OR ".join(f"doc LIKE '%{w}%'" for w in words), change_action)
     _note_failed_spot_checks(db)
+
+
+def _forget_turns_with_secrets(db: Migration) -> None:
+    """Their keys took in the secret, and no longer do. With no turn, a replay goes by its id."""
+    sql = "UPDATE sayso_state SET doc = replace(doc, {mark}1, {mark}2)"
+    for number, action in db.documents("sayso_actions", "doc LIKE '%[secret]%'"):
+        if turn := action.get("turn"):
+            [(run,)] = db.run("SELECT run FROM sayso_actions WHERE id = {mark}1", number)
+            among = "WHERE key > {mark}3 AND key < {mark}4"
+            db.run(f"{sql} {among}", f'"{turn}"', '""', f"run/{run}/c", f"run/{run}/d")
 
 
 def _note_failed_spot_checks(db: Migration) -> None:

@@ -485,6 +485,10 @@ def test_a_secret_reaches_the_tool_and_no_stored_conversation(suspending):
     stage.agent(script, tools=rules, gate=stage.deployment.gate()).resume()
     assert stage.shop.effects == [("command", secret), ("email", "sent")]
     assert secret not in repr([stage.reviewer.card(action.id) for action in stage.actions()])
+    # The same turn with another secret has the same key, so the key tells nothing of it.
+    other = Script([get_order("find"), ("a", "run_command", {"command": "1234"})])
+    stage.agent(other, tools=rules, gate=stage.deployment.gate("other")).say()
+    assert len({a.turn for a in stage.reviewer.actions() if a.tool == "run_command"}) == 1
 
 
 def test_a_worker_wakes_the_suspended_run_after_the_decision(suspending):

@@ -4,19 +4,24 @@ import json
 import os
 import random
 import re
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 
 import pytest
+from msgspec.json import encode
 
 from sayso import Gate
 from sayso.cli import main
 from sayso.core import secrets
 from sayso.core.arguments import canonical
+from sayso.core.conversation import ChatMessage, Excerpt
 from sayso.core.errors import MissingKey
 from sayso.core.ids import digest
 from sayso.requests.audit import Purge
+from sayso.service.search import indexer
+from sayso.store import text_index
 from tests.deployment import KEY, Deployment
 from tests.helpers import everything_stored, execute_sql, traces
 from tests.shop import Shop
@@ -88,6 +93,9 @@ def test_a_server_says_that_it_lacks_the_key(served, use):
     use(OTHER)
     with pytest.raises(MissingKey, match="another key"):
         login(shop)
+    shop.restart()
+    with pytest.raises(MissingKey, match="another key"):
+        install(shop)
 
 
 def test_a_rotation_keeps_waiting_calls_and_replays_and_never_goes_back(shop, use):
@@ -182,7 +190,57 @@ def test_no_checkpoint_holds_a_secret_whenever_and_wherever_it_was_written(shop,
     assert shop.gate.worker().drain() == 0
     use(KEY)
     shop.gate.worker().drain()
-    assert woken == [{"said": f"it is {SECRET if written == 'after' else '[secret]'}"}]
+    assert woken == [{"said": "it is [secret]"}]
+    assert "fingerprints/" not in everything_stored(shop.deployment.store)
+
+
+@pytest.mark.parametrize("secret", ["4821", 'a"b\\c é', "-" * 300 + "x"], ids=len)
+@pytest.mark.parametrize("read_only", [True, False])
+def test_a_sub_run_s_ended_secret_is_masked_in_a_later_checkpoint(shop, secret, read_only):
+    tier = {"read_only": True} if read_only else {"tier": "auto"}
+    shop.gate.tool(name="unlock", secret="pin", **tier)(lambda pin: None)
+    shop.call("unlock", {"pin": secret}, run=shop.gate.run("inner", parent=shop.run))
+    shop.restart()
+    state = {secret: [json.dumps({"pin": secret}), secret[:-1], f"-{secret}"]}
+    shop.reviewer.reject(shop.refund(checkpoint=state).id)
+    woken = []
+    shop.gate.on_resume(lambda run, state, outcomes: woken.append(state))
+    shop.gate.worker().drain()
+    assert woken == [{"[secret]": ['{"pin": "[secret]"}', secret[:-1], "-[secret]"]}]
+
+
+def test_a_message_that_was_stored_before_its_secret_was_known_leaves_no_digest(shop):
+    said, store = [ChatMessage("user", "It is 48213 or 97531.")], shop.deployment.store
+    first = shop.call("email", {"text": "a"}, context=said)
+    assert [action.id for action in shop.reviewer.actions(search="48213")] == [first.id]
+    message = digest(encode(said[0]))[:20]
+    excerpt = digest(encode(Excerpt((*said,))))[:20]
+    # FTS5 leaves out the start that a term shares with the one before it.
+    word = text_index.terms_of(["48213"])[0][2:]
+    assert all(traces(store, one) for one in (message, word))
+    shop.call("login", {"user": "ana", "password": "48213"})
+    indexer.drop_stale_terms(shop.deployment.admin)
+    assert traces(store, "48213", message, excerpt, word) == []
+
+    shop.restart()
+    install(shop)
+    again = shop.call("email", {"text": "b"}, context=said)
+    shop.call("login", {"user": "bo", "password": "97531"})
+    for outcome in (first, again):
+        assert shop.reviewer.card(outcome.id).conversation[0].text == "It is [secret] or [secret]."
+    assert traces(store, "48213", "97531", message) == []
+
+
+def test_a_purge_leaves_no_old_bytes_in_the_file(tmp_path, clock):
+    with closing(Deployment(str(tmp_path / "sayso.db"), clock, tmp_path)) as deployment:
+        Shop(deployment).call("email", {"text": SECRET * 3000})
+        # As when a row has moved to another page, an old copy is in space that no row uses.
+        with closing(sqlite3.connect(deployment.url)) as db:
+            copy = "CREATE TABLE old AS SELECT doc FROM sayso_actions"
+            db.executescript(f"PRAGMA secure_delete = OFF; {copy}; DROP TABLE old")
+        clock.advance(2)
+        assert deployment.admin.ask(Purge(1)) == 1
+        assert traces(deployment.store, SECRET) == []
 
 
 def test_many_secrets_are_masked_as_few_are_and_only_those_present_are_compiled(monkeypatch):

@@ -17,7 +17,7 @@ from sayso.agent.base import entered_runs
 from sayso.agent.gate import Gate
 from sayso.agent.gated_function import approved_calls
 from sayso.agent.run import Run, ToolContext
-from sayso.agent.tool import Tool
+from sayso.agent.tool import Tool, secret_names
 from sayso.agent.transcript import turn_key
 from sayso.agent.validators import Reading
 from sayso.core import arguments
@@ -26,6 +26,7 @@ from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.errors import OutcomeUnknown, ToolPaused
 from sayso.core.ids import NAME_LIMIT, key_of
 from sayso.core.results import TypedResult, as_text, storable
+from sayso.core.secret_arguments import with_masked_calls
 from sayso.core.secrets import NO_SECRETS
 from sayso.core.tools import Runner
 from sayso.requests.actions import GetAction
@@ -80,7 +81,18 @@ class FrameworkCall:
     def turn(self) -> str:
         if not self.conversation:
             return ""
-        return turn_key(self.conversation[-1].calls, self.conversation[:-1])
+        *before, last = self.conversation
+        # A short secret could be guessed from the key. It takes in only calls with these ids.
+        ruled = {call.name: s for call in last.calls if (s := self.entry.secret_of(call.name))}
+        names, ids = {**secret_names(self.run.gate.tools), **ruled}, {c.id for c in last.calls}
+        if any(names.values()):
+            *before, last = (
+                with_masked_calls([said], names)[0][0]
+                if any(call.id in ids for call in said.calls)
+                else said
+                for said in self.conversation
+            )
+        return turn_key(last.calls, before)
 
     @property
     def earlier(self) -> list[ToolCall]:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -40,6 +40,8 @@ class FrameworkTool:
     tool: Tool
     """It has a function only if `gate.tool` decorated one."""
     fields: ReasoningFields
+    secret_of: Callable[[str], tuple[str, ...]]
+    """The secret arguments that its agent's rules give a tool of any name."""
     resumable: bool = False
     """It has no effect of its own before it suspends the run, so it may be entered again."""
     delegates: bool = False
@@ -120,15 +122,16 @@ class FrameworkTools:
         if origin:
             tool.spec = replace(tool.spec, origin=origin.key, server=origin.name)
         resumable = delegates or any(fnmatchcase(name, glob) for glob in self._resumable)
-        return FrameworkTool(tool, ReasoningFields(schema, **self._asks_for), resumable, delegates)
+        asked = ReasoningFields(schema, **self._asks_for)
+        return FrameworkTool(tool, asked, self._secret_of, resumable, delegates)
 
     def refusing(self, name: str, cause: str) -> FrameworkTool:
         """Stands in for a call that cannot run, so that the log and the turn know of it."""
-        secret = self._options_of(name).get("secret", ())
+        secret = self._secret_of(name)
         tool = Tool(
             None, Runner.CALLER, name=storable_name(name), secret=secret, check=lambda: cause
         )
-        return FrameworkTool(tool, ReasoningFields({}, **self._asks_for))
+        return FrameworkTool(tool, ReasoningFields({}, **self._asks_for), self._secret_of)
 
     def _options_of(self, name: str) -> ToolOptions:
         if name in self._rules:
@@ -136,16 +139,19 @@ class FrameworkTools:
         matching = (options for glob, options in self._rules.items() if fnmatchcase(name, glob))
         return next(matching, ToolOptions())
 
+    def _secret_of(self, name: str) -> tuple[str, ...]:
+        return one_or_more(self._options_of(name).get("secret", ()))
+
     def secrets_in(self, conversation: Sequence[ChatMessage]) -> list[Any]:
         """The values that the conversation's calls gave for secret arguments."""
         if not self.has_secrets:
             return []
         values: list[Any] = []
         for call in (call for message in conversation for call in message.calls):
-            if secret := self._options_of(call.name).get("secret"):
+            if secret := self._secret_of(call.name):
                 try:
                     given = arguments.parse(call.arguments)
-                    values += [given.get(name) for name in one_or_more(secret)]
+                    values += [given.get(name) for name in secret]
                 except arguments.BadArguments:
                     values.append(call.arguments)
         return values

@@ -1,6 +1,6 @@
 """What a suspended run goes on from, without the secrets that its calls were given.
 
-Its writer may not know of a secret whose call has ended, so such a run's state is encrypted too.
+Masking misses a secret in another encoding, so such a run's state is encrypted too.
 """
 
 from collections.abc import Iterable
@@ -12,26 +12,21 @@ from sayso.core.action import Action, RunInfo
 from sayso.core.errors import StoreError
 from sayso.core.ids import run_key
 from sayso.core.secrets import Scrubber
-from sayso.core.status import FINAL, Status
-from sayso.service.actions import edits
+from sayso.service.actions import edits, fingerprints
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
-from sayso.store import lists
 
 _ENCRYPTED = "sayso/encrypted"
-_OPEN = tuple(status for status in Status if status not in FINAL)
 
 
 def write(ctx: CommandContext, key: str, state: Any, awaited: Iterable[Action] = ()) -> None:
-    holders = {action.id: action for action in awaited if action.secret_digest}
-    if ctx.run_state(key).secret_names:
-        found = lists.every(ctx.store, lists.Filter(_OPEN, run_key=key))
-        holders |= {action.id: action for action in found if action.secret_digest}
-    elif not (holders or _looks_encrypted(state)):
+    # An action of format 1, or of this very commit, has no stored fingerprints.
+    values = [edits.secret_values(ctx, action) for action in awaited if action.secret_digest]
+    if values or ctx.run_state(key).secret_names or _looks_encrypted(state):
+        scrubber = Scrubber([*values, *fingerprints.secrets_in(ctx, key, state)])
+        _encrypt(ctx, key, scrubber.checkpoint(state))
+    else:
         ctx.put(records.CHECKPOINT_STATE.key(key), state)
-        return
-    values = [edits.secret_values(ctx, action) for action in holders.values()]
-    _encrypt(ctx, key, Scrubber(values).checkpoint(state))
 
 
 def read(ctx: CommandContext, key: str) -> Any:

@@ -20,6 +20,7 @@ from sayso.requests.calls import (
     GUESSED_TURN,
     Assess,
     Assessment,
+    CheckKey,
     ListHidden,
     LogRead,
     Propose,
@@ -210,8 +211,9 @@ def _open(
 
 
 def _mask_stored(ctx: CommandContext, draft: Draft) -> None:
-    from sayso.service.actions import checkpoint_states
+    from sayso.service.actions import checkpoint_states, fingerprints
 
+    fingerprints.keep(ctx, draft.call.run, draft.id, draft.scrubber)
     transcripts.mask_stored(ctx, draft.run_key, draft.scrubber)
     checkpoint_states.mask_stored(ctx, draft.call.run, draft.scrubber)
 
@@ -364,4 +366,14 @@ def list_hidden(engine: Engine, request: ListHidden) -> dict[str, bool]:
     return {tool: hidden for tool in request.tools if (hidden := rules.hides(tool)) is not None}
 
 
-HANDLERS: Handlers = {Propose: propose, LogRead: log_read, Assess: assess, ListHidden: list_hidden}
+def check_key(engine: Engine, _: CheckKey) -> None:
+    engine.commit(CommandContext.keyring)
+
+
+HANDLERS: Handlers = {
+    Propose: propose,
+    LogRead: log_read,
+    Assess: assess,
+    ListHidden: list_hidden,
+    CheckKey: check_key,
+}

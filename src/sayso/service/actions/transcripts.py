@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from msgspec import json
 from msgspec.structs import replace
@@ -16,7 +17,12 @@ from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
 
+if TYPE_CHECKING:
+    from sayso.service.engine.keyring import Keyring
+
 Listing = tuple[str | None, list[str]]
+_KEYED = "k"
+"""Starts the name of a message from which no guess at a masked secret can be checked."""
 
 
 def masked(ctx: CommandContext, run_key: str, call: Call) -> Call:
@@ -29,7 +35,7 @@ def masked(ctx: CommandContext, run_key: str, call: Call) -> Call:
         excerpt.messages, ctx.run_state(run_key).secret_names | names
     )
     scrubber = Scrubber([*found, *map(call.arguments.get, call.tool.secret)])
-    excerpt = Excerpt(tuple(scrubbed(message, scrubber) for message in messages), excerpt.base)
+    excerpt = replace(excerpt, messages=tuple(scrubbed(message, scrubber) for message in messages))
     reasoning = call.reasoning and scrubber.text(call.reasoning)
     return replace(call, conversation=excerpt, reasoning=reasoning)
 
@@ -41,10 +47,13 @@ def keep(
     if excerpt is None or not excerpt.messages:
         return excerpt.base if excerpt else None
     names = []
+    # A process that knows nothing of a masked secret must arrive at the masked message's name.
+    ring = ctx.keyring() if ctx.run_state(run_key).keyed_messages else None
     said = [m for m in excerpt.messages if m.text or m.calls or m.answers]
     for message in within_limit([scrubbed(m, scrubber) if scrubber else m for m in said]):
         encoded = json.encode(message)
-        names.append(digest(encoded)[:20])
+        plain = digest(encoded)[:20]
+        names.append(_keyed(ring, plain) if ring else plain)
         changes.texts[records.MESSAGE.key(run_key, names[-1])] = encoded.decode()
     name = excerpt.key
     changes.texts[records.EXCERPT.key(run_key, name)] = json.encode((excerpt.base, names)).decode()
@@ -65,13 +74,37 @@ def mask_stored(ctx: CommandContext, run_key: str, scrubber: Scrubber) -> None:
 
     A refused call must not do this, or any words could be passed as a secret to hide them.
     """
-    changes = ctx.changes
-    for key, body in ctx.store.texts(records.MESSAGE.prefix(run_key)).items():
+    changes, start = ctx.changes, records.MESSAGE.prefix(run_key)
+    renamed: dict[str, str] = {}
+    for key, body in ctx.store.texts(start).items():
         message = json.decode(body, type=ChatMessage)
-        if (clean := scrubbed(message, scrubber)) != message:
-            changes.rewrites[key] = json.encode(clean).decode()
-            changes.erases = True
-            ctx.put(records.MASKED_RUN.key(run_key), new_token())
+        if (clean := scrubbed(message, scrubber)) == message:
+            continue
+        name, masked_body = key.removeprefix(start), json.encode(clean).decode()
+        if name.startswith(_KEYED):
+            changes.rewrites[key] = masked_body
+        else:
+            renamed[name] = _keyed(ctx.keyring(), name)
+            changes.rewrites[key], changes.texts[start + renamed[name]] = None, masked_body
+        changes.erases = True
+        for family in (records.MASKED_RUN, records.STALE_TERMS):
+            ctx.put(family.key(run_key), new_token())
+    if renamed:
+        ctx.set_run_state(run_key, keyed_messages=True)
+        _rename(ctx, run_key, renamed)
+
+
+def _rename(ctx: CommandContext, run_key: str, renamed: dict[str, str]) -> None:
+    start, changes = records.EXCERPT.prefix(run_key), ctx.changes
+    unstored = {key: text for key, text in changes.texts.items() if key.startswith(start)}
+    for key, listing in (unstored | ctx.store.texts(start)).items():
+        base, names = json.decode(listing, type=Listing)
+        if not renamed.keys().isdisjoint(names):
+            changes.rewrites[key] = json.encode((base, [renamed.get(n, n) for n in names])).decode()
+
+
+def _keyed(ring: "Keyring", name: str) -> str:
+    return _KEYED + ring.digest(name)[:20]
 
 
 def conversation(ctx: CommandContext, action: Action) -> list[ChatMessage]:

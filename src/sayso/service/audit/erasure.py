@@ -18,7 +18,7 @@ from sayso.core.transitions import TRANSITIONS, Move
 from sayso.requests.audit import Erase, Erased
 from sayso.requests.decisions import Cancel
 from sayso.service.accounts import credentials, people
-from sayso.service.actions import checkpoints, decisions, lifecycle
+from sayso.service.actions import checkpoints, decisions, fingerprints, lifecycle
 from sayso.service.audit import purges, targets
 from sayso.service.audit.targets import Runs, Target
 from sayso.service.audit.traces import Traces
@@ -28,7 +28,7 @@ from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 from sayso.service.learning import learned_records, learner
 from sayso.service.search import indexer
-from sayso.store import lists, text_index
+from sayso.store import lists
 from sayso.store.base import Store
 from sayso.store.rows import T
 
@@ -81,8 +81,7 @@ def erase(engine: Engine, request: Erase) -> Erased:
     for keys in _split(sorted(shared)):
         engine.commit(lambda ctx, keys: Traces(ctx, target, runs).clear_shared(keys), keys)
     engine.commit(_log, target, runs, report)
-    indexer.catch_up(engine)
-    text_index.compact(store)
+    indexer.drop_stale_terms(engine, certain=True)
     store.vacuum()
     engine.commit(lambda ctx: ctx.delete(filed))
     return report
@@ -144,6 +143,7 @@ def _erase_actions(ctx: CommandContext, target: Target, runs: Runs, ids: Sequenc
     for action in filter(None, map(ctx.action, ids)):
         if not action.erased_run:
             learned_records.forget_resources(ctx, action)
+            fingerprints.drop(ctx, action)
             ctx.delete(lifecycle.cleanup_key(action))
             purges.empty(ctx, _nameless(action, target.name))
 

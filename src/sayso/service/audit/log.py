@@ -51,7 +51,11 @@ def verify_log(engine: Engine, request: VerifyLog) -> Verification:
 
 
 def purge(engine: Engine, request: Purge) -> int:
-    return purges.purge(engine, request.older_than, dry_run=request.dry_run)
+    count = purges.purge(engine, request.older_than, dry_run=request.dry_run)
+    if not request.dry_run:
+        # With nothing purged too, so that a second try finishes one that was cut short.
+        engine.store.vacuum()
+    return count
 
 
 HANDLERS: Handlers = {

@@ -15,7 +15,7 @@ from sayso.core.ids import action_number
 from sayso.core.reasons import Findings
 from sayso.core.status import FINAL, Status
 from sayso.core.text import label
-from sayso.service.actions import checkpoints, lifecycle
+from sayso.service.actions import checkpoints, fingerprints, lifecycle
 from sayso.service.actions.sweeper import sweep
 from sayso.service.audit.verification import PURGED
 from sayso.service.engine import records
@@ -24,7 +24,7 @@ from sayso.service.engine.context import CommandContext
 from sayso.service.engine.records import Erasure
 from sayso.service.learning.learner import catch_up
 from sayso.service.search import indexer
-from sayso.store import lists, text_index
+from sayso.store import lists
 
 BATCH = 200
 
@@ -57,9 +57,7 @@ def purge(
             break
     if not dry_run:
         # Each entry is made again from what is left. `_finish` then empties the journal.
-        indexer.catch_up(engine)
-        if purged:
-            text_index.compact(engine.store)
+        indexer.drop_stale_terms(engine, certain=bool(purged))
         engine.commit(_finish, purged, len(abandoned), cutoff)
     return purged
 
@@ -110,6 +108,7 @@ def _erase(ctx: CommandContext, ids: list[str], mark: str, through: int) -> None
     changes, runs = ctx.changes, set()
     for action in filter(None, map(ctx.action, ids)):
         if not action.purged:
+            fingerprints.drop(ctx, action)
             empty(ctx, action)
             runs.add(action.run_key)
 

@@ -40,16 +40,20 @@ class Keyring(Struct, frozen=True):
         name = next(reversed(self.ciphers))
         return f"{name}:{_encrypt(self.ciphers[name], place, text)}"
 
+    def decrypt(self, place: str, token: str) -> str | None:
+        name, _, body = token.partition(":")
+        return _decrypt(self.ciphers[name], place, body) if name in self.ciphers else None
+
 
 def decrypt(ctx: Transaction, place: str, token: str) -> str | None:
     """None if it was tampered with."""
-    name, _, body = token.partition(":")
+    name = token.partition(":")[0]
     ring = _opened.get((ctx.store.url, os.environ.get("SAYSO_KEY")))
     if ring is None or name not in ring.ciphers:
         ring = load(ctx)
     if name not in ring.ciphers:
         raise MissingKey("This was encrypted under a SAYSO_KEY that has been reset. Cancel it.")
-    return _decrypt(ring.ciphers[name], place, body)
+    return ring.decrypt(place, token)
 
 
 def load(ctx: Transaction) -> Keyring:

@@ -61,12 +61,14 @@ LOGGED_READ = Family("run/{}/r{}", Erasure.NEVER)  # by request id
 CHECKPOINT = Family("checkpoint/{}", Erasure.NEVER)  # deleted once the run is woken or given up
 CHECKPOINT_STATE = Family("checkpoint/{}/state", Erasure.NEVER)
 MASKED_RUN = Family("masked/{}", Erasure.NEVER)  # deleted when the run has been indexed again
+STALE_TERMS = Family("stale-terms", Erasure.NEVER)  # the index's files may hold a masked word
 READY_RUN = Family("ready/{}/{}", Erasure.NEVER)  # by agent and run
 
 # Actions.
 KNOWN_SPEC = Family("known-spec/{}", Erasure.NEVER)  # says cheaply that a `TOOL_SPEC` is stored
 RELEASES = Family("releases/{}/{}", Erasure.NEVER)  # by agent and tool
 SECRETS = Family("secret/{}", Erasure.WITH_ACTION)  # deleted sooner, when the action ends
+FINGERPRINTS = Family("fingerprints/{}/{}", Erasure.NEVER)  # by run and action, and purged with it
 KEYRING = Family("keyring", Erasure.NEVER)
 CLEANUP = Family("cleanup/{}/{}", Erasure.NEVER)  # by agent, tenant and action: staged leftovers
 JUDGE_JOB = Family("judge/{}/{}/{}", Erasure.NEVER)  # by urgency, action and arguments

@@ -66,6 +66,10 @@ class RunState(Struct, frozen=True, omit_defaults=True):
     plan: PlanProgress | None = None
     secret_names: dict[str, tuple[str, ...]] = {}
     """The secret arguments of the tools that it has called, to mask in its conversation."""
+    latest_secret: str | None = None
+    """The last action, of it or of a sub-run, that left fingerprints of its secrets."""
+    keyed_messages: bool = False
+    """A secret was masked in a stored message, so its messages are named by keyed digests."""
     restored_until: float = 0
     """It may have gone on after a backup that was restored, so its calls ask until then."""
     crowd: Crowd | None = None

@@ -15,6 +15,7 @@ from sayso.core.ids import action_id, action_number
 from sayso.service.actions.transcripts import Reader
 from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
+from sayso.service.engine.context import CommandContext
 from sayso.service.learning import endings
 from sayso.service.learning.endings import Counted
 from sayso.service.search import entries
@@ -48,6 +49,22 @@ def catch_up(engine: Engine) -> int:
             if (position := text_index.position(store)) < end:
                 _step(store, position, end)
     return end
+
+
+def drop_stale_terms(engine: Engine, *, certain: bool = False) -> None:
+    """Rewrite the index, if its files may hold a masked word's hash, which is soon guessed."""
+    key = records.STALE_TERMS.key()
+    mark = engine.store.doc(key)
+
+    def settle(ctx: CommandContext) -> None:
+        if ctx.doc(key) == mark:
+            ctx.delete(key)
+            ctx.changes.erases = True
+
+    if mark or certain:
+        catch_up(engine)
+        text_index.compact(engine.store)
+        engine.commit(settle)
 
 
 def _step(store: Store, position: int, end: int) -> None:
