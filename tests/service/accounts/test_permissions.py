@@ -5,6 +5,7 @@ import pytest
 from sayso.core.errors import Forbidden, NotFound, SaysoError
 from sayso.core.principal import Role
 from sayso.requests.accounts import AddAccount, ChangeAccount, RemoveAccount
+from sayso.requests.decisions import Reassign
 
 
 def queue(reviewers='["ana", "bo"]', more="", owner="boss"):
@@ -155,6 +156,26 @@ def test_a_barred_requester_cannot_pick_their_approver(sync_shop):
         sync_shop.deployment.reviewer("ana").reassign(waiting.id, "friend")
     cy = sync_shop.deployment.reviewer("cy")
     assert sync_shop.deployment.reviewer("bo").reassign(waiting.id, cy.name).owner == "cy"
+
+
+def test_one_of_two_approvers_cannot_pick_the_other(sync_shop):
+    shop, person = sync_shop, sync_shop.deployment.reviewer
+    shop.deployment.apply(queue(more="approvals = 2"))
+    waiting, ana, bo, friend = shop.refund(), person("ana"), person("bo"), person("friend")
+    with pytest.raises(Forbidden, match="needs 2 approvals, so only an admin"):
+        ana.reassign(waiting.id, friend.name)
+    ana.approve(waiting.id)
+    assert ana.reassign(waiting.id, bo.name).owner == "bo"
+    shop.deployment.admin.ask(Reassign(waiting.id, friend.name))
+    friend.approve(waiting.id)
+    assert shop.resume(waiting).status == "succeeded"
+
+
+def test_a_hand_off_takes_one_person_and_so_goes_to_anyone(sync_shop):
+    shop, person = sync_shop, sync_shop.deployment.reviewer
+    shop.deployment.apply(queue(more="approvals = 2"))
+    question = shop.gate.run().ask("Which parcel?")
+    assert person("ana").reassign(question.id, person("friend").name).owner == "friend"
 
 
 def test_nobody_gains_access_when_a_route_fails(sync_shop):

@@ -8,6 +8,7 @@ from typing import Any
 from sayso.core.action import Action, RunInfo
 from sayso.core.errors import Forbidden
 from sayso.core.principal import Principal, Role
+from sayso.core.status import Status
 from sayso.policy.directory import is_group, person_of
 from sayso.policy.evaluate import Approvers, entitled
 from sayso.policy.model import EVERYONE, GROUP
@@ -256,11 +257,20 @@ def assign(ctx: CommandContext, action: Action, name: str) -> dict[str, Any]:
     """The fields of an action that is given to a new owner.
 
     Someone who may decide it anyway gains nothing, so their say ends when the policy drops them.
+    Where several must approve, one reviewer must not choose the others, so only an admin brings
+    in someone new.
     """
     person = people.current(ctx, Principal(name, Role.REVIEWER))
     if person and may_decide(ctx, person, action):
         return (
             {} if name == action.owner else {"owner": name, "invited": invite(ctx, action, (name,))}
+        )
+    needs_approval = action.status in (Status.PENDING, Status.STAGED)
+    needed = ctx.rules_for(action).approvals(action.queues) if needs_approval else 1
+    if needed > 1 and ctx.caller.role is not Role.ADMIN:
+        raise Forbidden(
+            f"This call needs {needed} approvals, so only an admin can give it to {name}, who does "
+            f"not review the queue '{action.queue}'."
         )
     assignees = tuple(dict.fromkeys((*action.assignees, name)))
     return {"owner": name, "invited": invite(ctx, action, (name,)), "assignees": assignees}
