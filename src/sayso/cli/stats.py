@@ -52,7 +52,15 @@ def stats(
         return say("No decisions yet.")
     if reviewers:
         return _reviewers(found)
-    headers = [*_COUNTS, "by hand", "auto", "found wrong", "as proposed", "median wait"]
+    headers = [
+        *_COUNTS,
+        "by hand",
+        "in a plan",
+        "auto",
+        "found wrong",
+        "as proposed",
+        "median wait",
+    ]
     heading("Tools, the most trouble first", "bold")
     table(["tool", "agent", *headers], ([t.tool, t.agent, *_row(t)] for t in found.tools))
     if asked := [t for t in found.tools if t.confirmations]:
@@ -80,8 +88,10 @@ def stats(
     say(("`sayso list --ending rejected --tool NAME` lists the calls behind a figure.", "dim"))
     if by:
         heading(f"By {by}", "bold")
-        rows = ([part.start, *_counts(part), part.automatic] for part in found.over_time)
-        table(["from", *_COUNTS, "auto"], rows)
+        rows = (
+            [part.start, *_counts(part), part.planned, part.automatic] for part in found.over_time
+        )
+        table(["from", *_COUNTS, "in a plan", "auto"], rows)
     if edited := [rate for rate in found.tools if rate.edited_arguments]:
         heading("Edited arguments", "bold")
         table(["tool", "agent", "edits"], ([r.tool, r.agent, _edits(r)] for r in edited))
@@ -115,6 +125,7 @@ def _row(rate: Figures) -> list[object]:
     return [
         *_counts(rate),
         rate.completed,
+        rate.planned,
         rate.automatic,
         wrong,
         share,

@@ -18,6 +18,7 @@ Conclusion = Literal[
     "completed",
     "expired",
     "automatic",
+    "planned",
     "confirmed",
     "declined",
     "unanswered",

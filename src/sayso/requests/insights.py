@@ -22,7 +22,9 @@ class Endings(Struct, frozen=True, kw_only=True):
     completed: int
     """Human-only calls that a person carried out."""
     automatic: int
-    """Calls with side effects that ran by a tier, a condition, a grant or a plan."""
+    """Calls with side effects that ran by a tier, a condition or a grant."""
+    planned: int = 0
+    """Calls that ran as steps of a plan that a person approved. They are in no rate."""
     confirmed: int = 0
     declined: int = 0
     unanswered: int = 0

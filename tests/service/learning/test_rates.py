@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from sayso.core.principal import Principal, Role
+from sayso.requests.actions import ListActions
 from sayso.requests.audit import Purge
 from sayso.requests.insights import GetStats
 from sayso.service.learning import learner
@@ -45,7 +46,10 @@ def test_granted_and_planned_calls_are_not_approvals(local):
     local.reviewer.grant("support", "refund", duration="1h")
     assert local.refund().status == "succeeded"
     (rate,) = local.stats().rates
-    assert (counts(rate), rate.automatic) == ((0, 0, 0, 0), 2)
+    assert (counts(rate), rate.planned, rate.automatic) == ((0, 0, 0, 0), 1, 1)
+    for ending, basis in (("planned", "plan"), ("automatic", "grant")):
+        listed = local.ask(ListActions(endings=(ending,))).actions
+        assert [action.basis for action in listed] == [basis]
 
 
 def test_an_edit_by_the_first_of_two_voters_is_one_edited_call(local):

@@ -41,8 +41,11 @@ def of_requester(event: Event, action: Action) -> Conclusion | None:
     return ANSWERS.get(event.type)
 
 
-def ran_by_itself(action: Action) -> bool:
-    return action.basis not in (None, Basis.PERSON, Basis.REQUESTER) and not action.read_only
+def without_decision(action: Action) -> Conclusion | None:
+    """What a call with side effects counts as, if it ran with no decision of its own."""
+    if action.read_only or action.basis in (None, Basis.PERSON, Basis.REQUESTER):
+        return None
+    return "planned" if action.basis is Basis.PLAN else "automatic"
 
 
 def is_first_try(event: Event, action: Action, chain: Callable[[], list[Event]]) -> bool:
@@ -63,9 +66,9 @@ def counted(action: Action, chain: list[Event]) -> Iterator[Counted]:
             yield Counted(answer, event.at, event.actor)
         elif event.type in DECIDED and (ending := decision(event, action, lambda: chain)):
             yield Counted(ending, event.at, event.actor)
-        elif event.type in RAN and ran_by_itself(action):
+        elif event.type in RAN and (ending := without_decision(action)):
             if is_first_try(event, action, lambda: chain):
-                yield Counted("automatic", event.at, event.actor)
+                yield Counted(ending, event.at, event.actor)
         elif event.type == Move.EXPIRE and (at := expired_at(event, action)):
             yield Counted("expired", at, event.actor)
         elif event.type in (SPOT_PASSED, SPOT_FAILED):

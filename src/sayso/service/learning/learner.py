@@ -208,9 +208,9 @@ class Learner:
                     self._arguments(action), self._choices(action)
                 ):
                     ctx.put(learned_records.resource_key(ctx, _scope(action), resource), True)
-        elif endings.ran_by_itself(action):
+        elif ending := endings.without_decision(action):
             if endings.is_first_try(event, action, lambda: self._events(action)):
-                self._count(event, action, "automatic")
+                self._count(event, action, ending)
             if succeeded and not action.purged and self._is_drawn(action):
                 drawn = self._history(action).spot_checks
                 drawn.append(action.id)
@@ -245,7 +245,7 @@ class Learner:
     ) -> Day:
         day = self._day(event, action)
         day.tally.count(ending, wait, quick=quick)
-        if ending != "automatic":
+        if ending not in ("automatic", "planned"):
             day.count_kinds(action.parts, ending, wait)
         experience = self._history(action).experience
         # Expired calls are left out, or a flood of risky ones would make the next look ordinary.
