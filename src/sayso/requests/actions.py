@@ -72,6 +72,13 @@ class ListActions(Request[Page], frozen=True):
     """The inbox folds a flood with these two. A run goes by its internal key."""
 
 
+class ListRefusedEdits(Request[list[Action]], frozen=True):
+    """The calls that wait again because the tool refused the caller's edit."""
+
+    roles = PEOPLE
+    for_tenants = True
+
+
 class CountWaiting(Request[dict[str, int]], frozen=True):
     """How many actions need a person in each of the caller's queues, counted up to 100."""
 

@@ -119,6 +119,22 @@ def test_an_edit_that_only_the_agent_can_refuse_comes_back(shop, lead, ordered):
         assert ordered.pop() == ([("A", 7), ("B", 2)], "2027-02-01")
 
 
+def test_refused_edits_are_announced_whatever_rows_the_page_shows(shop, lead, person, ordered):
+    def announced(who, path="/?tool=another"):
+        return who.read(path).count("Your edit was refused, and nothing ran")
+
+    ids = [shop.call("order", ORDER, run=run).id for run in "ab"]
+    for id in ids:
+        lead.edit(id, {"f.0.1.1": "50"})
+        shop.gate.resume(id, wait=0)
+    assert [announced(lead), announced(lead, "/in-progress")] == [2, 2]
+    assert announced(person("billing")) == 0
+    shop.reviewer.reject(ids[0])
+    assert announced(lead) == 1
+    shop.clock.advance("31m")
+    assert announced(lead) == 0
+
+
 def test_a_waiting_agent_s_refusal_is_the_reply_to_the_edit(shop, lead, ordered, monkeypatch):
     monkeypatch.setattr("sayso.server.inbox.edit_form._AGENT_ANSWERS_WITHIN", 30)
     with ThreadPoolExecutor() as threads:

@@ -11,8 +11,8 @@ from sayso.cards.card import LookUp
 from sayso.core.action import Action
 from sayso.core.errors import NotFound, UsageError
 from sayso.core.query import Page
-from sayso.core.status import NEEDS_PERSON, Status
-from sayso.requests.actions import GetAction
+from sayso.core.status import NEEDS_PERSON
+from sayso.requests.actions import GetAction, ListRefusedEdits
 from sayso.requests.cards import GetCard
 from sayso.requests.signals import GetSignals
 from sayso.server.inbox import chat
@@ -46,18 +46,12 @@ def _list(visit: Visit, view: View) -> dict[str, Any]:
         listed, folds = folded(read) if view.folds else (read(), {})
     except UsageError as error:
         listed, folds, bad_filter = Page([]), {}, str(error)
-    refused_edits = [
-        action
-        for action in listed.actions
-        if action.refused_edit
-        and (action.refused_edit.by, action.status) == (visit.me.name, Status.PENDING)
-    ]
     return {
         "view": view,
         "listed": listed,
         "folds": folds,
         "bad_filter": bad_filter,
-        "refused_edits": refused_edits,
+        "refused_edits": visit.service.ask(ListRefusedEdits()),
     }
 
 

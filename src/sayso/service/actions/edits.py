@@ -20,7 +20,7 @@ from sayso.core.tools import Runner, ToolSpec
 from sayso.policy.evaluate import Verdict, evaluate
 from sayso.policy.rulebook import Rulebook
 from sayso.service.accounts import permissions
-from sayso.service.actions import call_facts, credential_masks, queues
+from sayso.service.actions import call_facts, credential_masks, queues, refused_edits
 from sayso.service.actions.deduplication import AttemptLog
 from sayso.service.controls import budgets
 from sayso.service.engine.context import CommandContext
@@ -193,6 +193,7 @@ def undo(
     reason = action.reason if by == action.decided_by else None
     cause = clean(ctx, action, cause)
     fields["refused_edit"] = RefusedEdit(by, cause, action.arguments, action.as_sent, reason)
+    refused_edits.add(ctx, by, action.id)
     fields |= {"notes": (*action.notes, clean(ctx, action, note)), "proposed": None}
     fields |= _opinions(action, None)
     return verdict, fields | {"proposed_as_sent": None} | _bound_to(action, *_as_proposed(action))

@@ -7,9 +7,16 @@ from sayso.core.errors import UsageError
 from sayso.core.ids import checked_name, run_key
 from sayso.core.principal import Principal, Role
 from sayso.core.query import Page
-from sayso.requests.actions import COUNT_LIMIT, CountWaiting, GetAction, ListActions, WhoAmI
+from sayso.requests.actions import (
+    COUNT_LIMIT,
+    CountWaiting,
+    GetAction,
+    ListActions,
+    ListRefusedEdits,
+    WhoAmI,
+)
 from sayso.service.accounts import permissions
-from sayso.service.actions import lifecycle
+from sayso.service.actions import lifecycle, refused_edits
 from sayso.service.actions.sweeper import sweep
 from sayso.service.engine.commands import Engine, Handlers, command
 from sayso.service.engine.context import CommandContext
@@ -95,6 +102,13 @@ def _with_known_names(store: Store, request: ListActions) -> ListActions:
     return replace(request, **given)
 
 
+def list_refused_edits(engine: Engine, request: ListRefusedEdits) -> list[Action]:
+    sweep(engine)
+    ctx = engine.scratch()
+    found = refused_edits.waiting(ctx, ctx.caller.name)
+    return [action for action in found if permissions.may_see(ctx, action)]
+
+
 def count_waiting(engine: Engine, request: CountWaiting) -> dict[str, int]:
     sweep(engine)
     ctx, caller, counts = engine.scratch(), engine.caller, {}
@@ -114,5 +128,6 @@ HANDLERS: Handlers = {
     WhoAmI: who_am_i,
     GetAction: command(get_action),
     ListActions: list_actions,
+    ListRefusedEdits: list_refused_edits,
     CountWaiting: count_waiting,
 }

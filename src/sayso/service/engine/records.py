@@ -73,6 +73,7 @@ KEYRING = Family("keyring", Erasure.NEVER)
 CLEANUP = Family("cleanup/{}/{}", Erasure.NEVER)  # by agent, tenant and action: staged leftovers
 JUDGE_JOB = Family("judge/{}/{}/{}", Erasure.NEVER)  # by urgency, action and arguments
 CONFIRMATION_LINKS = Family("confirmation-links/{}", Erasure.WITH_ACTION)  # their hashes
+REFUSED_EDITS = Family("refused-edits/{}", Erasure.NEVER)  # by person: the ids of those actions
 SPOT_CHECK = Family("spot-check/{}", Erasure.WITH_ACTION)
 
 # Accounts.
