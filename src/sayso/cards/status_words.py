@@ -124,6 +124,7 @@ _EVENTS = {
     "absence_ended": "ended an absence",
     "account_added": "added an account",
     "account_changed": "changed an account",
+    "account_suspended": "suspended an account",
     "account_removed": "removed an account",
 }
 

@@ -34,6 +34,10 @@ class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The one tenant whose calls a reviewer sees. It never changes."""
     sso_id: str | None = None
     """Their id at the provider. If it is set, single sign-on goes by it and not by the address."""
+    follows_groups: bool = False
+    """The provider's groups gave its rights, so its tokens need a recent sign-in."""
+    suspended: bool = False
+    """The provider's groups gave it no role. It can do nothing until it signs in again."""
 
 
 class Absence(Struct, frozen=True):

@@ -86,7 +86,9 @@ class Directory:
     def decides(self, name: str) -> bool:
         """Whether their role lets them decide anything."""
         account = self.account(name)
-        return account.role is not Role.AUDITOR if account else not self._had_account(name)
+        if account is None:
+            return not self._had_account(name)
+        return account.role is not Role.AUDITOR and not account.suspended
 
     def members(self, names: Iterable[str]) -> Iterator[str]:
         """The names, with each group's members in its place."""

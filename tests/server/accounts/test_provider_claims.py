@@ -2,12 +2,14 @@
 
 import json
 import subprocess
+from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
 
 import pytest
 
-from sayso.core.errors import Conflict, Unauthenticated, UsageError
+from sayso import Gate, Reviewer
+from sayso.core.errors import Conflict, Forbidden, Unauthenticated, UsageError
 from sayso.core.principal import Role
 from sayso.requests.accounts import AddAccount, ChangeAccount, ListAccounts, ListPeople
 from sayso.requests.policies import ApplyPolicy
@@ -54,6 +56,9 @@ class Employee:
     def sign_in(self, **claims):
         self.claim(**claims)
         return sign_in(self.server, self.name)
+
+    def ways_in(self):
+        return self.server.browser("reviewer", self.name), self.server.api("reviewer", self.name)
 
     def change(self, **fields):
         self.server.service.ask(ChangeAccount(self.name, **fields))
@@ -119,6 +124,60 @@ def test_groups_give_and_take_roles_and_queues_at_each_sign_in(ana):
     ana.sign_in(groups="staff")
     assert (ana.rights, queues()) == ((Role.REVIEWER, ("night",)), [])
     assert "None of your groups" in ana.sign_in().text
+
+
+def test_whoever_loses_their_last_role_can_do_nothing_until_it_is_back(ana):
+    def statuses():
+        return [session.get("/account").status_code, api.get("/api/v1/sessions").status_code]
+
+    def listed():
+        return next(one for one in ask(ListPeople()) if one.name == ana.name)
+
+    ask, (session, api) = ana.server.service.ask, ana.ways_in()
+    ask(ApplyPolicy('[queues.payments]\nowner = "lead"\nreviewers = ["*"]'))
+    ana.use(Vendor.OTHER, *RULES)
+    assert ana.sign_in(email_verified=True).status_code == 401
+    assert statuses() == [200, 200]  # The provider has given them nothing yet.
+    ana.sign_in(email_verified=True, groups=["staff"])
+    ana.sign_in(groups=["alumni"])
+    assert (statuses(), listed().queues) == ([303, 401], [])
+    assert "is suspended" in listed().warnings[0]
+    with closing(Gate("support", url=ana.server.service.url)) as gate:
+        gate.tool(lambda: None, name="refund", queue="payments")
+        id = gate.run().call("refund", wait=0).id
+    with pytest.raises(Forbidden, match="is suspended"):
+        Reviewer(ana.name, url=ana.server.service.url).approve(id)
+    ana.sign_in(groups=["staff"])
+    assert (statuses(), listed().queues) == ([303, 200], ["payments"])
+
+
+@pytest.mark.parametrize(("rules", "status"), [(RULES, 401), ([], 200)])
+def test_a_token_needs_a_sign_in_each_month_if_groups_give_rights(ana, monkeypatch, rules, status):
+    service, api = ana.server.app.state.site.service, ana.ways_in()[1]
+    ana.use(Vendor.OTHER, *rules)
+    ana.sign_in(email_verified=True, groups=["staff"])
+    later = service.now() + 30 * 86400
+    monkeypatch.setattr(service, "now", lambda: later)
+    assert api.get("/api/v1/sessions").status_code == status
+    ana.sign_in(groups=["staff"])
+    assert api.get("/api/v1/sessions").status_code == 200
+
+
+def test_a_rule_s_group_is_not_taken_for_a_slip(ana):
+    ana.use(Vendor.OTHER, "a=group:team-a", "b=group:team-b")
+    for theirs in "ab":
+        assert ana.sign_in(email_verified=True, groups=[theirs]).status_code == 200
+    assert ana.rights == (Role.REVIEWER, ("team-b",))
+
+
+def test_an_admin_gives_the_id_on_the_people_page(ana):
+    own, page = {**ENTRA, "oid": str(uuid4())}, f"/people/person?name={ana.name}"
+    ana.use(Vendor.ENTRA)
+    with ana.server.browser("admin", "boss") as boss:
+        boss.post(page, data={"role": "reviewer", "sso_id": own["oid"]})
+        boss.post(page, data={"role": "auditor"})
+        assert f'name="sso_id" value="{own["oid"]}"' in boss.get(page).text
+    assert ana.sign_in(**own).status_code == 200
 
 
 def test_too_many_groups_are_not_taken_for_none(ana):

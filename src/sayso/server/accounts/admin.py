@@ -31,7 +31,9 @@ def _typed_details(visit: Visit) -> dict[str, Any]:
         others = map(str.strip, visit.form.get(f"other_{field}", "").split(","))
         return tuple(filter(None, dict.fromkeys((*visit.form.getlist(field), *others))))
 
-    lines = {field: visit.form.get(field, "").strip() or None for field in ("email", "slack")}
+    # A server with no single sign-on does not ask for the id, and must not clear it.
+    asked = ("email", "slack", "sso_id") if "sso_id" in visit.form else ("email", "slack")
+    lines = {field: visit.form.get(field, "").strip() or None for field in asked}
     lists = {field: several(field) for field in ("queues", "groups")}
     return {"role": visit.form.get("role"), **lines, **lists}
 

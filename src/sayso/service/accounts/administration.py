@@ -67,7 +67,9 @@ def find_or_add(ctx: CommandContext, name: str, role: Role, tenant: str | None =
     )
 
 
-def _save(ctx: CommandContext, account: Account, event: str) -> Account:
+def _save(
+    ctx: CommandContext, account: Account, event: str, known: Collection[str] = ()
+) -> Account:
     if (role := account.role) in (Role.AGENT, Role.APP):
         raise UsageError(
             f"An {role} has a token and no account: `sayso token create --{role} NAME`."
@@ -81,7 +83,7 @@ def _save(ctx: CommandContext, account: Account, event: str) -> Account:
     directory = directories.whole(ctx)
     if account.queues and account.queues != before.queues:
         _check_names("queue", account.queues, {*known_names.queues(ctx), *(before.queues or ())})
-    _check_names("group", account.groups, directory.groups)
+    _check_names("group", account.groups, {*directory.groups, *known})
     if account.email and account.email != before.email:
         _check_email(ctx, account, account.email)
     if account.slack and account.slack != before.slack:
@@ -133,7 +135,9 @@ def _check_slack(directory: Directory, account: Account, id: str) -> None:
             raise Conflict(f"{name} has the Slack id {id} already.")
 
 
-def change_account(engine: Engine, request: ChangeAccount) -> Account:
+def change_account(engine: Engine, request: ChangeAccount, known: Collection[str] = ()) -> Account:
+    """`known` are groups that the operator has named elsewhere, so none of them is a slip."""
+
     def change(ctx: CommandContext) -> Account:
         before = account = people.load(ctx, request.name)
         if request.role is not UNSET and request.role is not account.role:
@@ -151,7 +155,7 @@ def change_account(engine: Engine, request: ChangeAccount) -> Account:
             account = replace(account, slack=request.slack)
         if request.groups is not UNSET:
             account = replace(account, groups=request.groups)
-        return before if account == before else _save(ctx, account, "account_changed")
+        return before if account == before else _save(ctx, account, "account_changed", known)
 
     changed = engine.commit(change)
     if changed.role is not Role.ADMIN:
@@ -238,6 +242,8 @@ def check_reviewers(engine: Engine, request: CheckReviewers) -> list[str]:
                 warnings.append(f"{problem}, which has no members.")
         elif directory.is_removed(name):
             warnings.append(f"{problem}, whose account was removed.")
+        elif (account := directory.account(name)) and account.suspended:
+            warnings.append(f"{problem}, who is suspended.")
         elif not directory.decides(name):
             warnings.append(f"{problem}, who is an auditor and cannot decide.")
         elif accounts and name != EVERYONE and not directory.account(name):

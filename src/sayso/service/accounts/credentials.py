@@ -10,12 +10,15 @@ from sayso.core.accounts import SECRET, Account, Credential, Issued, Use
 from sayso.core.errors import Unauthenticated
 from sayso.core.ids import digest
 from sayso.core.principal import Principal, Role
+from sayso.policy.rulebook import DAY
 from sayso.service.accounts import people
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
 from sayso.store.base import Store
 
 _REMOVED = "belongs to an account that was removed"
+_UNSEEN_DAYS = 30
+"""A change at the provider shows only at a sign-in, and someone who has left makes none."""
 _REMEDIES = {
     Use.TOKEN: "An admin makes one with `sayso token create`.",
     Use.SESSION: "Sign in again.",
@@ -85,6 +88,8 @@ def identify(ctx: CommandContext, use: Use, secret: str) -> Identity:
         holder = Principal(credential.name, credential.role, tenant=credential.tenant, token=token)
         return Identity(holder, credential, None)
     account = people.load(ctx, credential.name)
+    if use is Use.TOKEN:
+        _require_present(ctx, account)
     role = credential.role if use is Use.TOKEN else account.role
     return Identity(people.principal(account, role), credential, account)
 
@@ -102,6 +107,17 @@ def _fault(ctx: CommandContext, credential: Credential) -> str | None:
     if credential.use is not Use.TOKEN:
         return None if account.generation == credential.generation else "was revoked"
     return None if people.covers(account, credential.role) else "has a role that its holder lost"
+
+
+def _require_present(ctx: CommandContext, account: Account) -> None:
+    """Such a token is still listed and can be revoked, since a sign-in brings it back."""
+    if account.suspended:
+        raise Unauthenticated(people.suspension(account))
+    if account.follows_groups and (account.signed_in_at or 0) + _UNSEEN_DAYS * DAY <= ctx.now:
+        raise Unauthenticated(
+            f"That token works again once {account.name} signs in to the inbox. The sign-on "
+            f"provider has not confirmed their groups for {_UNSEEN_DAYS} days."
+        )
 
 
 def find(ctx: CommandContext, use: Use, id: str) -> Credential | None:

@@ -35,6 +35,8 @@ def decider(directory: Directory, given: str) -> str:
         name = owners[0] if len(owners) == 1 else name
     if directory.is_removed(name):
         raise UsageError(f"The account of {typed} was removed. Choose someone else.")
+    if (account := directory.account(name)) and account.suspended:
+        raise UsageError(f"{people.suspension(account)} Choose someone else.")
     if not directory.decides(name):
         raise UsageError(f"{name} is an auditor, and cannot decide. Choose someone else.")
     # On a database people can decide under any name, until someone begins to list them.

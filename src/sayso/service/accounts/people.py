@@ -91,8 +91,19 @@ def current(ctx: CommandContext, earlier: Principal) -> Principal | None:
     """Someone who said yes earlier, with the rights that they have now. None if they are gone."""
     changed = ctx.doc(_change_key(earlier.name), rare=True) is not None
     if (changed or not earlier.direct) and (account := find(ctx, earlier.name)):
-        return principal(account, earlier.role if covers(account, earlier.role) else None)
+        role = earlier.role if covers(account, earlier.role) else None
+        return None if account.suspended else principal(account, role)
     return None if changed else earlier
+
+
+def why_gone(ctx: CommandContext, name: str) -> str:
+    """Why `current` gives None."""
+    account = find(ctx, name)
+    return suspension(account) if account else f"The account of {name} was removed."
+
+
+def suspension(account: Account) -> str:
+    return f"{account.name} is suspended: none of their groups at the sign-on provider has a role."
 
 
 def password_key(account: Account) -> str:

@@ -218,7 +218,7 @@ def require_decider(ctx: CommandContext, action: Action, *, approving: bool = Fa
     # Whoever has the database can give any name, but the claim goes by that name's account.
     now = people.current(ctx, person) if approving else person
     if now is None:
-        raise Forbidden(f"The account of {person.name} was removed.")
+        raise Forbidden(people.why_gone(ctx, person.name))
     if not now.reaches(action.run.tenant):
         raise Forbidden(f"{person.name} decides only for the tenant '{now.tenant}'.")
     if not may_decide(ctx, person, action) or (now != person and not may_decide(ctx, now, action)):

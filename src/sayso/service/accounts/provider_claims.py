@@ -45,6 +45,8 @@ class Rights(Struct, frozen=True):
     """None if roles are not the provider's to give."""
     groups: dict[str, bool] = {}
     """For each group that the provider governs, whether they are in it."""
+    barred: bool = False
+    """Roles are the provider's to give, and it gives them none."""
 
 
 class ProviderIdentity(Struct, frozen=True):
@@ -94,9 +96,8 @@ class GroupRules:
         listed = given if isinstance(given, list) else [given]
         held = {one for one in listed if isinstance(one, str)}
         role = next((role for role in _ROLES if held & self._roles.get(role, set())), None)
-        if self._roles and role is None:
-            raise Unauthenticated("None of your groups at the provider has a role. Ask an admin.")
-        return Rights(role, {ours: bool(held & theirs) for ours, theirs in self._groups.items()})
+        groups = {ours: bool(held & theirs) for ours, theirs in self._groups.items()}
+        return Rights(role, groups, barred=bool(self._roles) and role is None)
 
 
 def identify(

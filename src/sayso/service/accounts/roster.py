@@ -26,7 +26,9 @@ def list_people(ctx: CommandContext, request: ListPeople) -> list[Member]:
     def warnings(name: str, reviewed: list[str]) -> Iterator[str]:
         account = directory.account(name)
         owned = [title for title, owner in owners.items() if owner == name]
-        if owned and not directory.decides(name):
+        if account and account.suspended:
+            yield people.suspension(account)
+        elif owned and not directory.decides(name):
             state = "is an auditor" if account else "was removed"
             yield f"{name} {state}, but the policy still has them own {', '.join(owned)}."
         elif account and account.queues:

@@ -45,7 +45,7 @@ def first_link(engine: Engine) -> str | None:
     """A link with which the first admin signs in. There is none once an admin has another way."""
     everyone = people.everyone(engine.store)
     admins = [account for account in everyone if account.role is Role.ADMIN]
-    if any(account.has_password or account.subject for account in admins):
+    if any((one.has_password or one.subject) and not one.suspended for one in admins):
         return None
     taken = {account.name.casefold() for account in everyone if account not in admins}
     names = ("admin", *(f"admin-{number}" for number in range(2, len(taken) + 2)))
@@ -98,13 +98,19 @@ def change_password(
 
 def with_provider(engine: Engine, identity: ProviderIdentity, browser: Browser) -> Issued:
     found = _account_of(engine, identity)
-    _give_rights(engine, found, identity.rights)
+    if (rights := identity.rights).barred:
+        # Someone who has never come in this way has their rights from an admin, and keeps them.
+        if found.subject:
+            engine.commit(_suspend, found)
+        raise Unauthenticated("None of your groups at the provider has a role. Ask an admin.")
+    _give_rights(engine, found, rights)
 
     def enter(ctx: CommandContext) -> Issued:
         account = _unchanged(ctx, found)
         # A password would outlive the person's place at the provider.
         ctx.delete(people.password_key(account))
         account = replace(account, subject=identity.subject, has_password=False)
+        account = replace(account, follows_groups=bool(rights.role or rights.groups))
         return _open_session(ctx, account, "oidc", browser, _PROVIDER_SESSION_LASTS)
 
     return engine.commit(enter)
@@ -132,6 +138,14 @@ def _account_of(engine: Engine, identity: ProviderIdentity) -> Account:
     return found[0]
 
 
+def _suspend(ctx: CommandContext, found: Account) -> None:
+    account = _unchanged(ctx, found)
+    if not account.suspended:
+        people.save(ctx, replace(account, suspended=True, generation=account.generation + 1))
+        people.note_new_rights(ctx, account)
+        ctx.audit("account_suspended", name=account.name)
+
+
 def _give_rights(engine: Engine, account: Account, rights: Rights) -> None:
     """As if an admin had made the change, so that it is logged and ends what it should."""
     governed = {group.casefold() for group in rights.groups}
@@ -140,7 +154,8 @@ def _give_rights(engine: Engine, account: Account, rights: Rights) -> None:
     role = account.role if account.tenant else rights.role or account.role
     if (role, set(groups)) != (account.role, set(account.groups)):
         try:
-            change_account(engine, ChangeAccount(account.name, role, groups=tuple(groups)))
+            change = ChangeAccount(account.name, role, groups=tuple(groups))
+            change_account(engine, change, known=rights.groups)
         except UsageError as error:
             raise Unauthenticated(f"Your groups could not be applied. {error}") from None
 
@@ -192,7 +207,7 @@ def _open_session(
     lasts: float = SESSION_LASTS,
 ) -> Issued:
     ctx.caller = people.principal(account)
-    account = people.save(ctx, replace(account, signed_in_at=ctx.now))
+    account = people.save(ctx, replace(account, signed_in_at=ctx.now, suspended=False))
     issued = credentials.issue(ctx, Use.SESSION, account, lasts=lasts, label=browser.label)
     ctx.audit("signed_in", method=method, session=issued.credential.id)
     return issued

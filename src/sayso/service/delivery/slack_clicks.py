@@ -99,11 +99,10 @@ def _person(ctx: CommandContext, action: Action, user: str) -> Principal:
             "sayso does not know who you are. Exactly one account, or entry in the policy's "
             f'[people], needs slack = "{user}".'
         )
-    if account := people.find(ctx, names[0]):
-        return people.principal(account)
     if people.current(ctx, Principal(names[0], Role.REVIEWER)) is None:
-        raise Forbidden(f"The account of {names[0]} was removed.")
-    return Principal(names[0], Role.REVIEWER)
+        raise Forbidden(people.why_gone(ctx, names[0]))
+    account = people.find(ctx, names[0])
+    return people.principal(account) if account else Principal(names[0], Role.REVIEWER)
 
 
 def _require_current(card: Card, click: Click) -> None:
