@@ -35,6 +35,18 @@ def test_only_a_deferred_recipient_is_tried_again(shop, services):
     shop.deliver(after=60)
     assert (recipients(services), shop.leftovers()) == ([[LEAD], [BILLING]], [])
     assert dropped(shop) == ["127.0.0.1 refused gone@example.com: 550 Unknown"]
+    assert shop.health().channels[0].failures == 0
+
+
+def test_mail_is_combined_though_one_address_is_dead(shop, services):
+    options = 'to = ["gone@example.com"]\ndigest_after = 2'
+    shop.deployment.apply(services.policy("mail", options=options))
+    services.mail.refuse = {"gone@example.com": "550 Unknown"}
+    for order in range(6):
+        shop.refund(order_id=order)
+        shop.deliver()
+    shop.deliver(after=15)
+    assert "3 actions" in services.mail.mails[-1]["subject"]
 
 
 def test_a_recipient_at_whom_the_session_ends_holds_up_no_other(shop, services):

@@ -230,14 +230,15 @@ class Sender:
         """Record how a try went. Returns True if the message was delivered or given up."""
         state, now, notice = self._state(ctx), ctx.now, next(iter(batch.values()))
         over = error is None or error.permanent or now - notice.at > _GIVE_UP_AFTER
-        if error is None:
+        # A message that all but a dead address got shows that the channel works.
+        if error is None or (error.permanent and notice.reached):
             state = send_times.succeeded(
                 send_times.counted(state, notice, now) if counts else state, now
             )
-        elif over:
+        if error and over:
             dropped = Dropped(now, notice.type, next(iter(notice.actions), None), str(error))
             state = replace(state, dropped=(*state.dropped, dropped)[-_DROPPED_KEPT:])
-        else:
+        elif error:
             state = send_times.failed(state, error, notice.failures + 1, now)
             for key, one in batch.items():
                 ctx.put(key, replace(one, failures=one.failures + 1))
