@@ -39,6 +39,13 @@ def resumption(events: Iterable[Event]) -> types.Content:
     return types.Content(role="user", parts=parts)
 
 
+def resumed_by(message: types.Content, events: Iterable[Event]) -> list[str]:
+    """The actions whose suspended calls a new message repeats."""
+    ids = {part.function_response.id for part in message.parts or () if part.function_response}
+    notices = _notices(events) if ids else {}
+    return [notice["sayso_action"] for id, (_, notice) in notices.items() if id in ids]
+
+
 def _notices(events: Iterable[Event]) -> dict[str | None, tuple[str, dict[str, Any]]]:
     """The open suspensions with their invocations, by the id of ADK's request."""
     notices: dict[str | None, tuple[str, dict[str, Any]]] = {}

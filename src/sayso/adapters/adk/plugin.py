@@ -29,6 +29,7 @@ from sayso.adapters.adk.events import (
     conversation,
     repeated_since_resuming,
     repeating,
+    resumed_by,
     suspended_by_sayso,
 )
 from sayso.adapters.adk.execution import Execution
@@ -61,6 +62,13 @@ class Approvals(BasePlugin):
         self._for_the_model: set[tuple[str, str | None]] = set()
         """The calls, by invocation and id, whose response has the gate's words in it."""
         PATCHES.prove(gate)
+
+    async def on_user_message_callback(
+        self, *, invocation_context: InvocationContext, user_message: types.Content
+    ) -> None:
+        """Refuse before ADK stores the message, since it takes each confirmation only once."""
+        if ids := resumed_by(user_message, invocation_context.session.events):
+            await asyncio.to_thread(self._bridge.require_own, self._run(invocation_context), ids)
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
         """Refuse hosted tools as early as possible. A toolset's are found at the model call."""
@@ -177,7 +185,7 @@ class Approvals(BasePlugin):
             event.actions.skip_summarization = None
         self._for_the_model -= calls
 
-    def _run(self, context: CallbackContext) -> Run:
+    def _run(self, context: CallbackContext | InvocationContext) -> Run:
         """A session's id is unique only for its user."""
         session = context.session
         return self._bridge.run(f"{session.user_id}/{session.id}", session.user_id)

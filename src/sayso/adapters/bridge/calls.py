@@ -63,6 +63,8 @@ class FrameworkCall:
     """Given if the framework takes more than the tool's schema says."""
     context: Any = None
     """The framework's runtime or context, for the tool's checks and previews."""
+    resumed: bool = False
+    """The framework has come back to it after a suspension."""
     returned: list[Any] = field(default_factory=list, init=False)
     """What the framework's tool gave, once it has run here."""
 

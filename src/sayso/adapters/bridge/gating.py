@@ -3,7 +3,8 @@
 A framework's resume value is never read. Resuming only repeats the call, and the store answers.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from sayso.adapters.bridge.answers import Answer, answer_to
@@ -22,11 +23,12 @@ from sayso.agent.tool import Tool
 from sayso.agent.typed_results import typed
 from sayso.core.action import Action
 from sayso.core.conversation import ToolCall
-from sayso.core.errors import UsageError
+from sayso.core.errors import NotFound, UsageError
 from sayso.core.outcome import Outcome
 from sayso.core.results import TypedResult
 from sayso.core.status import FINAL, UNDECIDED, Status
 from sayso.core.text import suggestion
+from sayso.requests.actions import GetAction
 from sayso.requests.execution import Collect
 
 
@@ -111,6 +113,7 @@ class Bridge:
         elif not tool.stager:
             tool = tool.bound_to(None)
         outcome = yield from self._propose(call, tool, progress)
+        progress.stored = True
         if tool.stager and not tool.call and outcome.action.stageable:
             # This hook only asks whether to suspend, and the reviewer has to see the effect.
             outcome = Outcome((yield from execution.stage(call.run, outcome.action, tool)))
@@ -143,6 +146,9 @@ class Bridge:
             if action.status in FINAL and not action.delivered:
                 action = handover.current.get().ask(self.gate.service, Collect(action.id))
             return waiting.outcome_of(action, tool)
+        may_be_elsewhere = call.resumed and self.suspends and not progress.stored
+        if may_be_elsewhere and (action := self._order.in_another_run(call)):
+            raise _resumed_elsewhere(action)
         run.transcript.hide(self.tools.secrets_in(call.conversation))
         for missing in (yield from self._order.wait_to_propose(call)):
             yield from self._note_missing(call, missing)
@@ -206,6 +212,14 @@ class Bridge:
             if action.call_id == call_id:
                 run.cancel(action.id, reason=reason)
 
+    def require_own(self, run: Run, action_ids: Iterable[str]) -> None:
+        """Refuse to resume these suspended actions in a run that is not theirs."""
+        for id in action_ids:
+            with contextlib.suppress(NotFound):  # An id in a history may be forged.
+                action = self.gate.service.ask(GetAction(id))
+                if not (action.delivered or action.run.is_within(run.id, run.tenant)):
+                    raise _resumed_elsewhere(action)
+
     def has_seen(self, call: FrameworkCall) -> bool:
         return self._order.stored(call, call.id)
 
@@ -236,3 +250,12 @@ class Bridge:
         if action.status in FINAL and not action.delivered:
             return self.gate.service.ask(Collect(action.id))
         return action
+
+
+def _resumed_elsewhere(action: Action) -> UsageError:
+    """Proposing the call again would ask twice, and without its run's tenant and customer."""
+    tenant = f", tenant={action.run.tenant!r}" if action.run.tenant else ""
+    return UsageError(
+        f"This call of {action.tool} was suspended in another run, as {action.id}. "
+        f"Resume it inside `with gate.run({action.run.id!r}{tenant}):`."
+    )

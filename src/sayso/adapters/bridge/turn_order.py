@@ -32,10 +32,10 @@ _UNDER_WAY = (Status.APPROVED, Status.RUNNING)
 class CallProgress:
     """How far one call of a turn has come in this process. The calls after it wait on this."""
 
-    __slots__ = ("arrived", "bells", "failed_reads", "hooks", "proposed", "queued")
+    __slots__ = ("arrived", "bells", "failed_reads", "hooks", "proposed", "queued", "stored")
 
     def __init__(self) -> None:
-        self.arrived = self.proposed = False
+        self.arrived = self.proposed = self.stored = False
         self.failed_reads = 0
         self.queued: str | None = None
         """The action that one hook proposed, for a later hook to run."""
@@ -105,6 +105,23 @@ class TurnOrder:
         return any(
             action.turn == turn and action.call_id in ids for action in self.actions(call.run.info)
         )
+
+    def in_another_run(self, call: FrameworkCall) -> Action | None:
+        """The call's action, if another run has it and has not heard how it ended."""
+
+        def is_it(action: Action) -> bool:
+            # A resumed OpenAI run has no conversation yet, and so no turn.
+            return action.call_id == call.id and (not call.turn or action.turn == key_of(call.turn))
+
+        if any(map(is_it, self.actions(call.run.info))):
+            return None
+        # An open action may be older than the tool's latest ones.
+        for statuses in (tuple(OPEN), ()):
+            listed = ListActions(statuses, tool=call.tool.name, limit=_LISTED, look_ups=False)
+            for action in self._gate.service.ask(listed).actions:
+                if is_it(action) and not action.delivered:
+                    return action
+        return None
 
     def actions(self, run: RunInfo, *statuses: Status) -> list[Action]:
         """The run's latest actions, newest first."""

@@ -10,6 +10,7 @@ from langchain_core import messages as lc
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
+from langgraph._internal._constants import CONFIG_KEY_RESUMING
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from pydantic import BaseModel
@@ -133,6 +134,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
             conversation,
             read=read,
             context=request.runtime,
+            resumed=bool(request.runtime.config.get("configurable", {}).get(CONFIG_KEY_RESUMING)),
         )
 
     def _messages(self, state: Any) -> list[lc.BaseMessage]:

@@ -94,6 +94,7 @@ class GatedTool:
     async def _on_invoke_tool(self, context: ToolContext[Any], given: str) -> Any:
         # The SDK asks whether to pause only once, and that was before this.
         call = self._call(context, context.tool_call_id, given, can_suspend=False)
+        call.resumed = self._run.is_resumed
         answer = await adrive(self._bridge.answer(call, partial(invoke, self._tool, context, call)))
         if (stop := self._bridge.stop_message(call.run)) and _answers_in_text(context.agent):
             self._run.stop_message = stop

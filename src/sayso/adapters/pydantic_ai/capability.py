@@ -248,6 +248,7 @@ class Approvals(AbstractCapability[Any]):
             can_suspend=not running_tool(),
             bypassing={tool.name for tool in defined if not _is_gated(tool)},
             context=ctx,
+            resumed=_is_repeated(ctx),
         )
 
     def _entry(self, ctx: RunContext[Any], offered: ToolDefinition) -> FrameworkTool:
