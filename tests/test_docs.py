@@ -26,6 +26,9 @@ def blocks(page, language):
 
 def pages_with(language, *, own_code=False):
     pages = [p for p in PAGES if any(not (own_code and s) for s, _ in blocks(p, language))]
+    if own_code:
+        # Its script takes arguments, and test_tutorial.py runs it with them.
+        pages.remove(ROOT / "docs/tutorial.md")
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
