@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from apprise.plugins.custom_json import NotifyJSON
 
-from sayso.client.connection import Connections
+from sayso.client.pool import Pool
 from sayso.requests.accounts import AddAccount
 from sayso.requests.delivery import TryChannels
 from tests.notify import block_kit
@@ -224,6 +224,6 @@ def test_a_webhook_that_is_too_large_for_its_receiver_goes_in_outline(shop, serv
 
 
 def test_the_api_s_client_passes_a_firewall_that_wants_a_user_agent(services):
-    connections = Connections(services.team.url)
+    connections = Pool(services.team.url)
     response, _ = connections.exchange("POST", "/", b'{"message": ""}', {}, 10)
     assert response.status == 200

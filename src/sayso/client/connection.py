@@ -1,16 +1,14 @@
-"""Kept-alive connections to one server.
+"""Connections to one server.
 
 This is `http.client` because a hook starts once per tool call, and it imports in a seventh of the
-time that httpx takes.
+time that httpx takes. A process that sends many requests keeps its connections in a `Pool`.
 """
 
-import os
 import ssl
-import time
 from base64 import b64encode
-from collections import deque
-from functools import cache, cached_property
+from functools import cached_property
 from http.client import HTTPConnection, HTTPResponse, HTTPSConnection, InvalidURL
+from typing import Protocol
 from urllib.parse import quote, unquote, urlsplit
 
 from sayso.core.api import API
@@ -26,9 +24,15 @@ from sayso.core.errors import (
 from sayso.core.text import one_line
 
 _CONNECT_TIMEOUT = 5.0
-_IDLE_LIMIT = 50.0
-"""Load balancers drop a quiet connection after a minute, some of them without a word."""
-_KEPT = 64
+
+
+class Head(Protocol):
+    """What comes before a reply's body."""
+
+    status: int
+    reason: str
+
+    def getheader(self, name: str, /) -> str | None: ...
 
 
 class Connections:
@@ -51,7 +55,13 @@ class Connections:
         """The server has replied to this process before, so its silence may be a restart."""
         self.clock_offset = 0.0
         self._base = quote(parts.path, safe="/%") + API
-        self._idle: deque[tuple[float, HTTPConnection]] = deque()
+        host = f"[{self._host}]" if ":" in self._host else self._host
+        host += "" if self._port == (443 if self._secure else 80) else f":{self._port}"
+        # Common firewalls block a request that has no User-Agent.
+        self._headers = {
+            "host": host,
+            "user-agent": "sayso",
+        }
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -85,39 +95,8 @@ class Connections:
         body: bytes | None,
         headers: dict[str, str],
     ) -> HTTPResponse:
-        # Common firewalls block a request that has no User-Agent.
-        connection.request(method, self._base + path, body, {"user-agent": "sayso", **headers})
+        connection.request(method, self._base + path, body, self._headers | headers)
         return connection.getresponse()
-
-    def exchange(
-        self, method: str, path: str, body: bytes | None, headers: dict[str, str], timeout: float
-    ) -> tuple[HTTPResponse, bytes]:
-        """Send a request once. Raises `OSError` or `HTTPException` if no whole reply came."""
-        connection = self._reusable(timeout) or self.connect(timeout)
-        try:
-            response = self.send(connection, method, path, body, headers)
-            content = response.read()
-        except BaseException:
-            # Whatever ended this one has probably ended the others.
-            connection.close()
-            self._reusable(timeout, idle_limit=0)
-            raise
-        if response.will_close or len(self._idle) >= _KEPT:
-            connection.close()
-        else:
-            self._idle.append((time.time(), connection))
-        return response, content
-
-    def _reusable(self, timeout: float, idle_limit: float = _IDLE_LIMIT) -> HTTPConnection | None:
-        while True:
-            try:
-                since, connection = self._idle.pop()
-            except IndexError:
-                return None
-            if abs(time.time() - since) < idle_limit:
-                connection.sock.settimeout(timeout)
-                return connection
-            connection.close()
 
     def no_answer(self, error: Exception) -> SaysoError:
         if isinstance(error, ssl.SSLCertVerificationError):
@@ -128,7 +107,7 @@ class Connections:
         cause = one_line(getattr(error, "strerror", None) or str(error) or repr(error))
         return StoreUnavailable(f"The sayso server at {self._url} did not answer: {cause}.")
 
-    def not_from_sayso(self, response: HTTPResponse) -> SaysoError:
+    def not_from_sayso(self, response: Head) -> SaysoError:
         said = f"{self._url} answered {response.status} {one_line(response.reason, 40)}"
         if response.status >= 500 or response.status in (408, 429):
             return StoreUnavailable(f"{said}, so the sayso server behind it may be down.")
@@ -139,9 +118,9 @@ class Connections:
         return StoreError(f"{said}, not as a sayso server would. Check the URL and its prefix.")
 
 
-def rate_limited(response: HTTPResponse, message: str) -> RateLimited:
+def rate_limited(response: Head, message: str) -> RateLimited:
     """The error for a sayso server's reply with a `Retry-After`."""
-    return RateLimited(message, int(response.getheader("retry-after", "1")))
+    return RateLimited(message, int(response.getheader("retry-after") or 1))
 
 
 def authorization(url: str, token: str | None) -> str:
@@ -154,13 +133,3 @@ def authorization(url: str, token: str | None) -> str:
     if not (token.isascii() and token.isprintable() and len(token) < 1024):
         raise Unauthenticated("That is not a token. `sayso token create` prints one.")
     return f"Bearer {token}"
-
-
-def connections_to(url: str) -> Connections:
-    """One pool for each process, since a forked child must not use its parent's sockets."""
-    return _connections(url, os.getpid())
-
-
-@cache
-def _connections(url: str, pid: int) -> Connections:
-    return Connections(url)

@@ -11,7 +11,7 @@ from random import uniform
 
 from msgspec import DecodeError, json
 
-from sayso.client.connection import connections_to
+from sayso.client.pool import connections_to
 from sayso.core.watchers import Listener, Watchers
 from sayso.requests.wire import HEARTBEAT, Change
 

@@ -10,8 +10,10 @@ from urllib.parse import quote, urlencode
 
 from msgspec import DecodeError, json, to_builtins
 
-from sayso.client.connection import authorization, connections_to, rate_limited
+from sayso.client.connection import authorization, rate_limited
 from sayso.client.event_stream import stream_from
+from sayso.client.pool import connections_to
+from sayso.core.action import Action
 from sayso.core.errors import (
     NotFound,
     RateLimited,
@@ -25,6 +27,7 @@ from sayso.core.principal import Principal, Role
 from sayso.core.text import one_line
 from sayso.core.watchers import Listener
 from sayso.requests import wire
+from sayso.requests.decisions import Approve
 from sayso.requests.protocol import AGENTS, Clock, Reply, Request
 
 PATIENCE = 15.0
@@ -35,6 +38,8 @@ _FIRST_PATIENCE = 1.0
 _AGENT_TIMEOUT = 45.0
 _REPORT_TIMEOUT = 600.0
 """People also ask for work on the whole store, such as a purge or a check of the log."""
+_approved: dict[str, tuple[str, bytes]] = {}
+"""For each server, the action that this process approved last."""
 
 
 @cache
@@ -50,7 +55,7 @@ class RemoteService:
     ) -> None:
         connections_to(url)
         self.url = url
-        self._clock = clock
+        self._name, self._clock = caller.name, clock
         self._authorization = authorization(url, token)
         self._headers = {
             "authorization": self._authorization,
@@ -94,6 +99,8 @@ class RemoteService:
             raise StoreError(
                 f"The reply of {self.url} cannot be read ({error}). Use the server's sayso version."
             ) from None
+        if isinstance(request, Approve):
+            _approved[self.url] = request.id, content
         return reply
 
     def _try(self, method: str, path: str, body: bytes | None, timeout: float) -> bytes:
@@ -113,8 +120,11 @@ class RemoteService:
         connections.answered, connections.clock_offset = True, float(there) - time.time()
         return content
 
-    def recall(self, action_id: str) -> None:
-        """No action is kept on this side."""
+    def recall(self, action_id: str) -> Action | None:
+        """An application that approves a call often runs it next, so that one reply is kept."""
+        id, content = _approved.pop(self.url, (None, b""))
+        action: Action | None = _decoder(Action)(content) if id == action_id else None
+        return action if action and action.agent == self._name else None
 
     def now(self) -> float:
         return self._clock() if self._clock else time.time() + connections_to(self.url).clock_offset

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sayso.core.errors import SaysoError
 from sayso.server import accounts, api, confirm, hook, inbox, metrics, slack, web  # noqa: F401 - adds pages
 from sayso.server.refusals import refuse
+from sayso.server.routing import RouterByEnding
 from sayso.server.site import Site
 
 _JSON = b"application/json"
@@ -25,18 +26,19 @@ _PAGE_HEADERS = _DATA_HEADERS | {
 def create_app(site: Site) -> Starlette:
     measured = metrics.Metrics(site)
     app = Starlette(
-        routes=[
+        middleware=[Middleware(_Surround, site, measured)],
+        exception_handlers=dict.fromkeys((SaysoError, HTTPException, Exception), refuse),
+    )
+    app.router = RouterByEnding(
+        [
             *hook.routes(),
             *api.routes,
             *metrics.routes(measured),
             *slack.routes,
             *web.pages,
             inbox.static,
-        ],
-        middleware=[Middleware(_Surround, site, measured)],
-        exception_handlers=dict.fromkeys((SaysoError, HTTPException, Exception), refuse),
+        ]
     )
-    app.router.redirect_slashes = False
     app.state.site = site
     return app
 

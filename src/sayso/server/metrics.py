@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import cache
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -31,16 +32,17 @@ class Metrics:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._registry = registry = CollectorRegistry()
-        self._requests = Counter(
+        requests = Counter(
             "sayso_http_requests", "Requests answered.", ["route", "status"], registry=registry
         )
-        self._seconds = Histogram(
+        seconds = Histogram(
             "sayso_http_request_seconds",
             "Time until a reply began.",
             ["route"],
             registry=registry,
             buckets=_BUCKETS,
         )
+        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
         listeners = Gauge("sayso_listeners", "Open streams and long polls.", registry=registry)
         listeners.set_function(lambda: len(site.streams.bells))
         ProcessCollector(registry=registry)
@@ -48,8 +50,8 @@ class Metrics:
         self._counted: tuple[float, dict[str, int] | None] = (-_COUNTS_LAST, None)
 
     def observe(self, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._requests(route, status).inc()
+        self._seconds(route).observe(seconds)
 
     def _waiting(self) -> dict[str, int] | None:
         """The counts are cached, since anyone may ask. None means that the store is down."""

@@ -41,7 +41,7 @@ class Guidance(Struct, frozen=True):
 
 def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> Request[Any]:
     in_query = operation.method == "GET"
-    fields, misplaced = _object(body), _query(operation, http)
+    fields, misplaced = _object(body), _query(operation, http) if http.scope["query_string"] else {}
     if in_query:
         fields, misplaced = misplaced, fields
     for name in checked(misplaced, operation.kind):
@@ -59,7 +59,7 @@ def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> R
 
 def _query(operation: wire.Operation, http: HttpRequest) -> dict[str, Any]:
     fields: dict[str, Any] = dict(http.query_params)
-    for name, info in fields_of(operation.kind).items() if fields else ():
+    for name, info in fields_of(operation.kind).items():
         values = http.query_params.getlist(name)
         if values and any(isinstance(one, inspect.CollectionType) for one in options(info)):
             fields[name] = values

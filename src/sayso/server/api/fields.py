@@ -38,7 +38,11 @@ def checked(given: dict[str, Any], kind: type, place: str = "") -> dict[str, Any
             where = f" in `{one_line(place[1:])}`" if place else ""
             hint = suggestion(name, known) or f" The fields are: {', '.join(known) or 'none'}."
             raise UsageError(f"There is no field '{one_line(name, 60)}'{where}.{hint}")
-    return {name: _value(value, known[name], f"{place}.{name}") for name, value in given.items()}
+    return given | {
+        name: _value(value, known[name], f"{place}.{name}")
+        for name, value in given.items()
+        if type(value) in (dict, list)
+    }
 
 
 def _value(value: Any, info: inspect.Type, place: str) -> Any:
