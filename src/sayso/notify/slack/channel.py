@@ -14,7 +14,12 @@ from sayso.notify.message import Message
 from sayso.notify.slack import blocks
 
 SKEW = 5 * 60
-_CONTENT_REFUSED = ("invalid_blocks", "msg_too_long", "msg_blocks_too_long")
+_CONTENT_REFUSED = (
+    "invalid_blocks",
+    "invalid_blocks_format",
+    "msg_too_long",
+    "msg_blocks_too_long",
+)
 _NEVER_ACCEPTED = (*_CONTENT_REFUSED, "cant_update_message")
 _MESSAGE_GONE = ("message_not_found", "edit_window_closed")
 _HINTS = {
