@@ -1,3 +1,6 @@
+import sys
+from types import SimpleNamespace
+
 import pytest
 
 from tests.cli.conftest import everywhere
@@ -80,3 +83,12 @@ def test_check_reads_the_judges_table(check, policy, status, said):  # noqa: F81
     assert ran.status == status
     assert said in flat(ran)
     assert "sk-private" not in ran.out
+
+
+@pytest.mark.parametrize("shop", ["http"], indirect=True)
+@pytest.mark.parametrize("marked", [False, True])
+def test_check_names_a_look_up_that_a_server_would_judge(shop, sayso, judge, monkeypatch, marked):
+    shop.deployment.apply(judge.policy("[tools.search]\nread_only = true" * marked))
+    monkeypatch.setitem(sys.modules, "the_shop", SimpleNamespace(gate=shop.gate))
+    checked = sayso("check", "the_shop:gate", "--token", shop.deployment.token("admin", "ops"))
+    assert ("search: An agent's code cannot spare" in checked.out + checked.err) is not marked
