@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from sayso.agent.base import BaseRun
@@ -159,4 +158,4 @@ def _readable(tool: Tool, calls: list[Any]) -> Iterable[Arguments]:
     for given in calls:
         # A sample that the tool would refuse is a different call, so it disagrees.
         with suppress(Exception):
-            yield tool.read(arguments.parse(given, Raw)).arguments
+            yield tool.read(*arguments.parse_twice(given)).arguments

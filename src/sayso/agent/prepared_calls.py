@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from sayso.agent import descriptions
 from sayso.agent.base import BaseRun
@@ -74,9 +74,9 @@ def prepare(
         validator, asked = tool.validator.with_objects(asked)
         tool = tool if validator is tool.validator else tool.bound_to(tool.call, validator)
     try:
-        written = arguments.parse(asked, Raw)
-        stored = given = arguments.with_floats(written)
-        if written != given and (exact := arguments.parse(written, float_if_exact)) != given:
+        written, given = arguments.parse_twice(asked)
+        stored = given
+        if written is not given and (exact := arguments.parse(written, float_if_exact)) != given:
             # Two amounts that round to one float are two calls.
             fields |= {"given": exact, "rounded": given}
         if spec.secret:
@@ -84,7 +84,7 @@ def prepare(
         if request.kind is Kind.PLAN:
             stored, fields["step_tools"] = _plan(run, written)
         elif tool:
-            reading = tool.read(written)
+            reading = tool.read(written, given)
             stored, findings = reading.arguments, reading.findings
             if spec.secret:
                 transcript.hide(values_of(stored, reading.as_sent, spec.secret))
@@ -176,11 +176,12 @@ def _plan(run: BaseRun, written: Arguments) -> tuple[Arguments, tuple[ToolSpec, 
 
 
 def _read_step(tool: Tool, written: Arguments) -> Arguments:
-    reading = tool.read(written)
+    reading = tool.read(*arguments.parse_twice(written))
     # A default such as a new id would differ in the call, so the step has to name its value.
     again = tool.validator.read(reading.sent)
     if again.arguments != reading.arguments:
-        reading = tool.read(with_shown_values(reading.sent, reading.arguments, again.arguments))
+        pinned = with_shown_values(reading.sent, reading.arguments, again.arguments)
+        reading = tool.read(*arguments.parse_twice(pinned))
     return {"arguments": reading.arguments, "as_sent": reading.as_sent}
 
 

@@ -218,12 +218,11 @@ class Tool:
         """Which of `deny_if`, `check`, `human_only_if` and `auto_if` are Python."""
         return tuple(self._hooks)
 
-    def read(self, written: Arguments) -> Reading:
-        """Validate new arguments, which were parsed with `Raw` numerals."""
-        given = arguments.with_floats(written)
+    def read(self, written: Arguments, given: Arguments) -> Reading:
+        """Validate new arguments, in the two forms that `parse_twice` gives."""
         try:
             reading = self._validated(given)
-            if reading.as_sent and given != written:
+            if reading.as_sent and given is not written:
                 # Only validation can tell which numerals are decimals.
                 exact = arguments.parse(with_written_decimals(written, reading.arguments))
                 reading = reading if exact == given else self.validator.read(exact)

@@ -3,13 +3,13 @@
 A model's own serializer may mask, rename or leave out what the tool gets, so none is asked.
 """
 
-import marshal
 import math
 from base64 import b64encode
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from msgspec import json
@@ -22,6 +22,7 @@ from sayso.core.as_sent import DEFAULT, DERIVED, difference, inner, pruned
 ABSENT: Any = object()
 """In place of what was sent for a value, where nothing was."""
 _PLAIN = (str, int, bool, type(None))
+_JSON = (list, dict, float)
 _SEQUENCES = (list, tuple, deque)
 
 
@@ -33,10 +34,13 @@ class ValueReader:
 
     def read(self, value: Any, sent: Any) -> tuple[Any, Any]:
         """The value as JSON, and the mark that says how `sent` differs from that."""
-        if type(value) in _PLAIN:
-            return value, difference(value, sent)
-        if type(value) in (list, dict) and (same := _copy_if_same(value, sent)):
-            return same, None
+        kind: type = type(value)
+        if kind in _PLAIN:
+            return value, None if kind is type(sent) and value == sent else difference(value, sent)
+        if kind in _JSON and _is_as_sent(value, sent):
+            return sent, None
+        if _has_plain_names(kind) and not value.model_extra and _is_as_sent(vars(value), sent):
+            return sent, None
         if isinstance(value, RootModel):
             return self.read(value.root, sent)
         if (members := self._members(value, sent)) is not None:
@@ -144,14 +148,20 @@ class ValueReader:
                 self.unset_defaults(item, mark.get(key))
 
 
-def _copy_if_same(value: Any, sent: Any) -> Any:
-    """Thousands of rows that validation left alone need no reading one by one."""
+def _is_as_sent(value: Any, sent: Any) -> bool:
+    """This spares a walk through thousands of rows. Equality alone takes 1 for 1.0, or for true."""
     try:
-        # This version writes the exact built-in types, and nothing about which objects are shared.
-        written = marshal.dumps(value, 2)
-        return marshal.loads(written) if written == marshal.dumps(sent, 2) else None
-    except ValueError:
-        return None
+        return bool(value == sent) and json.encode(value) == json.encode(sent)
+    except Exception:  # It holds an object of the tool's own, such as an array.
+        return False
+
+
+@lru_cache(maxsize=1024)
+def _has_plain_names(kind: type) -> bool:
+    """Whether it is a model whose fields are sent under their own names."""
+    if not issubclass(kind, BaseModel) or issubclass(kind, RootModel):
+        return False
+    return all(field.validation_alias is None for field in kind.__pydantic_fields__.values())
 
 
 def holds_objects(value: Any) -> bool:

@@ -13,8 +13,8 @@ SIZE_LIMIT = 1024 * 1024
 DEPTH_LIMIT = 64
 NOT_JSON = "sayso/invalid_json"
 """In a loop's history, the key of an object that holds a call's unreadable arguments."""
-# A pattern that starts with fixed text is found several times faster than one with a choice.
-_POINT_ZERO, _EXPONENT = re.compile(rb"\.0(?:[,}\]]|$)"), re.compile(rb"e[+\d]\d*(?:[,}\]]|$)")
+# Apart, each begins with a fixed text, which is found many times faster than a choice.
+_POINT_ZERO, _EXPONENT = re.compile(rb"\.0(?![^,}\]])"), re.compile(rb"e\+?\d+(?![^,}\]])")
 Numerals = Callable[[str], Any]
 _decode = json.Decoder(float_hook=Raw).decode
 _TOO_BIG = "the arguments are larger than the limit of 1 MiB"
@@ -64,11 +64,17 @@ def copied(parsed: Arguments) -> Arguments:
     return copy
 
 
-def with_floats(written: Arguments) -> Arguments:
-    """A copy of arguments that were parsed with `Raw` numerals, with floats in their place."""
-    plain = copied(written)
-    # A float may be longer than its numeral, so where there was one the limits are checked again.
-    return plain if plain == written else parse(written)
+def parse_twice(given: Mapping[str, Any] | str | bytes | None) -> tuple[Arguments, Arguments]:
+    """The arguments with `Raw` numerals, and with floats. Without any, the two are one object."""
+    numerals: list[Raw] = []
+
+    def keep(numeral: str) -> Raw:
+        numerals.append(Raw(numeral))
+        return numerals[-1]
+
+    written = parse(given, keep)
+    # A float may be longer than its numeral, so the limits are checked again.
+    return written, parse(written) if numerals else written
 
 
 def _copy(value: Any, levels: int, room: list[int], numerals: Numerals) -> Any:
@@ -86,15 +92,19 @@ def _copy(value: Any, levels: int, room: list[int], numerals: Numerals) -> Any:
     if not levels:
         raise OverLimit(_TOO_DEEP)
     if kind is dict or isinstance(value, Mapping):
-        copy = {}
+        copy, size = {}, 0
         for key, item in value.items():
             name = key if type(key) is str else str(_plain(key))
-            # Most values are text, which is not worth a call each.
-            is_text = type(item) is str
-            room[0] -= len(name) + (len(item) if is_text else 0) + 3
-            if room[0] < 0:
-                raise OverLimit(_TOO_BIG)
-            copy[name] = item if is_text else _copy(item, levels - 1, room, numerals)
+            # Most values are text or whole numbers, which are not worth a call each.
+            if type(item) is str:
+                size += len(item)
+            elif type(item) is not int:
+                item = _copy(item, levels - 1, room, numerals)
+            copy[name] = item
+            size += len(name) + 4
+        room[0] -= size
+        if room[0] < 0:
+            raise OverLimit(_TOO_BIG)
         return copy
     if kind is list or kind is tuple:
         return [_copy(item, levels - 1, room, numerals) for item in value]

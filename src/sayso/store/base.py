@@ -12,13 +12,13 @@ from sayso.core.events import LoggedEvent, logged
 from sayso.core.ids import action_id
 from sayso.core.watchers import Listener, Watchers
 from sayso.store.group_commit import GroupCommit
-from sayso.store.rows import DEPLOYMENT, Changes, Key, decoded_record
+from sayso.store.large_arguments import DOC
+from sayso.store.rows import DEPLOYMENT, LARGE, Changes, Key, decoded_record
 
 T = TypeVar("T")
 SqlRow = tuple[Any, ...]
 _CACHED_ROWS = 512
-_CACHED_ROW_SIZE = 16 * 1024
-_ACTION = "SELECT doc FROM sayso_actions WHERE id = ?"
+_ACTION = f"SELECT {DOC} FROM sayso_actions WHERE id = ?"
 _RECORD = "SELECT doc FROM sayso_state WHERE key = ?"
 _EVENTS = "SELECT position, body, details FROM sayso_events"
 _CHANGES_NAMED = 2000
@@ -98,11 +98,7 @@ class Store(ABC):
         if not self._group.commit(changes):
             return False
         self.commits += 1
-        for row in changes.actions:
-            self.remember(row[0], row[-1])
-        for key, doc in changes.records.items():
-            self.remember(key, doc)
-        if self.watchers:
+        if self._watching:
             self.watchers.wake({changed(event[0]) for event in changes.events})
         return True
 
@@ -116,7 +112,7 @@ class Store(ABC):
 
     def remember(self, key: Key, doc: str | None) -> None:
         """Cache a row. It may go stale, so a command that uses it makes it a guard."""
-        if doc is None or len(doc) > _CACHED_ROW_SIZE:
+        if doc is None or len(doc) > LARGE:
             self.cache.pop(key, None)
             return
         if len(self.cache) >= _CACHED_ROWS:

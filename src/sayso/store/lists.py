@@ -22,6 +22,7 @@ from sayso.core.status import NEEDS_PERSON, OPEN, Status
 from sayso.store import facets, text_index
 from sayso.store.base import Store
 from sayso.store.facets import Facet
+from sayso.store.large_arguments import DOC
 from sayso.store.rows import decoded, skipping_damage
 from sayso.store.text_index import EVERY_NUMBER, Bounds, Terms, tag
 
@@ -129,20 +130,20 @@ def due(store: Store, limit: int) -> list[tuple[int, float]]:
 
 def oldest(store: Store, after: int, limit: int, agent: str | None = None) -> list[Action]:
     test, values = ("AND agent = ?", [agent]) if agent else ("", [])
-    sql = f"SELECT id, doc FROM sayso_actions WHERE id > ? {test} ORDER BY id LIMIT ?"
+    sql = f"SELECT id, {DOC} FROM sayso_actions WHERE id > ? {test} ORDER BY id LIMIT ?"
     return [decoded(*row) for row in store.scan(sql, (after, *values, limit))]
 
 
 def of_runs(store: Store, run_keys: Collection[str]) -> list[Action]:
     """The actions of up to 2,000 runs, oldest first."""
     table = f"sayso_actions {store.using('sayso_by_run')}"
-    sql = f"SELECT id, doc FROM {table} WHERE run IN ({_marks(run_keys)})"
+    sql = f"SELECT id, {DOC} FROM {table} WHERE run IN ({_marks(run_keys)})"
     return [decoded(*row) for row in sorted(store.scan(sql, list(run_keys)))]
 
 
 def by_id(store: Store, ids: Collection[str]) -> dict[str, Action]:
     """Up to 2,000 actions as they are stored. One that is gone or damaged is left out."""
-    sql = f"SELECT id, doc FROM sayso_actions WHERE id IN ({_marks(ids)})"
+    sql = f"SELECT id, {DOC} FROM sayso_actions WHERE id IN ({_marks(ids)})"
     found = {}
     for row in store.scan(sql, [action_number(id) for id in ids]):
         with skipping_damage():
@@ -224,7 +225,7 @@ class _Matches:
         if column:
             sql, query = text_index.matching(store, self._terms)
             return store.scan(
-                f"SELECT value, id, (SELECT doc FROM sayso_actions WHERE id = chosen.id) FROM"
+                f"SELECT value, id, (SELECT {DOC} FROM sayso_actions WHERE id = chosen.id) FROM"
                 f" (SELECT {column} AS value, id FROM sayso_actions {store.using('')}"
                 f" WHERE id IN ({sql}) AND id BETWEEN ? AND ? AND ({column}, id) > (?, ?)"
                 " ORDER BY value, id LIMIT ?) AS chosen ORDER BY value, id",
@@ -232,7 +233,7 @@ class _Matches:
             )
         high = min(high, after[1] - 1) if after else high
         ids = text_index.newest(store, self._terms, (low, high), limit)
-        sql = f"SELECT id, doc FROM sayso_actions WHERE id IN ({_marks(ids)}) ORDER BY id DESC"
+        sql = f"SELECT id, {DOC} FROM sayso_actions WHERE id IN ({_marks(ids)}) ORDER BY id DESC"
         return [(0.0, *row) for row in store.scan(sql, ids)]
 
 
@@ -268,7 +269,7 @@ class _Branches:
             ]
         self._table = f"sayso_actions {store.using(index)}"
         if where.naming is not None:
-            self._tests.append("replace(doc, ?, '') <> doc")
+            self._tests.append(f"replace({DOC}, ?, '') <> {DOC}")
             self._values.append(json.encode(where.naming).decode())
         if where.numbers != EVERY_NUMBER:
             self._tests.append("id BETWEEN ? AND ?")
@@ -289,7 +290,7 @@ class _Branches:
                 for test, _ in some
             )
             found += self._store.scan(
-                "SELECT value, id, (SELECT doc FROM sayso_actions WHERE id = chosen.id)"
+                f"SELECT value, id, (SELECT {DOC} FROM sayso_actions WHERE id = chosen.id)"
                 f" FROM ({merged} ORDER BY {'value, id' if column else order} LIMIT ?) AS chosen",
                 [*(item for _, value in some for item in (value, *values, limit)), limit],
             )

@@ -8,8 +8,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 from msgspec import DecodeError, Struct, json
+from msgspec.structs import replace
 
-from sayso.core.action import Action
+from sayso.core.action import Action, Arguments
 from sayso.core.errors import StoreError, StoreUnavailable
 from sayso.core.ids import action_id
 from sayso.core.status import NEEDS_PERSON, Code
@@ -22,9 +23,12 @@ DEPLOYMENT = 0
 NULL = math.nan
 """Stands for NULL in a row. SQLite reads it so, and binds it far faster than None."""
 SEPARATOR = "\x1f"
-"""Joins the parts of a facet. No name holds it, and the next character after it is a space."""
+"""Joins the parts of a facet. No name or JSON holds it, and the next character is a space."""
+LARGE = 16 * 1024
+"""A longer row is not cached, and longer arguments are stored apart."""
 encode = json.Encoder().encode
 _decode_action = json.Decoder(Action).decode
+_decode_arguments = json.Decoder(tuple[Arguments, Arguments | None]).decode
 _decoder: Callable[[Any], json.Decoder[Any]] = cache(json.Decoder)
 
 
@@ -52,7 +56,7 @@ class Changes(Struct):
     """It removes something private, of which no old copy should stay in a journal."""
 
 
-def row(number: int, action: Action) -> tuple[Any, ...]:
+def row(number: int, action: Action, doc: str) -> tuple[Any, ...]:
     """An action's JSON, after the columns that lists and timers search.
 
     `urgency` and `safety` are the inbox's two orders. Both ascend, and skip what needs no staff.
@@ -62,13 +66,22 @@ def row(number: int, action: Action) -> tuple[Any, ...]:
         urgency, safety = action.deadline or 0.0, 1.0 - (action.score or 0.0)
     tool = "" if action.code is Code.UNKNOWN_TOOL else action.tool
     facet = SEPARATOR.join((status, action.queue, agent, tool))
-    run, tenant, doc = action.run_key, action.run.tenant or NULL, encode(action).decode()
+    run, tenant = action.run_key, action.run.tenant or NULL
     return number, agent, run, status, facet, action.due_at or NULL, urgency, safety, tenant, doc
+
+
+def parsed(doc: str) -> Action:
+    """An action from its row's JSON, which may be followed by its large arguments."""
+    own, _, apart = doc.partition(SEPARATOR)
+    if not apart:
+        return _decode_action(own)
+    arguments, proposed = _decode_arguments(apart)
+    return replace(_decode_action(own), arguments=arguments, proposed=proposed)
 
 
 def decoded(number: int, doc: str) -> Action:
     try:
-        return _decode_action(doc)
+        return parsed(doc) if SEPARATOR in doc else _decode_action(doc)
     except DecodeError as error:
         raise StoreError(
             f"The stored action {action_id(number)} is damaged ({error}). "

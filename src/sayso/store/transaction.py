@@ -9,13 +9,14 @@ from typing import Any
 from sayso.core.action import Action
 from sayso.core.ids import action_number
 from sayso.store.base import Store
-from sayso.store.rows import Changes, Key, T, decoded, decoded_record, encode, row
+from sayso.store.large_arguments import set_apart
+from sayso.store.rows import LARGE, SEPARATOR, Changes, Key, T, decoded, decoded_record, encode, row
 
 
 class Transaction:
     """With `guess`, it reads this process's cached rows. Their guards catch a wrong guess."""
 
-    __slots__ = ("_actions", "_guess", "_guessed", "_saved", "changes", "store")
+    __slots__ = ("_actions", "_apart", "_guess", "_guessed", "_saved", "changes", "store")
 
     def __init__(self, store: Store, guess: bool = False) -> None:
         self.store = store
@@ -24,6 +25,8 @@ class Transaction:
         self._guessed = False
         self._actions: dict[int, Action] = {}
         self._saved: dict[int, Action] = {}
+        self._apart: dict[int, Action] = {}
+        """The actions that were read with large arguments."""
 
     def doc(self, key: Key, *, rare: bool = False) -> str | None:
         """A row's JSON. `rare` says that it is seldom there, so its absence is a fair guess."""
@@ -56,9 +59,14 @@ class Transaction:
 
     def action(self, id: str) -> Action | None:
         number = action_number(id)
-        if number not in self._actions and (doc := self.doc(number)):
-            self._actions[number] = decoded(number, doc)
-        return self._actions.get(number)
+        if number in self._actions:
+            return self._actions[number]
+        if (doc := self.doc(number)) is None:
+            return None
+        action = self._actions[number] = decoded(number, doc)
+        if SEPARATOR in doc:
+            self._apart[number], self.changes.guards[number] = action, doc[: doc.index(SEPARATOR)]
+        return action
 
     def save(self, action: Action) -> Action:
         """Write an action that this transaction has read, or a new one."""
@@ -71,10 +79,19 @@ class Transaction:
         changes = self.changes
         if not (self._saved or changes.records or changes.texts or changes.rewrites):
             return self.guesses_hold()
+        written: dict[Any, str | None] = {**changes.records}
         for number, action in self._saved.items():
             changes.guards.setdefault(number, None)
-            changes.actions.append(row(number, action))
-        return self.store.commit(changes)
+            before = self._apart.get(number)
+            doc = written[number] = None if before else encode(action).decode()
+            if doc is None or len(doc) > LARGE:
+                doc = encode(set_apart(changes, number, action, before)).decode()
+            changes.actions.append(row(number, action, doc))
+        if not self.store.commit(changes):
+            return False
+        for key, doc in written.items():
+            self.store.remember(key, doc)
+        return True
 
     def guesses_hold(self) -> bool:
         return not self._guessed or self.store.holds(self.changes.guards)

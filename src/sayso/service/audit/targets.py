@@ -16,6 +16,7 @@ from sayso.requests.audit import Erase
 from sayso.service.actions import checkpoints
 from sayso.store import lists
 from sayso.store.base import Store
+from sayso.store.large_arguments import DOC
 from sayso.store.rows import decoded
 
 Runs = dict[str, str]
@@ -130,7 +131,8 @@ def _strings(action: Action) -> Iterator[str]:
 
 
 def _candidates(store: Store, target: Target) -> Iterator[tuple[Action, str]]:
-    sql = f"SELECT id, doc FROM sayso_actions WHERE id > ? AND ({_HOLDS} OR doc LIKE ?)"
+    whole = f"(SELECT id, {DOC} AS doc FROM sayso_actions) AS whole"
+    sql = f"SELECT id, doc FROM {whole} WHERE id > ? AND ({_HOLDS} OR doc LIKE ?)"
     after = 0
     while rows := store.scan(
         f"{sql} ORDER BY id LIMIT {_ROWS_PER_READ}", (after, target.pattern, _SUB_RUN)

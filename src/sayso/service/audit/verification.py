@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
-from sayso.core.action import Action, Basis
+from sayso.core.action import Basis
 from sayso.core.events import Event, Seal, details_digest
 from sayso.core.ids import action_id, digest
 from sayso.core.status import Status
@@ -15,7 +15,8 @@ from sayso.requests.audit import Verification
 from sayso.service.audit import seals
 from sayso.service.engine import records
 from sayso.store.base import SqlRow, Store
-from sayso.store.rows import DEPLOYMENT
+from sayso.store.large_arguments import DOC
+from sayso.store.rows import DEPLOYMENT, parsed
 
 PURGED = "purged"
 ERASED = "erased"
@@ -49,7 +50,7 @@ def _chains(store: Store) -> Iterator[tuple[int, str, str | None, list[SqlRow]]]
         )
         high = ids[0][0] if ids else 2**63 - 1
         rows = store.scan(
-            "SELECT id, 0, status, doc FROM sayso_actions WHERE id >= ? AND id < ?"
+            f"SELECT id, 0, status, {DOC} FROM sayso_actions WHERE id >= ? AND id < ?"
             " UNION ALL SELECT action, number, body, details FROM sayso_events"
             " WHERE action >= ? AND action < ?"
             " UNION ALL SELECT 0, 0, '', doc FROM sayso_state WHERE key = ? ORDER BY 1, 2",
@@ -87,7 +88,7 @@ def _check(
     if number == DEPLOYMENT:
         return None if json.decode(doc) == [len(rows), head] else "its last events were changed"
 
-    action = json.decode(doc, type=Action)
+    action = parsed(doc)
     counts["actions"] += 1
     counts["purged"] += bool(purged_at)
     if not events or (action.event_count, action.event_head) != (len(rows), head):
