@@ -1,6 +1,5 @@
 """The claim: the one right to run an approved call, and the last point at which to say no."""
 
-from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -50,51 +49,71 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         return Claimed(action)
     if ctx.controls.pause_on(action.agent, action.tool, action.run.tenant):
         return Claimed(action)
-    # An idempotent call may be tried again after a crash. If anything is amiss, it stays `unknown`.
-    # A failure that was open to a retry then becomes final, so that the next call is a new one.
-    is_retry = action.status is not Status.APPROVED
-    declined = partial(lifecycle.end_retries, ctx, action)
-    holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
     spec = releases.trusted(ctx.caller, request.tool) if request.tool else ctx.spec(action.spec_key)
-    if not (action.intact and ctx.secrets_intact(action)):
-        altered = Code.ARGUMENTS_CHANGED, "The digest does not match."
-        return Claimed(declined() if is_retry else _block(ctx, action, *altered))
-    if cause := releases.change(ctx, action, spec) or _unreadable(action, spec, request):
-        if not is_retry:
+    attempt = _first_attempt if action.status is Status.APPROVED else _retry
+    return attempt(ctx, action, spec, request)
+
+
+def _first_attempt(ctx: CommandContext, action: Action, spec: ToolSpec, request: Claim) -> Claimed:
+    if not _is_intact(ctx, action):
+        return Claimed(_block(ctx, action, Code.ARGUMENTS_CHANGED, "The digest does not match."))
+    if spec.key != action.spec_key or request.findings.refusal:
+        cause = _misfit(ctx, action, spec, request) or _predates_the_requester(ctx, action, spec)
+        if cause:
             return Claimed(_leave(ctx, action, spec, request, cause), unfit=True)
-        is_outdated = action.retryable and releases.is_newer(ctx, spec, action)
-        return Claimed(declined() if is_outdated else action, unfit=True)
-    if not is_retry and _predates_the_requester(ctx, action, spec):
-        cause = "this release does not ask the requester"
-        return Claimed(_leave(ctx, action, spec, request, cause), unfit=True)
-    if request.probe:
+    holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
+    if holder or request.probe:
         return Claimed(action, holder.id if holder else None)
-    if holder and not is_retry:
-        return Claimed(action, holder.id)
-    if trouble and action.staged and not is_retry:
-        cause = call_order.explain(trouble).text
-        return Claimed(_block(ctx, action, Code.EARLIER_CALL_FAILED, cause))
-    doubts = [call_order.explain(trouble)] if trouble and not is_retry else []
-    fresh = previews.refreshed(ctx, action, request)
-    if action.preview and not request.findings.refusal:
-        stale = previews.staleness(ctx, action, request, fresh["preview"])
-        if stale and action.staged:
-            return Claimed(
-                declined() if is_retry else _block(ctx, action, *_outdated(ctx, action, stale))
-            )
-        doubts += [Reason(ReasonCode.PREVIEW_CHANGED, stale)] if stale else []
-    if action.staged:
-        fresh = {}  # The agent went on with the first staging, whose handle is still needed.
-    filled = _with_new_defaults(action, spec)
-    judged = replace(action, arguments=filled) if filled else action
-    facts = _facts(ctx, judged, spec, request.findings, doubts)
-    verdict, was_harmless = evaluate(facts), action.code is Code.TOOL_FAILED
+    doubts = [call_order.explain(trouble)] if trouble else []
+    if doubts and action.staged:
+        return Claimed(_block(ctx, action, Code.EARLIER_CALL_FAILED, doubts[0].text))
+    fresh, stale = previews.refresh(ctx, action, request)
+    if stale and action.staged:
+        return Claimed(_block(ctx, action, *_outdated(ctx, action, stale)))
+    if stale:
+        doubts.append(Reason(ReasonCode.PREVIEW_CHANGED, stale))
+    facts, filled = _facts(ctx, action, spec, request.findings, doubts)
+    if _permits(verdict := evaluate(facts), action):
+        return Claimed(_start(ctx, action, request, facts, filled, fresh))
+    return Claimed(_stop(ctx, action, spec, facts, verdict, fresh))
+
+
+def _retry(ctx: CommandContext, action: Action, spec: ToolSpec, request: Claim) -> Claimed:
+    """Try a call again after a crash or a failure.
+
+    If anything is amiss, an `unknown` stays one. A failure becomes final, so that the next call is
+    a new one.
+    """
+    if not _is_intact(ctx, action):
+        return Claimed(lifecycle.end_retries(ctx, action))
+    if _misfit(ctx, action, spec, request):
+        is_outdated = action.retryable and releases.is_newer(ctx, spec, action)
+        return Claimed(lifecycle.end_retries(ctx, action) if is_outdated else action, unfit=True)
+    if request.probe:
+        holder = call_order.obstacles(ctx, action, lifecycle.find).holder
+        return Claimed(action, holder.id if holder else None)
+    fresh, stale = previews.refresh(ctx, action, request)
+    facts, filled = _facts(ctx, action, spec, request.findings, [])
+    was_harmless = action.code is Code.TOOL_FAILED
+    if stale or not ((spec.idempotent or was_harmless) and _permits(evaluate(facts), action)):
+        return Claimed(lifecycle.end_retries(ctx, action))
     if action.retryable:
         fresh |= {"delivered": False, "finished_at": None}
         fresh["harmless_attempts"] = action.harmless_attempts + was_harmless
-    if not _permits(verdict, action) or (is_retry and not (spec.idempotent or was_harmless)):
-        return Claimed(declined() if is_retry else _stop(ctx, action, spec, facts, verdict, fresh))
-    running = lifecycle.move(
+    return Claimed(_start(ctx, action, request, facts, filled, fresh))
+
+
+def _start(
+    ctx: CommandContext,
+    action: Action,
+    request: Claim,
+    facts: Facts,
+    filled: Arguments | None,
+    fresh: dict[str, Any],
+) -> Action:
+    if facts.shares:
+        fresh["reservations"] = budgets.hold(ctx, facts, action.reservations)
+    return lifecycle.move(
         ctx,
         action,
         Move.CLAIM,
@@ -104,26 +123,32 @@ def claim(ctx: CommandContext, request: Claim) -> Claimed:
         attempts=action.attempts + 1,
         started_at=ctx.now,
         deadline=ctx.now + request.lease,
-        reservations=budgets.hold(ctx, facts, action.reservations),
         **fresh,
     )
-    return Claimed(running)
 
 
-def _unreadable(action: Action, spec: ToolSpec, request: Claim) -> str | None:
-    """Why the types of another release refuse arguments that its schema does not."""
+def _is_intact(ctx: CommandContext, action: Action) -> bool:
+    return action.intact and (action.secret_digest is None or ctx.secrets_intact(action))
+
+
+def _misfit(ctx: CommandContext, action: Action, spec: ToolSpec, request: Claim) -> str | None:
+    """Why the claimant's release cannot run the call."""
+    if cause := releases.change(ctx, action, spec):
+        return cause
+    # Its types may refuse arguments that its schema does not.
     if request.findings.refusal is not Code.INVALID_ARGUMENTS or action.edited:
         return None
     is_other = spec.schema_key != action.schema_key or request.version != action.version
     return request.findings.cause if is_other and action.as_sent is not None else None
 
 
-def _predates_the_requester(ctx: CommandContext, action: Action, spec: ToolSpec) -> bool:
-    """Whether it is a release from before `approver`, which would send a yes on to staff."""
+def _predates_the_requester(ctx: CommandContext, action: Action, spec: ToolSpec) -> str | None:
+    """A release from before `approver` would send the requester's yes on to staff."""
     if action.basis is not Basis.REQUESTER or spec.approver == ctx.spec(action.spec_key).approver:
-        return False
-    confirms = ctx.rules_to_run(action).for_tool(spec).confirms
-    return not (confirms or releases.is_newer(ctx, spec, action))
+        return None
+    if ctx.rules_to_run(action).for_tool(spec).confirms or releases.is_newer(ctx, spec, action):
+        return None
+    return "this release does not ask the requester"
 
 
 def _leave(
@@ -146,14 +171,6 @@ def _leave(
     return ctx.note(left, "passed_over", {"cause": cause})
 
 
-def _with_new_defaults(action: Action, spec: ToolSpec) -> Arguments | None:
-    """The arguments as a release with more optional ones reads them, for rules and the log."""
-    if spec.schema_key == action.schema_key:
-        return None
-    filled, _ = defaults.filled(spec.schema, action.arguments, action.as_sent)
-    return None if filled == action.arguments else filled
-
-
 def _outdated(ctx: CommandContext, action: Action, cause: str) -> tuple[Code, str]:
     """Why a staged call's target is not as it was staged on. Nobody need have touched it."""
     base = lifecycle.find(ctx, action.builds_on) if action.builds_on else None
@@ -168,23 +185,31 @@ def _outdated(ctx: CommandContext, action: Action, cause: str) -> tuple[Code, st
 
 def _facts(
     ctx: CommandContext, action: Action, spec: ToolSpec, findings: Findings, doubts: list[Reason]
-) -> Facts:
-    """Today's facts, under the rules of the process that would run the call."""
-    rules, approvers = ctx.rules_to_run(action), None
-    findings = rules.for_tool(spec).heeded(findings)
+) -> tuple[Facts, Arguments | None]:
+    """Today's facts, under the rules of the process that would run the call.
+
+    If its release has more optional arguments, the arguments as it reads them come second.
+    """
+    rules, approvers, filled = ctx.rules_to_run(action), None, None
+    if spec.schema_key != action.schema_key:
+        shown, _ = defaults.filled(spec.schema, action.arguments, action.as_sent)
+        if shown != action.arguments:
+            action, filled = replace(action, arguments=shown), shown
+    policy = rules.for_tool(spec)
+    findings = policy.heeded(findings)
     for doubt in findings.doubts:
         # An approval covers only the doubts that were on the card.
         if (text := edits.clean(ctx, action, doubt)) not in (action.rule, *action.notes):
             doubts.append(Reason(ReasonCode.CHECK_FAILED, text))
     if action.basis is Basis.PERSON and not doubts:
-        names = (*rules.for_tool(spec).queues, action.queue)
+        names = (*policy.queues, action.queue)
         approvers = permissions.approvers(ctx, rules, action.votes, names, action.run, action)
     facts = call_facts.of_action(ctx, rules, action, spec, approvers=approvers)
     facts.findings, facts.doubts = findings, tuple(doubts)
     plan = lifecycle.find(ctx, action.plan or "") if action.basis is Basis.PLAN else None
     if plan and not (action.retryable and plan.status is Status.CANCELLED):
         call_facts.add_plan_step(ctx, facts, plan, action.rule)
-    return facts
+    return facts, filled
 
 
 def _permits(verdict: Verdict, action: Action) -> bool:

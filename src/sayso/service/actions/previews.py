@@ -14,20 +14,21 @@ from sayso.service.engine.context import CommandContext
 _MISSING = Preview(error="The process that would run the call gave none.")
 
 
-def refreshed(ctx: CommandContext, action: Action, claim: Claim) -> dict[str, Any]:
-    """The fields that the claim brings up to date."""
+def refresh(ctx: CommandContext, action: Action, claim: Claim) -> tuple[dict[str, Any], str | None]:
+    """The fields that a claim brings up to date, and why the approval no longer covers the call."""
     fields: dict[str, Any] = {}
-    said = claim.summary if action.edited else None
+    stale, said = None, claim.summary if action.proposed is not None else None
     if said and not ctx.rules_for(action).for_tool(ctx.spec(action.spec_key)).summary:
         fields["summary"] = given_sentence(edits.scrubber(ctx, action).text(said))
     if action.preview:
         fresh = storable_preview(claim.preview or _MISSING, edits.scrubber(ctx, action))
         fields |= {"preview": fresh, "preview_of": None}
-    return fields
+        stale = None if claim.findings.refusal else _staleness(ctx, action, claim, fresh)
+    # The agent went on with the first staging, whose handle is still needed.
+    return {} if action.staged else fields, stale
 
 
-def staleness(ctx: CommandContext, action: Action, claim: Claim, fresh: Preview) -> str | None:
-    """Why the approval does not cover the call as it would run now."""
+def _staleness(ctx: CommandContext, action: Action, claim: Claim, fresh: Preview) -> str | None:
     shown = action.preview
     if action.basis is not Basis.PERSON or shown is None or shown.error:
         return None  # Nobody relied on a preview.
