@@ -19,6 +19,7 @@ from sayso.core.durations import Duration
 from sayso.core.ids import new_token
 from sayso.core.outcome import Outcome
 from sayso.core.plans import PLAN_TOOL
+from sayso.core.status import UNDECIDED
 from sayso.requests.calls import Assess, Assessment, Call, Suspension
 from sayso.requests.decisions import Cancel
 from sayso.requests.runs import CancelRun, Release, Suspend
@@ -245,7 +246,7 @@ class Run(BaseRun):
             outcomes = []
             while proposed:
                 outcome, tool = proposed.pop(0)
-                if _needs_following(outcome):
+                if _needs_following(outcome, only_proposing=wait == 0 and not self.on_hold):
                     holds_turn = outcome.action.holds_turn
                     following = self._follow(outcome.action, tool, ends)
                     del outcome  # Thousands may wait, and each would keep its action in memory.
@@ -300,6 +301,9 @@ class ProposedCall:
     run: Run
 
 
-def _needs_following(outcome: Outcome) -> bool:
+def _needs_following(outcome: Outcome, *, only_proposing: bool) -> bool:
     """A tool that has just raised is not run again in the same call, even if it may be."""
-    return outcome.exception is None and (outcome.action.claimable or not outcome.settled)
+    action = outcome.action
+    if outcome.exception is not None or (only_proposing and action.status in UNDECIDED):
+        return False
+    return action.claimable or not action.settled

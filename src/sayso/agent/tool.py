@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypedDict, Unpack, get_args
 
 from msgspec import ValidationError, convert
@@ -213,7 +213,7 @@ class Tool:
         tool.is_async = self.is_async if call == self.call else _is_async(call)
         return tool
 
-    @property
+    @cached_property
     def callables(self) -> tuple[str, ...]:
         """Which of `deny_if`, `check`, `human_only_if` and `auto_if` are Python."""
         return tuple(self._hooks)

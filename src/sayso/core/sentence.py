@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import json
 
 from sayso.core.action import Action, Arguments, Kind, Marks
-from sayso.core.as_sent import DEFAULT, inner
+from sayso.core.as_sent import DEFAULT
 from sayso.core.text import label, one_line, visible
 
 # Only names and plain number formats: `str.format` would let a template reach attributes.
@@ -41,12 +41,12 @@ def sentence(
     """Fill the tool's `summary`, or make a sentence from its name and first plain arguments."""
     if template:
         return _FIELD.sub(lambda match: _fill(match, arguments), template)
-    # A sentence has no room to mark a default, and would pass it off as the agent's wish.
-    arguments = {name: v for name, v in arguments.items() if inner(marks, name) != DEFAULT}
+    if marks:
+        # A sentence has no room to mark a default, and would pass it off as the agent's wish.
+        arguments = {name: v for name, v in arguments.items() if marks.get(name) != DEFAULT}
     parts = []
     for name, value in arguments.items():
-        is_document = type(value) is str and "\n" in value and _DOCUMENT.search(name)
-        if value not in (None, "", []) and _is_plain(value) and not is_document:
+        if _is_worth_naming(name, value):
             parts.append(f"{name.replace('_', ' ')[:40]} {_abridged_value(value, 60)}")
             if len(parts) == _FIELDS_SHOWN:
                 break
@@ -61,10 +61,13 @@ def given_sentence(text: str) -> str:
     return text if len(text) <= _GIVEN_LIMIT else abridged(text, _GIVEN_LIMIT, lead=True)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_worth_naming(name: str, value: Any) -> bool:
+    """Documents, tables and empty values are left to the card."""
+    if type(value) is str:
+        return value != "" and not ("\n" in value and _DOCUMENT.search(name))
     if type(value) is list:
-        return not isinstance(value[0], dict | list)
-    return type(value) is not dict
+        return bool(value) and not isinstance(value[0], dict | list)
+    return value is not None and type(value) is not dict
 
 
 def _fill(match: re.Match[str], arguments: Arguments) -> str:

@@ -17,12 +17,10 @@ if TYPE_CHECKING:
 
 def tracer() -> "Tracer | None":
     trace = sys.modules.get("opentelemetry.trace")
-    if trace is None or not hasattr(trace, "get_tracer_provider"):
+    # Many frameworks import the module, and its public look-up searches the environment each time.
+    if trace is None or getattr(trace, "_TRACER_PROVIDER", None) is None:
         return None
-    provider = trace.get_tracer_provider()
-    if isinstance(provider, trace.ProxyTracerProvider):
-        return None
-    found: Tracer = provider.get_tracer("sayso")
+    found: Tracer = trace.get_tracer("sayso")
     return found
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from sayso.core import arguments, defaults, secrets
-from sayso.core.action import Action, Arguments, Kind, RunInfo, call_digest
+from sayso.core.action import Action, Arguments, Kind, Marks, RunInfo, call_digest
 from sayso.core.arguments import BadArguments, Misfit, OverLimit
 from sayso.core.errors import UsageError
 from sayso.core.ids import action_id, checked_name, checked_tenant, new_number, new_token, run_key
@@ -103,6 +103,15 @@ class Draft:
         self.plan_step: Match | None = None
         self.plan: Action | None = None
         """The approved plan that the run follows."""
+        self.shown, self.as_sent = call.arguments, call.as_sent
+        self.secrets: Arguments = {}
+        self.secret_marks: Marks = {}
+        self.scrubber = NO_SECRETS
+        if call.tool.secret or call.kind is Kind.PLAN or credential_masks.applies(call.tool):
+            call = self._set_secrets_aside(call)
+        self.call = transcripts.masked(ctx, self.run_key, call) if call.conversation else call
+
+    def _set_secrets_aside(self, call: Call) -> Call:
         self.shown, self.secrets = credential_masks.split(call.tool, call.arguments)
         self.as_sent, self.secret_marks = secrets.split_marks(
             call.arguments, call.as_sent, call.tool.secret
@@ -113,15 +122,16 @@ class Draft:
         elif secrets.MASK in hidden:
             cause = f"{secrets.MASK} stands for a value that was withheld; give the value itself"
             call = replace(call, findings=Findings(Code.INVALID_ARGUMENTS, cause))
-        self.scrubber = Scrubber(hidden) if hidden else NO_SECRETS
         if credential_masks.applies(call.tool):
             self.scrubber = credential_masks.Masks(self.secrets)
-        self.call = transcripts.masked(ctx, self.run_key, call)
+        elif hidden:
+            self.scrubber = Scrubber(hidden)
+        return call
 
     def keyring(self) -> "Keyring | None":
         """The store's keys, if the call may hold a secret. Only a declared one insists on them."""
         ctx, call = self._ctx, self.call
-        if call.tool.secret or any(spec.secret for spec in call.step_tools):
+        if call.tool.secret or (call.step_tools and any(spec.secret for spec in call.step_tools)):
             return ctx.keyring()
         # A plan that could not be read does not say which tools its steps have.
         is_unread = call.kind is Kind.PLAN and not call.step_tools
@@ -169,9 +179,11 @@ class Draft:
                 self._hope(facts, self.policy.judge.model)
             if call.unchecked and not self.policy.read_only:
                 facts.signal_doubts += (_UNCHECKED,)
-            if ctx.now < ctx.run_state(self.run_key).restored_until and not self.policy.read_only:
+            state = ctx.run_state(self.run_key)
+            if ctx.now < state.restored_until and not self.policy.read_only:
                 facts.doubts += (Reason(ReasonCode.REPEATED_CALL, RESTORED),)
-            self.plan = None if twins is None else progress.current(ctx, self.run_key)
+            follows = state.plan and twins is not None
+            self.plan = progress.current(ctx, self.run_key) if follows else None
         if self.plan and (
             step := progress.match(ctx, self.rules, self.plan, spec, self.shown, self.as_sent)
         ):
