@@ -16,6 +16,7 @@ SECTIONS = (
     "waiters",
     "startup",
     "conversations",
+    "features",
     "interfaces",
     "adapters",
     "hooks",
@@ -29,9 +30,6 @@ def main(arguments=None):
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
-    parser.add_argument(
-        "--scale-on-postgres", action="store_true", help="run `scale` there instead of on SQLite"
-    )
     options = parser.parse_args(arguments)
     for unknown in set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown!r}. Choose from {', '.join(SECTIONS)}.")
@@ -41,7 +39,7 @@ def main(arguments=None):
     missed = []
     for name in options.sections or SECTIONS:
         start = time.monotonic()
-        with Lab(options.quick, options.scale_on_postgres) as lab:
+        with Lab(options.quick) as lab:
             for table in import_module(f"benchmarks.{name}").measure(lab):
                 print(f"\n{table}", flush=True)
                 missed += [name] * table.misses

@@ -1,14 +1,15 @@
 """What erasing one person costs. It reads every action, and then vacuums the store."""
 
 import time
+from contextlib import suppress
 
 from benchmarks.lab import STORES
 from benchmarks.report import Table
-from benchmarks.seeding import seed
-from benchmarks.shop import open_reviewer
+from benchmarks.seeding import fill
+from benchmarks.shop import approval_cycle, open_reviewer
+from benchmarks.timing import new_key
+from sayso.core.errors import StoreUnavailable
 from sayso.requests.audit import Erase
-from sayso.service.learning.learner import catch_up
-from sayso.service.search import indexer
 
 
 def _seconds(service, request):
@@ -18,18 +19,32 @@ def _seconds(service, request):
     return f"{time.perf_counter() - start:.2f} ({time.process_time() - worked:.2f})"
 
 
+def _erase(pipe, url):
+    service = open_reviewer(url).service
+    for dry in (True, False):
+        pipe.send(_seconds(service, Erase("customer_7", dry_run=dry)))
+
+
+def _longest_wait(step, erasing):
+    """Of a cycle in this process, while another erases."""
+    longest = 0.0
+    while not erasing.poll(0.02):
+        start = time.perf_counter()
+        with suppress(StoreUnavailable):
+            step(new_key())
+        longest = max(longest, time.perf_counter() - start)
+    return longest
+
+
 def measure(lab):
     table = Table(
-        "Erasing a subject with 3 actions, s (and this process's CPU time)",
-        *("", "actions stored", "counting", "erasing"),
+        "Erasing a subject with 3 actions, s (and its process's CPU time)",
+        *("", "actions stored", "counting", "erasing", "longest wait of a writer"),
     )
-    for store in STORES:
-        for size in lab.size((1000, 100_000), quick=(30,)):
-            seed(url := lab.new_url(store), finished=size * 9 // 10, pending=size // 10)
-            service = open_reviewer(url).service
-            # A server or worker does this as decisions are made.
-            catch_up(service)
-            indexer.catch_up(service)
-            times = (_seconds(service, Erase("customer_7", dry_run=dry)) for dry in (True, False))
-            table.add(store, f"{size:,}", *times)
+    for size in lab.size((1000, 100_000), quick=(30,)):
+        fill(urls := [lab.new_url(store) for store in STORES], size)
+        for store, url in zip(STORES, urls, strict=True):
+            step, (erasing, _) = approval_cycle(url), lab.spawn(_erase, url)
+            counting, waited = erasing.recv(), _longest_wait(step, erasing)
+            table.add(store, f"{size:,}", counting, erasing.recv(), waited)
     yield table

@@ -36,10 +36,9 @@ def _quietly(function, *arguments):
 
 
 class Lab(ExitStack):
-    def __init__(self, quick, scale_on_postgres=False):
+    def __init__(self, quick):
         super().__init__()
         self.quick = quick
-        self.scale_on_postgres = scale_on_postgres
         # With no channel set up, each waiting call would print a line.
         self.callback(log.setLevel, log.level)
         log.setLevel(logging.ERROR)

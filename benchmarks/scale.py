@@ -2,9 +2,11 @@
 
 from functools import partial
 
-from benchmarks.lab import POSTGRES, SQLITE
+import psycopg
+
+from benchmarks.lab import POSTGRES, STORES
 from benchmarks.report import Table, at_most, ms
-from benchmarks.seeding import seed
+from benchmarks.seeding import fill
 from benchmarks.shop import approval_cycle, open_gate, open_reviewer, order
 from benchmarks.timing import answering, race
 from sayso import Status
@@ -12,8 +14,6 @@ from sayso.requests.actions import CountWaiting, ListActions
 from sayso.requests.audit import ListEvents
 from sayso.requests.signals import ListSpotChecks
 from sayso.requests.timelines import GetTimeline
-from sayso.service.learning.learner import catch_up
-from sayso.service.search import indexer
 from tests.server.running import Running
 
 # Short enough for the small store to fill it too.
@@ -32,6 +32,9 @@ LISTS = {
     "a tool": _page(tool="tag_order"),
     "a tool and a status": _page((Status.SUCCEEDED,), tool="refund"),
     "a run": _page(agent="support", run_id="seed-7"),
+    "a tenant": _page(tenant="tenant-3"),
+    "urgent of a tenant": _page(order="urgent", tenant="tenant-3"),
+    "search within a tenant": _page(search="damaged", tenant="tenant-3"),
     "search, a common word": _page(search="damaged"),
     "search, one old order": _page(search="0000017"),
     "search, a customer": _page(search="customer_17"),
@@ -45,6 +48,7 @@ LISTS = {
     "no match: status": _page((Status.UNKNOWN,)),
     "no match: queue": _page(queue="legal"),
     "no match: agent": _page(agent="billing"),
+    "no match: tenant": _page(tenant="nobody"),
     "no match: tool": _page(tool="deploy"),
     "no match: agent and status": _page((Status.SUCCEEDED,), agent="billing"),
     "no match: tool and status": _page((Status.PENDING,), tool="tag_order"),
@@ -57,24 +61,19 @@ LISTS = {
 PAGES = ("/", "/?queue=payments", "/?sort=risk", "/updates", "/in-progress", "/history", "/audit")
 
 
-def _filled(lab, store, actions):
-    url = lab.new_url(store)
-    seed(url, finished=actions * 9 // 10, pending=actions // 10)
-    server = lab.enter_context(Running(url))
-    # A server's duties do this as decisions are made, and autovacuum the next.
-    catch_up(server.service)
-    indexer.catch_up(server.service)
-    if store == POSTGRES:
-        import psycopg
-
-        with psycopg.connect(url, autocommit=True) as db:
-            db.execute("VACUUM ANALYZE")
-    return url, lab.enter_context(server.browser("admin", "support-lead"))
+def _filled(lab, actions):
+    urls = {store: lab.new_url(store) for store in STORES}
+    fill(list(urls.values()), actions)
+    # Autovacuum does this in time.
+    with psycopg.connect(urls[POSTGRES], autocommit=True) as db:
+        db.execute("VACUUM ANALYZE")
+    return urls
 
 
-def _steps(url, browser):
+def _steps(lab, url):
     """Each with its target. The cycle comes last, since it adds actions."""
     service, run = open_reviewer(url).service, open_gate(url).run()
+    browser = lab.enter_context(lab.enter_context(Running(url)).browser("admin", "support-lead"))
     for name, request in LISTS.items():
         yield f"list: {name}", 2, answering(lambda asked: service.ask(asked) is not None, request)
     for path in PAGES:
@@ -84,15 +83,15 @@ def _steps(url, browser):
 
 
 def measure(lab):
-    store = POSTGRES if lab.scale_on_postgres else SQLITE
-    sizes = 1000, lab.size(1_000_000, quick=5000)
-    table = Table(
-        f"By the number of actions stored on {store}, a tenth of them pending, ms",
-        *("", *(f"{size:,}" for size in sizes), "ratio"),
-    )
-    both = [_steps(*_filled(lab, store, size)) for size in sizes]
-    for (name, target, on_small), (_, _, on_large) in zip(*both, strict=True):
-        steps = {"small": on_small, "large": on_large}
-        small, large = race(steps, lab.rounds, block=0.015, patience=2).values()
-        table.add(name, ms(small), ms(large), at_most(large / small, target))
-    yield table
+    stores = {size: _filled(lab, size) for size in lab.size((1000, 1_000_000), quick=(300, 600))}
+    for store in STORES:
+        table = Table(
+            f"By the number of actions stored on {store}, a tenth of them pending, ms",
+            *("", *(f"{size:,}" for size in stores), "ratio"),
+        )
+        both = [_steps(lab, urls[store]) for urls in stores.values()]
+        for (name, target, on_small), (_, _, on_large) in zip(*both, strict=True):
+            steps, block = {"small": on_small, "large": on_large}, lab.size(0.01, quick=0)
+            small, large = race(steps, lab.rounds, block=block, patience=1).values()
+            table.add(name, ms(small), ms(large), at_most(large / small, target))
+        yield table

@@ -37,12 +37,12 @@ def order(key):
     return {"order_id": key, "amount": 120}
 
 
-def approval_cycle(url, agent_token=None, admin_token=None, *, arguments=order):
+def approval_cycle(url, agent_token=None, admin_token=None, *, arguments=order, tenant=None):
     """A step: store a call as pending, approve it, run it and store its result."""
     gate, reviewer = open_gate(url, agent_token), open_reviewer(url, admin_token)
 
     def step(key):
-        run = gate.run(key)
+        run = gate.run(key, tenant=tenant)
         id = run.call("refund", arguments(key), call_id="1", reasoning=REASONING, wait=0).id
         reviewer.approve(id)
         gate.resume(id)

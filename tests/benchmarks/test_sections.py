@@ -6,11 +6,13 @@ from benchmarks.timing import effects, race
 
 
 def test_the_sections_that_need_no_peer_run(capsys):
-    main(["--quick", "reads", "conversations", "scale", "hooks"])
+    main(["--quick", "reads", "conversations", "features", "scale", "hooks"])
     printed = capsys.readouterr().out
     for row in (
         "decorated function",
         "ChatTools",
+        "25 such pipelines",
+        "stored on PostgreSQL",
         "list: riskiest",
         "an approval cycle",
         "PreToolUse",
