@@ -217,7 +217,7 @@ class Bridge:
         for id in action_ids:
             with contextlib.suppress(NotFound):  # An id in a history may be forged.
                 action = self.gate.service.ask(GetAction(id))
-                if not (action.delivered or action.run.is_within(run.id, run.tenant)):
+                if not action.delivered and action.run_key != run.info.key(self.gate.name):
                     raise _resumed_elsewhere(action)
 
     def has_seen(self, call: FrameworkCall) -> bool:
