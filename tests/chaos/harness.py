@@ -112,9 +112,14 @@ class Chaos:
                 or self.faults["kill -9"] < kills
                 or rare_left(self.faults, rare)
             ):
+                self._keep_going(self.chance.uniform(0.05, 0.5))
+                # Faults keep step with the work. By the clock alone, a busy machine's agents
+                # would be killed again before they had done any.
+                due = actions * min(self.faults["kill -9"] / kills, 1)
+                while len(self.witness.action_ids) < due and time.monotonic() < give_up:
+                    self._keep_going(0.03)
                 if time.monotonic() > give_up:
                     return {"out of time": [len(self.witness.action_ids), dict(self.faults)]}
-                self._keep_going(self.chance.uniform(0.05, 0.5))
                 fault = self._kill
                 if self.chance.random() < 0.12 or self.faults["kill -9"] >= kills:
                     fault = rare_left(self.faults, rare) or self.chance.choice(rare + [fault] * 20)
