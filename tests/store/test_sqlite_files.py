@@ -1,6 +1,8 @@
 import contextlib
 import os
+import random
 import sqlite3
+import subprocess
 
 import pytest
 
@@ -37,6 +39,45 @@ def test_nothing_runs_once_the_file_is_deleted_or_replaced(tmp_path, monkeypatch
     assert ran == ["mail", "look"]
 
 
+@pytest.mark.parametrize("copy", ["compacted", "of an earlier start", "of earlier today", "other"])
+def test_nothing_runs_once_another_file_is_copied_over_it(tmp_path, copy):
+    gate, ran, old = Gate("a", url=tmp_path / "sayso.db"), [], str(tmp_path / "old.db")
+    gate.tool(name="mail", tier="auto")(lambda: ran.append("mail"))
+    gate.run().call("mail")
+    store = gate.service.store
+    with contextlib.closing(sqlite3.connect(gate.url)) as db:
+        if copy == "compacted":
+            db.execute("VACUUM INTO ?", (old,))
+        elif copy == "other":
+            Gate("b", url=old).service.store.close()
+        else:
+            with contextlib.closing(sqlite3.connect(old)) as target:
+                db.backup(target)
+    gate.run().call("mail")
+    if copy == "of an earlier start":
+        store.close()
+    elif copy == "of earlier today":
+        assert store.commit(Changes(records={"k": "1"}, erases=True))
+    gate.run().call("mail")
+    subprocess.run(["cp", old, gate.url], check=True)
+    for _ in range(2):
+        with pytest.raises(SaysoError, match="deleted or replaced"):
+            gate.run().call("mail")
+    assert len(ran) == 3
+
+
+def test_no_checkpoint_of_any_program_is_taken_for_a_copy(tmp_path):
+    path, chance = str(tmp_path / "sayso.db"), random.Random(1)
+    stores = [sqlite.SqliteStore(path, create=True) for _ in range(2)]
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as other:
+        for number in range(60):
+            changes = Changes(records={f"k{number}": "x" * 5000}, erases=chance.random() < 0.3)
+            assert chance.choice(stores).commit(changes)
+            other.execute(chance.choice(["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)", "SELECT 1"]))
+            os.utime(path)
+            assert all(store.holds({}) for store in stores)
+
+
 def test_a_waiter_hears_that_the_file_is_gone(tmp_path):
     gate = Gate("a", url=tmp_path / "sayso.db")
     gate.tool(name="pay")(lambda: None)
@@ -59,10 +100,11 @@ def test_the_journal_stays_small_and_no_write_can_overlap_a_checkpoint(tmp_path,
     monkeypatch.setattr(sqlite, "_JOURNAL_BYTES", 200_000)
     monkeypatch.setattr(sqlite, "_FILES_TRUSTED", 0)
     store, overlaps = open_store(str(tmp_path / "sayso.db"), create=True), []
-    other = sqlite3.connect(store.url, timeout=0, isolation_level=None)
+    other, modes = sqlite3.connect(store.url, timeout=0, isolation_level=None), set()
 
     def try_to_write(statement):
         if "wal_checkpoint" in statement:
+            modes.add(statement)
             try:
                 other.executescript("BEGIN IMMEDIATE; ROLLBACK")
                 overlaps.append(True)
@@ -75,6 +117,10 @@ def test_the_journal_stays_small_and_no_write_can_overlap_a_checkpoint(tmp_path,
     for number in range(100):
         assert store.commit(Changes(records={f"k{number}": "x" * 10_000}))
         assert os.path.getsize(f"{store.url}-wal") < 250_000
+    assert store.commit(Changes(records={"k0": None}, erases=True))
+    assert os.path.getsize(f"{store.url}-wal") < 5000
+    store.vacuum()
     other.close()
+    assert modes == {"PRAGMA wal_checkpoint(PASSIVE)"}
     assert set(overlaps) == {False}
     assert len(overlaps) < 20

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.core.errors import StoreError, StoreUnavailable
-from sayso.store import migrations, sqlite_batch, sqlite_watch
+from sayso.store import migrations, sqlite_batch, sqlite_journal, sqlite_watch
 from sayso.store.base import SqlRow, Store, T
 from sayso.store.rows import Changes, Key
 
@@ -28,6 +28,7 @@ _DIALECT = {
 }
 _JOURNAL_BYTES = 8 * 2**20
 _FILES_TRUSTED = 0.005
+_READERS_AWAITED = 0.2
 _TEMPORARY_FAULTS = ("BUSY", "LOCKED", "FULL", "IOERR", "PROTOCOL")
 
 
@@ -79,6 +80,8 @@ class SqliteStore(Store):
         # All three are locked in this order, since a snapshot may also read through the reader.
         self._links = self._scanner, self._writer, self._reader
         self._inode, self._lost, self._next_check = 0, False, 0.0
+        self._written_at = 0
+        """When the file itself had last been changed, the last time that it proved to be ours."""
         super().__init__()
         if not os.path.exists(path):
             if not create:
@@ -154,19 +157,25 @@ class SqliteStore(Store):
         link = _Link(self.url, None)
         with self._writer.lock, contextlib.closing(link):
             try:
-                db = link.connection()
-                db.executescript("PRAGMA temp_store = FILE; VACUUM")
-                [(busy, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                link.connection().executescript("PRAGMA temp_store = FILE; VACUUM")
+                is_empty = self._empty_journal(LOCK_TIMEOUT)
             except sqlite3.Error as error:
                 raise self._explained(error) from None
-        if busy:
+        if not is_empty:
             raise StoreUnavailable(
                 f"Another program is reading {self.url}, so its journal still holds old rows. "
                 "Close that program and try again."
             )
 
+    def _empty_journal(self, patience: float) -> bool:
+        db = self._ready_to_write(synced=False)
+        return sqlite_journal.empty(self.url, db, self._read_apart, patience)
+
+    def _read_apart(self, sql: str) -> list[SqlRow]:
+        return self._read(self._reader, sql)
+
     def was_replaced(self) -> bool:
-        return _inode_and_size(self.url)[0] != self._inode
+        return _facts(self.url)[0] != self._inode
 
     def _check_files(self) -> int:
         """SQLite goes on using a file that has lost its name, though no other process can see it.
@@ -174,12 +183,18 @@ class SqliteStore(Store):
         Returns the journal's size.
         """
         known = self._writer.journal
-        journal, size = _inode_and_size(self._journal)
+        (inode, _, written_at), (journal, size, _) = _facts(self.url), _facts(self._journal)
         # The journal may rightly go if the writer's connection is closed meanwhile.
-        lost = self.was_replaced() or (0 != known != journal and known == self._writer.journal)
+        lost = inode != self._inode or (0 != known != journal and known == self._writer.journal)
+        if not lost and written_at != self._written_at:
+            try:
+                lost = sqlite_journal.was_overwritten(self.url, self._read_apart)
+            except sqlite3.Error as error:
+                raise self._explained(error) from None
         self._lost = lost
         if lost:
             raise self._gone()
+        self._written_at = written_at
         return size
 
     def _gone(self) -> StoreError:
@@ -195,14 +210,10 @@ class SqliteStore(Store):
             journal_size, self._next_check = self._check_files(), now + _FILES_TRUSTED
         db = link.connection()
         if not link.journal:
-            db.execute("PRAGMA schema_version").fetchall()  # A read opens the journal.
-            link.journal = _inode_and_size(self._journal)[0]
+            sqlite_journal.begin(self.url, db, self._read_apart)
+            link.journal = _facts(self._journal)[0]
         if journal_size > _JOURNAL_BYTES:
-            # Before SQLite 3.51.3, a checkpoint that overlaps another connection's write can lose
-            # commits (the "WAL-reset bug"). The automatic ones can, so ours holds the write lock.
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                self._read(self._reader, "PRAGMA wal_checkpoint(PASSIVE)")
+            sqlite_journal.checkpoint(db, self._read_apart)
         if synced != link.synced:
             link.synced = None  # An interruption must not leave a wrong belief.
             db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
@@ -246,7 +257,9 @@ class SqliteStore(Store):
             except sqlite3.Error as error:
                 raise self._explained(error) from None
             if erases:
-                _empty_journal(db)
+                # The commit stands whatever comes of this.
+                with contextlib.suppress(sqlite3.Error, StoreError):
+                    self._empty_journal(_READERS_AWAITED)
             return written
 
     def _follow(self) -> Iterator[list[str | None]]:
@@ -290,18 +303,10 @@ class SqliteStore(Store):
         )
 
 
-def _inode_and_size(path: str) -> tuple[int, int]:
+def _facts(path: str) -> tuple[int, int, int]:
+    """A file's inode, size and time of change."""
     try:
         found = os.stat(path)
     except OSError:
-        return 0, 0
-    return found.st_ino, found.st_size
-
-
-def _empty_journal(db: sqlite3.Connection) -> None:
-    """Old copies of an erased page live on in the write-ahead log until it is reset."""
-    with contextlib.suppress(sqlite3.Error):
-        try:
-            db.executescript("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)")
-        finally:
-            db.execute(f"PRAGMA busy_timeout = {int(LOCK_TIMEOUT * 1000)}")
+        return 0, 0, 0
+    return found.st_ino, found.st_size, found.st_ctime_ns
