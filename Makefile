@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+# The commit of release 0.1.0.
+RELEASE := 9b553de2bd436d76bcce403cb0e86ee3b35899ef
 # Many tests start processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos pgbouncer bounds temporal
+.PHONY: demo test lint bench chaos pgbouncer bounds temporal upgrade
 
 demo: .venv/.base
 	@$(BIN)/sayso demo
@@ -45,6 +47,18 @@ temporal: .venv/.test
 	@test -x .venv/temporal/bin/temporal || \
 		micromamba create --yes --quiet --prefix .venv/temporal --channel conda-forge temporalio-cli
 	PATH="$(CURDIR)/.venv/temporal/bin:$$PATH" $(BIN)/pytest --quiet tests/examples/on_temporal.py
+
+upgrade: .venv/.test .venv/release/bin/sayso
+	@scripts/install-test-programs
+	$(BIN)/pytest --quiet tests/upgrade/from_release.py
+
+# This needs the history, so in a shallow clone run `git fetch --unshallow` first.
+.venv/release/bin/sayso: | $(BIN)/uv
+	git archive --output .venv/sayso-release.tar.gz --prefix sayso/ $(RELEASE)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/release
+	git show $(RELEASE):constraints.txt > .venv/release/constraints.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/release \
+		--constraint .venv/release/constraints.txt '.venv/sayso-release.tar.gz[postgres]'
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sayso needs Python 3.11 or newer: make PYTHON=...")'

@@ -1,0 +1,62 @@
+"""An agent that runs on the last release and on this code alike. It makes each call that it reads."""
+
+import json
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+
+from sayso import Gate, SaysoError
+
+gate = Gate("support", lease=float(os.environ["LEASE"]))
+
+
+def note(effect):
+    with open("ledger", "a") as ledger:
+        ledger.write(f"{effect}\n")
+
+
+@gate.tool(read_only=True)
+def find(order: str) -> str:
+    return "found"
+
+
+@gate.tool(tier="auto")
+def mail(order: str) -> None:
+    note(order)
+
+
+@gate.tool(summary="Refund {order}")
+def refund(order: str, amount: float, currency: str = "USD") -> str:
+    note(order)
+    while order == "running" and not Path("finish").exists():
+        time.sleep(0.01)
+    return f"{amount:g} {currency}"
+
+
+@gate.tool(secret="card")
+def charge(order: str, card: str) -> None:
+    note(f"{order} {card}")
+
+
+@gate.on_resume
+def pick_up(run, checkpoint, outcomes):
+    note(f"woke {checkpoint['order']}")
+
+
+def call(answer, tool, arguments, options):
+    order = arguments["order"]
+    context = [{"role": "user", "content": f"Please see to the order called {order}."}]
+    try:
+        outcome = gate.run(order).call(tool, arguments, call_id="c1", context=context, **options)
+        said = {"status": outcome.status, "result": outcome.result}
+    except SaysoError as error:
+        said = {"status": "raised", "error": str(error)}
+    Path(f"{answer}.part").write_text(json.dumps(said))
+    os.rename(f"{answer}.part", answer)
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        threading.Thread(target=call, args=json.loads(line), daemon=True).start()
