@@ -40,6 +40,7 @@ def connect(
     *,
     token: str | None = None,
     create: bool = False,
+    upgrade: bool = True,
     clock: Clock | None = None,
 ) -> Service:
     """Through a server, the token says who is asking, and must agree with `caller`."""
@@ -51,7 +52,9 @@ def connect(
     from sayso.service.local import LocalService
     from sayso.store.open_stores import open_store
 
-    service = LocalService(open_store(resolved, create=create), caller, clock=clock)
+    service = LocalService(
+        open_store(resolved, create=create, upgrade=upgrade), caller, clock=clock
+    )
     if caller.role is Role.REVIEWER:
         from sayso.service.accounts import people
 

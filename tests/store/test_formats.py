@@ -208,7 +208,9 @@ def test_a_running_process_of_format_1_can_write_nothing_after_the_upgrade(load,
         execute_sql(url, statement)
     open_shop(url, tmp_path)
     for statement in statements:
-        with pytest.raises((sqlite3.Error, psycopg.Error), match=r"no such table|does not exist"):
+        with pytest.raises(
+            (sqlite3.Error, psycopg.Error), match=r"upgrade this process too|is a view"
+        ):
             execute_sql(url, statement)
 
 

@@ -40,6 +40,16 @@ def charge(order: str, card: str) -> None:
     note(f"{order} {card}")
 
 
+@gate.tool(shadow=lambda order: f"A draft of {order}")
+def publish(order: str) -> None:
+    note(order)
+
+
+@gate.tool(tier="human_only")
+def close(order: str) -> None:
+    note(order)
+
+
 @gate.on_resume
 def pick_up(run, checkpoint, outcomes):
     note(f"woke {checkpoint['order']}")
@@ -49,7 +59,16 @@ def call(answer, tool, arguments, options):
     order = arguments["order"]
     context = [{"role": "user", "content": f"Please see to the order called {order}."}]
     try:
-        outcome = gate.run(order).call(tool, arguments, call_id="c1", context=context, **options)
+        run = gate.run(order)
+        if tool == "plan":
+            steps = [{"name": "refund", "arguments": arguments}]
+            outcome = run.propose_plan(steps, call_id="plan", **options)
+            if outcome.status != "pending":
+                outcome = run.call("refund", arguments, call_id="step", **options)
+        elif tool == "ask":
+            outcome = run.ask("Which colour?", call_id="c1", **options)
+        else:
+            outcome = run.call(tool, arguments, call_id="c1", context=context, **options)
         said = {"status": outcome.status, "result": outcome.result}
     except SaysoError as error:
         said = {"status": "raised", "error": str(error)}

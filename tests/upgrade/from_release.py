@@ -3,16 +3,16 @@
 import itertools
 import json
 import os
+import sqlite3
 import subprocess
 import sys
-import urllib.request
+from contextlib import closing
 from pathlib import Path
 
-import psycopg
 import pytest
 
-from tests.helpers import eventually, everything_stored
-from tests.postgres import free_port
+from tests.helpers import eventually
+from tests.postgres import free_port, restricted
 from tests.programs import ROOT
 
 OLD, NEW = ROOT / ".venv/release/bin/python", sys.executable
@@ -27,6 +27,10 @@ CALLS = {
     "rejected": ("refund", {"amount": 7}),
     "pending-secret": ("charge", {"card": "4111-first"}),
     "approved-secret": ("charge", {"card": "4111-second"}),
+    "staged": ("publish", {}),
+    "planned": ("plan", {"amount": 8}),
+    "handed-off": ("close", {}),
+    "question": ("ask", {}),
     "auto": ("mail", {}),
     "read": ("find", {}),
 }
@@ -34,6 +38,7 @@ BEFORE = ["done", "running"]
 AFTER = [
     *BEFORE,
     *("waiting", "pending", "approved", "suspended", "woke suspended", "auto"),
+    *("staged", "planned"),
     *("pending-secret 4111-first", "approved-secret 4111-second"),
 ]
 
@@ -41,8 +46,8 @@ AFTER = [
 class Site:
     """The processes of one deployment, of either release."""
 
-    def __init__(self, folder, url, owner_url):
-        self.folder, self.url, self.owner_url = folder, url, owner_url
+    def __init__(self, folder, url):
+        self.folder, self.url = folder, url
         self._started, self._numbers = [], itertools.count()
 
     def _env(self, given):
@@ -77,6 +82,11 @@ class Site:
         eventually(lambda: "is serving" in server.log.read_text())
         return server
 
+    def through(self, port, role, name):
+        """The variables with which a process uses the server."""
+        token = self.sayso(OLD, "token", "create", f"--{role}", name).split()[0]
+        return {"SAYSO_URL": f"http://127.0.0.1:{port}", "SAYSO_TOKEN": token}
+
     def begin(self, agent, order, **options):
         """Returns a function that waits for the call's outcome."""
         answer, (tool, arguments) = self.folder / f"{next(self._numbers)}.json", CALLS[order]
@@ -89,6 +99,7 @@ class Site:
 
     def actions(self, python):
         listed = json.loads(self.sayso(python, "list", "--all", "--json"))
+        listed = [action for action in listed if action.get("call_id") != "step"]
         assert len({action["run"]["id"] for action in listed}) == len(listed)
         return {action["run"]["id"]: action for action in listed}
 
@@ -103,10 +114,10 @@ class Site:
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def site(request, tmp_path):
-    url = owner_url = str(tmp_path / "sayso.db")
+    url = str(tmp_path / "sayso.db")
     if request.param != "sqlite":
-        url = owner_url = request.getfixturevalue("postgres").new_database()
-    site = Site(tmp_path, url, owner_url)
+        url = request.getfixturevalue("postgres").new_database()
+    site = Site(tmp_path, url)
     yield site
     site.end_all()
 
@@ -115,7 +126,7 @@ def leave_calls_in_every_state(site, agent):
     """Returns the outcomes to come of the call that waits, and of the one that runs."""
     for order in CALLS.keys() - {"auto", "read"}:
         options = {"checkpoint": {"order": order}} if order == "suspended" else {}
-        assert site.call(agent, order, **options)["status"] == "pending"
+        assert site.call(agent, order, **options)["status"] in ("pending", "staged", "handed_off")
     ids = {order: action["id"] for order, action in site.actions(OLD).items()}
     site.sayso(OLD, "reject", ids["rejected"], "--reason", "No")
     site.sayso(OLD, "approve", ids["approved"], "--set", "amount=50")
@@ -127,9 +138,11 @@ def leave_calls_in_every_state(site, agent):
     return ids, waiting, running
 
 
-def approve_the_rest(site, ids):
-    for order in ("waiting", "pending", "suspended", "pending-secret"):
-        site.sayso(NEW, "approve", ids[order])
+def decide_the_rest(site, ids, python, **env):
+    for order in ("waiting", "pending", "suspended", "pending-secret", "staged", "planned"):
+        site.sayso(python, "approve", ids[order], **env)
+    for order in ("handed-off", "question"):
+        site.sayso(python, "complete", ids[order], "--result", "Blue", **env)
 
 
 def assert_each_ran_once(site, agents, **env):
@@ -144,39 +157,66 @@ def assert_each_ran_once(site, agents, **env):
     assert "verifies" in site.sayso(NEW, "audit", "verify")
 
 
-def test_agents_on_the_database_stop_and_new_ones_finish_their_calls(site):
+def test_agents_on_the_database_stop_and_new_ones_finish_their_calls(site, request):
     old = site.start(OLD, AGENT, LEASE="2")
     ids, waiting, running = leave_calls_in_every_state(site, old)
-    site.sayso(NEW, "list", "--url", site.owner_url)
+    assert "leaves it so" in site.sayso(NEW, "check", f"{AGENT}:gate")
+    assert site.call(old, "pending")["status"] == "pending"
 
-    approve_the_rest(site, ids)
+    assert "are encrypted" in site.sayso(NEW, "migrate")
+    decide_the_rest(site, ids, NEW)
     (site.folder / "finish").touch()
-    refused = [waiting(), running(), *(site.call(old, order) for order in CALLS)]
-    print(*refused, old.log.read_text(), sep="\n")
-    assert {outcome["status"] for outcome in refused} == {"raised"}
-    assert "newer sayso" in site.sayso(OLD, "list", status=1)
+    for refused in (waiting(), running(), *(site.call(old, order) for order in CALLS)):
+        assert "upgrade this process too" in refused["error"]
+    assert "Upgrade sayso" in site.sayso(OLD, "list", status=1)
     assert site.effects() == BEFORE
 
+    if site.url.startswith("postgres"):
+        site.url = request.getfixturevalue("pgbouncer").through(restricted(site.url))
     new = site.start(NEW, AGENT)
     eventually(lambda: site.call(new, "running")["status"] == "unknown")
     site.sayso(NEW, "resolve", ids["running"], "--happened")
     assert_each_ran_once(site, [new])
 
 
-def test_agents_go_on_while_their_server_is_upgraded(site):
+def test_agents_and_reviewers_go_on_while_their_server_is_upgraded(site):
     port = free_port()
     server = site.serve(OLD, port)
-    token = site.sayso(OLD, "token", "create", "--agent", "support").split()[0]
-    through = {"SAYSO_URL": f"http://127.0.0.1:{port}", "SAYSO_TOKEN": token}
-    old = site.start(OLD, AGENT, **through)
+    agent, admin = (site.through(port, *who) for who in (("agent", "support"), ("admin", "ana")))
+    old = site.start(OLD, AGENT, **agent)
     ids, waiting, running = leave_calls_in_every_state(site, old)
 
     server.terminate()
     server.wait()
     (site.folder / "finish").touch()
+    site.sayso(NEW, "migrate")
     site.serve(NEW, port)
 
-    approve_the_rest(site, ids)
+    decide_the_rest(site, ids, OLD, **admin)
     assert waiting() == {"status": "succeeded", "result": "2 USD"}
     assert running() == {"status": "succeeded", "result": "3 USD"}
-    assert_each_ran_once(site, [old, site.start(NEW, AGENT, **through)], **through)
+    # It cannot show that a staged call's target is unchanged, so that call waits for a new agent.
+    new = site.start(NEW, AGENT, **agent)
+    assert site.call(old, "staged", wait=0.5)["status"] == "approved"
+    assert site.call(new, "staged")["status"] == "succeeded"
+    assert_each_ran_once(site, [old, new], **agent)
+
+
+def test_a_copy_from_before_is_a_way_back(site, request):
+    old = site.start(OLD, AGENT)
+    assert site.call(old, "pending-secret")["status"] == "pending"
+    if site.url.startswith("postgres"):
+        postgres = request.getfixturevalue("postgres")
+        copy, dump = postgres.new_database(), site.folder / "before.dump"
+        subprocess.run([postgres.programs / "pg_dump", "-Fc", "-f", dump, site.url], check=True)
+        subprocess.run([postgres.programs / "pg_restore", "-d", copy, dump], check=True)
+    else:
+        copy = str(site.folder / "before.db")
+        with closing(sqlite3.connect(site.url)) as db:
+            db.execute("VACUUM INTO ?", [copy])
+    site.sayso(NEW, "migrate")
+
+    site.url = copy
+    site.sayso(OLD, "approve", site.actions(OLD)["pending-secret"]["id"])
+    assert site.call(site.start(OLD, AGENT), "pending-secret")["status"] == "succeeded"
+    assert site.effects() == ["pending-secret 4111-first"]

@@ -34,7 +34,8 @@ def check(
 ) -> None:
     """List each tool with its tier and the reason. Exits 1 if the code or a policy has a mistake.
 
-    It reads the policies in force where there is a store. It applies nothing, and creates none.
+    It reads the policies in force where there is a store. It applies nothing, and neither
+    creates nor upgrades a store.
     """
     for target in targets or ():
         if target.endswith(".toml"):
@@ -57,7 +58,7 @@ def check(
 
 def _store(url: str | None, token: str | None, *, needed: bool) -> tuple[Service | None, list[str]]:
     try:
-        service = options.operator(url, token)
+        service = options.operator(url, token, upgrade=False)
         service.ask(PoliciesInForce())
     except (StoreError, Forbidden) as error:
         if needed:

@@ -44,8 +44,9 @@ SECTIONS: dict[str, dict[str, Command]] = {
         "unpause": Command("controls:unpause", "End a pause."),
         "token": Command("token:app", "Create, list and revoke tokens."),
         "key": Command("key:key", "Check or rotate the key that encrypts secrets."),
-        "backup": Command("backup:backup", "Copy the database to a private file."),
-        "restore": Command("backup:restore", "Fill a new database from a backup, paused."),
+        "migrate": Command("database:migrate", "Create the database's tables, or upgrade them."),
+        "backup": Command("database:backup", "Copy the database to a private file."),
+        "restore": Command("database:restore", "Fill a new database from a backup, paused."),
         "user": Command("user:app", "Invite and manage the people who sign in."),
     },
     "Learn": {

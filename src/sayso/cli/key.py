@@ -24,7 +24,10 @@ def key(
         raise UsageError("A server keeps its key to itself. Give the database's own --url.")
     if reset and service.commit(_reset):
         say("The old key is given up. Cancel the open calls and suspended runs that had secrets.")
+    before = service.store.doc(records.KEYRING.key())
     service.commit(CommandContext.keyring)
+    if before and before != service.store.doc(records.KEYRING.key()):
+        say("The key is changed. Give it to every process, and keep the old one for older backups.")
     say(f"This key opens the secrets in {service.url}.")
 
 

@@ -80,12 +80,17 @@ def reviewer(url: str | None, token: str | None, name: str | None) -> Reviewer:
 
 
 def operator(
-    url: str | None, token: str | None, name: str | None = None, *, create: bool = False
+    url: str | None,
+    token: str | None,
+    name: str | None = None,
+    *,
+    create: bool = False,
+    upgrade: bool = True,
 ) -> Service:
     """Connect to read or administer. Only a server limits this, by the role of the token."""
     named = "" if name is None and is_server(resolve(url)) else person(url, token, name)
     caller = Principal(named, Role.ADMIN, direct=True)
-    return connect(url, caller, token=token, create=create)
+    return connect(url, caller, token=token, create=create, upgrade=upgrade)
 
 
 def _connected(connect: Callable[..., object], **shared: object) -> Callable[[Command], Command]:

@@ -1,6 +1,5 @@
 -- Writes a batch of changes in one round trip. It holds no rules: it locks, compares and copies
 -- rows, as `sqlite_batch.py` does. `postgres_batch.py` lays out its input, a flat list of steps.
-DROP FUNCTION IF EXISTS sayso_commit_1;  -- Processes of format 1 write through this one.
 CREATE OR REPLACE FUNCTION sayso_commit(known integer, stripes integer[], given text[], changed text)
 RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE

@@ -16,13 +16,16 @@ from sayso.core.ids import digest, key_of, new_token
 
 Document = dict[str, Any]
 _BATCH = 1000
+UPGRADED = "a newer sayso has upgraded the database, so upgrade this process too"
 
 
 class Migration:
     """The database during a step. Braces in SQL mark a word that differs between databases."""
 
-    def __init__(self, execute: Callable[..., Any], dialect: Mapping[str, str]) -> None:
-        self._execute, self._dialect = execute, dialect
+    def __init__(
+        self, execute: Callable[..., Any], dialect: Mapping[str, str], existed: bool
+    ) -> None:
+        self._execute, self._dialect, self.existed = execute, dialect, existed
 
     def run(self, sql: str, *parameters: Any) -> Any:
         return self._execute(sql.format_map(self._dialect), parameters)
@@ -94,8 +97,10 @@ def _to_format_1(db: Migration) -> None:
 
 def _to_format_2(db: Migration) -> None:
     # A process of format 1 checks the format only when it starts. Every command of its own names
-    # this table, so under another name a running one can no longer write.
+    # this table, so a running one can no longer write, and what takes the name tells it why.
     db.run("ALTER TABLE sayso_records RENAME TO sayso_state")
+    if db.existed:
+        db.run("{turn_away}")
     _forget_turns_with_secrets(db)
     for statement in (*_TENANTS, *_TEXT_INDEX):
         db.run(statement)
@@ -164,10 +169,15 @@ STEPS = (_to_format_1, _to_format_2)
 FORMAT = len(STEPS)
 
 
-def stored_format(execute: Callable[..., Any], where: str) -> int:
+def stored_format(execute: Callable[..., Any], where: str, upgrade: bool = True) -> int:
     found: int = execute("SELECT max(version) FROM sayso_format").fetchone()[0] or 0
     if found > FORMAT:
         raise too_new(where, found)
+    if found < FORMAT and not upgrade:
+        raise StoreError(
+            f"{where} has format {found}, from an older sayso, and this command leaves it so. "
+            "To upgrade it, copy it with VACUUM INTO or pg_dump, and then run `sayso migrate`."
+        )
     return found
 
 
@@ -181,13 +191,14 @@ def too_new(where: str, found: int) -> StoreError:
 def migrate(execute: Callable[..., Any], dialect: Mapping[str, str], where: str) -> None:
     """Call inside a transaction that shuts out other migrations and all writers."""
     execute("CREATE TABLE IF NOT EXISTS sayso_format (version INTEGER PRIMARY KEY)")
-    for version in range(stored_format(execute, where), FORMAT):
-        STEPS[version](Migration(execute, dialect))
+    found = stored_format(execute, where)
+    for version in range(found, FORMAT):
+        STEPS[version](Migration(execute, dialect, existed=found > 0))
         execute(f"INSERT INTO sayso_format VALUES ({version + 1})")
 
 
 def missing(where: str) -> StoreError:
     return StoreError(
-        f"There is no sayso database at {where}. Start the agent first, or name its database "
-        "with --url or SAYSO_URL."
+        f"There is no sayso database at {where}. Start the agent first or run `sayso migrate`, "
+        "or name the database with --url or SAYSO_URL."
     )

@@ -13,23 +13,23 @@ _open: WeakValueDictionary[str, Store] = WeakValueDictionary()
 _forking: list[Store] = []
 
 
-def open_store(url: str, *, create: bool) -> Store:
-    """`url` is a PostgreSQL URL or an absolute path."""
+def open_store(url: str, *, create: bool, upgrade: bool = True) -> Store:
+    """`url` is a PostgreSQL URL or an absolute path. Without `upgrade`, an old format is refused."""
     with _lock:
         store = _open.get(url)
         if store is None or (isinstance(store, SqliteStore) and store.was_replaced()):
-            store = _open[url] = _connect(url, create)
+            store = _open[url] = _connect(url, create, upgrade)
         return store
 
 
-def _connect(url: str, create: bool) -> Store:
+def _connect(url: str, create: bool, upgrade: bool) -> Store:
     if not url.startswith("postgres"):
-        return SqliteStore(url, create=create)
+        return SqliteStore(url, create=create, upgrade=upgrade)
     try:
         from sayso.store.postgres import PostgresStore
     except ImportError:
         raise MissingExtra.named("postgres", "A postgresql:// URL") from None
-    return PostgresStore(url, create=create)
+    return PostgresStore(url, create=create, upgrade=upgrade)
 
 
 def _before_fork() -> None:

@@ -33,6 +33,11 @@ _DIALECT = {
     "clustered": "",
     "terms": "CREATE TABLE sayso_terms (id BIGINT PRIMARY KEY, terms tsvector NOT NULL);"
     "CREATE INDEX sayso_by_terms ON sayso_terms USING gin (terms)",
+    # A process of format 1 writes through this function.
+    "turn_away": "DROP FUNCTION IF EXISTS sayso_commit_1;"
+    "CREATE FUNCTION sayso_commit_1(integer[], text[], text) RETURNS text LANGUAGE plpgsql"
+    f" IMMUTABLE AS $$ BEGIN RAISE '{migrations.UPGRADED}'; END $$;"
+    "CREATE VIEW sayso_records (key, doc) AS SELECT sayso_commit_1(NULL, NULL, NULL), ''",
     "mark": "$",
 }
 _CONNECTION_DEFAULTS = {
@@ -58,7 +63,7 @@ _inherited: list[IdleConnections] = []
 
 
 class PostgresStore(Store):
-    def __init__(self, url: str, *, create: bool) -> None:
+    def __init__(self, url: str, *, create: bool, upgrade: bool = True) -> None:
         self.url = re.sub(
             r"(://[^:/@]*):.*@", r"\1@", re.sub(r"(?<=[?&])password=[^&]*&?", "", url)
         )
@@ -71,7 +76,7 @@ class PostgresStore(Store):
         self._pools: list[IdleConnections] = []
         super().__init__()
         weakref.finalize(self, _close, self._pools)
-        self._run(self._writer, partial(self._prepare, create))
+        self._run(self._writer, partial(self._prepare, create, upgrade))
 
     def reset(self) -> None:
         super().reset()
@@ -86,14 +91,14 @@ class PostgresStore(Store):
         self._clock = (0.0, -_CLOCK_TRUSTED, 0.0)
         self._this_thread = threading.local()
 
-    def _prepare(self, create: bool, connection: Connection) -> None:
+    def _prepare(self, create: bool, upgrade: bool, connection: Connection) -> None:
         db = connection.db
 
         def exists(finder: str, name: str) -> bool:
             return db.execute(f"SELECT {finder}('{name}') IS NOT NULL").fetchall() == [(True,)]
 
         if exists("to_regclass", "sayso_format"):
-            current = migrations.stored_format(db.execute, self.url) == migrations.FORMAT
+            current = migrations.stored_format(db.execute, self.url, upgrade) == migrations.FORMAT
             if current and exists("to_regproc", "sayso_commit"):
                 return
         elif not create:
@@ -267,8 +272,8 @@ class PostgresStore(Store):
             )
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             return StoreError(
-                f"PostgreSQL at {self.url} refused a statement: {cause}. Create or upgrade the "
-                "tables as their owner, and grant this role SELECT, INSERT, UPDATE and DELETE."
+                f"PostgreSQL at {self.url} refused a statement: {cause}. Run `sayso migrate` as "
+                "the tables' owner, and grant this role SELECT, INSERT, UPDATE and DELETE on them."
             )
         return StoreError(f"PostgreSQL at {self.url} refused a statement: {cause}.")
 

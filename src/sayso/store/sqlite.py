@@ -24,6 +24,9 @@ _DIALECT = {
     "clustered": " WITHOUT ROWID",
     "terms": "CREATE VIRTUAL TABLE sayso_terms USING fts5"
     "(terms, tokenize = ascii, detail = none, columnsize = 0)",
+    # A view cannot raise, but a bad JSON path is quoted in its error.
+    "turn_away": "CREATE VIEW sayso_records (key, doc) AS "
+    f"SELECT json_extract('0', '{migrations.UPGRADED}'), ''",
     "mark": "?",  # followed by a parameter's number
 }
 _JOURNAL_BYTES = 8 * 2**20
@@ -72,7 +75,7 @@ class SqliteStore(Store):
     gapless = True
     has_fts5 = True
 
-    def __init__(self, path: str, *, create: bool) -> None:
+    def __init__(self, path: str, *, create: bool, upgrade: bool = True) -> None:
         self.url, self._journal = path, f"{path}-wal"
         self._writer, self._reader = _Link(path, threading.Lock()), _Link(path, threading.Lock())
         # A snapshot holds this one across its scans.
@@ -95,13 +98,13 @@ class SqliteStore(Store):
                 ) from None
         self._inode = os.stat(path).st_ino
         try:
-            self._prepare(self._writer.connection(), create)
+            self._prepare(self._writer.connection(), create, upgrade)
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
-    def _prepare(self, db: sqlite3.Connection, create: bool) -> None:
+    def _prepare(self, db: sqlite3.Connection, create: bool, upgrade: bool) -> None:
         if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'sayso_format'").fetchall():
-            current = migrations.stored_format(db.execute, self.url) == migrations.FORMAT
+            current = migrations.stored_format(db.execute, self.url, upgrade) == migrations.FORMAT
             if current and db.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
                 return
         elif not create:

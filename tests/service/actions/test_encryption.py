@@ -98,10 +98,12 @@ def test_a_server_says_that_it_lacks_the_key(served, use):
         install(shop)
 
 
-def test_a_rotation_keeps_waiting_calls_and_replays_and_never_goes_back(shop, use):
+def test_a_rotation_keeps_waiting_calls_and_replays_and_never_goes_back(shop, use, capsys):
     done, waiting = shop.approved(login(shop, call_id="a")), login(shop, "bo")
     use(OTHER, old=KEY)
-    assert main(["key", "--url", shop.deployment.url]) == 0
+    for changes in (True, False):
+        assert main(["key", "--url", shop.deployment.url]) == 0
+        assert ("The key is changed" in capsys.readouterr().out) is changes
     use(KEY, old=OTHER)
     assert login(shop, "bo").id == waiting.id
     use(KEY)

@@ -64,6 +64,10 @@ def _first_attempt(ctx: CommandContext, action: Action, spec: ToolSpec, request:
     holder, trouble = call_order.obstacles(ctx, action, lifecycle.find)
     if holder or request.probe:
         return Claimed(action, holder.id if holder else None)
+    if action.staged and spec.shadow and not (request.preview or request.findings.refusal):
+        # Nothing says that its target has changed, so the approval is kept for another process.
+        cause = "this release gives no preview of a staged call"
+        return Claimed(_leave(ctx, action, spec, request, cause), unfit=True)
     doubts = [call_order.explain(trouble)] if trouble else []
     if doubts and action.staged:
         return Claimed(_block(ctx, action, Code.EARLIER_CALL_FAILED, doubts[0].text))
