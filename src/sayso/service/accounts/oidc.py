@@ -61,7 +61,7 @@ class Provider:
         if trust_email and self._vendor is not Vendor.OTHER:
             raise UsageError(
                 f"An address from {self._vendor.value} cannot be taken on trust. Leave "
-                "--oidc-trust-email out, and see 'Single sign-on' in docs/guides/accounts.md."
+                "--oidc-trust-email out, and see docs/guides/sign-on.md."
             )
         self._client = _Client(
             FrameworkIntegration("sayso"),
