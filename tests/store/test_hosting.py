@@ -103,7 +103,7 @@ def test_a_failing_watcher_warns_once_and_has_its_waiters_look(postgres, caplog)
 
 def test_a_role_that_cannot_create_or_vacuum_the_tables_is_told_so(postgres, caplog):
     owner = postgres.new_url()
-    with pytest.raises(StoreError, match="the tables. owner"):
+    with pytest.raises(StoreError, match="sayso migrate"):
         open_store(restricted(owner), create=True)
     open_store(owner, create=True)
     open_store(restricted(owner), create=False).vacuum()

@@ -1,4 +1,4 @@
-"""An agent that runs on the last release and on this code alike. It makes each call that it reads."""
+"""An agent for the last release and for this code alike. It makes each call that it reads."""
 
 import json
 import os

@@ -220,3 +220,8 @@ def test_a_copy_from_before_is_a_way_back(site, request):
     site.sayso(OLD, "approve", site.actions(OLD)["pending-secret"]["id"])
     assert site.call(site.start(OLD, AGENT), "pending-secret")["status"] == "succeeded"
     assert site.effects() == ["pending-secret 4111-first"]
+
+
+def test_the_record_of_the_releases_api_is_true():
+    printed = subprocess.check_output([OLD, AGENT.with_name("api_shape.py")], text=True)
+    assert printed == AGENT.with_name("release-api.json").read_text()

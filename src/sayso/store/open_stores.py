@@ -14,7 +14,7 @@ _forking: list[Store] = []
 
 
 def open_store(url: str, *, create: bool, upgrade: bool = True) -> Store:
-    """`url` is a PostgreSQL URL or an absolute path. Without `upgrade`, an old format is refused."""
+    """`url` is a PostgreSQL URL or an absolute path. Only `upgrade` opens an old format."""
     with _lock:
         store = _open.get(url)
         if store is None or (isinstance(store, SqliteStore) and store.was_replaced()):

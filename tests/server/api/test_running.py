@@ -113,3 +113,13 @@ def test_an_edit_that_the_client_refuses_goes_back_to_its_reviewer(served, post)
     findings = {"refusal": "INVALID_ARGUMENTS", "cause": "Too much."}
     claimed = post(f"/actions/{id}/claim", executor="me", digest=digest, findings=findings)
     assert (claimed["run_with"], claimed["action"]["status"]) == (None, "pending")
+
+
+def test_a_staged_call_keeps_its_approval_until_a_claim_brings_a_preview(served, post):
+    id = post("/actions", call=call(shadow=True), executor="me")["id"]
+    preview = {"result": "A draft"}
+    post(f"/actions/{id}/finish", executor="me", ending="staged", preview=preview)
+    served.reviewer().approve(id)
+    assert post(f"/actions/{id}/claim", executor="old")["action"]["status"] == "approved"
+    claimed = post(f"/actions/{id}/claim", executor="new", preview=preview)
+    assert claimed["action"]["status"] == "running"
