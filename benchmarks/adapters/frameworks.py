@@ -1,4 +1,4 @@
-"""One run of each real framework: the model calls `look_up`, reads the result and replies."""
+"""One run of each real framework: the model calls `look_up` once for each key, and replies."""
 
 from benchmarks.shop import look_up
 
@@ -10,6 +10,10 @@ def _langchain_turn(given, key):
 
     call = {"id": key, "name": "look_up", "args": given.arguments(key)}
     return AIMessage("", tool_calls=[call])
+
+
+def _thread(key):
+    return {"configurable": {"thread_id": key}, "recursion_limit": 1000}
 
 
 def langchain(lab, gate):
@@ -26,9 +30,9 @@ def langchain(lab, gate):
     middleware = [Approvals(gate, tools=RULES)] if gate else []
     agent = create_agent(model, [look_up], middleware=middleware)
 
-    def step(given, key):
-        model.messages = iter([_langchain_turn(given, key), "Done."])
-        agent.invoke({"messages": given.conversation(key)}, {"configurable": {"thread_id": key}})
+    def step(given, *keys):
+        model.messages = iter([*(_langchain_turn(given, key) for key in keys), "Done."])
+        agent.invoke({"messages": given.conversation(keys[0])}, _thread(keys[0]))
 
     return step
 
@@ -43,9 +47,11 @@ def langgraph(lab, gate):
     node = GatedToolNode([look_up], gate, tools=RULES) if gate else ToolNode([look_up])
     graph = StateGraph(MessagesState).add_node("tools", node).set_entry_point("tools").compile()
 
-    def step(given, key):
-        messages = [*given.conversation(key), _langchain_turn(given, key)]
-        graph.invoke({"messages": messages}, {"configurable": {"thread_id": key}})
+    def step(given, *keys):
+        messages = given.conversation(keys[0])
+        for key in keys:
+            messages.append(_langchain_turn(given, key))
+            messages = graph.invoke({"messages": messages}, _thread(keys[0]))["messages"]
 
     return step
 
@@ -60,16 +66,17 @@ def openai_agents(lab, gate):
     if gate:
         Approvals(gate, tools=RULES).guard(agent)
 
-    def step(given, key):
-        call = function_call("look_up", given.arguments(key), call_id=key)
-        agent.model = ScriptedModel([[call], [assistant_message("Done.")]])
-        lab.loop.run_until_complete(Runner.run(agent, given.conversation(key)))
+    def step(given, *keys):
+        turns = [[function_call("look_up", given.arguments(key), call_id=key)] for key in keys]
+        agent.model = ScriptedModel([*turns, [assistant_message("Done.")]])
+        run = Runner.run(agent, given.conversation(keys[0]), max_turns=len(keys) + 1)
+        lab.loop.run_until_complete(run)
 
     return step
 
 
 def pydantic_ai(lab, gate):
-    from pydantic_ai import Agent
+    from pydantic_ai import Agent, UsageLimits
     from pydantic_ai import messages as parts
     from pydantic_ai.models.function import FunctionModel
 
@@ -88,11 +95,13 @@ def pydantic_ai(lab, gate):
     capabilities = [Approvals(gate, tools=RULES)] if gate else []
     agent = Agent(FunctionModel(reply), tools=[look_up], capabilities=capabilities)
 
-    def step(given, key):
-        replies.append(parts.ToolCallPart("look_up", given.arguments(key), key))
+    def step(given, *keys):
+        replies.extend(parts.ToolCallPart("look_up", given.arguments(key), key) for key in keys)
         replies.append(parts.TextPart("Done."))
-        history = [message(**said) for said in given.conversation(key)]
-        lab.loop.run_until_complete(agent.run(message_history=history, conversation_id=key))
+        history = [message(**said) for said in given.conversation(keys[0])]
+        limits = UsageLimits(request_limit=None)
+        run = agent.run(message_history=history, conversation_id=keys[0], usage_limits=limits)
+        lab.loop.run_until_complete(run)
 
     return step
 
@@ -124,11 +133,11 @@ def adk(lab, gate):
     runner = InMemoryRunner(app=App(name="shop", root_agent=agent, plugins=plugins))
     sessions = runner.session_service
 
-    async def run(given, key):
-        call = types.FunctionCall(id=key, name="look_up", args=given.arguments(key))
-        replies.extend([types.Part(function_call=call), "Done."])
-        *earlier, last = (event(**said) for said in given.conversation(key))
-        ids = {"user_id": "customer", "session_id": key}
+    async def run(given, keys):
+        calls = (types.FunctionCall(id=k, name="look_up", args=given.arguments(k)) for k in keys)
+        replies.extend([*(types.Part(function_call=call) for call in calls), "Done."])
+        *earlier, last = (event(**said) for said in given.conversation(keys[0]))
+        ids = {"user_id": "customer", "session_id": keys[0]}
         session = await sessions.create_session(app_name="shop", **ids)
         for each in earlier:
             await sessions.append_event(session, each)
@@ -136,4 +145,4 @@ def adk(lab, gate):
             pass
         await sessions.delete_session(app_name="shop", **ids)
 
-    return lambda given, key: lab.loop.run_until_complete(run(given, key))
+    return lambda given, *keys: lab.loop.run_until_complete(run(given, keys))

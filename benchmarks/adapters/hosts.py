@@ -27,8 +27,9 @@ def mcp_proxy(lab, gate):
     portal = lab.enter_context(start_blocking_portal())
     client = lab.enter_context(portal.wrap_async_context_manager(Client(server)))
 
-    def step(given, key):
-        result = portal.call(client.call_tool, "look_up", given.arguments(key))
-        effects.append(result.content[0].text)
+    def step(given, *keys):
+        for key in keys:
+            result = portal.call(client.call_tool, "look_up", given.arguments(key))
+            effects.append(result.content[0].text)
 
     return step

@@ -19,12 +19,14 @@ def _anthropic_turn(key, name, arguments):
 
 
 def _loop(helper, turn, arguments_of, lab, gate):
-    def step(given, key):
-        messages = [*given.conversation(key), turn(key, "look_up", given.arguments(key))]
-        if gate:
-            helper(gate.run(key)).answer(messages)
-        else:
-            look_up(**arguments_of(messages[-1]))
+    def step(given, *keys):
+        messages, tools = given.conversation(keys[0]), gate and helper(gate.run(keys[0]))
+        for key in keys:
+            messages.append(turn(key, "look_up", given.arguments(key)))
+            if tools:
+                messages += tools.answer(messages).messages
+            else:
+                look_up(**arguments_of(messages[-1]))
 
     return step
 
