@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from msgspec import Raw, json
+from msgspec import json
 
 from sayso.core import arguments, schema_types
 from sayso.core.results import as_text
@@ -67,7 +67,7 @@ class ReasoningFields:
     def split(self, given: Any) -> SplitArguments:
         """Take the fields out of a mapping or of the model's JSON text. Either may be missing."""
         try:
-            own = arguments.parse({} if given is None else given, Raw)
+            own = arguments.Written({} if given is None else given)
         except arguments.BadArguments:
             return SplitArguments(given)
         reasoning = own.pop(self._reasoning, None) if self._reasoning else None

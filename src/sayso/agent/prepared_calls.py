@@ -15,7 +15,7 @@ from sayso.agent.transcript import Sent, Transcript
 from sayso.agent.validators import Reading
 from sayso.core import arguments
 from sayso.core.action import Arguments, Kind
-from sayso.core.arguments import BadArguments
+from sayso.core.arguments import BadArguments, Written
 from sayso.core.ids import key_of, new_token
 from sayso.core.plans import PLAN_TOOL
 from sayso.core.reasons import Findings
@@ -70,7 +70,7 @@ def prepare(
     asked = {} if request.arguments is None else request.arguments
     if tool and tool.takes_context:
         yield from run.load_deps(tool)
-    if tool and isinstance(asked, dict):
+    if tool and isinstance(asked, dict) and not isinstance(asked, Written):
         validator, asked = tool.validator.with_objects(asked)
         tool = tool if validator is tool.validator else tool.bound_to(tool.call, validator)
     try:

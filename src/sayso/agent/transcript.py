@@ -72,8 +72,8 @@ class Transcript:
 
     def _read(self, items: Sequence[Any], tools: Mapping[str, Tool]) -> list[ChatMessage]:
         messages = [message for item in items for message in conversation.read(item)]
-        if any(message.calls for message in messages):
-            messages, secrets = with_masked_calls(messages, secret_names(tools))
+        if any((names := secret_names(tools)).values()):
+            messages, secrets = with_masked_calls(messages, names)
             self.hide(secrets)
         if self.scrubber:
             return [conversation.scrubbed(message, self.scrubber) for message in messages]
@@ -111,7 +111,11 @@ def turn_key(calls: Sequence[ToolCall], before: Sequence[ChatMessage] = ()) -> s
 
 
 def _identity(call: ToolCall) -> tuple[str, str, str]:
+    return call.id, call.name, canonical_text(call.arguments)
+
+
+def canonical_text(written: str) -> str:
     try:
-        return call.id, call.name, arguments.canonical(arguments.parse(call.arguments)).decode()
+        return arguments.canonical(arguments.parse(written)).decode()
     except arguments.BadArguments:
-        return call.id, call.name, call.arguments
+        return written

@@ -64,17 +64,25 @@ def copied(parsed: Arguments) -> Arguments:
     return copy
 
 
+class Written(dict[str, Any]):
+    """Arguments that are parsed with `Raw` numerals. `parse_twice` does not parse them again."""
+
+    has_numerals = False
+
+    def __init__(self, given: Mapping[str, Any] | str | bytes | None) -> None:
+        super().__init__(parse(given, self._keep))
+
+    def _keep(self, numeral: str) -> Raw:
+        self.has_numerals = True
+        return Raw(numeral)
+
+
 def parse_twice(given: Mapping[str, Any] | str | bytes | None) -> tuple[Arguments, Arguments]:
     """The arguments with `Raw` numerals, and with floats. Without any, the two are one object."""
-    numerals: list[Raw] = []
-
-    def keep(numeral: str) -> Raw:
-        numerals.append(Raw(numeral))
-        return numerals[-1]
-
-    written = parse(given, keep)
+    parsed = given if isinstance(given, Written) else Written(given)
+    written = dict(parsed)
     # A float may be longer than its numeral, so the limits are checked again.
-    return written, parse(written) if numerals else written
+    return written, parse(written) if parsed.has_numerals else written
 
 
 def _copy(value: Any, levels: int, room: list[int], numerals: Numerals) -> Any:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import partial
 from itertools import accumulate, count
 from typing import Any
 
@@ -59,23 +60,27 @@ def read(item: Any) -> list[ChatMessage]:
         return [item]
     if isinstance(item, str):
         return [ChatMessage("user", _text(item))]
-    kind, role = field(item, "type"), field(item, "role")
-    if role is None:
-        return _read_item(item, kind)
+    get = item.get if type(item) is dict else partial(field, item)
+    if (role := get("role")) is None:
+        return _read_item(item, get("type"))
     role = "system" if role == "developer" else _text(role)
-    content = field(item, "content") or field(item, "refusal")
-    made = _items(field(item, "tool_calls")) or [field(item, "function_call")]
-    calls = [_chat_call(call) for call in made if call]
+    content, made = get("content") or get("refusal"), get("tool_calls")
+    calls = [_chat_call(call) for call in _items(made) if call] if made else []
+    if not calls and (only := get("function_call")):
+        calls.append(_chat_call(only))
+    answered = _text(get("tool_call_id")) or None
+    if content is None or isinstance(content, str):
+        return [ChatMessage(role, _text(content), tuple(calls), answered)]
     results, texts = [], []
     for block in content if isinstance(content, list | tuple) else [content]:
-        if field(block, "type") == "tool_use":
+        if (kind := field(block, "type")) == "tool_use":
             calls.append(_call(field(block, "id"), field(block, "name"), field(block, "input")))
-        elif field(block, "type") == "tool_result":
+        elif kind == "tool_result":
             answers = _text(field(block, "tool_use_id"))
             results.append(ChatMessage("tool", _result(field(block, "content")), answers=answers))
-        elif field(block, "type") == "tool-call":
+        elif kind == "tool-call":
             calls.append(_call(*(field(block, key) for key in ("toolCallId", "toolName", "input"))))
-        elif field(block, "type") == "tool-result":
+        elif kind == "tool-result":
             output, answers = field(block, "output"), _text(field(block, "toolCallId"))
             value = field(output, "value")
             told = _result(output if value is None else value)
@@ -86,7 +91,6 @@ def read(item: Any) -> list[ChatMessage]:
         # Thinking is the reason for a call. The user never saw it, so a yes does not answer it.
         texts = [block for block in texts if field(block, "type") not in ("thinking", "reasoning")]
     text = _result(texts) if role == "tool" else _text(texts)
-    answered = _text(field(item, "tool_call_id")) or None
     if results and not text:
         return results
     return [*results, ChatMessage(role, text, tuple(calls), answered)]
@@ -160,9 +164,10 @@ def scrubbed(message: ChatMessage, scrubber: Scrubber) -> ChatMessage:
 
 def within_limit(messages: list[ChatMessage]) -> list[ChatMessage]:
     """The messages within the stored limit. The longest are cut before the oldest are left out."""
-    sizes = [len(json.encode(message)) for message in messages]
-    if sum(sizes) <= STORED_LIMIT:
+    # The list's commas and brackets are not stored.
+    if len(json.encode(messages)) - len(messages) - 1 <= STORED_LIMIT:
         return messages
+    sizes = [len(json.encode(message)) for message in messages]
     # The mark needs a little room.
     room, start = STORED_LIMIT - 256, len(messages)
     least = accumulate(min(size, _LEAST_KEPT) for size in reversed(sizes))

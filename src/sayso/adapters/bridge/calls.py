@@ -42,9 +42,11 @@ Execute = Callable[[Arguments], Any]
 
 def tool_call(id: str | None, name: str | None, given: Any) -> ToolCall:
     """A call in a form that stays the same when a framework stores and loads its history."""
-    with contextlib.suppress(arguments.BadArguments):
-        given = arguments.parse({} if given is None else given)
-    return ToolCall(id or "", name or "", arguments.canonical(storable(given, NO_SECRETS)).decode())
+    try:
+        plain = arguments.parse({} if given is None else given)
+    except arguments.BadArguments:
+        plain = storable(given, NO_SECRETS)
+    return ToolCall(id or "", name or "", arguments.canonical(plain).decode())
 
 
 @dataclass(eq=False)
@@ -178,12 +180,12 @@ class FrameworkCall:
         def run(reading: Reading, context: ToolContext) -> Any:
             starting()
             with self._running(bridge, reading, context):
-                return keep(execute(arguments.parse(reading.sent)))
+                return keep(execute(arguments.copied(reading.sent)))
 
         async def arun(reading: Reading, context: ToolContext) -> Any:
             starting()
             with self._running(bridge, reading, context):
-                return keep(await execute(arguments.parse(reading.sent)))
+                return keep(await execute(arguments.copied(reading.sent)))
 
         return self.tool.bound_to(arun if inspect.iscoroutinefunction(execute) else run)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
 from typing import Any
 
 from langchain_core import messages as lc
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 
 from sayso.adapters.bridge import FrameworkCall
 from sayso.core.action import Arguments
+from sayso.core.arguments import copied
 from sayso.core.conversation import field
 from sayso.core.errors import OutcomeUnknown, ToolError
 
@@ -28,7 +28,7 @@ class GuardedToolCall:
         self._error: Exception | None = None
         guarded = request.tool.model_copy()
         vars(guarded).update(invoke=self._invoke, ainvoke=self._ainvoke)
-        asked = lc.ToolCall(**{**request.tool_call, "args": deepcopy(approved)})
+        asked = lc.ToolCall(**{**request.tool_call, "args": copied(approved)})
         self.request = request.override(tool=guarded, tool_call=asked)
 
     @staticmethod

@@ -143,7 +143,8 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
 
     def _run(self, thread: object, state: Any) -> Run:
         """Without a thread, a run lasts from one user message to the next."""
-        asked = (m.id for m in reversed(self._messages(state)) if isinstance(m, lc.HumanMessage))
+        latest = () if thread else reversed(self._messages(state))
+        asked = (message.id for message in latest if isinstance(message, lc.HumanMessage))
         return self._bridge.run(thread or next(asked, None) or self._nameless_run())
 
     def _nameless_run(self) -> str:
@@ -177,7 +178,8 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
         """Model APIs refuse a history in which a call has no result before the next message."""
         answered: list[Any] = []
         open_calls: dict[str | None, lc.ToolCall] = {}
-        repeated = late_calls.repeated_by(field(message, "tool_call_id") for message in messages)
+        results = (message for message in messages if isinstance(message, lc.ToolMessage))
+        repeated = late_calls.repeated_by(result.tool_call_id for result in results)
         for message in (*messages, None):
             if isinstance(message, lc.ToolMessage):
                 open_calls.pop(message.tool_call_id, None)
@@ -187,7 +189,7 @@ class Approvals(AgentMiddleware[Any, Any, Any]):
                     calls = [tool_call(id, c["name"], c["args"]) for id, c in open_calls.items()]
                     texts = self._bridge.texts_for_suspended(run, calls, repeated)
                     answered += [lc.ToolMessage(t, tool_call_id=id) for id, t in texts.items()]
-                open_calls = {call["id"]: call for call in field(message, "tool_calls") or ()}
+                open_calls = {call["id"]: call for call in _calls(message)}
             answered.append(message)
         return answered[:-1]
 
@@ -221,16 +223,24 @@ def _origin(tool: BaseTool) -> Origin | None:
     return origin_of(transport, transport or server, field(server, "name"))
 
 
+def _calls(message: Any) -> list[lc.ToolCall]:
+    # Asking a pydantic model for a field that it lacks is slow.
+    return field(getattr(message, "__dict__", message), "tool_calls") or []
+
+
 def _message(message: lc.BaseMessage) -> ChatMessage:
-    # Only a model's message has reasoning, and blocks are slow to make.
-    said: list[Any] = [message.text]
-    if isinstance(message, lc.AIMessage) and message.tool_calls:
-        said = [block.get("text") or block.get("reasoning") for block in message.content_blocks]
+    fields, made = vars(message), _calls(message)
+    text = message.content if isinstance(message.content, str) else str(message.text)
+    # Blocks are slow to make, and only the reasoning for a call needs them.
+    if made and (message.additional_kwargs or not isinstance(message.content, str)):
+        said = (block.get("text") or block.get("reasoning") for block in message.content_blocks)
+        text = "\n".join(str(part) for part in said if part)
     return ChatMessage(
-        _ROLES.get(message.type, "assistant" if isinstance(message, lc.AIMessage) else "system"),
-        "\n".join(str(text) for text in said if text),
-        tuple(tool_call(c["id"], c["name"], c["args"]) for c in field(message, "tool_calls") or ()),
-        field(message, "tool_call_id"),
+        _ROLES.get(message.type)
+        or ("assistant" if isinstance(message, lc.AIMessage) else "system"),
+        text,
+        tuple([tool_call(call["id"], call["name"], call["args"]) for call in made]),
+        fields.get("tool_call_id"),
     )
 
 

@@ -11,8 +11,8 @@ from sayso.adapters.loop.calls import ModelCall
 from sayso.adapters.loop.formats import NO_TEXT, Format
 from sayso.adapters.loop.late_results import Promises, promises_in
 from sayso.agent.tool import Tool, secret_names
-from sayso.agent.transcript import turn_key
-from sayso.core import arguments, conversation
+from sayso.agent.transcript import canonical_text, turn_key
+from sayso.core import conversation
 from sayso.core.conversation import ChatMessage, ToolCall
 from sayso.core.errors import UsageError
 from sayso.core.ids import key_of
@@ -188,7 +188,8 @@ class History:
             seen = {""}
             for call in turn.calls:
                 if call.id in seen:
-                    stem = f"call_{key_of(call.name, self._masked_call(call).arguments)[:20]}"
+                    asked = canonical_text(self._masked_call(call).arguments)
+                    stem = f"call_{key_of(call.name, asked)[:20]}"
                     call.id_slot.set(f"{stem}_{highest.get(stem, 0) + 1}")
                 seen.add(call.id)
                 if made := _MADE_ID.fullmatch(call.id):
@@ -218,10 +219,7 @@ class History:
 
     def _masked_call(self, call: ModelCall) -> ToolCall:
         shown = masked(call.name, call.arguments, self._secret_names)[0]
-        try:
-            text = arguments.canonical(arguments.parse(shown or {})).decode()
-        except arguments.BadArguments:
-            text = as_text(storable(shown, NO_SECRETS))
+        text = as_text(storable(shown or {}, NO_SECRETS))
         return ToolCall(storable(call.id, NO_SECRETS), storable(call.name, NO_SECRETS), text)
 
 

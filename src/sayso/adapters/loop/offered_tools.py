@@ -16,6 +16,7 @@ from sayso.agent.prepared_calls import ToolRequest
 from sayso.agent.run import QUESTION_TOOL
 from sayso.agent.tool import Tool
 from sayso.core.action import Kind
+from sayso.core.arguments import Written
 from sayso.core.errors import UsageError
 from sayso.core.plans import PLAN_TOOL, STEP_LIMIT
 from sayso.core.risk import Tier
@@ -144,7 +145,8 @@ class OfferedTools:
                 step["name"] = f"{step['name']} (not offered)"
             elif spec and "arguments" in step:
                 step["arguments"] = self._split(spec, step["arguments"]).arguments
-        return arguments
+        # The steps have changed, so they have to be parsed again.
+        return dict(arguments) if isinstance(arguments, Written) else arguments
 
 
 def _name_of(gate: Gate, given: str | Callable[..., Any]) -> str:

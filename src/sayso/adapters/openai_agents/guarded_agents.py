@@ -262,5 +262,6 @@ class _Hooks(agents.AgentHooks[Any]):
         reply = ChatMessage(
             "assistant", text, tuple(call for message in said for call in message.calls)
         )
-        run.conversation = [*(m for item in run.read for m in conversation.read(item)), reply]
+        before = run.read if reply.calls else ()
+        run.conversation = [*(m for item in before for m in conversation.read(item)), reply]
         await self._next.on_llm_end(context, agent, response)

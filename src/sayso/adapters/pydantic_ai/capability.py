@@ -163,7 +163,9 @@ class Approvals(AbstractCapability[Any]):
         self._validated.pop(call.tool_call_id, None)
         stripped = self._entry(ctx, tool_def).fields.split(args).arguments
         # Strict types read a date from JSON text, and refuse it from a mapping.
-        return as_text(stripped) if isinstance(args, str) else stripped
+        if isinstance(args, str):
+            return as_text(stripped)
+        return dict(stripped) if isinstance(stripped, dict) else stripped
 
     async def after_tool_validate(
         self,
