@@ -38,7 +38,9 @@ def test_a_store_in_every_state_is_restored_whole_paused_and_with_nothing_approv
     assert [file.name for file in tmp_path.glob("copy*")] == ["copy"]
     assert (tmp_path / "copy").stat().st_mode & 0o777 == 0o600
     assert b'"fixture"' not in (tmp_path / "copy").read_bytes()
-    assert "5 action(s) need a person" in sayso("restore", "copy", "--url", new).output
+    with monkeypatch.context() as keyless:
+        keyless.delenv("SAYSO_KEY")
+        assert "5 action(s) need a person" in sayso("restore", "copy", "--url", new).output
 
     (folder := tmp_path / "after").mkdir()
     shop = open_shop(new, folder)

@@ -65,6 +65,7 @@ def test_a_newer_database_is_refused_with_the_fix(store_url):
         ("notes.txt", "not a database"),
         (".", "Check the path"),
         ("postgresql://u:hunter2@host/db?nonsense=1", "not a PostgreSQL URL"),
+        ("postgresql://host/db?sslpassword=hunter2&nonsense=1", "not a PostgreSQL URL"),
     ],
 )
 def test_a_bad_url_gives_one_line_that_names_the_fix(tmp_path, monkeypatch, url, cause):

@@ -216,7 +216,7 @@ class Run(BaseRun):
             gate.leases.hold(gate.leases.runs, self.key, holder)
         try:
             proposed: list[waiting.Proposed] = []
-            suspension = masked_by = None
+            suspension = masked = None
             # The same calls again are the same turn, so its key can come from their ids.
             ids = " ".join(str(r.call_id or new_token()) for r in requests) if whole_turn else None
             while requests:
@@ -226,8 +226,8 @@ class Run(BaseRun):
                     self, requests.pop(0), context, turn, unnamed_turn=ids
                 )
                 turn = prepared.turn
-                if suspending and prepared.transcript.scrubber is not masked_by:
-                    masked_by = prepared.transcript.scrubber
+                if suspending and len(prepared.transcript.scrubber) != masked:
+                    masked = len(prepared.transcript.scrubber)
                     state = prepared.transcript.storable_state(checkpoint)
                     suspension = Suspension(state, whole_turn, holder)
                 outcome = yield from waiting.propose(self, prepared, waits, suspension, proposed)

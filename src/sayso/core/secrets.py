@@ -66,8 +66,8 @@ class Scrubber:
             self._lengths |= set(map(len, forms))
             self._forms |= forms
 
-    def __bool__(self) -> bool:
-        return bool(self._forms)
+    def __len__(self) -> int:
+        return len(self._forms)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._forms)

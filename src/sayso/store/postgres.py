@@ -65,7 +65,7 @@ _inherited: list[IdleConnections] = []
 class PostgresStore(Store):
     def __init__(self, url: str, *, create: bool, upgrade: bool = True) -> None:
         self.url = re.sub(
-            r"(://[^:/@]*):.*@", r"\1@", re.sub(r"(?<=[?&])password=[^&]*&?", "", url)
+            r"(://[^:/@]*):.*@", r"\1@", re.sub(r"(?<=[?&])(ssl)?password=[^&]*&?", "", url)
         )
         try:
             self._settings: dict[str, Any] = {**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)}

@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 from msgspec.json import encode
 
-from sayso import Gate
+from sayso import Gate, ToolRequest
 from sayso.cli import main
 from sayso.core import secrets
 from sayso.core.arguments import canonical
@@ -209,6 +209,17 @@ def test_a_sub_run_s_ended_secret_is_masked_in_a_later_checkpoint(shop, secret, 
     shop.gate.on_resume(lambda run, state, outcomes: woken.append(state))
     shop.gate.worker().drain()
     assert woken == [{"[secret]": ['{"pin": "[secret]"}', secret[:-1], "-[secret]"]}]
+
+
+def test_a_secret_that_a_turn_s_later_call_brings_is_masked_even_if_that_is_refused(shop):
+    refunds = [ToolRequest("refund", {"order_id": id, "amount": 340}) for id in "ab"]
+    turn = [refunds[0], ToolRequest("login", {"password": SECRET}), refunds[1]]
+    for outcome in shop.turn(turn, checkpoint={"said": SECRET})[::2]:
+        shop.reviewer.reject(outcome.id)
+    woken = []
+    shop.gate.on_resume(lambda run, state, outcomes: woken.append(state))
+    shop.gate.worker().drain()
+    assert woken == [{"said": "[secret]"}]
 
 
 def test_a_message_that_was_stored_before_its_secret_was_known_leaves_no_digest(shop):
