@@ -70,6 +70,12 @@ def test_the_inbox_can_sort_by_risk(shop):
     assert [action.id for action in listed] == [ids[2], ids[0], ids[1]]
 
 
+def test_one_approved_amount_is_not_called_a_range(shop):
+    shop.gate.resume(shop.decide("approved", amount=200).id)
+    said = shop.facts(shop.refund(80).id)
+    assert "Amount 80 is below the only figure that people have approved, 200." in said
+
+
 def test_a_card_says_how_the_call_compares_with_approved_ones(shop):
     for amount in (12.34, 40):
         shop.gate.resume(shop.decide("approved", amount=amount).id)

@@ -131,8 +131,9 @@ def _beyond(path: str, value: float, ranges: Ranges) -> str:
     subject = f"{label(path)} {spoken_value(value, 30)}"
     if path not in ranges:
         return f"{subject} has no approved call to compare with."
-    side = "above" if value > ranges[path][1] else "below"
-    return f"{subject} is {side} the range that people have approved, {_span(ranges[path])}."
+    low, high = ranges[path]
+    side, what = "above" if value > high else "below", "range" if low < high else "only figure"
+    return f"{subject} is {side} the {what} that people have approved, {_span((low, high))}."
 
 
 def _span(bounds: tuple[float, float]) -> str:
