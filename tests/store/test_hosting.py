@@ -80,7 +80,7 @@ def test_behind_a_pooler_a_write_that_ends_after_a_later_one_is_heard(pgbouncer)
     insert = "INSERT INTO sayso_events (action, number, body) VALUES ({}, 1, '')"
     with closing(store._follow()) as changes, psycopg.connect(url) as slow:
         next(changes)
-        slow.execute(f"SELECT sayso_commit(2, '{{0}}', '{{end}}', ''); {insert.format(7)}")
+        slow.execute(f"SELECT sayso_commit(2, '{{0}}', '{{{{end}}}}', ''); {insert.format(7)}")
         execute_sql(url, insert.format(8))
         heard = in_background(next, changes)
         eventually(lambda: execute_sql(url, "SELECT FROM pg_locks WHERE NOT granted"))

@@ -63,7 +63,7 @@ class Connection:
         """What `commit.sql` answers."""
         name = b"synced" if True in [changes.synced for changes in batch] else b"unsynced"
         # This goes straight to libpq, as a cursor would cost more than the rest of the command.
-        libpq, values = self.db.pgconn, list(postgres_batch.parameters(batch))
+        libpq, values = self.db.pgconn, postgres_batch.parameters(batch)
         if self.pooled:
             send = partial(
                 libpq.exec_params, _POOLED_COMMIT % _COMMITS[name], values, None, _FORMATS
