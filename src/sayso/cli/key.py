@@ -11,6 +11,8 @@ from sayso.service.engine import records
 from sayso.service.engine.commands import Engine
 from sayso.service.engine.context import CommandContext
 
+_WEEK = 7 * 86400
+
 
 @options.as_named_operator
 def key(
@@ -37,5 +39,9 @@ def _reset(ctx: CommandContext) -> bool:
         return False
     ctx.delete(records.KEYRING.key())
     ctx.keyring()
+    start = records.RUN.prefix()
+    sql = "SELECT key FROM sayso_state WHERE key > ? AND key < ? AND doc LIKE ?"
+    for (record,) in ctx.store.scan(sql, (start, start + "~", '{%"secret_names":%')):
+        ctx.set_run_state(record.removeprefix(start), key_lost_until=ctx.now + _WEEK)
     ctx.audit("key_reset")
     return True

@@ -138,6 +138,17 @@ def test_a_lost_key_is_given_up_only_on_request(shop, use):
     assert shop.effects == [("bo", SECRET)]
 
 
+def test_after_a_reset_a_replayed_call_does_not_run_by_itself_again(shop, use):
+    shop.gate.tool(name="unlock", tier="auto", secret="pin")(lambda pin: shop.ledger.add(pin))
+    assert shop.call("unlock", {"pin": "4821"}, call_id="a").status == "succeeded"
+    use(OTHER)
+    assert main(["key", "--url", shop.deployment.url, "--reset"]) == 0
+    assert "key was reset" in shop.call("unlock", {"pin": "4821"}, call_id="a").action.rule
+    assert shop.call("email", {"text": "a"}).status == "succeeded"
+    assert shop.call("unlock", {"pin": "7"}, run="another").status == "succeeded"
+    assert shop.effects.count(("4821",)) == 1
+
+
 def test_one_action_s_secret_cannot_be_put_in_another_s_place(shop):
     first, second = login(shop), shop.call("login", {"user": "bo", "password": "other-zq"})
     sql = "UPDATE sayso_state SET doc = (SELECT doc FROM sayso_state WHERE key = ?) WHERE key = ?"

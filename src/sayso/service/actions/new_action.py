@@ -26,7 +26,7 @@ from sayso.service.actions import call_facts, credential_masks, deduplication, r
 from sayso.service.actions.call_order import NewCall
 from sayso.service.engine import records
 from sayso.service.engine.context import CommandContext
-from sayso.service.engine.state import RESTORED
+from sayso.service.engine.state import KEY_RESET, RESTORED
 from sayso.service.learning import risk_score
 from sayso.service.learning.risk_score import NO_ESTIMATE
 from sayso.service.plans import plan_steps, progress
@@ -182,6 +182,8 @@ class Draft:
             state = ctx.run_state(self.run_key)
             if ctx.now < state.restored_until and not self.policy.read_only:
                 facts.doubts += (Reason(ReasonCode.REPEATED_CALL, RESTORED),)
+            if spec.secret and ctx.now < state.key_lost_until and not self.policy.read_only:
+                facts.doubts += (Reason(ReasonCode.REPEATED_CALL, KEY_RESET),)
             follows = state.plan and twins is not None
             self.plan = progress.current(ctx, self.run_key) if follows else None
         if self.plan and (

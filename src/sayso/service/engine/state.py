@@ -6,6 +6,7 @@ from sayso.core.action import Kind
 from sayso.core.controls import Grant, Pause
 
 RESTORED = "The store was restored from a backup, and this may have been done since. Check first."
+KEY_RESET = "The store's key was reset, so it cannot tell whether this has been done. Check first."
 
 
 class Controls(Struct, frozen=True, omit_defaults=True):
@@ -70,6 +71,8 @@ class RunState(Struct, frozen=True, omit_defaults=True):
     """The last action, of it or of a sub-run, that left fingerprints of its secrets."""
     keyed_messages: bool = False
     """A secret was masked in a stored message, so its messages are named by keyed digests."""
+    key_lost_until: float = 0
+    """Its earlier calls with secrets are no longer recognised, so such calls ask until then."""
     restored_until: float = 0
     """It may have gone on after a backup that was restored, so its calls ask until then."""
     crowd: Crowd | None = None
