@@ -1,6 +1,5 @@
 """Stagers for shadow mode."""
 
-import difflib
 import os
 import shutil
 import tempfile
@@ -11,6 +10,7 @@ from typing import Any
 from sayso.agent.hooks import Hook
 from sayso.agent.previews import Staged
 from sayso.agent.run import ToolContext
+from sayso.cards import differences
 from sayso.core.errors import ToolError, UsageError
 from sayso.core.ids import digest, key_of
 from sayso.core.text import one_line
@@ -143,8 +143,7 @@ def _state(file: Path, text: str | None) -> list[str | None]:
 
 def _diff(name: str, before: str | None, after: str | None) -> str:
     old, new = ("/dev/null" if text is None else name for text in (before, after))
-    lines = difflib.unified_diff(_lines(before), _lines(after), old, new)
-    return "".join(lines) or f"--- {old}\n+++ {new}\n"
+    return "".join([f"--- {old}\n+++ {new}\n", *differences.hunks(_lines(before), _lines(after))])
 
 
 def _lines(text: str | None) -> list[str]:

@@ -8,6 +8,7 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from sayso.core.text import visible
@@ -17,6 +18,7 @@ _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _WORD = re.compile(r"\w+|[^\S\n]+|.", re.DOTALL)
 _SIGNS = {"added": "+ ", "removed": "- ", "same": "  "}
 _PASSES = 4
+_CONTEXT = 3
 
 
 class Line(NamedTuple):
@@ -45,6 +47,32 @@ def of_patch(diff: str) -> list[Line]:
             left -= 2 if mark == "same" else 1
         lines.append(Line(mark, "", [(line, False)]))
     return lines
+
+
+def hunks(old: list[str], new: list[str]) -> Iterator[str]:
+    """The body of a unified diff, from lines that have their endings."""
+    lines = [
+        sign + line
+        for stretch in _stretches(old, new)
+        for sign, side in zip(" -+", stretch, strict=True)
+        for line in side
+    ]
+    changed = (at for at, line in enumerate(lines) if line[0] != " ")
+    shown = {near for at in changed for near in range(at - _CONTEXT, at + _CONTEXT + 1)}
+    old_before = new_before = 0
+    for is_shown, places in groupby(range(len(lines)), shown.__contains__):
+        run = [lines[at] for at in places]
+        was, now = (sum(line[0] != other for line in run) for other in "+-")
+        if is_shown:
+            yield f"@@ -{_range(old_before, was)} +{_range(new_before, now)} @@\n"
+            yield from run
+        old_before, new_before = old_before + was, new_before + now
+
+
+def _range(before: int, length: int) -> str:
+    """An empty range is named after the line before it."""
+    start = before + 1 if length else before
+    return f"{start}" if length == 1 else f"{start},{length}"
 
 
 def between(old: str, new: str) -> list[Line]:
