@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 from benchmarks.lab import SAYSO
 from benchmarks.timing import new_key
-from sayso.requests.audit import VerifyLog
+from sayso.requests.audit import ListEvents, VerifyLog
 from sayso.requests.insights import GetStats
 from sayso.review.export import exported
 
@@ -32,7 +32,7 @@ class InPython:
         return not self._reviewer.service.ask(VerifyLog()).problems
 
     def export(self):
-        return "".join(exported(self._reviewer.service, "jsonl"))
+        return "".join(exported(self._reviewer.service, "jsonl", ListEvents()))
 
 
 class AtTheTerminal:
