@@ -39,6 +39,7 @@ def look_ups_of(card: Card) -> list[LookUp]:
     said = {role: _said(card, role) for role in ("user", "system", "assistant")}
     run = card.action.run
     said["system"] += f" {run.id} {run.on_behalf_of} {as_text(run.metadata)}".lower()
+    said["ungrouped"] = _ungrouped(said["user"] + said["system"])
     spoken = telling_fields.terms((said["user"] + said["assistant"])[-200_000:])
     describer = telling_fields.Describer(card.action.arguments, spoken)
     trimmed = _Trimmer(_RECORDS_ROOM // len(wanted))
@@ -149,14 +150,14 @@ def _elsewhere(
     alone = rf"{core}(?<![\w-]{core})" + (rf"(?<![.$€£]{core})" * is_number)
     if _SHORT_HASH.fullmatch(bare):
         alone += rf"(?:[\da-f]{{{40 - len(bare)}}}|[\da-f]{{{64 - len(bare)}}})?"
-    exact, is_short = re.compile(rf"{alone}(?![\w-]|\.\d)"), is_small_number(one)
+    exact, is_short = rf"{alone}(?![\w-]|\.\d)", is_small_number(one)
     is_unclear = False
     for result in reversed(results):
         is_data = result.text.startswith(("{", '["', "[{"))
         if bare not in result.text or (is_data and (is_short or one.doubt != "none")):
             continue
         # What sayso tells a model about a call repeats that call's arguments.
-        if (match := exact.search(result.text)) and not ACTION_ID.search(result.text):
+        if (match := re.search(exact, result.text)) and not ACTION_ID.search(result.text):
             line, before = _line(result.text, match), result.text[: match.start()][-30:]
             # A small number in prose is a count, unless it is introduced as this kind of thing.
             if (
@@ -170,12 +171,13 @@ def _elsewhere(
             title = one_line(line, 400)
             return LookUp(one.path, one.text, Source.TEXT, {"text": line}, title, [], *where)
     # People type ids in any case, and long ones in groups.
-    loose = re.compile(rf"{core.lower()}(?<![^\W_]{core.lower()})(?![^\W_])")
+    loose = rf"{core.lower()}(?<![^\W_]{core.lower()})(?![^\W_])"
     if len(bare) >= _GROUPED_FROM and bare.isalnum():
         first, rest = bare[0].lower(), bare[1:].lower()
-        loose = re.compile(rf"{first}(?<![^\W_].)[ -]?{'[ -]?'.join(rest)}(?![^\W_])")
+        loose = rf"{first}(?<![^\W_].)[ -]?{'[ -]?'.join(rest)}(?![^\W_])"
     for source, text in ((Source.USER, said["user"]), (Source.APPLICATION, said["system"])):
-        if loose.search(text):
+        # Compiling a pattern takes far longer than ruling it out.
+        if _ungrouped(bare.lower()) in said["ungrouped"] and re.search(loose, text):
             return LookUp(one.path, one.text, source) if one.doubt == "none" else None
     has_start = not any(m.role == "system" and m.text.startswith(CUT) for m in card.conversation)
     is_whole = has_start and any(m.role in ("user", *_RESULT_ROLES) for m in card.conversation)
@@ -184,6 +186,10 @@ def _elsewhere(
     if is_whole and not is_unclear and (one.doubt == "none" or is_numbered):
         return LookUp(one.path, one.text, Source.NOWHERE)
     return None
+
+
+def _ungrouped(text: str) -> str:
+    return text.replace(" ", "").replace("-", "")
 
 
 def _numbers(one: Candidate, results: list[Result]) -> bool:

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from msgspec import DecodeError, json
 
-from sayso.cards.editable import parsed_edit
-from sayso.cli import dialogue, edits, options
+from sayso.cli import options
 from sayso.cli.actions import agent_of
 from sayso.cli.card import moment, print_card, report
 from sayso.cli.options import ActionId, Json, Reason, Yes
@@ -51,17 +50,22 @@ def approve(
 
     In a terminal it first shows the action in full and asks, unless given --yes or --revision.
     """
+    asks = interactive() and not yes and revision is None
+    if not (asks or arguments or settings or strike):
+        return _print(reviewer.approve(id, reason=reason, revision=revision), as_json)
+    from sayso.cards.editable import parsed_edit
+    from sayso.cli import edits
+
     given = parsed_edit(arguments)
     card = reviewer.card(id)
     edit = edits.from_options(card, given, settings or (), strike or [])
-    decidable = card.action.status in (Status.PENDING, Status.STAGED)
-    if decidable and interactive() and not yes and revision is None:
+    if asks and card.action.status in (Status.PENDING, Status.STAGED):
         print_card(reviewer.service, card)
         edit.show(card.action)
         if not confirm("Approve?"):
             raise UsageError("Nothing was approved.")
         revision = card.action.revision
-    _print(edit.approve(reviewer, id, revision, reason), as_json)
+    return _print(edit.approve(reviewer, id, revision, reason), as_json)
 
 
 @options.as_reviewer
@@ -148,6 +152,8 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Approve staged calls of one run together. They go live in order, until one fails."""
+    from sayso.cli import dialogue
+
     if bool(ids) == (run is not None):
         raise UsageError("Name the staged actions, or give --run.")
     if run is not None:
