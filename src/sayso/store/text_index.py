@@ -130,10 +130,13 @@ def newest(store: Store, terms: Terms, within: Bounds, limit: int) -> list[int]:
     if store.has_fts5:
         sql += " AND rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?"
         return [id for (id,) in store.scan(sql, (query, *within, limit))]
-    # GIN has no order, so it must read all the matches. A common word has enough among the newest.
+    # GIN has no order, so it must read all the matches. Reading as many of the newest entries costs
+    # no more, and ends as soon as the page is full.
+    [(plans,)] = store.scan(f"EXPLAIN (FORMAT JSON) {sql}", (query,))
+    window = max(int(plans[0]["Plan"]["Plan Rows"]), _NEWEST)
     rows = store.scan(
         "SELECT id FROM (SELECT id, terms FROM sayso_terms WHERE id BETWEEN ? AND ?"
-        f" ORDER BY id DESC LIMIT {_NEWEST}) AS newest"
+        f" ORDER BY id DESC LIMIT {window}) AS newest"
         " WHERE terms @@ CAST(? AS tsquery) ORDER BY id DESC LIMIT ?",
         (*within, query, limit),
     )
