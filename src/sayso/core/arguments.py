@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import DecodeError, Raw, json
@@ -16,7 +17,7 @@ NOT_JSON = "sayso/invalid_json"
 # Apart, each begins with a fixed text, which is found many times faster than a choice.
 _POINT_ZERO, _EXPONENT = re.compile(rb"\.0(?![^,}\]])"), re.compile(rb"e\+?\d+(?![^,}\]])")
 Numerals = Callable[[str], Any]
-_decode = json.Decoder(float_hook=Raw).decode
+_NO_OBJECT = "the arguments must be a JSON object"
 _TOO_BIG = "the arguments are larger than the limit of 1 MiB"
 _TOO_DEEP = f"the arguments are nested deeper than the limit of {DEPTH_LIMIT} levels"
 
@@ -43,10 +44,11 @@ def parse(given: Mapping[str, Any] | str | bytes | None, numerals: Numerals = fl
         if isinstance(given, (str, bytes)):
             if len(given) > SIZE_LIMIT:
                 raise OverLimit(_TOO_BIG)
-            given = _decode(given) if given.strip() else {}
-        if not isinstance(given, (dict, Mapping)):
-            raise BadArguments("the arguments must be a JSON object")
-        arguments: Arguments = _copy(given, DEPTH_LIMIT, [SIZE_LIMIT], numerals)
+            arguments = _decoded(given, numerals) if given.strip() else {}
+        elif isinstance(given, (dict, Mapping)):
+            arguments = _copy(given, DEPTH_LIMIT, [SIZE_LIMIT], numerals)
+        else:
+            raise BadArguments(_NO_OBJECT)
         if len(json.encode(arguments)) > SIZE_LIMIT:
             raise OverLimit(_TOO_BIG)
     except RecursionError:
@@ -56,6 +58,34 @@ def parse(given: Mapping[str, Any] | str | bytes | None, numerals: Numerals = fl
     except (DecodeError, ValueError) as error:
         raise BadArguments(f"the arguments are not valid JSON ({error})") from None
     return arguments
+
+
+def _decoded(text: str | bytes, numerals: Numerals) -> Arguments:
+    """What is decoded is private and plain already, so only its depth needs a walk."""
+    decoded = json.Decoder(float_hook=partial(_numeral, numerals)).decode(text)
+    if type(decoded) is not dict:
+        raise BadArguments(_NO_OBJECT)
+    level: list[Any] = [decoded]
+    for _ in range(DEPTH_LIMIT):
+        level = [
+            item
+            for outer in level
+            for item in (outer.values() if type(outer) is dict else outer)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return decoded
+    raise OverLimit(_TOO_DEEP)
+
+
+def _numeral(numerals: Numerals, written: str) -> Any:
+    _require_finite(float(written))
+    return numerals(written)
+
+
+def _require_finite(number: float) -> None:
+    if not math.isfinite(number):
+        raise BadArguments(f"{number} is not a number that JSON allows")
 
 
 def copied(parsed: Arguments) -> Arguments:
@@ -94,8 +124,7 @@ def _copy(value: Any, levels: int, room: list[int], numerals: Numerals) -> Any:
     if kind is str or kind is int or kind is bool or value is None:
         return value
     if kind is float or kind is Raw:
-        if not math.isfinite(float(value)):
-            raise BadArguments(f"{float(value)} is not a number that JSON allows")
+        _require_finite(float(value))
         return value if kind is float else numerals(str(value, "ascii"))
     if not levels:
         raise OverLimit(_TOO_DEEP)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby, takewhile
+from itertools import takewhile
 from typing import Any
 
 from sayso.adapters.loop import replies
@@ -127,9 +127,9 @@ class History:
         """What the next reading of this history can skip, since the history only grows."""
         past = self._past
         closed = list(takewhile(self._is_answered, self._recent[:-1]))
-        if not closed:
+        end = self._recent[len(closed)].start if self._recent else 0
+        if end <= len(past.read):
             return past
-        end = self._recent[len(closed)].start
         return ReadSoFar(
             self.items[: end + 1],
             self._read[:end],
@@ -146,12 +146,17 @@ class History:
         return {call.id for call in turn.calls} <= {m.answers for r in results for m in r or ()}
 
     def _turns(self) -> Iterator[ModelTurn]:
-        api, read = self._api, self._read
-        unread = range(len(self._past.read), len(read))
-        for by_model, group in groupby(unread, lambda index: read[index] is None):
-            indexes = list(group) if by_model else []
-            for span in [indexes] if indexes and api.turn_spans_items else [[i] for i in indexes]:
-                calls = [call for index in span for call in api.calls(self.items[index])]
+        """The turns that have calls, and the last one."""
+        api, read, spans = self._api, self._read, list[list[int]]()
+        for index in range(len(self._past.read), len(read)):
+            if read[index] is None:
+                if api.turn_spans_items and spans and spans[-1][-1] == index - 1:
+                    spans[-1].append(index)
+                else:
+                    spans.append([index])
+        for span in spans:
+            calls = [call for index in span for call in api.calls(self.items[index])]
+            if calls or span is spans[-1]:
                 turn = ModelTurn(span[0], span[-1] + 1, calls, results_end=span[-1] + 1)
                 while turn.results_end < len(read) and _only_results(read[turn.results_end]):
                     turn.results_end += 1
