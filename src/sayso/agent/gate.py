@@ -98,7 +98,7 @@ class Gate(BaseGate):
         self._service: Service | None = None
         self._transcripts, self.unheard = {}, {}
         self._hidden: dict[str, bool | None] = {}
-        self._hidden_asked: tuple[tuple[str, ...], float] = (), 0.0
+        self._hidden_until: dict[str, float] = {}
 
     @property
     def service(self) -> Service:
@@ -249,15 +249,21 @@ class Gate(BaseGate):
         """
         specs = [tool.spec for tool in self.tools.values()] if tools is None else list(tools)
         names = tuple(spec.name for spec in specs)
-        last, until = self._hidden_asked
-        if names and (names != last or time.monotonic() >= until):
+        if names and not (is_server(self.url) and self.remembers_hidden(names)):
             with contextlib.suppress(StoreUnavailable):
                 self._hidden |= dict.fromkeys(names) | self.service.ask(ListHidden(names))
-            # A framework asks at each model request, which should not wait for a server each time.
-            if is_server(self.url):
-                self._hidden_asked = names, time.monotonic() + _HIDDEN_KEPT
-        said = ((spec, self._hidden.get(spec.name)) for spec in specs)
-        return {spec.name for spec, hidden in said if (spec.hidden if hidden is None else hidden)}
+            self._hidden_until |= dict.fromkeys(names, time.monotonic() + _HIDDEN_KEPT)
+        return {spec.name for spec in specs if self.was_hidden(spec)}
+
+    def remembers_hidden(self, names: Iterable[str]) -> bool:
+        """Whether the store was asked about these tools so recently that its answer will do."""
+        now = time.monotonic()
+        return all(now < self._hidden_until.get(name, 0) for name in names)
+
+    def was_hidden(self, spec: ToolSpec) -> bool:
+        """By the store's last answer."""
+        said = self._hidden.get(spec.name)
+        return bool(spec.hidden if said is None else said)
 
     def get(self, id: str) -> Outcome:
         """An action as it stands. This neither waits nor runs anything."""

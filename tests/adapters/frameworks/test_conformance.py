@@ -504,6 +504,16 @@ def test_a_worker_wakes_the_suspended_run_after_the_decision(suspending):
     assert stage.shop.effects == [("refund", "A", 340), ("email", "sent")]
 
 
+@pytest.mark.parametrize("kept", [0, 3600])
+def test_a_list_is_kept_for_a_while_but_a_refusal_holds_at_once(waiting, monkeypatch, kept):
+    monkeypatch.setattr("sayso.agent.gate._HIDDEN_KEPT", kept)
+    waiting.agent(Script()).say()
+    waiting.deployment.apply("[tools.email]\nhidden = true")
+    waiting.agent(script := Script([email("a")]), folder="later").say()
+    assert ("email" in script.schemas) == bool(kept)
+    assert [action.code for action in waiting.actions()] == [Code.DENIED]
+
+
 def test_a_hidden_tool_is_not_offered_and_is_refused_if_called(every_way):
     stage = every_way
     stage.deployment.apply("[tools.email]\nhidden = true")

@@ -89,7 +89,13 @@ class Approvals(BasePlugin):
         known.notice_misspellings(tools)
         if message := self._bridge.stop_message(self._run(callback_context)):
             return LlmResponse(content=types.ModelContent(message))
-        entries = {name: self._entry(t) for name, t in tools.items() if not _only_passes_control(t)}
+        # Asking a tool for its declaration makes a deep copy, and the request has one already.
+        shown = {one.name: one for group in groups for one in group.function_declarations or ()}
+        entries = {
+            name: self._entry(tool, shown.get(name))
+            for name, tool in tools.items()
+            if not _only_passes_control(tool)
+        }
         if self._bridge.suspends:
             run = self._run(callback_context)
             done = repeated_since_resuming(callback_context.session.events)
@@ -98,7 +104,7 @@ class Approvals(BasePlugin):
             ):
                 return LlmResponse(content=repeating(due))
             await asyncio.to_thread(bring_up_to_date, run, llm_request.contents)
-        hidden = await asyncio.to_thread(self._bridge.hidden, entries)
+        hidden = await self._bridge.ahidden(entries)
         for declared in (group.function_declarations or [] for group in groups):
             declared[:] = [one for one in declared if one.name not in hidden]
             for index, declaration in enumerate(declared):
@@ -190,10 +196,12 @@ class Approvals(BasePlugin):
         session = context.session
         return self._bridge.run(f"{session.user_id}/{session.id}", session.user_id)
 
-    def _entry(self, tool: BaseTool) -> FrameworkTool:
+    def _entry(
+        self, tool: BaseTool, declaration: types.FunctionDeclaration | None = None
+    ) -> FrameworkTool:
         if type(tool) is BaseTool:
             return self._bridge.tools.refusing(tool.name, "there is no such tool")
-        declaration = tool._get_declaration() or types.FunctionDeclaration()
+        declaration = declaration or tool._get_declaration() or types.FunctionDeclaration()
         schema = declaration.parameters_json_schema or {"type": "object"}
         if declaration.parameters:
             converted = declaration.parameters.json_schema

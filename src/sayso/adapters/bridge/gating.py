@@ -3,6 +3,7 @@
 A framework's resume value is never read. Resuming only repeats the call, and the store answers.
 """
 
+import asyncio
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
@@ -80,8 +81,21 @@ class Bridge:
 
     def hidden(self, entries: Mapping[str, FrameworkTool]) -> set[str]:
         """Which of these the model is not offered. The framework keeps them, to refuse a call."""
-        hidden = self.gate.hidden(entry.tool.spec for entry in entries.values())
-        return {name for name, entry in entries.items() if entry.tool.name in hidden}
+        if self._must_ask(entries):
+            self.gate.hidden(entry.tool.spec for entry in entries.values())
+        return self._last_hidden(entries)
+
+    async def ahidden(self, entries: Mapping[str, FrameworkTool]) -> set[str]:
+        if self._must_ask(entries):
+            return await asyncio.to_thread(self.hidden, entries)
+        return self._last_hidden(entries)
+
+    def _must_ask(self, entries: Mapping[str, FrameworkTool]) -> bool:
+        """Each model request needs the list, and should not wait for the store each time."""
+        return not self.gate.remembers_hidden(entry.tool.name for entry in entries.values())
+
+    def _last_hidden(self, entries: Mapping[str, FrameworkTool]) -> set[str]:
+        return {name for name, entry in entries.items() if self.gate.was_hidden(entry.tool.spec)}
 
     def answer(
         self,

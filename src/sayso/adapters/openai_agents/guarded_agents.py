@@ -4,7 +4,6 @@ A guarded agent gets a subclass, since `clone` keeps only the class and the fiel
 acts only during a run, and with that run's rules.
 """
 
-import asyncio
 import contextlib
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -156,7 +155,7 @@ async def _gated_tools(
     gated = {tool.name for tool in tools if isinstance(tool, FunctionTool)}
     own = {id(t): GatedTool(t, bridge, run, gated) for t in tools if isinstance(t, FunctionTool)}
     entries = {each.entry.tool.name: each.entry for each in own.values()}
-    hidden, offered = await asyncio.to_thread(bridge.hidden, entries), list[Any]()
+    hidden, offered = await bridge.ahidden(entries), list[Any]()
     for tool in tools:
         if each := own.get(id(tool)):
             (run.hidden if each.entry.tool.name in hidden else offered).append(each.wrapped())

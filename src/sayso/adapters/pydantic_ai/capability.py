@@ -137,7 +137,7 @@ class Approvals(AbstractCapability[Any]):
                 return repeating(due, history)
             history = await asyncio.to_thread(up_to_date, run, history)
             request_context = replace(request_context, messages=history)
-        hidden = await asyncio.to_thread(self._bridge.hidden, entries)
+        hidden = await self._bridge.ahidden(entries)
         explained = [
             replace(tool, parameters_json_schema=entries[tool.name].fields.schema())
             if tool.name in entries
