@@ -13,6 +13,8 @@ from sayso.core.errors import SaysoError
 from sayso.core.text import one_line, suggestion, visible
 
 USAGE_STATUS = 2
+_OBJECTS_PER_COLLECTION = 20_000
+"""With Python's own 700, a late import or one large request sets off dozens of collections."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -42,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments is None:
             # Modules last as long as the process, so searching them for garbage only costs time.
             gc.freeze()
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
             gc.enable()
         return int(target(rest)) if command.raw else invoke(target, name, rest)
     except SaysoError as error:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -22,7 +21,15 @@ def interactive() -> bool:
 
 
 def width() -> int:
-    return max(min(shutil.get_terminal_size((_WIDEST, 24)).columns, _WIDEST), 40)
+    return max(min(_columns(), _WIDEST), 40)
+
+
+def _columns() -> int:
+    """`shutil` does the same, but loads three compression libraries first."""
+    given = os.environ.get("COLUMNS", "")
+    if given.isdecimal() and int(given):
+        return int(given)
+    return (os.get_terminal_size(1).columns if os.isatty(1) else 0) or _WIDEST
 
 
 def say(*pieces: Piece, end: str = "\n") -> None:
@@ -106,7 +113,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         styled = (cell if isinstance(cell, tuple) else (cell, "") for cell in row)
         cells.append([(one_line(str(text), _CELL_LIMIT), style) for text, style in styled])
     sizes = [max(len(row[index][0]) for row in cells) + 2 for index in range(len(headers) - 1)]
-    room = shutil.get_terminal_size().columns - sum(sizes) if sys.stdout.isatty() else _CELL_LIMIT
+    room = _columns() - sum(sizes) if sys.stdout.isatty() else _CELL_LIMIT
     for *first, (last, style) in cells:
         start: list[Piece] = [(t.ljust(size), s) for (t, s), size in zip(first, sizes, strict=True)]
         for line in wrapped(last, room if room >= 24 else _CELL_LIMIT):
