@@ -122,7 +122,7 @@ class Chaos:
                     return {"out of time": [len(self.witness.action_ids), dict(self.faults)]}
                 fault = self._kill
                 if self.chance.random() < 0.12 or self.faults["kill -9"] >= kills:
-                    fault = rare_left(self.faults, rare) or self.chance.choice(rare + [fault] * 20)
+                    fault = rare_left(self.faults, rare) or self.chance.choice(rare)
                 fault()
             return self._settle_and_check()
         finally:
