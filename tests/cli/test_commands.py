@@ -80,4 +80,4 @@ def test_a_short_command_loads_nothing_heavy(shop, command):
     assert "Refund $340" in ended.stdout
     loaded = {name for name in ended.stderr.split() if not name.startswith("_")}
     assert loaded - sys.stdlib_module_names <= {"sayso", "click", "msgspec", "typing_extensions"}
-    assert not loaded & {"asyncio", "email", "ssl", "subprocess", "tempfile"}
+    assert not loaded & {"asyncio", "email", "ssl", "subprocess", "pathlib", "shutil"}

@@ -124,3 +124,10 @@ def test_the_journal_stays_small_and_no_write_can_overlap_a_checkpoint(tmp_path,
     assert modes == {"PRAGMA wal_checkpoint(PASSIVE)"}
     assert set(overlaps) == {False}
     assert len(overlaps) < 20
+
+
+def test_a_path_may_have_the_signs_of_a_uri(tmp_path):
+    path = tmp_path / "a %41?mode=ro#é.db"
+    open_store(str(path), create=True).close()
+    assert [file.name for file in tmp_path.glob("*.db")] == [path.name]
+    assert path.stat().st_size

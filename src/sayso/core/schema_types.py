@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 from functools import lru_cache
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from msgspec import json
 
@@ -48,6 +47,8 @@ def resolved(node: Any, root: Mapping[str, Any]) -> Schema:
     """A schema with its `$ref` followed. Empty if that leads nowhere, or out of `root`."""
     followed = set()
     while isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
+        from urllib.parse import unquote
+
         target: Any = root if reference.startswith("#") else None
         for step in reference.split("/")[1:]:
             name = unquote(step).replace("~1", "/").replace("~0", "~")

@@ -6,7 +6,6 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from sayso.core.errors import StoreError, StoreUnavailable
@@ -49,7 +48,7 @@ class _Link:
     def connection(self) -> sqlite3.Connection:
         if self._connection is None:
             connection = sqlite3.connect(
-                f"{Path(self._path).as_uri()}?mode=rw",
+                f"{sqlite_journal.uri(self._path)}?mode=rw",
                 uri=True,
                 timeout=LOCK_TIMEOUT,
                 isolation_level=None,

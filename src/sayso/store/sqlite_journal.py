@@ -13,7 +13,6 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
 
 from sayso.store.base import SqlRow
 
@@ -21,6 +20,11 @@ Read = Callable[[str], list[SqlRow]]
 """Runs a statement on a connection other than the writer's."""
 _COUNT, _SCHEMA = "PRAGMA application_id", "PRAGMA schema_version"
 _HEADERS = 32 + 24
+
+
+def uri(path: str) -> str:
+    """SQLite needs only these signs escaped, so no command has to load `pathlib` and `urllib`."""
+    return "file:" + path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
 
 
 def begin(path: str, db: sqlite3.Connection, read: Read) -> None:
@@ -69,7 +73,7 @@ def was_overwritten(path: str, read: Read) -> bool:
     """Whether the file is no longer the one that its journal continues."""
     [(count,)] = read(_COUNT)
     # Closing a file that SQLite has not opened would drop the locks that it holds on it.
-    with closing(sqlite3.connect(f"{Path(path).as_uri()}?immutable=1", uri=True)) as file:
+    with closing(sqlite3.connect(f"{uri(path)}?immutable=1", uri=True)) as file:
         # In the middle of a checkpoint the file is shorter than its header says.
         file.execute("PRAGMA writable_schema = ON")
         [(own_count,)], [(own_schema,)] = file.execute(_COUNT), file.execute(_SCHEMA)
