@@ -37,8 +37,8 @@ def apply(db: sqlite3.Cursor, changes: Changes) -> bool:
             db.execute("DELETE FROM sayso_state WHERE key = ?", (key,))
         else:
             db.execute("REPLACE INTO sayso_state VALUES (?, ?)", (key, doc))
-    for text in changes.texts.items():
-        db.execute("INSERT OR IGNORE INTO sayso_texts VALUES (?, ?)", text)
+    if changes.texts:
+        db.executemany("INSERT OR IGNORE INTO sayso_texts VALUES (?, ?)", changes.texts.items())
     for key, body in changes.rewrites.items():
         if body is None:
             db.execute("DELETE FROM sayso_texts WHERE key = ?", (key,))
