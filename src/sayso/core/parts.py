@@ -8,6 +8,9 @@ from msgspec import Struct
 ALLOWED_COMMAND = re.compile(r"""[^\s*;&|<>'"$=]+(?: +[^\s*;&|<>'"$]+)*(?: \*)?""")
 """How a policy or a grant names a command: by plain words, of which only the last may be `*`."""
 
+UNREAD = "(not understood)"
+"""The kind of a part that could not be parsed."""
+
 
 class Part(Struct, frozen=True, omit_defaults=True):
     kind: str

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sayso.core.action import Arguments
 from sayso.core.errors import Unclear
-from sayso.core.parts import ALLOWED_COMMAND, Part
+from sayso.core.parts import ALLOWED_COMMAND, UNREAD, Part
 from sayso.core.text import clip, one_line
 from sayso.policy import conditions
 from sayso.policy.condition_text import Constant, FieldPath
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _KIND_LIMIT = 60
 _TEXT_LIMIT = 300
-_UNREAD = "(not understood)"
 _SYNTAX = "(the shell itself)"
 _RUNS_ANOTHER = frozenset({"subcommand", "command", "shell", "setting", "unknown"})
 _WORD = re.compile(r"""[^\s'"`;&|(),=\[\]]+""")
@@ -101,11 +100,11 @@ class Pieces:
             for text in conditions.values_at(self._arguments, source.field[1:]):
                 try:
                     if not isinstance(text, str):
-                        raise Unclear("it is not text")
+                        raise Unclear("the argument is not text")
                     found += self._sql(text, source.dialect) if source.is_sql else self._shell(text)
                 except Unclear as error:
                     shown = clip(str(text), _TEXT_LIMIT)
-                    found.append(Piece(Part(_UNREAD, shown, why=str(error)), str(text)))
+                    found.append(Piece(Part(UNREAD, shown, why=str(error)), str(text)))
         return found
 
     @property

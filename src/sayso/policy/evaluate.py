@@ -19,7 +19,7 @@ from sayso.core.controls import Pause
 from sayso.core.durations import seconds, spoken
 from sayso.core.errors import ConditionError, PolicyError, Unexamined
 from sayso.core.opinion import Opinion
-from sayso.core.parts import Part
+from sayso.core.parts import UNREAD, Part
 from sayso.core.reasons import Findings, Reason, ReasonCode
 from sayso.core.risk import Tier
 from sayso.core.sentence import spoken_value
@@ -429,6 +429,8 @@ def _name_kinds(facts: Facts, verdict: Verdict) -> None:
     if kinds and by_tier and facts.policy.auto_if and not facts.objections:
         named = ", ".join(kinds[:_KINDS_NAMED]) + (", …" if kinds[_KINDS_NAMED:] else "")
         text = f"No rule lets these commands run by themselves, as they are written: {named}."
+        if causes := [part.why for part in verdict.parts if part.kind == UNREAD and part.why]:
+            text = f"No rule lets this call run by itself, because {causes[0].rstrip('.')}."
         verdict.reason = Reason(ReasonCode.TIER, text)
 
 

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from sayso import Code
+from sayso import Code, Gate
 from sayso.cards.contents import contents, shortened
 from sayso.core.errors import Conflict, UsageError
 from sayso.core.parts import entries_of
@@ -311,3 +311,20 @@ def test_a_backtest_of_the_policy_in_force_changes_nothing(session):
     assert session.statuses("ls", "pytest") == ["succeeded", "pending"]
     tried = session.deployment.admin.ask(Backtest(SHELL))
     assert (tried.reviews_saved, tried.reviews_added) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "command", "cause"),
+    [
+        ({}, "git status", "the run's metadata has no absolute path as its `project` or `cwd`."),
+        ({"cwd": "/srv"}, "echo 'a", "the command has an open quote"),
+    ],
+)
+def test_the_rule_of_a_call_that_cannot_be_parsed_says_why(tmp_path, metadata, command, cause):
+    gate = Gate("coder", url=str(tmp_path / "sayso.db"))
+
+    @gate.tool(auto_if="is_routine(args.command)")
+    def shell(command: str) -> None: ...
+
+    action = gate.run(metadata=metadata).call("shell", {"command": command}, wait=0).action
+    assert action.rule.startswith(f"No rule lets this call run by itself, because {cause}")
