@@ -107,7 +107,8 @@ def _equip(database: str, token_file: Path) -> str:
     service = options.operator(database, None, create=True)
     if not service.ask(PoliciesInForce()):
         service.ask(ApplyPolicy((PRESETS / "claude.toml").read_text("utf-8"), "claude.toml"))
-    scanner()  # Compiling its rules takes seconds, which the first call should not wait for.
+    print("Loading the rules that mask credentials. The first time takes some seconds.", flush=True)
+    scanner()  # The first call should not have to wait for that.
     with suppress(FileNotFoundError):
         token = token_file.read_text().strip()
         if any(known.id == id_in(token) for known in service.ask(ListTokens())):

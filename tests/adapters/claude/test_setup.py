@@ -91,6 +91,7 @@ def test_with_no_url_one_command_runs_a_server_with_the_preset(path, tmp_path):
     ]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
         try:
+            assert server.stdout.readline().startswith("Loading the rules that mask credentials.")
             assert any("/welcome/" in line for line in server.stdout)
             hook = json.loads(path.read_text())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
             for line, verdict in (("git status", "allow"), ("touch a", "deny")):
