@@ -34,7 +34,8 @@ async def test_a_call_waits_runs_on_approval_and_a_retry_gets_its_result(any_sho
     async with shop.client() as client:
         waiting = await client.call_tool("refund", {"amount": 340, "reasoning": "It was broken."})
         id = facts(waiting)["id"]
-        assert f'call sayso_result with {{"id": "{id}"}}' in words(waiting)
+        how = f'To get the result, call sayso_result with {{"id": "{id}"}}.'
+        assert words(waiting).splitlines()[-1] == how
         assert await asked(client, "refund", {"amount": 340, "reasoning": "Again."}) == id
         assert [(a.id, a.reasoning) for a in shop.reviewer.pending()] == [(id, "It was broken.")]
         assert shop.effects == []

@@ -76,8 +76,9 @@ def answer(outcome: Outcome, called: types.Tool | None, result_tool: str) -> typ
             result.content.append(types.TextContent(text=f"Tell the user: {outcome.user_message}"))
     else:
         # Frameworks end a run after a few errors of one tool, and asking again is no error.
-        how = f'To get it, call {result_tool} with {{"id": "{action.id}"}}.'
-        result = text(f"{outcome.message} {how}", error=called is not None)
+        how = f'To get the result, call {result_tool} with {{"id": "{action.id}"}}.'
+        # The message may end with words for the user, and this is no part of them.
+        result = text(f"{outcome.message}\n\n{how}", error=called is not None)
     if called and called.output_schema and not is_structured(result) and not result.is_error:
         # Clients raise on a success that lacks the structure of the tool's output schema.
         note = "This succeeded. It is marked as an error only because it has no structured result."
