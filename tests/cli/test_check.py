@@ -120,9 +120,13 @@ def test_send_tries_each_channel(check, receiver):
     assert "channel ops" in flat(ran)
 
 
-def test_check_says_when_nothing_is_delivering(shop, sayso, receiver):
-    shop.deployment.apply(PAGED.format(port=receiver.server_port))
+def test_check_says_that_nothing_is_delivering_only_if_it_can_know(shop, sayso, check, receiver):
+    policy = PAGED.format(port=receiver.server_port)
+    shop.deployment.apply("# A server with no channel gives no sign that it is running.")
+    assert "Nothing is delivering" not in flat(check(policy=policy))
+    shop.deployment.apply(policy)
     assert "Nothing is delivering" in sayso("check").out
+    assert "Nothing is delivering" in flat(check(policy=policy))
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from sayso.policy.rulebook import Rulebook
 from sayso.policy.shapes import Mistake
 from sayso.requests.accounts import CheckReviewers, ListAccounts
 from sayso.requests.actions import ListActions
-from sayso.requests.delivery import GetDeliveryHealth, TryChannels
+from sayso.requests.delivery import DeliveryHealth, GetDeliveryHealth, TryChannels
 from sayso.requests.policies import PoliciesInForce
 from sayso.requests.protocol import Service
 from sayso.service.policies.versions import checked, missing_key
@@ -101,14 +101,16 @@ class Inspection:
             self._send()
         if self._service and all(source.stored for source in self._sources.values()):
             report.warnings += self._service.ask(GetDeliveryHealth()).warnings
-        elif self._service and not self._service.ask(GetDeliveryHealth()).delivering:
-            self._warn_that_nothing_delivers()
+        elif self._service:
+            self._warn_if_nothing_delivers(self._service.ask(GetDeliveryHealth()))
         report.warnings = list(dict.fromkeys(report.warnings))
         report.mistakes = list(dict.fromkeys(report.mistakes))
         return report
 
-    def _warn_that_nothing_delivers(self) -> None:
-        if any(source.policy.channels for source in self._sources.values()):
+    def _warn_if_nothing_delivers(self, health: DeliveryHealth) -> None:
+        """A running server shows that it delivers only once a channel is in force."""
+        is_needed = any(source.policy.channels for source in self._sources.values())
+        if is_needed and health.channels and not health.delivering:
             self.report.warnings.append(
                 "Nothing is delivering notifications. Run `sayso serve` or `sayso work`."
             )
