@@ -116,7 +116,7 @@ def mcp(
     if is_server(store) and policy is not None:
         raise UsageError(
             "An agent's token cannot apply a policy, so --policy does not go with a server's URL. "
-            "Have an admin run `sayso policy apply`."
+            "Have an admin run `sayso policy apply FILE --agent NAME`."
         )
     if name is None and port is not None and not is_server(store):
         raise UsageError("Pass --name with the agent whose token the clients will send.")

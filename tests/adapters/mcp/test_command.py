@@ -212,7 +212,7 @@ def test_init_writes_a_policy_in_which_no_tool_speaks_for_another(shop, tmp_path
         ("--wait soon -- true", "not a length of time"),
         ("--policy missing.toml -- true", "Cannot read the policy file"),
         ("--policy= -- true", "Cannot read the policy file"),
-        ("--url http://127.0.0.1:9 --policy p.toml -- true", "cannot apply a policy"),
+        ("--url http://127.0.0.1:9 --policy p.toml -- true", "policy apply FILE --agent NAME"),
         ("--url http://127.0.0.1:9 -- true", "needs a token"),
         ("--port 0 -- true", "Pass --name"),
         ("--sign-in -- true", "needs a server's URL"),

@@ -226,7 +226,7 @@ def test_an_agent_with_a_token_cannot_skip_forge_or_choose_the_judge(served, jud
         assert opinion_of(shop, action).objects
         assert shop.action(action.id).status is Status.PENDING
     (own := tmp_path / "own.toml").write_text(judge.policy().replace("second", "own"))
-    with pytest.raises(Forbidden, match="cannot apply a policy"):
+    with pytest.raises(Forbidden, match=r"cannot apply a policy.*apply FILE --agent \w+`"):
         served.gate(policy=own)
 
 

@@ -110,8 +110,8 @@ def adopt_policy(engine: Engine, request: AdoptPolicy) -> None:
     """From now on this file judges this process, whatever the agent's other processes are given."""
     if not engine.caller.direct:
         raise Forbidden(
-            "An agent's token cannot apply a policy. Have an admin run `sayso policy apply`, "
-            "or start the server with --policy."
+            "An agent's token cannot apply a policy. Remove `policy=` from the gate, and have an "
+            f"admin run `sayso policy apply FILE --agent {engine.caller.name}`."
         )
     agent = engine.caller.name
     text, policy = _read(engine, ApplyPolicy(request.text, request.source, agent))
