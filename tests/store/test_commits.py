@@ -44,7 +44,7 @@ def test_one_commands_fault_does_not_undo_the_others_in_its_commit(store):
         futures = []
         for name, events in (("a", []), ("b", []), ("bad", twice), ("c", [])):
             futures.append(pool.submit(group.commit, Changes(records={name: "1"}, events=events)))
-            eventually(lambda: len(group._line) == len(futures) and sizes)
+            eventually(lambda: len(group._lines[0]) == len(futures) and sizes)
         gate.set()
     assert sizes[:2] == [1, 3]
     assert isinstance(futures.pop(2).exception(), StoreError)
@@ -161,3 +161,12 @@ def test_each_new_store_has_a_salt_of_its_own(store, tmp_path):
 def test_a_row_without_a_time_has_null_in_that_column(store):
     assert store.commit(Changes({1: None}, [_row(1, "{}")]))
     assert store.scan("SELECT due_at, urgency, safety FROM sayso_actions") == [(1.0, None, None)]
+
+
+def test_a_second_line_writes_while_the_first_waits_for_the_database():
+    both = threading.Barrier(2, timeout=30)
+    group = GroupCommit(lambda batch: [both.wait() >= 0] * len(batch), lines=2)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(group.commit, Changes())
+        eventually(lambda: both.n_waiting)
+        assert (group.commit(Changes()), first.result()) == (True, True)

@@ -79,7 +79,7 @@ def test_an_interruption_of_a_shared_commit_reaches_its_thread_and_no_other():
     group, callers = GroupCommit(write), []
     for _ in range(3):
         callers.append(in_background(group.commit, Changes()))
-        eventually(lambda: len(group._line) == len(callers) and sizes)
+        eventually(lambda: len(group._lines[0]) == len(callers) and sizes)
     release.set()
     with pytest.raises(TimeLimit):
         callers.pop(1).result(PATIENCE)

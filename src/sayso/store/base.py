@@ -36,6 +36,9 @@ class Store(ABC):
     has_fts5 = False
     """Whether the text index is SQLite's, and not PostgreSQL's."""
 
+    writers = 1
+    """How many commits of one process may be under way at once."""
+
     def __init__(self) -> None:
         self.commits = 0
         self.reset()
@@ -48,7 +51,7 @@ class Store(ABC):
         self.contended = threading.RLock()
         self.indexing = threading.Lock()
         self.watchers = Watchers()
-        self._group = GroupCommit(self._write)
+        self._group = GroupCommit(self._write, self.writers)
         self._watching = False
         self._watch_lock = threading.Lock()
 

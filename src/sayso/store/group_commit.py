@@ -21,17 +21,18 @@ class GroupCommit:
     """The first caller in line writes for all behind it, so a lone caller pays for no thread.
 
     Callers leave the line in order, each waking the next. Woken all at once, they would only fight
-    over the GIL, with one another and with the next writer.
+    over the GIL, with one another and with the next writer. So one line either runs Python or waits
+    for the database. With two `lines`, one does each.
     """
 
-    def __init__(self, write: Callable[[list[Changes]], list[bool]]) -> None:
+    def __init__(self, write: Callable[[list[Changes]], list[bool]], lines: int = 1) -> None:
         self._write = write
         self._lock = threading.Lock()
-        self._line: list[_Waiter] = []
+        self._lines: list[list[_Waiter]] = [[] for _ in range(lines)]
 
     def commit(self, changes: Changes) -> bool:
         """Returns True once the changes are synced, and False if a guard no longer holds."""
-        waiter, line = _Waiter(changes), self._line
+        waiter, line = _Waiter(changes), min(self._lines, key=len)
         try:
             with self._lock:
                 if line:
@@ -42,18 +43,17 @@ class GroupCommit:
                 waiter.turn.acquire()
             if waiter.result is None:
                 self._run(line[:_BATCH_LIMIT])
-            self._leave(waiter)
+            self._leave(waiter, line)
         except BaseException:
             # An interrupted caller leaves too, or those behind it would wait for ever.
-            self._leave(waiter)
+            self._leave(waiter, line)
             raise
         if isinstance(waiter.result, Exception):
             raise waiter.result
         return bool(waiter.result)
 
-    def _leave(self, waiter: _Waiter) -> None:
+    def _leave(self, waiter: _Waiter, line: list[_Waiter]) -> None:
         """This can be repeated, since a signal handler may raise in the middle of it."""
-        line = self._line
         with self._lock:
             if waiter in line:
                 line.remove(waiter)

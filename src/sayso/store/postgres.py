@@ -63,6 +63,8 @@ _inherited: list[IdleConnections] = []
 
 
 class PostgresStore(Store):
+    writers = 2
+
     def __init__(self, url: str, *, create: bool, upgrade: bool = True) -> None:
         self.url = re.sub(
             r"(://[^:/@]*):.*@", r"\1@", re.sub(r"(?<=[?&])(ssl)?password=[^&]*&?", "", url)
@@ -84,7 +86,7 @@ class PostgresStore(Store):
         _inherited.extend(self._pools)
         self._pools[:] = [], []
         self._writer, self._readers = self._pools
-        # Writers need no such limit, because they share one commit at a time.
+        # Writers need no such limit, because callers share their commits.
         self._turns: SimpleQueue[None] = SimpleQueue()
         for _ in range(_POOL_SIZE):
             self._turns.put(None)
