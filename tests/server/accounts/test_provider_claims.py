@@ -13,9 +13,10 @@ from sayso.core.errors import Conflict, Forbidden, Unauthenticated, UsageError
 from sayso.core.principal import Role
 from sayso.requests.accounts import AddAccount, ChangeAccount, ListAccounts, ListPeople
 from sayso.requests.policies import ApplyPolicy
-from sayso.service.accounts import provider_claims
+from sayso.service.accounts import people, provider_claims
 from sayso.service.accounts.oidc import Provider
 from sayso.service.accounts.provider_claims import GroupRules, Vendor
+from sayso.service.accounts.sign_in import Browser, change_password, with_password
 from tests.programs import node_package, program
 from tests.server.accounts.test_single_sign_on import sign_in
 from tests.server.running import Running
@@ -149,6 +150,17 @@ def test_whoever_loses_their_last_role_can_do_nothing_until_it_is_back(ana):
         Reviewer(ana.name, url=ana.server.service.url).approve(id)
     ana.sign_in(groups=["staff"])
     assert (statuses(), listed().queues) == ([303, 200], ["payments"])
+
+
+def test_no_password_lifts_a_suspension(ana):
+    service, browser, password = ana.server.app.state.site.service, Browser("", ""), uuid4().hex
+    ana.use(Vendor.OTHER, *RULES)
+    ana.sign_in(email_verified=True, groups=["staff"])
+    # A server that runs without the provider, as during an outage, lets them set one.
+    change_password(service, people.load(service.scratch(), ana.name), "", password, browser)
+    ana.sign_in(groups=["alumni"])
+    with pytest.raises(Unauthenticated, match="do not match"):
+        with_password(service, ana.name, password, browser)
 
 
 @pytest.mark.parametrize(("rules", "status"), [(RULES, 401), ([], 200)])

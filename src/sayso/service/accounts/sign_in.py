@@ -141,7 +141,10 @@ def _account_of(engine: Engine, identity: ProviderIdentity) -> Account:
 def _suspend(ctx: CommandContext, found: Account) -> None:
     account = _unchanged(ctx, found)
     if not account.suspended:
-        people.save(ctx, replace(account, suspended=True, generation=account.generation + 1))
+        # Any sign-in lifts a suspension, so no password may be left.
+        ctx.delete(people.password_key(account))
+        account = replace(account, has_password=False, generation=account.generation + 1)
+        people.save(ctx, replace(account, suspended=True))
         people.note_new_rights(ctx, account)
         ctx.audit("account_suspended", name=account.name)
 
