@@ -78,6 +78,21 @@ def test_no_checkpoint_of_any_program_is_taken_for_a_copy(tmp_path):
             assert all(store.holds({}) for store in stores)
 
 
+@pytest.mark.parametrize("mark", [0x47504B47, 0x47504B48])
+@pytest.mark.parametrize("commits_before", [0, 1])
+def test_an_application_that_shares_the_file_keeps_its_mark(tmp_path, mark, commits_before):
+    store = sqlite.SqliteStore(str(tmp_path / "shop.db"), create=True)
+    for _ in range(commits_before):
+        assert store.commit(Changes(records={"k": "0"}))
+    with contextlib.closing(sqlite3.connect(store.url, isolation_level=None)) as shop:
+        shop.execute(f"PRAGMA application_id = {mark}")
+        os.utime(store.url)
+        assert store.holds({})
+        assert store.commit(Changes(records={"k": "1"}, erases=True))
+        store.vacuum()
+        assert shop.execute("PRAGMA application_id").fetchall() == [(mark,)]
+
+
 def test_a_waiter_hears_that_the_file_is_gone(tmp_path):
     gate = Gate("a", url=tmp_path / "sayso.db")
     gate.tool(name="pay")(lambda: None)

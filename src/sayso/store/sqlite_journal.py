@@ -6,6 +6,7 @@ write lock when it has waited for that in vain. So there is one kind here, under
 
 The file's `application_id` counts them from a random start. It is odd from before a checkpoint, and
 even once the file itself has that odd number. So the journal says which number the file must have.
+The count is negative. A positive number marks the file as an application's own, and is left alone.
 """
 
 import os
@@ -37,19 +38,23 @@ def checkpoint(db: sqlite3.Connection, read: Read) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
         [(count,)] = db.execute(_COUNT)
-        if not count & 1:
-            db.execute(f"{_COUNT} = {(count or int.from_bytes(os.urandom(4)) >> 2) | 1}")
+        if count <= 0 and not count & 1:
+            db.execute(f"{_COUNT} = {(count or _first_count()) | 1}")
     with db:
         db.execute("BEGIN IMMEDIATE")
         [(count,)] = db.execute(_COUNT)
         [(busy, frames, copied)] = read("PRAGMA wal_checkpoint(PASSIVE)")
-    if busy or copied < frames or not count & 1:
+    if busy or copied < frames or (count < 0 and not count & 1):
         return
     # The first write after a whole checkpoint starts the journal again, and cuts it to the limit.
     with db:
         db.execute("BEGIN IMMEDIATE")
         if db.execute(_COUNT).fetchall() == [(count,)]:
-            db.execute(f"{_COUNT} = {count + 1}")
+            db.execute(f"{_COUNT} = {count + 1 if count < 0 else count}")
+
+
+def _first_count() -> int:
+    return -(2**31) + (int.from_bytes(os.urandom(4)) >> 2)
 
 
 def empty(path: str, db: sqlite3.Connection, read: Read, patience: float) -> bool:
@@ -73,13 +78,13 @@ def was_overwritten(path: str, read: Read) -> bool:
     """Whether the file is no longer the one that its journal continues."""
     [(count,)] = read(_COUNT)
     # Closing a file that SQLite has not opened would drop the locks that it holds on it.
-    with closing(sqlite3.connect(f"{uri(path)}?immutable=1", uri=True)) as file:
+    with closing(sqlite3.connect(f"{uri(path)}?mode=ro&immutable=1", uri=True)) as file:
         # In the middle of a checkpoint the file is shorter than its header says.
         file.execute("PRAGMA writable_schema = ON")
         [(own_count,)], [(own_schema,)] = file.execute(_COUNT), file.execute(_SCHEMA)
     if own_schema > read(_SCHEMA)[0][0]:
         return True  # A copy that `VACUUM INTO` made has the same count, and its rows elsewhere.
-    is_settled = count and not count & 1 and read(_COUNT) == [(count,)]
+    is_settled = count < 0 and not count & 1 and read(_COUNT) == [(count,)]
     return bool(is_settled and own_count not in (count - 1, count))
 
 
