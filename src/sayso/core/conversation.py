@@ -45,12 +45,16 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
     """The `conversation` of the earlier action whose messages come before these."""
     masked: bool = False
     """The agent has masked the secret arguments of all its tools, and their values."""
-    salt: str = ""
-    """Goes into its name and is not stored, so that nobody can check a guess at its words."""
+    salt: str | None = None
+    """Goes into its name and is not stored, so that nobody can check a guess at its words.
+
+    With none given, the service uses its own.
+    """
 
     @property
     def key(self) -> str | None:
-        content = Excerpt(self.messages, self.base, salt=self.salt or SALT)
+        salt = SALT if self.salt is None else self.salt
+        content = Excerpt(self.messages, self.base, salt=salt or None)
         return digest(json.encode(content))[:20] if self.messages else self.base
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from hashlib import sha256
 
 import jsonschema_rs
 import pytest
@@ -120,6 +121,22 @@ def test_later_messages_go_on_top_of_earlier_ones_and_none_is_blank(served, serv
     messages = shown(served, propose(server, {"name": "b"}, {}, more, base).json()["id"])
     assert [message["text"] for message in messages] == ["Order 88213 arrived damaged.", "", "Go."]
     assert messages[1]["calls"][0]["name"] == "issue_refund"
+
+
+def test_an_agent_of_the_last_release_builds_on_the_name_that_it_worked_out(served, server):
+    def send(name, conversation):
+        call = {"run": {"id": "old"}, "call_id": name, "tool": {"name": name}, "arguments": {}}
+        body = {"call": call | {"conversation": conversation}}
+        request = api.build_request("POST", "/api/v1/actions", json=body)
+        request.headers["prefer"] = "return=minimal"
+        del request.headers["user-agent"]
+        return api.send(request).json()["id"]
+
+    api, first = server.api("agent", "support"), '{"messages":[{"role":"user","text":"Refund."}]}'
+    send("a", json.loads(first))
+    base = sha256(first.encode()).hexdigest()[:20]
+    later = send("b", {"messages": [{"role": "user", "text": "Go."}], "base": base})
+    assert [message["text"] for message in shown(served, later)] == ["Refund.", "Go."]
 
 
 @pytest.mark.parametrize(
