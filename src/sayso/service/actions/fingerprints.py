@@ -17,7 +17,7 @@ _END = 64
 
 class Fingerprint(Struct, frozen=True, array_like=True):
     first: str
-    """Only where this character stands is a digest worth making."""
+    """Only where these two characters stand is a digest worth making."""
     length: int
     digest: str
 
@@ -26,7 +26,7 @@ def keep(ctx: CommandContext, run: RunInfo, id: str, scrubber: Scrubber) -> None
     """They are encrypted, since a short secret could be guessed from its digest."""
     if not (ring := ctx.optional_keyring()):
         return  # A look-up is logged all the same, and no checkpoint can be written without a key.
-    prints = [Fingerprint(form[0], len(form), _digest(form, 0, len(form))) for form in scrubber]
+    prints = [Fingerprint(form[:2], len(form), _digest(form, 0, len(form))) for form in scrubber]
     for key in run.keys(ctx.caller.name):
         place = records.FINGERPRINTS.key(key, id)
         ctx.put(place, ring.encrypt(place, json.encode(prints).decode()))
