@@ -37,6 +37,9 @@ class ChatMessage(Struct, frozen=True, omit_defaults=True):
     """The id of the call that a tool message answers."""
 
 
+LEFT_OUT = ChatMessage("system", f"{CUT}earlier messages left out]")
+
+
 class Excerpt(Struct, frozen=True, omit_defaults=True):
     """New messages, on top of an excerpt of the same run that was sent before."""
 
@@ -45,16 +48,12 @@ class Excerpt(Struct, frozen=True, omit_defaults=True):
     """The `conversation` of the earlier action whose messages come before these."""
     masked: bool = False
     """The agent has masked the secret arguments of all its tools, and their values."""
-    salt: str | None = None
-    """Goes into its name and is not stored, so that nobody can check a guess at its words.
-
-    With none given, the service uses its own.
-    """
+    salt: str = ""
+    """Goes into its name and is not stored, so that nobody can check a guess at its words."""
 
     @property
     def key(self) -> str | None:
-        salt = SALT if self.salt is None else self.salt
-        content = Excerpt(self.messages, self.base, salt=salt or None)
+        content = Excerpt(self.messages, self.base, salt=self.salt or SALT)
         return digest(json.encode(content))[:20] if self.messages else self.base
 
 

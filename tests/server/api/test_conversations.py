@@ -2,7 +2,6 @@
 
 import json
 import re
-from hashlib import sha256
 
 import jsonschema_rs
 import pytest
@@ -123,20 +122,14 @@ def test_later_messages_go_on_top_of_earlier_ones_and_none_is_blank(served, serv
     assert messages[1]["calls"][0]["name"] == "issue_refund"
 
 
-def test_an_agent_of_the_last_release_builds_on_the_name_that_it_worked_out(served, server):
-    def send(name, conversation):
-        call = {"run": {"id": "old"}, "call_id": name, "tool": {"name": name}, "arguments": {}}
-        body = {"call": call | {"conversation": conversation}}
-        request = api.build_request("POST", "/api/v1/actions", json=body)
-        request.headers["prefer"] = "return=minimal"
-        del request.headers["user-agent"]
-        return api.send(request).json()["id"]
-
-    api, first = server.api("agent", "support"), '{"messages":[{"role":"user","text":"Refund."}]}'
-    send("a", json.loads(first))
-    base = sha256(first.encode()).hexdigest()[:20]
-    later = send("b", {"messages": [{"role": "user", "text": "Go."}], "base": base})
-    assert [message["text"] for message in shown(served, later)] == ["Refund.", "Go."]
+def test_a_conversation_on_an_unknown_base_says_that_its_start_is_missing(served, server):
+    conversation = {"messages": [{"role": "user", "text": "Go."}], "base": "0" * 20}
+    call = {"run": {"id": "r"}, "call_id": "a", "tool": {"name": "a"}, "arguments": {}}
+    body = {"call": call | {"conversation": conversation}}
+    id = server.api("agent", "support").post("/api/v1/actions", json=body).json()["id"]
+    first, last = shown(served, id)
+    assert (first["role"], last["text"]) == ("system", "Go.")
+    assert first["text"].endswith("earlier messages left out]")
 
 
 @pytest.mark.parametrize(

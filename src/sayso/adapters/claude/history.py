@@ -24,7 +24,6 @@ _MESSAGES = 200
 _TEXT = 2000
 # A card finds the records of identifiers in results, so these keep more.
 _RESULT = 64 * 1024
-_LEFT_OUT = ChatMessage("system", f"{conversation.CUT}earlier messages left out]")
 
 
 class _Line(Struct):
@@ -49,7 +48,7 @@ class History(Struct, frozen=True):
             return self
         new = _messages(tail.text.encode()[max(self.end - tail.start, 0) :])
         if tail.start > self.end:
-            new.insert(0, _LEFT_OUT)
+            new.insert(0, conversation.LEFT_OUT)
         said = takewhile(lambda m: m.role == "assistant", reversed((*self.turn, *new)))
         start, unstored = self.start if self.end else tail.start, _newest([*self.unstored, *new])
         return History(start, tail.end, self.base, unstored, (*said,)[::-1])
@@ -106,7 +105,7 @@ def _messages(lines: bytes) -> list[ChatMessage]:
 def _newest(messages: list[ChatMessage]) -> tuple[ChatMessage, ...]:
     sizes = accumulate(len(message.text) for message in reversed(messages[-_MESSAGES:]))
     kept = sum(size <= TAIL for size in sizes)
-    return (*messages,) if kept == len(messages) else (_LEFT_OUT, *messages[-kept:])
+    return (*messages,) if kept == len(messages) else (conversation.LEFT_OUT, *messages[-kept:])
 
 
 def _short(message: ChatMessage) -> ChatMessage:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -48,9 +47,6 @@ def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> R
     for name in checked(misplaced, operation.kind):
         raise UsageError(f"The field '{name}' belongs in the {'query' if in_query else 'body'}.")
     fields = checked(fields, operation.kind)
-    if "call" in fields and _names_excerpts_unsalted(http):
-        with suppress(KeyError, TypeError):
-            fields["call"]["conversation"] = {"salt": ""} | fields["call"]["conversation"]
     for name, value in http.path_params.items():
         if fields.setdefault(name, value) != value:
             raise UsageError(f"The request names one `{name}` in its path and another beside it.")
@@ -59,11 +55,6 @@ def request_from(operation: wire.Operation, http: HttpRequest, body: bytes) -> R
     except ValidationError as error:
         raise UsageError(f"The request is not valid: {one_line(str(error), 300)}") from None
     return request
-
-
-def _names_excerpts_unsalted(http: HttpRequest) -> bool:
-    """An agent of 0.1.0 works out its next `base` itself, and may outlast its server's upgrade."""
-    return "user-agent" not in http.headers and http.headers.get("prefer") == wire.COMPACT
 
 
 def _query(operation: wire.Operation, http: HttpRequest) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from sayso.core.action import Action
-from sayso.core.conversation import ChatMessage, Excerpt, scrubbed, within_limit
+from sayso.core.conversation import LEFT_OUT, ChatMessage, Excerpt, scrubbed, within_limit
 from sayso.core.ids import digest, new_token
 from sayso.core.secret_arguments import with_masked_calls
 from sayso.core.secrets import Scrubber
@@ -130,11 +130,14 @@ class Reader:
             return []
         texts, parts = self._texts(f"{run_key}/"), dict[str, list[str]]()
         wanted = key = records.EXCERPT.key(run_key, name)
+        base = None
         while key not in parts and key not in self._latest and (listing := texts.get(key)):
             base, parts[key] = json.decode(listing, type=Listing)
             key = records.EXCERPT.key(run_key, base or "")
         names = chain.from_iterable(reversed(parts.values()))
         bodies = (texts.get(records.MESSAGE.key(run_key, name)) for name in names)
-        messages = [*self._latest.get(key, ()), *(self._message(body) for body in bodies if body)]
+        # A `base` that was never stored must not make the rest look like the whole.
+        earlier = self._latest.get(key, [LEFT_OUT] if base else [])
+        messages = [*earlier, *(self._message(body) for body in bodies if body)]
         self._latest = {wanted: messages}
         return messages
