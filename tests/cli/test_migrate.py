@@ -35,7 +35,9 @@ def test_looking_and_copying_leave_an_old_database_to_its_running_processes(load
     (tmp_path / "policy.toml").write_text('[tools.mail]\ntier = "auto"')
     assert sayso("migrate", "--url", "other.db").status == 0
     assert sayso("backup", "other.backup", "--url", "other.db").status == 0
-    assert "sayso migrate" in sayso("check", "--policy", "policy.toml", "--url", url).output
+    # The warning is wrapped, at a place that depends on the length of the URL.
+    warning = sayso("check", "--policy", "policy.toml", "--url", url).output
+    assert "sayso migrate" in " ".join(warning.split())
     assert "sayso migrate" in sayso("backup", "copy", "--url", url).complaint
     assert "older sayso" in sayso("restore", "other.backup", "--url", url).complaint
     execute_sql(url, "DELETE FROM sayso_records WHERE key = 'lease/x'")
