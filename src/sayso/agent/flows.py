@@ -164,6 +164,7 @@ async def adrive(flow: Flow[T]) -> T:
     value: Any = None
     error: BaseException | None = None
     cancellation: BaseException | None = None
+    step: Future[tuple[bool, Any]] | None = None
     slow = False
     try:
         while True:
@@ -173,7 +174,8 @@ async def adrive(flow: Flow[T]) -> T:
             done, effect = await _result_of(step)
             if done:
                 return effect  # type: ignore[no-any-return]
-            value = error = task = None
+            # Thousands may sleep, and a finished step with its locks takes 2 kB.
+            value = error = task = step = None
             slow = effect is None
             try:
                 if isinstance(effect, Bell):
@@ -201,7 +203,7 @@ async def adrive(flow: Flow[T]) -> T:
 async def _leave(
     context: contextvars.Context,
     flow: Flow[Any],
-    step: Future[tuple[bool, Any]],
+    step: Future[tuple[bool, Any]] | None,
     handover: Handover,
     cause: BaseException,
 ) -> None:
@@ -210,7 +212,7 @@ async def _leave(
 
     def after_step() -> None:
         with contextlib.suppress(BaseException):
-            if inspect.iscoroutine(effect := step.result()[1]):
+            if step and inspect.iscoroutine(effect := step.result()[1]):
                 effect.close()
         context.run(_wind_down, flow, handover, at_once=True)
 
