@@ -28,6 +28,8 @@ from sayso.store.text_index import EVERY_NUMBER, Bounds, Terms, tag
 
 _SORT_COLUMNS = {"urgent": "urgency", "risk": "safety"}
 _BRANCHES_PER_STATEMENT = 100
+_MANY_MATCHES = 5000
+_TRIED_PER_MATCH = 4
 _decode_event = json.Decoder(Event).decode
 _SortKey = tuple[float, int]
 Branch = tuple[str, Any]
@@ -203,7 +205,7 @@ class _Matches:
 
     def __init__(self, store: Store, where: Filter) -> None:
         assert where.terms
-        self._store, self._numbers = store, where.numbers
+        self._store, self._where, self._numbers = store, where, where.numbers
         self._column = _SORT_COLUMNS.get(where.order)
         choices = {
             "status": where.statuses or (NEEDS_PERSON if self._column else None),
@@ -224,6 +226,8 @@ class _Matches:
         store, column, (low, high) = self._store, self._column, self._numbers
         if column:
             sql, query = text_index.matching(store, self._terms)
+            if len(first := self._first_of_many(sql, query, after, limit)) == limit:
+                return first
             return store.scan(
                 f"SELECT value, id, (SELECT {DOC} FROM sayso_actions WHERE id = chosen.id) FROM"
                 f" (SELECT {column} AS value, id FROM sayso_actions {store.using('')}"
@@ -235,6 +239,16 @@ class _Matches:
         ids = text_index.newest(store, self._terms, (low, high), limit)
         sql = f"SELECT id, {DOC} FROM sayso_actions WHERE id IN ({_marks(ids)}) ORDER BY id DESC"
         return [(0.0, *row) for row in store.scan(sql, ids)]
+
+    def _first_of_many(self, sql: str, query: str, after: _SortKey | None, limit: int) -> list[Any]:
+        """Sorting all the matches of a common word is slow, and the first in line fill a page."""
+        scan = self._store.scan
+        if not scan(f"{sql} LIMIT 1 OFFSET {_MANY_MATCHES}", (query,)):
+            return []
+        first = _Branches(self._store, self._where).rows(after, limit * _TRIED_PER_MATCH)
+        ids = [number for _, number, _ in first]
+        found = {id for (id,) in scan(f"{sql} AND id IN ({_marks(ids)})", (query, *ids))}
+        return [row for row in first if row[1] in found][:limit]
 
 
 def _marks(values: Collection[Any]) -> str:

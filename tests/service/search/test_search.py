@@ -11,7 +11,7 @@ from sayso.core.dates import Span, iso
 from sayso.requests.actions import ListActions
 from sayso.requests.audit import Purge
 from sayso.service.search import entries, indexer, words
-from sayso.store import text_index
+from sayso.store import lists, text_index
 from tests.helpers import execute_sql
 from tests.shop import Shop
 
@@ -127,7 +127,9 @@ def test_people_and_agents_find_only_what_they_may_see(served):
     assert served.gate("other").service.ask(ListActions(search="kim")).actions == []
 
 
-def test_pages_of_a_search_agree_with_reading_everything(deployment, monkeypatch):
+@pytest.mark.parametrize("many", [0, 5000], ids=["common words", "rare words"])
+def test_pages_of_a_search_agree_with_reading_everything(deployment, monkeypatch, many):
+    monkeypatch.setattr(lists, "_MANY_MATCHES", many)
     monkeypatch.setattr(indexer, "_EVENTS_PER_STEP", 70)
     monkeypatch.setattr(text_index, "_NEWEST", 20)
     seed(deployment.store_url, finished=60, pending=30)
