@@ -4,8 +4,6 @@ A reader selects `DOC` in place of `doc`, and so gets both in one consistent rea
 binds the arguments, so a command guards only the row.
 """
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from sayso.core.action import Action
@@ -19,19 +17,19 @@ DOC = (
 
 def set_apart(changes: Changes, number: int, action: Action, before: Action | None) -> Action:
     """What goes into the row. `before` is the action as it was read, if it was stored apart."""
-    key, both = f"{number}/arguments", (action.arguments, action.proposed)
-    if not (before and before.digest == action.digest and _are_those_of(before, *both)):
-        body = encode(both).decode()
-        if len(body) <= LARGE:
-            if before:
-                changes.rewrites[key] = None
-            return action
-        if before:
-            changes.rewrites[key] = body
-        else:
-            changes.texts[key] = body
-    return replace(action, arguments={}, proposed=None)
+    emptied = replace(action, arguments={}, proposed=None)
+    if before and _has_same_arguments(action, before):
+        return emptied
+    key, body = f"{number}/arguments", encode((action.arguments, action.proposed)).decode()
+    is_large = len(body) > LARGE
+    if before:
+        changes.rewrites[key] = body if is_large else None
+    elif is_large:
+        changes.texts[key] = body
+    return emptied if is_large else action
 
 
-def _are_those_of(action: Action, arguments: Any, proposed: Any) -> bool:
-    return action.arguments is arguments and action.proposed is proposed
+def _has_same_arguments(action: Action, before: Action) -> bool:
+    """This goes by identity, since comparing them would take as long as writing them."""
+    is_untouched = action.arguments is before.arguments and action.proposed is before.proposed
+    return is_untouched and action.digest == before.digest
