@@ -36,7 +36,7 @@ class ValueReader:
         """The value as JSON, and the mark that says how `sent` differs from that."""
         kind: type = type(value)
         if kind in _PLAIN:
-            return value, None if kind is type(sent) and value == sent else difference(value, sent)
+            return value, difference(value, sent)
         if kind in _JSON and _is_as_sent(value, sent):
             return sent, None
         if _has_plain_names(kind) and not value.model_extra and _is_as_sent(vars(value), sent):

@@ -4,7 +4,6 @@ The hash covers a digest of the details and not the details themselves, so that 
 personal data and leave the chain whole.
 """
 
-from hashlib import sha256
 from typing import Any
 
 from msgspec import Struct, json
@@ -45,7 +44,7 @@ class Seal(Struct, frozen=True):
 
 
 def details_digest(previous: str, details: bytes) -> str:
-    return sha256(previous.encode() + details).hexdigest()[:32]
+    return digest(previous.encode() + details)[:32]
 
 
 def logged(position: int, body: str, details: str | None) -> LoggedEvent:

@@ -81,7 +81,7 @@ def parsed(doc: str) -> Action:
 
 def decoded(number: int, doc: str) -> Action:
     try:
-        return parsed(doc) if SEPARATOR in doc else _decode_action(doc)
+        return parsed(doc)
     except DecodeError as error:
         raise StoreError(
             f"The stored action {action_id(number)} is damaged ({error}). "

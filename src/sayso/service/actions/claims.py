@@ -132,7 +132,7 @@ def _start(
 
 
 def _is_intact(ctx: CommandContext, action: Action) -> bool:
-    return action.intact and (action.secret_digest is None or ctx.secrets_intact(action))
+    return action.intact and ctx.secrets_intact(action)
 
 
 def _misfit(ctx: CommandContext, action: Action, spec: ToolSpec, request: Claim) -> str | None:

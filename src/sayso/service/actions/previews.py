@@ -17,7 +17,7 @@ _MISSING = Preview(error="The process that would run the call gave none.")
 def refresh(ctx: CommandContext, action: Action, claim: Claim) -> tuple[dict[str, Any], str | None]:
     """The fields that a claim brings up to date, and why the approval no longer covers the call."""
     fields: dict[str, Any] = {}
-    stale, said = None, claim.summary if action.proposed is not None else None
+    stale, said = None, claim.summary if action.edited else None
     if said and not ctx.rules_for(action).for_tool(ctx.spec(action.spec_key)).summary:
         fields["summary"] = given_sentence(edits.scrubber(ctx, action).text(said))
     if action.preview:

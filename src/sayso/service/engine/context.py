@@ -17,7 +17,7 @@ from sayso.policy.rulebook import Rulebook
 from sayso.service.engine import records
 from sayso.service.engine.state import Controls, RunState
 from sayso.store.base import Store
-from sayso.store.rows import DEPLOYMENT, decoded_record, encode
+from sayso.store.rows import DEPLOYMENT, encode
 from sayso.store.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -158,8 +158,7 @@ class CommandContext(Transaction):
         return address and address.rstrip("/")
 
     def run_state(self, key: str) -> RunState:
-        doc = self.doc(name := records.RUN.key(key), rare=True)
-        return _QUIET_RUN if doc is None else decoded_record(name, doc, RunState)
+        return self.get(records.RUN.key(key), RunState, rare=True) or _QUIET_RUN
 
     def set_run_state(self, key: str, **changes: Any) -> None:
         self.put(records.RUN.key(key), replace(self.run_state(key), **changes))
@@ -197,7 +196,7 @@ class CommandContext(Transaction):
 
     def secrets(self, action: Action) -> Arguments:
         """Without those that are `withheld`, so check `secrets_intact` before a call runs."""
-        return getattr(self._kept(action), "arguments", {}) if action.secret_digest else {}
+        return getattr(self._kept(action), "arguments", {})
 
     def secret_marks(self, action: Action) -> Marks:
         return getattr(self._kept(action), "marks", {})
